@@ -1,0 +1,1 @@
+//! Files to facts, and the versions that deliver them.

@@ -1,0 +1,6 @@
+mod delivery;
+mod model;
+mod report;
+mod stats;
+
+fn main() {}

@@ -1,0 +1,229 @@
+//! What a team decides about an experiment.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::fact::Arm;
+use super::name::{AlternativeName, AttributeName, ExperimentName, KpiName, Label, ProjectName};
+use super::time::Zone;
+use super::{Invalid, limits};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Definition {
+    pub name: ExperimentName,
+    /// Control first.
+    pub alternatives: Vec<Alternative>,
+    /// Markdown.
+    #[serde(default)]
+    pub description: String,
+    #[serde(default)]
+    pub project: Option<ProjectName>,
+    #[serde(default)]
+    pub owner: Option<Label>,
+    #[serde(default)]
+    pub tags: Vec<Label>,
+    #[serde(default)]
+    pub status: Status,
+    /// Once set, every client gets this alternative.
+    #[serde(default)]
+    pub winner: Option<AlternativeName>,
+    /// The share of new clients who take part. While it is unset, requests may set it.
+    #[serde(default)]
+    pub traffic_fraction: Option<f64>,
+    /// Whether raising the traffic fraction lets in clients who were left out before.
+    #[serde(default)]
+    pub readmit: bool,
+    /// The zone whose days the experiment counts in. Fixed at creation.
+    #[serde(default)]
+    pub timezone: Zone,
+    #[serde(default)]
+    pub stopping: Stopping,
+    /// Planned participants, all alternatives together.
+    #[serde(default)]
+    pub planned_size: Option<u64>,
+    #[serde(default)]
+    pub kpis: BTreeMap<KpiName, KpiSettings>,
+    /// The fields of an OpenFeature context that become attributes.
+    #[serde(default)]
+    pub attributes: Vec<AttributeName>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Alternative {
+    pub name: AlternativeName,
+    /// Its share of participants, relative to the others'. Give every alternative one, or none.
+    #[serde(default)]
+    pub weight: Option<f64>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    #[default]
+    Running,
+    Paused,
+    Archived,
+}
+
+/// `sequential` may be looked at any time; `fixed` once, at the end.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Stopping {
+    #[default]
+    Sequential,
+    Fixed,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct KpiSettings {
+    /// Unset, the first KPI seen is primary unless another is, and the rest are secondary.
+    pub role: Option<Role>,
+    pub direction: Direction,
+    /// Unset, it is `value` if the KPI's first conversion had one.
+    pub metric: Option<Metric>,
+    /// Caps each participant's total at this quantile of the positive totals, such as 0.99.
+    pub cap: Option<f64>,
+    /// Counts only conversions within this many hours of first exposure.
+    pub window_hours: Option<f64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Primary,
+    Secondary,
+    Guardrail,
+}
+
+/// Which way is better.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Direction {
+    #[default]
+    Higher,
+    Lower,
+}
+
+/// What decides: the share who convert, or the value per participant.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Metric {
+    Rate,
+    Value,
+}
+
+impl Definition {
+    /// A running experiment with equal weights and no settings.
+    pub fn new(name: ExperimentName, alternatives: Vec<AlternativeName>, timezone: Zone) -> Self {
+        Self {
+            name,
+            alternatives: alternatives.into_iter().map(|name| Alternative { name, weight: None }).collect(),
+            description: String::new(),
+            project: None,
+            owner: None,
+            tags: Vec::new(),
+            status: Status::Running,
+            winner: None,
+            traffic_fraction: None,
+            readmit: false,
+            timezone,
+            stopping: Stopping::Sequential,
+            planned_size: None,
+            kpis: BTreeMap::new(),
+            attributes: Vec::new(),
+        }
+    }
+
+    pub fn arms(&self) -> impl Iterator<Item = Arm> + use<> {
+        (0..self.alternatives.len() as u8).map(Arm)
+    }
+
+    pub fn arm(&self, name: &str) -> Option<Arm> {
+        self.arms().find(|&arm| &**self.alternative(arm) == name)
+    }
+
+    pub fn alternative(&self, arm: Arm) -> &AlternativeName {
+        &self.alternatives[arm.index()].name
+    }
+
+    pub fn winning_arm(&self) -> Option<Arm> {
+        self.arm(self.winner.as_ref()?)
+    }
+
+    /// Each alternative's weight, control first; 1 each where none were given.
+    pub fn weights(&self) -> impl Iterator<Item = f64> + Clone {
+        self.alternatives.iter().map(|alternative| alternative.weight.unwrap_or(1.0))
+    }
+
+    /// Checks what the types alone cannot.
+    pub fn validate(&self) -> Result<(), Invalid> {
+        validate_alternatives(self.alternatives.iter().map(|alternative| &alternative.name))?;
+        self.validate_weights()?;
+        self.traffic_fraction.map(validate_fraction).transpose()?;
+        require(
+            self.winner.is_some() == self.winning_arm().is_some(),
+            "winner",
+            "must be one of the alternatives",
+        )?;
+        require(self.planned_size != Some(0), "planned_size", "must be at least 1")?;
+        at_most(self.description.len(), limits::DESCRIPTION_BYTES, "description", "bytes")?;
+        at_most(self.tags.len(), limits::TAGS, "tags", "tags")?;
+        at_most(self.kpis.len(), limits::KPIS, "kpis", "KPIs")?;
+        at_most(self.attributes.len(), limits::ATTRIBUTES, "attributes", "attributes")?;
+        self.kpis.iter().try_for_each(|(name, settings)| settings.validate(name))
+    }
+
+    fn validate_weights(&self) -> Result<(), Invalid> {
+        let given = self.alternatives.iter().filter(|alternative| alternative.weight.is_some()).count();
+        require(
+            given == 0 || given == self.alternatives.len(),
+            "weights",
+            "give one for every alternative, or none",
+        )?;
+        let in_range = self.weights().all(|weight| (0.0..=limits::MAGNITUDE).contains(&weight));
+        require(
+            in_range && self.weights().sum::<f64>() > 0.0,
+            "weights",
+            "must be numbers from 0 to 1e15, and not all 0",
+        )
+    }
+}
+
+impl KpiSettings {
+    fn validate(&self, kpi: &KpiName) -> Result<(), Invalid> {
+        let cap = self.cap.is_none_or(|quantile| quantile > 0.0 && quantile < 1.0);
+        require(cap, &format!("kpis.{kpi}.cap"), "must be a quantile between 0 and 1, such as 0.99")?;
+        let window = self.window_hours.is_none_or(|hours| hours > 0.0 && hours <= limits::WINDOW_HOURS);
+        require(window, &format!("kpis.{kpi}.window_hours"), "must be above 0 and at most ten years")
+    }
+}
+
+pub fn validate_alternatives<'a>(
+    names: impl ExactSizeIterator<Item = &'a AlternativeName>,
+) -> Result<(), Invalid> {
+    let count = names.len();
+    require(count >= 2, "alternatives", "an experiment needs at least two")?;
+    at_most(count, limits::ALTERNATIVES, "alternatives", "alternatives")?;
+    require(names.collect::<BTreeSet<_>>().len() == count, "alternatives", "each name may appear only once")
+}
+
+pub fn validate_fraction(fraction: f64) -> Result<f64, Invalid> {
+    require(fraction > 0.0 && fraction <= 1.0, "traffic_fraction", "must be above 0 and at most 1")
+        .map(|()| fraction)
+}
+
+fn require(holds: bool, parameter: &str, detail: &str) -> Result<(), Invalid> {
+    if holds { Ok(()) } else { Err(Invalid::new(parameter, detail)) }
+}
+
+pub fn at_most(count: usize, limit: usize, parameter: &str, unit: &str) -> Result<(), Invalid> {
+    if count <= limit {
+        return Ok(());
+    }
+    Err(Invalid::new(parameter, format!("an experiment may have at most {limit} {unit}")))
+}

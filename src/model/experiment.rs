@@ -1,0 +1,136 @@
+//! An experiment as it is stored: its definition, and what traffic has taught it.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::definition::{Definition, Metric, at_most};
+use super::fact::{AttributeId, KpiId};
+use super::name::{AttributeName, ExperimentName, KpiName};
+use super::time::Timestamp;
+use super::token::Token;
+use super::{Invalid, limits};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Experiment {
+    pub definition: Definition,
+    pub observed: Observed,
+    pub origin: Origin,
+    pub phase: Phase,
+    pub created_at: Timestamp,
+    /// Changes with the definition, and never with traffic.
+    pub etag: Token,
+    /// Changes with any field of this document. A batch decided under another is refused.
+    pub revision: Token,
+    /// Entries in the experiment's history.
+    pub history: u64,
+}
+
+/// Where an experiment's participants come from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Origin {
+    Live,
+    Import,
+}
+
+/// Any phase but `Ready` is work under a lease, which any node finishes or undoes once it expires.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Phase {
+    Ready,
+    /// Being filled by an import, a migration or a restore, and not yet visible.
+    Building,
+    Resetting,
+    Deleting,
+}
+
+/// What arrived with the data. Facts name KPIs and attributes by their place in these lists, which
+/// only grow until a reset.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Observed {
+    /// The last one that a request gave.
+    pub traffic_fraction: Option<f64>,
+    pub kpis: Vec<ObservedKpi>,
+    /// KPIs in the order of their first conversions.
+    pub converted: Vec<KpiId>,
+    pub attributes: Vec<AttributeName>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ObservedKpi {
+    pub name: KpiName,
+    /// Set by its first conversion. A covariate can name a KPI before that.
+    pub metric: Option<Metric>,
+}
+
+impl Experiment {
+    pub fn new(definition: Definition, origin: Origin, created_at: Timestamp) -> Self {
+        Self {
+            definition,
+            observed: Observed::default(),
+            origin,
+            phase: Phase::Ready,
+            created_at,
+            etag: Token::random(),
+            revision: Token::random(),
+            history: 0,
+        }
+    }
+
+    pub fn name(&self) -> &ExperimentName {
+        &self.definition.name
+    }
+
+    /// The fraction in force: the definition's, else the last request's, else everyone.
+    pub fn traffic_fraction(&self) -> f64 {
+        self.definition.traffic_fraction.or(self.observed.traffic_fraction).unwrap_or(1.0)
+    }
+}
+
+impl Observed {
+    pub fn kpi_id(&self, name: &KpiName) -> Option<KpiId> {
+        self.kpis.iter().position(|kpi| kpi.name == *name).map(|index| KpiId(index as u8))
+    }
+
+    pub fn kpi(&self, id: KpiId) -> &ObservedKpi {
+        &self.kpis[id.index()]
+    }
+
+    pub fn attribute_id(&self, name: &AttributeName) -> Option<AttributeId> {
+        self.attributes.iter().position(|known| known == name).map(|index| AttributeId(index as u8))
+    }
+
+    pub fn attribute(&self, id: AttributeId) -> &AttributeName {
+        &self.attributes[id.index()]
+    }
+
+    /// The KPI's id, which is new if the name is.
+    pub fn add_kpi(&mut self, name: &KpiName) -> Result<KpiId, Invalid> {
+        if let Some(id) = self.kpi_id(name) {
+            return Ok(id);
+        }
+        at_most(self.kpis.len() + 1, limits::KPIS, "kpi", "KPIs")?;
+        self.kpis.push(ObservedKpi { name: name.clone(), metric: None });
+        Ok(KpiId(self.kpis.len() as u8 - 1))
+    }
+
+    /// Like [`Self::add_kpi`], for a conversion: the KPI's first one settles its metric.
+    pub fn add_conversion(&mut self, name: &KpiName, metric: Metric) -> Result<KpiId, Invalid> {
+        let id = self.add_kpi(name)?;
+        if self.kpi(id).metric.is_none() {
+            self.kpis[id.index()].metric = Some(metric);
+            self.converted.push(id);
+        }
+        Ok(id)
+    }
+
+    /// The attribute's id, which is new if the name is.
+    pub fn add_attribute(&mut self, name: &AttributeName) -> Result<AttributeId, Invalid> {
+        if let Some(id) = self.attribute_id(name) {
+            return Ok(id);
+        }
+        at_most(self.attributes.len() + 1, limits::ATTRIBUTES, &format!("attr.{name}"), "attributes")?;
+        self.attributes.push(name.clone());
+        Ok(AttributeId(self.attributes.len() as u8 - 1))
+    }
+}

@@ -1,0 +1,127 @@
+//! Facts: the immutable rows from which everything else is derived.
+//!
+//! A fact names its client by internal id: a number counted from 0 in each experiment.
+
+use std::num::NonZeroU64;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::limits;
+use super::name::{AttributeValue, EventId, KpiName};
+use super::time::Moment;
+
+macro_rules! position {
+    ($(#[$doc:meta])* $type:ident) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+        pub struct $type(pub u8);
+
+        impl $type {
+            pub fn index(self) -> usize {
+                self.0.into()
+            }
+        }
+    };
+}
+
+position!(
+    /// An alternative, by its place in the definition.
+    Arm
+);
+position!(
+    /// A KPI, by its place among the observed ones.
+    KpiId
+);
+position!(
+    /// An attribute, by its place among the observed ones.
+    AttributeId
+);
+
+impl Arm {
+    pub const CONTROL: Self = Self(0);
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Fact {
+    Exposure(Exposure),
+    /// The traffic fraction left this client out. A later exposure readmits them.
+    Exclusion(u32),
+    Conversion(Conversion),
+    Correction(Correction),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Exposure {
+    pub id: u32,
+    pub arm: Arm,
+    pub moment: Moment,
+    pub traits: Traits,
+}
+
+/// What was known of a client before the experiment could affect them.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Traits {
+    pub attributes: Vec<(AttributeId, AttributeValue)>,
+    pub covariates: Vec<(KpiId, f64)>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Conversion {
+    pub id: u32,
+    pub kpi: KpiId,
+    pub moment: Moment,
+    /// The time is a server's own, so it counts as no earlier than the exposure, whatever two
+    /// nodes' clocks say.
+    pub clocked: bool,
+    pub value: Option<f64>,
+    pub event: Option<EventHash>,
+}
+
+/// A participant's attribute was wrong. `None` makes it unknown. The latest correction wins.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Correction {
+    pub id: u32,
+    pub attribute: AttributeId,
+    pub value: Option<AttributeValue>,
+}
+
+/// A KPI and an event id in 64 bits, which need only differ among one client's conversions.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct EventHash(pub NonZeroU64);
+
+/// An internal id and an [`EventHash`]: what makes a conversion a repeat.
+pub type EventMark = [u8; 12];
+
+impl EventHash {
+    pub fn new(kpi: &KpiName, event: &EventId) -> Self {
+        let digest = Sha256::new()
+            .chain_update(kpi.as_bytes())
+            .chain_update(b":")
+            .chain_update(event.as_bytes())
+            .finalize();
+        let first = u64::from_le_bytes(std::array::from_fn(|index| digest[index]));
+        Self(NonZeroU64::new(first).unwrap_or(NonZeroU64::MIN))
+    }
+
+    pub fn to_bytes(self) -> [u8; 8] {
+        self.0.get().to_le_bytes()
+    }
+
+    pub fn mark(self, id: u32) -> EventMark {
+        let mut mark = [0; 12];
+        mark[..4].copy_from_slice(&id.to_le_bytes());
+        mark[4..].copy_from_slice(&self.to_bytes());
+        mark
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("must be a number between -1e15 and 1e15")]
+pub struct InvalidMagnitude;
+
+/// Admits a conversion's value or a covariate.
+pub fn magnitude(value: f64) -> Result<f64, InvalidMagnitude> {
+    // Adding 0 turns -0 into 0.
+    (value.abs() <= limits::MAGNITUDE).then_some(value + 0.0).ok_or(InvalidMagnitude)
+}

@@ -1,0 +1,16 @@
+//! Limits on what an experiment may hold. docs/operating.md lists them for users.
+
+pub const NAME_BYTES: usize = 128;
+/// A client id, an attribute value, an event id, an owner or a tag.
+pub const TEXT_BYTES: usize = 256;
+pub const DESCRIPTION_BYTES: usize = 64 * 1024;
+pub const EXPERIMENTS: usize = 10_000;
+pub const ALTERNATIVES: usize = 100;
+pub const KPIS: usize = 100;
+pub const ATTRIBUTES: usize = 32;
+pub const TAGS: usize = 32;
+/// A Redis string, which holds one byte a client, ends at 512 MB.
+pub const CLIENTS: u32 = 500_000_000;
+/// Up to here an `f64` holds every whole number, and sums of squares stay far from overflow.
+pub const MAGNITUDE: f64 = 1e15;
+pub const WINDOW_HOURS: f64 = 24.0 * 3660.0;

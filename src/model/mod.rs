@@ -1,0 +1,27 @@
+//! The words of the product: names, definitions, facts, time and assignment.
+//!
+//! Nothing here knows of a store or a request.
+
+pub mod assignment;
+pub mod definition;
+pub mod experiment;
+pub mod fact;
+pub mod limits;
+pub mod name;
+pub mod slice;
+pub mod time;
+pub mod token;
+
+/// A value that was refused at the door, with the field or parameter that carried it.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{parameter}: {detail}")]
+pub struct Invalid {
+    pub parameter: String,
+    pub detail: String,
+}
+
+impl Invalid {
+    pub fn new(parameter: impl Into<String>, detail: impl ToString) -> Self {
+        Self { parameter: parameter.into(), detail: detail.to_string() }
+    }
+}

@@ -1,0 +1,1 @@
+//! Facts to one report that every output renders.

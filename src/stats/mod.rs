@@ -1,0 +1,3 @@
+//! Statistics: numbers in, numbers out.
+
+pub mod moments;

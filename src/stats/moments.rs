@@ -1,0 +1,58 @@
+//! Running count, sum, mean and spread.
+
+/// Centred moments, which stay exact where raw squares cancel: 1e9 plus small noise, say.
+///
+/// Welford (1962) for one value, Chan, Golub and LeVeque (1979) for merging, and Neumaier (1974) for
+/// the sum.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Moments {
+    pub count: u64,
+    pub mean: f64,
+    /// The sum of squared distances from the mean.
+    pub m2: f64,
+    /// The sum as a rounded part and what rounding lost.
+    pub sum_parts: (f64, f64),
+}
+
+impl Moments {
+    pub fn push(&mut self, value: f64) {
+        self.count += 1;
+        let delta = value - self.mean;
+        self.mean += delta / self.count as f64;
+        self.m2 += delta * (value - self.mean);
+        self.add_to_sum(value);
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        if other.count == 0 {
+            return;
+        }
+        let share = other.count as f64 / (self.count + other.count) as f64;
+        let delta = other.mean - self.mean;
+        self.m2 += other.m2 + delta * delta * self.count as f64 * share;
+        self.mean += delta * share;
+        self.count += other.count;
+        self.add_to_sum(other.sum_parts.0);
+        self.sum_parts.1 += other.sum_parts.1;
+    }
+
+    fn add_to_sum(&mut self, value: f64) {
+        let (sum, lost) = &mut self.sum_parts;
+        let next = *sum + value;
+        *lost += if sum.abs() >= value.abs() { (*sum - next) + value } else { (value - next) + *sum };
+        *sum = next;
+    }
+
+    pub fn sum(&self) -> f64 {
+        self.sum_parts.0 + self.sum_parts.1
+    }
+
+    /// The sample variance (n - 1), or `None` below two values.
+    pub fn variance(&self) -> Option<f64> {
+        (self.count >= 2).then(|| self.m2 / (self.count - 1) as f64)
+    }
+
+    pub fn stddev(&self) -> Option<f64> {
+        self.variance().map(f64::sqrt)
+    }
+}
