@@ -1,1 +1,5 @@
-//! Facts to one report that every output renders.
+//! From an experiment's ledger to the one [`Report`] that every output renders.
+
+mod document;
+
+pub use document::*;

@@ -15,6 +15,23 @@ pub struct Moments {
 }
 
 impl Moments {
+    /// In two passes, which is several times faster than pushing each value.
+    pub fn of(values: impl Iterator<Item = f64> + Clone) -> Self {
+        let mut moments = Self::default();
+        for value in values.clone() {
+            moments.count += 1;
+            moments.add_to_sum(value);
+        }
+        moments.mean = moments.sum() / moments.count.max(1) as f64;
+        moments.m2 = values.fold(0.0, |m2, value| m2 + (value - moments.mean).powi(2));
+        moments
+    }
+
+    /// Adds zeros until there are `count` values.
+    pub fn pad_with_zeros(&mut self, count: u64) {
+        self.merge(&Self { count: count.saturating_sub(self.count), ..Self::default() });
+    }
+
     pub fn push(&mut self, value: f64) {
         self.count += 1;
         let delta = value - self.mean;

@@ -1,0 +1,89 @@
+//! What every metric reduces to: a count, a mean and a variance.
+
+use super::moments::Moments;
+use super::{Interval, around, distributions, finite};
+
+/// A variance this small beside the square it was taken from is rounding error.
+pub(super) const NEGLIGIBLE: f64 = 1e-12;
+
+/// One alternative's outcomes, one a participant. Never empty.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Sample {
+    pub size: f64,
+    pub mean: f64,
+    /// With n - 1 as the divisor, so `None` for a single participant.
+    pub variance: Option<f64>,
+}
+
+impl Sample {
+    /// `m2` is the sum of squared distances from the mean.
+    pub fn new(size: u64, mean: f64, m2: f64) -> Option<Self> {
+        let variance = finite(m2 / (size as f64 - 1.0))
+            .map(|variance| if variance < NEGLIGIBLE * mean * mean { 0.0 } else { variance });
+        (size > 0).then_some(Self { size: size as f64, mean, variance })
+    }
+
+    /// The converters' totals, and a 0 for each of the other participants.
+    pub fn with_zeros(mut totals: Moments, participants: u64) -> Option<Self> {
+        totals.pad_with_zeros(participants);
+        Self::new(participants, totals.sum() / participants as f64, totals.m2)
+    }
+
+    /// Value per order, from each buyer's (total, orders); `None` without an order.
+    ///
+    /// One person's orders are not independent, so the variance is the delta method's, over
+    /// participants. Deng, Knoblich and Lu (2018), arXiv 1803.06336.
+    pub fn ratio(buyers: impl Iterator<Item = (f64, f64)> + Clone, participants: u64) -> Option<Self> {
+        let (value, orders) = buyers.clone().fold((0.0, 0.0), |sums, one| (sums.0 + one.0, sums.1 + one.1));
+        let ratio = finite(value / orders)?;
+        let residuals: f64 = buyers.map(|(total, orders)| (total - ratio * orders).powi(2)).sum();
+        Self::new(participants, ratio, residuals / (orders / participants as f64).powi(2))
+    }
+
+    pub fn stddev(self) -> Option<f64> {
+        self.variance.map(f64::sqrt)
+    }
+
+    /// The squared standard error of the mean.
+    pub fn mean_variance(self) -> Option<f64> {
+        self.variance.map(|variance| variance / self.size)
+    }
+
+    /// Student's interval for the mean.
+    pub fn interval(self) -> Option<Interval> {
+        around(self.mean, self.mean_variance()?.sqrt() * distributions::t_critical(self.size - 1.0))
+    }
+}
+
+/// A treatment beside its control.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Pair {
+    pub control: Sample,
+    pub treatment: Sample,
+}
+
+impl Pair {
+    pub fn size(self) -> f64 {
+        self.control.size + self.treatment.size
+    }
+
+    pub fn difference(self) -> f64 {
+        self.treatment.mean - self.control.mean
+    }
+
+    /// The difference as a share of the control's mean, with the difference's sign.
+    pub fn lift(self) -> Option<f64> {
+        finite(self.difference() / self.control.mean.abs())
+    }
+
+    /// The control's and the treatment's squared standard errors, unless neither varies.
+    pub fn mean_variances(self) -> Option<(f64, f64)> {
+        let (control, treatment) = (self.control.mean_variance()?, self.treatment.mean_variance()?);
+        (control + treatment).is_normal().then_some((control, treatment))
+    }
+
+    /// The squared standard error of the difference.
+    pub fn variance(self) -> Option<f64> {
+        self.mean_variances().map(|(control, treatment)| control + treatment)
+    }
+}
