@@ -1,0 +1,118 @@
+// Experiments written as data attributes alone, and the example shop that is built of them.
+
+import assert from "node:assert/strict";
+import { openPage } from "./harness/browser.js";
+import { eventually, testOnEachStore } from "./harness/server.js";
+import { holdRequest, startProxy, startSite } from "./harness/site.js";
+
+// By SHA-1 of `headline.u2`, client u2 gets bold.
+const HEADLINE = `
+  <div data-splitmap-experiment="headline">
+    <h1 data-splitmap-alternative="plain">Plain</h1>
+    <h1 data-splitmap-alternative="bold" hidden>Bold</h1>
+  </div>`;
+
+// Notes, just before each paint, which headlines can be seen.
+const WATCH_FRAMES = `
+  window.seen = new Set();
+  (function watch() {
+    const visible = [...document.querySelectorAll("h1")].filter((h) => h.checkVisibility({ visibilityProperty: true }));
+    if (document.querySelector("h1")) seen.add(visible.map((h) => h.textContent).join());
+    requestAnimationFrame(watch);
+  })();`;
+
+/**
+ * @param {import("node:test").TestContext} t
+ * @param {import("./harness/server.js").Server} server
+ * @param {string} body
+ */
+async function prepare(t, server, body) {
+  const proxy = await startProxy(t, server.tracking);
+  const script = `<script src="${proxy.url}/splitmap.js" data-client-id="u2" data-timeout="30000"></script>`;
+  const site = await startSite(t, {
+    "/": `<!doctype html>${script}<body>${body}`,
+    "/thanks": "<!doctype html>No tracker here",
+  });
+  return { page: await openPage(t), proxy, site };
+}
+
+/** @param {import("playwright-core").Page} page */
+const headline = async (page) => (await page.locator("h1:visible").textContent()) ?? "";
+
+testOnEachStore("only the visitor's alternative is ever painted", async (t, server) => {
+  const { page, proxy, site } = await prepare(t, server, HEADLINE);
+  const slow = holdRequest();
+  proxy.faults.push(slow.fault);
+  await page.addInitScript(WATCH_FRAMES);
+  await page.goto(site);
+  await page.waitForFunction("seen.size > 0");
+
+  slow.release();
+
+  await page.waitForFunction("seen.has('Bold')");
+  assert.deepEqual(await page.evaluate("[...seen]"), ["", "Bold"]);
+  assert.equal((await server.totals("headline")).participants, 1);
+});
+
+testOnEachStore("control shows when the request fails, or the script does not load", async (t, server) => {
+  const { page, proxy, site } = await prepare(t, server, HEADLINE);
+  proxy.faults.push(async () => {});
+  await page.goto(site);
+  assert.equal(await headline(page), "Plain");
+
+  await server.stop();
+  await page.reload();
+
+  assert.equal(await page.evaluate("typeof splitmap"), "undefined");
+  assert.equal(await headline(page), "Plain");
+});
+
+testOnEachStore("markup added later takes part, with one request for an experiment", async (t, server) => {
+  const { page, proxy, site } = await prepare(t, server, "<style>h1 { display: flex }</style>");
+  await page.goto(site);
+
+  await page.evaluate((html) => document.body.insertAdjacentHTML("beforeend", html + html), HEADLINE);
+
+  await eventually(() => page.locator("h1:visible").allTextContents(), ["Bold", "Bold"]);
+  assert.equal(proxy.requests.length, 1);
+});
+
+testOnEachStore("a click on a link that leaves the page converts", async (t, server) => {
+  const link = `<a href="/thanks" data-splitmap-convert="headline" data-splitmap-kpi="purchase"
+    data-splitmap-value="19.50"><b>Buy</b></a>`;
+  const { page, proxy, site } = await prepare(t, server, HEADLINE + link);
+  await page.goto(site);
+  await headline(page);
+  const slow = holdRequest();
+  proxy.faults.push(slow.fault);
+
+  await page.getByText("Buy").click();
+  await page.waitForURL("**/thanks");
+  slow.release();
+
+  const once = { participants: 1, converters: 1, sum: 19.5 };
+  await eventually(() => server.totals("headline", "purchase"), once);
+  await page.goto(site);
+  await eventually(() => page.evaluate(() => localStorage.length), 0);
+  assert.deepEqual(await server.totals("headline", "purchase"), once);
+});
+
+testOnEachStore("a form converts when it is submitted, in every experiment if it names none", async (t, server) => {
+  const form = `<form action="/thanks" data-splitmap-convert data-splitmap-value="1">
+    <input required><button>Join</button></form>`;
+  const { page, site } = await prepare(t, server, HEADLINE + form);
+  await page.goto(site);
+  await headline(page);
+  await page.evaluate(() => splitmap.participate("button", ["red", "blue"]));
+
+  await page.getByText("Join").click();
+  await page.locator("input").fill("the empty form was not submitted");
+  await page.getByText("Join").click();
+  await page.waitForURL("**/thanks?");
+  await page.goto(site);
+
+  await eventually(() => page.evaluate(() => localStorage.length), 0);
+  for (const experiment of ["headline", "button"]) {
+    assert.deepEqual(await server.totals(experiment), { participants: 1, converters: 1, sum: 1 });
+  }
+});

@@ -1,0 +1,246 @@
+// The browser tracker's functions, in Chromium, on another site than Splitmap's.
+
+import assert from "node:assert/strict";
+import { openPage } from "./harness/browser.js";
+import { eventually, testOnEachStore } from "./harness/server.js";
+import { holdRequest, startProxy, startSite } from "./harness/site.js";
+
+/** @typedef {import("playwright-core").Page} Page */
+
+// By SHA-1 of `button.u2`, client u2 gets blue, so red can only be the tracker falling back to control.
+const AS_U2 = 'data-client-id="u2"';
+// So that a busy machine is not taken for a slow server.
+const PATIENT = 'data-timeout="30000"';
+
+/**
+ * Opens a page with the tracker, which reaches Splitmap through a proxy.
+ * @param {import("node:test").TestContext} t
+ * @param {import("./harness/server.js").Server} server
+ * @param {string} [attributes] Of the script tag.
+ */
+async function visit(t, server, attributes = AS_U2) {
+  const proxy = await startProxy(t, server.tracking);
+  const html = `<!doctype html><script src="${proxy.url}/splitmap.js" ${attributes} ${PATIENT}></script>`;
+  const site = await startSite(t, {
+    "/": html,
+    "/framed": '<!doctype html><iframe sandbox="allow-scripts" src="/"></iframe>',
+    "/elsewhere": "<!doctype html>No tracker here",
+  });
+  const page = await openPage(t);
+  await page.goto(site);
+  return { page, proxy, site };
+}
+
+/** @param {Pick<Page, "evaluate">} page @param {Splitmap.Participation} [options] */
+const participate = (page, options) =>
+  page.evaluate((options) => splitmap.participate("button", ["red", "blue"], options), options);
+/** @param {Pick<Page, "evaluate">} page */
+const buy = (page) => page.evaluate(() => splitmap.convert("button", { kpi: "purchase", value: 20 }));
+/** @param {Page} page */
+const waiting = (page) => page.evaluate(() => localStorage.length);
+
+const ONE_PURCHASE = { participants: 1, converters: 1, sum: 20 };
+
+testOnEachStore("a visitor keeps their alternative after a reload, by Sixpack's cookie", async (t, server) => {
+  const { page } = await visit(t, server, "");
+  const first = await participate(page);
+  await page.reload();
+
+  assert.equal(await participate(page), first);
+  assert.equal((await server.totals("button")).participants, 1);
+  const [cookie, ...others] = await page.context().cookies();
+  assert.deepEqual([cookie.name, cookie.path, others], ["sixpack_client_id", "/", []]);
+  assert.ok(cookie.expires > Date.now() / 1000 + 365 * 86_400, "the cookie lasts a year");
+  const onServer = await fetch(`${server.tracking}/convert?experiment=button&client_id=${cookie.value}`);
+  assert.equal((await onServer.json()).alternative.name, first);
+});
+
+testOnEachStore("an id that the site's server put in the cookie is the visitor's id", async (t, server) => {
+  const { page, proxy, site } = await visit(t, server, "");
+  const cookies = [["old_sixpack_client_id", "u0"], ["sixpack_client_id", "u2"]];
+  await page.context().addCookies(cookies.map(([name, value]) => ({ name, value, url: site })));
+
+  assert.equal(await participate(page), "blue");
+  assert.equal(proxy.requests[0][0].client_id, "u2");
+});
+
+testOnEachStore("a site's own id replaces the cookie, and may change with a login", async (t, server) => {
+  const { page } = await visit(t, server);
+  assert.equal(await participate(page), "blue");
+
+  await page.evaluate(() => splitmap.configure({ clientId: "u0" }));
+
+  assert.equal(await participate(page), "red");
+  assert.equal((await server.totals("button")).participants, 2);
+  assert.deepEqual(await page.context().cookies(), []);
+});
+
+testOnEachStore("a forced alternative is shown, and nothing is recorded", async (t, server) => {
+  const { page, proxy, site } = await visit(t, server, 'data-client-id="u0"');
+  await page.goto(`${site}/?sixpack-force-button=blue`);
+  assert.equal(await participate(page), "blue");
+  await buy(page);
+
+  await page.goto(`${site}/?sixpack-force-button=green`);
+
+  assert.equal(await participate(page), "red", "a name that is no alternative forces nothing");
+  assert.deepEqual(proxy.requests.flat().map(({ type }) => type), ["participate"]);
+});
+
+testOnEachStore("attributes, weights and the traffic fraction reach the experiment", async (t, server) => {
+  const { page } = await visit(t, server);
+  await page.evaluate(() => splitmap.configure({ attributes: { country: "SE", plan: "free" } }));
+
+  const attributes = { plan: "pro", member: true, coupon: null };
+  assert.equal(await participate(page, { attributes, weights: [1, 0], pre: { purchase: 5 } }), "red");
+  await page.evaluate(() => splitmap.participate("rare", ["a", "b"], { trafficFraction: 1e-12 }));
+
+  const segment = "segment=country:SE&segment=plan:pro&segment=member:true";
+  assert.equal((await server.totals("button", "purchase", segment)).participants, 1);
+  assert.equal((await server.totals("rare")).participants, 0);
+});
+
+testOnEachStore("a crawler that runs scripts is not counted", async (t, server) => {
+  const { page, site } = await visit(t, server, 'data-client-id="u0"');
+  await participate(page);
+  const crawler = await openPage(t, { userAgent: "Mozilla/5.0 (compatible; Googlebot/2.1)" });
+  await crawler.goto(site);
+  await crawler.evaluate(() => splitmap.configure({ clientId: "u2" }));
+
+  assert.equal(await participate(crawler), "red");
+  assert.equal((await server.totals("button")).participants, 1);
+});
+
+testOnEachStore("with the server down a visitor gets control, and the page runs on", async (t, server) => {
+  const site = await startSite(t, { "/": `<script src="${server.tracking}/splitmap.js" ${AS_U2}></script>` });
+  const page = await openPage(t);
+  await page.goto(site);
+  await server.stop();
+
+  assert.equal(await participate(page, { timeout: 600_000 }), "red");
+  await buy(page);
+  assert.equal(await waiting(page), 1);
+});
+
+testOnEachStore("with a slow server a visitor gets control, and keeps it on that page", async (t, server) => {
+  const { page, proxy } = await visit(t, server);
+  const slow = holdRequest();
+  proxy.faults.push(slow.fault);
+
+  assert.equal(await participate(page, { timeout: 50 }), "red");
+  slow.release();
+  await eventually(async () => (await server.totals("button")).participants, 1);
+  assert.equal(await participate(page), "red");
+});
+
+testOnEachStore("a refusal or a mistaken call warns in the console, and never throws", async (t, server) => {
+  const { page } = await visit(t, server);
+  const warning = page.waitForEvent("console", (message) => message.type() === "warning");
+
+  assert.equal(await page.evaluate(() => splitmap.participate("a/b", ["red", "blue"])), "red");
+  assert.match((await warning).text(), /must not hold/);
+  await page.evaluate(`(async () => {
+    await splitmap.participate();
+    await splitmap.participate("button", "red", null);
+    await splitmap.participate("button", ["red", "blue"], { attributes: { big: 1n } });
+    splitmap.convert();
+    splitmap.convert("button", null);
+    splitmap.configure();
+  })()`);
+  await eventually(() => waiting(page), 0);
+});
+
+testOnEachStore("a conversion never overtakes its participation", async (t, server) => {
+  const { page, proxy } = await visit(t, server);
+  const slow = holdRequest();
+  proxy.faults.push(slow.fault);
+  const answer = participate(page);
+  await eventually(() => proxy.requests.length, 1);
+
+  await buy(page);
+
+  await eventually(() => server.totals("button", "purchase"), ONE_PURCHASE);
+  slow.release();
+  assert.equal(await answer, "blue");
+  assert.deepEqual(await server.totals("button", "purchase"), ONE_PURCHASE);
+});
+
+testOnEachStore("a conversion whose answer is lost is sent again, and counts once", async (t, server) => {
+  const { page, proxy } = await visit(t, server);
+  await participate(page);
+  proxy.faults.push(async (forward) => void (await forward()));
+
+  await buy(page);
+
+  await eventually(() => waiting(page), 0);
+  assert.equal(proxy.requests.length, 3);
+  assert.deepEqual(await server.totals("button", "purchase"), ONE_PURCHASE);
+});
+
+testOnEachStore("a conversion that the store could not take is sent again", async (t, server) => {
+  const { page, proxy } = await visit(t, server);
+  await participate(page);
+  const headers = { "access-control-allow-origin": "*" };
+  proxy.faults.push(async () => Response.json({ results: [{ status: "failed", code: 503 }] }, { headers }));
+
+  await buy(page);
+
+  await eventually(() => server.totals("button", "purchase"), ONE_PURCHASE);
+});
+
+testOnEachStore("a conversion that never arrived is sent by the next visit", async (t, server) => {
+  const { page, proxy, site } = await visit(t, server);
+  await participate(page);
+  proxy.faults.push(holdRequest().fault);
+  await buy(page);
+  await eventually(() => proxy.requests.length, 2);
+  await page.goto(`${site}/elsewhere`);
+  assert.equal((await server.totals("button", "purchase")).converters, 0);
+
+  await page.goto(site);
+
+  await eventually(() => waiting(page), 0);
+  assert.deepEqual(await server.totals("button", "purchase"), ONE_PURCHASE);
+});
+
+testOnEachStore("two purchases count twice, unless they share an event id", async (t, server) => {
+  const { page } = await visit(t, server);
+  await participate(page);
+
+  await buy(page);
+  await buy(page);
+  await page.evaluate(() => {
+    splitmap.convert("button", { kpi: "purchase", value: 1, eventId: 1042 });
+    splitmap.convert("button", { kpi: "purchase", value: 1, eventId: 1042 });
+  });
+
+  await eventually(() => waiting(page), 0);
+  assert.equal((await server.totals("button", "purchase")).sum, 41);
+});
+
+testOnEachStore("with cookies and storage blocked a page still takes part and converts", async (t, server) => {
+  const { page, proxy, site } = await visit(t, server, "");
+  await page.goto(`${site}/framed`);
+  const [, sandboxed] = page.frames();
+  await assert.rejects(sandboxed.evaluate(() => document.cookie), /SecurityError/);
+  await assert.rejects(sandboxed.evaluate(() => localStorage.length), /SecurityError/);
+
+  await participate(sandboxed);
+  proxy.faults.push(async () => {});
+  await buy(sandboxed);
+
+  await eventually(() => server.totals("button", "purchase"), ONE_PURCHASE);
+});
+
+testOnEachStore("nothing is stored or sent until the visitor consents", async (t, server) => {
+  const { page, proxy } = await visit(t, server, 'data-consent="false"');
+
+  assert.equal(await participate(page, { weights: [0, 1] }), "red");
+  await buy(page);
+  assert.deepEqual(await page.context().storageState(), { cookies: [], origins: [] });
+
+  await page.evaluate(() => splitmap.configure({ consent: true }));
+
+  assert.equal(await participate(page, { weights: [0, 1] }), "blue");
+  assert.deepEqual(proxy.requests.flat().map(({ type }) => type), ["participate"]);
+});
