@@ -1,1 +1,3 @@
 //! Files to facts, and the versions that deliver them.
+
+pub mod file;

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use calendar::{Day, Granularity, Period};
-pub use spelling::{DateOrder, InvalidTime, WrittenTime};
+pub use spelling::{DateOrder, InvalidTime, OrderClue, WrittenTime};
 pub use zone::Zone;
 
 const DAY_SECONDS: i64 = 86_400;

@@ -1,8 +1,10 @@
 //! Dates and times as people and programs write them.
 
-use chrono::{DateTime, NaiveDate, NaiveTime};
+use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-use super::{Day, Timestamp};
+use super::{DAY_SECONDS, Day, Timestamp};
 
 /// A time as it was written, before an experiment's zone gives it a day.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -14,10 +16,39 @@ pub enum WrittenTime {
 }
 
 /// How to read `01/02/2024`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
 pub enum DateOrder {
     MonthFirst,
     DayFirst,
+}
+
+/// What one date says of the order in which its file writes days and months.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OrderClue {
+    /// It reads the same in both orders, or in neither.
+    Indifferent,
+    Only(DateOrder),
+    Ambiguous,
+}
+
+impl DateOrder {
+    pub fn clue(text: &str) -> OrderClue {
+        let mut parts = text.splitn(3, ['/', '-', '.']);
+        let mut short = || parts.next().filter(|part| part.len() <= 2)?.parse::<u8>().ok();
+        let Some((first, second)) = short().and_then(|first| Some((first, short()?))) else {
+            return OrderClue::Indifferent;
+        };
+        let year_digits = parts.next().map_or(0, |rest| rest.bytes().take_while(u8::is_ascii_digit).count());
+        match (year_digits, first, second) {
+            // `24/01/05` may even start with its year.
+            (2, ..) => OrderClue::Ambiguous,
+            (4, 13.., ..=12) => OrderClue::Only(Self::DayFirst),
+            (4, ..=12, 13..) => OrderClue::Only(Self::MonthFirst),
+            (4, ..=12, ..=12) if first != second => OrderClue::Ambiguous,
+            _ => OrderClue::Indifferent,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -30,14 +61,28 @@ pub enum InvalidTime {
     OutOfRange,
 }
 
-const DATES: &[&str] = &["%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%B %d, %Y", "%B %d %Y", "%d %B %Y", "%d-%B-%Y"];
-const MONTH_FIRST: &[&str] = &["%m/%d/%Y", "%m-%d-%Y", "%m.%d.%Y"];
-const DAY_FIRST: &[&str] = &["%d/%m/%Y", "%d-%m-%Y", "%d.%m.%Y"];
+const DATES: &[&str] = &[
+    "%Y-%m-%d",
+    "%Y/%m/%d",
+    "%Y.%m.%d",
+    "%Y%m%d",
+    "%B %d, %Y",
+    "%B %d %Y",
+    "%d %B %Y",
+    "%d-%B-%Y",
+    "%d-%B-%y",
+    "%A, %B %d, %Y",
+];
+const MONTH_FIRST: &[&str] = &["%m/%d/%Y", "%m-%d-%Y", "%m.%d.%Y", "%m/%d/%y", "%m-%d-%y", "%m.%d.%y"];
+const DAY_FIRST: &[&str] = &["%d/%m/%Y", "%d-%m-%Y", "%d.%m.%Y", "%d/%m/%y", "%d-%m-%y", "%d.%m.%y"];
 const CLOCKS: &[&str] = &["%I:%M:%S %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M", "%H%M%S%.f"];
 
 impl WrittenTime {
     pub fn parse(text: &str, order: DateOrder) -> Result<Self, InvalidTime> {
         let text = text.trim();
+        if let Some(time) = iso(text.as_bytes()).or_else(|| compact(text)) {
+            return Ok(time);
+        }
         if let Some(instant) = epoch(text) {
             return Ok(Self::Instant(instant));
         }
@@ -52,9 +97,59 @@ impl WrittenTime {
         let local = date.and_time(clock).and_utc().timestamp();
         Ok(offset.map_or(Self::Local(local), |offset| Self::Instant(Timestamp(local - offset))))
     }
+
+    /// A spreadsheet's count of days since 1899-12-30, with the time of day as its fraction. Only
+    /// the years from 1990 are taken, so that a small number is never mistaken for a date.
+    pub fn from_serial(serial: f64) -> Option<Self> {
+        const SERIAL_OF_1970: f64 = 25_569.0;
+        const SERIAL_OF_1990: f64 = 32_874.0;
+        let days = (serial >= SERIAL_OF_1990).then_some(serial - SERIAL_OF_1970)?;
+        let day = Day::from_number(days as i64)?;
+        let clock = (days * DAY_SECONDS as f64).round() as i64;
+        Some(if days.fract() == 0.0 { Self::Date(day) } else { Self::Local(clock) })
+    }
 }
 
-/// Seconds have 9 or 10 digits and milliseconds 12 or 13, which tells both from `20240130`.
+/// `2024-01-30` and `2024-01-30T13:00:00.250Z` without a format string: a file holds millions.
+fn iso(text: &[u8]) -> Option<WrittenTime> {
+    let number = |digits: &[u8]| {
+        let push = |sum: u32, digit: &u8| digit.is_ascii_digit().then(|| sum * 10 + u32::from(digit - b'0'));
+        digits.iter().try_fold(0, push)
+    };
+    let (date @ [_, _, _, _, b'-', _, _, b'-', _, _], rest) = text.split_first_chunk()? else { return None };
+    let date =
+        NaiveDate::from_ymd_opt(number(&date[..4])? as i32, number(&date[5..7])?, number(&date[8..])?)?;
+    if rest.is_empty() {
+        return Day::from_date(date).ok().map(WrittenTime::Date);
+    }
+    let (clock @ [b'T' | b' ', _, _, b':', _, _, b':', _, _], mut rest) = rest.split_first_chunk()? else {
+        return None;
+    };
+    let time = date.and_hms_opt(number(&clock[1..3])?, number(&clock[4..6])?, number(&clock[7..])?)?;
+    if let [b'.', fraction @ ..] = rest {
+        rest = &fraction[fraction.iter().take_while(|byte| byte.is_ascii_digit()).count()..];
+    }
+    let seconds = time.and_utc().timestamp();
+    match rest {
+        b"" => Some(WrittenTime::Local(seconds)),
+        b"Z" | b" UTC" | b"+00" | b"+00:00" => Some(WrittenTime::Instant(Timestamp(seconds))),
+        _ => None,
+    }
+}
+
+/// `202401301300`, which as milliseconds would lie in 1976, and `20240130130000`.
+fn compact(text: &str) -> Option<WrittenTime> {
+    let format = match text.len() {
+        12 if text.starts_with("20") => "%Y%m%d%H%M",
+        14 => "%Y%m%d%H%M%S",
+        _ => return None,
+    };
+    NaiveDateTime::parse_from_str(text, format)
+        .ok()
+        .map(|time| WrittenTime::Local(time.and_utc().timestamp()))
+}
+
+/// The number of digits tells seconds from milli-, micro- and nanoseconds, and all from `20240130`.
 fn epoch(text: &str) -> Option<Timestamp> {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
     if !whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit()) {
@@ -63,6 +158,8 @@ fn epoch(text: &str) -> Option<Timestamp> {
     let per_second = match whole.len() {
         9 | 10 => 1,
         12 | 13 => 1000,
+        15 | 16 => 1_000_000,
+        18 | 19 => 1_000_000_000,
         _ => return None,
     };
     whole.parse::<i64>().ok().map(|ticks| Timestamp(ticks / per_second))
@@ -120,6 +217,9 @@ mod tests {
             "january 5, 2024",
             "5 Jan 2024",
             "01/05/2024",
+            "1/5/24",
+            "5-Jan-24",
+            "Friday, January 5, 2024",
         ] {
             assert_eq!(read(text).as_deref(), Ok("2024-01-05"), "{text}");
         }
@@ -141,9 +241,33 @@ mod tests {
             "1706619600",
             "1706619600.5",
             "1706619600123",
+            "1706619600123456",
+            "1706619600123456789",
+            "202401301300",
+            "20240130130000",
         ] {
             assert_eq!(read(text).as_deref(), Ok("2024-01-30T13:00:00Z"), "{text}");
         }
+    }
+
+    #[test]
+    fn a_date_settles_the_order_only_when_one_reading_is_impossible() {
+        assert_eq!(DateOrder::clue("31.01.2024 10:00"), OrderClue::Only(DateOrder::DayFirst));
+        assert_eq!(DateOrder::clue("1/31/2024"), OrderClue::Only(DateOrder::MonthFirst));
+        for text in ["01/02/2024", "24/01/05"] {
+            assert_eq!(DateOrder::clue(text), OrderClue::Ambiguous, "{text}");
+        }
+        for text in ["02/02/2024", "2024-01-02", "5-Jan-24", "45321.5"] {
+            assert_eq!(DateOrder::clue(text), OrderClue::Indifferent, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_spreadsheets_serial_number_is_a_day_or_a_clock_time() {
+        let parse = |text| WrittenTime::parse(text, DateOrder::MonthFirst).ok();
+        assert_eq!(WrittenTime::from_serial(45_321.0), parse("2024-01-30"));
+        assert_eq!(WrittenTime::from_serial(45_321.541_666_67), parse("2024-01-30 13:00"));
+        assert_eq!(WrittenTime::from_serial(12.0), None);
     }
 
     #[test]

@@ -1,0 +1,76 @@
+//! Reads a file as people save them into a [`Sheet`].
+//!
+//! Bytes become text (`source`), text becomes batches of the wanted cells (`delimited`,
+//! `json_lines`), and cells become typed rows (`rows`). Nothing here knows of a store.
+
+mod alternatives;
+mod columns;
+mod delimited;
+mod dictionary;
+mod header;
+mod json_lines;
+pub mod limits;
+mod notation;
+mod number;
+mod rows;
+mod scan;
+mod sheet;
+mod source;
+#[cfg(test)]
+mod tests;
+pub mod text;
+
+use std::path::Path;
+use std::sync::mpsc;
+use std::thread;
+
+pub use columns::Columns;
+pub use sheet::Sheet;
+
+use self::columns::Layout;
+use self::rows::RowReader;
+use self::scan::Scanner;
+use self::source::Source;
+use crate::model::Invalid;
+use crate::model::time::Zone;
+
+/// Reads the regular file at `path`, telling `progress` how many of its bytes are done. Times
+/// without an offset are taken as local to `zone`.
+pub fn read(path: &Path, columns: &Columns, zone: &Zone, progress: impl Fn(u64)) -> Result<Sheet, Invalid> {
+    let layout = Layout::new(columns)?;
+    let source = Source::new(path, columns.encoding.as_deref())?;
+    let mut scanner = Scanner::open(&source, &layout.wanted)?;
+    let mut rows = RowReader::new(&source, &layout, columns, scanner.dialect(), zone);
+    // Splitting text into cells takes about as long as reading the cells, so each gets a thread.
+    thread::scope(|scope| {
+        let (sender, batches) = mpsc::sync_channel(4);
+        scope.spawn(move || scanner.try_for_each(|batch| sender.send(batch).ok()));
+        batches.into_iter().try_for_each(|batch| {
+            let batch = batch?;
+            progress(batch.file_bytes);
+            rows.take(&batch)
+        })
+    })?;
+    rows.finish()
+}
+
+/// A fault in the file's content, rather than in an option.
+fn unreadable(detail: impl ToString) -> Invalid {
+    Invalid::new("file", detail)
+}
+
+/// Some of a cell, for a message.
+fn excerpt(text: &str) -> String {
+    const SHOWN: usize = 60;
+    match text.char_indices().nth(SHOWN) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}
+
+/// Names as a message lists them.
+pub fn listed<T: std::ops::Deref<Target = str>>(names: &[T]) -> String {
+    const SHOWN: usize = 60;
+    let shown: Vec<_> = names.iter().take(SHOWN).map(|name| excerpt(name)).collect();
+    shown.join(", ") + if names.len() > SHOWN { ", ..." } else { "" }
+}

@@ -1,0 +1,138 @@
+//! How one file writes its numbers and dates.
+//!
+//! `1,250` and `01/02/2024` have two readings. The first cell that has only one settles the
+//! matter for the whole file; when an ambiguous cell comes first, a second pass looks ahead for it.
+
+use super::columns::{Columns, Layout};
+use super::number::{self, DecimalMark};
+use super::scan::{Dialect, Scanner};
+use super::source::Source;
+use super::text;
+use crate::model::fact::magnitude;
+use crate::model::time::{DateOrder, Moment, OrderClue, WrittenTime, Zone};
+
+pub struct Notation<'a> {
+    source: &'a Source<'a>,
+    layout: &'a Layout,
+    zone: &'a Zone,
+    dialect: Dialect,
+    mark: Option<DecimalMark>,
+    order: Option<DateOrder>,
+    /// For each column.
+    currencies: Vec<Option<char>>,
+}
+
+/// The only mark under which `text` is a number.
+fn mark_shown(text: &str) -> Option<DecimalMark> {
+    match (number::parse(text, DecimalMark::Point), number::parse(text, DecimalMark::Comma)) {
+        (Some(_), None) => Some(DecimalMark::Point),
+        (None, Some(_)) => Some(DecimalMark::Comma),
+        _ => None,
+    }
+}
+
+fn order_shown(text: &str) -> Option<DateOrder> {
+    match DateOrder::clue(text) {
+        OrderClue::Only(order) => Some(order),
+        OrderClue::Indifferent | OrderClue::Ambiguous => None,
+    }
+}
+
+impl<'a> Notation<'a> {
+    pub fn new(
+        source: &'a Source,
+        layout: &'a Layout,
+        columns: &Columns,
+        dialect: Dialect,
+        zone: &'a Zone,
+    ) -> Self {
+        let mark = if dialect == Dialect::JsonLines { Some(DecimalMark::Point) } else { columns.decimal };
+        let currencies = vec![None; layout.wanted.len()];
+        Self { source, layout, zone, dialect, mark, order: columns.date_order, currencies }
+    }
+
+    /// The error completes a sentence that starts with the cell.
+    pub fn number(&mut self, column: usize, text: &str) -> Result<f64, String> {
+        let settled = self.mark == Some(DecimalMark::Point) || !text.contains('.');
+        let value = match number::plain(text) {
+            Some(value) if settled => value,
+            _ => self.written_number(column, text)?,
+        };
+        magnitude(value).map_err(|error| error.to_string())
+    }
+
+    fn written_number(&mut self, column: usize, text: &str) -> Result<f64, String> {
+        if let Some(sign) = number::currency(text) {
+            let first = *self.currencies[column].get_or_insert(sign);
+            if first != sign {
+                return Err(format!("is in another currency than the {first} above it; convert them to one"));
+            }
+        }
+        if self.mark.is_none() {
+            self.mark = self.settle_mark(text)?;
+        }
+        number::parse(text, self.mark.unwrap_or(DecimalMark::Point)).ok_or_else(|| match mark_shown(text) {
+            Some(DecimalMark::Comma) => {
+                "has a decimal comma, but the file is read with decimal points".into()
+            }
+            Some(DecimalMark::Point) => {
+                "has a decimal point, but the file is read with decimal commas".into()
+            }
+            None => "is not a number; leave a cell empty where there is none".into(),
+        })
+    }
+
+    fn settle_mark(&self, text: &str) -> Result<Option<DecimalMark>, String> {
+        let readings = (number::parse(text, DecimalMark::Point), number::parse(text, DecimalMark::Comma));
+        let (with_point, with_comma) = match readings {
+            (Some(with_point), Some(with_comma)) if with_point != with_comma => (with_point, with_comma),
+            _ => return Ok(mark_shown(text)),
+        };
+        // Whoever writes 1.250 for a thousand and a quarter does not put commas between cells.
+        let usual =
+            (self.dialect == Dialect::Delimited(b',') && text.contains('.')).then_some(DecimalMark::Point);
+        self.look_ahead(&self.layout.numeric(), mark_shown).or(usual).map(Some).ok_or_else(|| {
+            format!(
+                "is {with_point} with --decimal point and {with_comma} with --decimal comma, \
+                 and no other number in the file shows which is meant"
+            )
+        })
+    }
+
+    /// The error completes a sentence that starts with the cell.
+    pub fn moment(&mut self, column: usize, text: &str) -> Result<Moment, String> {
+        if self.order.is_none() {
+            self.order = self.settle_order(column, text)?;
+        }
+        let written =
+            WrittenTime::parse(text, self.order.unwrap_or(DateOrder::MonthFirst)).or_else(|error| {
+                number::plain(&text.replace(',', ".")).and_then(WrittenTime::from_serial).ok_or(error)
+            });
+        written.and_then(|time| self.zone.locate(time)).map_err(|error| match order_shown(text) {
+            Some(order) if Some(order) != self.order => {
+                "has day and month the other way round than the file is read with".into()
+            }
+            _ => format!("cannot be read: {error}"),
+        })
+    }
+
+    fn settle_order(&self, column: usize, text: &str) -> Result<Option<DateOrder>, String> {
+        if DateOrder::clue(text) != OrderClue::Ambiguous {
+            return Ok(order_shown(text));
+        }
+        self.look_ahead(&[column], order_shown).map(Some).ok_or_else(|| {
+            "may start with the day or the month, and no date in the file shows which; \
+             add --date-order day-first or --date-order month-first"
+                .into()
+        })
+    }
+
+    /// What the first telling cell of `columns` shows.
+    fn look_ahead<T>(&self, columns: &[usize], shown: fn(&str) -> Option<T>) -> Option<T> {
+        Scanner::open(self.source, &self.layout.wanted).ok()?.map_while(Result::ok).find_map(|batch| {
+            batch
+                .rows()
+                .find_map(|row| columns.iter().find_map(|&column| shown(text::read(row.cell(column)))))
+        })
+    }
+}

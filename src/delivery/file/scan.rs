@@ -1,0 +1,142 @@
+//! The wanted cells of a file's rows, in batches, whatever its format.
+
+use super::columns::Wanted;
+use super::delimited::Delimited;
+use super::header::ENCODING_ADVICE;
+use super::json_lines::JsonLines;
+use super::source::Source;
+use super::unreadable;
+use crate::model::Invalid;
+
+const BATCH_ROWS: usize = 4096;
+const BATCH_BYTES: usize = 256 * 1024;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    Delimited(u8),
+    JsonLines,
+}
+
+/// One format's way through a file.
+pub trait Format: Send {
+    /// Pushes the next row's wanted cells and answers its offset, or `None` at the end.
+    fn next_row(&mut self, cells: &mut Cells) -> Result<Option<u64>, Invalid>;
+    fn file_bytes(&self) -> u64;
+    fn dialect(&self) -> Dialect;
+}
+
+/// Cells end to end, so that a row costs no allocation.
+pub struct Cells {
+    bytes: Vec<u8>,
+    /// Each cell lies between two neighbours.
+    bounds: Vec<usize>,
+}
+
+impl Cells {
+    pub fn push(&mut self, cell: &[u8]) {
+        self.bytes.extend_from_slice(cell);
+        self.bounds.push(self.bytes.len());
+    }
+}
+
+pub struct Batch {
+    text: String,
+    bounds: Vec<usize>,
+    offsets: Vec<u64>,
+    width: usize,
+    /// How far into the file, as it is on disk, the scan has come.
+    pub file_bytes: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Row<'a> {
+    text: &'a str,
+    bounds: &'a [usize],
+    /// Where the row starts in the file's text.
+    pub offset: u64,
+}
+
+impl Batch {
+    pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
+        let bounds = self.bounds.windows(self.width + 1).step_by(self.width);
+        bounds.zip(&self.offsets).map(|(bounds, &offset)| Row { text: &self.text, bounds, offset })
+    }
+}
+
+impl<'a> Row<'a> {
+    pub fn cell(self, column: usize) -> &'a str {
+        &self.text[self.bounds[column]..self.bounds[column + 1]]
+    }
+}
+
+pub struct Scanner<'a> {
+    source: &'a Source<'a>,
+    wanted: &'a [Wanted],
+    format: Box<dyn Format + 'a>,
+    ended: bool,
+    /// Held back until the rows before it are out, so that the first fault is the one reported.
+    fault: Option<Invalid>,
+}
+
+impl<'a> Scanner<'a> {
+    pub fn open(source: &'a Source<'a>, wanted: &'a [Wanted]) -> Result<Self, Invalid> {
+        let head = source.head()?;
+        let format: Box<dyn Format> = match head.trim_ascii_start() {
+            [] => return Err(unreadable("the file is empty")),
+            [b'P', b'K', 3, 4, ..] | [b'P', b'A', b'R', b'1', ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
+                return Err(unreadable("this is a workbook, a ZIP archive or Parquet; save it as CSV"));
+            }
+            [0, ..] | [_, 0, ..] => {
+                return Err(unreadable("this is not UTF-8 text; if it is UTF-16, add --encoding utf-16le"));
+            }
+            [b'{', ..] => Box::new(JsonLines::open(source, wanted)?),
+            [b'[', rest @ ..] if rest.trim_ascii_start().starts_with(b"{") => {
+                return Err(unreadable(
+                    "this is a JSON array; write one object a line, as `jq -c '.[]'` does",
+                ));
+            }
+            _ => Box::new(Delimited::open(source, &head, wanted)?),
+        };
+        Ok(Self { source, wanted, format, ended: false, fault: None })
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        self.format.dialect()
+    }
+
+    /// Only the wanted cells need be UTF-8: the others cannot change a result.
+    fn decode(&self, Cells { bytes, bounds }: Cells, offsets: Vec<u64>) -> Result<Batch, Invalid> {
+        let width = self.wanted.len();
+        let bytes = match String::from_utf8(bytes) {
+            Ok(text) if bounds.iter().all(|&bound| text.is_char_boundary(bound)) => {
+                return Ok(Batch { text, bounds, offsets, width, file_bytes: self.format.file_bytes() });
+            }
+            Ok(text) => text.into_bytes(),
+            Err(error) => error.into_bytes(),
+        };
+        let cell = bounds.windows(2).position(|cell| str::from_utf8(&bytes[cell[0]..cell[1]]).is_err());
+        let (row, column) = cell.map_or((0, 0), |cell| (cell / width, cell % width));
+        let detail = format!("the file is not UTF-8: {ENCODING_ADVICE}");
+        Err(self.source.fault(offsets[row], Some(&self.wanted[column].name), detail))
+    }
+}
+
+impl Iterator for Scanner<'_> {
+    type Item = Result<Batch, Invalid>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.ended {
+            return self.fault.take().map(Err);
+        }
+        let mut cells = Cells { bytes: Vec::with_capacity(BATCH_BYTES), bounds: vec![0] };
+        cells.bounds.reserve(BATCH_ROWS * self.wanted.len());
+        let mut offsets = Vec::with_capacity(BATCH_ROWS);
+        while !self.ended && offsets.len() < BATCH_ROWS && cells.bytes.len() < BATCH_BYTES {
+            match self.format.next_row(&mut cells) {
+                Ok(Some(offset)) => offsets.push(offset),
+                end => (self.ended, self.fault) = (true, end.err()),
+            }
+        }
+        Some(self.decode(cells, offsets))
+    }
+}
