@@ -1,6 +1,7 @@
 mod delivery;
 mod model;
 mod report;
+mod rollup;
 mod stats;
 
 fn main() {}

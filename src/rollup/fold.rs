@@ -1,0 +1,241 @@
+//! The fold: from events to changes of the e/p/c keys and the index.
+//!
+//! The result is the same whatever the order of events and however they are split between folds.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use roaring::RoaringBitmap;
+
+use super::journal::Event;
+use super::manifest::{Collection, Partition};
+use crate::model::fact::{Arm, AttributeId, Conversion, KpiId};
+use crate::model::name::AttributeValue;
+use crate::model::time::{Day, Period};
+use crate::stats::moments::Moments;
+
+/// An alternative, or `None` for all of them, in a period.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Cell {
+    pub arm: Option<Arm>,
+    pub period: Period,
+}
+
+impl Cell {
+    /// The cells that an event counts in.
+    pub fn around(arm: Arm, day: Option<Day>) -> impl Iterator<Item = Self> {
+        Period::stored(day).flat_map(move |period| [Some(arm), None].map(|arm| Self { arm, period }))
+    }
+
+    fn ever(arm: Arm) -> Self {
+        Self { arm: Some(arm), period: Period::All }
+    }
+}
+
+/// Names one stored bitmap of internal ids.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Group {
+    Participants(Cell),
+    Converters(KpiId, Cell),
+    Excluded,
+    Segment(AttributeId, AttributeValue),
+}
+
+/// Some of an experiment's rollups. What is absent is empty.
+#[derive(Debug, Default)]
+pub struct Rollups {
+    pub groups: HashMap<Group, RoaringBitmap>,
+    pub magnitudes: HashMap<(KpiId, Cell), Moments>,
+}
+
+/// The stored rollups that a fold must start from.
+#[derive(Debug, Default)]
+pub struct Needs {
+    pub groups: BTreeSet<Group>,
+    pub magnitudes: BTreeSet<(KpiId, Cell)>,
+}
+
+/// Events gathered by what they change.
+#[derive(Debug, Default)]
+pub struct Delta {
+    participants: HashMap<(Arm, Option<Day>), RoaringBitmap>,
+    excluded: RoaringBitmap,
+    segments: HashMap<(AttributeId, AttributeValue), RoaringBitmap>,
+    /// In order of days within each KPI and alternative.
+    conversions: BTreeMap<(KpiId, Arm, Option<Day>), (RoaringBitmap, Vec<f64>)>,
+}
+
+#[derive(Debug, Default)]
+pub struct Folded {
+    pub rollups: Rollups,
+    pub changed: HashSet<Group>,
+    pub appended: Vec<Appended>,
+}
+
+/// Magnitudes for the end of a cell's list, which held `at` before them.
+#[derive(Debug)]
+pub struct Appended {
+    pub kpi: KpiId,
+    pub cell: Cell,
+    pub at: u64,
+    pub values: Arc<[f64]>,
+}
+
+impl Delta {
+    pub fn add(&mut self, event: &Event) {
+        match event {
+            Event::Exposure(exposure) => {
+                self.add_participant(exposure.id, exposure.arm, exposure.moment.day());
+                for (attribute, value) in &exposure.traits.attributes {
+                    self.add_member(exposure.id, *attribute, value.clone());
+                }
+            }
+            Event::Exclusion(id) => drop(self.excluded.insert(*id)),
+            Event::Conversion(arm, conversion) => self.add_conversion(*arm, conversion),
+        }
+    }
+
+    pub fn add_participant(&mut self, id: u32, arm: Arm, day: Option<Day>) {
+        self.participants.entry((arm, day)).or_default().insert(id);
+    }
+
+    pub fn add_member(&mut self, id: u32, attribute: AttributeId, value: AttributeValue) {
+        self.segments.entry((attribute, value)).or_default().insert(id);
+    }
+
+    pub fn add_conversion(&mut self, arm: Arm, conversion: &Conversion) {
+        let (ids, values) =
+            self.conversions.entry((conversion.kpi, arm, conversion.moment.day())).or_default();
+        ids.insert(conversion.id);
+        values.extend(conversion.value);
+    }
+
+    /// `stored` are the partitions folded so far. A converter may have to leave any later day among them.
+    pub fn needs(&self, stored: &BTreeSet<Partition>) -> Needs {
+        let mut needs = Needs::default();
+        for &(arm, day) in self.participants.keys() {
+            needs.groups.extend(Cell::around(arm, day).map(Group::Participants));
+        }
+        if !self.participants.is_empty() || !self.excluded.is_empty() {
+            needs.groups.insert(Group::Excluded);
+        }
+        needs
+            .groups
+            .extend(self.segments.keys().map(|(attribute, value)| Group::Segment(*attribute, value.clone())));
+        let mut previous = None;
+        for (&(kpi, arm, day), (_, values)) in &self.conversions {
+            let mut days = vec![day];
+            if previous.replace((kpi, arm)) != Some((kpi, arm)) {
+                let collection = Collection::Conversions(kpi);
+                let later = stored
+                    .range(Partition { collection, day }..)
+                    .take_while(|at| at.collection == collection);
+                days.extend(later.map(|at| at.day));
+            }
+            let cells = days.into_iter().flat_map(|day| Cell::around(arm, day));
+            needs.groups.extend(cells.map(|cell| Group::Converters(kpi, cell)));
+            if !values.is_empty() {
+                needs.magnitudes.extend(Cell::around(arm, day).map(|cell| (kpi, cell)));
+            }
+        }
+        needs
+    }
+
+    /// `base` holds at least what [`Self::needs`] named, for each rollup that the caller will use.
+    pub fn fold(self, base: Rollups) -> Folded {
+        let mut converter_days = BTreeSet::new();
+        for group in base.groups.keys() {
+            if let Group::Converters(kpi, Cell { arm: Some(arm), period: Period::Day(day) }) = *group {
+                converter_days.insert((kpi, arm, Some(day)));
+            }
+        }
+        let mut folded = Folded { rollups: base, ..Folded::default() };
+        folded.include(Group::Excluded, &self.excluded);
+        for ((arm, day), ids) in self.participants {
+            Cell::around(arm, day).for_each(|cell| folded.include(Group::Participants(cell), &ids));
+            folded.remove(Group::Excluded, &ids);
+        }
+        for ((attribute, value), ids) in self.segments {
+            folded.include(Group::Segment(attribute, value), &ids);
+        }
+        for ((kpi, arm, day), (ids, values)) in self.conversions {
+            let later =
+                converter_days.range((kpi, arm, day)..).take_while(|later| (later.0, later.1) == (kpi, arm));
+            folded.convert(
+                kpi,
+                arm,
+                day,
+                &ids,
+                later.filter(|later| later.2 != day).filter_map(|later| later.2),
+            );
+            folded.measure(kpi, arm, day, values);
+        }
+        folded
+    }
+}
+
+impl Folded {
+    pub fn include(&mut self, group: Group, ids: &RoaringBitmap) {
+        if ids.is_empty() {
+            return;
+        }
+        let members = self.rollups.groups.entry(group.clone()).or_default();
+        if !ids.is_subset(members) {
+            *members |= ids;
+            self.changed.insert(group);
+        }
+    }
+
+    pub fn remove(&mut self, group: Group, ids: &RoaringBitmap) {
+        if let Some(members) = self.rollups.groups.get_mut(&group).filter(|members| !members.is_disjoint(ids))
+        {
+            *members -= ids;
+            self.changed.insert(group);
+        }
+    }
+
+    fn among(&self, group: &Group, ids: &RoaringBitmap) -> RoaringBitmap {
+        self.rollups.groups.get(group).map(|members| ids & members).unwrap_or_default()
+    }
+
+    /// A converter counts in the period of their earliest conversion, so one who stands in a later
+    /// day moves here, and one who stands in an earlier day stays.
+    fn convert(
+        &mut self,
+        kpi: KpiId,
+        arm: Arm,
+        day: Option<Day>,
+        ids: &RoaringBitmap,
+        later_days: impl Iterator<Item = Day>,
+    ) {
+        let repeats = self.among(&Group::Converters(kpi, Cell::ever(arm)), ids);
+        let mut arriving = ids - &repeats;
+        for later in later_days.take_while(|_| !repeats.is_empty()) {
+            let moving = self.among(
+                &Group::Converters(kpi, Cell { arm: Some(arm), period: Period::Day(later) }),
+                &repeats,
+            );
+            if !moving.is_empty() {
+                Cell::around(arm, Some(later))
+                    .for_each(|cell| self.remove(Group::Converters(kpi, cell), &moving));
+                arriving |= moving;
+            }
+        }
+        Cell::around(arm, day).for_each(|cell| self.include(Group::Converters(kpi, cell), &arriving));
+    }
+
+    fn measure(&mut self, kpi: KpiId, arm: Arm, day: Option<Day>, values: Vec<f64>) {
+        if values.is_empty() {
+            return;
+        }
+        let mut added = Moments::default();
+        values.iter().for_each(|&value| added.push(value));
+        let values: Arc<[f64]> = values.into();
+        for cell in Cell::around(arm, day) {
+            let moments = self.rollups.magnitudes.entry((kpi, cell)).or_default();
+            self.appended.push(Appended { kpi, cell, at: moments.count, values: values.clone() });
+            moments.merge(&added);
+        }
+    }
+}

@@ -1,0 +1,287 @@
+//! The ledger: an experiment's facts joined by client, in memory.
+//!
+//! It settles what no single fact can: a client's first exposure, who is in two alternatives, and which
+//! conversions count. Reports and rebuilds both read it, so they cannot disagree.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::mem;
+
+use foldhash::HashMap;
+
+use super::journal::Event;
+use super::manifest::Rank;
+use crate::model::fact::{Arm, Conversion, EventHash, Exposure, Fact, KpiId};
+use crate::model::time::{Day, Moment};
+
+/// Add facts source by source in the order of their ranks, call [`Ledger::settle`], then read.
+#[derive(Debug, Default)]
+pub struct Ledger {
+    /// By internal id.
+    seats: Vec<Seat>,
+    daily: HashMap<(Option<Day>, Arm), u64>,
+    conflicts: u64,
+    /// By KPI, then internal id.
+    covariates: BTreeMap<KpiId, Vec<f64>>,
+    conversions: BTreeMap<KpiId, Rows>,
+    /// The journal is laid over the rest, and taken off again when its events return as blocks.
+    journal_seats: Vec<u32>,
+    journal_rows: BTreeMap<KpiId, Vec<Row>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Seat {
+    Vacant,
+    Taken(Participant),
+    /// Seen in two alternatives.
+    Conflict,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Participant {
+    pub arm: Arm,
+    pub exposure: Moment,
+}
+
+#[derive(Debug, Default)]
+struct Rows {
+    rows: Vec<Row>,
+    /// How many at the start are in order of id.
+    sorted: usize,
+}
+
+/// A conversion, packed to 32 bytes.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Row {
+    id: u32,
+    pub moment: Moment,
+    pub rank: Rank,
+    clocked: bool,
+    /// NaN for none.
+    value: f64,
+    pub event: Option<EventHash>,
+}
+
+/// Conversions that do not count, by reason.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct LeftOut {
+    pub not_a_participant: u64,
+    pub in_two_alternatives: u64,
+    pub repeated_event_id: u64,
+    pub before_exposure: u64,
+}
+
+impl Row {
+    fn new(conversion: &Conversion, rank: Rank) -> Self {
+        let Conversion { id, moment, clocked, value, event, .. } = *conversion;
+        Self { id, moment, rank, clocked, value: value.unwrap_or(f64::NAN), event }
+    }
+
+    pub fn value(&self) -> Option<f64> {
+        (!self.value.is_nan()).then_some(self.value)
+    }
+
+    pub fn conversion(&self, kpi: KpiId) -> Conversion {
+        let Self { id, moment, clocked, event, .. } = *self;
+        Conversion { id, kpi, moment, clocked, value: self.value(), event }
+    }
+
+    /// Seconds after the exposure, or `None` when either is undated.
+    pub fn delay(&self, exposure: Moment) -> Option<i64> {
+        self.moment.since(exposure).map(|seconds| if self.clocked { seconds.max(0) } else { seconds })
+    }
+
+    /// Whether it lies in [exposure, exposure + hours). What is undated passes every window.
+    pub fn in_window(&self, exposure: Moment, hours: f64) -> bool {
+        self.delay(exposure).is_none_or(|seconds| (0.0..hours * 3600.0).contains(&(seconds as f64)))
+    }
+}
+
+impl Ledger {
+    pub fn add(&mut self, fact: &Fact, rank: Rank) {
+        if !self.journal_seats.is_empty() {
+            self.lift_journal();
+        }
+        match fact {
+            Fact::Exposure(exposure) => self.expose(exposure),
+            Fact::Conversion(conversion) => {
+                self.conversions.entry(conversion.kpi).or_default().rows.push(Row::new(conversion, rank));
+            }
+            Fact::Exclusion(_) | Fact::Correction(_) => {}
+        }
+    }
+
+    /// Lists a KPI whose conversions were not all added, because the question does not need them.
+    pub fn mention(&mut self, kpi: KpiId) {
+        self.conversions.entry(kpi).or_default();
+    }
+
+    /// Makes the ledger readable, with `journal` in place of the one given before.
+    pub fn settle(&mut self, journal: &[Event]) {
+        self.lift_journal();
+        self.journal_rows.clear();
+        for event in journal {
+            match event {
+                Event::Exposure(exposure) if self.seat(exposure.id) == Seat::Vacant => {
+                    self.expose(exposure);
+                    self.journal_seats.push(exposure.id);
+                }
+                Event::Conversion(_, conversion) => {
+                    self.journal_rows
+                        .entry(conversion.kpi)
+                        .or_default()
+                        .push(Row::new(conversion, Rank::LIVE));
+                }
+                Event::Exposure(_) | Event::Exclusion(_) => {}
+            }
+        }
+        // The stable sort merges the runs that are already in order.
+        self.journal_rows.values_mut().for_each(|rows| rows.sort_by_key(|row| row.id));
+        for Rows { rows, sorted } in self.conversions.values_mut().filter(|kpi| kpi.sorted < kpi.rows.len()) {
+            rows.sort_by_key(|row| row.id);
+            *sorted = rows.len();
+        }
+    }
+
+    fn lift_journal(&mut self) {
+        for id in mem::take(&mut self.journal_seats) {
+            self.vacate(id);
+        }
+    }
+
+    /// The earliest exposure holds the seat, and the first added wins a tie.
+    fn expose(&mut self, exposure: &Exposure) {
+        let Exposure { id, arm, moment, ref traits } = *exposure;
+        match self.seat(id) {
+            Seat::Vacant => {}
+            Seat::Taken(held) if held.arm != arm => {
+                self.vacate(id);
+                self.seats[id as usize] = Seat::Conflict;
+                self.conflicts += 1;
+                return;
+            }
+            Seat::Taken(held) if moment < held.exposure => self.vacate(id),
+            Seat::Taken(_) | Seat::Conflict => return,
+        }
+        *grown(&mut self.seats, id, Seat::Vacant) = Seat::Taken(Participant { arm, exposure: moment });
+        *self.daily.entry((moment.day(), arm)).or_default() += 1;
+        for &(kpi, value) in &traits.covariates {
+            *grown(self.covariates.entry(kpi).or_default(), id, 0.0) = value;
+        }
+    }
+
+    fn vacate(&mut self, id: u32) {
+        if let Seat::Taken(held) = mem::replace(&mut self.seats[id as usize], Seat::Vacant) {
+            *self.daily.entry((held.exposure.day(), held.arm)).or_default() -= 1;
+        }
+        self.covariates
+            .values_mut()
+            .filter_map(|column| column.get_mut(id as usize))
+            .for_each(|value| *value = 0.0);
+    }
+
+    fn seat(&self, id: u32) -> Seat {
+        self.seats.get(id as usize).copied().unwrap_or(Seat::Vacant)
+    }
+
+    pub fn participant(&self, id: u32) -> Option<Participant> {
+        if let Seat::Taken(participant) = self.seat(id) { Some(participant) } else { None }
+    }
+
+    /// In order of id.
+    pub fn participants(&self) -> impl Iterator<Item = (u32, Participant)> {
+        (0..self.seats.len() as u32).filter_map(|id| Some((id, self.participant(id)?)))
+    }
+
+    /// How many were first exposed to each alternative on each day, in no order.
+    pub fn daily_participants(&self) -> impl Iterator<Item = (Option<Day>, Arm, u64)> {
+        self.daily.iter().filter(|(_, count)| **count > 0).map(|(&(day, arm), &count)| (day, arm, count))
+    }
+
+    /// Clients who were seen in two alternatives, and so are not participants.
+    pub fn conflicts(&self) -> u64 {
+        self.conflicts
+    }
+
+    /// The KPI's covariate by internal id. It is 0 where it was missing, and past the end.
+    pub fn covariates(&self, kpi: KpiId) -> Option<&[f64]> {
+        self.covariates.get(&kpi).map(Vec::as_slice)
+    }
+
+    /// Whether any active fact is a conversion under this KPI.
+    pub fn has_kpi(&self, kpi: KpiId) -> bool {
+        self.conversions.contains_key(&kpi) || self.journal_rows.contains_key(&kpi)
+    }
+
+    /// Visits each converter in order of id, with their conversions that count: at least one, in no
+    /// order. Clients for whom `wanted` is false are skipped, and missing from the result too.
+    pub fn converters(
+        &self,
+        kpi: KpiId,
+        mut wanted: impl FnMut(u32) -> bool,
+        mut visit: impl FnMut(u32, Participant, &[Row]),
+    ) -> LeftOut {
+        let mut folded = self.conversions.get(&kpi).map_or(&[][..], |kpi| &kpi.rows[..kpi.sorted]);
+        let mut journal = self.journal_rows.get(&kpi).map_or(&[][..], Vec::as_slice);
+        let (mut left_out, mut scratch) = (LeftOut::default(), Vec::new());
+        while let Some(id) = folded.first().into_iter().chain(journal.first()).map(|row| row.id).min() {
+            let (old, new) = (take_client(&mut folded, id), take_client(&mut journal, id));
+            if !wanted(id) {
+                continue;
+            }
+            let count = (old.len() + new.len()) as u64;
+            match self.seat(id) {
+                Seat::Vacant => left_out.not_a_participant += count,
+                Seat::Conflict => left_out.in_two_alternatives += count,
+                Seat::Taken(participant)
+                    if new.is_empty() && old.iter().all(|row| row.rank == Rank::LIVE) =>
+                {
+                    visit(id, participant, old);
+                }
+                Seat::Taken(participant) => {
+                    scratch.clear();
+                    scratch.extend(old.iter().chain(new));
+                    sift(&mut scratch, participant.exposure, &mut left_out);
+                    if !scratch.is_empty() {
+                        visit(id, participant, &scratch);
+                    }
+                }
+            }
+        }
+        left_out
+    }
+
+    /// About how much memory it holds.
+    pub fn bytes(&self) -> usize {
+        let rows = self.conversions.values().map(|kpi| &kpi.rows).chain(self.journal_rows.values());
+        self.seats.len() * size_of::<Seat>()
+            + rows.map(|rows| size_of_val(&rows[..])).sum::<usize>()
+            + self.covariates.values().map(|column| size_of_val(&column[..])).sum::<usize>()
+    }
+}
+
+fn grown<T: Clone>(column: &mut Vec<T>, id: u32, filler: T) -> &mut T {
+    let index = id as usize;
+    if index >= column.len() {
+        column.resize(index + 1, filler);
+    }
+    &mut column[index]
+}
+
+fn take_client<'a>(rows: &mut &'a [Row], id: u32) -> &'a [Row] {
+    let (own, rest) = rows.split_at(rows.iter().take_while(|row| row.id == id).count());
+    *rows = rest;
+    own
+}
+
+/// Of one client's rows with the same event id, the highest rank stays. A delivered row from before
+/// the exposure goes; a live one was acknowledged, and stays.
+fn sift(rows: &mut Vec<Row>, exposure: Moment, left_out: &mut LeftOut) {
+    let all = rows.len();
+    rows.sort_by_key(|row| (row.event, Reverse(row.rank)));
+    rows.dedup_by(|row, kept| row.event.is_some() && row.event == kept.event);
+    let distinct = rows.len();
+    rows.retain(|row| row.rank == Rank::LIVE || row.delay(exposure).is_none_or(|seconds| seconds >= 0));
+    left_out.repeated_event_id += (all - distinct) as u64;
+    left_out.before_exposure += (distinct - rows.len()) as u64;
+}

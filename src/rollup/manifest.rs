@@ -1,0 +1,178 @@
+//! The manifest: which partitions of facts an experiment has, and which of them are active.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::block::Block;
+use super::summary::Summary;
+use crate::model::fact::{Fact, KpiId};
+use crate::model::name::ChunkKey;
+use crate::model::time::{Day, Timestamp};
+use crate::model::token::Token;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Manifest {
+    pub live: Partitions,
+    pub chunks: BTreeMap<ChunkKey, Chunk>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Chunk {
+    pub active: Option<Token>,
+    /// Oldest first.
+    pub versions: Vec<Version>,
+}
+
+/// One imported file.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Version {
+    pub id: Token,
+    pub created_at: Timestamp,
+    pub summary: Summary,
+    pub partitions: Partitions,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Source {
+    Live,
+    Delivery(Token),
+}
+
+/// Where a source stands among the active ones: live facts first, then the chunks in key order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rank(pub u16);
+
+impl Rank {
+    pub const LIVE: Self = Self(0);
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Collection {
+    Participations,
+    Exclusions,
+    Conversions(KpiId),
+    Corrections,
+}
+
+/// One collection's facts of one day, within a source.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Partition {
+    pub collection: Collection,
+    pub day: Option<Day>,
+}
+
+impl Partition {
+    pub fn of(fact: &Fact) -> Self {
+        let (collection, day) = match fact {
+            Fact::Exposure(exposure) => (Collection::Participations, exposure.moment.day()),
+            Fact::Exclusion(_) => (Collection::Exclusions, None),
+            Fact::Conversion(conversion) => {
+                (Collection::Conversions(conversion.kpi), conversion.moment.day())
+            }
+            Fact::Correction(_) => (Collection::Corrections, None),
+        };
+        Self { collection, day }
+    }
+}
+
+/// How far a partition reaches. The checksum chains over its blocks, so a reader who holds the first
+/// few can tell whether the rest continue them.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Extent {
+    pub blocks: u64,
+    pub rows: u64,
+    pub checksum: u64,
+}
+
+impl Extent {
+    pub fn checksum_after(checksum: u64, block: &[u8]) -> u64 {
+        xxh3_64_with_seed(block, checksum)
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(into = "Vec<Listing>", from = "Vec<Listing>")]
+pub struct Partitions(pub BTreeMap<Partition, Extent>);
+
+/// Collection, day, blocks, rows and checksum.
+type Listing = (Collection, Option<Day>, u64, u64, u64);
+
+impl From<Partitions> for Vec<Listing> {
+    fn from(partitions: Partitions) -> Self {
+        let listing = |(at, extent): (Partition, Extent)| {
+            (at.collection, at.day, extent.blocks, extent.rows, extent.checksum)
+        };
+        partitions.0.into_iter().map(listing).collect()
+    }
+}
+
+impl From<Vec<Listing>> for Partitions {
+    fn from(listings: Vec<Listing>) -> Self {
+        let entry = |(collection, day, blocks, rows, checksum)| {
+            (Partition { collection, day }, Extent { blocks, rows, checksum })
+        };
+        Self(listings.into_iter().map(entry).collect())
+    }
+}
+
+impl Partitions {
+    /// Counts the block in, and returns its place in its partition.
+    pub fn append(&mut self, block: &Block) -> u64 {
+        let extent = self.0.entry(block.partition).or_default();
+        extent.rows += block.rows;
+        extent.checksum = Extent::checksum_after(extent.checksum, &block.bytes);
+        extent.blocks += 1;
+        extent.blocks - 1
+    }
+}
+
+impl Chunk {
+    pub fn active_version(&self) -> Option<&Version> {
+        self.versions.iter().find(|version| Some(version.id) == self.active)
+    }
+}
+
+impl Manifest {
+    /// The sources that count, by rank.
+    pub fn active(&self) -> impl Iterator<Item = (Rank, Source, &Partitions)> {
+        let delivered = self.chunks.values().filter_map(Chunk::active_version);
+        let sources = self.with_live(delivered).zip(0..);
+        sources.map(|((source, partitions), rank)| (Rank(rank), source, partitions))
+    }
+
+    /// Every source, staged and replaced versions too.
+    pub fn sources(&self) -> impl Iterator<Item = (Source, &Partitions)> {
+        self.with_live(self.chunks.values().flat_map(|chunk| &chunk.versions))
+    }
+
+    fn with_live<'a>(
+        &'a self,
+        versions: impl Iterator<Item = &'a Version>,
+    ) -> impl Iterator<Item = (Source, &'a Partitions)> {
+        let delivered = versions.map(|version| (Source::Delivery(version.id), &version.partitions));
+        std::iter::once((Source::Live, &self.live)).chain(delivered)
+    }
+
+    pub fn has_active_deliveries(&self) -> bool {
+        self.chunks.values().any(|chunk| chunk.active.is_some())
+    }
+
+    /// The active partitions of every source. Rollups exist for no other days.
+    pub fn partitions(&self) -> BTreeSet<Partition> {
+        self.active().flat_map(|(_, _, partitions)| partitions.0.keys().copied()).collect()
+    }
+
+    /// The KPIs that have active facts.
+    pub fn kpis(&self) -> BTreeSet<KpiId> {
+        let collections =
+            self.active().flat_map(|(_, _, partitions)| partitions.0.keys().map(|at| at.collection));
+        collections
+            .filter_map(
+                |collection| if let Collection::Conversions(kpi) = collection { Some(kpi) } else { None },
+            )
+            .collect()
+    }
+}

@@ -1,0 +1,9 @@
+//! Facts as bytes, and everything that is derived from them. No I/O.
+
+pub mod block;
+pub mod codec;
+pub mod fold;
+pub mod journal;
+pub mod ledger;
+pub mod manifest;
+pub mod summary;
