@@ -40,7 +40,7 @@ pub struct Report {
     /// Whether the report covers only some participants. Its verdicts are then leads to follow up,
     /// since among many slices one will look significant by chance.
     pub exploratory: bool,
-    /// Null when the report is exploratory.
+    /// Null when the report is exploratory, or leaves out a primary KPI or a guardrail.
     pub recommendation: Option<Recommendation>,
     pub warnings: Vec<Warning>,
     pub sample_ratio: SampleRatio,

@@ -116,8 +116,9 @@ pub fn standings(posteriors: &[&Posterior]) -> Vec<Standing> {
     standings
 }
 
-/// The chance that the treatment's true mean is the higher, if both samples vary.
-pub fn chance_higher(pair: Pair) -> Option<f64> {
+/// The chance that the treatment's true mean is the better, if both samples vary.
+pub fn chance_to_beat(pair: Pair, lower_is_better: bool) -> Option<f64> {
     let (control, treatment) = pair.mean_variances()?;
-    (control > 0.0 && treatment > 0.0).then(|| normal_tail(-pair.difference() / (control + treatment).sqrt()))
+    let shortfall = if lower_is_better { pair.difference() } else { -pair.difference() };
+    (control > 0.0 && treatment > 0.0).then(|| normal_tail(shortfall / (control + treatment).sqrt()))
 }

@@ -33,6 +33,13 @@ pub struct Summary {
     pub covariate: Option<Covariate>,
 }
 
+impl Summary {
+    /// A rate without a covariate.
+    pub fn of_rate(tally: Tally) -> Self {
+        Self { tally, sample: tally.sample(), covariate: None }
+    }
+}
+
 /// How a comparison becomes a verdict.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Rule {

@@ -14,6 +14,10 @@ pub mod quantile;
 pub mod rate;
 pub mod sample;
 pub mod sequential;
+#[cfg(test)]
+mod simulation;
+#[cfg(test)]
+mod tests;
 
 /// The accepted chance of a false verdict.
 pub const ALPHA: f64 = 0.05;

@@ -1,50 +1,78 @@
 //! How many participants a verdict takes.
 
+use super::comparison::{LEAST_CONVERTERS, LEAST_PARTICIPANTS};
 use super::distributions::normal_critical;
 use super::{ALPHA, sequential};
 
 /// The customary chance of finding a real effect.
 pub const DEFAULT_POWER: f64 = 0.8;
 
-/// The effect that one comparison should be able to find.
+/// The effect that an experiment should be able to find in any one of its treatments.
 #[derive(Debug, Clone, Copy)]
-pub struct Goal {
+pub struct Goal<'a> {
     pub difference: f64,
-    /// Between participants, in control and in the treatment.
+    /// Between participants, in control and in a treatment that has the effect.
     pub variances: [f64; 2],
-    /// Control's share of the two alternatives' participants.
-    pub control_share: f64,
+    /// Of the alternatives, control first. All are positive.
+    pub weights: &'a [f64],
+    pub primary_kpis: u32,
     pub power: f64,
-    pub comparisons: u32,
 }
 
-impl Goal {
-    /// Participants in the two alternatives together, for one look at the end.
+impl Goal<'_> {
+    pub fn comparisons(self) -> u32 {
+        (self.weights.len() as u32 - 1) * self.primary_kpis
+    }
+
+    /// Participants in all alternatives together, for one look at the end.
     pub fn fixed_size(self) -> f64 {
-        self.size(normal_critical(ALPHA / 2.0 / f64::from(self.comparisons)))
+        let critical = normal_critical(ALPHA / 2.0 / f64::from(self.comparisons()));
+        self.size(|welch, _| critical * welch.sqrt())
     }
 
-    /// The same for the always-valid test, tuned to this size.
+    /// The same for the always-valid test, tuned to this size. It goes by the larger of the two
+    /// variances, as [`sequential::guarded_variance`] will.
     pub fn sequential_size(self) -> f64 {
-        self.size(sequential::critical(1.0, self.comparisons))
+        let critical = sequential::critical(1.0, self.comparisons());
+        self.size(|welch, pooled| critical * welch.max(pooled).sqrt())
     }
 
-    fn size(self, critical: f64) -> f64 {
-        let [control, treatment] = self.variances;
-        let variance = control / self.control_share + treatment / (1.0 - self.control_share);
-        (growth(critical, self.power, self.difference / variance.sqrt())).ceil()
+    /// `margin` gives the test's half-width for one participant, from Welch's and the pooled variance
+    /// of the difference. The smallest treatment sets the size.
+    fn size(self, margin: impl Fn(f64, f64) -> f64) -> f64 {
+        let total: f64 = self.weights.iter().sum();
+        let smallest = self.weights[1..].iter().copied().fold(f64::INFINITY, f64::min);
+        let ([v_control, v_treatment], control, treatment) =
+            (self.variances, self.weights[0] / total, smallest / total);
+        let welch = v_control / control + v_treatment / treatment;
+        let pooled = v_control / treatment + v_treatment / control;
+        growth(margin(welch, pooled), welch.sqrt(), self.difference, self.power).ceil()
     }
 }
 
-/// How many times the data it takes to find an effect that now measures `errors` standard errors.
-fn growth(critical: f64, power: f64, errors: f64) -> f64 {
-    ((critical - normal_critical(power)) / errors).powi(2)
+/// The size at which a verdict's gate should open, given control's and a treatment's rates if known.
+pub fn gate_size(rates: Option<[f64; 2]>, weights: &[f64]) -> f64 {
+    let smallest = weights.iter().copied().fold(f64::INFINITY, f64::min);
+    let rarer = rates.map_or(1.0, |[control, treatment]| {
+        let treated = weights[1..].iter().copied().fold(f64::INFINITY, f64::min);
+        let rate = (control * weights[0] + treatment * treated) / (weights[0] + treated);
+        rate.min(1.0 - rate)
+    });
+    let in_each = (LEAST_CONVERTERS as f64 / rarer).max(LEAST_PARTICIPANTS as f64);
+    // A fifth to spare, since the counts fall short of their expectation half the time.
+    (1.2 * in_each * weights.iter().sum::<f64>() / smallest).ceil()
 }
 
-/// [`growth`] for a running always-valid test, now at `progress` times its tuned size.
-pub fn sequential_growth(errors: f64, progress: f64, comparisons: u32) -> f64 {
+/// How many times the data it takes to find `difference`, given the present margin and standard error.
+fn growth(margin: f64, error: f64, difference: f64, power: f64) -> f64 {
+    ((margin - normal_critical(power) * error) / difference).powi(2)
+}
+
+/// [`growth`] for an always-valid test that is now at `progress` times its tuned size.
+pub fn sequential_growth(difference: f64, error: f64, progress: f64, comparisons: u32) -> f64 {
     // The critical value depends on the answer, so close in on it by geometric means.
-    (0..32).fold(1.0, |guess: f64, _| {
-        (guess * growth(sequential::critical(progress * guess, comparisons), DEFAULT_POWER, errors)).sqrt()
+    (0..48).fold(1.0, |guess: f64, _| {
+        let margin = sequential::critical(progress * guess, comparisons) * error;
+        (guess * growth(margin, error, difference, DEFAULT_POWER)).sqrt()
     })
 }

@@ -25,22 +25,20 @@ pub struct Quantile {
     pub interval: Option<Interval>,
 }
 
-/// One total a participant, of which the zeros are only counted.
+/// One total a participant, of which the non-converters' zeros are only counted.
 pub struct Ranking {
-    nonzero: Vec<f64>,
+    totals: Vec<f64>,
     negatives: u64,
     participants: u64,
-    /// Ascending places in `nonzero` that already hold the value of their rank.
+    /// Ascending places in `totals` that already hold the value of their rank.
     settled: Vec<usize>,
 }
 
 impl Ranking {
     /// Participants without a total count as 0.
-    pub fn new(totals: impl Iterator<Item = f64>, participants: u64) -> Self {
-        let mut nonzero: Vec<f64> = totals.collect();
-        nonzero.retain(|&total| total != 0.0);
-        let negatives = nonzero.iter().filter(|&&total| total < 0.0).count() as u64;
-        Self { nonzero, negatives, participants, settled: Vec::new() }
+    pub fn new(totals: Vec<f64>, participants: u64) -> Self {
+        let negatives = totals.iter().filter(|&&total| total < 0.0).count() as u64;
+        Self { totals, negatives, participants, settled: Vec::new() }
     }
 
     /// The interval lies between two order statistics, so it needs neither resampling nor a density.
@@ -54,7 +52,7 @@ impl Ranking {
     }
 
     fn at(&mut self, rank: u64) -> Option<f64> {
-        let zeros = self.participants - self.nonzero.len() as u64;
+        let zeros = self.participants - self.totals.len() as u64;
         match rank.checked_sub(1).filter(|&index| index < self.participants)? {
             index if index < self.negatives => Some(self.select(index as usize)),
             index if index < self.negatives + zeros => Some(0.0),
@@ -66,11 +64,11 @@ impl Ranking {
     fn select(&mut self, index: usize) -> f64 {
         if let Err(place) = self.settled.binary_search(&index) {
             let start = place.checked_sub(1).map_or(0, |before| self.settled[before] + 1);
-            let end = self.settled.get(place).copied().unwrap_or(self.nonzero.len());
-            self.nonzero[start..end].select_nth_unstable_by(index - start, f64::total_cmp);
+            let end = self.settled.get(place).copied().unwrap_or(self.totals.len());
+            self.totals[start..end].select_nth_unstable_by(index - start, f64::total_cmp);
             self.settled.insert(place, index);
         }
-        self.nonzero[index]
+        self.totals[index]
     }
 }
 

@@ -1,0 +1,136 @@
+//! Judging: from summaries of the alternatives to estimates, comparisons and verdicts.
+
+use super::document::{Estimate, SampleRatio, VersusControl};
+use super::population::Population;
+use super::roster::Kpi;
+use super::words;
+use crate::model::definition::{Direction, Metric, Role, Stopping};
+use crate::model::experiment::{Experiment, Origin};
+use crate::stats::bayes::{self, Posterior, Standing};
+use crate::stats::chi_squared;
+use crate::stats::comparison::{Comparison, Kind, Reason, Rule, Summary, compare};
+use crate::stats::sample::{Pair, Sample};
+use crate::stats::sequential::DEFAULT_TUNING;
+
+/// The rules by which one population of one experiment is judged, whatever the KPI.
+pub struct Judge {
+    pub comparisons: u32,
+    pub sample_ratio: SampleRatio,
+    /// The share of participants that each alternative's weight gives it.
+    pub shares: Vec<f64>,
+    fixed_horizon: bool,
+    planned_size: Option<u64>,
+    hold: Option<Reason>,
+}
+
+/// What a KPI's deciding metric averages.
+pub fn kind(metric: Metric) -> Kind {
+    match metric {
+        Metric::Rate => Kind::Rate,
+        Metric::Value => Kind::Mean,
+    }
+}
+
+impl Judge {
+    /// `roster` is all of the experiment's KPIs, so that asking for fewer changes no verdict.
+    pub fn new(experiment: &Experiment, roster: &[Kpi], population: &Population) -> Self {
+        let definition = &experiment.definition;
+        let primaries = roster.iter().filter(|kpi| kpi.role == Role::Primary).count().max(1);
+        let split = chi_squared::sample_ratio(population.sizes.iter().copied().zip(definition.weights()));
+        let split_known = experiment.origin == Origin::Live || definition.alternatives[0].weight.is_some();
+        let withholds_verdicts = split.mismatch && split_known;
+        let fixed_horizon = definition.stopping == Stopping::Fixed;
+        let everyone: u64 = population.ledger.daily_participants().map(|(_, _, count)| count).sum();
+        let early = fixed_horizon && definition.planned_size.is_some_and(|planned| everyone < planned);
+        let total_weight: f64 = definition.weights().sum();
+        Self {
+            comparisons: ((definition.alternatives.len() - 1) * primaries) as u32,
+            sample_ratio: SampleRatio {
+                p_value: split.p_value,
+                mismatch: split.mismatch,
+                withholds_verdicts,
+            },
+            shares: definition.weights().map(|weight| weight / total_weight).collect(),
+            fixed_horizon,
+            planned_size: definition.planned_size,
+            hold: (withholds_verdicts.then_some(Reason::SampleRatioMismatch))
+                .or(early.then_some(Reason::BeforePlannedSize)),
+        }
+    }
+
+    /// The rule for comparing the alternative at `treatment` with control.
+    pub fn rule(&self, treatment: usize, direction: Direction) -> Rule {
+        let pair_share = self.shares[0] + self.shares[treatment];
+        Rule {
+            fixed_horizon: self.fixed_horizon,
+            lower_is_better: direction == Direction::Lower,
+            comparisons: self.comparisons,
+            tuning: self.planned_size.map_or(DEFAULT_TUNING, |size| (size as f64 * pair_share).max(1.0)),
+            hold: self.hold,
+        }
+    }
+
+    /// One estimate for each alternative's summary, control first.
+    pub fn estimates(&self, kind: Kind, direction: Direction, arms: &[Summary]) -> Vec<Estimate> {
+        let posteriors: Vec<_> = arms.iter().map(|arm| posterior(kind, direction, arm)).collect();
+        let standings = standings(arms, &posteriors);
+        let versus_control = |index: usize| {
+            let rule = self.rule(index, direction);
+            let comparison = compare(kind, &arms[0], &arms[index], rule);
+            let chance_to_beat = if kind == Kind::Rate && comparison.cuped.is_none() {
+                let both = posteriors[0].as_ref().zip(posteriors[index].as_ref());
+                both.map(|(control, treatment)| bayes::standings(&[control, treatment])[1].chance_best)
+            } else {
+                comparison.pair.and_then(|pair| bayes::chance_to_beat(pair, rule.lower_is_better))
+            };
+            self.describe(comparison, chance_to_beat)
+        };
+        let estimate = |(index, arm): (usize, &Summary)| Estimate {
+            estimate: arm.sample.map(|sample| sample.mean),
+            stddev: arm.sample.and_then(Sample::stddev),
+            interval: if kind == Kind::Rate {
+                arm.tally.wilson()
+            } else {
+                arm.sample.and_then(Sample::interval)
+            },
+            chance_best: standings[index].map(|standing| standing.chance_best),
+            expected_loss: standings[index].map(|standing| standing.expected_loss),
+            versus_control: (index > 0).then(|| versus_control(index)),
+        };
+        arms.iter().enumerate().map(estimate).collect()
+    }
+
+    fn describe(&self, comparison: Comparison, chance_to_beat: Option<f64>) -> VersusControl {
+        let Comparison { pair, cuped, fixed, sequential, verdict, reason } = comparison;
+        VersusControl {
+            difference: pair.map(Pair::difference),
+            standard_error: pair.and_then(Pair::variance).map(f64::sqrt),
+            lift: pair.and_then(Pair::lift),
+            chance_to_beat,
+            cuped,
+            fixed,
+            sequential,
+            verdict,
+            reason_code: reason,
+            reason: words::reason(reason, verdict, self.planned_size.unwrap_or(0)),
+        }
+    }
+}
+
+/// Turned so that higher is better.
+fn posterior(kind: Kind, direction: Direction, arm: &Summary) -> Option<Posterior> {
+    let sample = arm.sample?;
+    let posterior =
+        if kind == Kind::Rate { Posterior::of_rate(arm.tally) } else { Posterior::of_mean(sample)? };
+    Some(if direction == Direction::Lower { posterior.negated() } else { posterior })
+}
+
+/// Alternatives without data are left out. One with data but no posterior leaves all without a standing.
+fn standings(arms: &[Summary], posteriors: &[Option<Posterior>]) -> Vec<Option<Standing>> {
+    let known: Vec<&Posterior> = posteriors.iter().flatten().collect();
+    if known.len() < arms.iter().filter(|arm| arm.sample.is_some()).count().max(2) {
+        return vec![None; arms.len()];
+    }
+    let mut standings = bayes::standings(&known).into_iter();
+    posteriors.iter().map(|posterior| posterior.as_ref().and_then(|_| standings.next())).collect()
+}

@@ -1,0 +1,151 @@
+//! Measuring: from a population's conversions to a summary of each alternative. Nothing is judged here.
+//!
+//! Only converters are visited. Everyone else is a count of zeros.
+
+use super::document::{Bin, Cap};
+use super::histogram::histograms;
+use super::population::{Daily, Population, in_order};
+use super::roster::Kpi;
+use crate::model::definition::Metric;
+use crate::stats::comparison::Summary;
+use crate::stats::cuped::Covariate;
+use crate::stats::moments::Moments;
+use crate::stats::quantile::{self, Quantile, Ranking};
+use crate::stats::rate::Tally;
+use crate::stats::sample::Sample;
+
+pub const QUANTILES: [f64; 3] = [0.5, 0.9, 0.99];
+
+/// One KPI over one population. Every list is by alternative.
+pub struct Measurement {
+    pub rates: Vec<Summary>,
+    /// `None` for a KPI without values.
+    pub values: Option<Values>,
+    pub magnitudes: Vec<Moments>,
+    pub daily: Daily<Activity>,
+}
+
+pub struct Values {
+    pub per_participant: Vec<Summary>,
+    pub per_conversion: Vec<Summary>,
+    pub quantiles: Vec<[Option<Quantile>; QUANTILES.len()]>,
+    pub histograms: Vec<Vec<Bin>>,
+    pub cap: Option<Cap>,
+}
+
+/// What happened in one alternative during a day or a longer period.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Activity {
+    /// Those who converted for the first time.
+    pub converters: u64,
+    pub magnitudes: Moments,
+}
+
+/// One alternative's converters, in columns.
+#[derive(Clone, Default)]
+struct Converters {
+    totals: Vec<f64>,
+    /// How many of each one's conversions had a value.
+    orders: Vec<u32>,
+    /// Empty without a covariate.
+    covariates: Vec<f64>,
+    /// One for each conversion with a value.
+    magnitudes: Vec<f64>,
+}
+
+pub fn measure(population: &Population, kpi: &Kpi) -> Measurement {
+    let (converters, daily) = gather(population, kpi);
+    let covariates = covariate_moments(population, kpi);
+    let rates: Vec<Summary> = (converters.iter().zip(&population.sizes).zip(&covariates))
+        .map(|((arm, &participants), x)| Summary {
+            covariate: x.map(|x| arm.covariate(x, std::iter::repeat(1.0))),
+            ..Summary::of_rate(Tally { participants, converters: arm.totals.len() as u64 })
+        })
+        .collect();
+    let mut magnitudes = vec![Moments::default(); converters.len()];
+    for ((_, arm), activity) in in_order(&daily) {
+        magnitudes[arm.index()].merge(&activity.magnitudes);
+    }
+    let valued = kpi.metric == Metric::Value || magnitudes.iter().any(|moments| moments.count > 0);
+    let values = valued.then(|| values(converters, &rates, &covariates, &magnitudes, kpi));
+    Measurement { rates, values, magnitudes, daily }
+}
+
+fn gather(population: &Population, kpi: &Kpi) -> (Vec<Converters>, Daily<Activity>) {
+    let mut arms = vec![Converters::default(); population.sizes.len()];
+    let mut daily = Daily::<Activity>::default();
+    let covariate = population.covariates(kpi);
+    population.converters(kpi, |id, participant, rows| {
+        let arm = &mut arms[participant.arm.index()];
+        let first = (0..rows.len()).min_by_key(|&index| rows[index].moment);
+        let (mut total, mut orders) = (0.0, 0);
+        for (index, row) in rows.iter().enumerate() {
+            let activity = daily.entry((row.moment.day(), participant.arm)).or_default();
+            activity.converters += u64::from(Some(index) == first);
+            if let Some(value) = row.value() {
+                activity.magnitudes.push(value);
+                arm.magnitudes.push(value);
+                total += value;
+                orders += 1;
+            }
+        }
+        arm.totals.push(total);
+        arm.orders.push(orders);
+        arm.covariates.extend(covariate.as_ref().map(|of| of(id)));
+    });
+    (arms, daily)
+}
+
+fn covariate_moments(population: &Population, kpi: &Kpi) -> Vec<Option<Moments>> {
+    let Some(covariate) = population.covariates(kpi) else { return vec![None; population.sizes.len()] };
+    let mut arms = vec![Moments::default(); population.sizes.len()];
+    population.participants(|id, participant| arms[participant.arm.index()].push(covariate(id)));
+    arms.into_iter().map(Some).collect()
+}
+
+fn values(
+    converters: Vec<Converters>,
+    rates: &[Summary],
+    covariates: &[Option<Moments>],
+    magnitudes: &[Moments],
+    kpi: &Kpi,
+) -> Values {
+    let totals = || converters.iter().flat_map(|arm| arm.totals.iter().copied());
+    let cap = kpi.cap.map(|quantile| {
+        let value = quantile::cap(totals(), quantile);
+        let capped = value.map_or(0, |cap| totals().filter(|&total| total > cap).count());
+        Cap { quantile, value, capped: capped as u64 }
+    });
+    let limit = cap.and_then(|cap| cap.value).unwrap_or(f64::INFINITY);
+    let columns: Vec<&[f64]> = converters.iter().map(|arm| &arm.magnitudes[..]).collect();
+    let histograms = histograms(&columns, magnitudes);
+    let (per_participant, per_conversion, quantiles) = (converters.into_iter().zip(rates).zip(covariates))
+        .map(|((arm, &Summary { tally, .. }), &x)| {
+            let summaries = (arm.per_participant(tally, limit, x), arm.per_conversion(tally.participants));
+            let mut ranking = Ranking::new(arm.totals, tally.participants);
+            (summaries.0, summaries.1, QUANTILES.map(|quantile| ranking.quantile(quantile)))
+        })
+        .collect();
+    Values { per_participant, per_conversion, quantiles, histograms, cap }
+}
+
+impl Converters {
+    fn per_participant(&self, tally: Tally, limit: f64, x: Option<Moments>) -> Summary {
+        let capped = self.totals.iter().map(|total| total.min(limit));
+        let sample = Sample::with_zeros(Moments::of(capped.clone()), tally.participants);
+        Summary { tally, sample, covariate: x.map(|x| self.covariate(x, capped)) }
+    }
+
+    fn per_conversion(&self, participants: u64) -> Summary {
+        let converters = self.orders.iter().filter(|&&orders| orders > 0).count() as u64;
+        let buyers = self.totals.iter().zip(&self.orders).map(|(&total, &orders)| (total, f64::from(orders)));
+        let sample = Sample::ratio(buyers, participants);
+        Summary { tally: Tally { participants, converters }, sample, covariate: None }
+    }
+
+    /// `x` is over all of the alternative's participants, and `outcomes` over its converters.
+    fn covariate(&self, x: Moments, outcomes: impl Iterator<Item = f64>) -> Covariate {
+        let co_moment = self.covariates.iter().zip(outcomes).map(|(own, y)| (own - x.mean) * y).sum();
+        Covariate { mean: x.mean, m2: x.m2, co_moment }
+    }
+}

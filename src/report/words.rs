@@ -1,0 +1,48 @@
+//! Figures and reasons as people read them.
+
+use crate::stats::comparison::{LEAST_CONVERTERS, LEAST_PARTICIPANTS, Reason, Verdict};
+
+/// `1,234,567`.
+pub fn count(number: u64) -> String {
+    match number {
+        0..1000 => number.to_string(),
+        _ => format!("{},{:03}", count(number / 1000), number % 1000),
+    }
+}
+
+/// `1 day` or `1,200 days`.
+pub fn counted(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+}
+
+/// A share such as 0.123 as `12.3%`, with another decimal below 1%.
+pub fn percent(share: f64) -> String {
+    format!("{:.*}%", if share.abs() < 0.01 { 2 } else { 1 }, share * 100.0)
+}
+
+pub fn reason(reason: Reason, verdict: Verdict, planned_size: u64) -> String {
+    match reason {
+        Reason::Significant if verdict == Verdict::Better => "Better than control, beyond chance.".into(),
+        Reason::Significant => "Worse than control, beyond chance.".into(),
+        Reason::NotSignificant => "The difference from control could be chance.".into(),
+        Reason::NoParticipants => "This alternative or control has no participants.".into(),
+        Reason::TooFewParticipants => {
+            format!("A verdict needs {LEAST_PARTICIPANTS} participants in each alternative.")
+        }
+        Reason::TooFewConverters => {
+            format!("A verdict needs about {LEAST_CONVERTERS} converters in each alternative.")
+        }
+        Reason::TooFewNonConverters => format!(
+            "A verdict needs about {LEAST_CONVERTERS} participants in each alternative who did not convert."
+        ),
+        Reason::NoVariance => {
+            "The outcome does not vary between participants, so it cannot be tested.".into()
+        }
+        Reason::SampleRatioMismatch => {
+            "Participants are not split as the weights say, so the alternatives may not be comparable.".into()
+        }
+        Reason::BeforePlannedSize => {
+            format!("A fixed-horizon test waits for its planned {}.", counted(planned_size, "participant"))
+        }
+    }
+}

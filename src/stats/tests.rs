@@ -1,0 +1,269 @@
+//! Single values from SciPy and the papers, and laws that hold for any input.
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::bayes::{Posterior, chance_to_beat, standings};
+use super::chi_squared::{heterogeneity, sample_ratio};
+use super::comparison::{Kind, Reason, Rule, Summary, Verdict, compare, gate};
+use super::cuped::Covariate;
+use super::distributions::{t_critical, t_tails};
+use super::moments::Moments;
+use super::planning::sequential_growth;
+use super::quantile::{Ranking, cap};
+use super::rate::{Tally, newcombe};
+use super::sample::{Pair, Sample};
+use super::{ALPHA, sequential};
+
+const RULE: Rule =
+    Rule { fixed_horizon: false, lower_is_better: false, comparisons: 1, tuning: 5000.0, hold: None };
+
+fn tally(converters: u64, participants: u64) -> Tally {
+    Tally { participants, converters }
+}
+
+#[track_caller]
+fn assert_near(actual: f64, expected: f64, tolerance: f64) {
+    assert!((actual - expected).abs() <= tolerance, "{actual} is not {expected}");
+}
+
+#[test]
+fn students_t_matches_scipy_up_to_a_billion_degrees_of_freedom() {
+    // t.isf(0.025, df), 2 * t.sf(2.5, df) and 2 * t.sf(8, df).
+    for (freedom, critical, near, far) in [
+        (1.0, 12.706204736174705, 0.24223788318168682, 0.07916684832113109),
+        (2.5, 3.5746548420036834, 0.1045699630781554, 0.007656644131043447),
+        (30.0, 2.042272456301238, 0.01811564906806669, 6.265822475700759e-09),
+        (1000.0, 1.9623390808264085, 0.012578567801090807, 3.4266614823914978e-15),
+        (1001.0, 1.96233670528088, 0.012578408337689742, 3.423334344233181e-15),
+        (5e4, 1.9600114310936803, 0.012422507811111597, 1.270720552649855e-15),
+        (1e7, 1.9599642217672055, 0.01241934653657847, 1.244323480280683e-15),
+        (2e7, 1.9599641031536226, 0.012419338594064402, 1.2442577959729637e-15),
+        (1e9, 1.9599639869123253, 0.012419330810402493, 1.2441934284454691e-15),
+    ] {
+        assert_near(t_critical(freedom), critical, 1e-9);
+        assert_near(t_tails(2.5, freedom), near, 1e-9 * near);
+        assert_near(t_tails(-8.0, freedom), far, 1e-9 * far);
+    }
+}
+
+#[test]
+fn rate_intervals_match_their_sources() {
+    // SciPy's binomtest(0, 100).proportion_ci(method="wilson").
+    let [low, high] = tally(0, 100).wilson().unwrap();
+    assert_eq!(low, 0.0);
+    assert_near(high, 0.03699349820698568, 1e-12);
+    // Newcombe's own first example.
+    let [low, high] = newcombe(tally(48, 80), tally(56, 70)).unwrap();
+    assert_near(low, 0.0524, 5e-5);
+    assert_near(high, 0.3339, 5e-5);
+}
+
+#[test]
+fn chances_and_losses_of_rates_match_quadrature_at_any_size() {
+    const BILLION: u64 = 1_000_000_000;
+    // Converters, participants, and the chance and loss from SciPy's beta and quad.
+    let cases: [&[(u64, u64, f64, f64)]; 5] = [
+        &[(0, 1, 0.16666667, 0.36666667), (1, 1, 0.83333333, 0.03333333)],
+        &[
+            (0, 1000, 0.11920957, 1.774527e-3),
+            (1, 1000, 0.41380261, 7.76523e-4),
+            (3, 2000, 0.46698782, 7.74529e-4),
+        ],
+        &[(1, 10, 0.69735347, 0.01178642), (100_000, 1_000_000, 0.30264653, 0.07845228)],
+        &[(500_000_000, BILLION, 0.18554668, 2.226874e-5), (500_020_000, BILLION, 0.81445332, 2.268737e-6)],
+        &[(BILLION, BILLION, 0.875, 1.25e-10), (BILLION - 2, BILLION, 0.125, 2.125e-9)],
+    ];
+    for arms in cases {
+        let posteriors: Vec<_> = arms.iter().map(|arm| Posterior::of_rate(tally(arm.0, arm.1))).collect();
+        for (standing, &(_, _, chance, loss)) in
+            standings(&posteriors.iter().collect::<Vec<_>>()).iter().zip(arms)
+        {
+            assert_near(standing.chance_best, chance, 1e-4);
+            assert_near(standing.expected_loss, loss, 1e-3 * loss);
+        }
+    }
+}
+
+#[test]
+fn a_hundred_equal_alternatives_have_equal_chances() {
+    let posterior = Posterior::of_rate(tally(50, 1000));
+    standings(&[&posterior; 100]).iter().for_each(|standing| assert_near(standing.chance_best, 0.01, 1e-9));
+}
+
+#[test]
+fn the_split_is_tested_against_the_weights() {
+    let check = |arms: &[(u64, f64)]| sample_ratio(arms.iter().copied());
+    // SciPy's chisquare.
+    let (near, far) = (check(&[(9060, 90.0), (940, 10.0), (0, 0.0)]), check(&[(9100, 90.0), (900, 10.0)]));
+    assert_near(near.p_value.unwrap(), 0.04550026389635857, 1e-12);
+    assert_near(far.p_value.unwrap(), 0.0008581206663936758, 1e-12);
+    assert_eq!((near.mismatch, far.mismatch), (false, true));
+    assert!(!check(&[(0, 99.0), (9, 1.0)]).mismatch, "too few are expected for the test to hold");
+    assert!(check(&[(50, 1.0), (50, 1.0), (1, 0.0)]).mismatch);
+    assert_eq!(check(&[(50, 1.0), (50, 1.0)]).p_value, Some(1.0));
+    assert_eq!(check(&[(0, 1.0), (0, 1.0)]).p_value, None);
+}
+
+#[test]
+fn cochrans_q_matches_scipy() {
+    let p_value = heterogeneity(&[(0.1, 0.05), (0.3, 0.1), (-0.05, 0.08)]).unwrap();
+    assert_near(p_value, 0.023545759844188805, 1e-12);
+    assert_eq!(heterogeneity(&[(0.1, 0.05)]), None);
+}
+
+#[test]
+fn the_gate_goes_by_expected_counts_so_that_a_broken_alternative_can_lose() {
+    let (control, broken) = (tally(100, 1000), tally(0, 1000));
+    assert_eq!(
+        compare(Kind::Rate, &Summary::of_rate(control), &Summary::of_rate(broken), RULE).verdict,
+        Verdict::Worse
+    );
+    assert_eq!(gate(Kind::Ratio, control, broken), Some(Reason::TooFewConverters));
+    assert_eq!(gate(Kind::Rate, tally(49, 1000), broken), Some(Reason::TooFewConverters));
+    assert_eq!(gate(Kind::Rate, tally(50, 1000), broken), None);
+    assert_eq!(gate(Kind::Rate, tally(50, 99), control), Some(Reason::TooFewParticipants));
+    assert_eq!(gate(Kind::Rate, tally(980, 1000), tally(990, 1000)), Some(Reason::TooFewNonConverters));
+    assert_eq!(gate(Kind::Mean, tally(980, 1000), tally(990, 1000)), None);
+}
+
+#[test]
+fn a_forecast_from_a_tenth_of_the_planned_size_arrives_at_the_planned_size() {
+    // A 5% rate and a lift of 10% take 119,608 participants.
+    let error = ((0.05 * 0.95 + 0.055 * 0.945) / (11_960.8_f64 / 2.0)).sqrt();
+    assert_near(sequential_growth(0.005, error, 0.1, 1), 10.0, 1e-3);
+}
+
+fn sizes() -> impl Strategy<Value = u64> {
+    prop_oneof![0..4u64, 0..3000u64, 0..=1_000_000_000u64, Just(1_000_000_000)]
+}
+
+fn tallies() -> impl Strategy<Value = Tally> {
+    sizes()
+        .prop_flat_map(|all| (prop_oneof![0..=all.min(2), 0..=all, all.saturating_sub(2)..=all], Just(all)))
+        .prop_map(|(converters, participants)| tally(converters, participants))
+}
+
+fn magnitudes() -> impl Strategy<Value = f64> {
+    let extremes = prop::sample::select(vec![0.0, 9.99, 1e9 + 0.5, 1e15, -1e15, 1e-150, 1e-300, 5e-324]);
+    prop_oneof![extremes, -100.0..100.0, -1e15..1e15]
+}
+
+/// Converters who spend one of two amounts, and whose covariate may be in proportion to that.
+fn spenders() -> impl Strategy<Value = Summary> {
+    (tallies(), magnitudes(), magnitudes(), prop::option::of(magnitudes())).prop_map(
+        |(tally, one, other, x)| {
+            let alike = |count, value: f64| Moments {
+                count,
+                mean: value,
+                m2: 0.0,
+                sum_parts: (value * count as f64, 0.0),
+            };
+            let mut totals = Moments::default();
+            totals.merge(&alike(tally.converters / 2, one));
+            totals.merge(&alike(tally.converters - totals.count, other));
+            let sample = Sample::with_zeros(totals, tally.participants);
+            totals.pad_with_zeros(tally.participants);
+            let covariate = x.map(|x| Covariate {
+                mean: x * totals.mean,
+                m2: x * x * totals.m2,
+                co_moment: x * totals.m2,
+            });
+            Summary { tally, sample, covariate }
+        },
+    )
+}
+
+fn rules() -> impl Strategy<Value = Rule> {
+    let tunings = prop_oneof![Just(1.0), Just(5000.0), Just(1.8e19)];
+    (any::<[bool; 2]>(), prop_oneof![Just(1), 1..9900u32], tunings).prop_map(
+        |([fixed_horizon, lower_is_better], comparisons, tuning)| Rule {
+            fixed_horizon,
+            lower_is_better,
+            comparisons,
+            tuning,
+            hold: None,
+        },
+    )
+}
+
+fn assert_finite(figures: impl std::fmt::Debug) {
+    let text = format!("{figures:?}");
+    assert!(!text.contains("NaN") && !text.contains("inf"), "{text}");
+}
+
+fn assert_lawful(kind: Kind, arms: [Summary; 2], rule: Rule) {
+    let comparison = compare(kind, &arms[0], &arms[1], rule);
+    assert_finite((comparison, comparison.pair.map(|pair| (pair.lift(), chance_to_beat(pair, false)))));
+    assert_finite(arms.map(|arm| (arm.tally.wilson(), arm.sample.and_then(Sample::interval))));
+    let sequential::SequentialTest { p_value, interval, lift_interval } = comparison.sequential;
+    for p_value in [p_value, comparison.fixed.p_value].into_iter().flatten() {
+        assert!((0.0..=1.0).contains(&p_value));
+    }
+    for [low, high] in [interval, lift_interval].into_iter().flatten() {
+        assert!(low <= high);
+        assert_eq!(p_value.unwrap() < ALPHA, low > 0.0 || high < 0.0, "{comparison:?}");
+    }
+    let flipped = compare(kind, &arms[0], &arms[1], Rule { lower_is_better: !rule.lower_is_better, ..rule });
+    assert_eq!(comparison.verdict == Verdict::Better, flipped.verdict == Verdict::Worse);
+    assert_eq!(comparison.pair.map(Pair::difference), flipped.pair.map(Pair::difference));
+}
+
+fn assert_lawful_standings(posteriors: &[Posterior]) {
+    let standings = standings(&posteriors.iter().collect::<Vec<_>>());
+    assert_finite(&standings);
+    assert!(standings.iter().all(|standing| standing.chance_best >= 0.0 && standing.expected_loss >= 0.0));
+    assert_near(standings.iter().map(|standing| standing.chance_best).sum(), 1.0, 1e-9);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn any_two_rates_compare_lawfully(arms in [tallies(), tallies()], rule in rules()) {
+        assert_lawful(Kind::Rate, arms.map(Summary::of_rate), rule);
+    }
+
+    #[test]
+    fn any_two_values_compare_lawfully(arms in [spenders(), spenders()], rule in rules()) {
+        assert_lawful(Kind::Mean, arms, rule);
+    }
+
+    #[test]
+    fn any_split_can_be_checked(arms in prop::collection::vec((sizes(), magnitudes().prop_map(f64::abs)), 2..6)) {
+        assert_finite(sample_ratio(arms.into_iter()));
+    }
+
+    #[test]
+    fn quantiles_and_caps_are_those_of_the_sorted_totals(
+        totals in prop::collection::vec(magnitudes(), 0..60),
+        zeros in 0..60usize,
+    ) {
+        let mut sorted = [totals.clone(), vec![0.0; zeros]].concat();
+        sorted.sort_by(f64::total_cmp);
+        let at = |values: &[f64], percent: usize| values.get((values.len() * percent).div_ceil(100).max(1) - 1).copied();
+        let mut ranking = Ranking::new(totals.clone(), sorted.len() as u64);
+        for percent in [50, 7, 99, 90] {
+            let quantile = percent as f64 / 100.0;
+            assert_eq!(ranking.quantile(quantile).map(|found| found.estimate), at(&sorted, percent));
+            let positive = &sorted[sorted.partition_point(|&total| total <= 0.0)..];
+            assert_eq!(cap(totals.iter().copied(), quantile), at(positive, percent));
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn chances_of_any_rates_add_up_to_one(arms in prop::collection::vec(tallies(), 2..5)) {
+        assert_lawful_standings(&arms.into_iter().map(Posterior::of_rate).collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn chances_of_any_values_add_up_to_one(arms in prop::collection::vec(spenders(), 4)) {
+        let posteriors: Vec<_> = arms.iter().filter_map(|arm| Some(Posterior::of_mean(arm.sample?)?.negated())).collect();
+        prop_assume!(!posteriors.is_empty());
+        assert_lawful_standings(&posteriors);
+    }
+}
