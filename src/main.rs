@@ -3,5 +3,6 @@ mod model;
 mod report;
 mod rollup;
 mod stats;
+mod store;
 
 fn main() {}

@@ -217,7 +217,7 @@ pub fn validate_fraction(fraction: f64) -> Result<f64, Invalid> {
         .map(|()| fraction)
 }
 
-fn require(holds: bool, parameter: &str, detail: &str) -> Result<(), Invalid> {
+pub fn require(holds: bool, parameter: &str, detail: &str) -> Result<(), Invalid> {
     if holds { Ok(()) } else { Err(Invalid::new(parameter, detail)) }
 }
 

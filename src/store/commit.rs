@@ -1,0 +1,71 @@
+//! The two halves of "compare, then write".
+
+use std::time::Duration;
+
+use super::{Client, Key};
+use crate::model::experiment::Experiment;
+use crate::model::fact::EventMark;
+use crate::model::name::ClientId;
+use crate::model::token::Token;
+use crate::rollup::manifest::Manifest;
+
+/// How long a lease lasts after it was last written.
+pub const LEASE_TIME: Duration = Duration::from_secs(10);
+
+/// What must hold for a commit. The default asks only that the experiment exists.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Guard {
+    /// The experiment must not exist, and the commit creates it.
+    pub absent: bool,
+    /// No internal id has been given out.
+    pub unused: bool,
+    pub revision: Option<Token>,
+    pub version: Option<Token>,
+    pub lease: Option<LeaseGuard>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum LeaseGuard {
+    /// Nobody holds the lease, or it has expired.
+    Free,
+    /// Nobody has taken the lease from this holder.
+    Held(Token),
+}
+
+#[derive(Debug, Clone)]
+pub enum Write {
+    Experiment(Box<Experiment>),
+    /// With a new version. Every commit that changes a rollup or a fact that counts has one.
+    Manifest(Token, Manifest),
+    /// Takes, renews or releases the lease.
+    Lease(Option<Token>),
+    /// Drops the journal's oldest entries.
+    Trim {
+        entries: u64,
+        bytes: u64,
+    },
+    Put(Key, Vec<u8>),
+    /// Appends to a list that holds `at` items.
+    Push {
+        key: Key,
+        at: u64,
+        items: Vec<Vec<u8>>,
+    },
+    /// Sets fields of a hash. An empty value removes its field.
+    Fields(Key, Vec<(Vec<u8>, Vec<u8>)>),
+    /// Adds to a set.
+    Members(Key, Vec<Vec<u8>>),
+    Delete(Key),
+    /// Replaces all rollups with the staged ones. Needs the lease, and no other rollup in its commit.
+    Swap,
+    /// Adds clients, in order of id and above every id in use. They stay uncommitted until `NextId`
+    /// passes them.
+    Clients(Vec<(ClientId, Client)>),
+    NextId(u32),
+    /// Removes one client id.
+    Forget(ClientId, u32),
+    /// Makes later conversions with these marks repeats.
+    Marks(Vec<EventMark>),
+    /// Removes the experiment itself and its history, once all else is purged.
+    Remove,
+}

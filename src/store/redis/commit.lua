@@ -1,0 +1,62 @@
+-- Compare, then write.
+--
+-- KEYS: the state, the list of recent commits, then every other key that a command names.
+-- ARGV: this commit's id; the revision ('' for any, '-' for absent), version and lease ('' for any, '-' for
+-- free) that must hold; '1' if no internal id may be in use; the lease's new milliseconds, or ''; then
+-- commands, each after its length.
+local state, commits = KEYS[1], KEYS[2]
+local id, revision, version, lease, unused, lease_time = unpack(ARGV, 1, 6)
+local call = redis.call
+
+-- A client may send a commit again when its reply was lost.
+if call('LPOS', commits, id) then return 1 end
+
+local time = call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+local current = call('HMGET', state, 'revision', 'version', 'lease', 'lease_until', 'next_id')
+if revision == '-' then
+  if current[1] then return 0 end
+elseif not current[1] or (revision ~= '' and revision ~= current[1]) then
+  return 0
+end
+if version ~= '' and version ~= current[2] then return 0 end
+if unused == '1' and (current[5] or '0') ~= '0' then return 0 end
+if lease == '-' then
+  if current[3] and tonumber(current[4]) > now then return 0 end
+elseif lease ~= '' and lease ~= current[3] then
+  return 0
+end
+
+local function each_command(visit)
+  local at = 7
+  while at <= #ARGV do
+    local last = at + tonumber(ARGV[at])
+    visit(unpack(ARGV, at + 1, last))
+    at = last + 1
+  end
+end
+
+-- A script cannot roll back, so find what would fail before the first write.
+local TYPES = { RPUSH = 'list', LTRIM = 'list', HSET = 'hash', HDEL = 'hash', SADD = 'set', SREM = 'set', ZADD = 'zset', ZREM = 'zset', SETRANGE = 'string' }
+local fresh, wrong = {}, nil
+each_command(function(command, key)
+  if command == 'UNLINK' then
+    fresh[key] = true
+  elseif TYPES[command] and not fresh[key] then
+    fresh[key] = true
+    local found = call('TYPE', key).ok
+    if found ~= 'none' and found ~= TYPES[command] then wrong = key end
+  end
+end)
+if wrong then return redis.error_reply('WRONGTYPE ' .. wrong) end
+
+each_command(function(command, key, ...)
+  if command ~= 'RENAME' or call('EXISTS', key) == 1 then call(command, key, ...) end
+end)
+
+if call('EXISTS', state) == 1 then
+  if lease_time ~= '' then call('HSET', state, 'lease_until', string.format('%.0f', now + lease_time)) end
+  call('LPUSH', commits, id)
+  call('LTRIM', commits, 0, 63)
+end
+return 1

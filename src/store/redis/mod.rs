@@ -1,0 +1,162 @@
+//! The Redis store. Lua makes its steps atomic, and each may be sent twice without harm.
+
+mod append;
+mod commit;
+mod link;
+mod read;
+
+use std::ops::Range;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use redis::{RedisError, cmd};
+
+use self::link::Link;
+use super::{
+    Appended, Area, Backlog, Batch, Client, FORMAT, Guard, Key, Page, Prefix, Purge, Read, Readout, Result,
+    Snapshot, Store, StoreError, Write, check_format, from_json,
+};
+use crate::model::experiment::Experiment;
+use crate::model::name::{ClientId, ExperimentName};
+use crate::model::token::Token;
+
+pub struct Redis {
+    prefix: Prefix,
+    /// For what a tracking request waits on, which must not queue behind a report's megabytes.
+    quick: Link,
+    bulk: Link,
+}
+
+impl From<RedisError> for StoreError {
+    fn from(error: RedisError) -> Self {
+        Self::Unavailable(error.to_string())
+    }
+}
+
+impl Redis {
+    pub async fn open(url: &str, prefix: Prefix) -> Result<Self> {
+        let link = |seconds| {
+            let unusable = |error| StoreError::Unusable(format!("the store's URL is not usable: {error}"));
+            Link::new(url, Duration::from_secs(seconds)).map_err(unusable)
+        };
+        let store = Self { prefix, quick: link(2)?, bulk: link(30)? };
+        store.claim().await?;
+        Ok(store)
+    }
+
+    /// Records the format in an empty keyspace, and checks it in any other.
+    async fn claim(&self) -> Result<()> {
+        let format = self.shared_key("format");
+        // In this order, since another node that starts now writes the format before any experiment.
+        let used: bool = self.quick.query(cmd("EXISTS").arg(self.shared_key("e"))).await?;
+        if let Some(found) = self.quick.query::<Option<String>>(cmd("GET").arg(&format)).await? {
+            return check_format(&found);
+        }
+        if used {
+            return Err(StoreError::Unusable(format!(
+                "the keys under `{}:` were written by Sixpack; copy them to a new store with `splitmap migrate`",
+                self.prefix.as_str()
+            )));
+        }
+        Ok(self.quick.query(cmd("SET").arg(&format).arg(FORMAT).arg("NX")).await?)
+    }
+
+    fn shared_key(&self, key: &str) -> String {
+        [self.prefix.as_str(), ":", key].concat()
+    }
+
+    fn key(&self, name: &ExperimentName, key: &Key) -> String {
+        self.shared_key(&key.spell(name, self.quick.is_cluster()))
+    }
+
+    fn head_key(&self, name: &ExperimentName, part: &str) -> String {
+        self.key(name, &Key::head(part))
+    }
+
+    /// The set that lists an area's keys, so that none is ever found by pattern.
+    fn registry(&self, name: &ExperimentName, area: Area) -> Option<String> {
+        let part = match area {
+            Area::Head => return None,
+            Area::Facts => "partitions",
+            Area::Rollups => "rollups",
+            Area::Staged => "staged",
+        };
+        Some(self.head_key(name, part))
+    }
+}
+
+#[async_trait]
+impl Store for Redis {
+    async fn names(&self) -> Result<Vec<ExperimentName>> {
+        let names: Vec<String> = self.quick.query(cmd("SMEMBERS").arg(self.shared_key("e"))).await?;
+        let mut names: Vec<ExperimentName> = names.iter().filter_map(|name| name.parse().ok()).collect();
+        names.sort();
+        Ok(names)
+    }
+
+    async fn experiment(&self, name: &ExperimentName) -> Result<Option<Experiment>> {
+        let key = Key::experiment();
+        let document: Option<Vec<u8>> =
+            self.quick.query(cmd("HGET").arg(self.key(name, &key)).arg("document")).await?;
+        document.map(|bytes| from_json(name, &key, &bytes)).transpose()
+    }
+
+    async fn backlog(&self, name: &ExperimentName) -> Result<Backlog> {
+        self.read_backlog(name).await
+    }
+
+    async fn append(&self, name: &ExperimentName, batch: &Batch) -> Result<Appended> {
+        self.run_append(name, batch).await
+    }
+
+    async fn snapshot(&self, name: &ExperimentName, journal_bytes: u64) -> Result<Option<Snapshot>> {
+        self.read_snapshot(name, journal_bytes).await
+    }
+
+    async fn read(&self, name: &ExperimentName, reads: Vec<Read>) -> Result<Readout> {
+        self.read_keys(name, &reads).await
+    }
+
+    async fn scan(&self, name: &ExperimentName, key: &Key, cursor: Option<Vec<u8>>) -> Result<Page> {
+        let mut scan = cmd("HSCAN");
+        scan.arg(self.key(name, key)).arg(cursor.as_deref().unwrap_or(b"0")).arg("COUNT").arg(5000);
+        let (next, fields): (Vec<u8>, _) =
+            self.bulk.query(&scan).await.map_err(|error| read::blame(name, key, error))?;
+        Ok(Page { fields, next: (next != b"0").then_some(next) })
+    }
+
+    async fn commit(&self, name: &ExperimentName, guard: Guard, writes: Vec<Write>) -> Result<bool> {
+        self.run_commit(name, guard, writes).await
+    }
+
+    async fn keys(&self, name: &ExperimentName, area: Area) -> Result<Vec<Key>> {
+        let Some(registry) = self.registry(name, area) else { return Ok(Vec::new()) };
+        let mut keys: Vec<String> = self.bulk.query(cmd("SMEMBERS").arg(registry)).await?;
+        keys.sort();
+        Ok(keys
+            .into_iter()
+            .map(Key::stored)
+            .map(|key| if area == Area::Staged { key.staged() } else { key })
+            .collect())
+    }
+
+    async fn purge(&self, name: &ExperimentName, lease: Token, what: Purge) -> Result<bool> {
+        self.run_purge(name, lease, what).await
+    }
+
+    async fn clients(&self, name: &ExperimentName, ids: &[ClientId]) -> Result<Vec<Option<Client>>> {
+        self.read_clients(name, ids).await
+    }
+
+    async fn client_ids(&self, name: &ExperimentName, ranges: &[Range<u32>]) -> Result<Vec<(u32, ClientId)>> {
+        self.read_client_ids(name, ranges).await
+    }
+
+    async fn ping(&self) -> Result<()> {
+        Ok(self.quick.query(cmd("EXISTS").arg(self.shared_key("format"))).await?)
+    }
+
+    async fn sync(&self) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,155 @@
+//! Reading states, keys and clients.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use redis::{RedisError, Script, Value, cmd, from_redis_value, pipe};
+
+use super::Redis;
+use crate::model::name::{ClientId, ExperimentName};
+use crate::rollup::journal::Sticky;
+use crate::store::{Backlog, Client, Key, Read, Readout, Result, Snapshot, StoreError, from_json};
+
+static SNAPSHOT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("snapshot.lua")));
+
+/// A lease expires by the server's clock, the only one that all nodes share.
+static BACKLOG: LazyLock<Script> = LazyLock::new(|| {
+    Script::new(
+        "#!lua flags=no-writes
+        local state = redis.call('HMGET', KEYS[1], 'journal_bytes', 'lease', 'lease_until')
+        return { state[1] or '0', state[2] and tonumber(state[3]) <= redis.call('TIME')[1] * 1000 and 1 or 0 }",
+    )
+});
+
+static CLIENTS: LazyLock<Script> = LazyLock::new(|| {
+    Script::new(
+        "#!lua flags=no-writes
+        local found = redis.call('ZMSCORE', KEYS[1], unpack(ARGV))
+        for index, id in ipairs(found) do
+          found[index] = id and { tonumber(id), string.byte(redis.call('GETRANGE', KEYS[2], id, id)) or 0 }
+        end
+        return found",
+    )
+});
+
+const CLIENTS_A_CALL: usize = 2000;
+
+/// A key of the wrong type is damage, and worth naming.
+pub fn blame(name: &ExperimentName, key: &Key, error: RedisError) -> StoreError {
+    if error.code() == Some("WRONGTYPE") {
+        StoreError::damaged(name, key, "it has the wrong type")
+    } else {
+        error.into()
+    }
+}
+
+impl Redis {
+    pub(super) async fn read_backlog(&self, name: &ExperimentName) -> Result<Backlog> {
+        let (journal_bytes, abandoned) = self.bulk.script(&BACKLOG.key(self.head_key(name, "state"))).await?;
+        Ok(Backlog { journal_bytes, abandoned })
+    }
+
+    pub(super) async fn read_snapshot(
+        &self,
+        name: &ExperimentName,
+        journal_bytes: u64,
+    ) -> Result<Option<Snapshot>> {
+        let keys = [Key::head("state"), Key::experiment(), Key::head("manifest"), Key::journal()];
+        let mut call = SNAPSHOT.arg(journal_bytes);
+        call.key(&keys.each_ref().map(|key| self.key(name, key)));
+        type Reply = (String, u32, Vec<u8>, Vec<u8>, Vec<Vec<u8>>);
+        let Some((version, next_id, document, manifest, journal)) =
+            self.bulk.script::<Option<Reply>>(&call).await?
+        else {
+            return Ok(None);
+        };
+        Ok(Some(Snapshot {
+            version: version.parse().map_err(|cause| StoreError::damaged(name, &keys[0], cause))?,
+            experiment: from_json(name, &keys[1], &document)?,
+            manifest: from_json(name, &keys[2], &manifest)?,
+            journal,
+            next_id,
+        }))
+    }
+
+    pub(super) async fn read_keys(&self, name: &ExperimentName, reads: &[Read]) -> Result<Readout> {
+        let mut pipeline = pipe();
+        let mut keys = Vec::new();
+        for read in reads {
+            let (Read::Value(key) | Read::Items(key, _) | Read::Fields(key, _) | Read::Members(key)) = read;
+            let spelled = self.key(name, key);
+            match read {
+                Read::Value(_) => pipeline.cmd("GET").arg(spelled),
+                Read::Items(_, range) if range.is_empty() => {
+                    pipeline.cmd("LRANGE").arg(spelled).arg(1).arg(0)
+                }
+                Read::Items(_, range) => pipeline
+                    .cmd("LRANGE")
+                    .arg(spelled)
+                    .arg(range.start)
+                    .arg((range.end - 1).min(i64::MAX as u64)),
+                Read::Fields(_, fields) => pipeline.cmd("HMGET").arg(spelled).arg(fields),
+                Read::Members(_) => pipeline.cmd("SMEMBERS").arg(spelled),
+            };
+            keys.push(key);
+        }
+        pipeline.cmd("HGET").arg(self.head_key(name, "state")).arg("version").ignore_errors();
+        let mut replies: Vec<Value> = self.bulk.pipeline(&pipeline).await?;
+        let version = replies.pop().unwrap_or_default().extract_error()?;
+        let version = from_redis_value::<Option<String>>(version)
+            .ok()
+            .flatten()
+            .and_then(|version| version.parse().ok());
+        let bytes = |value| if let Value::BulkString(bytes) = value { bytes } else { Vec::new() };
+        let values = replies.into_iter().zip(keys).map(|(reply, key)| {
+            Ok(match reply.extract_error().map_err(|error| blame(name, key, error))? {
+                Value::Array(items) | Value::Set(items) => items.into_iter().map(bytes).collect(),
+                value => vec![bytes(value)],
+            })
+        });
+        Ok(Readout { values: values.collect::<Result<_>>()?, version })
+    }
+
+    pub(super) async fn read_clients(
+        &self,
+        name: &ExperimentName,
+        ids: &[ClientId],
+    ) -> Result<Vec<Option<Client>>> {
+        let link = if ids.len() == 1 { &self.quick } else { &self.bulk };
+        let mut clients = Vec::with_capacity(ids.len());
+        for ids in ids.chunks(CLIENTS_A_CALL) {
+            let mut call = CLIENTS.key(self.head_key(name, "users"));
+            call.key(self.head_key(name, "arms")).arg(ids.iter().map(|id| &**id).collect::<Vec<_>>());
+            let found: Vec<Option<(u32, u8)>> = link.script(&call).await?;
+            clients.extend(
+                found
+                    .into_iter()
+                    .map(|found| found.map(|(id, sticky)| Client { id, sticky: Sticky::from_byte(sticky) })),
+            );
+        }
+        Ok(clients)
+    }
+
+    pub(super) async fn read_client_ids(
+        &self,
+        name: &ExperimentName,
+        ranges: &[Range<u32>],
+    ) -> Result<Vec<(u32, ClientId)>> {
+        if ranges.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (mut pipeline, users) = (pipe(), self.head_key(name, "users"));
+        for range in ranges {
+            pipeline.add_command(
+                cmd("ZRANGEBYSCORE")
+                    .arg(&users)
+                    .arg(range.start)
+                    .arg(format!("({}", range.end))
+                    .arg("WITHSCORES")
+                    .take(),
+            );
+        }
+        let pages: Vec<Vec<(String, u32)>> = self.bulk.pipeline(&pipeline).await?;
+        Ok(pages.into_iter().flatten().filter_map(|(client, id)| Some((id, client.parse().ok()?))).collect())
+    }
+}
