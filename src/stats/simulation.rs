@@ -8,7 +8,7 @@ use rand_distr::{Binomial, Distribution, StandardNormal};
 
 use super::comparison::{Kind, Rule, Summary, Verdict, compare, gate};
 use super::cuped::Covariate;
-use super::distributions::normal_tail;
+use super::distributions::{normal_critical, normal_tail};
 use super::moments::Moments;
 use super::planning::{DEFAULT_POWER, Goal};
 use super::quantile;
@@ -77,7 +77,7 @@ impl Scenario {
 
     /// From the true mean and variance, as a team with a long history would know them.
     fn planned_size(self) -> u64 {
-        let cap = self.cap.map(|cap| (self.sigma * super::distributions::normal_critical(1.0 - cap)).exp());
+        let cap = self.cap.map(|cap| (self.sigma * normal_critical(1.0 - cap)).exp());
         let [mean, square] = [1.0, 2.0].map(|power| self.order_moment(power, cap));
         let variance = |rate: f64| {
             let explained = self.regulars.map_or(0.0, |regulars| {
@@ -217,6 +217,7 @@ fn peeking_at_five_alternatives_is_safe() {
 fn peeking_at_skewed_revenue_is_safe() {
     REVENUE.check("Revenue");
     Scenario { weights: UNEVEN, ..REVENUE }.check("Revenue, 90/10");
+    Scenario { weights: UNEVEN, sigma: 1.5, lift: -0.5, ..REVENUE }.check("Heavier revenue, 90/10, harm");
 }
 
 #[test]
