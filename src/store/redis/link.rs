@@ -1,37 +1,65 @@
 //! A connection to Redis that comes back by itself.
+//!
+//! One task makes every connection. Requests never dial, so none can abandon an attempt half way or
+//! queue behind one, and while Redis is down each fails at once.
 
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use redis::aio::MultiplexedConnection;
-use redis::io::tcp::TcpSettings;
-use redis::{
-    AsyncConnectionConfig, Client, Cmd, FromRedisValue, IntoConnectionInfo, Pipeline, RedisResult,
-    ScriptInvocation,
-};
-use tokio::sync::Mutex;
+use futures_util::FutureExt;
+use redis::{Cmd, FromRedisValue, Pipeline, RedisError, RedisResult, ScriptInvocation};
+use tokio::sync::{Notify, watch};
+use tokio::time::sleep;
 
-const CONNECT_TIME: Duration = Duration::from_secs(2);
+use super::connect::{Connection, Lookout, connect, master_in_doubt};
+use super::endpoint::Endpoint;
+
+/// Between attempts to connect, and between tries while a slot moves.
+const PAUSE: Duration = Duration::from_millis(50);
 
 pub struct Link {
-    client: Client,
+    line: watch::Receiver<RedisResult<Line>>,
     response_time: Duration,
-    connection: Mutex<Option<MultiplexedConnection>>,
+    is_cluster: bool,
+}
+
+#[derive(Clone)]
+struct Line {
+    connection: Connection,
+    /// One for each connection, so that a late complaint cannot end its successor.
+    broken: Arc<Notify>,
+}
+
+impl Line {
+    fn new(connection: Connection) -> Self {
+        Self { connection, broken: Arc::default() }
+    }
 }
 
 impl Link {
-    pub fn new(url: &str, response_time: Duration) -> RedisResult<Self> {
-        let info = url.into_connection_info()?.set_tcp_settings(TcpSettings::default().set_nodelay(true));
-        Ok(Self { client: Client::open(info)?, response_time, connection: Mutex::default() })
+    pub async fn open(endpoint: &Endpoint, response_time: Duration) -> RedisResult<Self> {
+        let (connection, lookout) = connect(endpoint, response_time).await?;
+        let first = Line::new(connection);
+        let (sender, line) = watch::channel(Ok(first.clone()));
+        let (endpoint, is_cluster) = (endpoint.clone(), endpoint.is_cluster());
+        tokio::spawn(async move {
+            tokio::select! {
+                () = sender.closed() => {}
+                () = keep_connected(&endpoint, response_time, &sender, (first, lookout)) => {}
+            }
+        });
+        Ok(Self { line, response_time, is_cluster })
     }
 
     pub fn is_cluster(&self) -> bool {
-        false
+        self.is_cluster
     }
 
     pub async fn query<T: FromRedisValue>(&self, command: &Cmd) -> RedisResult<T> {
         self.send(|mut connection| async move { command.query_async(&mut connection).await }).await
     }
 
+    /// On Cluster, all its keys must lie in one slot.
     pub async fn pipeline<T: FromRedisValue>(&self, pipeline: &Pipeline) -> RedisResult<T> {
         self.send(|mut connection| async move { pipeline.query_async(&mut connection).await }).await
     }
@@ -40,28 +68,67 @@ impl Link {
         self.send(|mut connection| async move { script.invoke_async(&mut connection).await }).await
     }
 
-    /// Everything that the store sends may be sent twice, so a broken connection gets one more try.
+    /// Everything that the store sends may be sent twice. So a request waits out a moving slot, and
+    /// gets one more try on a new connection when its own breaks.
     async fn send<T, F: Future<Output = RedisResult<T>>>(
         &self,
-        request: impl Fn(MultiplexedConnection) -> F,
+        request: impl Fn(Connection) -> F,
     ) -> RedisResult<T> {
-        match request(self.connect().await?).await {
-            Err(error) if error.is_io_error() || error.is_unrecoverable_error() => {
-                drop(self.connection.lock().await.take())
+        let (mut lines, started, mut reconnected) = (self.line.clone(), Instant::now(), false);
+        loop {
+            let Line { connection, broken } = lines.borrow_and_update().clone()?;
+            let error = match request(connection).await {
+                Ok(reply) => return Ok(reply),
+                Err(error) => error,
+            };
+            if self.calls_for_new_connection(&error) {
+                broken.notify_one();
+                if reconnected || lines.changed().await.is_err() {
+                    return Err(error);
+                }
+                reconnected = true;
+            } else if self.is_cluster && error.is_cluster_error() && started.elapsed() < self.response_time {
+                sleep(PAUSE).await;
+            } else {
+                return Err(error);
             }
-            result => return result,
         }
-        request(self.connect().await?).await
     }
 
-    async fn connect(&self) -> RedisResult<MultiplexedConnection> {
-        let mut held = self.connection.lock().await;
-        if let Some(connection) = &*held {
-            return Ok(connection.clone());
+    /// The Cluster client mends a closed connection, but never looks for the successor of a silent
+    /// node. READONLY means that a failover has left this server a replica.
+    fn calls_for_new_connection(&self, error: &RedisError) -> bool {
+        if self.is_cluster {
+            return error.is_timeout();
         }
-        let config = AsyncConnectionConfig::new()
-            .set_connection_timeout(Some(CONNECT_TIME))
-            .set_response_timeout(Some(self.response_time));
-        Ok(held.insert(self.client.get_multiplexed_async_connection_with_config(&config).await?).clone())
+        error.is_io_error() || error.is_unrecoverable_error() || error.code() == Some("READONLY")
+    }
+}
+
+async fn keep_connected(
+    endpoint: &Endpoint,
+    response_time: Duration,
+    lines: &watch::Sender<RedisResult<Line>>,
+    (mut line, mut lookout): (Line, Option<Lookout>),
+) {
+    loop {
+        let mut broken = tokio::select! {
+            () = line.broken.notified() => true,
+            () = master_in_doubt(lookout) => false,
+        };
+        (line, lookout) = loop {
+            match connect(endpoint, response_time).await {
+                Ok((connection, lookout)) => break (Line::new(connection), lookout),
+                Err(error) => {
+                    // A master outlives its sentinels, and the Cluster client knows nodes that the URL
+                    // does not, so the old connection may still be the best there is.
+                    broken |= line.broken.notified().now_or_never().is_some();
+                    let usable = !broken || endpoint.is_cluster();
+                    lines.send_modify(|held| *held = if usable { Ok(line.clone()) } else { Err(error) });
+                    sleep(PAUSE).await;
+                }
+            }
+        };
+        lines.send_modify(|held| *held = Ok(line.clone()));
     }
 }

@@ -2,6 +2,9 @@
 
 mod append;
 mod commit;
+mod connect;
+mod endpoint;
+mod fitness;
 mod link;
 mod read;
 
@@ -11,7 +14,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use redis::{RedisError, cmd};
 
-use self::link::Link;
+pub use self::endpoint::Endpoint;
+pub use self::link::Link;
 use super::{
     Appended, Area, Backlog, Batch, Client, FORMAT, Guard, Key, Page, Prefix, Purge, Read, Readout, Result,
     Snapshot, Store, StoreError, Write, check_format, from_json,
@@ -35,12 +39,14 @@ impl From<RedisError> for StoreError {
 
 impl Redis {
     pub async fn open(url: &str, prefix: Prefix) -> Result<Self> {
-        let link = |seconds| {
-            let unusable = |error| StoreError::Unusable(format!("the store's URL is not usable: {error}"));
-            Link::new(url, Duration::from_secs(seconds)).map_err(unusable)
-        };
-        let store = Self { prefix, quick: link(2)?, bulk: link(30)? };
+        let endpoint: Endpoint = url.parse().map_err(|error| StoreError::Unusable(format!("{error}")))?;
+        let unreachable = |error| fitness::unreachable(&endpoint, &error);
+        let link =
+            async |seconds| Link::open(&endpoint, Duration::from_secs(seconds)).await.map_err(unreachable);
+        let store = Self { prefix, quick: link(2).await?, bulk: link(30).await? };
+        let warnings = fitness::check(&endpoint, &store.quick).await?;
         store.claim().await?;
+        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         Ok(store)
     }
 
