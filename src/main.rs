@@ -4,5 +4,6 @@ mod report;
 mod rollup;
 mod stats;
 mod store;
+mod view;
 
 fn main() {}

@@ -1,0 +1,48 @@
+//! The recommendation, as the first thing on a page.
+
+use crate::report::{Action, Recommendation, Report};
+
+/// What to do, in a few words, and why.
+#[derive(Clone)]
+pub struct Advice {
+    /// Picks the colour and the icon.
+    pub tone: &'static str,
+    pub headline: String,
+    pub grounds: String,
+}
+
+impl Advice {
+    pub fn new(recommendation: &Recommendation) -> Self {
+        let name = recommendation.alternative.as_deref().unwrap_or_default();
+        let (tone, headline) = match recommendation.action {
+            Action::Ship => ("good", format!("Ship “{name}”")),
+            Action::KeepControl => ("stop", format!("Keep “{name}”")),
+            Action::KeepRunning => ("wait", "Keep running".into()),
+            Action::FixSetup => ("warn", "Fix the set-up first".into()),
+        };
+        let message = &recommendation.message;
+        let grounds = message.strip_prefix(&headline).unwrap_or(message).trim_start_matches([':', '.', ' ']);
+        let mut letters = grounds.chars();
+        let grounds = letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect();
+        Self { tone, headline, grounds }
+    }
+
+    /// The recommendation, or what stands in its place over a slice of the participants.
+    pub fn of(report: &Report) -> Option<Self> {
+        let exploratory = || Self {
+            tone: "look",
+            headline: "Exploratory view".into(),
+            grounds:
+                "Among many slices, one will look significant by chance. Treat what you find here as a lead \
+                      for the next experiment."
+                    .into(),
+        };
+        report.recommendation.as_ref().map(Self::new).or_else(|| report.exploratory.then(exploratory))
+    }
+}
+
+/// The report's warnings, less one that the advice already gives.
+pub fn warnings<'a>(report: &'a Report, advice: Option<&Advice>) -> Vec<&'a str> {
+    let messages = report.warnings.iter().map(|warning| warning.message.as_str());
+    messages.filter(|&message| advice.is_none_or(|advice| !advice.grounds.contains(message))).collect()
+}

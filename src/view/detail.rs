@@ -1,0 +1,214 @@
+//! All that a report says of one KPI, and of the traffic.
+
+use askama::Template;
+use askama::filters::HtmlSafe;
+
+use super::chart::Chart;
+use super::number::{MISSING, Unit, p_value};
+use super::scoreboard::measure;
+use super::table::Table;
+use super::{Key, plots};
+use crate::model::definition::{Metric, Stopping};
+use crate::report::timeline::Timeline;
+use crate::report::words::count;
+use crate::report::{AlternativeReport, KpiReport, Magnitudes, Report, VersusControl};
+
+/// One KPI over time, its statistics, and its magnitudes.
+#[derive(Template)]
+#[template(path = "report/detail.html")]
+pub struct Detail {
+    measure: &'static str,
+    keys: Vec<Key>,
+    /// `None` until there are two days to join.
+    cumulative: Option<Chart>,
+    lifts: Vec<Chart>,
+    statistics: Table,
+    magnitudes: Option<Table>,
+    histograms: Vec<Chart>,
+}
+
+impl HtmlSafe for Detail {}
+
+impl Detail {
+    pub fn new(report: &Report, kpi: &KpiReport, timelines: &[Timeline]) -> Self {
+        let names = names(report);
+        let timeline = timelines.iter().find(|timeline| timeline.kpi == kpi.name && timeline.days.len() > 1);
+        let valued = kpi.alternatives.iter().any(|alternative| alternative.magnitudes.is_some());
+        Self {
+            measure: measure(kpi.metric),
+            keys: keys(report),
+            cumulative: timeline.map(|timeline| plots::cumulative(timeline, &names)),
+            lifts: timeline.map(|timeline| plots::lifts(timeline, &names)).unwrap_or_default(),
+            statistics: statistics(report, kpi),
+            magnitudes: valued.then(|| magnitudes(report, kpi)),
+            histograms: if valued { plots::histograms(&kpi.alternatives) } else { Vec::new() },
+        }
+    }
+}
+
+/// How many took part, when, and whether they were split as planned.
+#[derive(Template)]
+#[template(path = "report/traffic.html")]
+pub struct TrafficDetail {
+    chart: Option<Chart>,
+    split: Table,
+    check: String,
+}
+
+impl HtmlSafe for TrafficDetail {}
+
+impl TrafficDetail {
+    pub fn new(report: &Report) -> Self {
+        let arms = || report.alternatives.iter();
+        let share = |part: u64| (report.participants > 0).then(|| part as f64 / report.participants as f64);
+        let mut split = Table::of_alternatives("Traffic split".into(), names(report).into_iter());
+        split.column("Participants", "Clients who were assigned this alternative, each counted once.", {
+            arms().map(|arm| count(arm.participants))
+        });
+        split.column(
+            "Share",
+            "Its part of all participants, above the part that its weight should give it.",
+            {
+                arms().map(|arm| {
+                    (
+                        Unit::Rate.show(share(arm.participants)),
+                        format!("plan {}", Unit::Rate.show(arm.expected_share)),
+                    )
+                })
+            },
+        );
+        let check = match (report.sample_ratio.p_value, report.sample_ratio.mismatch) {
+            (None, _) => "There are too few participants to check the split.".into(),
+            (p, true) => format!("The split is too far from the weights to be chance (p {}).", p_value(p)),
+            (p, false) => format!("The split agrees with the weights (p = {}).", p_value(p)),
+        };
+        Self { chart: plots::traffic(&report.alternatives), split, check }
+    }
+}
+
+pub fn names(report: &Report) -> Vec<&str> {
+    report.alternatives.iter().map(|alternative| &*alternative.name).collect()
+}
+
+pub fn keys(report: &Report) -> Vec<Key> {
+    names(report).into_iter().enumerate().map(|(arm, name)| Key::new(arm, name)).collect()
+}
+
+fn statistics(report: &Report, kpi: &KpiReport) -> Table {
+    let unit = Unit::of(kpi.metric);
+    let estimates = || kpi.alternatives.iter().map(|alternative| alternative.deciding(kpi.metric));
+    let comparisons = || estimates().map(|estimate| estimate.versus_control.as_ref());
+    let tested = |versus: &VersusControl| match report.stopping {
+        Stopping::Sequential => (versus.sequential.p_value, versus.sequential.interval),
+        Stopping::Fixed => (versus.fixed.adjusted_p_value, versus.fixed.interval),
+    };
+    let mut table = Table::of_alternatives(format!("Statistics of {}", kpi.name), names(report).into_iter());
+    let help = "The share of participants who converted at least once, above its 95% interval.";
+    table.column(measure(Metric::Rate), help, {
+        let rates = kpi.alternatives.iter().map(|alternative| &alternative.rate);
+        rates.map(|rate| (Unit::Rate.show(rate.estimate), Unit::Rate.span(rate.interval)))
+    });
+    if kpi.alternatives[0].value.is_some() {
+        let help =
+            "All values over all participants, those who did not convert included, above its 95% interval.";
+        table.column(measure(Metric::Value), help, {
+            let values = kpi.alternatives.iter().flat_map(|alternative| &alternative.value);
+            values.map(|value| (Unit::Amount.show(value.estimate), Unit::Amount.span(value.interval)))
+        });
+    }
+    let help = format!("{} minus control's, above the range that the data allow.", measure(kpi.metric));
+    table.column("Difference", &help, {
+        comparisons().map(|versus| {
+            let difference = unit.difference().show(versus.and_then(|versus| versus.difference));
+            (difference, unit.difference().span(versus.and_then(|versus| tested(versus).1)))
+        })
+    });
+    let help = match report.stopping {
+        Stopping::Sequential => "Below 0.05, chance is a poor explanation. It holds however often you look.",
+        Stopping::Fixed => "Below 0.05, chance is a poor explanation. It holds for one look, at the end.",
+    };
+    table.column(
+        "p-value",
+        help,
+        comparisons().map(|versus| p_value(versus.and_then(|versus| tested(versus).0))),
+    );
+    if kpi.cuped {
+        table.column(
+            "Noise removed",
+            "The share of the variance that CUPED explains by earlier behaviour.",
+            {
+                comparisons()
+                    .map(|versus| Unit::Rate.show(versus.and_then(|versus| versus.cuped?.variance_removed)))
+            },
+        );
+    }
+    table.column(
+        "Chance to be best",
+        "How likely it is the best of all alternatives. Not a reason to stop.",
+        { estimates().map(|estimate| Unit::Chance.show(estimate.chance_best)) },
+    );
+    table.column("Expected loss", "What choosing it costs on average, should another be better.", {
+        estimates().map(|estimate| loss(unit, estimate.expected_loss))
+    });
+    table
+}
+
+/// Far in a posterior's tail, a loss has digits that mean nothing.
+fn loss(unit: Unit, loss: Option<f64>) -> String {
+    let rounded = loss.map(|loss| (loss * 1e6).round() / 1e6);
+    unit.difference().show(rounded).trim_start_matches('+').into()
+}
+
+fn magnitudes(report: &Report, kpi: &KpiReport) -> Table {
+    let arms = || kpi.alternatives.iter();
+    let mut table = Table::of_alternatives(format!("Values of {}", kpi.name), names(report).into_iter());
+    magnitude_columns(&mut table, &arms().map(|alternative| alternative.magnitudes).collect::<Vec<_>>());
+    for (index, of_control) in kpi.alternatives[0].quantiles.iter().enumerate() {
+        let rank = of_control.quantile * 100.0;
+        let help =
+            format!("{rank:.0}% of participants have a total of at most this, counting 0 for no conversion.");
+        let total = |arm: &AlternativeReport| Unit::Amount.show(arm.quantiles[index].estimate);
+        table.column(&format!("P{rank:.0} total"), &help, arms().map(total));
+    }
+    table
+}
+
+fn magnitude_columns(table: &mut Table, rows: &[Option<Magnitudes>]) {
+    let figures = |figure: fn(Magnitudes) -> Option<f64>| {
+        rows.iter().map(move |magnitudes| Unit::Amount.show(magnitudes.and_then(figure)))
+    };
+    table.column("Values", "Conversions that carry a value. One participant may have several.", {
+        rows.iter().map(|magnitudes| magnitudes.map_or(MISSING.into(), |magnitudes| count(magnitudes.count)))
+    });
+    table.column("Sum", "All those values added up, before any cap.", figures(|of| Some(of.sum)));
+    table.column("Mean", "The average value of one conversion.", figures(|of| Some(of.mean)));
+    table.column(
+        "Std. dev.",
+        "How far a conversion's value typically is from the mean.",
+        figures(|of| of.stddev),
+    );
+}
+
+/// One KPI's counts in each period, the latest first. `None` if no event has a date.
+pub fn rollups(report: &Report, kpi: &KpiReport) -> Option<Table> {
+    let periods = &kpi.alternatives[0].series;
+    periods.first()?;
+    let cells = || {
+        (0..periods.len()).rev().flat_map(|index| kpi.alternatives.iter().map(move |arm| &arm.series[index]))
+    };
+    let groups = periods.iter().rev().map(|period| period.period.clone());
+    let mut table = Table::of_groups(format!("{} by period", kpi.name), "Period", groups, &names(report));
+    table.column(
+        "Participants",
+        "Those first exposed in the period.",
+        cells().map(|cell| count(cell.participants)),
+    );
+    table.column("Converters", "Those who first converted in the period, whenever they were exposed.", {
+        cells().map(|cell| count(cell.converters))
+    });
+    let magnitudes: Vec<_> = cells().map(|cell| cell.magnitudes).collect();
+    if magnitudes.iter().any(Option::is_some) {
+        magnitude_columns(&mut table, &magnitudes);
+    }
+    Some(table)
+}

@@ -1,0 +1,48 @@
+//! What people see of a report: figures as text, charts as SVG, and the blocks that pages are made of.
+//!
+//! Nothing here knows of a store, a request or a URL's shape, so the dashboard and `analyze` share it.
+
+pub mod advice;
+pub mod chart;
+pub mod detail;
+pub mod markdown;
+pub mod number;
+pub mod plots;
+mod scale;
+pub mod scoreboard;
+pub mod standalone;
+pub mod table;
+
+use askama::Template;
+use askama::filters::HtmlSafe;
+
+pub const STYLESHEET: &str =
+    concat!(include_str!("../../static/base.css"), include_str!("../../static/report.css"));
+
+/// The style sheet has this many hues for treatments, and this many strokes for when they run out.
+const HUES: usize = 6;
+const STROKES: usize = 3;
+
+/// An alternative's name beside its colour.
+#[derive(Clone, Template)]
+#[template(path = "report/key.html")]
+pub struct Key {
+    name: String,
+    paint: String,
+}
+
+impl HtmlSafe for Key {}
+
+impl Key {
+    pub fn new(arm: usize, name: &str) -> Self {
+        Self { name: name.into(), paint: paint(arm) }
+    }
+}
+
+/// The classes that give an alternative the same look in every chart and table.
+fn paint(arm: usize) -> String {
+    match arm.checked_sub(1) {
+        None => "hue-control".into(),
+        Some(treatment) => format!("hue-{} stroke-{}", treatment % HUES, treatment / HUES % STROKES),
+    }
+}

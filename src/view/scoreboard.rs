@@ -1,0 +1,175 @@
+//! Results side by side, each lift drawn with its interval around zero.
+
+use askama::Template;
+use askama::filters::HtmlSafe;
+
+use super::Key;
+use super::number::{Unit, amount};
+use super::scale::Scale;
+use crate::model::definition::{Direction, Metric, Role, Stopping};
+use crate::report::words::count;
+use crate::report::{Estimate, KpiReport, Report, VersusControl};
+use crate::stats::Interval;
+use crate::stats::comparison::{Reason, Verdict};
+
+#[derive(Template)]
+#[template(path = "report/scoreboard.html")]
+pub struct Scoreboard {
+    groups: Vec<Group>,
+    stopping: Stopping,
+}
+
+impl HtmlSafe for Scoreboard {}
+
+/// Every alternative's result on one KPI, in one segment or at one step.
+pub struct Group {
+    pub title: String,
+    pub link: Option<String>,
+    pub badge: Option<&'static str>,
+    pub note: String,
+    pub metric: Metric,
+    /// Control first.
+    pub results: Vec<Outcome>,
+}
+
+/// One alternative's result.
+pub struct Outcome {
+    pub key: Key,
+    pub participants: u64,
+    pub converters: u64,
+    pub estimate: Estimate,
+}
+
+/// A lift and its interval, in percent of the width of the drawing.
+struct Whisker {
+    at: f64,
+    left: f64,
+    width: f64,
+}
+
+impl Scoreboard {
+    pub fn new(groups: Vec<Group>, stopping: Stopping) -> Self {
+        Self { groups, stopping }
+    }
+
+    /// Every KPI, the deciding ones first. `link` says where a KPI's details are.
+    pub fn of_kpis(report: &Report, link: impl Fn(&KpiReport) -> String) -> Self {
+        let group = |kpi: &KpiReport| Group {
+            link: Some(link(kpi)),
+            badge: match kpi.role {
+                Role::Primary => Some("Primary"),
+                Role::Guardrail => Some("Guardrail"),
+                Role::Secondary => None,
+            },
+            note: settings(kpi),
+            ..Group::new(kpi.name.to_string(), kpi)
+        };
+        Self::new(by_role(report).into_iter().map(group).collect(), report.stopping)
+    }
+
+    fn lift_interval(&self, versus: &VersusControl) -> Option<Interval> {
+        match self.stopping {
+            Stopping::Sequential => versus.sequential.lift_interval,
+            Stopping::Fixed => versus.fixed.lift_interval,
+        }
+    }
+
+    /// An interval far wider than any lift runs off the edge, so that it does not shrink the others.
+    fn scale(&self, group: &Group) -> Scale {
+        let comparisons =
+            || group.results.iter().filter_map(|result| result.estimate.versus_control.as_ref());
+        let furthest = |reach: f64, lift: f64| reach.max(lift.abs());
+        let lifts = comparisons().filter_map(|versus| versus.lift).fold(0.0, furthest);
+        let limits =
+            comparisons().filter_map(|versus| self.lift_interval(versus)).flatten().fold(lifts, furthest);
+        Scale::around_zero(limits.min((2.0 * lifts).max(1.0)))
+    }
+
+    /// The labels of the axis's two ends, if anything is drawn on it.
+    fn ends(&self, group: &Group) -> Option<[String; 2]> {
+        group.results.iter().find_map(|result| result.estimate.versus_control.as_ref()?.lift)?;
+        let reach = self.scale(group).step;
+        Some([-reach, reach].map(|end| Unit::Lift.tick(end, reach / 10.0).replace(".0%", "%")))
+    }
+
+    fn whisker(&self, group: &Group, versus: &VersusControl) -> Option<Whisker> {
+        let (scale, lift) = (self.scale(group), versus.lift?);
+        let place = |lift| scale.place(lift).clamp(0.0, 100.0);
+        let [left, right] = self.lift_interval(versus).unwrap_or([lift; 2]).map(place);
+        Some(Whisker { at: place(lift), left, width: right - left })
+    }
+
+    /// The lift and its interval; where control has nothing to lift, the plain difference.
+    fn lift(&self, group: &Group, versus: &VersusControl) -> (String, String) {
+        match versus.lift {
+            Some(lift) => (Unit::Lift.show(lift), Unit::Lift.span(self.lift_interval(versus))),
+            None => (Unit::of(group.metric).difference().show(versus.difference), String::new()),
+        }
+    }
+}
+
+impl Group {
+    pub fn new(title: String, kpi: &KpiReport) -> Self {
+        let results = kpi.alternatives.iter().enumerate().map(|(arm, alternative)| Outcome {
+            key: Key::new(arm, &alternative.name),
+            participants: alternative.participants,
+            converters: alternative.converters,
+            estimate: alternative.deciding(kpi.metric).clone(),
+        });
+        let (note, metric) = (String::new(), kpi.metric);
+        Self { title, link: None, badge: None, note, metric, results: results.collect() }
+    }
+}
+
+impl Outcome {
+    fn figure(&self, group: &Group) -> String {
+        Unit::of(group.metric).show(self.estimate.estimate)
+    }
+
+    fn tally(&self) -> String {
+        format!("{} of {}", count(self.converters), count(self.participants))
+    }
+}
+
+/// The class and the words for a verdict.
+fn verdict(versus: &VersusControl) -> (&'static str, &'static str) {
+    match (versus.verdict, versus.reason_code) {
+        (Verdict::Better, _) => ("good", "Better"),
+        (Verdict::Worse, _) => ("bad", "Worse"),
+        (_, Reason::Significant | Reason::NotSignificant) => ("open", "Undecided"),
+        (_, Reason::SampleRatioMismatch) => ("open", "Withheld"),
+        (_, Reason::NoVariance) => ("open", "No variation"),
+        (_, Reason::BeforePlannedSize) => ("open", "Too early"),
+        _ => ("open", "Too little data"),
+    }
+}
+
+fn chance(versus: &VersusControl) -> String {
+    Unit::Chance.show(versus.chance_to_beat)
+}
+
+/// The report's KPIs: primary, then guardrails, then the rest.
+pub fn by_role(report: &Report) -> Vec<&KpiReport> {
+    let mut kpis: Vec<_> = report.kpis.iter().collect();
+    kpis.sort_by_key(|kpi| (kpi.role != Role::Primary, kpi.role != Role::Guardrail));
+    kpis
+}
+
+pub fn measure(metric: Metric) -> &'static str {
+    match metric {
+        Metric::Rate => "Conversion rate",
+        Metric::Value => "Value per participant",
+    }
+}
+
+/// What is measured, and every setting that changes the figures.
+fn settings(kpi: &KpiReport) -> String {
+    let settings = [
+        Some(measure(kpi.metric).to_owned()),
+        (kpi.direction == Direction::Lower).then(|| "lower is better".into()),
+        kpi.window_hours.map(|hours| format!("within {} h of exposure", amount(hours))),
+        kpi.cap.and_then(|cap| Some(format!("{} capped at {}", count(cap.capped), amount(cap.value?)))),
+        kpi.cuped.then(|| "lift adjusted by CUPED".into()),
+    ];
+    settings.into_iter().flatten().collect::<Vec<_>>().join(" · ")
+}
