@@ -1,9 +1,26 @@
+//! Splitmap: self-hosted A/B experiment analytics. ARCHITECTURE.md is the map of this code.
+
+mod backup;
+mod cli;
 mod delivery;
+mod demo;
+mod engine;
+mod error;
+mod metrics;
+mod migrate;
 mod model;
 mod report;
 mod rollup;
+mod segments;
 mod stats;
 mod store;
+mod tracking;
 mod view;
+mod web;
 
-fn main() {}
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

@@ -81,6 +81,10 @@ impl Experiment {
         &self.definition.name
     }
 
+    pub fn is_visible(&self) -> bool {
+        matches!(self.phase, Phase::Ready | Phase::Resetting)
+    }
+
     /// The fraction in force: the definition's, else the last request's, else everyone.
     pub fn traffic_fraction(&self) -> f64 {
         self.definition.traffic_fraction.or(self.observed.traffic_fraction).unwrap_or(1.0)
@@ -90,6 +94,10 @@ impl Experiment {
 impl Observed {
     pub fn kpi_id(&self, name: &KpiName) -> Option<KpiId> {
         self.kpis.iter().position(|kpi| kpi.name == *name).map(|index| KpiId(index as u8))
+    }
+
+    pub fn kpi_ids(&self) -> impl Iterator<Item = KpiId> + use<> {
+        (0..self.kpis.len() as u8).map(KpiId)
     }
 
     pub fn kpi(&self, id: KpiId) -> &ObservedKpi {

@@ -4,6 +4,7 @@
 
 pub mod assignment;
 pub mod definition;
+pub mod edit;
 pub mod experiment;
 pub mod fact;
 pub mod limits;

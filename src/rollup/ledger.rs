@@ -4,7 +4,7 @@
 //! conversions count. Reports and rebuilds both read it, so they cannot disagree.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
 use foldhash::HashMap;
@@ -111,9 +111,12 @@ impl Ledger {
         }
     }
 
-    /// Lists a KPI whose conversions were not all added, because the question does not need them.
-    pub fn mention(&mut self, kpi: KpiId) {
-        self.conversions.entry(kpi).or_default();
+    /// Says which KPIs have blocks, since a question may not need all of them added.
+    pub fn mention(&mut self, kpis: BTreeSet<KpiId>) {
+        self.conversions.retain(|kpi, _| kpis.contains(kpi));
+        for kpi in kpis {
+            self.conversions.entry(kpi).or_default();
+        }
     }
 
     /// Makes the ledger readable, with `journal` in place of the one given before.

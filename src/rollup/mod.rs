@@ -2,6 +2,7 @@
 
 pub mod block;
 pub mod codec;
+pub mod derive;
 pub mod fold;
 pub mod journal;
 pub mod ledger;

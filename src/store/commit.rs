@@ -69,3 +69,30 @@ pub enum Write {
     /// Removes the experiment itself and its history, once all else is purged.
     Remove,
 }
+
+impl Write {
+    /// About how much work it is, in bytes; a store spends more on an item than its length.
+    pub fn weight(&self) -> usize {
+        const ITEM: usize = 100;
+        ITEM + match self {
+            Self::Put(_, value) => value.len(),
+            Self::Push { items, .. } | Self::Members(_, items) => {
+                items.iter().map(|item| ITEM + item.len()).sum()
+            }
+            Self::Fields(_, fields) => fields.iter().map(|(_, value)| 2 * ITEM + value.len()).sum(),
+            Self::Clients(clients) => 2 * ITEM * clients.len(),
+            Self::Marks(marks) => ITEM * marks.len(),
+            _ => 0,
+        }
+    }
+
+    /// The same write, aside from the rollups in use.
+    pub fn staged(mut self) -> Self {
+        if let Self::Put(key, _) | Self::Push { key, .. } | Self::Fields(key, _) | Self::Members(key, _) =
+            &mut self
+        {
+            *key = key.staged();
+        }
+        self
+    }
+}

@@ -215,10 +215,10 @@ fn check_format(found: &str) -> Result<()> {
     )))
 }
 
-fn from_json<T: DeserializeOwned>(name: &ExperimentName, key: &Key, bytes: &[u8]) -> Result<T> {
+pub fn from_json<T: DeserializeOwned>(name: &ExperimentName, key: &Key, bytes: &[u8]) -> Result<T> {
     serde_json::from_slice(bytes).map_err(|cause| StoreError::damaged(name, key, cause))
 }
 
-fn to_json(value: &impl serde::Serialize) -> Vec<u8> {
+pub fn to_json(value: &impl serde::Serialize) -> Vec<u8> {
     serde_json::to_vec(value).expect("stored documents have only text keys")
 }

@@ -1,0 +1,8 @@
+//! `splitmap analyze`.
+
+#[derive(clap::Args)]
+pub struct Flags {}
+
+pub fn run(_flags: Flags) -> anyhow::Result<()> {
+    anyhow::bail!("this command is not available in this build")
+}

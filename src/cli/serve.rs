@@ -1,0 +1,169 @@
+//! `splitmap serve`.
+
+use std::io::ErrorKind;
+use std::net::{IpAddr, TcpListener};
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use clap::builder::{BoolishValueParser, NonEmptyStringValueParser};
+use clap::value_parser;
+use ipnet::IpNet;
+use regex::RegexBuilder;
+
+use crate::demo;
+use crate::engine::Engine;
+use crate::engine::folder::Folder;
+use crate::model::time::Zone;
+use crate::store::{Durability, Location, Options, Prefix};
+use crate::tracking::{DEFAULT_ROBOTS, Policy};
+use crate::web::access::{Access, AccessFlags};
+use crate::web::tracking::statsd::Statsd;
+use crate::web::tracking::{Cors, Settings};
+use crate::web::{self, BasePath, Secret, Site};
+
+#[derive(clap::Args)]
+pub struct Flags {
+    /// A folder for the embedded store, or a redis://, rediss://, redis+sentinel:// or redis+cluster:// URL
+    #[arg(
+        long,
+        env = "SPLITMAP_STORE",
+        value_name = "DIR|URL",
+        default_value = "./splitmap-data",
+        hide_env_values = true
+    )]
+    store: Location,
+    /// The address of the tracking port, which your users' browsers and your servers call
+    #[arg(long, env = "SPLITMAP_LISTEN", value_name = "HOST:PORT", default_value = "127.0.0.1:5000")]
+    listen: String,
+    /// The address of the dashboard and its API
+    #[arg(long, env = "SPLITMAP_DASHBOARD", value_name = "HOST:PORT", default_value = "127.0.0.1:5001")]
+    dashboard: String,
+    /// Fill an empty store with simulated experiments, and serve an example shop
+    #[arg(long, env = "SPLITMAP_DEMO", value_parser = BoolishValueParser::new())]
+    demo: bool,
+    /// The time zone whose days new experiments count in
+    #[arg(long, env = "SPLITMAP_TIMEZONE", default_value = "UTC")]
+    timezone: Zone,
+    /// Serve the dashboard under a path, such as /tools/ab
+    #[arg(long, env = "SPLITMAP_BASE_PATH", value_name = "PATH")]
+    base_path: Option<BasePath>,
+    /// When the embedded store syncs to disk
+    #[arg(long, env = "SPLITMAP_SYNC", value_enum, default_value = "second")]
+    sync: Durability,
+    /// What every Redis key starts with
+    #[arg(long, env = "SPLITMAP_PREFIX", default_value = "sxp")]
+    prefix: Prefix,
+    /// Record nothing for this `ip_address`, or for any in a CIDR range; may be repeated
+    #[arg(long, env = "SIXPACK_CONFIG_IGNORE_IPS", value_name = "ADDRESS", value_delimiter = ',', value_parser = address_range)]
+    ignore_ip: Vec<IpNet>,
+    /// Record nothing for a `user_agent` that matches this, in any letter case [default: known crawlers]
+    #[arg(long, env = "SPLITMAP_ROBOT_REGEX", value_name = "REGEX")]
+    robot_regex: Option<String>,
+    /// Let only this site's pages read tracking answers, such as https://*.example.com; may be repeated
+    #[arg(long, env = "SPLITMAP_CORS_ORIGIN", value_name = "ORIGIN", value_delimiter = ',')]
+    cors_origin: Vec<String>,
+    /// Callers without it cannot create experiments, set a traffic fraction, or use record_force or datetime
+    #[arg(long, env = "SPLITMAP_TRACKING_TOKEN", value_name = "TOKEN", hide_env_values = true, value_parser = NonEmptyStringValueParser::new())]
+    tracking_token: Option<String>,
+    /// How long a tracking request waits for the store before it gets 503 [default: 450 on Redis, else 5000]
+    #[arg(long, env = "SPLITMAP_STORE_TIMEOUT_MS", value_name = "MS", value_parser = value_parser!(u64).range(1..=600_000))]
+    store_timeout_ms: Option<u64>,
+    /// How long an event may wait before it reaches the e/p/c keys. Reports never wait
+    #[arg(long, env = "SPLITMAP_FOLD_MS", value_name = "MS", default_value_t = 10_000, value_parser = value_parser!(u64).range(5..=3_600_000))]
+    fold_ms: u64,
+    /// Threads for the tracking port [default: one a core]
+    #[arg(long, env = "SPLITMAP_WORKERS", value_name = "N")]
+    workers: Option<NonZeroUsize>,
+    #[command(flatten)]
+    access: AccessFlags,
+}
+
+fn address_range(text: &str) -> Result<IpNet, &'static str> {
+    let text = text.trim();
+    text.parse()
+        .or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
+        .map_err(|_| "not an IP address or a CIDR range")
+}
+
+pub async fn run(flags: Flags) -> anyhow::Result<()> {
+    let settings = flags.tracking_settings()?;
+    let (tracking, dashboard) = (bind(&flags.listen, "--listen")?, bind(&flags.dashboard, "--dashboard")?);
+    let site = Site {
+        base: flags.base_path.unwrap_or_default(),
+        tracking: tracking.local_addr()?,
+        dashboard: dashboard.local_addr()?,
+        timezone: flags.timezone,
+        demo: flags.demo,
+    };
+    let access = Access::new(&flags.access, &site)?;
+    let engine =
+        Engine::new(flags.store.open(&Options { prefix: flags.prefix, durability: flags.sync }).await?);
+    tokio::spawn(Folder::new(engine.clone(), Duration::from_millis(flags.fold_ms)).run());
+    if flags.demo {
+        demo::fill(&engine, &settings.policy).await.context("cannot fill the store with the demo")?;
+    }
+
+    let tracking = web::tracking::server(tracking, engine.clone(), site.clone(), access.clone(), settings)?;
+    let dashboard = web::dashboard::server(dashboard, engine.clone(), site.clone(), access)?;
+    let (handles, stopped) = ([tracking.handle(), dashboard.handle()], stop_signal()?);
+    tokio::spawn(async move {
+        stopped.await;
+        tracing::info!("stopping once the requests in progress are answered");
+        futures_util::future::join_all(handles.iter().map(|server| server.stop(true))).await;
+    });
+    println!("Tracking   http://{}", site.tracking);
+    println!("Dashboard  http://{}{}", site.dashboard, site.home());
+    tokio::try_join!(tracking, dashboard)?;
+    Ok(engine.store().sync().await?)
+}
+
+impl Flags {
+    fn tracking_settings(&self) -> anyhow::Result<Settings> {
+        let robots = RegexBuilder::new(self.robot_regex.as_deref().unwrap_or(DEFAULT_ROBOTS))
+            .case_insensitive(true)
+            .build();
+        let policy = Policy {
+            enabled: true,
+            robots: robots.context("--robot-regex is not a regular expression")?,
+            ignored: self.ignore_ip.clone(),
+            timezone: self.timezone.clone(),
+            patience: self.store_timeout_ms.map_or(self.store.patience(), Duration::from_millis),
+        };
+        Ok(Settings {
+            policy: Arc::new(policy),
+            cors: Cors::new(&self.cors_origin).context("--cors-origin is not usable")?,
+            token: self.tracking_token.as_deref().map(Secret::new),
+            statsd: Statsd::default(),
+            workers: self.workers.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
+        })
+    }
+}
+
+fn bind(address: &str, flag: &str) -> anyhow::Result<TcpListener> {
+    TcpListener::bind(address).map_err(|error| match error.kind() {
+        ErrorKind::AddrInUse => anyhow!(
+            "{address} is already in use; stop the program that has it, or choose another with {flag}"
+        ),
+        _ => anyhow!("cannot listen on {address} ({flag} takes HOST:PORT): {error}"),
+    })
+}
+
+/// Listens from this call on, so that a signal right after the start is not fatal.
+#[cfg(unix)]
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+#[cfg(not(unix))]
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
+}

@@ -1,0 +1,115 @@
+//! What a team does to an experiment: edit, archive, reset and delete.
+
+use super::Engine;
+use crate::error::{Error, Result};
+use crate::model::definition::{Definition, Status};
+use crate::model::edit::{AFTER_TRAFFIC, Action, Allowed, Change, HistoryEntry, allowed, changes};
+use crate::model::experiment::{Experiment, Observed, Phase};
+use crate::model::name::ExperimentName;
+use crate::model::time::Timestamp;
+use crate::model::token::Token;
+use crate::rollup::manifest::Manifest;
+use crate::store::{Key, Read, Write, from_json, to_json};
+
+/// The write that adds an entry to the history. It goes in one commit with the document.
+pub fn record(experiment: &mut Experiment, action: Action, changes: Vec<Change>) -> Write {
+    experiment.history += 1;
+    let entry = HistoryEntry { at: Timestamp::now(), action, changes };
+    Write::Push { key: Key::history(), at: experiment.history - 1, items: vec![to_json(&entry)] }
+}
+
+/// `etag` is the one that the editor saw, or `None` to override.
+fn check(experiment: &Experiment, etag: Option<Token>) -> Result<()> {
+    if !experiment.is_visible() {
+        return Err(Error::UnknownExperiment(experiment.name().clone()));
+    }
+    if etag.is_some_and(|etag| etag != experiment.etag) {
+        return Err(Error::StaleEtag);
+    }
+    Ok(())
+}
+
+fn redefine(experiment: &mut Experiment, next: Definition, action: Action) -> Write {
+    let changes = changes(&experiment.definition, &next);
+    experiment.definition = next;
+    experiment.etag = Token::random();
+    record(experiment, action, changes)
+}
+
+impl Engine {
+    pub async fn edit(
+        &self,
+        name: &ExperimentName,
+        etag: Option<Token>,
+        mut edit: impl FnMut(&mut Definition) -> Result<()>,
+    ) -> Result<Experiment> {
+        let mut lease = None;
+        let edited = self.revise(name, |experiment, guard| {
+            check(experiment, etag)?;
+            let mut next = experiment.definition.clone();
+            edit(&mut next)?;
+            next.validate()?;
+            match allowed(experiment, &next) {
+                Allowed::Always => {}
+                Allowed::BeforeTraffic => guard.unused = true,
+                Allowed::Never(reason) => return Err(Error::Refused(reason.into())),
+            }
+            // Archiving releases the client ids, and the lease makes sure that some node does.
+            let archives =
+                next.status == Status::Archived && experiment.definition.status != Status::Archived;
+            lease = archives.then(Token::random);
+            let entry = (next != experiment.definition).then(|| redefine(experiment, next, Action::Edited));
+            Ok(entry.into_iter().chain(lease.map(|lease| Write::Lease(Some(lease)))).collect())
+        });
+        let edited = edited.await?.ok_or_else(|| Error::Refused(AFTER_TRAFFIC.into()))?;
+        if let Some(lease) = lease {
+            self.finish(name, lease).await?;
+        }
+        Ok(edited)
+    }
+
+    /// Clears data, deliveries, winner and pause, and keeps every other setting.
+    pub async fn reset(&self, name: &ExperimentName, etag: Option<Token>) -> Result<()> {
+        self.clear(name, etag, |experiment| {
+            experiment.phase = Phase::Resetting;
+            experiment.observed =
+                Observed { traffic_fraction: experiment.observed.traffic_fraction, ..Observed::default() };
+            let next = Definition { status: Status::Running, winner: None, ..experiment.definition.clone() };
+            Some(redefine(experiment, next, Action::Reset))
+        })
+        .await
+    }
+
+    pub async fn delete(&self, name: &ExperimentName, etag: Option<Token>) -> Result<()> {
+        self.clear(name, etag, |experiment| {
+            experiment.phase = Phase::Deleting;
+            None
+        })
+        .await
+    }
+
+    /// One commit stops all writes and takes the lease from whoever has it. The clearing follows.
+    async fn clear(
+        &self,
+        name: &ExperimentName,
+        etag: Option<Token>,
+        change: impl Fn(&mut Experiment) -> Option<Write>,
+    ) -> Result<()> {
+        let lease = Token::random();
+        let stopped = self.revise(name, |experiment, _| {
+            check(experiment, etag)?;
+            let writes = [Write::Manifest(Token::random(), Manifest::default()), Write::Lease(Some(lease))];
+            Ok(change(experiment).into_iter().chain(writes).collect())
+        });
+        stopped.await?.ok_or(Error::Busy)?;
+        self.ledgers.remove(name);
+        self.finish(name, lease).await
+    }
+
+    /// Oldest first.
+    pub async fn history(&self, name: &ExperimentName) -> Result<Vec<HistoryEntry>> {
+        let entries = Read::Items(Key::history(), 0..self.experiment(name).await?.history);
+        let entries = self.store.read(name, vec![entries]).await?.values.concat();
+        entries.iter().map(|entry| Ok(from_json(name, &Key::history(), entry)?)).collect()
+    }
+}

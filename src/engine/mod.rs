@@ -1,0 +1,57 @@
+//! Everything that is done with a store, apart from tracking: definitions, folding, rebuilding and
+//! reading. It holds no state that another node would miss.
+
+mod catalog;
+mod editing;
+mod facts;
+mod fold;
+pub mod folder;
+mod lease;
+mod ledgers;
+mod reading;
+mod rebuild;
+pub mod rollups;
+mod tally;
+mod tidy;
+
+use std::sync::Arc;
+
+use tokio::runtime::Handle;
+
+pub use self::editing::record;
+pub use self::facts::{Span, block_write, malformed};
+pub use self::lease::Lease;
+pub use self::ledgers::Reading;
+pub use self::reading::{State, consistently};
+pub use self::tally::{Counts, Tally};
+use self::{catalog::Catalog, ledgers::Ledgers};
+use crate::store::Store;
+
+#[derive(Clone)]
+pub struct Engine {
+    store: Arc<dyn Store>,
+    catalog: Arc<Catalog>,
+    ledgers: Arc<Ledgers>,
+    /// For work that must outlive the request that started it.
+    background: Handle,
+}
+
+impl Engine {
+    pub fn new(store: Arc<dyn Store>) -> Self {
+        Self { store, catalog: Arc::default(), ledgers: Arc::default(), background: Handle::current() }
+    }
+
+    pub fn store(&self) -> &dyn Store {
+        &*self.store
+    }
+}
+
+/// Runs CPU-heavy work away from the threads that answer requests.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+        Ok(done) => done,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and is about to drop this task too.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}

@@ -1,0 +1,87 @@
+//! What an operator's Prometheus sees. No label holds anything that a caller chose.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+
+pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
+
+type Label = (&'static str, &'static str);
+
+pub struct Metrics {
+    registry: Registry,
+    requests: Family<[(&'static str, Value); 2], Counter>,
+    latency: Family<[Label; 1], Histogram, fn() -> Histogram>,
+    drops: Family<[Label; 1], Counter>,
+    pub batch_size: Histogram,
+    pub journal_bytes: Gauge,
+    pub journal_lag: Gauge,
+    pub fold_rounds: Counter,
+    pub store_errors: Counter,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+enum Value {
+    Route(&'static str),
+    Status(u16),
+}
+
+impl prometheus_client::encoding::EncodeLabelValue for Value {
+    fn encode(&self, encoder: &mut prometheus_client::encoding::LabelValueEncoder) -> std::fmt::Result {
+        match self {
+            Self::Route(route) => route.encode(encoder),
+            Self::Status(status) => status.encode(encoder),
+        }
+    }
+}
+
+impl Metrics {
+    fn new() -> Self {
+        let mut metrics = Self {
+            registry: Registry::with_prefix("splitmap"),
+            requests: Family::default(),
+            latency: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.000_25, 2.0, 15))),
+            drops: Family::default(),
+            batch_size: Histogram::new(exponential_buckets(1.0, 2.0, 11)),
+            journal_bytes: Gauge::default(),
+            journal_lag: Gauge::default(),
+            fold_rounds: Counter::default(),
+            store_errors: Counter::default(),
+        };
+        let registry = &mut metrics.registry;
+        registry.register("requests", "Requests answered", metrics.requests.clone());
+        registry.register("request_duration_seconds", "Time to answer", metrics.latency.clone());
+        registry.register("dropped_events", "Events that were not recorded", metrics.drops.clone());
+        registry.register("batch_size", "Events in a store call", metrics.batch_size.clone());
+        registry.register("journal_bytes", "Events that wait to be folded", metrics.journal_bytes.clone());
+        registry.register("journal_lag_seconds", "The longest wait for a fold", metrics.journal_lag.clone());
+        registry.register("fold_rounds", "Passes over all journals", metrics.fold_rounds.clone());
+        registry.register("store_errors", "Store calls that failed", metrics.store_errors.clone());
+        metrics
+    }
+
+    pub fn answered(&self, route: &'static str, status: u16, took: Duration) {
+        self.requests
+            .get_or_create(&[("route", Value::Route(route)), ("status", Value::Status(status))])
+            .inc();
+        self.latency.get_or_create(&[("route", route)]).observe(took.as_secs_f64());
+    }
+
+    pub fn dropped(&self, reason: &'static str) {
+        self.drops.get_or_create(&[("reason", reason)]).inc();
+    }
+
+    pub fn text(&self) -> String {
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &self.registry)
+            .expect("a string takes any write");
+        text
+    }
+}

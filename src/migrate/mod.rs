@@ -1,0 +1,1 @@
+//! Copying a Sixpack database into a store.

@@ -1,0 +1,1 @@
+//! Questions about parts of an experiment, and about single clients.

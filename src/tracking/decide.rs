@@ -1,0 +1,261 @@
+//! What to do with one request, given its experiment. No I/O.
+
+use std::borrow::Cow;
+
+use super::{Answer, Arrival, Goal, Intent, Policy, Refusal, Request};
+use crate::model::Invalid;
+use crate::model::assignment::{choose, in_traffic};
+use crate::model::definition::{Definition, Metric, Status};
+use crate::model::experiment::{Experiment, Observed, Origin};
+use crate::model::fact::{Arm, Conversion, EventHash, Traits};
+use crate::model::time::{Moment, Timestamp, WrittenTime};
+use crate::rollup::journal::{Sticky, arrival_record, conversion_record};
+use crate::store::{Action, Step};
+
+pub enum Decision {
+    /// Nothing to ask the store.
+    Answer(Answer),
+    Ask(Step, Reply),
+    /// The request names a new KPI or attribute, or another fraction. Store that, and decide again.
+    Learn,
+    /// Decide again once it exists.
+    Create(Box<Experiment>),
+}
+
+/// How to answer, once the store has said what it knows of the client.
+#[derive(Debug, Clone, Copy)]
+pub enum Reply {
+    /// With the client's own alternative; with this one if they have none, and control if excluded.
+    Stored(Arm),
+    Forced(Arm),
+    Conversion,
+}
+
+impl Reply {
+    pub fn answer(self, definition: &Definition, sticky: Sticky) -> Result<Answer, Refusal> {
+        let own = sticky.arm().filter(|arm| arm.index() < definition.alternatives.len());
+        let served = match self {
+            Self::Stored(_) if sticky == Sticky::Excluded && !definition.readmit => Arm::CONTROL,
+            Self::Stored(otherwise) => own.unwrap_or(otherwise),
+            Self::Forced(arm) => arm,
+            Self::Conversion => own.ok_or(Refusal::NotParticipating)?,
+        };
+        Ok(Answer { alternative: definition.alternative(served).clone(), participating: own == Some(served) })
+    }
+}
+
+pub fn decide(
+    experiment: Option<&Experiment>,
+    request: &Request,
+    policy: &Policy,
+    now: Timestamp,
+) -> Result<Decision, Refusal> {
+    permit(&request.intent, request.trusted)?;
+    match (experiment, &request.intent) {
+        (Some(experiment), Intent::Participate(arrival)) => {
+            participate(experiment, request, arrival, policy, now)
+        }
+        (Some(experiment), Intent::Convert(goal)) => convert(experiment, request, goal, policy, now),
+        (None, Intent::Participate(arrival)) => create(request, arrival, policy, now),
+        (None, Intent::Convert(_)) => Err(Refusal::UnknownExperiment),
+    }
+}
+
+pub fn permit(intent: &Intent, trusted: bool) -> Result<(), Refusal> {
+    match intent {
+        _ if trusted => Ok(()),
+        Intent::Participate(Arrival { record_force: true, .. }) => Err(Refusal::Untrusted("record_force")),
+        Intent::Participate(Arrival { time: Some(_), .. }) | Intent::Convert(Goal { time: Some(_), .. }) => {
+            Err(Refusal::Untrusted("datetime"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn create(
+    request: &Request,
+    arrival: &Arrival,
+    policy: &Policy,
+    now: Timestamp,
+) -> Result<Decision, Refusal> {
+    let [first, _, ..] = &arrival.alternatives[..] else { return Err(Refusal::TooFewAlternatives) };
+    if arrival.ignored {
+        return Ok(Decision::Answer(Answer { alternative: first.clone(), participating: false }));
+    }
+    if !request.trusted {
+        return Err(Refusal::Untrusted("experiment"));
+    }
+    let mut definition =
+        Definition::new(request.experiment.clone(), arrival.alternatives.clone(), policy.timezone.clone());
+    if ![0, arrival.alternatives.len()].contains(&arrival.weights.len()) {
+        return Err(Invalid::new("weights", "give one for every alternative, or none").into());
+    }
+    definition
+        .alternatives
+        .iter_mut()
+        .zip(&arrival.weights)
+        .for_each(|(alternative, weight)| alternative.weight = Some(*weight));
+    definition.validate()?;
+    let experiment = Experiment::new(definition, Origin::Live, now);
+    // Whatever would refuse the request afterwards must not leave an experiment behind.
+    participate(&experiment, request, arrival, policy, now)?;
+    Ok(Decision::Create(experiment.into()))
+}
+
+fn participate(
+    experiment: &Experiment,
+    request: &Request,
+    arrival: &Arrival,
+    policy: &Policy,
+    now: Timestamp,
+) -> Result<Decision, Refusal> {
+    let definition = &experiment.definition;
+    let serve = |arm| {
+        Ok(Decision::Answer(Answer {
+            alternative: definition.alternative(arm).clone(),
+            participating: false,
+        }))
+    };
+    if experiment.origin == Origin::Import {
+        return Err(Refusal::Imported);
+    }
+    if arrival.ignored {
+        return serve(definition.winning_arm().unwrap_or(Arm::CONTROL));
+    }
+    check_alternatives(definition, arrival)?;
+    let moment = locate(definition, arrival.time, now)?;
+    let forced = arrival.force.as_ref().and_then(|name| definition.arm(name));
+    let open = policy.enabled && definition.winner.is_none() && definition.status == Status::Running;
+    if !open || forced.is_some() && !arrival.record_force {
+        return serve(forced.or(definition.winning_arm().filter(|_| policy.enabled)).unwrap_or(Arm::CONTROL));
+    }
+
+    let mut observed = Cow::Borrowed(&experiment.observed);
+    let traits = learn_arrival(&mut observed, definition, arrival, request.trusted)?;
+    if matches!(observed, Cow::Owned(_)) {
+        return Ok(Decision::Learn);
+    }
+    let admitted =
+        forced.is_some() || in_traffic(&definition.name, &request.client, experiment.traffic_fraction());
+    let arm = admitted.then(|| forced.unwrap_or_else(|| choose(definition, &request.client)));
+    let reply = forced.map_or(Reply::Stored(arm.unwrap_or(Arm::CONTROL)), Reply::Forced);
+    let (action, record) = match arm {
+        _ if arrival.prefetch => (Action::Look, Vec::new()),
+        Some(arm) => (
+            Action::Arrive { sticky: Sticky::In(arm), readmit: definition.readmit || forced.is_some() },
+            arrival_record(moment, &traits),
+        ),
+        None => (
+            Action::Arrive { sticky: Sticky::Excluded, readmit: false },
+            arrival_record(moment, &Traits::default()),
+        ),
+    };
+    Ok(Decision::Ask(Step { client: request.client.clone(), action, record }, reply))
+}
+
+/// A request may leave the alternatives out, or give them in another order.
+fn check_alternatives(definition: &Definition, arrival: &Arrival) -> Result<(), Refusal> {
+    let (given, stored) = (&arrival.alternatives, &definition.alternatives);
+    if given.is_empty()
+        || given.len() == stored.len() && stored.iter().all(|alternative| given.contains(&alternative.name))
+    {
+        return Ok(());
+    }
+    if given.len() == 1 {
+        return Err(Refusal::TooFewAlternatives);
+    }
+    Err(Refusal::OtherAlternatives(
+        stored.iter().map(|alternative| &*alternative.name).collect::<Vec<_>>().join(", "),
+    ))
+}
+
+fn convert(
+    experiment: &Experiment,
+    request: &Request,
+    goal: &Goal,
+    policy: &Policy,
+    now: Timestamp,
+) -> Result<Decision, Refusal> {
+    let definition = &experiment.definition;
+    match definition.status {
+        _ if !policy.enabled => {
+            return Ok(Decision::Answer(Answer {
+                alternative: definition.alternative(Arm::CONTROL).clone(),
+                participating: false,
+            }));
+        }
+        Status::Archived => return Err(Refusal::Archived),
+        Status::Paused => return Err(Refusal::Paused),
+        Status::Running if experiment.origin == Origin::Import => return Err(Refusal::Imported),
+        Status::Running => {}
+    }
+    let moment = locate(definition, goal.time, now)?;
+    let observed = &experiment.observed;
+    let Some(kpi) = observed.kpi_id(&goal.kpi).filter(|&kpi| observed.kpi(kpi).metric.is_some()) else {
+        return Ok(Decision::Learn);
+    };
+    let event = goal.event.as_ref().map(|event| EventHash::new(&goal.kpi, event));
+    let record = conversion_record(&Conversion {
+        id: 0,
+        kpi,
+        moment,
+        clocked: goal.time.is_none(),
+        value: goal.value,
+        event,
+    });
+    Ok(Decision::Ask(
+        Step { client: request.client.clone(), action: Action::Convert { event }, record },
+        Reply::Conversion,
+    ))
+}
+
+fn locate(definition: &Definition, time: Option<WrittenTime>, now: Timestamp) -> Result<Moment, Invalid> {
+    definition
+        .timezone
+        .locate(time.unwrap_or(WrittenTime::Instant(now)))
+        .map_err(|error| Invalid::new("datetime", error))
+}
+
+/// Adds what the request has to teach.
+pub fn learn(experiment: &mut Experiment, request: &Request) -> Result<(), Invalid> {
+    match &request.intent {
+        Intent::Participate(arrival) => {
+            let mut observed = Cow::Borrowed(&experiment.observed);
+            learn_arrival(&mut observed, &experiment.definition, arrival, request.trusted)?;
+            experiment.observed = observed.into_owned();
+        }
+        Intent::Convert(goal) => {
+            experiment
+                .observed
+                .add_conversion(&goal.kpi, if goal.value.is_some() { Metric::Value } else { Metric::Rate })?;
+        }
+    }
+    Ok(())
+}
+
+/// Leaves `observed` borrowed unless there is something new in the arrival.
+fn learn_arrival(
+    observed: &mut Cow<'_, Observed>,
+    definition: &Definition,
+    arrival: &Arrival,
+    trusted: bool,
+) -> Result<Traits, Invalid> {
+    let fraction = arrival.traffic_fraction.filter(|_| trusted && definition.traffic_fraction.is_none());
+    if fraction.is_some_and(|fraction| fraction != observed.traffic_fraction.unwrap_or(1.0)) {
+        observed.to_mut().traffic_fraction = fraction;
+    }
+    let mut traits = Traits::default();
+    if arrival.prefetch {
+        return Ok(traits);
+    }
+    for (name, value) in &arrival.attributes {
+        let attribute =
+            observed.attribute_id(name).map_or_else(|| observed.to_mut().add_attribute(name), Ok)?;
+        traits.attributes.push((attribute, value.clone()));
+    }
+    for (name, value) in &arrival.covariates {
+        let kpi = observed.kpi_id(name).map_or_else(|| observed.to_mut().add_kpi(name), Ok)?;
+        traits.covariates.push((kpi, *value));
+    }
+    Ok(traits)
+}

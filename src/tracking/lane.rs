@@ -1,0 +1,152 @@
+//! Works through one experiment's waiting requests in order, in as few store calls as they allow.
+
+use std::collections::VecDeque;
+use std::slice;
+use std::time::Duration;
+
+use super::decide::{Decision, Reply, decide, learn};
+use super::writer::{Pending, Writer};
+use super::{Intent, Refusal, Request};
+use crate::error::Error;
+use crate::metrics::METRICS;
+use crate::model::experiment::{Experiment, Phase};
+use crate::model::name::ExperimentName;
+use crate::model::time::Timestamp;
+use crate::model::{Invalid, limits};
+use crate::rollup::journal::Sticky;
+use crate::store::{Appended, Batch, Step};
+
+const CLEARING_PAUSE: Duration = Duration::from_millis(10);
+
+pub struct Lane<'a> {
+    writer: &'a Writer,
+    name: &'a ExperimentName,
+    waiting: VecDeque<Pending>,
+}
+
+impl<'a> Lane<'a> {
+    pub fn new(writer: &'a Writer, name: &'a ExperimentName, waiting: VecDeque<Pending>) -> Self {
+        Self { writer, name, waiting }
+    }
+
+    pub async fn run(mut self) {
+        loop {
+            // Nobody was told that these would be recorded.
+            self.waiting.retain(|pending| !pending.reply.is_closed());
+            if self.waiting.is_empty() {
+                return;
+            }
+            match self.writer.engine.recent(self.name).await {
+                Ok(Some(experiment)) if experiment.phase != Phase::Ready => {
+                    tokio::time::sleep(CLEARING_PAUSE).await;
+                    self.writer.engine.expire(self.name);
+                }
+                Ok(experiment) => self.advance(experiment.as_deref()).await,
+                Err(error) => return refuse(self.waiting, &error.into()),
+            }
+        }
+    }
+
+    /// Decides requests up to the first that must change the experiment. That one goes alone, after
+    /// those before it.
+    async fn advance(&mut self, experiment: Option<&Experiment>) {
+        let now = Timestamp::now();
+        let (mut steps, mut asked) =
+            (Vec::with_capacity(self.waiting.len()), Vec::with_capacity(self.waiting.len()));
+        while let Some(pending) = self.waiting.pop_front() {
+            let prepared = match decide(experiment, &pending.request, &self.writer.policy, now) {
+                Ok(Decision::Ask(step, reply)) => {
+                    steps.push(step);
+                    asked.push((pending, reply));
+                    continue;
+                }
+                Ok(Decision::Answer(answer)) => {
+                    let bot =
+                        matches!(&pending.request.intent, Intent::Participate(arrival) if arrival.ignored);
+                    METRICS.dropped(if bot { "bot" } else { "forced_or_closed" });
+                    pending.answer(Ok(answer));
+                    continue;
+                }
+                Err(refusal) => {
+                    pending.answer(Err(refusal));
+                    continue;
+                }
+                Ok(_) if !steps.is_empty() => Ok(()),
+                Ok(Decision::Create(new)) => {
+                    self.writer.engine.create(*new).await.map(drop).map_err(Refusal::from)
+                }
+                Ok(Decision::Learn) => self.learn(&pending.request).await,
+            };
+            match prepared {
+                Ok(()) => self.waiting.push_front(pending),
+                Err(refusal) => pending.answer(Err(refusal)),
+            }
+            break;
+        }
+        if let Some(experiment) = experiment.filter(|_| !steps.is_empty()) {
+            self.append(experiment, steps, asked).await;
+        }
+    }
+
+    async fn learn(&self, request: &Request) -> Result<(), Refusal> {
+        let engine = &self.writer.engine;
+        if let Intent::Convert(_) = request.intent {
+            // A stranger's conversion must leave no trace, not even its KPI's name.
+            let known = engine.store().clients(self.name, slice::from_ref(&request.client)).await?;
+            known.iter().flatten().find_map(|client| client.sticky.arm()).ok_or(Refusal::NotParticipating)?;
+        }
+        let learned = engine.revise(self.name, |experiment, _| {
+            if experiment.phase == Phase::Ready {
+                learn(experiment, request)?;
+            }
+            Ok(Vec::new())
+        });
+        match learned.await {
+            Ok(_) => Ok(()),
+            Err(Error::UnknownExperiment(_)) => {
+                engine.expire(self.name);
+                Ok(())
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    async fn append(&mut self, experiment: &Experiment, steps: Vec<Step>, asked: Vec<(Pending, Reply)>) {
+        let batch = Batch {
+            writer: self.writer.id,
+            sequence: self.writer.next_sequence(),
+            revision: experiment.revision,
+            steps,
+        };
+        METRICS.batch_size.observe(batch.steps.len() as f64);
+        let refusal = match self.writer.engine.store().append(self.name, &batch).await {
+            Ok(Appended::Done(outcomes)) => {
+                for ((pending, reply), outcome) in asked.into_iter().zip(outcomes) {
+                    match (reply, outcome.sticky) {
+                        (Reply::Conversion, Sticky::In(_)) if !outcome.recorded => {
+                            METRICS.dropped("repeated_event_id")
+                        }
+                        (Reply::Stored(_), Sticky::Excluded) => METRICS.dropped("traffic_fraction"),
+                        _ => {}
+                    }
+                    pending.answer(reply.answer(&experiment.definition, outcome.sticky));
+                }
+                return;
+            }
+            Ok(Appended::Stale) => {
+                self.writer.engine.expire(self.name);
+                return asked.into_iter().rev().for_each(|(pending, _)| self.waiting.push_front(pending));
+            }
+            Ok(Appended::Full) => {
+                Invalid::new("client_id", format!("an experiment holds at most {} clients", limits::CLIENTS))
+                    .into()
+            }
+            Err(error) => error.into(),
+        };
+        refuse(asked.into_iter().map(|(pending, _)| pending), &refusal);
+    }
+}
+
+fn refuse(requests: impl IntoIterator<Item = Pending>, refusal: &Refusal) {
+    requests.into_iter().for_each(|pending| pending.answer(Err(refusal.clone())));
+}

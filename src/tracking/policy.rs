@@ -1,0 +1,34 @@
+//! The operator's settings for tracking.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use ipnet::IpNet;
+use regex::Regex;
+
+use crate::model::time::Zone;
+
+/// Crawlers and link previews. It leaves out HTTP libraries, which are how servers call us, and `bot`
+/// inside the phone brand CUBOT.
+pub const DEFAULT_ROBOTS: &str = r"(^|^u|[^u]|[^c]u)bot(\b|_)|crawler|spider|slurp|facebookexternalhit|ia_archiver|bingpreview|mediapartners-google|feedfetcher|google-inspectiontool|googleother|chrome-lighthouse|pingdom";
+
+#[derive(Debug, Clone)]
+pub struct Policy {
+    /// When false, everyone gets control and nothing is recorded.
+    pub enabled: bool,
+    pub robots: Regex,
+    pub ignored: Vec<IpNet>,
+    /// For experiments that a request creates.
+    pub timezone: Zone,
+    /// How long a request waits for the store.
+    pub patience: Duration,
+}
+
+impl Policy {
+    pub fn ignores(&self, user_agent: Option<&str>, address: Option<&str>) -> bool {
+        let address = address.and_then(|address| address.trim().parse::<IpAddr>().ok());
+        address
+            .is_some_and(|address| self.ignored.iter().any(|range| range.contains(&address.to_canonical())))
+            || user_agent.is_some_and(|agent| self.robots.is_match(agent))
+    }
+}

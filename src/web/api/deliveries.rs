@@ -1,0 +1,9 @@
+//! Deliveries, and the export of events.
+
+use actix_web::web::ServiceConfig;
+
+#[derive(utoipa::OpenApi)]
+#[openapi(paths())]
+pub struct Doc;
+
+pub fn routes(_config: &mut ServiceConfig) {}

@@ -1,0 +1,9 @@
+//! The planner.
+
+use actix_web::web::ServiceConfig;
+
+#[derive(utoipa::OpenApi)]
+#[openapi(paths())]
+pub struct Doc;
+
+pub fn routes(_config: &mut ServiceConfig) {}

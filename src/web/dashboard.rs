@@ -1,0 +1,49 @@
+//! The dashboard port: pages, the API, Sixpack's dashboard routes and metrics.
+
+use std::io;
+use std::net::TcpListener;
+use std::time::Instant;
+
+use actix_web::dev::{Server, Service};
+use actix_web::middleware::from_fn;
+use actix_web::web::{self, Data};
+use actix_web::{App, HttpResponse, HttpServer};
+use futures_util::TryFutureExt;
+
+use super::access::{self, Access};
+use super::{Site, api, pages, sixpack};
+use crate::engine::Engine;
+use crate::metrics::{self, METRICS};
+
+/// Reports are computed on other threads, so one is enough to take requests.
+pub fn server(listener: TcpListener, engine: Engine, site: Site, access: Access) -> io::Result<Server> {
+    let (engine, site, access) = (Data::new(engine), Data::new(site), Data::new(access));
+    let server = HttpServer::new(move || {
+        let routes = web::scope(site.base.as_str())
+            .route("/_status", web::get().to(sixpack::status))
+            .route(
+                "/metrics",
+                web::get()
+                    .to(async || HttpResponse::Ok().content_type(metrics::CONTENT_TYPE).body(METRICS.text())),
+            )
+            .configure(access::routes)
+            .configure(api::routes)
+            .configure(sixpack::routes)
+            .configure(pages::routes);
+        App::new()
+            .app_data(engine.clone())
+            .app_data(site.clone())
+            .app_data(access.clone())
+            .route("/_status", web::get().to(sixpack::status))
+            .service(routes)
+            .default_service(web::to(pages::fallback))
+            .wrap(from_fn(access::guard))
+            .wrap_fn(|request, service| {
+                let started = Instant::now();
+                service.call(request).inspect_ok(move |response| {
+                    METRICS.answered("dashboard", response.status().as_u16(), started.elapsed())
+                })
+            })
+    });
+    Ok(server.workers(1).disable_signals().shutdown_timeout(10).listen(listener)?.run())
+}

@@ -1,0 +1,40 @@
+//! The two HTTP ports. Handlers only translate: extract, call, answer.
+
+pub mod access;
+mod api;
+pub mod dashboard;
+mod pages;
+mod query;
+mod secret;
+mod site;
+mod sixpack;
+pub mod tracking;
+
+use actix_web::http::StatusCode;
+
+pub use self::secret::Secret;
+pub use self::site::{BasePath, Site};
+use crate::error::Error;
+use crate::metrics::METRICS;
+use crate::store::StoreError;
+
+/// What a 503 tells the caller to wait, in seconds.
+const RETRY_AFTER: (&str, &str) = ("retry-after", "1");
+
+/// The status of an error on the dashboard port, in any format. It logs what the caller cannot act on.
+fn status_of(error: &Error) -> StatusCode {
+    if let Error::Store(error) = error {
+        METRICS.store_errors.inc();
+        tracing::warn!(%error, "cannot answer");
+    }
+    match error {
+        Error::Invalid(_) => StatusCode::BAD_REQUEST,
+        Error::UnknownExperiment(_) | Error::NotFound(_) => StatusCode::NOT_FOUND,
+        Error::Refused(_) => StatusCode::CONFLICT,
+        Error::StaleEtag => StatusCode::PRECONDITION_FAILED,
+        Error::Busy | Error::Moved | Error::Store(StoreError::Unavailable(_)) => {
+            StatusCode::SERVICE_UNAVAILABLE
+        }
+        Error::Store(_) => StatusCode::INTERNAL_SERVER_ERROR,
+    }
+}

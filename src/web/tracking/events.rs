@@ -1,0 +1,5 @@
+//! `POST /events`.
+
+use actix_web::web::ServiceConfig;
+
+pub fn routes(_config: &mut ServiceConfig) {}

@@ -1,0 +1,119 @@
+//! The tracking port, which is public.
+
+mod answer;
+mod cors;
+mod events;
+mod ofrep;
+mod params;
+mod script;
+mod shop;
+mod sixpack;
+pub mod statsd;
+
+use std::io;
+use std::net::TcpListener;
+use std::sync::Arc;
+use std::time::Instant;
+
+use actix_web::dev::{Server, Service};
+use actix_web::http::Method;
+use actix_web::web::{self, Data};
+use actix_web::{App, HttpRequest, HttpServer, guard};
+use futures_util::TryFutureExt;
+
+pub(super) use self::answer::respond;
+pub use self::cors::Cors;
+use self::statsd::Statsd;
+use super::access::Access;
+use super::{Secret, Site};
+use crate::engine::Engine;
+use crate::metrics::METRICS;
+use crate::tracking::{Policy, Tracker};
+
+pub struct Settings {
+    pub policy: Arc<Policy>,
+    pub cors: Cors,
+    pub token: Option<Secret>,
+    pub statsd: Statsd,
+    pub workers: usize,
+}
+
+/// What every handler on this port works with. Each thread has its own.
+pub struct Port {
+    pub tracker: Tracker,
+    settings: Arc<Settings>,
+}
+
+impl Port {
+    pub fn trusts(&self, request: &HttpRequest) -> bool {
+        self.settings
+            .token
+            .as_ref()
+            .is_none_or(|token| Secret::bearer(request).is_some_and(|guess| token.is(guess)))
+    }
+}
+
+pub fn server(
+    listener: TcpListener,
+    engine: Engine,
+    site: Site,
+    access: Access,
+    settings: Settings,
+) -> io::Result<Server> {
+    let (workers, settings) = (settings.workers, Arc::new(settings));
+    let server = HttpServer::new(move || {
+        let settings = settings.clone();
+        let port = Port {
+            tracker: Tracker::new(engine.clone(), settings.policy.clone()),
+            settings: settings.clone(),
+        };
+        App::new()
+            .app_data(Data::new(port))
+            .app_data(Data::new(engine.clone()))
+            .app_data(Data::new(site.clone()))
+            .app_data(Data::new(access.clone()))
+            .service(web::scope("").guard(guard::Options()).default_service(web::to(cors::preflight)))
+            .configure(sixpack::routes)
+            .configure(events::routes)
+            .configure(ofrep::routes)
+            .configure(script::routes)
+            .configure(|config| shop::routes(config, &site))
+            .default_service(web::to(answer::not_found))
+            .wrap_fn(move |request, service| {
+                let (settings, started) = (settings.clone(), Instant::now());
+                let route = if request.method() == Method::OPTIONS {
+                    "preflight"
+                } else {
+                    route_name(request.path())
+                };
+                service.call(request).map_ok(move |mut response| {
+                    settings.cors.allow(&mut response);
+                    let (status, took) = (response.status().as_u16(), started.elapsed());
+                    METRICS.answered(route, status, took);
+                    settings.statsd.answered(route, status, took);
+                    response
+                })
+            })
+    });
+    Ok(server
+        .workers(workers)
+        .tcp_nodelay(true)
+        .disable_signals()
+        .shutdown_timeout(10)
+        .listen(listener)?
+        .run())
+}
+
+/// One of a few fixed words, since it labels metrics.
+fn route_name(path: &str) -> &'static str {
+    match path.split('/').find(|segment| !segment.is_empty()) {
+        Some("participate") => "participate",
+        Some("convert") => "convert",
+        Some("events") => "events",
+        Some("ofrep") => "ofrep",
+        Some("_status") => "status",
+        Some("experiments") => "experiment_details",
+        Some("splitmap.js") => "script",
+        _ => "other",
+    }
+}

@@ -1,0 +1,126 @@
+//! From an event's parameters to a request for the tracker.
+
+use std::fmt::Display;
+use std::str::FromStr;
+
+use percent_encoding::percent_decode_str;
+
+use super::answer::Failure;
+use crate::model::definition::{at_most, validate_fraction};
+use crate::model::fact::{InvalidMagnitude, magnitude};
+use crate::model::name::{ClientId, ExperimentName, KpiName};
+use crate::model::time::{DateOrder, WrittenTime};
+use crate::model::{Invalid, limits};
+use crate::tracking::{Arrival, Goal, Intent, Policy, Request};
+use crate::web::query::{Query, parse};
+
+/// What `/convert` is asked to do.
+pub enum Conversion {
+    /// It comes from a bot or an ignored address.
+    Ignored,
+    One(Request),
+    /// `experiment=_all`
+    Everywhere(ClientId, Goal),
+}
+
+pub fn participation(query: &Query, policy: &Policy, trusted: bool) -> Result<Request, Failure> {
+    let (experiment, client) = (experiment(query)?, client(query)?);
+    at_most(query.texts("alternatives").count(), limits::ALTERNATIVES, "alternatives", "alternatives")?;
+    let fraction = query
+        .text("traffic_fraction")
+        .filter(|_| trusted)
+        .map(|text| validate_fraction(text.trim().parse().unwrap_or(f64::NAN)));
+    let arrival = Arrival {
+        alternatives: query
+            .texts("alternatives")
+            .map(|text| parse("alternatives", text))
+            .collect::<Result<_, _>>()?,
+        weights: query.all::<Number>("weights")?.into_iter().map(|weight| weight.0).collect(),
+        ignored: is_ignored(query, policy),
+        // Like one that is not an alternative, it is ignored.
+        force: query.one("force").ok().flatten(),
+        record_force: is_true(query, "record_force"),
+        prefetch: is_true(query, "prefetch"),
+        traffic_fraction: fraction.transpose()?,
+        time: time(query)?,
+        attributes: prefixed(query, "attr.", limits::ATTRIBUTES, "attributes")?,
+        covariates: prefixed(query, "pre.", limits::KPIS, "KPIs")?
+            .into_iter()
+            .map(|(kpi, Number(value))| (kpi, value))
+            .collect(),
+    };
+    Ok(Request { experiment, client, trusted, intent: Intent::Participate(arrival) })
+}
+
+pub fn conversion(query: &Query, policy: &Policy, trusted: bool) -> Result<Conversion, Failure> {
+    if is_ignored(query, policy) {
+        return Ok(Conversion::Ignored);
+    }
+    let experiment = (query.text("experiment") != Some("_all")).then(|| experiment(query)).transpose()?;
+    let client = client(query)?;
+    let goal = Goal {
+        kpi: query.texts("kpi").next().map_or(Ok(KpiName::unnamed()), |text| parse("kpi", text))?,
+        value: query.one("value")?.map(|Number(value)| value),
+        event: query.one("event_id")?,
+        time: time(query)?,
+    };
+    Ok(match experiment {
+        Some(experiment) => {
+            Conversion::One(Request { experiment, client, trusted, intent: Intent::Convert(goal) })
+        }
+        None => Conversion::Everywhere(client, goal),
+    })
+}
+
+fn experiment(query: &Query) -> Result<ExperimentName, Failure> {
+    query.one("experiment")?.ok_or(Failure::missing("experiment"))
+}
+
+fn client(query: &Query) -> Result<ClientId, Failure> {
+    query.one("client_id")?.ok_or(Failure::missing("client_id"))
+}
+
+fn is_true(query: &Query, name: &str) -> bool {
+    query.text(name).is_some_and(|text| ["true", "y", "yes"].iter().any(|yes| yes.eq_ignore_ascii_case(text)))
+}
+
+/// Only the parameters count: the request's own agent and address are usually a server's.
+fn is_ignored(query: &Query, policy: &Policy) -> bool {
+    // Some of Sixpack's clients encode the agent twice.
+    let agent = query.text("user_agent").map(|agent| percent_decode_str(agent).decode_utf8_lossy());
+    policy.ignores(agent.as_deref(), query.text("ip_address"))
+}
+
+fn time(query: &Query) -> Result<Option<WrittenTime>, Invalid> {
+    let time = query.text("datetime").map(|text| WrittenTime::parse(text, DateOrder::MonthFirst));
+    time.transpose().map_err(|error| Invalid::new("datetime", error))
+}
+
+/// Parameters such as `attr.country=SE`.
+fn prefixed<N, V>(query: &Query, prefix: &str, most: usize, unit: &str) -> Result<Vec<(N, V)>, Invalid>
+where
+    N: FromStr<Err: Display> + PartialEq,
+    V: FromStr<Err: Display>,
+{
+    let mut found: Vec<(N, V)> = Vec::new();
+    for (parameter, value) in query.0.iter().filter(|(_, value)| !value.is_empty()) {
+        let Some(name) = parameter.strip_prefix(prefix) else { continue };
+        let name = parse(parameter, name)
+            .map_err(|invalid| Invalid::new(invalid.parameter, format!("its name {}", invalid.detail)))?;
+        if found.iter().all(|(earlier, _)| *earlier != name) {
+            at_most(found.len() + 1, most, parameter, unit)?;
+            found.push((name, parse(parameter, value)?));
+        }
+    }
+    Ok(found)
+}
+
+struct Number(f64);
+
+impl FromStr for Number {
+    type Err = InvalidMagnitude;
+
+    fn from_str(text: &str) -> Result<Self, InvalidMagnitude> {
+        magnitude(text.trim().parse().map_err(|_| InvalidMagnitude)?).map(Self)
+    }
+}

@@ -1,0 +1,5 @@
+//! The browser tracker.
+
+use actix_web::web::ServiceConfig;
+
+pub fn routes(_config: &mut ServiceConfig) {}

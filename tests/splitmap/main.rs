@@ -1,0 +1,30 @@
+//! Every test here drives the real `splitmap` binary, as a user would.
+
+#[macro_use]
+mod support;
+
+mod access;
+mod analyze;
+mod api;
+mod backup;
+mod crashes;
+mod deliveries;
+mod events;
+mod faults;
+mod formats;
+mod keyspace;
+mod lifecycle;
+mod migrate;
+mod nodes;
+mod ofrep;
+mod operating;
+mod pages;
+mod real_data;
+mod refusals;
+mod segments;
+mod sixpack_settings;
+mod sixpack_wire;
+mod soak;
+mod tracking;
+mod trust;
+mod verdicts;

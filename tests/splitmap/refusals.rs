@@ -1,0 +1,83 @@
+//! Bad input gets a clear error, and stores nothing.
+
+use serde_json::json;
+
+use crate::support::{Backend, Server};
+
+on_every_store!(
+    a_bad_parameter_is_named_and_stores_nothing,
+    an_experiment_has_at_most_100_kpis_and_32_attributes
+);
+
+fn repeated(count: usize, parameter: impl Fn(usize) -> String) -> String {
+    (0..count).map(parameter).collect()
+}
+
+fn a_bad_parameter_is_named_and_stores_nothing(backend: Backend) {
+    let mut server = Server::start(backend);
+    server.participate("x", "ada", "");
+    let before = server.dump();
+    let (new, convert) = (
+        "/participate?experiment=new&alternatives=a&alternatives=b&client_id=bo",
+        "/convert?experiment=x&client_id=ada",
+    );
+    let long = "x".repeat(257);
+    for (path, parameter) in [
+        ("/participate?alternatives=a&alternatives=b&client_id=bo".into(), "experiment"),
+        (new.replace("new", "a:b"), "experiment"),
+        (new.replace("new", "_all"), "experiment"),
+        (new.replace("new", &long[..129]), "experiment"),
+        (new.replace("=bo", "="), "client_id"),
+        (new.replace("=bo", "=%FF"), "client_id"),
+        (new.replace("=bo", &format!("={long}")), "client_id"),
+        (format!("{new}&alternatives="), "alternatives"),
+        (format!("{new}&alternatives=_all"), "alternatives"),
+        (format!("{new}{}", repeated(99, |number| format!("&alternatives=c{number}"))), "alternatives"),
+        (format!("{new}&weights=1"), "weights"),
+        (format!("{new}&weights=0&weights=0"), "weights"),
+        (format!("{new}&weights=-1&weights=2"), "weights"),
+        (format!("{new}&weights=1&weights=NaN"), "weights"),
+        (format!("{new}&traffic_fraction=NaN"), "traffic_fraction"),
+        (format!("{new}&datetime=2024-02-30"), "datetime"),
+        (format!("{new}&datetime=2101-01-01T00:00:00Z"), "datetime"),
+        (format!("{new}&attr.a/b=1"), "attr.a/b"),
+        (format!("{new}&attr.country={long}"), "attr.country"),
+        (format!("{new}{}", repeated(33, |number| format!("&attr.a{number}=1"))), "attr.a32"),
+        (format!("{new}&pre.spend=lots"), "pre.spend"),
+        (format!("{convert}&value=inf"), "value"),
+        (format!("{convert}&value=19,90"), "value"),
+        (format!("{convert}&value=1.1e15"), "value"),
+        (format!("{convert}&kpi=a/b"), "kpi"),
+        (format!("{convert}&event_id={long}"), "event_id"),
+        (format!("{convert}&kpi=new&datetime=1960-01-01T00:00:00Z"), "datetime"),
+    ] {
+        let answer = server.tracking.get(&path);
+        let body = answer.json();
+        assert_eq!(
+            (answer.status, &body["status"], &body["parameter"]),
+            (400, &json!("failed"), &json!(parameter)),
+            "{path}"
+        );
+        assert!(body["detail"].as_str().unwrap().len() > 10, "{body}");
+    }
+    assert_eq!(server.tracking.send("HEAD", new, &[], &[]).status, 404);
+    assert_eq!(server.dump(), before);
+}
+
+fn an_experiment_has_at_most_100_kpis_and_32_attributes(backend: Backend) {
+    let server = Server::start(backend);
+    server.participate("x", "ada", &repeated(32, |number| format!("&attr.a{number}=1")));
+    (0..100).for_each(|number| drop(server.convert("x", "ada", &format!("&kpi=k{number}"))));
+
+    let kpi = server.try_convert("x", "ada", "&kpi=one-more");
+    assert_eq!((kpi.status, &kpi.json()["detail"]), (400, &json!("an experiment may have at most 100 KPIs")));
+    let attribute = server.tracking.get("/participate?experiment=x&client_id=bo&attr.one-more=1");
+    assert_eq!(
+        (attribute.status, &attribute.json()["detail"]),
+        (400, &json!("an experiment may have at most 32 attributes"))
+    );
+
+    server.convert("x", "ada", "&kpi=k0");
+    let report = server.report("x", "");
+    assert_eq!((report["kpis"].as_array().unwrap().len(), &report["participants"]), (100, &json!(1)));
+}

@@ -1,0 +1,324 @@
+//! Who is counted, where, and how often.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::support::http::escape;
+use crate::support::server::{Totals, totals};
+use crate::support::{Backend, Server, in_parallel};
+
+on_every_store!(
+    a_client_who_converts_many_times_is_one_converter,
+    only_clients_inside_the_traffic_fraction_count,
+    simultaneous_first_requests_get_one_answer,
+    a_named_kpi_is_reported_without_a_default_one,
+    an_event_id_counts_once_across_a_restart,
+    a_client_participates_on_the_first_day_only,
+    changing_the_fraction_moves_nobody,
+    weights_outlast_a_restart,
+    alternatives_may_be_reordered_but_not_changed,
+    phones_count_and_crawlers_do_not,
+    extreme_counts_give_a_valid_report,
+    a_recorded_force_sticks,
+    prefetch_and_strangers_store_nothing,
+    days_are_those_of_the_zone_at_creation,
+    all_converts_in_every_running_experiment_that_has_the_client,
+    any_text_is_a_client_id_and_any_script_a_name,
+);
+
+fn clients(count: usize) -> Vec<String> {
+    (0..count).map(|number| format!("client-{number}")).collect()
+}
+
+/// The whole answer, for an experiment of `a` and `b`.
+fn arrive(server: &Server, client: &str, more: &str) -> Value {
+    server
+        .tracking
+        .get(&format!("/participate?experiment=x&alternatives=a&alternatives=b&client_id={client}{more}"))
+        .ok()
+}
+
+fn sizes(report: &Value) -> Vec<u64> {
+    report["alternatives"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|alternative| alternative["participants"].as_u64().unwrap())
+        .collect()
+}
+
+fn a_client_who_converts_many_times_is_one_converter(backend: Backend) {
+    let server = Server::start(backend);
+    server.enrol("x", "ada", "a", "");
+    (0..3).for_each(|_| drop(server.convert("x", "ada", "")));
+    in_parallel(50, &[(); 50], |()| server.convert("x", "ada", ""));
+
+    let control = &server.report("x", "")["kpis"][0]["alternatives"][0];
+    assert_eq!((&control["converters"], &control["rate"]["estimate"]), (&json!(1), &json!(1.0)));
+}
+
+fn only_clients_inside_the_traffic_fraction_count(backend: Backend) {
+    let server = Server::start(backend);
+    let inside = in_parallel(8, &clients(1000), |client| {
+        let answer = arrive(&server, client, "&traffic_fraction=0.1");
+        let inside = answer["participating"].as_bool().unwrap();
+        assert!(inside || answer["alternative"]["name"] == "a");
+        assert_eq!(server.try_convert("x", client, "").status, if inside { 200 } else { 400 });
+        inside
+    });
+    let inside = inside.into_iter().filter(|&inside| inside).count() as u64;
+    assert!((70..130).contains(&inside), "{inside}");
+    assert_eq!(
+        totals(&server.report("x", ""), "_default"),
+        Totals { participants: inside, converters: inside, ..Totals::default() }
+    );
+    assert_eq!(server.tracking.get("/experiments/x").ok()["excluded_clients"], 1000 - inside);
+}
+
+fn simultaneous_first_requests_get_one_answer(backend: Backend) {
+    let server = Server::start(backend);
+    for client in clients(40) {
+        let answers =
+            in_parallel(4, &[(); 4], |()| arrive(&server, &client, "&traffic_fraction=0.5").to_string());
+        assert_eq!(answers.iter().collect::<BTreeSet<_>>().len(), 1, "{answers:?}");
+    }
+    let details = server.tracking.get("/experiments/x").ok();
+    assert_eq!(
+        details["total_participants"].as_u64().unwrap() + details["excluded_clients"].as_u64().unwrap(),
+        40
+    );
+}
+
+fn a_named_kpi_is_reported_without_a_default_one(backend: Backend) {
+    let server = Server::start(backend);
+    server.participate("x", "ada", "");
+    server.convert("x", "ada", "&kpi=signup");
+
+    let report = server.report("x", "");
+    assert_eq!(report["kpis"].as_array().unwrap().len(), 1);
+    assert_eq!(totals(&report, "signup").converters, 1);
+    assert_eq!(server.tracking.get("/experiments/x").ok()["total_conversions"], 0);
+}
+
+fn an_event_id_counts_once_across_a_restart(backend: Backend) {
+    let mut server = Server::start(backend);
+    server.participate("x", "ada", "");
+    assert_eq!(
+        server.convert("x", "ada", "&value=20&event_id=x")["conversion"],
+        json!({"kpi": null, "value": 20.0})
+    );
+    server.restart();
+    server.convert("x", "ada", "&value=20&event_id=x");
+    in_parallel(8, &[(); 8], |()| server.convert("x", "ada", "&value=20&event_id=y"));
+    assert_eq!(
+        totals(&server.report("x", ""), "_default"),
+        Totals { participants: 1, converters: 1, magnitudes: 2, sum: 40.0 }
+    );
+
+    // The same id under another KPI, or from another client, is another event.
+    server.participate("x", "bo", "");
+    server.convert("x", "bo", "&value=1&event_id=x");
+    server.convert("x", "ada", "&value=-5&event_id=x&kpi=refund");
+    let report = server.report("x", "");
+    assert_eq!((totals(&report, "_default").sum, totals(&report, "refund").sum), (41.0, -5.0));
+}
+
+fn a_client_participates_on_the_first_day_only(backend: Backend) {
+    let server = Server::start(backend);
+    for day in ["2024-03-01", "2024-03-02", "2024-03-03"] {
+        server.enrol("x", "ada", "a", &format!("&datetime={day}"));
+    }
+    let data = &server.dashboard.get("/experiments/x.json").ok()["alternatives"][0]["data"];
+    assert_eq!(*data, json!([{"date": "2024-03-01", "participants": 1, "conversions": 0}]));
+}
+
+fn changing_the_fraction_moves_nobody(backend: Backend) {
+    let (server, clients) = (Server::start(backend), clients(2000));
+    let round = |fraction| {
+        in_parallel(8, &clients, |client| arrive(&server, client, &format!("&traffic_fraction={fraction}")))
+    };
+    let first = round(0.1);
+    let inside = first.iter().filter(|answer| answer["participating"] == true).count();
+    assert!((150..250).contains(&inside), "{inside}");
+    for fraction in [0.5, 1.0, 0.2] {
+        assert_eq!(round(fraction), first, "at {fraction}");
+    }
+    assert_eq!(server.report("x", "")["participants"], inside);
+
+    server.participate("x", "ada", "");
+    assert_eq!(
+        server.tracking.get("/experiments/x").ok()["traffic_fraction"],
+        0.2,
+        "leaving it out changes nothing"
+    );
+}
+
+fn weights_outlast_a_restart(backend: Backend) {
+    let mut server = Server::start(backend);
+    server.participate("x", "ada", "&weights=90&weights=10");
+    server.restart();
+    in_parallel(16, &clients(10_000), |client| server.participate("x", client, ""));
+
+    let report = server.report("x", "");
+    assert!((900..1100).contains(&sizes(&report)[1]), "{:?}", sizes(&report));
+    assert_eq!(report["sample_ratio"]["mismatch"], false);
+    assert_eq!(report["alternatives"][1]["expected_share"], 0.1);
+}
+
+fn alternatives_may_be_reordered_but_not_changed(backend: Backend) {
+    let server = Server::start(backend);
+    let ask = |experiment, alternatives: &str| {
+        let alternatives = alternatives.replace(',', "&alternatives=");
+        server
+            .tracking
+            .get(&format!("/participate?experiment={experiment}&client_id=ada&alternatives={alternatives}"))
+    };
+    let own = ask("x", "a,b").ok()["alternative"].clone();
+    for other in ["a,b,c", "a,a", "a,c"] {
+        let refusal = ask("x", other);
+        assert_eq!(
+            (refusal.status, &refusal.json()["detail"]),
+            (400, &json!("the experiment has the alternatives a, b"))
+        );
+    }
+    assert_eq!(ask("x", "b,a").ok()["alternative"], own);
+    assert_eq!(server.tracking.get("/participate?experiment=x&client_id=ada").ok()["alternative"], own);
+    let details = server.tracking.get("/experiments/x").ok();
+    assert_eq!((&details["alternatives"], &details["total_participants"]), (&json!(["a", "b"]), &json!(1)));
+
+    assert_eq!(ask("y", "a,a").status, 400);
+    assert_eq!(server.tracking.get("/experiments/y").status, 404);
+}
+
+fn phones_count_and_crawlers_do_not(backend: Backend) {
+    let server = Server::with(backend, &["--ignore-ip", "10.1.0.0/16", "--ignore-ip", "2001:db8::/32"], &[]);
+    let counted = |client: &str, parameter: &str, value: &str| {
+        arrive(&server, client, &format!("&{parameter}={}", escape(value)))["participating"] == true
+    };
+    for (agent, expected) in [
+        (
+            "Mozilla/5.0 (Linux; Android 9; CUBOT X19) AppleWebKit/537.36 Chrome/96.0 Mobile Safari/537.36",
+            true,
+        ),
+        ("Mozilla/5.0 (Linux; Android 8; CUBOT_POWER Build/O11019) Chrome/96.0 Mobile", true),
+        (
+            "Mozilla/5.0 (Linux; Android 12; Google Pixel 3) AppleWebKit/537.36 Chrome/96.0 Mobile Safari/537.36",
+            true,
+        ),
+        ("okhttp/4.12.0", true),
+        ("curl/8.5.0", true),
+        ("nil", true),
+        ("Mozilla/5.0 (compatible; Googlebot/2.1; +http://www.google.com/bot.html)", false),
+        ("Mozilla/5.0 (compatible; bingbot/2.0)", false),
+        ("Mozilla/5.0 (compatible; Baiduspider/2.0)", false),
+        ("facebookexternalhit/1.1", false),
+    ] {
+        assert_eq!(counted(&escape(agent), "user_agent", agent), expected, "{agent}");
+    }
+    for (address, expected) in [
+        ("10.1.2.3", false),
+        ("::ffff:10.1.2.3", false),
+        ("2001:db8::7", false),
+        ("10.2.0.1", true),
+        ("unknown", true),
+    ] {
+        assert_eq!(counted(&escape(address), "ip_address", address), expected, "{address}");
+    }
+    assert_eq!(server.report("x", "")["participants"], 8);
+}
+
+fn extreme_counts_give_a_valid_report(backend: Backend) {
+    let server = Server::start(backend);
+    for (experiment, size, converters) in
+        [("some", 100, [0, 30]), ("none", 100, [0, 0]), ("all", 100, [100, 100]), ("empty", 0, [0, 0])]
+    {
+        server.participate(experiment, "nobody", "&prefetch=true");
+        for (alternative, converters) in ["a", "b"].into_iter().zip(converters) {
+            in_parallel(4, &(0..size).collect::<Vec<_>>(), |&number| {
+                let client = format!("{alternative}{number}");
+                server.enrol(experiment, &client, alternative, "");
+                (number < converters).then(|| server.convert(experiment, &client, ""))
+            });
+        }
+        assert_eq!(server.report(experiment, "")["participants"], 2 * size);
+        assert_eq!(
+            server.dashboard.get(&format!("/experiments/{experiment}.json")).ok()["total_conversions"],
+            converters[0] + converters[1]
+        );
+        let page = server.dashboard.get(&format!("/experiments/{experiment}/"));
+        assert!(page.status == 200 && !page.text().contains("NaN"), "{experiment}");
+    }
+    let versus = &server.report("some", "")["kpis"][0]["alternatives"][1]["rate"]["versus_control"];
+    assert!(versus["fixed"]["p_value"].as_f64().unwrap() < 1e-8 && versus["lift"].is_null(), "{versus}");
+}
+
+fn a_recorded_force_sticks(backend: Backend) {
+    let server = Server::start(backend);
+    assert_eq!(arrive(&server, "ada", "&force=b&record_force=true")["participating"], true);
+    let second = arrive(&server, "ada", "&force=a&record_force=true");
+    assert_eq!((&second["alternative"]["name"], &second["participating"]), (&json!("a"), &json!(false)));
+    assert_eq!(server.participate("x", "ada", ""), "b");
+    assert_eq!(sizes(&server.report("x", "")), [0, 1]);
+}
+
+fn prefetch_and_strangers_store_nothing(backend: Backend) {
+    let mut server = Server::start(backend);
+    server.enrol("x", "ada", "b", "");
+    let before = server.dump();
+    for client in clients(100) {
+        assert_eq!(arrive(&server, &client, "&prefetch=true&attr.country=SE")["participating"], false);
+        assert_eq!(server.try_convert("x", &client, "&kpi=new&value=1&event_id=e").status, 400);
+        assert_eq!(server.try_convert("nowhere", &client, "").status, 400);
+    }
+    assert_eq!(server.participate("x", "ada", "&prefetch=true"), "b");
+    assert_eq!(server.dump(), before);
+}
+
+fn days_are_those_of_the_zone_at_creation(backend: Backend) {
+    let mut first = Server::with(backend, &["--timezone", "Asia/Tokyo"], &[("TZ", "America/Los_Angeles")]);
+    first.enrol("x", "ada", "a", "&datetime=2024-12-31T15:30:00Z");
+    first.kill();
+    let server = Server::on(first.store.clone(), &[], &[]);
+    server.enrol("x", "bo", "a", "&datetime=2024-12-31T14:30:00Z");
+    server.enrol("x", "cy", "a", "&datetime=2024-12-31T23:30:00");
+
+    let report = server.report("x", "period=year");
+    assert_eq!(report["timezone"], "Asia/Tokyo");
+    assert_eq!(
+        report["alternatives"][0]["series"],
+        json!([{"period": "2024", "participants": 2}, {"period": "2025", "participants": 1}])
+    );
+}
+
+fn all_converts_in_every_running_experiment_that_has_the_client(backend: Backend) {
+    let server = Server::start(backend);
+    for (experiment, client) in [("one", "ada"), ("two", "ada"), ("paused", "ada"), ("other", "bo")] {
+        server.participate(experiment, client, "");
+    }
+    server.act("paused", "pause", "");
+    for _ in 0..2 {
+        assert_eq!(
+            server.convert("_all", "ada", "&value=3&event_id=e"),
+            json!({"status": "ok", "experiments": ["one", "two"]})
+        );
+    }
+    let sums = ["one", "two", "paused", "other"]
+        .map(|experiment| totals(&server.report(experiment, ""), "_default").sum);
+    assert_eq!(sums, [3.0, 3.0, 0.0, 0.0]);
+}
+
+fn any_text_is_a_client_id_and_any_script_a_name(backend: Backend) {
+    let server = Server::start(backend);
+    let (experiment, longest) = ("按钮 50% <b>&.json", "é".repeat(128));
+    for client in ["a:b/{c}", "\0", " ", "a\r\nb", "%41", "A", &longest] {
+        server.participate(experiment, client, "");
+        assert_eq!(server.convert(experiment, client, "&kpi=k%C3%B6p")["client_id"], client);
+    }
+    server.wait_for_fold();
+    assert_eq!(
+        totals(&server.report(experiment, ""), "köp"),
+        Totals { participants: 7, converters: 7, ..Totals::default() }
+    );
+    assert_eq!(server.tracking.get(&format!("/experiments/{}", escape(experiment))).ok()["name"], experiment);
+}
