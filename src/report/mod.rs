@@ -8,6 +8,7 @@ mod health;
 mod histogram;
 pub mod judge;
 pub mod measure;
+pub mod plan;
 pub mod population;
 mod recommendation;
 pub mod roster;

@@ -99,7 +99,11 @@ impl PlanRequest {
         let detail = format!("must be from 2 to {}", limits::ALTERNATIVES);
         require((2..=limits::ALTERNATIVES).contains(&count), "alternatives", &detail)?;
         require(given == 0 || given == count, "weights", "give one for every alternative, or none")?;
-        require(self.weights.iter().copied().all(is_positive), "weights", "must be above 0 and at most 1e15")?;
+        require(
+            self.weights.iter().copied().all(is_positive),
+            "weights",
+            "must be above 0 and at most 1e15",
+        )?;
         Ok(if given == 0 { vec![1.0; count] } else { self.weights.clone() })
     }
 

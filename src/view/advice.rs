@@ -22,9 +22,7 @@ impl Advice {
         };
         let message = &recommendation.message;
         let grounds = message.strip_prefix(&headline).unwrap_or(message).trim_start_matches([':', '.', ' ']);
-        let mut letters = grounds.chars();
-        let grounds = letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect();
-        Self { tone, headline, grounds }
+        Self { tone, headline, grounds: capitalized(grounds) }
     }
 
     /// The recommendation, or what stands in its place over a slice of the participants.
@@ -39,6 +37,12 @@ impl Advice {
         };
         report.recommendation.as_ref().map(Self::new).or_else(|| report.exploratory.then(exploratory))
     }
+}
+
+/// With its first letter in upper case, and the rest as they are.
+pub fn capitalized(text: &str) -> String {
+    let mut letters = text.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }
 
 /// The report's warnings, less one that the advice already gives.

@@ -145,7 +145,7 @@ fn statistics(report: &Report, kpi: &KpiReport) -> Table {
     table.column(
         "Chance to be best",
         "How likely it is the best of all alternatives. Not a reason to stop.",
-        { estimates().map(|estimate| Unit::Chance.show(estimate.chance_best)) },
+        estimates().map(|estimate| Unit::Chance.show(estimate.chance_best)),
     );
     table.column("Expected loss", "What choosing it costs on average, should another be better.", {
         estimates().map(|estimate| loss(unit, estimate.expected_loss))

@@ -82,6 +82,11 @@ pub fn amount(figure: f64) -> String {
     }
 }
 
+/// A share as it is typed in a field of percent: `7`, not `7.000000000000001`.
+pub fn percentage(share: f64) -> String {
+    ((share * 1e14).round() / 1e12).to_string()
+}
+
 pub fn p_value(p_value: Option<f64>) -> String {
     match p_value {
         None => MISSING.into(),

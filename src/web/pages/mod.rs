@@ -1,11 +1,73 @@
-//! The dashboard's pages.
+//! The dashboard's pages. They are rendered here, need no script, and load nothing from another host.
 
-use actix_web::HttpResponse;
-use actix_web::web::ServiceConfig;
+mod action;
+mod assets;
+mod draft;
+mod failure;
+mod fields;
+mod form;
+mod frame;
+mod gist;
+mod head;
+mod history;
+mod list;
+mod results;
+mod snippet;
+mod view;
 
-pub fn routes(_config: &mut ServiceConfig) {}
+use actix_web::http::StatusCode;
+use actix_web::middleware::from_fn;
+use actix_web::web::{self, Data, PayloadConfig, ServiceConfig, resource};
+use actix_web::{HttpRequest, HttpResponse};
+use askama::Template;
+
+use self::frame::{Frame, Named, html, redirect};
+use self::gist::Gists;
+use super::Site;
+use crate::error::Error;
+use crate::model::limits;
+
+/// The edit form sends a description twice, and escaping can make each byte several.
+const FORM_BYTES: usize = 16 * limits::DESCRIPTION_BYTES;
+
+/// These take every path that is left, so they come last.
+pub fn routes(config: &mut ServiceConfig) {
+    let pages = web::scope("")
+        .app_data(Data::new(Gists::default()))
+        .app_data(PayloadConfig::new(FORM_BYTES))
+        .service(resource("").get(async |frame: Frame| redirect(frame.site.home())))
+        .service(resource("/").get(list::page))
+        .service(resource("/new").get(form::new).post(form::create))
+        .service(resource("/experiments/{name}").get(add_slash))
+        .service(resource("/experiments/{name}/").get(results::page))
+        .service(resource("/experiments/{name}/history").get(history::page))
+        .service(resource("/experiments/{name}/edit").get(form::edit).post(form::save))
+        .service(resource("/experiments/{name}/actions/{action}").get(action::ask).post(action::perform))
+        .configure(assets::routes);
+    config.service(pages.wrap(from_fn(view::tidy)).wrap(from_fn(failure::explain)));
+}
 
 /// For any path on the dashboard port that has no route, outside the base path too.
-pub async fn fallback() -> HttpResponse {
-    HttpResponse::NotFound().finish()
+pub async fn fallback(frame: Frame, request: HttpRequest) -> HttpResponse {
+    if request.path() == "/" {
+        return redirect(frame.site.home());
+    }
+    failure::page(frame, &request, &Error::NotFound("there is no page at this address".into()).into())
+}
+
+async fn add_slash(frame: Frame, Named(name): Named, view: view::View) -> HttpResponse {
+    redirect(view.on(&frame.site.experiment(&name)))
+}
+
+#[derive(Template)]
+#[template(path = "login.html")]
+struct Login<'a> {
+    frame: Frame,
+    next: &'a str,
+    error: Option<&'a str>,
+}
+
+/// Its form posts `password` and `next` to `/login`.
+pub fn login_page(site: Data<Site>, status: StatusCode, next: &str, error: Option<&str>) -> HttpResponse {
+    html(status, Login { frame: Frame { site, can_edit: false, signed_in: false }, next, error }.to_string())
 }

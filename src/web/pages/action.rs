@@ -1,0 +1,206 @@
+//! One-step changes to an experiment, each with a page that says what it does and asks first.
+
+use actix_web::http::StatusCode;
+use actix_web::web::{Bytes, Data, Path};
+use askama::Template;
+use serde::Deserialize;
+
+use super::failure::{Failure, Outcome};
+use super::fields::{field, parse, spelling, traffic};
+use super::frame::{Frame, Named, redirect, show};
+use crate::engine::Engine;
+use crate::error::Result;
+use crate::model::Invalid;
+use crate::model::definition::{Definition, Status};
+use crate::model::experiment::{Experiment, Origin};
+use crate::model::name::ExperimentName;
+use crate::view::number::percentage;
+use crate::web::query::Query;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Pause,
+    Resume,
+    Ramp,
+    Winner,
+    /// Takes the winner back.
+    Reopen,
+    Archive,
+    Reset,
+    Delete,
+}
+
+#[derive(Deserialize)]
+pub struct Chosen {
+    action: Action,
+}
+
+#[derive(Template)]
+#[template(path = "experiment/action.html")]
+struct Question {
+    frame: Frame,
+    url: String,
+    experiment: Experiment,
+    action: Action,
+    /// The winner, or the percentage of traffic.
+    choice: String,
+    refusal: Option<String>,
+}
+
+impl Action {
+    pub fn path(self) -> String {
+        spelling(self)
+    }
+
+    pub fn label(self) -> &'static str {
+        self.words().0
+    }
+
+    fn question(self) -> &'static str {
+        self.words().1
+    }
+
+    fn consequence(self) -> &'static str {
+        self.words().2
+    }
+
+    fn words(self) -> (&'static str, &'static str, &'static str) {
+        match self {
+            Self::Pause => {
+                ("Pause", "Pause this experiment?", "Every client gets control, and nothing is counted.")
+            }
+            Self::Resume => {
+                ("Resume", "Resume this experiment?", "Participants get their alternatives again.")
+            }
+            Self::Ramp => (
+                "Change traffic",
+                "How much traffic should take part?",
+                "Participants keep their alternatives whatever you choose. Clients who are left out get control, and \
+                 are not counted.",
+            ),
+            Self::Winner => (
+                "Pick a winner",
+                "Which alternative wins?",
+                "From now on every client gets it, and nothing more is counted. You can take the choice back.",
+            ),
+            Self::Reopen => (
+                "Clear the winner",
+                "Clear the winner?",
+                "Participants go back to their own alternatives, and counting goes on.",
+            ),
+            Self::Archive => (
+                "Archive",
+                "Archive this experiment?",
+                "Its reports stay. Its client ids are released, so it can never resume or take deliveries.",
+            ),
+            Self::Reset => (
+                "Reset",
+                "Reset this experiment?",
+                "All its participants, conversions and deliveries are deleted, and it runs again with the same settings.",
+            ),
+            Self::Delete => (
+                "Delete",
+                "Delete this experiment?",
+                "Its settings, results and history are deleted. Code that still asks for it creates it anew.",
+            ),
+        }
+    }
+
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Archive | Self::Reset | Self::Delete)
+    }
+
+    /// Whether to offer it.
+    pub fn suits(self, experiment: &Experiment) -> bool {
+        let Definition { status, winner, .. } = &experiment.definition;
+        let assigns = experiment.origin == Origin::Live && winner.is_none();
+        match self {
+            Self::Pause => assigns && *status == Status::Running,
+            Self::Resume => *status == Status::Paused,
+            Self::Ramp => assigns && *status != Status::Archived,
+            Self::Winner => winner.is_none(),
+            Self::Reopen => winner.is_some(),
+            Self::Archive => *status != Status::Archived,
+            Self::Reset | Self::Delete => true,
+        }
+    }
+
+    async fn perform(self, engine: &Engine, name: &ExperimentName, fields: &Query) -> Result<()> {
+        let etag = Some(fields.required("etag")?);
+        match self {
+            Self::Reset => engine.reset(name, etag).await,
+            Self::Delete => engine.delete(name, etag).await,
+            _ => engine
+                .edit(name, etag, |definition| self.edit(definition, field(fields, "choice")))
+                .await
+                .map(drop),
+        }
+    }
+
+    fn edit(self, definition: &mut Definition, choice: &str) -> Result<()> {
+        let missing = |label| Invalid::new(label, "must be given");
+        match self {
+            Self::Pause => definition.status = Status::Paused,
+            Self::Resume => definition.status = Status::Running,
+            Self::Archive => definition.status = Status::Archived,
+            Self::Ramp => {
+                definition.traffic_fraction = Some(traffic(choice)?.ok_or_else(|| missing("Traffic"))?)
+            }
+            Self::Winner => {
+                definition.winner = Some(parse("Winner", choice)?.ok_or_else(|| missing("Winner"))?)
+            }
+            Self::Reopen => definition.winner = None,
+            Self::Reset | Self::Delete => {}
+        }
+        Ok(())
+    }
+}
+
+impl Question {
+    fn new(frame: Frame, experiment: Experiment, action: Action, fields: &Query) -> Self {
+        let choice = match field(fields, "choice") {
+            "" if action == Action::Ramp => percentage(experiment.traffic_fraction()),
+            choice => choice.into(),
+        };
+        Self {
+            url: frame.site.experiment(experiment.name()),
+            frame,
+            experiment,
+            action,
+            choice,
+            refusal: None,
+        }
+    }
+}
+
+pub async fn ask(
+    frame: Frame,
+    engine: Data<Engine>,
+    Named(name): Named,
+    chosen: Path<Chosen>,
+    fields: Query,
+) -> Outcome {
+    show(StatusCode::OK, &Question::new(frame, engine.experiment(&name).await?, chosen.action, &fields))
+}
+
+pub async fn perform(
+    frame: Frame,
+    engine: Data<Engine>,
+    Named(name): Named,
+    chosen: Path<Chosen>,
+    body: Bytes,
+) -> Outcome {
+    let (action, fields) = (chosen.action, Query::new(&body));
+    let error = match action.perform(&engine, &name, &fields).await {
+        Ok(()) if action == Action::Delete => return Ok(redirect(frame.site.home())),
+        Ok(()) => return Ok(redirect(frame.site.experiment(&name))),
+        Err(error) => error,
+    };
+    let Failure { status, mut message } = error.into();
+    if status == StatusCode::PRECONDITION_FAILED {
+        message += " Nothing was done. Look at its history, or confirm to go ahead.";
+    }
+    let question = Question::new(frame, engine.experiment(&name).await?, action, &fields);
+    show(status, &Question { refusal: Some(message), ..question })
+}

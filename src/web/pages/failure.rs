@@ -1,0 +1,85 @@
+//! What went wrong, as a page.
+
+use actix_web::body::MessageBody;
+use actix_web::dev::{ServiceRequest, ServiceResponse};
+use actix_web::http::StatusCode;
+use actix_web::middleware::Next;
+use actix_web::{HttpRequest, HttpResponse, ResponseError};
+use askama::Template;
+
+use super::frame::{Frame, html};
+use crate::error::Error;
+use crate::model::Invalid;
+use crate::view::advice::capitalized;
+use crate::web::status_of;
+
+pub type Outcome = Result<HttpResponse, Failure>;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    pub status: StatusCode,
+    /// A sentence.
+    pub message: String,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self {
+            status: status_of(&error),
+            message: capitalized(error.to_string().trim_end_matches('.')) + ".",
+        }
+    }
+}
+
+impl From<Invalid> for Failure {
+    fn from(invalid: Invalid) -> Self {
+        Error::from(invalid).into()
+    }
+}
+
+impl From<askama::Error> for Failure {
+    fn from(error: askama::Error) -> Self {
+        Self { status: StatusCode::INTERNAL_SERVER_ERROR, message: error.to_string() }
+    }
+}
+
+impl ResponseError for Failure {
+    fn status_code(&self) -> StatusCode {
+        self.status
+    }
+}
+
+#[derive(Template)]
+#[template(path = "error.html")]
+struct Page<'a> {
+    frame: Frame,
+    title: &'static str,
+    message: &'a str,
+    /// The same page without the query that it refused.
+    retry: Option<&'a str>,
+}
+
+pub fn page(frame: Frame, request: &HttpRequest, Failure { status, message }: &Failure) -> HttpResponse {
+    let title = match *status {
+        StatusCode::NOT_FOUND => "Not found",
+        StatusCode::SERVICE_UNAVAILABLE => "Try again in a moment",
+        status if status.is_client_error() => "That cannot be done",
+        _ => "Something went wrong",
+    };
+    let is_query = *status == StatusCode::BAD_REQUEST && request.method().is_safe();
+    html(*status, Page { frame, title, message, retry: is_query.then(|| request.path()) }.to_string())
+}
+
+/// Gives every error a page, whether a handler or an extractor raised it.
+pub async fn explain(
+    frame: Frame,
+    request: ServiceRequest,
+    next: Next<impl MessageBody + 'static>,
+) -> actix_web::Result<ServiceResponse> {
+    let response = next.call(request).await?;
+    let Some(error) = response.response().error() else { return Ok(response.map_into_boxed_body()) };
+    let page =
+        page(frame, response.request(), &Failure { status: response.status(), message: error.to_string() });
+    Ok(response.into_response(page))
+}

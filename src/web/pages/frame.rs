@@ -1,0 +1,93 @@
+//! What every page needs: who is looking, where links lead, and how an answer is sent.
+
+use std::future::{Ready, ready};
+
+use actix_web::dev::Payload;
+use actix_web::http::{StatusCode, header};
+use actix_web::web::Data;
+use actix_web::{FromRequest, HttpRequest, HttpResponse};
+use askama::Template;
+
+use super::assets;
+use super::failure::{Failure, Outcome};
+use crate::model::name::ExperimentName;
+use crate::web::Site;
+use crate::web::query::experiment_in_path;
+
+#[derive(Clone)]
+pub struct Frame {
+    pub site: Data<Site>,
+    pub can_edit: bool,
+    pub signed_in: bool,
+}
+
+impl Frame {
+    /// The list, narrowed to the experiments with one project, owner or tag.
+    pub fn list(&self, facet: &str, value: &str) -> String {
+        with_query(&self.site.home(), [(facet, value)])
+    }
+
+    pub fn api(&self, experiment: &str, route: &str) -> String {
+        format!("{}/api/v1/experiments/{}/{route}", self.site.base, Site::escape(experiment))
+    }
+
+    pub fn stylesheet(&self) -> String {
+        format!("{}/static/dashboard.css?v={:x}", self.site.base, *assets::VERSION)
+    }
+}
+
+impl FromRequest for Frame {
+    type Error = actix_web::Error;
+    type Future = Ready<actix_web::Result<Self>>;
+
+    fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
+        ready(Data::extract(request).into_inner().map(|site| Self { site, can_edit: true, signed_in: false }))
+    }
+}
+
+/// The `{name}` in a route.
+pub struct Named(pub ExperimentName);
+
+impl FromRequest for Named {
+    type Error = Failure;
+    type Future = Ready<Result<Self, Failure>>;
+
+    fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
+        ready(experiment_in_path(request).map(Self).map_err(Failure::from))
+    }
+}
+
+pub struct Link {
+    pub label: String,
+    pub url: String,
+    /// Whether it leads to what is shown.
+    pub current: bool,
+}
+
+impl Link {
+    pub fn new(label: impl ToString, url: String) -> Self {
+        Self { label: label.to_string(), url, current: false }
+    }
+
+    pub fn current(self, current: bool) -> Self {
+        Self { current, ..self }
+    }
+}
+
+pub fn with_query(path: &str, pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>) -> String {
+    let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+    // A colon is safe in a query, and `segment=country:SE` reads better with it.
+    if query.is_empty() { path.into() } else { format!("{path}?{}", query.replace("%3A", ":")) }
+}
+
+pub fn show(status: StatusCode, page: &impl Template) -> Outcome {
+    Ok(html(status, page.render()?))
+}
+
+pub fn html(status: StatusCode, body: String) -> HttpResponse {
+    HttpResponse::build(status).content_type("text/html; charset=utf-8").body(body)
+}
+
+pub fn redirect(url: String) -> HttpResponse {
+    HttpResponse::SeeOther().insert_header((header::LOCATION, url)).finish()
+}

@@ -1,0 +1,112 @@
+//! What every page of one experiment has: its title, actions, tabs and filters.
+
+use super::action::Action;
+use super::frame::{Frame, Link};
+use super::view::View;
+use crate::model::definition::Status;
+use crate::model::experiment::{Experiment, Origin};
+use crate::model::slice::DayRange;
+use crate::report::words::counted;
+use crate::view::number::percentage;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Tab {
+    Results,
+    History,
+}
+
+impl Tab {
+    const ALL: [Self; 2] = [Self::Results, Self::History];
+
+    /// Its label, and its path below the experiment's.
+    fn names(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Results => ("Results", ""),
+            Self::History => ("History", "history"),
+        }
+    }
+}
+
+pub struct Head {
+    pub experiment: Experiment,
+    /// Of the results, with a final slash.
+    pub url: String,
+    pub view: View,
+    /// Of everyone in view, on a page that counts them.
+    pub participants: Option<u64>,
+    tab: Tab,
+}
+
+impl Head {
+    pub fn new(frame: &Frame, experiment: Experiment, tab: Tab, view: View) -> Self {
+        Self { url: frame.site.experiment(experiment.name()), experiment, view, participants: None, tab }
+    }
+
+    /// This page, without its query.
+    pub fn here(&self) -> String {
+        format!("{}{}", self.url, self.tab.names().1)
+    }
+
+    /// This page, with something else in view.
+    pub fn link(&self, change: impl FnOnce(&mut View)) -> String {
+        let mut view = self.view.clone();
+        change(&mut view);
+        view.on(&self.here())
+    }
+
+    /// The filters follow the reader from tab to tab.
+    pub fn tabs(&self) -> Vec<Link> {
+        let link = |tab: Tab| {
+            let (label, path) = tab.names();
+            Link::new(label, self.view.filters().on(&format!("{}{path}", self.url))).current(tab == self.tab)
+        };
+        Tab::ALL.map(link).into()
+    }
+
+    /// For each filter in force, the link that removes it.
+    pub fn chips(&self) -> Vec<Link> {
+        let segments = self.view.segments.iter().map(|segment| {
+            let without = self.link(|view| view.segments.retain(|other| other != segment));
+            Link::new(format!("{} is {}", segment.attribute, segment.value), without)
+        });
+        let days = match self.view.days {
+            DayRange { from: Some(from), to: Some(to) } => Some(format!("Exposed {from} to {to}")),
+            DayRange { from: Some(from), to: None } => Some(format!("Exposed from {from}")),
+            DayRange { from: None, to } => to.map(|to| format!("Exposed up to {to}")),
+        };
+        segments.chain(days.map(|days| Link::new(days, self.view.without_days().on(&self.here())))).collect()
+    }
+
+    pub fn status(&self) -> &'static str {
+        status_name(self.experiment.definition.status)
+    }
+
+    pub fn facts(&self) -> Vec<String> {
+        let (definition, fraction) = (&self.experiment.definition, self.experiment.traffic_fraction());
+        let facts = [
+            definition.winner.as_ref().map(|winner| format!("Winner: {winner}")),
+            self.participants.map(|participants| counted(participants, "participant")),
+            (fraction < 1.0).then(|| format!("{}% of traffic", percentage(fraction))),
+            (self.experiment.origin == Origin::Import).then(|| "Imported".into()),
+        ];
+        facts.into_iter().flatten().collect()
+    }
+
+    pub fn toggle(&self) -> Option<Action> {
+        [Action::Pause, Action::Resume].into_iter().find(|action| action.suits(&self.experiment))
+    }
+
+    pub fn actions(&self) -> Vec<Action> {
+        let all =
+            [Action::Ramp, Action::Winner, Action::Reopen, Action::Archive, Action::Reset, Action::Delete];
+        all.into_iter().filter(|action| action.suits(&self.experiment)).collect()
+    }
+}
+
+pub fn status_name(status: Status) -> &'static str {
+    match status {
+        Status::Running => "running",
+        Status::Paused => "paused",
+        Status::Archived => "archived",
+    }
+}

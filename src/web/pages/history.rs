@@ -1,0 +1,68 @@
+//! Every change to an experiment, with its old and new values.
+
+use actix_web::http::StatusCode;
+use actix_web::web::Data;
+use askama::Template;
+use serde_json::Value;
+
+use super::failure::Outcome;
+use super::frame::{Frame, Named, show};
+use super::head::{Head, Tab};
+use super::view::View;
+use crate::engine::Engine;
+use crate::model::edit::{Action, Change, HistoryEntry};
+use crate::model::time::Timestamp;
+
+#[derive(Template)]
+#[template(path = "experiment/history.html")]
+struct History {
+    frame: Frame,
+    head: Head,
+    /// The latest first.
+    entries: Vec<Entry>,
+}
+
+struct Entry {
+    at: Timestamp,
+    title: &'static str,
+    changes: Vec<Told>,
+}
+
+/// A change in plain text. A value that was not set is `None`.
+pub struct Told {
+    pub field: String,
+    pub old: Option<String>,
+    pub new: Option<String>,
+}
+
+pub async fn page(frame: Frame, engine: Data<Engine>, Named(name): Named, view: View) -> Outcome {
+    let head = Head::new(&frame, engine.experiment(&name).await?, Tab::History, view);
+    let entries = engine.history(&name).await?.into_iter().rev().map(entry).collect();
+    show(StatusCode::OK, &History { frame, head, entries })
+}
+
+fn entry(HistoryEntry { at, action, changes }: HistoryEntry) -> Entry {
+    let title = match action {
+        Action::Created => "Created",
+        Action::Edited => "Edited",
+        Action::Reset => "Reset",
+        Action::Delivered => "Deliveries changed",
+    };
+    Entry { at, title, changes: changes.into_iter().map(tell).collect() }
+}
+
+pub fn tell(Change { field, old, new }: Change) -> Told {
+    Told { field, old: plain(&old), new: plain(&new) }
+}
+
+fn plain(value: &Value) -> Option<String> {
+    let text = match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().filter_map(plain).collect::<Vec<_>>().join(", "),
+        Value::Object(fields) => fields.values().filter_map(plain).collect::<Vec<_>>().join(" "),
+        Value::Number(number) => number.to_string().trim_end_matches(".0").into(),
+        Value::Bool(set) => set.to_string(),
+    };
+    (!text.is_empty()).then_some(text)
+}

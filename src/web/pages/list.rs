@@ -1,0 +1,121 @@
+//! The list of experiments.
+
+use std::collections::BTreeSet;
+
+use actix_web::http::StatusCode;
+use actix_web::web::Data;
+use askama::Template;
+
+use super::failure::Outcome;
+use super::frame::{Frame, Link, show, with_query};
+use super::gist::{Gist, Gists};
+use super::head::status_name;
+use super::snippet::Snippet;
+use crate::engine::Engine;
+use crate::model::definition::{Definition, Status};
+use crate::model::name::ExperimentName;
+use crate::web::query::Query;
+
+const PAGE: usize = 25;
+const FACETS: [&str; 3] = ["project", "owner", "tag"];
+
+#[derive(Template)]
+#[template(path = "list.html")]
+struct List<'a> {
+    frame: Frame,
+    /// In place of the list, while the store is empty.
+    welcome: Option<Snippet>,
+    tabs: Vec<Link>,
+    /// What the search form keeps.
+    carried: Vec<(&'a str, &'a str)>,
+    search: &'a str,
+    facets: Vec<Facet<'a>>,
+    rows: Vec<Row<'a>>,
+    pager: Vec<Link>,
+}
+
+/// A filter, with the values that some experiment has.
+struct Facet<'a> {
+    name: &'static str,
+    values: BTreeSet<&'a str>,
+    chosen: &'a str,
+}
+
+struct Row<'a> {
+    name: &'a ExperimentName,
+    /// `None` if it cannot be read.
+    definition: Option<&'a Definition>,
+    gist: Gist,
+    is_old: bool,
+}
+
+fn values<'a>(facet: &str, definition: &'a Definition) -> Vec<&'a str> {
+    match facet {
+        "project" => definition.project.as_deref().into_iter().collect(),
+        "owner" => definition.owner.as_deref().into_iter().collect(),
+        _ => definition.tags.iter().map(|tag| &**tag).collect(),
+    }
+}
+
+pub async fn page(frame: Frame, engine: Data<Engine>, gists: Data<Gists>, query: Query) -> Outcome {
+    let all = engine.experiments().await?;
+    let definitions = || all.iter().filter_map(|(_, loaded)| Some(&loaded.as_ref().ok()?.definition));
+    let status: Option<Status> = query.choice("status")?;
+    let search = query.text("q").unwrap_or_default();
+    let matches = |definition: &Definition| {
+        status.map_or(definition.status != Status::Archived, |status| status == definition.status)
+            && definition.name.to_lowercase().contains(&search.to_lowercase())
+            && FACETS
+                .iter()
+                .all(|facet| query.text(facet).is_none_or(|value| values(facet, definition).contains(&value)))
+    };
+    let found: Vec<_> = all
+        .iter()
+        .filter(|(_, loaded)| loaded.as_ref().ok().is_none_or(|found| matches(&found.definition)))
+        .collect();
+    let pages = found.len().div_ceil(PAGE).max(1);
+    let number = query.one::<usize>("page")?.unwrap_or(1).clamp(1, pages);
+    let shown = found.chunks(PAGE).nth(number - 1).unwrap_or_default();
+
+    let readable: Vec<_> = shown.iter().filter_map(|(_, loaded)| loaded.as_ref().ok()).collect();
+    let mut gists = gists.of(&engine, &readable).await.into_iter();
+    let rows = shown.iter().filter_map(|(name, loaded)| {
+        let (definition, (gist, is_old)) = match loaded {
+            Ok(experiment) => (Some(&experiment.definition), gists.next()?),
+            Err(error) => (None, (Gist::unreadable(error.clone()), false)),
+        };
+        Some(Row { name, definition, gist, is_old })
+    });
+
+    // This list with one parameter changed, from its first page.
+    let link = |label: &str, parameter: &str, value: &str| {
+        let kept = query.0.iter().filter(|(name, _)| name != parameter && name != "page");
+        let pairs = kept.map(|(name, value)| (name.as_str(), value.as_str())).chain([(parameter, value)]);
+        Link::new(label, with_query(&frame.site.home(), pairs.filter(|(_, value)| !value.is_empty())))
+    };
+    let tabs = [("Current", ""), ("Running", "running"), ("Paused", "paused"), ("Archived", "archived")];
+    let pager = [("Previous", number - 1), ("Next", number + 1)]
+        .into_iter()
+        .filter(|(_, to)| (1..=pages).contains(to));
+    let facets = FACETS.map(|name| Facet {
+        name,
+        values: definitions()
+            .flat_map(|definition| values(name, definition))
+            .chain(query.text(name))
+            .collect(),
+        chosen: query.text(name).unwrap_or_default(),
+    });
+    let list = List {
+        welcome: all.is_empty().then(|| Snippet::first(&frame)),
+        tabs: tabs
+            .map(|(label, of)| link(label, "status", of).current(status.map_or("", status_name) == of))
+            .into(),
+        carried: status.map(|status| ("status", status_name(status))).into_iter().collect(),
+        search,
+        facets: facets.into_iter().filter(|facet| !facet.values.is_empty()).collect(),
+        rows: rows.collect(),
+        pager: pager.map(|(label, to)| link(label, "page", &to.to_string())).collect(),
+        frame: frame.clone(),
+    };
+    show(StatusCode::OK, &list)
+}
