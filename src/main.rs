@@ -15,6 +15,7 @@ mod segments;
 mod stats;
 mod store;
 mod tracking;
+mod verify;
 mod view;
 mod web;
 

@@ -1,1 +1,4 @@
+//! `splitmap backup` and `restore`.
 
+pub mod run;
+mod verify;

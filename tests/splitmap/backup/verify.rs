@@ -1,0 +1,128 @@
+//! `splitmap verify`, on stores that were damaged behind its back.
+
+use roaring::RoaringBitmap;
+
+use super::run::{run, run_on};
+use crate::support::keys::{assert_equal_rollups, rollups};
+use crate::support::{Backend, Server, Store};
+
+on_every_store!(
+    verify_names_each_wrong_rollup_and_repair_rebuilds_them,
+    damaged_facts_are_named_and_do_not_stop_the_other_experiments,
+    a_sum_may_differ_in_its_last_digits,
+);
+
+/// Two equal experiments, `x` and `y`, all folded.
+fn shop(backend: Backend) -> Server {
+    let server = Server::start(backend);
+    for name in ["x", "y"] {
+        for (client, arm, value) in [("ada", "a", "10"), ("bo", "a", "2.5"), ("cy", "b", "0.1")] {
+            server.enrol(name, client, arm, "&datetime=2026-03-01&attr.country=SE");
+            server.convert(name, client, &format!("&kpi=buy&datetime=2026-03-02&value={value}"));
+        }
+    }
+    server.wait_for_fold();
+    server
+}
+
+/// Replaces a key of the experiment `x` with a string, or with nothing. The server is stopped.
+pub fn overwrite(store: &Store, key: &str, bytes: Option<&[u8]>) {
+    if store.backend != Backend::Embedded {
+        let mut redis = ::redis::Client::open(&*store.location).unwrap().get_connection().unwrap();
+        let key = format!("{}:{key}", store.prefix);
+        let command = bytes.map_or_else(|| ::redis::Cmd::del(&key), |bytes| ::redis::Cmd::set(&key, bytes));
+        return command.exec(&mut redis).unwrap();
+    }
+    let database = fjall::Database::builder(&store.location).open().unwrap();
+    let data = database.keyspace("data", fjall::KeyspaceCreateOptions::default).unwrap();
+    let area = if key.starts_with('f') { 'f' } else { '0' };
+    let entry = format!("x\0{area}{}\0", key.replacen(":x", "", 1));
+    let parts: Vec<_> = data.prefix(&entry).map(|part| part.key().unwrap()).collect();
+    parts.into_iter().for_each(|part| data.remove(part).unwrap());
+    bytes.into_iter().for_each(|bytes| data.insert(&entry, bytes).unwrap());
+    database.persist(fjall::PersistMode::SyncAll).unwrap();
+}
+
+fn bitmap(ids: &[u32]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    RoaringBitmap::from_iter(ids).serialize_into(&mut bytes).unwrap();
+    bytes
+}
+
+fn verify_names_each_wrong_rollup_and_repair_rebuilds_them(backend: Backend) {
+    let mut server = shop(backend);
+    let before = rollups(&server.dump(), "x");
+    assert_eq!(
+        run(&["verify", "--url", &server.dashboard.url]).ok(),
+        "x: ok\ny: ok\nVerified 2 experiments.\n"
+    );
+    server.kill();
+    let store = server.store.clone();
+    overwrite(&store, "p:x:a:all", Some(&bitmap(&[0, 2])));
+    overwrite(&store, "p:x:b:2026", Some(b"rubbish"));
+    overwrite(&store, "c:x/buy:a:sum:all", Some(b"12.6"));
+    overwrite(&store, "c:x/buy:a:vals:2026-03", None);
+    overwrite(&store, "i:x:country", None);
+    overwrite(&store, "e:x:kpis", None);
+    overwrite(&store, "p:x:b:2020", Some(&bitmap(&[1])));
+    if backend != Backend::Embedded {
+        let mut redis = ::redis::Client::open(&*store.location).unwrap().get_connection().unwrap();
+        ::redis::Cmd::sadd(format!("{}:e:x:rollups", store.prefix), "p:b:2020").exec(&mut redis).unwrap();
+    }
+
+    let told = run_on(&store, &["verify"]).fails_with("1 of 2 experiments failed");
+    let lines: Vec<_> = told.lines().filter(|line| line.starts_with([' ', 'x', 'y'])).collect();
+    assert_eq!(
+        lines,
+        [
+            "x: FAILED",
+            "  c:x/buy:a:sum:all differs: it holds 12.6, and the facts give 12.5",
+            "  c:x/buy:a:vals:2026-03 is missing: the facts give it",
+            "  e:x:kpis is missing: the facts give it",
+            "  i:x:country is missing: the facts give it",
+            "  p:x:a:all differs: it holds 2 clients, and the facts give 2 clients, but not the same ones",
+            "  p:x:b:2026 is damaged: not a roaring bitmap (unknown cookie value)",
+            "  p:x:b:2020 is surplus: no fact gives it",
+            "y: ok",
+        ]
+    );
+
+    server.restart();
+    let told = run(&["verify", "--repair", "--url", &server.dashboard.url]).ok();
+    assert_eq!(told.matches("(repaired)").count(), 7, "{told}");
+    assert!(run(&["verify", "--url", &server.dashboard.url]).ok().starts_with("x: ok\n"));
+    assert_equal_rollups(&rollups(&server.dump(), "x"), &before);
+    assert_eq!(server.report("x", "segment=country:SE")["participants"], 3);
+}
+
+fn damaged_facts_are_named_and_do_not_stop_the_other_experiments(backend: Backend) {
+    let mut server = shop(backend);
+    server.kill();
+    overwrite(&server.store, "f:x:live:p:2026-03-01", None);
+    overwrite(&server.store, "f:x:live:c/buy:2026-03-02", Some(b"rubbish"));
+
+    let told = run_on(&server.store, &["verify", "--repair"]).fails_with("need a backup");
+    for line in ["  f:x:live:p:2026-03-01 is damaged", "  f:x:live:c/buy:2026-03-02 is damaged", "y: ok"] {
+        assert!(told.contains(line), "{told}");
+    }
+    server.restart();
+    assert_eq!(server.report("y", "")["participants"], 3);
+}
+
+fn a_sum_may_differ_in_its_last_digits(backend: Backend) {
+    let mut server = shop(backend);
+    server.kill();
+    overwrite(&server.store, "c:x/buy:a:sum:all", Some(b"12.500000009"));
+    run_on(&server.store, &["verify"]).ok();
+    overwrite(&server.store, "c:x/buy:a:sum:all", Some(b"12.500000011"));
+    run_on(&server.store, &["verify"]).fails_with("c:x/buy:a:sum:all differs");
+}
+
+#[test]
+fn verify_creates_no_store_in_a_mistyped_folder() {
+    let parent = tempfile::TempDir::new().unwrap();
+    for folder in [parent.path().join("splitmap-dta"), parent.path().into()] {
+        run(&["verify", "--store", folder.to_str().unwrap()]).fails_with("there is no store in");
+    }
+    assert_eq!(parent.path().read_dir().unwrap().count(), 0);
+}
