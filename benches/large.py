@@ -1,0 +1,144 @@
+"""One large experiment: reports beside DuckDB, and tracking beside an empty store."""
+
+import itertools
+import json
+import math
+import statistics
+import threading
+import time
+from functools import partial
+from typing import Any
+
+import duckdb
+from data import DAY, Experiment, send, simulate
+from measure import Options, alternate, medians, milliseconds, show
+from servers import STORES, Splitmap, call, empty_store, splitmap
+from tracking import Load, checked_load, on_empty, p99, rate, wrk
+
+KPIS = 5
+GROUPS = 20
+FRESH = itertools.count()
+
+# What a report is computed from, apart from its histograms: traffic and magnitudes by day, converters by
+# their first day, and the moments and quantiles of participants' totals.
+QUERIES = f"""
+    SELECT arm, second // {DAY}, count(*) FROM participants WHERE {{where}} GROUP BY ALL;
+    WITH joined AS MATERIALIZED (
+      SELECT kpi, arm, id, c.second // {DAY} AS day, value
+      FROM conversions c JOIN participants USING (id) WHERE {{where}}
+    ), totals AS MATERIALIZED (
+      SELECT kpi, arm, sum(value) AS total, count(*) AS orders, min(day) AS day FROM joined GROUP BY kpi, arm, id
+    )
+    SELECT 'days', kpi, arm, day, count(*), sum(value), [var_samp(value)] FROM joined GROUP BY kpi, arm, day
+    UNION ALL SELECT 'firsts', kpi, arm, day, count(*), NULL, NULL FROM totals GROUP BY kpi, arm, day
+    UNION ALL SELECT 'totals', kpi, arm, NULL, count(*), sum(total),
+      [var_samp(total), var_samp(orders), covar_samp(total, orders)] || quantile_disc(total, [0.79, 0.8, 0.81])
+    FROM totals GROUP BY kpi, arm
+"""
+
+
+class Duck:
+    def __init__(self, experiment: Experiment) -> None:
+        self.connection = duckdb.connect()
+        for name, table in (("participants", experiment.participants), ("conversions", experiment.conversions)):
+            self.connection.from_arrow(table.to_arrow()).create(name)
+
+    def aggregates(self, group: int | None) -> list[Any]:
+        where = "true" if group is None else f'"group" = {group}'
+        return [row for query in QUERIES.format(where=where).split(";") for row in self.connection.sql(query).fetchall()]
+
+
+def report_path(group: int | None) -> str:
+    return "/experiments/load/report" + ("" if group is None else f"?segment=group:{group}")
+
+
+def check_agreement(server: Splitmap, duck: Duck, group: int | None) -> None:
+    ours = {(kpi["name"], arm): each for kpi in server.api(report_path(group))["kpis"] for arm, each in enumerate(kpi["alternatives"])}
+    totals = [row for row in duck.aggregates(group) if row[0] == "totals"]
+    for _, kpi, arm, _, converters, total, _ in totals:
+        found = ours.pop((kpi, arm))
+        if found["converters"] != converters or not math.isclose(found["magnitudes"]["sum"], total):
+            raise RuntimeError(f"Splitmap and DuckDB disagree on {kpi}")
+    if ours:
+        raise RuntimeError(f"only Splitmap has {list(ours)}")
+
+
+def fresh_report(server: Splitmap, group: int | None = None) -> float:
+    """After new events for every KPI."""
+    events: list[dict[str, object]] = []
+    for number in range(10 * KPIS):
+        who = {"experiment": "load", "client_id": f"fresh-{next(FRESH)}"}
+        events += [{"type": "participate", **who}, {"type": "convert", "kpi": f"k{number % KPIS}", "value": 9.5, **who}]
+    call(f"{server.tracking}/events", json.dumps(events))
+    return milliseconds(lambda: call(f"{server.dashboard}/api/v1{report_path(group)}"))
+
+
+def first_report(location: str) -> float:
+    with splitmap(location) as server:
+        return fresh_report(server)
+
+
+def reports(options: Options, store: str, server: Splitmap, duck: Duck) -> None:
+    for group in (None, 0):
+        check_agreement(server, duck, group)
+    ours, theirs = iter(range(1, GROUPS)), iter(range(1, GROUPS))
+    times = medians(
+        min(2 * options.rounds + 1, GROUPS - 1),
+        {
+            "full": lambda: fresh_report(server),
+            "duck": lambda: milliseconds(lambda: duck.aggregates(None)),
+            "segment": lambda: fresh_report(server, next(ours)),
+            "duck segment": lambda: milliseconds(lambda: duck.aggregates(next(theirs))),
+        },
+    )
+    show(f"Full report, {store}", times["full"], "ms", "DuckDB", times["duck"])
+    show(f"New 5% segment, {store}", times["segment"], "ms", "DuckDB", times["duck segment"])
+
+
+def load_during_reports(server: Splitmap, seconds: int) -> Load:
+    done = threading.Event()
+
+    def ask() -> None:
+        while not done.is_set():
+            server.api(report_path(None))
+            time.sleep(0.1)
+
+    asking = threading.Thread(target=ask)
+    asking.start()
+    try:
+        return wrk(server.tracking, "new", seconds)
+    finally:
+        done.set()
+        asking.join()
+
+
+def tracking(options: Options, store: str, server: Splitmap) -> None:
+    seconds = options.short_seconds
+    loads = alternate(
+        options.rounds,
+        {
+            "empty": partial(on_empty, store, "new", seconds),
+            "full": partial(checked_load, server, "new", seconds),
+            "reports": partial(load_during_reports, server, seconds),
+        },
+    )
+    show(f"New clients in the large experiment, {store}", rate(loads["full"]), "requests/s", "empty store", rate(loads["empty"]))
+    show(f"p99 while reports run, {store}", p99(loads["reports"]), "ms", "without", p99(loads["full"]))
+
+
+def large(options: Options) -> None:
+    experiment = simulate("load", options.participants, days=90, arms=3, kpis=KPIS, groups=GROUPS)
+    duck = Duck(experiment)
+    for store in STORES:
+        with empty_store(store) as location:
+            with splitmap(location) as server:
+                show(f"Memory when idle, {store}", server.memory_mb("VmRSS"), "MB")
+                send(server, experiment)
+                server.wait_for_fold()
+                reports(options, store, server, duck)
+            ducks = statistics.median(milliseconds(lambda: duck.aggregates(None)) for _ in range(options.rounds))
+            first = statistics.median(first_report(location) for _ in range(options.rounds))
+            show(f"First report after a start, {store}", first, "ms", "DuckDB", ducks)
+            with splitmap(location) as server:
+                tracking(options, store, server)
+                show(f"Peak memory with the large experiment, {store}", server.memory_mb("VmHWM"), "MB")

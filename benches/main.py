@@ -1,0 +1,36 @@
+"""Benchmarks Splitmap beside its peers, and prints a Markdown table. benches/run sets it up."""
+
+import argparse
+
+import analyze
+import large
+import sizes
+import tracking
+from measure import Options
+
+PARTS = {
+    "new": tracking.new_clients,
+    "mix": tracking.mix,
+    "events": tracking.events,
+    "large": large.large,
+    "analyze": analyze.analyze,
+    "bitmaps": sizes.bitmaps,
+    "selections": sizes.selections,
+    "lookup": sizes.lookup,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="benches/run", description=__doc__)
+    parser.add_argument("--only", action="append", choices=PARTS, help="a part to run; may be repeated")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=int, default=60, help="of the longest loads; others take a sixth")
+    parser.add_argument("--participants", type=int, default=10_000_000, help="in the large experiment")
+    arguments = parser.parse_args()
+    print("| Work | Splitmap | Beside | Ratio |\n|---|---|---|---|")
+    for part in arguments.only or PARTS:
+        PARTS[part](Options(arguments.rounds, arguments.seconds, arguments.participants))
+
+
+if __name__ == "__main__":
+    main()
