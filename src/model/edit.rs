@@ -19,6 +19,7 @@ pub struct HistoryEntry {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
+#[schema(as = HistoryAction)]
 pub enum Action {
     Created,
     Edited,
