@@ -116,3 +116,23 @@ testOnEachStore("a form converts when it is submitted, in every experiment if it
     assert.deepEqual(await server.totals(experiment), { participants: 1, converters: 1, sum: 1 });
   }
 });
+
+testOnEachStore(
+  "clicking in the example shop moves the report that it links to",
+  async (t, server) => {
+    const page = await openPage(t);
+    await page.goto(`${server.tracking}/shop`);
+    await headline(page);
+    await page.getByText("Add to cart").click();
+    await page.getByText("Buy for").click();
+    await Promise.all([page.waitForEvent("load"), page.getByText("Come back as a new visitor").click()]);
+    await headline(page);
+    await page.getByText("Buy for").click();
+
+    await eventually(() => server.totals("shop-headline", "purchase"), { participants: 2, converters: 2, sum: 29 });
+    assert.equal((await server.totals("shop-headline", "cart")).converters, 1);
+    await page.goto((await page.getByRole("link").getAttribute("href")) ?? "");
+    assert.match(await page.title(), /shop-headline/);
+  },
+  { flags: ["--demo"], env: { SPLITMAP_TRACKING_TOKEN: "unknown to the shop" } },
+);

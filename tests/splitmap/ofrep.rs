@@ -1,1 +1,164 @@
+//! OpenFeature's remote evaluation protocol. In `button`, Sixpack gives client u2 blue and u0 red.
 
+use serde_json::{Value, json};
+
+use crate::support::http::{Answer, escape};
+use crate::support::{Backend, Server};
+
+on_every_store!(
+    evaluating_one_flag_assigns_and_records_the_exposure_once,
+    only_declared_context_fields_become_attributes,
+    the_reason_says_why_a_client_is_not_split,
+    an_error_has_the_key_a_code_and_details,
+    fetching_all_flags_records_nothing_and_honours_earlier_assignments,
+    the_etag_of_all_flags_changes_only_with_the_answer,
+    one_flag_that_fails_leaves_the_others,
+);
+
+const FLAGS: &str = "/ofrep/v1/evaluate/flags";
+
+fn create(server: &Server, name: &str, mut definition: Value) {
+    definition["name"] = name.into();
+    definition["alternatives"] = json!([{"name": "red"}, {"name": "blue"}]);
+    server.api("POST", "/experiments", &definition).ok();
+}
+
+fn with_button(backend: Backend) -> Server {
+    let server = Server::start(backend);
+    create(&server, "button", json!({"attributes": ["country", "seats"]}));
+    server
+}
+
+fn evaluate(server: &Server, key: &str, context: Value) -> Answer {
+    let body = json!({"context": context}).to_string();
+    server.tracking.send("POST", &format!("{FLAGS}/{}", escape(key)), &[], body.as_bytes())
+}
+
+fn fetch_all(server: &Server, context: Value, headers: &[(&str, &str)]) -> Answer {
+    server.tracking.send("POST", FLAGS, headers, json!({"context": context}).to_string().as_bytes())
+}
+
+fn client(id: &str) -> Value {
+    json!({"targetingKey": id})
+}
+
+fn evaluating_one_flag_assigns_and_records_the_exposure_once(backend: Backend) {
+    let server = with_button(backend);
+
+    for _ in 0..2 {
+        assert_eq!(
+            evaluate(&server, "button", client("u2")).ok(),
+            json!({"key": "button", "value": "blue", "variant": "blue", "reason": "SPLIT", "metadata": {"participating": true}})
+        );
+    }
+
+    assert_eq!(server.report("button", "")["participants"], 1);
+    assert_eq!(server.convert("button", "u2", "")["alternative"]["name"], "blue");
+}
+
+fn only_declared_context_fields_become_attributes(backend: Backend) {
+    let mut server = with_button(backend);
+    let context =
+        json!({"targetingKey": "u2", "country": "SE", "seats": 5, "email": "u2@example.com", "cart": [{}]});
+
+    evaluate(&server, "button", context).ok();
+    evaluate(&server, "button", json!({"targetingKey": "u0", "country": "", "seats": null})).ok();
+
+    assert_eq!(server.report("button", "segment=country:SE&segment=seats:5")["participants"], 1);
+    let stored: Vec<u8> =
+        server.dump().into_values().flatten().flat_map(|(name, value)| [name, value].concat()).collect();
+    let stored = String::from_utf8_lossy(&stored);
+    assert!(stored.contains("country") && !stored.contains("email") && !stored.contains("example.com"));
+}
+
+fn the_reason_says_why_a_client_is_not_split(backend: Backend) {
+    let server = Server::start(backend);
+    let cases = [
+        ("decided", json!({"winner": "blue"}), "blue", "STATIC"),
+        ("på paus 50%", json!({"status": "paused"}), "red", "DISABLED"),
+        ("archived", json!({"status": "archived"}), "red", "DISABLED"),
+        ("rare", json!({"traffic_fraction": 1e-12}), "red", "SPLIT"),
+    ];
+
+    for (key, patch, variant, reason) in cases {
+        create(&server, key, json!({}));
+        server.api("PATCH", &format!("/experiments/{}", escape(key)), &patch).ok();
+
+        assert_eq!(
+            evaluate(&server, key, client("u2")).ok(),
+            json!({"key": key, "value": variant, "variant": variant, "reason": reason, "metadata": {"participating": false}})
+        );
+    }
+}
+
+fn an_error_has_the_key_a_code_and_details(backend: Backend) {
+    let server = with_button(backend);
+    let long = json!({"context": client(&"x".repeat(257))}).to_string();
+    let u2 = r#"{"context": {"targetingKey": "u2"}}"#;
+    let cases = [
+        ("unknown", u2, 404, "FLAG_NOT_FOUND"),
+        ("no/name", u2, 404, "FLAG_NOT_FOUND"),
+        ("button", "", 400, "PARSE_ERROR"),
+        ("button", r#"{"context": "#, 400, "PARSE_ERROR"),
+        ("button", "{}", 400, "TARGETING_KEY_MISSING"),
+        ("button", r#"{"context": {"targetingKey": ""}}"#, 400, "TARGETING_KEY_MISSING"),
+        ("button", r#"{"context": "u2"}"#, 400, "INVALID_CONTEXT"),
+        ("button", &long, 400, "INVALID_CONTEXT"),
+        ("button", r#"{"context": {"targetingKey": "u2", "country": ["SE"]}}"#, 400, "INVALID_CONTEXT"),
+    ];
+
+    for (key, body, status, code) in cases {
+        let answer = server.tracking.send("POST", &format!("{FLAGS}/{key}"), &[], body.as_bytes());
+        let error = answer.json();
+        assert_eq!(
+            json!([answer.status, error["key"], error["errorCode"]]),
+            json!([status, key, code]),
+            "{body}"
+        );
+        assert_ne!(error["errorDetails"].as_str().unwrap(), "");
+    }
+
+    let anonymous = fetch_all(&server, json!({}), &[]);
+    assert_eq!((anonymous.status, &anonymous.json()["errorCode"]), (400, &json!("TARGETING_KEY_MISSING")));
+    assert_eq!(server.report("button", "")["participants"], 0);
+}
+
+fn fetching_all_flags_records_nothing_and_honours_earlier_assignments(backend: Backend) {
+    let mut server = with_button(backend);
+    server.enrol("forced-a", "u2", "a", "");
+    server.enrol("forced-b", "u2", "b", "");
+    create(&server, "rare", json!({"traffic_fraction": 1e-12}));
+    let before = server.dump();
+
+    let flags = fetch_all(&server, json!({"targetingKey": "u2", "country": "SE"}), &[]).ok();
+
+    let flag = |key, variant| json!({"key": key, "value": variant, "variant": variant, "reason": "SPLIT"});
+    let expected =
+        [flag("button", "blue"), flag("forced-a", "a"), flag("forced-b", "b"), flag("rare", "red")];
+    assert_eq!(flags, json!({"flags": expected}));
+    assert_eq!(server.dump(), before);
+}
+
+fn the_etag_of_all_flags_changes_only_with_the_answer(backend: Backend) {
+    let server = with_button(backend);
+    let first = fetch_all(&server, client("u2"), &[]);
+    let status = |id| fetch_all(&server, client(id), &[("if-none-match", first.header("etag"))]).status;
+
+    evaluate(&server, "button", client("u2")).ok();
+    server.api("PATCH", "/experiments/button", &json!({"description": "Now explained"})).ok();
+    assert_eq!((status("u2"), status("u0")), (304, 200));
+
+    server.act("button", "pause", "");
+    assert_eq!(status("u2"), 200);
+}
+
+fn one_flag_that_fails_leaves_the_others(backend: Backend) {
+    let server = with_button(backend);
+    create(&server, "plain", json!({}));
+
+    let answer = fetch_all(&server, json!({"targetingKey": "u2", "country": {}}), &[]).ok();
+
+    let [failed, evaluated] = [0, 1].map(|index| &answer["flags"][index]);
+    assert_eq!(json!([failed["key"], failed["errorCode"]]), json!(["button", "INVALID_CONTEXT"]));
+    assert_eq!(json!([evaluated["key"], evaluated["reason"]]), json!(["plain", "SPLIT"]));
+}

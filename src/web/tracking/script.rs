@@ -1,5 +1,63 @@
-//! The browser tracker.
+//! Serves the browser tracker, and its types.
 
-use actix_web::web::ServiceConfig;
+use std::io::Read;
+use std::sync::LazyLock;
 
-pub fn routes(_config: &mut ServiceConfig) {}
+use actix_web::body::MessageBody;
+use actix_web::http::StatusCode;
+use actix_web::http::header::{self, AcceptEncoding, ETag, Encoding, EntityTag, IfNoneMatch};
+use actix_web::web::{self, ServiceConfig};
+use actix_web::{HttpMessage, HttpRequest, HttpResponse, HttpResponseBuilder, guard};
+use flate2::Compression;
+use flate2::read::GzEncoder;
+use xxhash_rust::xxh3::xxh3_128;
+
+const SCRIPT: &[u8] = include_bytes!("../../../static/splitmap.js");
+const TYPES: &str = include_str!("../../../static/splitmap.d.ts");
+/// The script holds up a page, so a returning visitor's copy is renewed in the background.
+const CACHING: &str = "public, max-age=3600, stale-while-revalidate=604800";
+
+static GZIPPED: LazyLock<Vec<u8>> = LazyLock::new(|| {
+    let mut gzipped = Vec::new();
+    GzEncoder::new(SCRIPT, Compression::best()).read_to_end(&mut gzipped).expect("it reads from memory");
+    gzipped
+});
+
+pub fn routes(config: &mut ServiceConfig) {
+    let file = |path| web::resource(path).guard(guard::Any(guard::Get()).or(guard::Head()));
+    config.service(file("/splitmap.js").to(script)).service(file("/splitmap.d.ts").to(async || TYPES));
+}
+
+async fn script(request: HttpRequest) -> HttpResponse {
+    let offered = [Encoding::gzip(), Encoding::identity()];
+    let chosen =
+        request.get_header::<AcceptEncoding>().and_then(|accepted| accepted.negotiate(offered.iter()));
+    let gzip = chosen == Some(Encoding::gzip());
+    let mut response = HttpResponse::Ok();
+    response
+        .content_type("text/javascript; charset=utf-8")
+        .insert_header((header::CACHE_CONTROL, CACHING))
+        .insert_header((header::VARY, "Accept-Encoding"));
+    if gzip {
+        response.insert_header((header::CONTENT_ENCODING, "gzip"));
+    }
+    let body = if gzip { GZIPPED.as_slice() } else { SCRIPT };
+    revalidate(&request, &mut response, body)
+}
+
+/// Answers with the body and its hash as an ETag, or with 304 if the caller already has that body.
+pub fn revalidate(
+    request: &HttpRequest,
+    response: &mut HttpResponseBuilder,
+    body: impl MessageBody + AsRef<[u8]> + 'static,
+) -> HttpResponse {
+    let tag = EntityTag::new_strong(format!("{:032x}", xxh3_128(body.as_ref())));
+    // A proxy that compresses makes the tag weak.
+    let held = match request.get_header() {
+        Some(IfNoneMatch::Items(held)) => held.iter().any(|held| held.weak_eq(&tag)),
+        Some(IfNoneMatch::Any) => true,
+        None => false,
+    };
+    response.insert_header(ETag(tag));
+    if held { response.status(StatusCode::NOT_MODIFIED).finish() } else { response.body(body) }
+}

@@ -1,7 +1,50 @@
-//! The example shop.
+//! The example shop of `--demo`: a page whose clicks move a report.
 
-use actix_web::web::ServiceConfig;
+use actix_web::http::header::ContentType;
+use actix_web::web::{self, Data, ServiceConfig};
+use actix_web::{HttpRequest, HttpResponse};
+use askama::Template;
+use url::Url;
 
+use super::Port;
+use super::answer::respond;
+use super::sixpack::participation;
 use crate::web::Site;
+use crate::web::query::Query;
 
-pub fn routes(_config: &mut ServiceConfig, _site: &Site) {}
+const EXPERIMENT: &str = "shop-headline";
+
+#[derive(Template)]
+#[template(path = "shop.html")]
+struct Shop {
+    experiment: &'static str,
+    report: String,
+}
+
+pub fn routes(config: &mut ServiceConfig, site: &Site) {
+    if site.demo {
+        config.service(web::resource("/shop").get(shop));
+    }
+}
+
+async fn shop(port: Data<Port>, site: Data<Site>, request: HttpRequest) -> HttpResponse {
+    // Creates the experiment, which the page itself may not do when there is a tracking token.
+    let query = format!(
+        "experiment={EXPERIMENT}&alternatives=plain&alternatives=promise&client_id=shop&prefetch=true"
+    );
+    if let Err(failure) = participation(&port.tracker, &Query::new(query.as_bytes()), true).await {
+        return respond(&Query::default(), Err::<(), _>(failure));
+    }
+    let report = format!("http://{}{}", dashboard(&site, &request), site.experiment(EXPERIMENT));
+    let page = Shop { experiment: EXPERIMENT, report }.render().expect("the page holds only text");
+    HttpResponse::Ok().insert_header(ContentType::html()).body(page)
+}
+
+/// A dashboard that listens on every address is on the host that the visitor reached.
+fn dashboard(site: &Site, request: &HttpRequest) -> String {
+    let reached = Url::parse(&format!("http://{}", request.connection_info().host())).ok();
+    match reached.as_ref().and_then(Url::host_str) {
+        Some(host) if site.dashboard.ip().is_unspecified() => format!("{host}:{}", site.dashboard.port()),
+        _ => site.dashboard.to_string(),
+    }
+}

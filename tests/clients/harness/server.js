@@ -84,7 +84,9 @@ export async function startSplitmap(t, store, { flags = [], env = {} } = {}) {
 
   const ports = ["--listen", "127.0.0.1:0", "--dashboard", "127.0.0.1:0"];
   const args = ["serve", "--store", redis?.url ?? join(directory, "data"), ...ports, ...flags];
-  const { match, stop } = await launch(BINARY, args, env, /^Tracking +(\S+)$[^]*^Dashboard +(\S+)\/$/m);
+  // So that a busy machine is not taken for a store that is down.
+  const variables = { SPLITMAP_STORE_TIMEOUT_MS: `${PATIENCE_MS}`, ...env };
+  const { match, stop } = await launch(BINARY, args, variables, /^Tracking +(\S+)$[^]*^Dashboard +(\S+)\/$/m);
   cleanups.push(stop);
   const [, tracking, dashboard] = match;
 
