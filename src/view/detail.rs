@@ -11,7 +11,7 @@ use super::{Key, plots};
 use crate::model::definition::{Metric, Stopping};
 use crate::report::timeline::Timeline;
 use crate::report::words::count;
-use crate::report::{AlternativeReport, KpiReport, Magnitudes, Report, VersusControl};
+use crate::report::{AlternativeReport, Estimate, KpiReport, Magnitudes, Report, VersusControl};
 
 /// One KPI over time, its statistics, and its magnitudes.
 #[derive(Template)]
@@ -62,24 +62,15 @@ impl TrafficDetail {
         let arms = || report.alternatives.iter();
         let share = |part: u64| (report.participants > 0).then(|| part as f64 / report.participants as f64);
         let mut split = Table::of_alternatives("Traffic split".into(), names(report).into_iter());
-        split.column("Participants", "Clients who were assigned this alternative, each counted once.", {
-            arms().map(|arm| count(arm.participants))
-        });
-        split.column(
-            "Share",
-            "Its part of all participants, above the part that its weight should give it.",
-            {
-                arms().map(|arm| {
-                    (
-                        Unit::Rate.show(share(arm.participants)),
-                        format!("plan {}", Unit::Rate.show(arm.expected_share)),
-                    )
-                })
-            },
-        );
+        let cells = arms().map(|arm| count(arm.participants));
+        split.column("Participants", "Clients who were assigned this alternative, each counted once.", cells);
+        let shares = arms().map(|arm| Unit::Rate.show(share(arm.participants)));
+        split.column("Share", "Its part of all participants.", shares);
+        let planned = arms().map(|arm| Unit::Rate.show(arm.expected_share));
+        split.column("Planned", "The part that its weight should give it.", planned);
         let check = match (report.sample_ratio.p_value, report.sample_ratio.mismatch) {
             (None, _) => "There are too few participants to check the split.".into(),
-            (p, true) => format!("The split is too far from the weights to be chance (p {}).", p_value(p)),
+            (_, true) => "The split is too far from the weights to be chance (p < 0.001).".into(),
             (p, false) => format!("The split agrees with the weights (p = {}).", p_value(p)),
         };
         Self { chart: plots::traffic(&report.alternatives), split, check }
@@ -95,62 +86,52 @@ pub fn keys(report: &Report) -> Vec<Key> {
 }
 
 fn statistics(report: &Report, kpi: &KpiReport) -> Table {
-    let unit = Unit::of(kpi.metric);
-    let estimates = || kpi.alternatives.iter().map(|alternative| alternative.deciding(kpi.metric));
-    let comparisons = || estimates().map(|estimate| estimate.versus_control.as_ref());
-    let tested = |versus: &VersusControl| match report.stopping {
-        Stopping::Sequential => (versus.sequential.p_value, versus.sequential.interval),
-        Stopping::Fixed => (versus.fixed.adjusted_p_value, versus.fixed.interval),
-    };
     let mut table = Table::of_alternatives(format!("Statistics of {}", kpi.name), names(report).into_iter());
+    let bounded = |unit: Unit, figure: &Estimate| (unit.show(figure.estimate), unit.span(figure.interval));
     let help = "The share of participants who converted at least once, above its 95% interval.";
-    table.column(measure(Metric::Rate), help, {
-        let rates = kpi.alternatives.iter().map(|alternative| &alternative.rate);
-        rates.map(|rate| (Unit::Rate.show(rate.estimate), Unit::Rate.span(rate.interval)))
-    });
+    table.column(
+        measure(Metric::Rate),
+        help,
+        kpi.alternatives.iter().map(|arm| bounded(Unit::Rate, &arm.rate)),
+    );
     if kpi.alternatives[0].value.is_some() {
-        let help =
-            "All values over all participants, those who did not convert included, above its 95% interval.";
-        table.column(measure(Metric::Value), help, {
-            let values = kpi.alternatives.iter().flat_map(|alternative| &alternative.value);
-            values.map(|value| (Unit::Amount.show(value.estimate), Unit::Amount.span(value.interval)))
-        });
+        let help = "The sum of values over all participants, converters or not, above its 95% interval.";
+        let values = kpi.alternatives.iter().flat_map(|arm| &arm.value);
+        table.column(measure(Metric::Value), help, values.map(|value| bounded(Unit::Amount, value)));
     }
+    test_columns(&mut table, kpi, report.stopping);
+
+    let estimates = || kpi.alternatives.iter().map(|arm| arm.deciding(kpi.metric));
+    let help = "How likely it is the best of all alternatives. Not a reason to stop.";
+    table.column("Chance to be best", help, estimates().map(|figure| Unit::Chance.show(figure.chance_best)));
+    let losses = estimates().map(|figure| loss(Unit::of(kpi.metric), figure.expected_loss));
+    table.column("Expected loss", "What choosing it costs on average, as another may be better.", losses);
+    table
+}
+
+/// The comparisons with control, by the test that gives the verdicts.
+fn test_columns(table: &mut Table, kpi: &KpiReport, stopping: Stopping) {
+    let comparisons = || kpi.alternatives.iter().map(|arm| arm.deciding(kpi.metric).versus_control.as_ref());
+    let tested = |versus: Option<&VersusControl>| match (versus, stopping) {
+        (Some(versus), Stopping::Sequential) => (versus.sequential.p_value, versus.sequential.interval),
+        (Some(versus), Stopping::Fixed) => (versus.fixed.adjusted_p_value, versus.fixed.interval),
+        (None, _) => (None, None),
+    };
+    let unit = Unit::of(kpi.metric).difference();
     let help = format!("{} minus control's, above the range that the data allow.", measure(kpi.metric));
-    table.column("Difference", &help, {
-        comparisons().map(|versus| {
-            let difference = unit.difference().show(versus.and_then(|versus| versus.difference));
-            (difference, unit.difference().span(versus.and_then(|versus| tested(versus).1)))
-        })
-    });
-    let help = match report.stopping {
+    let differences = comparisons()
+        .map(|versus| (unit.show(versus.and_then(|versus| versus.difference)), unit.span(tested(versus).1)));
+    table.column("Difference", &help, differences);
+    let help = match stopping {
         Stopping::Sequential => "Below 0.05, chance is a poor explanation. It holds however often you look.",
         Stopping::Fixed => "Below 0.05, chance is a poor explanation. It holds for one look, at the end.",
     };
-    table.column(
-        "p-value",
-        help,
-        comparisons().map(|versus| p_value(versus.and_then(|versus| tested(versus).0))),
-    );
+    table.column("p-value", help, comparisons().map(|versus| p_value(tested(versus).0)));
     if kpi.cuped {
-        table.column(
-            "Noise removed",
-            "The share of the variance that CUPED explains by earlier behaviour.",
-            {
-                comparisons()
-                    .map(|versus| Unit::Rate.show(versus.and_then(|versus| versus.cuped?.variance_removed)))
-            },
-        );
+        let help = "The share of the variance that CUPED explains by earlier behaviour.";
+        let removed = comparisons().map(|versus| versus?.cuped?.variance_removed);
+        table.column("Noise removed", help, removed.map(|share| Unit::Rate.show(share)));
     }
-    table.column(
-        "Chance to be best",
-        "How likely it is the best of all alternatives. Not a reason to stop.",
-        estimates().map(|estimate| Unit::Chance.show(estimate.chance_best)),
-    );
-    table.column("Expected loss", "What choosing it costs on average, should another be better.", {
-        estimates().map(|estimate| loss(unit, estimate.expected_loss))
-    });
-    table
 }
 
 /// Far in a posterior's tail, a loss has digits that mean nothing.
@@ -177,16 +158,13 @@ fn magnitude_columns(table: &mut Table, rows: &[Option<Magnitudes>]) {
     let figures = |figure: fn(Magnitudes) -> Option<f64>| {
         rows.iter().map(move |magnitudes| Unit::Amount.show(magnitudes.and_then(figure)))
     };
-    table.column("Values", "Conversions that carry a value. One participant may have several.", {
-        rows.iter().map(|magnitudes| magnitudes.map_or(MISSING.into(), |magnitudes| count(magnitudes.count)))
-    });
+
+    let cells =
+        rows.iter().map(|magnitudes| magnitudes.map_or(MISSING.into(), |magnitudes| count(magnitudes.count)));
+    table.column("Values", "Conversions that carry a value. One participant may have several.", cells);
     table.column("Sum", "All those values added up, before any cap.", figures(|of| Some(of.sum)));
     table.column("Mean", "The average value of one conversion.", figures(|of| Some(of.mean)));
-    table.column(
-        "Std. dev.",
-        "How far a conversion's value typically is from the mean.",
-        figures(|of| of.stddev),
-    );
+    table.column("Std. dev.", "How far a value typically is from the mean.", figures(|of| of.stddev));
 }
 
 /// One KPI's counts in each period, the latest first. `None` if no event has a date.
@@ -198,14 +176,10 @@ pub fn rollups(report: &Report, kpi: &KpiReport) -> Option<Table> {
     };
     let groups = periods.iter().rev().map(|period| period.period.clone());
     let mut table = Table::of_groups(format!("{} by period", kpi.name), "Period", groups, &names(report));
-    table.column(
-        "Participants",
-        "Those first exposed in the period.",
-        cells().map(|cell| count(cell.participants)),
-    );
-    table.column("Converters", "Those who first converted in the period, whenever they were exposed.", {
-        cells().map(|cell| count(cell.converters))
-    });
+    let help = "Those first exposed in the period.";
+    table.column("Participants", help, cells().map(|cell| count(cell.participants)));
+    let help = "Those who first converted in the period, whenever they were exposed.";
+    table.column("Converters", help, cells().map(|cell| count(cell.converters)));
     let magnitudes: Vec<_> = cells().map(|cell| cell.magnitudes).collect();
     if magnitudes.iter().any(Option::is_some) {
         magnitude_columns(&mut table, &magnitudes);

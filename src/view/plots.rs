@@ -15,6 +15,9 @@ use crate::report::{AlternativeReport, Bin, Traffic, TrafficPeriod};
 pub fn cumulative(timeline: &Timeline, names: &[&str]) -> Chart {
     let unit = Unit::of(timeline.metric);
     let figures = timeline.alternatives.iter().flat_map(|points| settled(points, |point| point.estimate));
+    let reach = 2.0 * figures.map(f64::abs).fold(0.0, f64::max);
+    let all = timeline.alternatives.iter().flatten().filter_map(|point| point.estimate);
+    let figures = all.filter(|figure| figure.abs() <= reach);
     let label = format!("{} in each alternative, by day", timeline.kpi);
     let mut chart = Chart::new(label, Scale::holding(figures), unit);
     for (arm, points) in timeline.alternatives.iter().enumerate() {
@@ -47,10 +50,10 @@ pub fn lifts(timeline: &Timeline, names: &[&str]) -> Vec<Chart> {
     timeline.alternatives.iter().enumerate().skip(1).map(lift).collect()
 }
 
-/// The figures after the first fifth of them, whose wild swings would flatten the rest of a chart.
+/// The figures after the first third of them, whose wild swings would flatten the rest of a chart.
 fn settled<T>(points: &[Point], figure: impl Fn(&Point) -> Option<T>) -> Vec<T> {
     let mut figures: Vec<T> = points.iter().filter_map(figure).collect();
-    figures.split_off(figures.len() / 5)
+    figures.split_off(figures.len() / 3)
 }
 
 fn by_day<T>(timeline: &Timeline, points: &[Point], figure: impl Fn(&Point) -> Option<T>) -> Vec<(f64, T)> {

@@ -45,6 +45,8 @@ struct Whisker {
     at: f64,
     left: f64,
     width: f64,
+    /// Whether the interval goes on past the left edge, and past the right.
+    runs_off: [bool; 2],
 }
 
 impl Scoreboard {
@@ -94,9 +96,14 @@ impl Scoreboard {
 
     fn whisker(&self, group: &Group, versus: &VersusControl) -> Option<Whisker> {
         let (scale, lift) = (self.scale(group), versus.lift?);
-        let place = |lift| scale.place(lift).clamp(0.0, 100.0);
-        let [left, right] = self.lift_interval(versus).unwrap_or([lift; 2]).map(place);
-        Some(Whisker { at: place(lift), left, width: right - left })
+        let [low, high] = self.lift_interval(versus).unwrap_or([lift; 2]).map(|limit| scale.place(limit));
+        let [left, right] = [low, high].map(|place| place.clamp(0.0, 100.0));
+        Some(Whisker {
+            at: scale.place(lift),
+            left,
+            width: right - left,
+            runs_off: [low < left, high > right],
+        })
     }
 
     /// The lift and its interval; where control has nothing to lift, the plain difference.

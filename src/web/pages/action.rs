@@ -82,7 +82,7 @@ impl Action {
             Self::Winner => (
                 "Pick a winner",
                 "Which alternative wins?",
-                "From now on every client gets it, and nothing more is counted. You can take the choice back.",
+                "From now on every client gets it, and nobody new is counted. You can take the choice back.",
             ),
             Self::Reopen => (
                 "Clear the winner",

@@ -25,10 +25,7 @@ pub struct Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self {
-            status: status_of(&error),
-            message: capitalized(error.to_string().trim_end_matches('.')) + ".",
-        }
+        Self { status: status_of(&error), message: sentence(&error.to_string()) }
     }
 }
 
@@ -60,26 +57,31 @@ struct Page<'a> {
     retry: Option<&'a str>,
 }
 
-pub fn page(frame: Frame, request: &HttpRequest, Failure { status, message }: &Failure) -> HttpResponse {
-    let title = match *status {
+fn sentence(message: &str) -> String {
+    capitalized(message.trim_end_matches('.')) + "."
+}
+
+/// Says why a request was turned away.
+pub fn refusal_page(request: &HttpRequest, status: StatusCode, message: &str) -> HttpResponse {
+    let title = match status {
         StatusCode::NOT_FOUND => "Not found",
+        StatusCode::FORBIDDEN => "Not allowed",
         StatusCode::SERVICE_UNAVAILABLE => "Try again in a moment",
         status if status.is_client_error() => "That cannot be done",
         _ => "Something went wrong",
     };
-    let is_query = *status == StatusCode::BAD_REQUEST && request.method().is_safe();
-    html(*status, Page { frame, title, message, retry: is_query.then(|| request.path()) }.to_string())
+    let is_query = status == StatusCode::BAD_REQUEST && request.method().is_safe();
+    let (frame, message) = (Frame::of(request), &sentence(message));
+    html(status, Page { frame, title, message, retry: is_query.then(|| request.path()) }.to_string())
 }
 
 /// Gives every error a page, whether a handler or an extractor raised it.
 pub async fn explain(
-    frame: Frame,
     request: ServiceRequest,
     next: Next<impl MessageBody + 'static>,
 ) -> actix_web::Result<ServiceResponse> {
     let response = next.call(request).await?;
     let Some(error) = response.response().error() else { return Ok(response.map_into_boxed_body()) };
-    let page =
-        page(frame, response.request(), &Failure { status: response.status(), message: error.to_string() });
+    let page = refusal_page(response.request(), response.status(), &error.to_string());
     Ok(response.into_response(page))
 }

@@ -22,6 +22,11 @@ pub struct Frame {
 }
 
 impl Frame {
+    pub fn of(request: &HttpRequest) -> Self {
+        let site = request.app_data::<Data<Site>>().expect("the dashboard's app holds its site").clone();
+        Self { site, can_edit: true, signed_in: false }
+    }
+
     /// The list, narrowed to the experiments with one project, owner or tag.
     pub fn list(&self, facet: &str, value: &str) -> String {
         with_query(&self.site.home(), [(facet, value)])
@@ -41,7 +46,7 @@ impl FromRequest for Frame {
     type Future = Ready<actix_web::Result<Self>>;
 
     fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
-        ready(Data::extract(request).into_inner().map(|site| Self { site, can_edit: true, signed_in: false }))
+        ready(Ok(Self::of(request)))
     }
 }
 

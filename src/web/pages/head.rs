@@ -7,6 +7,7 @@ use crate::model::definition::Status;
 use crate::model::experiment::{Experiment, Origin};
 use crate::model::slice::DayRange;
 use crate::report::words::counted;
+use crate::view::markdown;
 use crate::view::number::percentage;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -90,6 +91,13 @@ impl Head {
             (self.experiment.origin == Origin::Import).then(|| "Imported".into()),
         ];
         facts.into_iter().flatten().collect()
+    }
+
+    /// As HTML, if it belongs in that place. Only a short one goes under the title, above the results.
+    pub fn description(&self, under_title: bool) -> Option<String> {
+        let text = self.experiment.definition.description.trim();
+        let is_short = text.len() <= 240 && !text.contains('\n');
+        (!text.is_empty() && is_short == under_title).then(|| markdown::to_html(text))
     }
 
     pub fn toggle(&self) -> Option<Action> {

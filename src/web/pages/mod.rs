@@ -21,10 +21,10 @@ use actix_web::web::{self, Data, PayloadConfig, ServiceConfig, resource};
 use actix_web::{HttpRequest, HttpResponse};
 use askama::Template;
 
+pub use self::failure::refusal_page;
 use self::frame::{Frame, Named, html, redirect};
 use self::gist::Gists;
 use super::Site;
-use crate::error::Error;
 use crate::model::limits;
 
 /// The edit form sends a description twice, and escaping can make each byte several.
@@ -52,7 +52,7 @@ pub async fn fallback(frame: Frame, request: HttpRequest) -> HttpResponse {
     if request.path() == "/" {
         return redirect(frame.site.home());
     }
-    failure::page(frame, &request, &Error::NotFound("there is no page at this address".into()).into())
+    refusal_page(&request, StatusCode::NOT_FOUND, "there is no page at this address")
 }
 
 async fn add_slash(frame: Frame, Named(name): Named, view: view::View) -> HttpResponse {

@@ -20,7 +20,6 @@ use crate::report::timeline::timelines;
 use crate::report::{self, Action, Report};
 use crate::view::advice::{self, Advice};
 use crate::view::detail::{Detail, TrafficDetail, rollups};
-use crate::view::markdown;
 use crate::view::scoreboard::{Scoreboard, by_role};
 use crate::view::table::Table;
 
@@ -36,7 +35,6 @@ struct Results<'a> {
     scoreboard: Scoreboard,
     focus: Option<Focus>,
     traffic: TrafficDetail,
-    description: String,
 }
 
 /// The one KPI whose details are shown.
@@ -76,7 +74,6 @@ fn render(frame: Frame, reading: Reading, view: View) -> askama::Result<String> 
         }),
         focus,
         traffic: TrafficDetail::new(&report),
-        description: markdown::to_html(&definition.description),
         report: &report,
         head,
         frame,

@@ -40,7 +40,7 @@ impl Snippet {
                 "participate",
                 alternatives.iter().map(|&name| ("alternatives", name)).collect(),
             ),
-            convert: url("convert", vec![("kpi", kpi), ("value", "19.90")]),
+            convert: url("convert", vec![("kpi", kpi)]),
         }
     }
 }
