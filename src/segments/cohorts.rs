@@ -1,0 +1,79 @@
+//! A report for each week of first exposure, which shows novelty wearing off.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use roaring::RoaringBitmap;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::Sliced;
+use super::heterogeneity::{self, Heterogeneity};
+use crate::engine::Engine;
+use crate::error::Result;
+use crate::model::Invalid;
+use crate::model::name::ExperimentName;
+use crate::model::slice::Slice;
+use crate::model::time::Granularity;
+use crate::report::Report;
+
+/// Five years of weeks. Each cohort has a series, so the answer grows with the square of their number.
+const MOST_COHORTS: usize = 262;
+
+#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
+pub struct Cohorts {
+    pub experiment: ExperimentName,
+    pub period: Granularity,
+    /// Oldest first. None is empty.
+    pub cohorts: Vec<Cohort>,
+    pub heterogeneity: Vec<Heterogeneity>,
+}
+
+/// The participants first exposed in one period, with all their conversions.
+#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
+pub struct Cohort {
+    /// Such as `2026-W12`. Null for those whose exposure has no date, who come first.
+    pub period: Option<String>,
+    pub report: Report,
+}
+
+fn cohorts(sliced: &Sliced, period: Granularity) -> Result<Cohorts> {
+    let mut by_day = HashMap::<_, RoaringBitmap>::default();
+    sliced.population().participants(|id, participant| {
+        by_day.entry(participant.exposure.day()).or_default().insert(id);
+    });
+    let mut by_period = BTreeMap::<_, RoaringBitmap>::new();
+    for (day, ids) in by_day {
+        *by_period.entry(day.map(|day| day.period(period))).or_default() |= ids;
+    }
+    if by_period.len() > MOST_COHORTS {
+        let detail = format!(
+            "there would be {} cohorts, and {MOST_COHORTS} is the most; choose a longer period, or fewer days",
+            by_period.len()
+        );
+        return Err(Invalid::new("period", detail).into());
+    }
+    let cohorts: Vec<_> = (by_period.iter())
+        .map(|(own, ids)| Cohort {
+            period: own.map(|own| own.to_string()),
+            report: sliced.report(ids, period),
+        })
+        .collect();
+    Ok(Cohorts {
+        experiment: sliced.reading.experiment().name().clone(),
+        period,
+        heterogeneity: heterogeneity::tests(cohorts.iter().map(|cohort| &cohort.report)),
+        cohorts,
+    })
+}
+
+impl Engine {
+    pub async fn cohorts(
+        &self,
+        name: &ExperimentName,
+        slice: &Slice,
+        period: Granularity,
+    ) -> Result<Cohorts> {
+        Sliced::read(self, name, slice.clone()).await?.compute(move |sliced| cohorts(sliced, period)).await
+    }
+}
