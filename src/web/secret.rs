@@ -1,6 +1,7 @@
 //! Passwords and tokens.
 
 use actix_web::HttpRequest;
+use hmac::{Hmac, KeyInit, Mac};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
@@ -15,6 +16,16 @@ impl Secret {
 
     pub fn is(&self, guess: &str) -> bool {
         self.0.ct_eq(&Self::new(guess).0).into()
+    }
+
+    /// What only a holder of the secret can compute from `message`.
+    pub fn sign(&self, message: &str) -> String {
+        let mac = Hmac::<Sha256>::new_from_slice(&self.0).expect("HMAC takes a key of any length");
+        hex::encode(mac.chain_update(message).finalize().into_bytes())
+    }
+
+    pub fn signed(&self, message: &str, signature: &str) -> bool {
+        self.sign(message).as_bytes().ct_eq(signature.as_bytes()).into()
     }
 
     /// What a request's `Authorization: Bearer` header holds.

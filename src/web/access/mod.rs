@@ -1,50 +1,162 @@
 //! Who may use the dashboard port.
+//!
+//! Nothing here touches the store, so every node with the same passwords gives the same answers.
 
-use actix_web::body::{BoxBody, MessageBody};
-use actix_web::dev::{ServiceRequest, ServiceResponse};
-use actix_web::middleware::Next;
-use actix_web::web::ServiceConfig;
-use actix_web::{HttpRequest, HttpResponse};
+mod guard;
+mod login;
+mod origin;
+mod session;
+mod throttle;
 
-use super::Site;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use actix_web::{HttpMessage, HttpRequest};
+use anyhow::ensure;
+use clap::builder::BoolishValueParser;
+use ipnet::IpNet;
+use parking_lot::Mutex;
+
+pub use self::guard::{guard, security_headers};
+pub use self::login::routes;
+pub use self::origin::address_range;
+use self::session::Sessions;
+use self::throttle::Throttle;
+use super::{Secret, Site};
 
 #[derive(Clone, clap::Args)]
-pub struct AccessFlags {}
+pub struct AccessFlags {
+    /// Guards the dashboard and its API. Prefer the variable: other users can read a command line
+    #[arg(long, env = "SPLITMAP_PASSWORD", hide_env_values = true)]
+    password: Option<String>,
+    /// A second password, for people who may read results but not change anything or see client ids
+    #[arg(long, env = "SPLITMAP_READ_ONLY_PASSWORD", value_name = "PASSWORD", hide_env_values = true)]
+    read_only_password: Option<String>,
+    /// A proxy checks who may use the dashboard, so without a password it may take any address and Host
+    #[arg(long, env = "SPLITMAP_GUARDED_BY_PROXY", value_parser = BoolishValueParser::new())]
+    guarded_by_proxy: bool,
+    /// Believe X-Forwarded-For from this address or CIDR range when counting wrong passwords; may be repeated
+    #[arg(long, env = "SPLITMAP_TRUSTED_PROXY", value_name = "ADDRESS", value_delimiter = ',', value_parser = address_range)]
+    trusted_proxy: Vec<IpNet>,
+    /// Let anyone read /experiments/NAME on the tracking port, although there is a password
+    #[arg(long, env = "SPLITMAP_PUBLIC_DETAILS", value_parser = BoolishValueParser::new())]
+    public_details: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Reader,
+    Editor,
+}
+
+/// Who made a request to the dashboard port.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Viewer {
+    /// Only those who can may also see client ids.
+    pub can_edit: bool,
+    pub signed_in: bool,
+}
+
+impl Viewer {
+    pub fn of(request: &HttpRequest) -> Self {
+        request.extensions().get().copied().unwrap_or_default()
+    }
+}
+
+/// Why a caller has no role.
+#[derive(Debug, Clone, Copy, thiserror::Error)]
+enum Denial {
+    #[error("this needs the dashboard's password, as `Authorization: Bearer PASSWORD`")]
+    Anonymous,
+    #[error("the password is wrong")]
+    Wrong,
+    #[error("too many wrong passwords came from this address; try again in a few seconds")]
+    Throttled(Duration),
+}
 
 #[derive(Clone)]
-pub struct Access {}
+pub struct Access {
+    /// Empty for a dashboard that needs none.
+    passwords: Vec<(Role, Secret)>,
+    guarded_by_proxy: bool,
+    trusted_proxies: Vec<IpNet>,
+    public_details: bool,
+    throttle: Arc<Mutex<Throttle>>,
+    sessions: Arc<Sessions>,
+}
 
 impl Access {
-    pub fn new(_flags: &AccessFlags, _site: &Site) -> anyhow::Result<Self> {
-        Ok(Self {})
+    pub fn new(flags: &AccessFlags, site: &Site) -> anyhow::Result<Self> {
+        let (full, read_only) = (&flags.password, &flags.read_only_password);
+        ensure!(
+            full.is_some() || flags.guarded_by_proxy || site.dashboard.ip().to_canonical().is_loopback(),
+            "anyone who reaches {} could change or delete every experiment; set SPLITMAP_PASSWORD, or pass \
+             --guarded-by-proxy if a proxy checks who may use the dashboard",
+            site.dashboard
+        );
+        ensure!(
+            read_only.is_none() || (full.is_some() && full != read_only),
+            "SPLITMAP_READ_ONLY_PASSWORD needs a SPLITMAP_PASSWORD that differs from it"
+        );
+        let given = [
+            (Role::Editor, "SPLITMAP_PASSWORD", full),
+            (Role::Reader, "SPLITMAP_READ_ONLY_PASSWORD", read_only),
+        ];
+        let mut passwords = Vec::new();
+        for (role, variable, password) in given {
+            let Some(password) = password else { continue };
+            ensure!(!password.is_empty(), "{variable} is empty; give it a value, or unset it");
+            ensure!(
+                password.trim() == password && !password.contains(char::is_control),
+                "{variable} has a line break, a control character or a space at one end, which no header can carry"
+            );
+            passwords.push((role, Secret::new(password)));
+        }
+        Ok(Self {
+            passwords,
+            guarded_by_proxy: flags.guarded_by_proxy,
+            trusted_proxies: flags.trusted_proxy.clone(),
+            public_details: flags.public_details,
+            throttle: Arc::default(),
+            sessions: Arc::default(),
+        })
     }
 
-    /// Whether the tracking port may tell this caller an experiment's figures.
-    pub fn shows_details(&self, _request: &HttpRequest) -> bool {
-        true
+    /// Whether the tracking port may tell this caller an experiment's figures. A cookie does not count
+    /// there, since any site could use it through JSONP.
+    pub fn shows_details(&self, request: &HttpRequest) -> bool {
+        self.is_open()
+            || self.public_details
+            || Secret::bearer(request)
+                .is_some_and(|guess| self.attempt(request, |secret| secret.is(guess)).is_ok())
     }
-}
 
-pub fn routes(_config: &mut ServiceConfig) {}
-
-pub async fn guard(
-    request: ServiceRequest,
-    next: Next<impl MessageBody + 'static>,
-) -> actix_web::Result<ServiceResponse<BoxBody>> {
-    if !request.method().is_safe() && is_cross_site(request.request()) {
-        return Ok(request.into_response(
-            HttpResponse::Forbidden().body("a request from another site cannot change anything"),
-        ));
+    fn is_open(&self) -> bool {
+        self.passwords.is_empty()
     }
-    Ok(next.call(request).await?.map_into_boxed_body())
-}
 
-/// Browsers say where a request comes from. Programs say nothing, and carry no ambient login.
-fn is_cross_site(request: &HttpRequest) -> bool {
-    let header = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
-    match (header("sec-fetch-site"), header("origin")) {
-        (Some(site), _) => !matches!(site, "same-origin" | "none"),
-        (None, Some(origin)) => origin.split_once("://").map(|(_, host)| host) != header("host"),
-        (None, None) => false,
+    fn identify(&self, request: &HttpRequest) -> Result<Viewer, Denial> {
+        let (role, signed_in) = match Secret::bearer(request) {
+            _ if self.is_open() => (Role::Editor, false),
+            Some(guess) => (self.attempt(request, |secret| secret.is(guess))?.0, false),
+            None => (self.sessions.role(self, request)?, true),
+        };
+        Ok(Viewer { can_edit: role == Role::Editor, signed_in })
+    }
+
+    /// The password that passes `test`. Every way to try a password comes through here, and is throttled.
+    fn attempt(
+        &self,
+        request: &HttpRequest,
+        test: impl Fn(&Secret) -> bool,
+    ) -> Result<&(Role, Secret), Denial> {
+        let (caller, now) = (origin::caller(request, &self.trusted_proxies), Instant::now());
+        let mut throttle = self.throttle.lock();
+        throttle.admit(caller, now).map_err(Denial::Throttled)?;
+        self.passwords.iter().find(|(_, secret)| test(secret)).ok_or_else(|| {
+            tracing::warn!(%caller, "wrong password");
+            throttle.count_failure(caller, now);
+            Denial::Wrong
+        })
     }
 }

@@ -2,21 +2,42 @@
 
 mod backup;
 mod deliveries;
+mod document;
+mod experiments;
 mod extract;
+mod openapi;
 mod plan;
 mod problem;
 mod report;
 mod segments;
 
+use actix_web::http::header::{self, HeaderName};
+use actix_web::middleware::from_fn;
 use actix_web::web::{self, ServiceConfig};
+
+pub use self::problem::Problem;
+use super::Site;
+
+const PREFIX: &str = "/api/v1";
 
 pub fn routes(config: &mut ServiceConfig) {
     config.service(
-        web::scope("/api/v1")
+        web::scope(PREFIX)
+            .configure(openapi::routes)
+            .configure(experiments::routes)
             .configure(report::routes)
             .configure(segments::routes)
             .configure(deliveries::routes)
             .configure(plan::routes)
-            .configure(backup::routes),
+            .configure(backup::routes)
+            .default_service(web::to(problem::unknown_route))
+            .wrap(from_fn(problem::for_every_error)),
     );
+}
+
+/// Makes a browser save the answer under this name, which may hold any text (RFC 6266).
+fn attachment(file: &str) -> (HeaderName, String) {
+    let plain = file.replace(|c: char| !c.is_ascii_alphanumeric() && !"-.".contains(c), "_");
+    let value = format!("attachment; filename=\"{plain}\"; filename*=UTF-8''{}", Site::escape(file));
+    (header::CONTENT_DISPOSITION, value)
 }

@@ -2,7 +2,10 @@
 
 use std::fmt;
 
-use actix_web::http::StatusCode;
+use actix_web::body::MessageBody;
+use actix_web::dev::{ServiceRequest, ServiceResponse};
+use actix_web::http::{StatusCode, header};
+use actix_web::middleware::Next;
 use actix_web::{HttpResponse, ResponseError};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -13,6 +16,9 @@ use crate::web::{RETRY_AFTER, status_of};
 
 pub type Result<T> = std::result::Result<T, Problem>;
 
+pub const MEDIA_TYPE: &str = "application/problem+json";
+
+/// What went wrong, as RFC 9457 spells it.
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Problem {
     /// Always `about:blank`: the status says what kind of problem it is.
@@ -70,6 +76,34 @@ impl ResponseError for Problem {
         if self.status_code() == StatusCode::SERVICE_UNAVAILABLE {
             response.insert_header(RETRY_AFTER);
         }
-        response.content_type("application/problem+json").json(self)
+        response.content_type(MEDIA_TYPE).json(self)
     }
+}
+
+pub async fn unknown_route() -> Result<HttpResponse> {
+    Err(Problem::new(StatusCode::NOT_FOUND, "the API has no such route; openapi.json lists those it has"))
+}
+
+/// Rewrites the errors that the framework itself answers with.
+pub async fn for_every_error(
+    request: ServiceRequest,
+    next: Next<impl MessageBody + 'static>,
+) -> actix_web::Result<ServiceResponse> {
+    let response = next.call(request).await?.map_into_boxed_body();
+    let (status, headers) = (response.status(), response.headers());
+    if status.as_u16() < 400 || headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind == MEDIA_TYPE) {
+        return Ok(response);
+    }
+    let allowed = headers.get(header::ALLOW).cloned();
+    let detail =
+        match (response.response().error(), allowed.as_ref().and_then(|methods| methods.to_str().ok())) {
+            (Some(error), _) => error.to_string(),
+            (None, Some(methods)) => format!("this route takes only {methods}"),
+            (None, None) => status.to_string(),
+        };
+    let mut problem = Problem::new(status, detail).error_response();
+    if let Some(allowed) = allowed {
+        problem.headers_mut().insert(header::ALLOW, allowed);
+    }
+    Ok(response.into_response(problem))
 }

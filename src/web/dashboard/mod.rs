@@ -1,5 +1,7 @@
 //! The dashboard port: pages, the API, Sixpack's dashboard routes and metrics.
 
+mod pace;
+
 use std::io;
 use std::net::TcpListener;
 use std::time::Instant;
@@ -37,7 +39,9 @@ pub fn server(listener: TcpListener, engine: Engine, site: Site, access: Access)
             .route("/_status", web::get().to(sixpack::status))
             .service(routes)
             .default_service(web::to(pages::fallback))
+            .wrap(from_fn(pace::refuse_slow_bodies))
             .wrap(from_fn(access::guard))
+            .wrap(access::security_headers())
             .wrap_fn(|request, service| {
                 let started = Instant::now();
                 service.call(request).inspect_ok(move |response| {

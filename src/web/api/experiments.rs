@@ -1,0 +1,253 @@
+//! Experiments: list, create, read, change, reset and delete, and their history.
+
+use actix_web::http::{StatusCode, header};
+use actix_web::web::{self, Data, Json, ServiceConfig};
+use actix_web::{HttpRequest, HttpResponse, HttpResponseBuilder};
+use serde::Serialize;
+use utoipa::openapi::Required;
+use utoipa::openapi::path::{Parameter, ParameterBuilder, ParameterIn};
+use utoipa::{IntoParams, ToSchema};
+
+use super::PREFIX;
+use super::document::{Document, Fields, quoted};
+use super::extract::{Body, Named};
+use super::openapi::query_parameter;
+use super::problem::{Problem, Result};
+use crate::engine::Engine;
+use crate::error::Error;
+use crate::model::definition::{Status, require};
+use crate::model::edit::HistoryEntry;
+use crate::model::experiment::{Experiment, Origin};
+use crate::model::name::ExperimentName;
+use crate::model::time::Timestamp;
+use crate::model::token::Token;
+use crate::web::Site;
+use crate::web::query::Query;
+
+const DEFAULT_PAGE: usize = 100;
+const LARGEST_PAGE: usize = 1000;
+
+#[derive(utoipa::OpenApi)]
+#[openapi(paths(
+    list_experiments,
+    create_experiment,
+    read_experiment,
+    change_experiment,
+    delete_experiment,
+    reset_experiment,
+    read_history
+))]
+pub struct Doc;
+
+pub fn routes(config: &mut ServiceConfig) {
+    let one = web::resource("/experiments/{name}");
+    config
+        .service(web::resource("/experiments").get(list_experiments).post(create_experiment))
+        .service(one.get(read_experiment).patch(change_experiment).delete(delete_experiment))
+        .service(web::resource("/experiments/{name}/reset").post(reset_experiment))
+        .service(web::resource("/experiments/{name}/history").get(read_history));
+}
+
+#[derive(Serialize, ToSchema)]
+struct ExperimentList {
+    /// In order of name.
+    experiments: Vec<Document>,
+    /// Those whose definition cannot be read, whatever the filters.
+    damaged: Vec<DamagedExperiment>,
+    /// The `cursor` of the next page, or null on the last.
+    next: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct DamagedExperiment {
+    name: ExperimentName,
+    detail: String,
+}
+
+#[derive(Serialize, ToSchema)]
+struct History {
+    /// Oldest first.
+    history: Vec<HistoryEntry>,
+}
+
+/// List and search experiments
+#[utoipa::path(
+    get,
+    path = "/experiments",
+    params(
+        ("project" = Option<String>, Query, nullable = false),
+        ("status" = Option<Status>, Query, nullable = false),
+        ("owner" = Option<String>, Query, nullable = false),
+        ("tag" = Option<String>, Query, nullable = false),
+        ("q" = Option<String>, Query, nullable = false, description = "Words that must each appear in some field."),
+        ("cursor" = Option<String>, Query, nullable = false, description = "The `next` of the page before."),
+        ("limit" = Option<u32>, Query, nullable = false, minimum = 1, maximum = 1000, description = "100 unless given."),
+    ),
+    responses((status = 200, description = "One page.", body = ExperimentList))
+)]
+async fn list_experiments(engine: Data<Engine>, query: Query) -> Result<Json<ExperimentList>> {
+    let limit = query.one("limit")?.unwrap_or(DEFAULT_PAGE);
+    require((1..=LARGEST_PAGE).contains(&limit), "limit", &format!("must be from 1 to {LARGEST_PAGE}"))?;
+    // As hex, a cursor goes into a URL as it is.
+    let name_in = |cursor| String::from_utf8(hex::decode(cursor).ok()?).ok()?.parse().ok();
+    let after = query.text("cursor").map(name_in);
+    require(after != Some(None), "cursor", "must be the `next` of an earlier answer")?;
+    let listing = engine.list(&(&query).try_into()?, after.flatten().as_ref(), limit).await?;
+    let damaged = |(name, error): (_, Error)| DamagedExperiment { name, detail: error.to_string() };
+    Ok(Json(ExperimentList {
+        experiments: listing.experiments.into_iter().map(Document::from).collect(),
+        damaged: listing.damaged.into_iter().map(damaged).collect(),
+        next: listing.next.map(|name| hex::encode(&*name)),
+    }))
+}
+
+/// Create an experiment
+#[utoipa::path(
+    post,
+    path = "/experiments",
+    request_body(content = ref("#/components/schemas/NewExperiment"), content_type = "application/json"),
+    responses((
+        status = 201,
+        description = "Created. A name that is taken gets 409.",
+        body = Document,
+        headers(("ETag" = String), ("Location" = String))
+    ))
+)]
+async fn create_experiment(
+    engine: Data<Engine>,
+    site: Data<Site>,
+    Body(fields): Body<Fields>,
+) -> Result<HttpResponse> {
+    let definition = fields.into_definition(&site.timezone)?;
+    let name = definition.name.clone();
+    let created = engine.create(Experiment::new(definition, Origin::Live, Timestamp::now())).await?;
+    let created =
+        created.ok_or_else(|| Error::Refused(format!("there is already an experiment called {name}")))?;
+    let mut response = HttpResponse::Created();
+    response.insert_header((
+        header::LOCATION,
+        format!("{}{PREFIX}/experiments/{}", site.base, Site::escape(&name)),
+    ));
+    Ok(show(response, created))
+}
+
+/// Read an experiment's definition
+#[utoipa::path(
+    get,
+    path = "/experiments/{name}",
+    responses((status = 200, description = "Traffic never changes the ETag.", body = Document, headers(("ETag" = String))))
+)]
+async fn read_experiment(engine: Data<Engine>, Named(name): Named) -> Result<HttpResponse> {
+    Ok(show(HttpResponse::Ok(), engine.experiment(&name).await?))
+}
+
+/// Change an experiment
+///
+/// The body is a JSON merge patch. A change that would invalidate the results gets 409.
+#[utoipa::path(
+    patch,
+    path = "/experiments/{name}",
+    params(IfMatch),
+    request_body(content(
+        (ref("#/components/schemas/ExperimentPatch") = "application/merge-patch+json"),
+        (ref("#/components/schemas/ExperimentPatch") = "application/json"),
+    )),
+    responses((status = 200, description = "Changed.", body = Document, headers(("ETag" = String))))
+)]
+async fn change_experiment(
+    engine: Data<Engine>,
+    request: HttpRequest,
+    Named(name): Named,
+    Body(fields): Body<Fields>,
+) -> Result<HttpResponse> {
+    let edited = engine.edit(&name, IfMatch::check(&engine, &name, &request).await?, |definition| {
+        *definition = fields.patch(definition)?;
+        Ok(())
+    });
+    Ok(show(HttpResponse::Ok(), edited.await?))
+}
+
+/// Delete an experiment, with its data and history
+#[utoipa::path(
+    delete,
+    path = "/experiments/{name}",
+    params(IfMatch),
+    responses((status = 204, description = "Deleted."))
+)]
+async fn delete_experiment(
+    engine: Data<Engine>,
+    request: HttpRequest,
+    Named(name): Named,
+) -> Result<HttpResponse> {
+    engine.delete(&name, IfMatch::check(&engine, &name, &request).await?).await?;
+    Ok(HttpResponse::NoContent().finish())
+}
+
+/// Reset an experiment
+///
+/// Clears its data, deliveries and winner, keeps its other settings, and sets it running.
+#[utoipa::path(
+    post,
+    path = "/experiments/{name}/reset",
+    params(IfMatch),
+    responses((status = 200, description = "Reset.", body = Document, headers(("ETag" = String))))
+)]
+async fn reset_experiment(
+    engine: Data<Engine>,
+    request: HttpRequest,
+    Named(name): Named,
+) -> Result<HttpResponse> {
+    engine.reset(&name, IfMatch::check(&engine, &name, &request).await?).await?;
+    read_experiment(engine, Named(name)).await
+}
+
+/// Read every change to an experiment
+#[utoipa::path(
+    get,
+    path = "/experiments/{name}/history",
+    responses((status = 200, description = "Each change with its time, and its old and new values.", body = History))
+)]
+async fn read_history(engine: Data<Engine>, Named(name): Named) -> Result<Json<History>> {
+    Ok(Json(History { history: engine.history(&name).await? }))
+}
+
+fn show(mut response: HttpResponseBuilder, experiment: Experiment) -> HttpResponse {
+    response.insert_header((header::ETAG, quoted(experiment.etag))).json(Document::from(experiment))
+}
+
+/// The header that every change needs.
+struct IfMatch;
+
+impl IfMatch {
+    /// Which of the caller's ETags the change must still find when it commits, or `None` for `*`.
+    async fn check(engine: &Engine, name: &ExperimentName, request: &HttpRequest) -> Result<Option<Token>> {
+        let headers = request.headers().get_all(header::IF_MATCH);
+        let tags: Vec<_> =
+            headers.flat_map(|tags| tags.to_str().unwrap_or_default().split(',')).map(str::trim).collect();
+        if tags == ["*"] {
+            return Ok(None);
+        }
+        let current = engine.experiment(name).await?.etag;
+        if tags.is_empty() {
+            let detail = "send If-Match with the experiment's ETag, or with * to override any other change";
+            return Err(Problem::new(StatusCode::PRECONDITION_REQUIRED, detail));
+        }
+        // A shell eats the quotes unless they are escaped.
+        let holds = tags.iter().any(|tag| tag.trim_matches('"') == current.to_string());
+        if holds { Ok(Some(current)) } else { Err(Error::StaleEtag.into()) }
+    }
+}
+
+impl IntoParams for IfMatch {
+    fn into_params(_: impl Fn() -> Option<ParameterIn>) -> Vec<Parameter> {
+        let help = "The ETag that you read, or `*` to override. A stale one gets 412, and none 428.";
+        let header = ParameterBuilder::from(query_parameter::<String>("If-Match", help));
+        vec![
+            header
+                .parameter_in(ParameterIn::Header)
+                .required(Required::True)
+                .example(Some("*".into()))
+                .build(),
+        ]
+    }
+}

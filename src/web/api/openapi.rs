@@ -1,0 +1,116 @@
+//! The OpenAPI document, put together from what each file of the API says of its routes.
+
+use actix_web::web::{self, Data, Json, ServiceConfig};
+use serde_json::{Value, json};
+use utoipa::openapi::path::{Parameter, ParameterBuilder, ParameterIn};
+use utoipa::openapi::{OpenApi, Required};
+use utoipa::{OpenApi as _, PartialSchema};
+
+use super::problem::{MEDIA_TYPE, Problem};
+use super::{PREFIX, backup, deliveries, document, experiments, plan, report, segments};
+use crate::web::Site;
+
+#[derive(utoipa::OpenApi)]
+#[openapi(info(title = "Splitmap"), components(schemas(Problem)))]
+struct Doc;
+
+pub fn routes(config: &mut ServiceConfig) {
+    let served = async |site: Data<Site>| Json(describe(&format!("{}{PREFIX}", site.base)));
+    config.service(web::resource("/openapi.json").get(served));
+}
+
+/// An optional one.
+pub fn query_parameter<T: PartialSchema>(name: &str, description: &str) -> Parameter {
+    let parameter = ParameterBuilder::new().name(name).parameter_in(ParameterIn::Query);
+    parameter.required(Required::False).description(Some(description)).schema(Some(T::schema())).build()
+}
+
+/// Each with the tag of its operations.
+fn parts() -> [(&'static str, OpenApi); 6] {
+    [
+        ("Experiments", experiments::Doc::openapi()),
+        ("Reports", report::Doc::openapi()),
+        ("Segments", segments::Doc::openapi()),
+        ("Deliveries", deliveries::Doc::openapi()),
+        ("Planning", plan::Doc::openapi()),
+        ("Operating", backup::Doc::openapi()),
+    ]
+}
+
+fn describe(url: &str) -> Value {
+    let mut whole = json!(Doc::openapi());
+    for (tag, part) in parts() {
+        let mut part = json!(part);
+        for (path, item) in entries(&mut part["paths"]) {
+            for (method, operation) in entries(item) {
+                complete(operation, path, tag);
+                whole["paths"][path][method] = operation.take();
+            }
+        }
+        for (name, schema) in entries(&mut part["components"]["schemas"]) {
+            whole["components"]["schemas"][name] = schema.take();
+        }
+    }
+    let components = &mut whole["components"];
+    components["schemas"].as_object_mut().map(document::describe);
+    components["responses"] = json!({ "Problem": {
+        "description": "`detail` says what is wrong. A 429 or 503 comes with Retry-After.",
+        "content": { MEDIA_TYPE: { "schema": { "$ref": "#/components/schemas/Problem" } } },
+    }});
+    components["securitySchemes"] = json!({ "password": {
+        "type": "http",
+        "scheme": "bearer",
+        "description": "SPLITMAP_PASSWORD or SPLITMAP_READ_ONLY_PASSWORD, if the server has one.",
+    }});
+    whole["security"] = json!([{ "password": [] }, {}]);
+    whole["servers"] = json!([{ "url": url }]);
+    whole
+}
+
+/// Adds what holds for every route.
+fn complete(operation: &mut Value, path: &str, tag: &str) {
+    operation["tags"] = json!([tag]);
+    for statuses in ["4XX", "5XX"] {
+        operation["responses"][statuses] = json!({ "$ref": "#/components/responses/Problem" });
+    }
+    if path.contains("{name}") {
+        let schema = json!({ "$ref": "#/components/schemas/ExperimentName" });
+        let name = json!({ "name": "name", "in": "path", "required": true, "schema": schema });
+        let others = operation["parameters"].as_array().into_iter().flatten();
+        let others = others.filter(|other| other["name"] != "name" || other["in"] != "path").cloned();
+        operation["parameters"] = [name].into_iter().chain(others).collect();
+    }
+}
+
+pub fn entries(object: &mut Value) -> impl Iterator<Item = (&String, &mut Value)> {
+    object.as_object_mut().into_iter().flatten()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use super::*;
+
+    #[test]
+    fn no_two_types_share_the_name_of_a_schema() {
+        let mut seen = HashMap::new();
+        for (name, schema) in
+            parts().into_iter().flat_map(|(_, part)| part.components).flat_map(|of| of.schemas)
+        {
+            assert_eq!(*seen.entry(name.clone()).or_insert(json!(schema)), json!(schema), "{name}");
+        }
+    }
+
+    #[test]
+    fn every_reference_leads_somewhere() {
+        let whole = describe("/");
+        let text = whole.to_string();
+        let targets: Vec<_> =
+            text.split(r##""$ref":"#"##).skip(1).flat_map(|rest| rest.split('"').next()).collect();
+        assert!(targets.contains(&"/components/schemas/Report"));
+        for target in targets {
+            assert!(whole.pointer(target).is_some(), "{target}");
+        }
+    }
+}
