@@ -267,6 +267,15 @@ fn the_tracker_is_under_3_kb_as_served_and_is_cached_by_etag() {
 }
 
 #[test]
+fn a_cache_keeps_the_tracker_apart_by_encoding_and_by_allowed_origin() {
+    let server = Server::with(Backend::Embedded, &["--cors-origin", "https://shop.example"], &[]);
+
+    let script = server.tracking.get("/splitmap.js");
+
+    assert_eq!(Vec::from_iter(script.headers.get_all("vary")), ["Accept-Encoding", "Origin"]);
+}
+
+#[test]
 fn only_the_demo_serves_the_shop() {
     assert_eq!(Server::start(Backend::Embedded).tracking.get("/shop").status, 404);
 }

@@ -40,10 +40,10 @@ impl Cors {
             }
         };
         let headers = response.headers_mut();
-        let mut set = |name: HeaderName, value: &HeaderValue| drop(headers.insert(name, value.clone()));
         if self.origins.is_some() {
-            set(header::VARY, &HeaderValue::from_static("Origin"));
+            headers.append(header::VARY, HeaderValue::from_static("Origin"));
         }
+        let mut set = |name: HeaderName, value: &HeaderValue| drop(headers.insert(name, value.clone()));
         if let Some(origin) = origin {
             set(header::ACCESS_CONTROL_ALLOW_ORIGIN, &origin);
             set(header::ACCESS_CONTROL_ALLOW_HEADERS, &self.headers);

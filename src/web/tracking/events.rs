@@ -1,10 +1,7 @@
 //! `POST /events`: many events in one request, each read and answered as its own route would.
 
-use std::collections::BTreeMap;
-
 use actix_web::http::StatusCode;
-use actix_web::http::header::{self, HeaderValue};
-use actix_web::web::{self, Bytes, Data, Payload, ServiceConfig};
+use actix_web::web::{Data, Payload, ServiceConfig};
 use actix_web::{HttpRequest, HttpResponse};
 use compact_str::{CompactString, format_compact};
 use futures_util::future::Either;
@@ -13,6 +10,7 @@ use serde_json::value::RawValue;
 
 use super::Port;
 use super::answer::{Failure, Success, Tracked, respond};
+use super::body::{Fields, posted, read_body, scalar, too_large};
 use super::sixpack::{conversion, participation};
 use crate::metrics::METRICS;
 use crate::model::Invalid;
@@ -20,11 +18,6 @@ use crate::tracking::Tracker;
 use crate::web::query::Query;
 
 const MOST_EVENTS: usize = 1_000;
-const BODY_BYTES: usize = 4 << 20;
-
-/// A JSON object whose values are still unread, so that a bad one spoils nothing around it and a long
-/// number keeps its digits.
-pub type Fields<'a> = BTreeMap<CompactString, &'a RawValue>;
 
 #[derive(Serialize)]
 struct Results {
@@ -57,15 +50,7 @@ impl From<Result<Tracked, Failure>> for Outcome {
 }
 
 pub fn routes(config: &mut ServiceConfig) {
-    config.service(web::resource("/events").post(events).default_service(web::to(needs_post)));
-}
-
-async fn needs_post() -> HttpResponse {
-    let failure =
-        Failure::new(StatusCode::METHOD_NOT_ALLOWED, "method not allowed", None, "send events with POST");
-    let mut response = respond(&Query::default(), Err::<(), _>(failure));
-    response.headers_mut().insert(header::ALLOW, HeaderValue::from_static("POST"));
-    response
+    config.service(posted("/events").post(events));
 }
 
 async fn events(port: Data<Port>, request: HttpRequest, payload: Payload) -> HttpResponse {
@@ -74,18 +59,6 @@ async fn events(port: Data<Port>, request: HttpRequest, payload: Payload) -> Htt
         Ok(Results { results: track(&port.tracker, &split(&body)?, port.trusts(&request)).await })
     };
     respond(&Query::default(), results.await)
-}
-
-/// Of any content type, since a browser posts to another origin without a preflight only as plain text.
-pub async fn read_body(payload: Payload) -> Result<Bytes, Failure> {
-    let body = payload.to_bytes_limited(BODY_BYTES).await;
-    let body = body.map_err(|_| too_large(format!("must be at most {} MiB", BODY_BYTES >> 20)))?;
-    let body = body.map_err(|error| Invalid::new("body", error))?;
-    Ok(body.slice_ref(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body)))
-}
-
-fn too_large(detail: String) -> Failure {
-    Failure::new(StatusCode::PAYLOAD_TOO_LARGE, "request too large", Some("body"), detail)
 }
 
 fn split(body: &[u8]) -> Result<Vec<&RawValue>, Failure> {
@@ -174,18 +147,4 @@ fn parameters(event: &RawValue) -> Result<Query, Invalid> {
         }
     }
     Ok(Query(pairs))
-}
-
-/// A string's text, or a number or boolean as it was written. Null is no value.
-pub fn scalar(parameter: &str, value: &RawValue) -> Result<Option<CompactString>, Invalid> {
-    match value.get() {
-        "null" => Ok(None),
-        json if json.starts_with(['[', '{']) => {
-            Err(Invalid::new(parameter, "must be a string, a number or a boolean"))
-        }
-        json if json.starts_with('"') => {
-            serde_json::from_str(json).map_err(|_| Invalid::new(parameter, "must be valid Unicode"))
-        }
-        json => Ok(Some(json.into())),
-    }
 }

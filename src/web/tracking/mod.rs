@@ -1,6 +1,7 @@
 //! The tracking port, which is public.
 
 mod answer;
+mod body;
 mod cors;
 mod events;
 mod ofrep;

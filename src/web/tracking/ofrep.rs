@@ -6,14 +6,14 @@ use std::str::FromStr;
 
 use actix_web::http::StatusCode;
 use actix_web::http::header::ContentType;
-use actix_web::web::{self, Data, Payload, ServiceConfig};
+use actix_web::web::{Bytes, Data, Payload, ServiceConfig};
 use actix_web::{HttpRequest, HttpResponse};
 use futures_util::future::join_all;
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 
 use super::Port;
-use super::events::{Fields, read_body, scalar};
+use super::body::{Fields, posted, read_body, scalar};
 use super::script::revalidate;
 use crate::model::Invalid;
 use crate::model::definition::{Definition, Status};
@@ -23,8 +23,8 @@ use crate::web::query::parse;
 
 pub fn routes(config: &mut ServiceConfig) {
     config
-        .service(web::resource("/ofrep/v1/evaluate/flags").post(all_flags))
-        .service(web::resource("/ofrep/v1/evaluate/flags/{key:.+}").post(one_flag));
+        .service(posted("/ofrep/v1/evaluate/flags").post(all_flags))
+        .service(posted("/ofrep/v1/evaluate/flags/{key:.+}").post(one_flag));
 }
 
 #[derive(Serialize)]
@@ -108,7 +108,7 @@ async fn all_flags(port: Data<Port>, request: HttpRequest, payload: Payload) -> 
     }
 }
 
-async fn body(payload: Payload) -> Result<web::Bytes, Fault> {
+async fn body(payload: Payload) -> Result<Bytes, Fault> {
     read_body(payload).await.map_err(|failure| Fault::bad("PARSE_ERROR", format!("body: {}", failure.detail)))
 }
 

@@ -1,0 +1,63 @@
+//! Reading the JSON that is posted to the tracking port.
+
+use std::collections::BTreeMap;
+
+use actix_web::http::StatusCode;
+use actix_web::http::header::{self, HeaderValue};
+use actix_web::web::{self, Bytes, Payload};
+use actix_web::{HttpResponse, Resource};
+use compact_str::CompactString;
+use serde_json::value::RawValue;
+
+use super::answer::{Failure, respond};
+use crate::model::Invalid;
+use crate::web::query::Query;
+
+const BODY_BYTES: usize = 4 << 20;
+
+/// A JSON object whose values are still unread, so that a bad one spoils nothing around it and a long
+/// number keeps its digits.
+pub type Fields<'a> = BTreeMap<CompactString, &'a RawValue>;
+
+/// A route for POST alone. Other methods are refused in JSON, like every error on this port.
+pub fn posted(path: &str) -> Resource {
+    web::resource(path).default_service(web::to(needs_post))
+}
+
+async fn needs_post() -> HttpResponse {
+    let failure = Failure::new(
+        StatusCode::METHOD_NOT_ALLOWED,
+        "method not allowed",
+        None,
+        "this route takes JSON by POST",
+    );
+    let mut response = respond(&Query::default(), Err::<(), _>(failure));
+    response.headers_mut().insert(header::ALLOW, HeaderValue::from_static("POST"));
+    response
+}
+
+/// Of any content type, since a browser posts to another origin without a preflight only as plain text.
+pub async fn read_body(payload: Payload) -> Result<Bytes, Failure> {
+    let body = payload.to_bytes_limited(BODY_BYTES).await;
+    let body = body.map_err(|_| too_large(format!("must be at most {} MiB", BODY_BYTES >> 20)))?;
+    let body = body.map_err(|error| Invalid::new("body", error))?;
+    Ok(body.slice_ref(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body)))
+}
+
+pub fn too_large(detail: String) -> Failure {
+    Failure::new(StatusCode::PAYLOAD_TOO_LARGE, "request too large", Some("body"), detail)
+}
+
+/// A string's text, or a number or boolean as it was written. Null is no value.
+pub fn scalar(parameter: &str, value: &RawValue) -> Result<Option<CompactString>, Invalid> {
+    match value.get() {
+        "null" => Ok(None),
+        json if json.starts_with(['[', '{']) => {
+            Err(Invalid::new(parameter, "must be a string, a number or a boolean"))
+        }
+        json if json.starts_with('"') => {
+            serde_json::from_str(json).map_err(|_| Invalid::new(parameter, "must be valid Unicode"))
+        }
+        json => Ok(Some(json.into())),
+    }
+}
