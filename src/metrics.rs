@@ -1,6 +1,8 @@
 //! What an operator's Prometheus sees. No label holds anything that a caller chose.
 
+use std::fmt::Display;
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
@@ -8,6 +10,8 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
+
+use crate::model::time::Timestamp;
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -24,7 +28,9 @@ pub struct Metrics {
     pub journal_bytes: Gauge,
     pub journal_lag: Gauge,
     pub fold_rounds: Counter,
-    pub store_errors: Counter,
+    store_errors: Counter,
+    /// The second of the last store error in the log.
+    last_logged: AtomicI64,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -54,6 +60,7 @@ impl Metrics {
             journal_lag: Gauge::default(),
             fold_rounds: Counter::default(),
             store_errors: Counter::default(),
+            last_logged: AtomicI64::new(0),
         };
         let registry = &mut metrics.registry;
         registry.register("requests", "Requests answered", metrics.requests.clone());
@@ -76,6 +83,15 @@ impl Metrics {
 
     pub fn dropped(&self, reason: &'static str) {
         self.drops.get_or_create(&[("reason", reason)]).inc();
+    }
+
+    /// Counts every error, and logs one a second: an outage would otherwise fill the disk.
+    pub fn store_failed(&self, doing: &str, error: &impl Display) {
+        self.store_errors.inc();
+        let now = Timestamp::now().epoch();
+        if self.last_logged.swap(now, Ordering::Relaxed) != now {
+            tracing::warn!(%error, "cannot {doing}");
+        }
     }
 
     pub fn text(&self) -> String {

@@ -37,8 +37,7 @@ impl Folder {
         loop {
             tokio::time::sleep(self.patience / 5).await;
             if let Err(error) = self.round().await {
-                tracing::warn!(%error, "cannot fold");
-                METRICS.store_errors.inc();
+                METRICS.store_failed("fold", &error);
             }
         }
     }
@@ -52,8 +51,7 @@ impl Folder {
             .set(backlogs.iter().flatten().map(|backlog| backlog.journal_bytes as i64).sum());
         for (name, backlog) in names.iter().zip(backlogs) {
             if let Err(error) = async { self.attend(name, backlog?).await }.await {
-                tracing::warn!(experiment = %name, %error, "cannot fold");
-                METRICS.store_errors.inc();
+                METRICS.store_failed(&format!("fold {name}"), &error);
             }
         }
         METRICS.fold_rounds.inc();

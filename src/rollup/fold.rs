@@ -91,7 +91,7 @@ impl Delta {
                     self.add_member(exposure.id, *attribute, value.clone());
                 }
             }
-            Event::Exclusion(id) => drop(self.excluded.insert(*id)),
+            Event::Exclusion(id) => self.excluded.extend([id]),
             Event::Conversion(arm, conversion) => self.add_conversion(*arm, conversion),
         }
     }

@@ -118,8 +118,7 @@ impl From<Error> for Refusal {
 /// The tracking port is public, so the cause goes to the log alone.
 impl From<StoreError> for Refusal {
     fn from(error: StoreError) -> Self {
-        METRICS.store_errors.inc();
-        tracing::warn!(%error, "cannot track");
+        METRICS.store_failed("track", &error);
         Self::Unavailable("the store is unavailable".into())
     }
 }

@@ -24,8 +24,7 @@ const RETRY_AFTER: (&str, &str) = ("retry-after", "1");
 /// The status of an error on the dashboard port, in any format. It logs what the caller cannot act on.
 fn status_of(error: &Error) -> StatusCode {
     if let Error::Store(error) = error {
-        METRICS.store_errors.inc();
-        tracing::warn!(%error, "cannot answer");
+        METRICS.store_failed("answer", &error);
     }
     match error {
         Error::Invalid(_) => StatusCode::BAD_REQUEST,

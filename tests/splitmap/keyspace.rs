@@ -36,8 +36,9 @@ fn cells<'a>(alternative: &'a str, day: &'a str) -> impl Iterator<Item = (&'a st
 fn naive_keys(exposures: &Exposures, purchases: &[Purchase]) -> BTreeMap<String, Rollup> {
     let (mut sets, mut lists) = (BTreeMap::<_, BTreeSet<_>>::new(), BTreeMap::<_, Vec<f64>>::new());
     for (client, (alternative, day)) in exposures {
-        cells(alternative, day)
-            .for_each(|(a, t)| drop(sets.entry(format!("p:E:{a}:{t}")).or_default().insert(client.clone())));
+        for (a, t) in cells(alternative, day) {
+            sets.entry(format!("p:E:{a}:{t}")).or_default().insert(client.clone());
+        }
     }
     for Purchase { client, kpi, day, value } in purchases {
         let (alternative, k) =

@@ -40,13 +40,13 @@ type Slot = Arc<Mutex<Option<Head>>>;
 
 impl From<fjall::Error> for StoreError {
     fn from(error: fjall::Error) -> Self {
-        Self::Unavailable(match error {
+        let cause = match error {
             fjall::Error::Io(error) => error.to_string(),
-            fjall::Error::Poisoned => {
-                "a write failed earlier, perhaps on a full disk; free some space and restart".into()
-            }
-            other => other.to_string(),
-        })
+            fjall::Error::Poisoned => "an earlier write failed".into(),
+            other => return Self::Unavailable(other.to_string()),
+        };
+        // fjall takes no more writes after a failed one, since it cannot know what reached the disk.
+        Self::Unavailable(format!("{cause}; if the disk is full, free some space and restart Splitmap"))
     }
 }
 

@@ -15,7 +15,9 @@ pub use self::server::Server;
 
 /// The binary, deaf to the settings of whoever runs the tests.
 pub fn splitmap() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_splitmap"));
+    let mut command = Command::new("/bin/sh");
+    // A write past a limit on file sizes then fails, as on a full disk, and does not kill the process.
+    command.args(["-c", r#"trap '' XFSZ; exec "$0" "$@""#, env!("CARGO_BIN_EXE_splitmap")]);
     for (name, _) in
         std::env::vars().filter(|(name, _)| name.starts_with("SPLITMAP_") || name.starts_with("SIXPACK_"))
     {
