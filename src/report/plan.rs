@@ -1,6 +1,6 @@
 //! The planner: how many participants and days an experiment needs, before it starts.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use utoipa::{IntoParams, ToSchema};
 
 use crate::model::definition::{Stopping, require};
@@ -10,8 +10,7 @@ use crate::stats::planning::{DEFAULT_POWER, Goal, gate_size};
 /// Past this a plan means only that the lift is too small to find.
 const MOST_PARTICIPANTS: f64 = 1e15;
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
+#[derive(Debug, Clone, PartialEq, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct PlanRequest {
     /// Control's conversion rate, such as 0.05. With `stddev`, its value per participant.
@@ -24,7 +23,7 @@ pub struct PlanRequest {
     /// How many alternatives, control included. 2 by default.
     pub alternatives: Option<usize>,
     /// One for each alternative, control first. Equal by default.
-    #[serde(default)]
+    #[param(required = false)]
     pub weights: Vec<f64>,
     /// How many KPIs are primary. 1 by default.
     pub primary_kpis: Option<u32>,
@@ -33,6 +32,7 @@ pub struct PlanRequest {
     /// New participants a day, all alternatives together. Without it there are no durations.
     pub daily_participants: Option<f64>,
     /// Which size becomes `planned_size`. `sequential` by default.
+    #[param(inline, nullable = false)]
     pub stopping: Option<Stopping>,
 }
 
