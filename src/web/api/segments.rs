@@ -1,9 +1,159 @@
-//! Breakdowns, funnels, participants and single clients.
+//! Breakdowns, cohorts, funnels, delays, participants and single clients.
 
-use actix_web::web::ServiceConfig;
+use actix_web::web::{self, Data, Json, ServiceConfig};
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use super::extract::{Body, Named};
+use super::problem::Result;
+use super::report::SliceParameters;
+use crate::engine::Engine;
+use crate::model::time::Granularity;
+use crate::segments::breakdown::Breakdown;
+use crate::segments::client::ClientRecord;
+use crate::segments::cohorts::Cohorts;
+use crate::segments::correction::Corrections;
+use crate::segments::delay::Delays;
+use crate::segments::erasure::Erased;
+use crate::segments::funnel::Funnel;
+use crate::segments::participants::{ParticipantPage, USUAL_PAGE};
+use crate::web::query::Query;
 
 #[derive(utoipa::OpenApi)]
-#[openapi(paths())]
+#[openapi(paths(breakdown, cohorts, funnel, delays, participants, client, correct_client, erase_client))]
 pub struct Doc;
 
-pub fn routes(_config: &mut ServiceConfig) {}
+pub fn routes(config: &mut ServiceConfig) {
+    config
+        .service(web::resource("/experiments/{name}/breakdown").get(breakdown))
+        .service(web::resource("/experiments/{name}/cohorts").get(cohorts))
+        .service(web::resource("/experiments/{name}/funnel").get(funnel))
+        .service(web::resource("/experiments/{name}/delays").get(delays))
+        .service(web::resource("/experiments/{name}/participants").get(participants))
+        .service(web::resource("/client").get(client).patch(correct_client).delete(erase_client));
+}
+
+/// Break the results down by an attribute
+#[utoipa::path(
+    get,
+    path = "/experiments/{name}/breakdown",
+    params(
+        ("by" = String, Query, description = "The attribute."),
+        ("period" = Option<Granularity>, Query, nullable = false),
+        SliceParameters
+    ),
+    responses((status = 200, description = "The segments add up to the total.", body = Breakdown))
+)]
+async fn breakdown(engine: Data<Engine>, Named(name): Named, query: Query) -> Result<Json<Breakdown>> {
+    Ok(Json(engine.breakdown(&name, &query.required("by")?, &query.slice()?, query.period()?).await?))
+}
+
+/// Break the results down by week of first exposure
+#[utoipa::path(
+    get,
+    path = "/experiments/{name}/cohorts",
+    params(
+        ("period" = Option<Granularity>, Query, nullable = false, description = "`week` by default."),
+        SliceParameters
+    ),
+    responses((status = 200, description = "The cohorts add up to the total.", body = Cohorts))
+)]
+async fn cohorts(engine: Data<Engine>, Named(name): Named, query: Query) -> Result<Json<Cohorts>> {
+    let period = query.choice("period")?.unwrap_or(Granularity::Week);
+    Ok(Json(engine.cohorts(&name, &query.slice()?, period).await?))
+}
+
+/// Count the participants left after each of a series of KPIs
+#[utoipa::path(
+    get,
+    path = "/experiments/{name}/funnel",
+    params(
+        ("step" = Vec<String>, Query, description = "The KPIs, in order. They take the place of `kpi`."),
+        SliceParameters
+    ),
+    responses((status = 200, description = "By step and alternative.", body = Funnel))
+)]
+async fn funnel(engine: Data<Engine>, Named(name): Named, query: Query) -> Result<Json<Funnel>> {
+    Ok(Json(engine.funnel(&name, &query.all("step")?, &query.slice()?).await?))
+}
+
+/// Read the time from first exposure to first conversion
+#[utoipa::path(
+    get,
+    path = "/experiments/{name}/delays",
+    params(SliceParameters),
+    responses((status = 200, description = "By KPI and alternative.", body = Delays))
+)]
+async fn delays(engine: Data<Engine>, Named(name): Named, query: Query) -> Result<Json<Delays>> {
+    Ok(Json(engine.delays(&name, &query.slice()?).await?))
+}
+
+/// List participants
+#[utoipa::path(
+    get,
+    path = "/experiments/{name}/participants",
+    params(
+        SliceParameters,
+        ("limit" = Option<u32>, Query, nullable = false, minimum = 1, maximum = 1000, description = "100 by default."),
+        ("cursor" = Option<String>, Query, nullable = false, description = "The previous page's `next`.")
+    ),
+    responses((status = 200, description = "Those in the segments and days. `kpi` has no effect.", body = ParticipantPage))
+)]
+async fn participants(
+    engine: Data<Engine>,
+    Named(name): Named,
+    query: Query,
+) -> Result<Json<ParticipantPage>> {
+    let (cursor, limit) = (query.one("cursor")?.unwrap_or(0), query.one("limit")?.unwrap_or(USUAL_PAGE));
+    Ok(Json(engine.participants(&name, &query.slice()?, cursor, limit).await?))
+}
+
+/// Look up a client
+#[utoipa::path(
+    get,
+    path = "/client",
+    params(("id" = String, Query, description = "The client id.")),
+    responses((status = 200, description = "An unknown client is in no experiment.", body = ClientRecord))
+)]
+async fn client(engine: Data<Engine>, query: Query) -> Result<Json<ClientRecord>> {
+    Ok(Json(engine.client(&query.required("id")?).await?))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct ClientPatch {
+    /// The right values. Null makes an attribute unknown, and those left out stay as they are.
+    #[schema(value_type = std::collections::BTreeMap<String, Option<String>>)]
+    attributes: Corrections,
+}
+
+/// Correct a client's attributes
+#[utoipa::path(
+    patch,
+    path = "/client",
+    params(
+        ("id" = String, Query, description = "The client id."),
+        ("experiment" = Option<String>, Query, nullable = false, description = "Only in this one.")
+    ),
+    request_body = ClientPatch,
+    responses((status = 200, description = "The client after the correction.", body = ClientRecord))
+)]
+async fn correct_client(
+    engine: Data<Engine>,
+    query: Query,
+    Body(patch): Body<ClientPatch>,
+) -> Result<Json<ClientRecord>> {
+    let only = query.one("experiment")?;
+    Ok(Json(engine.correct(&query.required("id")?, only.as_ref(), &patch.attributes).await?))
+}
+
+/// Erase a client's id and attributes
+#[utoipa::path(
+    delete,
+    path = "/client",
+    params(("id" = String, Query, description = "The client id.")),
+    responses((status = 200, description = "Totals are as they were. After an error, ask again.", body = Erased))
+)]
+async fn erase_client(engine: Data<Engine>, query: Query) -> Result<Json<Erased>> {
+    Ok(Json(engine.erase(&query.required("id")?).await?))
+}
