@@ -14,8 +14,8 @@ on_every_store!(
 );
 
 const PASSWORDS: [(&str, &str); 2] =
-    [("SPLITMAP_PASSWORD", "sesam, öppna dig"), ("SPLITMAP_READ_ONLY_PASSWORD", "just looking")];
-const EDITOR: (&str, &str) = ("authorization", "Bearer sesam, öppna dig");
+    [("SPLITMAP_PASSWORD", "open sesame, 100%+"), ("SPLITMAP_READ_ONLY_PASSWORD", "just looking")];
+const EDITOR: (&str, &str) = ("authorization", "Bearer open sesame, 100%+");
 const READER: (&str, &str) = ("authorization", "Bearer just looking");
 const BROWSER: (&str, &str) = ("accept", "text/html,*/*");
 const LIST: &str = "/api/v1/experiments";
@@ -110,7 +110,7 @@ fn the_read_only_password_reads_results_and_nothing_else(backend: Backend) {
 fn a_login_holds_on_every_node_until_its_password_changes(backend: Backend) {
     let mut first = guarded(backend, &[]);
     let (editor, reader) =
-        (log_in(&first, "sesam, öppna dig ", "/experiments/x/"), log_in(&first, "just looking", ""));
+        (log_in(&first, "open sesame, 100%+ ", "/experiments/x/"), log_in(&first, "just looking", ""));
     assert_eq!((editor.status, editor.header("location")), (303, "/experiments/x/"));
     assert!(editor.header("set-cookie").contains("; HttpOnly; SameSite=Lax; Path=/;"));
     first.kill();
@@ -239,6 +239,7 @@ fn a_server_refuses_to_start_with_less_protection_than_was_meant() {
         (&[("SPLITMAP_DASHBOARD", "0.0.0.0:0")][..], "set SPLITMAP_PASSWORD, or pass --guarded-by-proxy"),
         (&[("SPLITMAP_PASSWORD", "")], "SPLITMAP_PASSWORD is empty"),
         (&[("SPLITMAP_PASSWORD", "hunter2\r")], "line break"),
+        (&[("SPLITMAP_PASSWORD", "hunter2ö")], "ASCII"),
         (&[("SPLITMAP_READ_ONLY_PASSWORD", "hunter2")], "needs a SPLITMAP_PASSWORD"),
         (&[("SPLITMAP_READ_ONLY_PASSWORD", "hunter2"), ("SPLITMAP_PASSWORD", "hunter2")], "differs"),
     ] {
@@ -257,7 +258,7 @@ fn a_server_refuses_to_start_with_less_protection_than_was_meant() {
 #[test]
 fn another_site_cannot_write_even_with_a_login() {
     let server = guarded(Backend::Embedded, &[]);
-    let login = log_in(&server, "sesam, öppna dig", "");
+    let login = log_in(&server, "open sesame, 100%+", "");
     let pause = |from: &[(&str, &str)]| {
         let headers = [&[cookie(&login), ("if-match", "*")], from].concat();
         server.dashboard.send("PATCH", "/api/v1/experiments/x", &headers, br#"{"status": "paused"}"#)

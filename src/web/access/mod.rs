@@ -107,8 +107,9 @@ impl Access {
             let Some(password) = password else { continue };
             ensure!(!password.is_empty(), "{variable} is empty; give it a value, or unset it");
             ensure!(
-                password.trim() == password && !password.contains(char::is_control),
-                "{variable} has a line break, a control character or a space at one end, which no header can carry"
+                password.trim() == password && password.bytes().all(|byte| matches!(byte, b' '..=b'~')),
+                "{variable} goes in an HTTP header, so it must be printable ASCII, with no line break and no \
+                 space at either end"
             );
             passwords.push((role, Secret::new(password)));
         }

@@ -33,6 +33,7 @@ pub fn routes(config: &mut ServiceConfig) {
             .default_service(web::to(problem::unknown_route))
             .wrap(from_fn(problem::for_every_error)),
     );
+    config.service(web::scope("/api").default_service(web::to(problem::unknown_route)));
 }
 
 /// Makes a browser save the answer under this name, which may hold any text (RFC 6266).

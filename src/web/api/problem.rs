@@ -81,7 +81,10 @@ impl ResponseError for Problem {
 }
 
 pub async fn unknown_route() -> Result<HttpResponse> {
-    Err(Problem::new(StatusCode::NOT_FOUND, "the API has no such route; openapi.json lists those it has"))
+    Err(Problem::new(
+        StatusCode::NOT_FOUND,
+        "the API has no such route; /api/v1/openapi.json lists those it has",
+    ))
 }
 
 /// Rewrites the errors that the framework itself answers with.
