@@ -73,6 +73,12 @@ fn complete(operation: &mut Value, path: &str, tag: &str) {
     for statuses in ["4XX", "5XX"] {
         operation["responses"][statuses] = json!({ "$ref": "#/components/responses/Problem" });
     }
+    // An optional parameter that is empty counts as absent, since a form sends it so.
+    for parameter in operation.get_mut("parameters").and_then(Value::as_array_mut).into_iter().flatten() {
+        if parameter["in"] == "query" && parameter["required"] != true {
+            parameter["allowEmptyValue"] = true.into();
+        }
+    }
     if path.contains("{name}") {
         let schema = json!({ "$ref": "#/components/schemas/ExperimentName" });
         let name = json!({ "name": "name", "in": "path", "required": true, "schema": schema });
