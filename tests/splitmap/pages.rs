@@ -1,1 +1,226 @@
+//! The dashboard's pages, as HTML. tests/clients/dashboard.test.js uses them in a browser.
 
+use std::collections::BTreeSet;
+
+use regex::Regex;
+
+use crate::support::http::{Answer, escape};
+use crate::support::{Backend, Server, eventually, in_parallel};
+
+on_every_store!(
+    the_first_page_shows_a_kpi_that_has_a_name,
+    fewer_refunds_lead_where_lower_is_better,
+    nothing_to_compare_still_gives_a_page,
+    the_list_pages_through_200_experiments_while_tracking_goes_on,
+    an_experiment_both_paused_and_archived_is_listed_as_archived,
+    every_link_form_and_asset_stays_under_the_base_path,
+    a_stale_form_keeps_what_was_typed_and_the_other_edit,
+    new_weights_for_a_running_test_are_refused_with_the_reason,
+    a_stale_page_cannot_delete,
+    a_filter_that_makes_no_sense_says_why,
+);
+
+fn unescape(html: &str) -> String {
+    let entities = [("&#60;", "<"), ("&#62;", ">"), ("&#34;", "\""), ("&#39;", "'"), ("&#38;", "&")];
+    entities.iter().fold(html.into(), |text: String, (entity, character)| text.replace(entity, character))
+}
+
+fn captures(pattern: &str, html: &str) -> Vec<String> {
+    Regex::new(pattern).unwrap().captures_iter(html).map(|found| unescape(&found[1])).collect()
+}
+
+/// What a reader sees, with single spaces.
+fn words(answer: &Answer) -> String {
+    let text = Regex::new(r"(?s)<svg.*?</svg>|<[^>]*>").unwrap().replace_all(&answer.text(), " ").into_owned();
+    unescape(&text).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+#[track_caller]
+fn assert_says(answer: &Answer, status: u16, expected: &str) {
+    let words = words(answer);
+    assert!(answer.status == status && words.contains(expected), "{}, not {expected:?}: {words}", answer.status);
+}
+
+/// The fields that a browser would send from a page's inputs and menus, with these ones retyped.
+fn filled(page: &Answer, typed: &[(&str, &str)]) -> String {
+    let html = page.text();
+    let inputs = Regex::new(r#"<input [^>]*?name="(\w+)" value="([^"]*)""#).unwrap();
+    let menus = Regex::new(r#"<select name="(\w+)">.*?value="(\w*)" selected"#).unwrap();
+    let shown = inputs.captures_iter(&html).chain(menus.captures_iter(&html));
+    let kept = shown.filter(|field| typed.iter().all(|(name, _)| *name != &field[1]));
+    let mut form = url::form_urlencoded::Serializer::new(String::new());
+    form.extend_pairs(kept.map(|field| (field[1].to_owned(), unescape(&field[2])))).extend_pairs(typed).finish()
+}
+
+/// `size` clients in `a` and in `b`, of whom this many convert.
+fn fill(server: &Server, experiment: &str, size: usize, kpi: &str, converters: [usize; 2]) {
+    let clients: Vec<_> = (0..size).flat_map(|place| [(place, 0), (place, 1)]).collect();
+    in_parallel(8, &clients, |&(place, arm)| {
+        let client = format!("{place}-{arm}");
+        server.enrol(experiment, &client, ["a", "b"][arm], "");
+        if place < converters[arm] {
+            server.convert(experiment, &client, &format!("&kpi={kpi}"));
+        }
+    });
+}
+
+fn listed(server: &Server, query: &str) -> Vec<String> {
+    captures(r#"<h2><a href="[^"]*">([^<]*)"#, &server.dashboard.get(&format!("/?{query}")).text())
+}
+
+fn the_first_page_shows_a_kpi_that_has_a_name(backend: Backend) {
+    let server = Server::start(backend);
+    fill(&server, "x", 4, "signup", [1, 3]);
+
+    let page = server.dashboard.get("/experiments/x/");
+    assert_says(&page, 200, "signup Primary Conversion rate a 25.00% 1 of 4 Control b 75.00% 3 of 4 +200.0%");
+    assert!(!words(&page).contains("_default"));
+}
+
+fn fewer_refunds_lead_where_lower_is_better(backend: Backend) {
+    let server = Server::start(backend);
+    fill(&server, "x", 1000, "refund", [100, 50]);
+    assert_says(&server.dashboard.get("/experiments/x/"), 200, "Keep “a”");
+
+    let form = filled(&server.dashboard.get("/experiments/x/edit"), &[("direction", "lower")]);
+    assert_eq!(server.dashboard.post_form("/experiments/x/edit", &form).status, 303);
+
+    let page = server.dashboard.get("/experiments/x/");
+    assert_says(&page, 200, "Ship “b”");
+    assert_says(&page, 200, "b 5.00% 50 of 1,000 -50.0%");
+    assert_says(&page, 200, ">99.9% Better");
+    eventually("the list agrees", || words(&server.dashboard.get("/")).contains("Ship “b”"));
+}
+
+fn nothing_to_compare_still_gives_a_page(backend: Backend) {
+    let server = Server::start(backend);
+    server.dashboard.post_form("/new", "name=nobody&alternative=a&alternative=b&kpi=buy");
+    fill(&server, "none", 100, "buy", [0, 0]);
+    fill(&server, "all", 100, "buy", [100, 100]);
+    fill(&server, "one", 100, "buy", [0, 30]);
+
+    for (name, expected) in [
+        ("nobody", "Waiting for traffic"),
+        ("none", "There are no conversions yet"),
+        ("all", "b 100.00% 100 of 100 0.00%"),
+        ("one", "b 30.00% 30 of 100 +30.00 pp"),
+    ] {
+        let page = server.dashboard.get(&format!("/experiments/{name}/"));
+        assert_says(&page, 200, expected);
+        assert!(!Regex::new(r"NaN|\binf\b").unwrap().is_match(&page.text()), "{name}");
+    }
+}
+
+fn the_list_pages_through_200_experiments_while_tracking_goes_on(backend: Backend) {
+    let server = Server::start(backend);
+    let names: Vec<_> = (0..200).map(|number| format!("x{number:03}")).collect();
+    in_parallel(8, &names[1..], |name| server.participate(name, "ada", ""));
+    fill(&server, "x000", 2500, "buy", [250, 250]);
+
+    let pages = in_parallel(8, &[1, 2, 3, 4, 5, 6, 7, 8], |page| {
+        server.participate("x000", &format!("reader {page}"), "");
+        listed(&server, &format!("page={page}"))
+    });
+    assert!(pages.iter().all(|page| page.len() == 25));
+    assert_eq!(pages.concat(), names);
+    eventually("the large one is counted", || words(&server.dashboard.get("/")).contains("5,008"));
+    assert_eq!(listed(&server, "q=X199"), ["x199"]);
+}
+
+fn an_experiment_both_paused_and_archived_is_listed_as_archived(backend: Backend) {
+    let server = Server::start(backend);
+    for (name, actions) in [("both", &["pause", "archive"][..]), ("paused", &["pause"]), ("running", &[])] {
+        server.participate(name, "ada", "");
+        actions.iter().for_each(|action| server.act(name, action, ""));
+    }
+
+    assert_eq!(listed(&server, "status=archived"), ["both"]);
+    assert_eq!(listed(&server, "status=paused"), ["paused"]);
+    assert_eq!(listed(&server, "page=1"), ["paused", "running"]);
+}
+
+fn every_link_form_and_asset_stays_under_the_base_path(backend: Backend) {
+    let server = Server::with(backend, &["--base-path", "/tools/ab"], &[]);
+    let (name, markup) = ("50% off? #1 & <i> \"é\" %2F", escape("<i>'\"&"));
+    for (client, day) in [("ada", 5), ("bo", 6)] {
+        server.participate(name, client, &format!("&attr.a{markup}={markup}&datetime=2024-01-0{day}"));
+        server.convert(name, client, &format!("&kpi=k{markup}&value=2&datetime=2024-01-07"));
+    }
+
+    let mut seen = BTreeSet::from(["/".to_owned(), "/client?id=ada".to_owned()]);
+    let mut waiting: Vec<_> = seen.iter().cloned().collect();
+    while let Some(path) = waiting.pop() {
+        let answer = server.dashboard.get(&path);
+        let html = answer.text();
+        assert_eq!(answer.status, 200, "{path}");
+        assert!(!html.contains("<i>") || !answer.header("content-type").contains("html"), "{path}");
+        for url in captures(r#"(?:href|src|action)="([^"\#][^"]*)""#, &html) {
+            assert!(url.starts_with("/tools/ab/"), "{url} on {path}");
+        }
+        let links = captures(r#"href="/tools/ab([^"\#]*)"#, &html);
+        waiting.extend(links.into_iter().filter(|link| seen.insert(link.clone())));
+    }
+    assert!(seen.iter().any(|path| path.ends_with("/actions/delete")), "{seen:?}");
+
+    let created = server.dashboard.post_form("/new", "name=a+b&alternative=a&alternative=b");
+    assert_eq!(created.header("location"), "/tools/ab/experiments/a%20b/");
+    for (from, to) in [("", "/"), ("/?q=&tag=x", "/?tag=x"), ("/experiments/a%20b", "/experiments/a%20b/")] {
+        assert_eq!(server.dashboard.get(from).header("location"), format!("/tools/ab{to}"));
+    }
+}
+
+fn a_stale_form_keeps_what_was_typed_and_the_other_edit(backend: Backend) {
+    let server = Server::start(backend);
+    server.participate("x", "ada", "");
+    let (path, opened) = ("/experiments/x/edit", server.dashboard.get("/experiments/x/edit"));
+    server.convert("x", "ada", "&kpi=buy");
+    let theirs = filled(&opened, &[("owner", "bo"), ("traffic", "7")]);
+    assert_eq!(server.dashboard.post_form(path, &theirs).status, 303, "traffic makes no form stale");
+
+    let conflict = server.dashboard.post_form(path, &filled(&opened, &[("project", "shop"), ("traffic", "50")]));
+    assert_says(&conflict, 412, "owner set to bo traffic_fraction set to 0.07");
+    assert_eq!(server.dashboard.post_form(path, &filled(&conflict, &[])).status, 303);
+
+    assert_says(&server.dashboard.get("/experiments/x/"), 200, "50% of traffic shop bo");
+    assert_says(&server.dashboard.get("/experiments/x/history"), 200, "traffic_fraction 0.07 to 0.5");
+}
+
+fn new_weights_for_a_running_test_are_refused_with_the_reason(backend: Backend) {
+    let server = Server::start(backend);
+    server.participate("x", "ada", "");
+
+    let form = filled(&server.dashboard.get("/experiments/x/edit"), &[("weight", "90"), ("weight", "10")]);
+    let refused = server.dashboard.post_form("/experiments/x/edit", &form);
+
+    assert_says(&refused, 409, "weights cannot change once an experiment has clients");
+    assert!(filled(&refused, &[]).contains("weight=90"));
+}
+
+fn a_stale_page_cannot_delete(backend: Backend) {
+    let server = Server::start(backend);
+    server.participate("x", "ada", "");
+    let path = "/experiments/x/actions/delete";
+    let question = server.dashboard.get(path);
+    assert_says(&question, 200, "This cannot be undone.");
+    server.act("x", "description", "description=Keep+this");
+
+    let again = server.dashboard.post_form(path, &filled(&question, &[]));
+    assert_says(&again, 412, "Nothing was done.");
+    assert_eq!(server.report("x", "")["participants"], 1);
+
+    assert_eq!(server.dashboard.post_form(path, &filled(&again, &[])).header("location"), "/");
+    assert_says(&server.dashboard.get("/experiments/x/"), 404, "There is no experiment called x.");
+}
+
+fn a_filter_that_makes_no_sense_says_why(backend: Backend) {
+    let server = Server::start(backend);
+    server.participate("x", "ada", "&attr.country=SE");
+
+    for (query, status, expected) in [
+        ("from=2026-02-02&to=2026-02-01", 400, "must not be after"),
+        ("segment=land:SE", 400, "this experiment has country"),
+        ("segment=country:se", 200, "Nobody matches these filters"),
+    ] {
+        assert_says(&server.dashboard.get(&format!("/experiments/x/?{query}")), status, expected);
+    }
+}

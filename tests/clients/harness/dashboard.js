@@ -45,7 +45,7 @@ export async function audit(page) {
 
 /**
  * Puts `size` clients into an alternative, of whom the first `buyers` make a purchase of 20. Every
- * second client is Swedish, and they arrive over five days.
+ * second client has a country that is awkward to quote, and they arrive over five days.
  * @param {Server} server
  * @param {string} experiment
  * @param {string} alternative
@@ -54,7 +54,7 @@ export async function audit(page) {
 export async function sendTraffic(server, experiment, alternative, { size, buyers }) {
   const events = Array.from({ length: size }, (_, index) => {
     const who = { experiment, client_id: `${index} ${alternative}`, datetime: `2026-03-0${2 + (index % 5)}T12:00:00Z` };
-    const attr = { country: index % 2 ? "DE" : "SE" };
+    const attr = { country: index % 2 ? "SE" : '=1+1, "€"' };
     const exposure = { type: "participate", ...who, force: alternative, record_force: true, attr };
     return index < buyers ? [exposure, { type: "convert", ...who, kpi: "purchase", value: 20 }] : [exposure];
   }).flat();
