@@ -10,6 +10,7 @@ pub mod number;
 pub mod plots;
 mod scale;
 pub mod scoreboard;
+pub mod slices;
 pub mod standalone;
 pub mod table;
 

@@ -95,6 +95,14 @@ pub fn p_value(p_value: Option<f64>) -> String {
     }
 }
 
+/// `45 s`, `12 min`, `3.5 h` or `2 d`.
+pub fn duration(seconds: Option<f64>) -> String {
+    let Some(seconds) = seconds else { return MISSING.into() };
+    let units = [(86_400.0, "d"), (3600.0, "h"), (60.0, "min")];
+    let (size, unit) = units.into_iter().find(|&(size, _)| seconds >= size).unwrap_or((1.0, "s"));
+    format!("{} {unit}", (seconds / size * 10.0).round() / 10.0)
+}
+
 /// `Mar 20`.
 pub fn short_day(day: Day) -> String {
     const MONTHS: [&str; 12] =

@@ -4,12 +4,13 @@ use askama::Template;
 use askama::filters::HtmlSafe;
 
 use super::chart::{self, Chart};
-use super::number::{Unit, amount, short_day};
+use super::number::{Unit, amount, duration, short_day};
 use super::scale::Scale;
 use crate::model::time::Day;
 use crate::report::timeline::{Point, Timeline};
 use crate::report::words::{count, counted};
 use crate::report::{AlternativeReport, Bin, Traffic, TrafficPeriod};
+use crate::segments::delay::{AlternativeDelays, KpiDelays};
 
 /// Each alternative's estimate as it stood at the end of every day.
 pub fn cumulative(timeline: &Timeline, names: &[&str]) -> Chart {
@@ -182,6 +183,35 @@ pub fn histograms(alternatives: &[AlternativeReport]) -> Vec<Chart> {
         chart
     };
     alternatives.iter().enumerate().map(histogram).collect()
+}
+
+/// The share of each alternative's converters who had converted by the end of each bin.
+pub fn delays(kpi: &KpiDelays) -> Chart {
+    let mut chart =
+        Chart::new(format!("Time to convert on {}", kpi.name), Scale::holding([0.0, 1.0]), Unit::Rate);
+    let ends: Vec<u64> = kpi.alternatives[0].bins.iter().filter_map(|bin| bin.high_seconds).collect();
+    let columns = Columns::new(ends.len());
+    let within = |arm: &AlternativeDelays, index: usize| {
+        let (so_far, timed) =
+            (arm.bins[..=index].iter().map(|bin| bin.converters).sum::<u64>(), arm.converters - arm.untimed);
+        (timed > 0).then(|| so_far as f64 / timed as f64)
+    };
+    for (arm, delays) in kpi.alternatives.iter().enumerate() {
+        let points =
+            (0..ends.len()).filter_map(|index| Some((columns.centre(index), within(delays, index)?)));
+        chart.line(arm, &points.collect::<Vec<_>>());
+    }
+    let label = |index: usize| duration(Some(ends[index] as f64));
+    chart.label_x((0..ends.len()).map(|index| (columns.centre(index), label(index))));
+    let tip = |index| {
+        let shares = kpi
+            .alternatives
+            .iter()
+            .map(|arm| format!("\n{}: {}", arm.name, Unit::Rate.show(within(arm, index))));
+        (columns.centre(index), label(index) + &shares.collect::<String>())
+    };
+    chart.explain(columns.width(), (0..ends.len()).map(tip));
+    chart
 }
 
 /// Recent daily traffic, small enough for a row of a list.

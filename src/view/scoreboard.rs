@@ -17,6 +17,8 @@ use crate::stats::comparison::{Reason, Verdict};
 pub struct Scoreboard {
     groups: Vec<Group>,
     stopping: Stopping,
+    /// Of every group, where they are to be compared with each other.
+    axis: Option<Scale>,
 }
 
 impl HtmlSafe for Scoreboard {}
@@ -51,7 +53,12 @@ struct Whisker {
 
 impl Scoreboard {
     pub fn new(groups: Vec<Group>, stopping: Stopping) -> Self {
-        Self { groups, stopping }
+        Self { groups, stopping, axis: None }
+    }
+
+    pub fn on_one_axis(groups: Vec<Group>, stopping: Stopping) -> Self {
+        let scoreboard = Self::new(groups, stopping);
+        Self { axis: Some(scoreboard.fit(&scoreboard.groups)), ..scoreboard }
     }
 
     /// Every KPI, the deciding ones first. `link` says where a KPI's details are.
@@ -76,10 +83,14 @@ impl Scoreboard {
         }
     }
 
-    /// An interval far wider than any lift runs off the edge, so that it does not shrink the others.
     fn scale(&self, group: &Group) -> Scale {
-        let comparisons =
-            || group.results.iter().filter_map(|result| result.estimate.versus_control.as_ref());
+        self.axis.unwrap_or_else(|| self.fit(std::slice::from_ref(group)))
+    }
+
+    /// An interval far wider than any lift runs off the edge, so that it does not shrink the others.
+    fn fit(&self, groups: &[Group]) -> Scale {
+        let results = || groups.iter().flat_map(|group| &group.results);
+        let comparisons = || results().filter_map(|result| result.estimate.versus_control.as_ref());
         let furthest = |reach: f64, lift: f64| reach.max(lift.abs());
         let lifts = comparisons().filter_map(|versus| versus.lift).fold(0.0, furthest);
         let limits =

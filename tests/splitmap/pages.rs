@@ -31,14 +31,19 @@ fn captures(pattern: &str, html: &str) -> Vec<String> {
 
 /// What a reader sees, with single spaces.
 fn words(answer: &Answer) -> String {
-    let text = Regex::new(r"(?s)<svg.*?</svg>|<[^>]*>").unwrap().replace_all(&answer.text(), " ").into_owned();
+    let text =
+        Regex::new(r"(?s)<svg.*?</svg>|<[^>]*>").unwrap().replace_all(&answer.text(), " ").into_owned();
     unescape(&text).split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 #[track_caller]
 fn assert_says(answer: &Answer, status: u16, expected: &str) {
     let words = words(answer);
-    assert!(answer.status == status && words.contains(expected), "{}, not {expected:?}: {words}", answer.status);
+    assert!(
+        answer.status == status && words.contains(expected),
+        "{}, not {expected:?}: {words}",
+        answer.status
+    );
 }
 
 /// The fields that a browser would send from a page's inputs and menus, with these ones retyped.
@@ -49,7 +54,9 @@ fn filled(page: &Answer, typed: &[(&str, &str)]) -> String {
     let shown = inputs.captures_iter(&html).chain(menus.captures_iter(&html));
     let kept = shown.filter(|field| typed.iter().all(|(name, _)| *name != &field[1]));
     let mut form = url::form_urlencoded::Serializer::new(String::new());
-    form.extend_pairs(kept.map(|field| (field[1].to_owned(), unescape(&field[2])))).extend_pairs(typed).finish()
+    form.extend_pairs(kept.map(|field| (field[1].to_owned(), unescape(&field[2]))))
+        .extend_pairs(typed)
+        .finish()
 }
 
 /// `size` clients in `a` and in `b`, of whom this many convert.
@@ -177,7 +184,8 @@ fn a_stale_form_keeps_what_was_typed_and_the_other_edit(backend: Backend) {
     let theirs = filled(&opened, &[("owner", "bo"), ("traffic", "7")]);
     assert_eq!(server.dashboard.post_form(path, &theirs).status, 303, "traffic makes no form stale");
 
-    let conflict = server.dashboard.post_form(path, &filled(&opened, &[("project", "shop"), ("traffic", "50")]));
+    let conflict =
+        server.dashboard.post_form(path, &filled(&opened, &[("project", "shop"), ("traffic", "50")]));
     assert_says(&conflict, 412, "owner set to bo traffic_fraction set to 0.07");
     assert_eq!(server.dashboard.post_form(path, &filled(&conflict, &[])).status, 303);
 

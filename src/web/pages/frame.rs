@@ -12,6 +12,7 @@ use super::assets;
 use super::failure::{Failure, Outcome};
 use crate::model::name::ExperimentName;
 use crate::web::Site;
+use crate::web::access::Viewer;
 use crate::web::query::experiment_in_path;
 
 #[derive(Clone)]
@@ -24,7 +25,8 @@ pub struct Frame {
 impl Frame {
     pub fn of(request: &HttpRequest) -> Self {
         let site = request.app_data::<Data<Site>>().expect("the dashboard's app holds its site").clone();
-        Self { site, can_edit: true, signed_in: false }
+        let Viewer { can_edit, signed_in } = Viewer::of(request);
+        Self { site, can_edit, signed_in }
     }
 
     /// The list, narrowed to the experiments with one project, owner or tag.

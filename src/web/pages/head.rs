@@ -7,22 +7,30 @@ use crate::model::definition::Status;
 use crate::model::experiment::{Experiment, Origin};
 use crate::model::slice::DayRange;
 use crate::report::words::counted;
+use crate::report::{KpiReport, Report};
 use crate::view::markdown;
 use crate::view::number::percentage;
+use crate::view::scoreboard::by_role;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Tab {
     Results,
+    Breakdown,
+    Funnel,
+    Timing,
     History,
 }
 
 impl Tab {
-    const ALL: [Self; 2] = [Self::Results, Self::History];
+    const ALL: [Self; 5] = [Self::Results, Self::Breakdown, Self::Funnel, Self::Timing, Self::History];
 
     /// Its label, and its path below the experiment's.
     fn names(self) -> (&'static str, &'static str) {
         match self {
             Self::Results => ("Results", ""),
+            Self::Breakdown => ("Breakdown", "breakdown"),
+            Self::Funnel => ("Funnel", "funnel"),
+            Self::Timing => ("Timing", "timing"),
             Self::History => ("History", "history"),
         }
     }
@@ -62,6 +70,16 @@ impl Head {
             Link::new(label, self.view.filters().on(&format!("{}{path}", self.url))).current(tab == self.tab)
         };
         Tab::ALL.map(link).into()
+    }
+
+    /// For each KPI, the link that puts it in focus.
+    pub fn kpis(&self, report: &Report, anchor: &str) -> Vec<Link> {
+        let link = |kpi: &KpiReport| {
+            let current = self.view.focus(report).is_some_and(|focus| focus.name == kpi.name);
+            Link::new(&kpi.name, self.link(|view| view.kpi = Some(kpi.name.clone())) + anchor)
+                .current(current)
+        };
+        by_role(report).into_iter().map(link).collect()
     }
 
     /// For each filter in force, the link that removes it.

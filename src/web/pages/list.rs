@@ -12,6 +12,7 @@ use super::gist::{Gist, Gists};
 use super::head::status_name;
 use super::snippet::Snippet;
 use crate::engine::Engine;
+use crate::listing::Filter;
 use crate::model::definition::{Definition, Status};
 use crate::model::name::ExperimentName;
 use crate::web::query::Query;
@@ -60,14 +61,10 @@ fn values<'a>(facet: &str, definition: &'a Definition) -> Vec<&'a str> {
 pub async fn page(frame: Frame, engine: Data<Engine>, gists: Data<Gists>, query: Query) -> Outcome {
     let all = engine.experiments().await?;
     let definitions = || all.iter().filter_map(|(_, loaded)| Some(&loaded.as_ref().ok()?.definition));
-    let status: Option<Status> = query.choice("status")?;
-    let search = query.text("q").unwrap_or_default();
+    let filter = Filter::try_from(&query)?;
+    let status = filter.status;
     let matches = |definition: &Definition| {
-        status.map_or(definition.status != Status::Archived, |status| status == definition.status)
-            && definition.name.to_lowercase().contains(&search.to_lowercase())
-            && FACETS
-                .iter()
-                .all(|facet| query.text(facet).is_none_or(|value| values(facet, definition).contains(&value)))
+        filter.matches(definition) && (status.is_some() || definition.status != Status::Archived)
     };
     let found: Vec<_> = all
         .iter()
@@ -111,7 +108,7 @@ pub async fn page(frame: Frame, engine: Data<Engine>, gists: Data<Gists>, query:
             .map(|(label, of)| link(label, "status", of).current(status.map_or("", status_name) == of))
             .into(),
         carried: status.map(|status| ("status", status_name(status))).into_iter().collect(),
-        search,
+        search: &filter.text,
         facets: facets.into_iter().filter(|facet| !facet.values.is_empty()).collect(),
         rows: rows.collect(),
         pager: pager.map(|(label, to)| link(label, "page", &to.to_string())).collect(),

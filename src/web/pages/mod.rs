@@ -2,6 +2,8 @@
 
 mod action;
 mod assets;
+mod client;
+mod confirm;
 mod draft;
 mod failure;
 mod fields;
@@ -12,6 +14,7 @@ mod head;
 mod history;
 mod list;
 mod results;
+mod slices;
 mod snippet;
 mod view;
 
@@ -38,8 +41,13 @@ pub fn routes(config: &mut ServiceConfig) {
         .service(resource("").get(async |frame: Frame| redirect(frame.site.home())))
         .service(resource("/").get(list::page))
         .service(resource("/new").get(form::new).post(form::create))
+        .service(resource("/client").get(client::page).post(client::correct))
+        .service(resource("/client/erase").get(client::ask).post(client::erase))
         .service(resource("/experiments/{name}").get(add_slash))
         .service(resource("/experiments/{name}/").get(results::page))
+        .service(resource("/experiments/{name}/breakdown").get(slices::breakdown))
+        .service(resource("/experiments/{name}/funnel").get(slices::funnel))
+        .service(resource("/experiments/{name}/timing").get(slices::timing))
         .service(resource("/experiments/{name}/history").get(history::page))
         .service(resource("/experiments/{name}/edit").get(form::edit).post(form::save))
         .service(resource("/experiments/{name}/actions/{action}").get(action::ask).post(action::perform))

@@ -20,7 +20,7 @@ use crate::report::timeline::timelines;
 use crate::report::{self, Action, Report};
 use crate::view::advice::{self, Advice};
 use crate::view::detail::{Detail, TrafficDetail, rollups};
-use crate::view::scoreboard::{Scoreboard, by_role};
+use crate::view::scoreboard::Scoreboard;
 use crate::view::table::Table;
 
 #[derive(Template)]
@@ -111,14 +111,6 @@ impl Results<'_> {
         let winner = self.report.recommendation.as_ref()?.alternative.as_deref().filter(|_| undecided)?;
         let url = with_query(&format!("{}actions/winner", self.head.url), [("choice", winner)]);
         Some(Link::new("Make it the winner", url))
-    }
-
-    fn kpis(&self) -> Vec<Link> {
-        let link = |name: &KpiName| {
-            let current = self.focus.as_ref().is_some_and(|focus| focus.name == *name);
-            Link::new(name, self.head.link(|view| view.kpi = Some(name.clone())) + "#kpi").current(current)
-        };
-        by_role(self.report).into_iter().map(|kpi| link(&kpi.name)).collect()
     }
 
     fn period(&self) -> String {

@@ -1,0 +1,125 @@
+//! Results in groups of participants: segments, cohorts, the steps of a funnel and times to convert.
+
+use askama::Template;
+use askama::filters::HtmlSafe;
+
+use super::chart::Chart;
+use super::number::{Unit, duration, p_value};
+use super::scoreboard::{Group, Outcome, Scoreboard};
+use super::table::Table;
+use super::{Key, plots};
+use crate::model::definition::{Metric, Stopping};
+use crate::model::name::KpiName;
+use crate::report::Report;
+use crate::report::words::{count, counted};
+use crate::segments::delay::KpiDelays;
+use crate::segments::funnel::{Funnel, FunnelRemainder, FunnelStep};
+use crate::segments::heterogeneity::Heterogeneity;
+
+/// One KPI in groups that share no participant, and whether the effect differs between them.
+#[derive(Template)]
+#[template(path = "report/groups.html")]
+pub struct Groups {
+    finding: String,
+    scoreboard: Scoreboard,
+}
+
+impl HtmlSafe for Groups {}
+
+/// A group's title, where its own results are, and its report.
+pub type Part<'a> = (String, Option<String>, &'a Report);
+
+impl Groups {
+    /// `kind` is what the groups are, such as `weeks`.
+    pub fn new(kind: &str, parts: Vec<Part>, kpi: &KpiName, tests: &[Heterogeneity]) -> Self {
+        let stopping = parts.first().map(|(.., report)| report.stopping).unwrap_or_default();
+        let group = |(title, link, report): Part| {
+            Some(Group {
+                link,
+                badge: report.sample_ratio.mismatch.then_some("Uneven split"),
+                note: counted(report.participants, "participant"),
+                ..Group::new(title, report.kpis.iter().find(|other| other.name == *kpi)?)
+            })
+        };
+        let scoreboard = Scoreboard::on_one_axis(parts.into_iter().filter_map(group).collect(), stopping);
+        Self { finding: finding(kind, tests.iter().filter(|test| test.kpi == *kpi).collect()), scoreboard }
+    }
+}
+
+fn finding(kind: &str, tests: Vec<&Heterogeneity>) -> String {
+    let differing = tests.iter().filter(|test| test.differs);
+    let named: Vec<_> =
+        differing.map(|test| format!("“{}” (p-value {})", test.alternative, p_value(test.p_value))).collect();
+    if !named.is_empty() {
+        format!(
+            "The effect of {} seems to differ between {kind}. Confirm it in an experiment of its own.",
+            named.join(" and ")
+        )
+    } else if tests.iter().any(|test| test.p_value.is_some()) {
+        format!("The differences between {kind} could be chance, so go by the overall result.")
+    } else {
+        format!("Too few {kind} have enough data to tell whether the effect differs between them.")
+    }
+}
+
+/// How many are left after each step, and how that compares with control.
+#[derive(Template)]
+#[template(path = "report/funnel.html")]
+pub struct FunnelDetail<'a> {
+    funnel: &'a Funnel,
+    scoreboard: Scoreboard,
+}
+
+impl HtmlSafe for FunnelDetail<'_> {}
+
+impl<'a> FunnelDetail<'a> {
+    pub fn new(funnel: &'a Funnel, stopping: Stopping) -> Self {
+        let outcome = |(arm, left): (usize, &FunnelRemainder)| Outcome {
+            key: Key::new(arm, &left.name),
+            participants: funnel.alternatives[arm].participants,
+            converters: left.participants,
+            estimate: left.rate.clone(),
+        };
+        let group = |(index, step): (usize, &FunnelStep)| Group {
+            title: format!("{}. {}", index + 1, step.kpi),
+            link: None,
+            badge: None,
+            note: "Share of all participants who got this far".into(),
+            metric: Metric::Rate,
+            results: step.alternatives.iter().enumerate().map(outcome).collect(),
+        };
+        Self {
+            funnel,
+            scoreboard: Scoreboard::new(funnel.steps.iter().enumerate().map(group).collect(), stopping),
+        }
+    }
+
+    /// Each alternative with the length of its bar, in percent of the longest in the funnel.
+    fn bars(&self, step: &'a FunnelStep) -> Vec<(Key, f64, &'a FunnelRemainder)> {
+        let rates = self.funnel.steps.iter().flat_map(|step| &step.alternatives);
+        let longest = rates.filter_map(|left| left.rate.estimate).fold(f64::MIN_POSITIVE, f64::max);
+        let bar = |(arm, left): (usize, &'a FunnelRemainder)| {
+            (Key::new(arm, &left.name), left.rate.estimate.unwrap_or(0.0) / longest * 100.0, left)
+        };
+        step.alternatives.iter().enumerate().map(bar).collect()
+    }
+}
+
+/// How long converters take. `None` unless some conversion and its exposure both have a time.
+pub fn delays(kpi: &KpiDelays) -> Option<(Chart, Table)> {
+    let arms = || kpi.alternatives.iter();
+    arms().find_map(|arm| arm.median_seconds)?;
+    let mut table =
+        Table::of_alternatives(format!("Time to convert on {}", kpi.name), arms().map(|arm| &*arm.name));
+    let help = "Converters whose exposure and first conversion both have a time.";
+    table.column("Converters", help, arms().map(|arm| count(arm.converters - arm.untimed)));
+    let help = "Half of them converted within this time.";
+    table.column("Median", help, arms().map(|arm| duration(arm.median_seconds)));
+    let help = "Nine in ten converted within this time.";
+    table.column("P90", help, arms().map(|arm| duration(arm.p90_seconds)));
+    Some((plots::delays(kpi), table))
+}
+
+fn rate(share: &Option<f64>) -> String {
+    Unit::Rate.show(*share)
+}

@@ -1,0 +1,89 @@
+//! Looking up one client, correcting their attributes and erasing them.
+
+use actix_web::http::StatusCode;
+use actix_web::web::{Bytes, Data};
+use askama::Template;
+
+use super::confirm::Confirm;
+use super::failure::Outcome;
+use super::fields::parse;
+use super::frame::{Frame, redirect, show, with_query};
+use crate::engine::Engine;
+use crate::model::name::{AttributeName, ClientId};
+use crate::segments::client::{ClientRecord, ClientStanding, Enrolment};
+use crate::segments::correction::Corrections;
+use crate::view::number::Unit;
+use crate::web::query::{self, Query};
+
+#[derive(Template)]
+#[template(path = "client.html")]
+struct Client {
+    frame: Frame,
+    /// `None` until an id is given.
+    record: Option<ClientRecord>,
+    /// Of each of the record's experiments, since the client may lack one that they should have.
+    attributes: Vec<Vec<AttributeName>>,
+}
+
+impl Client {
+    fn url(&self, below: &str) -> String {
+        url(&self.frame, below, self.record.as_ref().map_or("", |record| &record.client_id))
+    }
+}
+
+fn url(frame: &Frame, below: &str, id: &str) -> String {
+    with_query(&format!("{}/client{below}", frame.site.base), [("id", id)])
+}
+
+fn value<'a>(enrolment: &'a Enrolment, attribute: &AttributeName) -> &'a str {
+    enrolment.attributes.get(attribute).map_or("", |value| value)
+}
+
+/// RFC 3339 in UTC, for reading.
+fn time(written: &str) -> String {
+    written.replace('T', " ").replace('Z', " UTC")
+}
+
+pub async fn page(frame: Frame, engine: Data<Engine>, query: Query) -> Outcome {
+    let record = match query.one("id")? {
+        Some(id) => Some(engine.client(&id).await?),
+        None => None,
+    };
+    let mut attributes = Vec::new();
+    for enrolment in record.iter().flat_map(|record| &record.experiments) {
+        attributes.push(engine.experiment(&enrolment.experiment).await?.observed.attributes);
+    }
+    show(StatusCode::OK, &Client { frame, record, attributes })
+}
+
+pub async fn correct(frame: Frame, engine: Data<Engine>, query: Query, body: Bytes) -> Outcome {
+    let (id, form): (ClientId, _) = (query.required("id")?, Query::new(&body));
+    let mut corrections = Corrections::new();
+    let rows = form.texts("attribute").zip(form.texts("was").zip(form.texts("value")));
+    for (attribute, (_, value)) in rows.filter(|(_, (was, value))| was != value) {
+        corrections.insert(query::parse("attribute", attribute)?, parse(attribute, value)?);
+    }
+    if !corrections.is_empty() {
+        engine.correct(&id, Some(&form.required("experiment")?), &corrections).await?;
+    }
+    Ok(redirect(url(&frame, "", &id)))
+}
+
+pub async fn ask(frame: Frame, query: Query) -> Outcome {
+    let id: ClientId = query.required("id")?;
+    let confirm = Confirm {
+        question: format!("Erase “{id}”?"),
+        consequence: "Their id and attributes are removed from every experiment. The anonymous totals stay as they are.",
+        verb: "Erase",
+        action: url(&frame, "/erase", &id),
+        back: url(&frame, "", &id),
+        frame,
+    };
+    show(StatusCode::OK, &confirm)
+}
+
+pub async fn erase(frame: Frame, engine: Data<Engine>, query: Query) -> Outcome {
+    let id: ClientId = query.required("id")?;
+    engine.erase(&id).await?;
+    Ok(redirect(url(&frame, "", &id)))
+}
