@@ -1,11 +1,13 @@
 -- Compare, then write.
 --
--- KEYS: the state, the list of recent commits, then every other key that a command names.
+-- KEYS: the state, the list of recent commits, then every other key that a command names, and one that
+-- never exists. While a slot moves, Cluster starts a script only if all its keys exist, and then fails it
+-- half way when it uses a key that it has just removed. The absent key makes the script wait for the move.
 -- ARGV: this commit's id; the revision ('' for any, '-' for absent), version and lease ('' for any, '-' for
--- free) that must hold; '1' if no internal id may be in use; the lease's new milliseconds, or ''; then
--- commands, each after its length.
+-- free) that must hold; '1' if no internal id may be in use; the lease's new milliseconds, or ''; the id of
+-- the lease's previous step, '-' for its first, or '' if this is no step; then commands, each after its length.
 local state, commits = KEYS[1], KEYS[2]
-local id, revision, version, lease, unused, lease_time = unpack(ARGV, 1, 6)
+local id, revision, version, lease, unused, lease_time, previous_step = unpack(ARGV, 1, 7)
 local call = redis.call
 
 -- A client may send a commit again when its reply was lost.
@@ -13,7 +15,7 @@ if call('LPOS', commits, id) then return 1 end
 
 local time = call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
-local current = call('HMGET', state, 'revision', 'version', 'lease', 'lease_until', 'next_id')
+local current = call('HMGET', state, 'revision', 'version', 'lease', 'lease_until', 'next_id', 'lease_step')
 if revision == '-' then
   if current[1] then return 0 end
 elseif not current[1] or (revision ~= '' and revision ~= current[1]) then
@@ -26,9 +28,11 @@ if lease == '-' then
 elseif lease ~= '' and lease ~= current[3] then
   return 0
 end
+-- A failover can keep a lease and lose the last steps taken under it. What builds on them must not go on.
+if #previous_step > 1 and previous_step ~= current[6] then return 0 end
 
 local function each_command(visit)
-  local at = 7
+  local at = 8
   while at <= #ARGV do
     local last = at + tonumber(ARGV[at])
     visit(unpack(ARGV, at + 1, last))
@@ -56,6 +60,7 @@ end)
 
 if call('EXISTS', state) == 1 then
   if lease_time ~= '' then call('HSET', state, 'lease_until', string.format('%.0f', now + lease_time)) end
+  if previous_step ~= '' then call('HSET', state, 'lease_step', id) end
   call('LPUSH', commits, id)
   call('LTRIM', commits, 0, 63)
 end

@@ -32,6 +32,8 @@ struct Commands<'a> {
     keys: BTreeSet<String>,
     arguments: Vec<Vec<u8>>,
     renews_lease: bool,
+    /// Renewals come from another task, so they are not among a lease's steps.
+    only_lease: bool,
     grows: bool,
 }
 
@@ -47,6 +49,7 @@ impl Redis {
             keys: BTreeSet::new(),
             arguments: Vec::new(),
             renews_lease: false,
+            only_lease: false,
             grows: false,
         }
     }
@@ -63,13 +66,20 @@ impl Redis {
             async |command| self.quick.query::<()>(cmd(command).arg(self.shared_key("e")).arg(&**name)).await;
         let removes = writes.iter().any(|write| matches!(write, Write::Remove));
         let mut commands = self.commands(name);
+        commands.only_lease = writes.iter().all(|write| matches!(write, Write::Lease(_)));
         for write in writes {
             commands.write(write).await?;
         }
         if guard.absent {
+            // Redis may have come back empty, and names without a format would pass for Sixpack's.
+            self.record_format().await?;
             list("SADD").await?;
         }
-        let done = commands.run(guard).await?;
+        let mut done = commands.run(guard).await?;
+        if removes {
+            // A removal also removes the commit's id, so one that is sent again finds nothing and fails.
+            done = done || self.experiment(name).await?.is_none();
+        }
         if done && removes {
             list("SREM").await?;
         }
@@ -280,21 +290,30 @@ impl Commands<'_> {
         let (script, link) =
             if self.grows { (&GROWING, &self.store.bulk) } else { (&SMALL, &self.store.quick) };
         let script = if guard.absent { &GROWING } else { script };
-        let mut call = script.key(self.store.head_key(self.name, "state"));
-        call.key(self.store.head_key(self.name, "commits")).key(&self.keys);
-        call.arg(Token::random().to_string()).arg(if guard.absent {
-            "-".into()
-        } else {
-            any(guard.revision)
-        });
+        let (id, steps) = (Token::random(), &self.store.last_steps);
+        let step_of = match guard.lease {
+            Some(LeaseGuard::Held(lease)) if !self.only_lease => Some(lease),
+            _ => None,
+        };
+        let previous_step =
+            step_of.map(|lease| steps.lock().get(&lease).map_or("-".into(), Token::to_string));
+
+        let mut call =
+            script.key(&["state", "commits", "absent"].map(|part| self.store.head_key(self.name, part)));
+        call.key(&self.keys).arg(id.to_string());
+        call.arg(if guard.absent { "-".into() } else { any(guard.revision) });
         call.arg(any(guard.version)).arg(lease).arg(guard.unused);
         call.arg(if self.renews_lease { LEASE_TIME.as_millis().to_string() } else { String::new() });
-        call.arg(self.arguments);
-        link.script(&call).await.map_err(|error| match (error.code(), error.detail()) {
+        call.arg(previous_step.unwrap_or_default()).arg(self.arguments);
+        let done = link.script(&call).await.map_err(|error| match (error.code(), error.detail()) {
             (Some("WRONGTYPE"), Some(key)) => {
                 StoreError::Damaged { key: key.into(), cause: "it has the wrong type".into() }
             }
             _ => error.into(),
-        })
+        })?;
+        if let Some(lease) = step_of.filter(|_| done) {
+            steps.lock().put(lease, id);
+        }
+        Ok(done)
     }
 }

@@ -3,6 +3,7 @@
 //! One task makes every connection. Requests never dial, so none can abandon an attempt half way or
 //! queue behind one, and while Redis is down each fails at once.
 
+use std::mem;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -69,28 +70,29 @@ impl Link {
     }
 
     /// Everything that the store sends may be sent twice. So a request waits out a moving slot, and
-    /// gets one more try on a new connection when its own breaks.
+    /// gets one more try when a connection breaks.
     async fn send<T, F: Future<Output = RedisResult<T>>>(
         &self,
         request: impl Fn(Connection) -> F,
     ) -> RedisResult<T> {
-        let (mut lines, started, mut reconnected) = (self.line.clone(), Instant::now(), false);
+        let (mut lines, started, mut repeated) = (self.line.clone(), Instant::now(), false);
         loop {
             let Line { connection, broken } = lines.borrow_and_update().clone()?;
             let error = match request(connection).await {
                 Ok(reply) => return Ok(reply),
                 Err(error) => error,
             };
-            if self.calls_for_new_connection(&error) {
+            let reconnect = self.calls_for_new_connection(&error);
+            if reconnect {
                 broken.notify_one();
-                if reconnected || lines.changed().await.is_err() {
-                    return Err(error);
-                }
-                reconnected = true;
-            } else if self.is_cluster && error.is_cluster_error() && started.elapsed() < self.response_time {
+            }
+            let slot_moves = self.is_cluster && matches!(error.code(), Some("TRYAGAIN" | "ASK" | "MOVED"));
+            if slot_moves && started.elapsed() < self.response_time {
                 sleep(PAUSE).await;
-            } else {
+            } else if mem::replace(&mut repeated, true) || !(reconnect || error.is_io_error()) {
                 return Err(error);
+            } else if reconnect {
+                lines.changed().await.map_err(|_| error)?;
             }
         }
     }

@@ -8,13 +8,17 @@ mod fitness;
 mod link;
 mod read;
 
+use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use lru::LruCache;
+use parking_lot::Mutex;
 use redis::{RedisError, cmd};
 
 pub use self::endpoint::Endpoint;
+pub use self::fitness::unreachable;
 pub use self::link::Link;
 use super::{
     Appended, Area, Backlog, Batch, Client, FORMAT, Guard, Key, Page, Prefix, Purge, Read, Readout, Result,
@@ -24,11 +28,15 @@ use crate::model::experiment::Experiment;
 use crate::model::name::{ClientId, ExperimentName};
 use crate::model::token::Token;
 
+const LEASES_REMEMBERED: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
+
 pub struct Redis {
     prefix: Prefix,
     /// For what a tracking request waits on, which must not queue behind a report's megabytes.
     quick: Link,
     bulk: Link,
+    /// For each lease that this process has lately held, its last acknowledged commit.
+    last_steps: Mutex<LruCache<Token, Token>>,
 }
 
 impl From<RedisError> for StoreError {
@@ -40,10 +48,14 @@ impl From<RedisError> for StoreError {
 impl Redis {
     pub async fn open(url: &str, prefix: Prefix) -> Result<Self> {
         let endpoint: Endpoint = url.parse().map_err(|error| StoreError::Unusable(format!("{error}")))?;
-        let unreachable = |error| fitness::unreachable(&endpoint, &error);
-        let link =
-            async |seconds| Link::open(&endpoint, Duration::from_secs(seconds)).await.map_err(unreachable);
-        let store = Self { prefix, quick: link(2).await?, bulk: link(30).await? };
+        let failed = |error| unreachable(&endpoint, &error);
+        let link = async |seconds| Link::open(&endpoint, Duration::from_secs(seconds)).await.map_err(failed);
+        let store = Self {
+            prefix,
+            quick: link(2).await?,
+            bulk: link(30).await?,
+            last_steps: Mutex::new(LruCache::new(LEASES_REMEMBERED)),
+        };
         let warnings = fitness::check(&endpoint, &store.quick).await?;
         store.claim().await?;
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
@@ -52,10 +64,11 @@ impl Redis {
 
     /// Records the format in an empty keyspace, and checks it in any other.
     async fn claim(&self) -> Result<()> {
-        let format = self.shared_key("format");
         // In this order, since another node that starts now writes the format before any experiment.
         let used: bool = self.quick.query(cmd("EXISTS").arg(self.shared_key("e"))).await?;
-        if let Some(found) = self.quick.query::<Option<String>>(cmd("GET").arg(&format)).await? {
+        if let Some(found) =
+            self.quick.query::<Option<String>>(cmd("GET").arg(self.shared_key("format"))).await?
+        {
             return check_format(&found);
         }
         if used {
@@ -64,7 +77,11 @@ impl Redis {
                 self.prefix.as_str()
             )));
         }
-        Ok(self.quick.query(cmd("SET").arg(&format).arg(FORMAT).arg("NX")).await?)
+        self.record_format().await
+    }
+
+    async fn record_format(&self) -> Result<()> {
+        Ok(self.quick.query(cmd("SET").arg(self.shared_key("format")).arg(FORMAT).arg("NX")).await?)
     }
 
     fn shared_key(&self, key: &str) -> String {
