@@ -71,7 +71,7 @@ fn jsonp(script: &str) -> (String, Value) {
 }
 
 /// More fields are fine, as are another time of creation, version, and order of experiments and KPIs.
-fn assert_holds(found: &Value, expected: &Value, at: &str) {
+pub fn assert_holds(found: &Value, expected: &Value, at: &str) {
     match expected {
         Value::Object(fields) => {
             for (field, expected) in fields {
