@@ -6,6 +6,7 @@ mod import;
 mod migrate;
 mod remote;
 mod serve;
+mod sixpack_settings;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;

@@ -12,6 +12,7 @@ use clap::value_parser;
 use ipnet::IpNet;
 use regex::RegexBuilder;
 
+use super::sixpack_settings::SixpackSettings;
 use crate::demo;
 use crate::engine::Engine;
 use crate::engine::folder::Folder;
@@ -26,20 +27,16 @@ use crate::web::{self, BasePath, Secret, Site};
 #[derive(clap::Args)]
 pub struct Flags {
     /// A folder for the embedded store, or a redis://, rediss://, redis+sentinel:// or redis+cluster:// URL
-    #[arg(
-        long,
-        env = "SPLITMAP_STORE",
-        value_name = "DIR|URL",
-        default_value = "./splitmap-data",
-        hide_env_values = true
-    )]
-    store: Location,
+    /// [default: ./splitmap-data]
+    #[arg(long, env = "SPLITMAP_STORE", value_name = "DIR|URL", hide_env_values = true)]
+    store: Option<Location>,
     /// The address of the tracking port, which your users' browsers and your servers call
-    #[arg(long, env = "SPLITMAP_LISTEN", value_name = "HOST:PORT", default_value = "127.0.0.1:5000")]
-    listen: String,
-    /// The address of the dashboard and its API
-    #[arg(long, env = "SPLITMAP_DASHBOARD", value_name = "HOST:PORT", default_value = "127.0.0.1:5001")]
-    dashboard: String,
+    /// [default: 127.0.0.1:5000]
+    #[arg(long, env = "SPLITMAP_LISTEN", value_name = "HOST:PORT")]
+    listen: Option<String>,
+    /// The address of the dashboard and its API [default: 127.0.0.1:5001]
+    #[arg(long, env = "SPLITMAP_DASHBOARD", value_name = "HOST:PORT")]
+    dashboard: Option<String>,
     /// Fill an empty store with simulated experiments, and serve an example shop
     #[arg(long, env = "SPLITMAP_DEMO", value_parser = BoolishValueParser::new())]
     demo: bool,
@@ -52,11 +49,11 @@ pub struct Flags {
     /// When the embedded store syncs to disk
     #[arg(long, env = "SPLITMAP_SYNC", value_enum, default_value = "second")]
     sync: Durability,
-    /// What every Redis key starts with
-    #[arg(long, env = "SPLITMAP_PREFIX", default_value = "sxp")]
-    prefix: Prefix,
+    /// What every Redis key starts with [default: sxp]
+    #[arg(long, env = "SPLITMAP_PREFIX")]
+    prefix: Option<Prefix>,
     /// Record nothing for this `ip_address`, or for any in a CIDR range; may be repeated
-    #[arg(long, env = "SIXPACK_CONFIG_IGNORE_IPS", value_name = "ADDRESS", value_delimiter = ',', value_parser = address_range)]
+    #[arg(long, env = "SPLITMAP_IGNORE_IP", value_name = "ADDRESS", value_delimiter = ',', value_parser = address_range)]
     ignore_ip: Vec<IpNet>,
     /// Record nothing for a `user_agent` that matches this, in any letter case [default: known crawlers]
     #[arg(long, env = "SPLITMAP_ROBOT_REGEX", value_name = "REGEX")]
@@ -88,8 +85,14 @@ fn address_range(text: &str) -> Result<IpNet, &'static str> {
 }
 
 pub async fn run(flags: Flags) -> anyhow::Result<()> {
-    let settings = flags.tracking_settings()?;
-    let (tracking, dashboard) = (bind(&flags.listen, "--listen")?, bind(&flags.dashboard, "--dashboard")?);
+    let sixpack = SixpackSettings::read()?;
+    let store = flags.store.as_ref().or(sixpack.store.as_ref()).cloned();
+    let store = store.unwrap_or_else(|| Location::Folder("./splitmap-data".into()));
+    let settings = flags.tracking_settings(&sixpack, &store)?;
+    let loopback = |port: Option<u16>, default| format!("127.0.0.1:{}", port.unwrap_or(default));
+    let tracking = bind(&flags.listen.unwrap_or_else(|| loopback(sixpack.tracking_port, 5000)), "--listen")?;
+    let dashboard =
+        bind(&flags.dashboard.unwrap_or_else(|| loopback(sixpack.dashboard_port, 5001)), "--dashboard")?;
     let site = Site {
         base: flags.base_path.unwrap_or_default(),
         tracking: tracking.local_addr()?,
@@ -98,8 +101,8 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
         demo: flags.demo,
     };
     let access = Access::new(&flags.access, &site)?;
-    let engine =
-        Engine::new(flags.store.open(&Options { prefix: flags.prefix, durability: flags.sync }).await?);
+    let prefix = flags.prefix.or(sixpack.prefix).unwrap_or_default();
+    let engine = Engine::new(store.open(&Options { prefix, durability: flags.sync }).await?);
     tokio::spawn(Folder::new(engine.clone(), Duration::from_millis(flags.fold_ms)).run());
     if flags.demo {
         demo::fill(&engine, &settings.policy).await.context("cannot fill the store with the demo")?;
@@ -115,27 +118,35 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     });
     println!("Tracking   http://{}", site.tracking);
     println!("Dashboard  http://{}{}", site.dashboard, site.home());
+    if site.demo {
+        println!("Shop       http://{}/shop", site.tracking);
+    }
     tokio::try_join!(tracking, dashboard)?;
     Ok(engine.store().sync().await?)
 }
 
 impl Flags {
-    fn tracking_settings(&self) -> anyhow::Result<Settings> {
-        let robots = RegexBuilder::new(self.robot_regex.as_deref().unwrap_or(DEFAULT_ROBOTS))
-            .case_insensitive(true)
-            .build();
+    fn tracking_settings(&self, sixpack: &SixpackSettings, store: &Location) -> anyhow::Result<Settings> {
+        let robots = self.robot_regex.as_deref().or(sixpack.robot_regex.as_deref()).unwrap_or(DEFAULT_ROBOTS);
+        let robots = RegexBuilder::new(robots).case_insensitive(true).build();
         let policy = Policy {
-            enabled: true,
-            robots: robots.context("--robot-regex is not a regular expression")?,
-            ignored: self.ignore_ip.clone(),
+            enabled: sixpack.enabled,
+            robots: robots.context("--robot-regex (Sixpack's robot_regex) is not a regular expression")?,
+            ignored: if self.ignore_ip.is_empty() {
+                sixpack.ignored(address_range)?
+            } else {
+                self.ignore_ip.clone()
+            },
             timezone: self.timezone.clone(),
-            patience: self.store_timeout_ms.map_or(self.store.patience(), Duration::from_millis),
+            patience: self.store_timeout_ms.map_or(store.patience(), Duration::from_millis),
         };
+        let origins = if self.cors_origin.is_empty() { &sixpack.cors_origins } else { &self.cors_origin };
+        let statsd = sixpack.statsd_url.as_deref().map(Statsd::open).transpose();
         Ok(Settings {
             policy: Arc::new(policy),
-            cors: Cors::new(&self.cors_origin).context("--cors-origin is not usable")?,
+            cors: sixpack.with_headers(Cors::new(origins).context("--cors-origin is not usable")?)?,
             token: self.tracking_token.as_deref().map(Secret::new),
-            statsd: Statsd::default(),
+            statsd: statsd.context("Sixpack's setting statsd_url is not usable")?.unwrap_or_default(),
             workers: self.workers.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
         })
     }
