@@ -20,7 +20,7 @@ on_every_store!(
 
 fn recorded_sixpack() -> RedisServer {
     let dump = fixture("sixpack-keyspace.rdb");
-    RedisServer::start_in(|folder| drop(std::fs::copy(&dump, folder.path().join("dump.rdb")).unwrap()), &[])
+    RedisServer::start_in(|folder| _ = std::fs::copy(&dump, folder.path().join("dump.rdb")).unwrap(), &[])
 }
 
 fn migrate(from: &str, store: &Store) -> Ran {

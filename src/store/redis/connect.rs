@@ -43,8 +43,8 @@ pub async fn connect(
     endpoint: &Endpoint,
     response_time: Duration,
 ) -> RedisResult<(Connection, Option<Lookout>)> {
-    // Dependencies build rustls with two providers, and it then picks neither. A second call does nothing.
-    drop(rustls::crypto::ring::default_provider().install_default());
+    // Built with two providers, as any dependency can cause, rustls picks neither. A repeat does nothing.
+    drop(rustls::crypto::aws_lc_rs::default_provider().install_default());
     let server = async |address| {
         dial(endpoint, describe(endpoint, address, &endpoint.login, endpoint.database)?, response_time).await
     };
