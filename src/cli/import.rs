@@ -1,8 +1,158 @@
-//! `splitmap import`.
+//! `splitmap import`: delivers a file through a running server's API.
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use ureq::SendBody;
+use ureq::http::Method;
+
+use super::input::{Input, refusal};
+use super::{remote, table};
+use crate::delivery::Imported;
+use crate::delivery::comparison::{Figures, ResultShift, VersionComparison};
+use crate::delivery::file::Columns;
+use crate::delivery::upload::check_size;
+use crate::model::Invalid;
+use crate::model::name::{ChunkKey, ExperimentName};
+use crate::report::words::{count, counted};
+use crate::view::number::{MISSING, Unit};
+use crate::web::Site;
 
 #[derive(clap::Args)]
-pub struct Flags {}
+#[command(after_help = "Example:\n  \
+    splitmap import january.csv --experiment checkout --chunk 2026-01 --client user_id --time paid_at --kpi revenue")]
+pub struct Flags {
+    /// CSV, TSV or JSON Lines, plain or gzipped; - for standard input
+    file: PathBuf,
+    /// A file with an --alternative column creates it if it does not exist
+    #[arg(long, value_name = "NAME")]
+    experiment: ExperimentName,
+    /// Your name for this part of the data, such as 2026-01. The same key replaces; a new one extends
+    #[arg(long, value_name = "KEY")]
+    chunk: ChunkKey,
+    /// Keep the version without activating it, and show what it would change
+    #[arg(long)]
+    stage: bool,
+    /// The zone in which a new experiment's days begin [default: the server's]
+    #[arg(long, value_name = "ZONE")]
+    timezone: Option<String>,
+    /// The dashboard's address. SPLITMAP_PASSWORD gives its password
+    #[arg(long, env = "SPLITMAP_URL", value_name = "DASHBOARD_URL", default_value = remote::DEFAULT_URL)]
+    url: String,
+    #[command(flatten)]
+    columns: Columns,
+}
 
-pub fn run(_flags: Flags) -> anyhow::Result<()> {
-    anyhow::bail!("this command is not available in this build")
+pub fn run(flags: Flags) -> anyhow::Result<()> {
+    let input = Input::open(&flags.file)?;
+    flags.columns.validate().and(check_size(input.bytes)).map_err(|error| refusal(&flags.file, error))?;
+    let imported = flags.upload(&input).map_err(|error| flags.reworded(error))?;
+    imported.version.summary.notes.iter().for_each(|note| eprintln!("Note: {note}"));
+    print!("{}", summary(&flags.experiment, &imported));
+    if flags.stage {
+        let (chunk, id) =
+            (format!("{}/{}", flags.deliveries(), Site::escape(&flags.chunk)), imported.version.id);
+        let mut answer =
+            remote::call(&flags.url, Method::GET, &format!("{chunk}/versions/{id}/comparison"), ())?;
+        println!("\n{}", comparison(&answer.body_mut().read_json()?));
+        let password = if std::env::var_os("SPLITMAP_PASSWORD").is_some() {
+            " --oauth2-bearer \"$SPLITMAP_PASSWORD\""
+        } else {
+            ""
+        };
+        let url = flags.url.trim_end_matches('/');
+        println!("Activate it in the dashboard, or with:");
+        println!("  curl -X PUT{password} --json '{{\"version\": \"{id}\"}}' {url}/api/v1{chunk}/active");
+    }
+    Ok(())
+}
+
+impl Flags {
+    fn deliveries(&self) -> String {
+        format!("/experiments/{}/deliveries", Site::escape(&self.experiment))
+    }
+
+    fn upload(&self, input: &Input) -> anyhow::Result<Imported> {
+        let own = [
+            ("chunk", &*self.chunk),
+            ("stage", if self.stage { "true" } else { "false" }),
+            ("timezone", self.timezone.as_deref().unwrap_or_default()),
+            ("file_name", &input.name),
+        ];
+        let (own, columns) = (serde_html_form::to_string(own)?, serde_html_form::to_string(&self.columns)?);
+        let path = format!("{}?{own}&{columns}", self.deliveries());
+        // A refusal that comes in the middle of an upload would show only as a broken connection.
+        remote::call(&self.url, Method::POST, &format!("{path}&check=true"), ())?;
+        let progress = input.progress_bar("Importing");
+        progress.enable_steady_tick(Duration::from_secs(1));
+        let body = SendBody::from_owned_reader(progress.wrap_read(File::open(&input.path)?));
+        Ok(remote::call(&self.url, Method::POST, &path, body)?.body_mut().read_json()?)
+    }
+
+    /// The server starts a refusal with the parameter at fault.
+    fn reworded(&self, error: anyhow::Error) -> anyhow::Error {
+        match error.to_string().split_once(": ") {
+            Some((parameter, detail))
+                if parameter.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_') =>
+            {
+                refusal(&self.file, Invalid::new(parameter, detail))
+            }
+            _ => error,
+        }
+    }
+}
+
+fn summary(experiment: &ExperimentName, Imported { chunk, replaced, version }: &Imported) -> String {
+    let state = match replaced {
+        Some(replaced) => format!("active in place of {replaced}"),
+        None if version.active => "active".into(),
+        None => "staged".into(),
+    };
+    let mut rows = vec![["Collection", "Used", "Left out"].map(String::from).to_vec()];
+    let mut reasons = String::new();
+    for collection in &version.summary.collections {
+        let name =
+            collection.kpi.as_ref().map_or("participations".into(), |kpi| format!("conversions: {kpi}"));
+        reasons.extend(collection.left_out.in_words().map(|words| format!("Left out of {name}: {words}.\n")));
+        if collection.supersedes > 0 {
+            reasons += &format!(
+                "Event ids in {name} supersede {}.\n",
+                counted(collection.supersedes, "earlier conversion")
+            );
+        }
+        rows.push(vec![name, count(collection.used), count(collection.left_out.total())]);
+    }
+    let (read, grid) = (counted(version.summary.rows, "row"), table::grid(&rows, 1));
+    format!("{experiment}: {read} in version {} of chunk {chunk}, {state}.\n{grid}{reasons}", version.id)
+}
+
+fn comparison(VersionComparison { participants, results }: &VersionComparison) -> String {
+    if participants.before == participants.after && results.iter().all(|result| result.before == result.after)
+    {
+        return "Activating it changes no result.\n".into();
+    }
+    let row = |ResultShift { kpi, metric, alternative, before, after }: &ResultShift| {
+        let cell = |show: &dyn Fn(Figures) -> String| {
+            let [before, after] = [before, after].map(|figures| figures.map_or(MISSING.into(), show));
+            shift(before, after)
+        };
+        vec![
+            kpi.to_string(),
+            alternative.to_string(),
+            cell(&|figures| count(figures.converters)),
+            cell(&|figures| Unit::of(*metric).show(figures.estimate)),
+            cell(&|figures| Unit::Lift.show(figures.lift)),
+            cell(&|figures| figures.verdict.map_or(MISSING, table::verdict).into()),
+        ]
+    };
+    let header =
+        ["KPI", "Alternative", "Converters", "Estimate", "Lift", "Verdict"].map(String::from).to_vec();
+    let rows: Vec<_> = [header].into_iter().chain(results.iter().map(row)).collect();
+    let participants = shift(count(participants.before), count(participants.after));
+    format!("If it is activated (participants: {participants}):\n{}", table::grid(&rows, 2))
+}
+
+fn shift(before: String, after: String) -> String {
+    if before == after { after } else { format!("{before} → {after}") }
 }

@@ -3,10 +3,12 @@
 mod analyze;
 mod backup;
 mod import;
+mod input;
 mod migrate;
 mod remote;
 mod serve;
 mod sixpack_settings;
+mod table;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;

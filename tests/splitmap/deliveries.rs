@@ -1,1 +1,433 @@
+//! Deliveries: importing, replacing, rolling back, and the export of events.
 
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::{fs, thread};
+
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+use serde_json::{Value, json};
+
+use crate::analyze::{analysis, file, outcome};
+use crate::support::http::{Answer, escape};
+use crate::support::keys::{Dump, assert_equal_rollups, embedded_dump, redis_dump, rollups};
+use crate::support::server::{Totals, totals};
+use crate::support::{Backend, Server, Store, eventually, splitmap};
+
+on_every_store!(
+    replacing_and_rolling_back_equal_a_fresh_import_and_readers_see_only_whole_states,
+    kill_9_in_mid_import_leaves_the_previous_state_and_no_leftovers,
+    delivered_conversions_join_live_participants_and_the_summary_says_what_was_left_out,
+    tracking_goes_on_while_versions_are_activated,
+    a_staged_version_changes_nothing_and_shows_what_it_would_change,
+    a_later_chunk_may_bring_the_exposure_or_a_conflict,
+    a_refused_import_leaves_nothing_behind,
+    an_export_of_live_events_reads_back_to_the_same_result,
+    an_export_of_an_import_keeps_conflicts_segments_and_covariates,
+);
+
+const COLUMNS: &str =
+    "alternative=arm&client=user&time=day&kpi=paid&kpi=spend&attribute=country&pre=spend=before";
+const HEADER: &str = "user,arm,day,paid,spend,country,before\n";
+const ORDERS: &str = "client=user&time=day&kpi=buy=amount&event_id=order";
+
+impl Server {
+    /// `splitmap import`, with flags that hold no spaces.
+    pub fn import(&self, path: &Path, flags: &str) -> Command {
+        let mut command = splitmap();
+        command.arg("import").arg(path).args(flags.split(' ')).args(["--url", &self.dashboard.url]);
+        command
+    }
+
+    pub fn upload(&self, experiment: &str, query: &str, text: &str) -> Answer {
+        self.dashboard.send(
+            "POST",
+            &format!("/api/v1/experiments/{experiment}/deliveries?{query}"),
+            &[],
+            text.as_bytes(),
+        )
+    }
+
+    /// Gives the version's id.
+    #[track_caller]
+    fn deliver(&self, experiment: &str, chunk: &str, text: &str) -> Value {
+        self.upload(experiment, &format!("chunk={chunk}&{COLUMNS}"), text).ok()["id"].take()
+    }
+
+    #[track_caller]
+    fn activate(&self, chunk: &str, version: &Value) {
+        self.api("PUT", &format!("/experiments/x/deliveries/{chunk}/active"), &json!({"version": version}))
+            .ok();
+    }
+
+    fn deliveries(&self) -> Value {
+        self.api("GET", "/experiments/x/deliveries", &Value::Null).ok()
+    }
+
+    /// The whole report and one segment's, without the experiment's name.
+    fn results(&self, experiment: &str) -> [Value; 2] {
+        ["", "segment=country:SE"].map(|query| {
+            let mut report = self.report(experiment, query);
+            report["experiment"].take();
+            report
+        })
+    }
+}
+
+/// Clients recur within a month and between months, and a few turn up in the wrong alternative.
+fn month(month: u32, seed: u64, rows: u32) -> String {
+    let mut random = StdRng::seed_from_u64(seed);
+    let row = |_| {
+        let client = random.random_range(0..rows);
+        let arm = ["control", "blue", "green"][(client as usize + usize::from(random.random_bool(0.02))) % 3];
+        let (day, paid) = (random.random_range(1..=9), random.random_bool(0.4));
+        let spend = if paid { f64::from(random.random_range(-40..400)) / 4.0 } else { 0.0 };
+        let (country, before) = (["SE", "DK", ""][random.random_range(0..3)], random.random_range(0..50));
+        format!("user-{client},{arm},2026-{month:02}-{day:02},{paid},{spend},{country},{before}\n")
+    };
+    HEADER.to_owned() + &(0..rows).map(row).collect::<String>()
+}
+
+/// Sums depend on the order in which clients got their ids, in their last digits.
+fn is_close(found: &Value, expected: &Value) -> bool {
+    match (found, expected) {
+        (Value::Number(_), Value::Number(_)) => {
+            let [found, expected] = [found, expected].map(|number| number.as_f64().unwrap());
+            (found - expected).abs() <= 1e-9 * expected.abs().max(1.0)
+        }
+        (Value::Array(found), Value::Array(expected)) => {
+            found.len() == expected.len()
+                && found.iter().zip(expected).all(|(found, expected)| is_close(found, expected))
+        }
+        (Value::Object(found), Value::Object(expected)) => {
+            found.len() == expected.len()
+                && found.iter().all(|(name, found)| is_close(found, &expected[name]))
+        }
+        _ => found == expected,
+    }
+}
+
+#[track_caller]
+fn assert_same(found: &Value, expected: &Value) {
+    assert!(is_close(found, expected), "{found}\nis not\n{expected}");
+}
+
+fn replacing_and_rolling_back_equal_a_fresh_import_and_readers_see_only_whole_states(backend: Backend) {
+    let mut server = Server::start(backend);
+    let (january, february, corrected) = (month(1, 1, 600), month(2, 2, 600), month(1, 3, 500));
+    let joined = |january: &str| january.to_owned() + february.strip_prefix(HEADER).unwrap();
+    let fresh = [("january", january.clone()), ("both", joined(&january)), ("corrected", joined(&corrected))];
+    fresh.iter().for_each(|(name, text)| drop(server.deliver(name, "all", text)));
+    let whole_states = fresh.map(|(name, _)| server.results(name));
+
+    let first = server.deliver("x", "2026-01", &january);
+    let mut step = |expected: &str, change: &(dyn Fn(&Server) + Sync)| {
+        thread::scope(|scope| {
+            let changing = scope.spawn(|| change(&server));
+            while !changing.is_finished() {
+                for (kind, seen) in server.results("x").iter().enumerate() {
+                    assert!(
+                        whole_states.iter().any(|state| is_close(seen, &state[kind])),
+                        "a mixed state: {seen}"
+                    );
+                }
+            }
+        });
+        assert_same(&json!(server.results("x")), &json!(server.results(expected)));
+        let dump = server.dump();
+        assert_equal_rollups(&rollups(&dump, "x"), &rollups(&dump, expected));
+    };
+    step("january", &|_| {});
+    step("both", &|server| drop(server.deliver("x", "2026-02", &february)));
+    step("corrected", &|server| drop(server.deliver("x", "2026-01", &corrected)));
+    step("both", &|server| server.activate("2026-01", &first));
+    step("january", &|server| server.activate("2026-02", &Value::Null));
+
+    let flags: Vec<_> = COLUMNS.split('&').map(|option| format!("--{option}")).collect();
+    assert_same(
+        &analysis(file(&january).path(), &format!("{} --stopping=sequential", flags.join(" ")))["kpis"],
+        &whole_states[0][0]["kpis"],
+    );
+}
+
+/// Grows as soon as an import has written something.
+fn footprint(store: &Store) -> u64 {
+    if store.backend != Backend::Embedded {
+        return store.redis_keys().iter().filter(|(key, ..)| key.starts_with("f:")).count() as u64;
+    }
+    let files = fs::read_dir(&store.location).unwrap().filter_map(|entry| entry.ok()?.metadata().ok());
+    files.map(|file| file.blocks() * 512).sum::<u64>() >> 19
+}
+
+/// Without the keys in which a store keeps its lease and its latest commits.
+fn data(mut dump: Dump) -> Dump {
+    dump.retain(|key, _| !["state", "commits", "meta"].iter().any(|part| key.ends_with(&format!(":{part}"))));
+    dump
+}
+
+fn kill_9_in_mid_import_leaves_the_previous_state_and_no_leftovers(backend: Backend) {
+    let mut server = Server::start(backend);
+    server.deliver("x", "2026-01", &month(1, 1, 300));
+    let (results, listed, before) = (server.results("x"), server.deliveries(), data(server.dump()));
+    let large = file(month(1, 2, 100_000));
+
+    for experiment in ["x", "new"] {
+        let size = footprint(&server.store);
+        let flags = format!(
+            "--experiment={experiment} --chunk=2026-01 --alternative=arm --client=user --time=day --kpi=spend"
+        );
+        let mut import = server.import(large.path(), &flags).stderr(Stdio::null()).spawn().unwrap();
+        eventually("the import has written something", || footprint(&server.store) > size);
+        server.kill();
+        assert!(!import.wait().unwrap().success(), "the import ended before the kill");
+        let left = if backend == Backend::Embedded {
+            embedded_dump(&server.store)
+        } else {
+            redis_dump(&server.store)
+        };
+        assert!(data(left) != before, "the kill left nothing to tidy");
+
+        server.restart();
+        assert_eq!((server.results("x"), server.deliveries()), (results.clone(), listed.clone()));
+        assert_eq!(server.api("GET", "/experiments/new/report", &Value::Null).status, 404);
+        eventually("the leftovers are gone", || data(server.dump()) == before);
+    }
+}
+
+fn delivered_conversions_join_live_participants_and_the_summary_says_what_was_left_out(backend: Backend) {
+    let server = Server::start(backend);
+    server.enrol("x", "ada", "a", "&datetime=2026-01-10");
+    server.enrol("x", "bo", "b", "&datetime=2026-01-10");
+    server.convert("x", "ada", "&kpi=buy&value=20&event_id=1&datetime=2026-01-11");
+    let orders = "user,day,amount,order\n\
+        ada,2026-01-11,18,1\nbo,2026-01-12,5,2\nbo,2026-01-12,5,2\nbo,2026-01-09,7,3\ncy,2026-01-12,9,4\n";
+
+    let version = server.upload("x", &format!("chunk=january&{ORDERS}"), orders).ok();
+
+    let left_out = json!({"not_a_participant": 1, "before_exposure": 1, "in_two_alternatives": 0, "repeated_event_id": 1});
+    assert_eq!(
+        version["collections"],
+        json!([{"kpi": "buy", "used": 2, "left_out": left_out, "supersedes": 1}])
+    );
+    assert_eq!((&version["rows"], &version["notes"]), (&json!(5), &json!([])));
+    let bought = || totals(&server.report("x", ""), "buy");
+    assert_eq!(bought(), Totals { participants: 2, converters: 2, magnitudes: 2, sum: 23.0 });
+
+    server.convert("x", "bo", "&kpi=buy&value=6&event_id=2");
+    assert_eq!(bought().sum, 23.0);
+    server.activate("january", &Value::Null);
+    assert_eq!(bought().sum, 26.0);
+
+    let without_ids = server.upload("x", "chunk=january&client=user&kpi=buy", "user,buy\nada,1\n").ok();
+    assert!(without_ids["notes"][0].as_str().unwrap().contains("add up"), "{without_ids}");
+    assert_eq!(bought().sum, 27.0);
+}
+
+fn tracking_goes_on_while_versions_are_activated(backend: Backend) {
+    let mut server = Server::with(backend, &["--fold-ms", "20"], &[]);
+    server.enrol("x", "ada", "a", "&datetime=2026-01-10");
+    let done = AtomicBool::new(false);
+    let tracked = thread::scope(|scope| {
+        let tracking = scope.spawn(|| {
+            let track = |client: &u32| {
+                server.participate("x", &client.to_string(), "");
+                server.convert("x", &client.to_string(), "&kpi=buy&value=1");
+            };
+            (0..).take_while(|&client| client < 20 || !done.load(Ordering::Relaxed)).inspect(track).count()
+                as u64
+        });
+        let deliver = |amount| {
+            server.upload(
+                "x",
+                &format!("chunk=c&{ORDERS}"),
+                &format!("user,day,amount,order\nada,2026-01-11,{amount},1\n"),
+            )
+        };
+        let statuses: Vec<_> = (991..=1000).map(|amount| deliver(amount).status).collect();
+        done.store(true, Ordering::Relaxed);
+        assert_eq!(statuses, [201; 10]);
+        tracking.join().unwrap()
+    });
+
+    let (count, sum) = (tracked + 1, tracked as f64 + 1000.0);
+    assert_eq!(
+        totals(&server.report("x", ""), "buy"),
+        Totals { participants: count, converters: count, magnitudes: count, sum }
+    );
+    assert_eq!(server.dump()["c:x/buy:_all:sum:all"][&Vec::new()], sum.to_string().as_bytes());
+}
+
+fn a_staged_version_changes_nothing_and_shows_what_it_would_change(backend: Backend) {
+    let mut server = Server::start(backend);
+    let import =
+        |spend: u32, more: &str| {
+            let path = file(format!("arm;spend\ncontrol;10\nblue;{spend}\n"));
+            outcome(&mut server.import(
+                path.path(),
+                &format!("--experiment=x --chunk=år%1 --alternative=arm --kpi=spend{more}"),
+            ))
+            .unwrap()
+            .0
+        };
+    import(20, "");
+    let printed = import(30, " --stage");
+
+    assert!(
+        printed.contains("staged") && printed.contains("20 → 30") && printed.contains("+100.0% → +200.0%"),
+        "{printed}"
+    );
+    assert_eq!(totals(&server.report("x", ""), "spend").sum, 30.0);
+    let (listed, chunk) = (server.deliveries(), escape("år%1"));
+    let [old, new] = [0, 1].map(|at| listed["chunks"][0]["versions"][at]["id"].as_str().unwrap().to_owned());
+    assert_eq!((&listed["chunks"][0]["key"], &listed["chunks"][0]["active"]), (&json!("år%1"), &json!(old)));
+    let holding = |id, active| json!({"chunk": "år%1", "id": id, "active": active, "used": 2});
+    assert_eq!(
+        listed["collections"][1],
+        json!({"kpi": "spend", "versions": [holding(&old, true), holding(&new, false)]})
+    );
+
+    let delete = |id: &str| {
+        server.api("DELETE", &format!("/experiments/x/deliveries/{chunk}/versions/{id}"), &Value::Null).status
+    };
+    assert_eq!(delete(&old), 409);
+    assert_eq!(
+        server.api("PUT", &format!("/experiments/x/deliveries/{chunk}/active"), &json!({})).status,
+        400
+    );
+    server.activate(&chunk, &json!(new));
+    assert_eq!([delete(&old), delete(&old)], [204, 404]);
+    assert_eq!(
+        totals(&server.report("x", ""), "spend"),
+        Totals { participants: 2, converters: 2, magnitudes: 2, sum: 40.0 }
+    );
+    let dump = server.dump();
+    assert_eq!([old, new].map(|id| dump.keys().any(|key| key.contains(&id))), [false, true]);
+}
+
+fn a_later_chunk_may_bring_the_exposure_or_a_conflict(backend: Backend) {
+    let server = Server::start(backend);
+    let expose = |chunk, rows| {
+        server
+            .upload("x", &format!("chunk={chunk}&alternative=arm&client=user"), &format!("user,arm\n{rows}"))
+            .ok()
+    };
+    expose("1", "ada,control\nbo,blue");
+    server.upload("x", "chunk=orders&client=user&kpi=buy", "user,buy\nada,5\ncy,7\n").ok();
+    assert_eq!(totals(&server.report("x", ""), "buy").sum, 5.0);
+
+    let later = expose("2", "cy,blue\nada,blue");
+
+    assert_eq!(later["collections"][0]["left_out"]["in_two_alternatives"], 1);
+    let report = server.report("x", "");
+    assert_eq!(
+        (totals(&report, "buy").sum, &report["participants"], &report["conflicts"]),
+        (7.0, &json!(2), &json!(1))
+    );
+}
+
+fn a_refused_import_leaves_nothing_behind(backend: Backend) {
+    let mut server = Server::start(backend);
+    let good = month(1, 1, 50);
+    server.deliver("x", "1", &good);
+    server.enrol("live", "ada", "a", "");
+    server.enrol("old", "ada", "a", "");
+    server.act("old", "archive", "");
+    let before = data(server.dump());
+
+    let bad_cell = format!("{good}zed,blue,2026-01-01,true,lots,SE,1\n");
+    for (experiment, query, text, status, expected) in [
+        ("x", COLUMNS, &bad_cell, 400, "line 52, column \"spend\""),
+        ("new", COLUMNS, &bad_cell, 400, "line 52, column \"spend\""),
+        ("x", COLUMNS, &good.replace("green", "red"), 400, "no alternative \"red\""),
+        ("x", "alternative=arm&control=blue", &good, 400, "the control of x is \"control\""),
+        ("x", "alternative=arm&timezone=Asia/Tokyo", &good, 400, "counts its days in UTC"),
+        ("x", "alternative=arm&kpis=spend", &good, 400, "unknown field `kpis`"),
+        ("live", COLUMNS, &good, 409, "takes only conversions"),
+        ("old", "client=user&kpi=spend", &good, 409, "archived"),
+        ("new", "client=user&kpi=spend", &good, 404, "no experiment called new"),
+    ] {
+        let answer = server.upload(experiment, &format!("chunk=1&{query}"), text);
+        assert!(answer.json()["detail"].as_str().unwrap().contains(expected), "{}", answer.text());
+        assert_eq!(answer.status, status, "{expected}");
+    }
+    eventually("the store is as it was", || data(server.dump()) == before);
+}
+
+#[test]
+fn import_sends_the_password_and_words_a_refusal_for_the_command_line() {
+    let server = Server::with(Backend::Embedded, &[], &[("SPLITMAP_PASSWORD", "sesame-sesame")]);
+    let path = file(month(1, 1, 50));
+    let import = |columns| {
+        server.import(path.path(), &format!("--experiment=x --chunk=1 --alternative=arm {columns}"))
+    };
+    let with_password = |columns| outcome(import(columns).env("SPLITMAP_PASSWORD", "sesame-sesame"));
+
+    assert!(outcome(&mut import("--kpi=spend")).unwrap_err().contains("set SPLITMAP_PASSWORD"));
+    assert!(
+        with_password("--client=user --event-id=order")
+            .unwrap_err()
+            .starts_with("error: --event-id: there is no column")
+    );
+    assert!(with_password("--kpi=spend").unwrap().0.starts_with("x: 50 rows in version "));
+}
+
+const EXPORTED: &str = "--client=client --alternative=alternative --time=time --event=event --value=value \
+    --exposure=_exposure --stopping=sequential";
+
+fn export(server: &Server, query: &str) -> String {
+    let answer = server.dashboard.get(&format!("/api/v1/experiments/x/events.csv?{query}"));
+    assert_eq!((answer.status, answer.header("content-type")), (200, "text/csv; charset=utf-8"));
+    answer.text()
+}
+
+fn an_export_of_live_events_reads_back_to_the_same_result(backend: Backend) {
+    let server = Server::start(backend);
+    let texts = ["=1+1", "'=1+1", "+46", "@cmd", "-", "a, \"b\"\n€", " ada", "ada", "NULL"];
+    for (at, text) in texts.into_iter().enumerate() {
+        server.enrol(
+            "x",
+            text,
+            ["a", "b"][at % 2],
+            &format!("&datetime=2026-01-0{}T12:00:00&attr.note={}", at + 1, escape(text)),
+        );
+        if at == 4 {
+            server.wait_for_fold();
+        }
+    }
+    server.convert("x", "NULL", "&kpi=refund&value=-2.5");
+    server.convert("x", "=1+1", "&kpi=refund");
+    texts.iter().for_each(|client| drop(server.convert("x", client, "&datetime=2026-02-01")));
+
+    let log = export(&server, "");
+
+    for record in csv::Reader::from_reader(log.as_bytes()).into_records().map(Result::unwrap) {
+        assert!([0, 5].iter().all(|&cell| !record[cell].starts_with(['=', '+', '-', '@'])), "{record:?}");
+    }
+    let (log, flags) = (file(log), format!("{EXPORTED} --control=a --attribute=note=attr.note"));
+    assert_same(&analysis(log.path(), &flags)["kpis"], &server.report("x", "")["kpis"]);
+    let segment = server.report("x", &format!("segment={}", escape("note:=1+1")));
+    assert_eq!(segment["participants"], 1);
+    assert_same(&analysis(log.path(), &format!("{flags} --segment=note:=1+1"))["kpis"], &segment["kpis"]);
+
+    server.convert("x", "ada", "&kpi=refund&value=-4&datetime=2025-12-01");
+    let with_an_early_refund = analysis(file(export(&server, "")).path(), &flags);
+    assert_eq!(totals(&with_an_early_refund, "refund"), totals(&server.report("x", ""), "refund"));
+}
+
+fn an_export_of_an_import_keeps_conflicts_segments_and_covariates(backend: Backend) {
+    let server = Server::start(backend);
+    server.deliver("x", "1", &month(1, 1, 9000));
+    server.upload("x", "chunk=anonymous&alternative=arm&kpi=spend", &month(2, 2, 50)).ok();
+    let flags = format!("{EXPORTED} --pre=spend=pre.spend");
+
+    for query in ["", "segment=country:SE&from=2026-01-03"] {
+        let (found, expected) =
+            (analysis(file(export(&server, query)).path(), &flags), server.report("x", query));
+        assert!(expected["conflicts"].as_u64().unwrap() > 0 && expected["kpis"][1]["cuped"] == true);
+        for part in ["participants", "conflicts", "kpis"] {
+            assert_same(&found[part], &expected[part]);
+        }
+    }
+}

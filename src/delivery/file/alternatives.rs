@@ -46,10 +46,11 @@ pub fn sounds_like_total(name: &str) -> bool {
 }
 
 /// Names are case-sensitive, so `Blue` and `blue.` count apart, which a file's author seldom means.
+pub fn look_alike(one: &str, other: &str) -> bool {
+    folded(one.trim_end_matches('.')) == folded(other.trim_end_matches('.'))
+}
+
 pub fn lookalikes<'a>(names: &[&'a str]) -> Option<(&'a str, &'a str)> {
-    let key = |name: &str| folded(name.trim_end_matches('.'));
-    names
-        .iter()
-        .enumerate()
-        .find_map(|(at, &name)| Some((*names[..at].iter().find(|earlier| key(earlier) == key(name))?, name)))
+    let earlier = |at: usize, name| names[..at].iter().copied().find(|earlier| look_alike(earlier, name));
+    names.iter().enumerate().find_map(|(at, &name)| Some((earlier(at, name)?, name)))
 }

@@ -24,8 +24,9 @@ use std::path::Path;
 use std::sync::mpsc;
 use std::thread;
 
+pub use alternatives::look_alike;
 pub use columns::Columns;
-pub use sheet::Sheet;
+pub use sheet::{Numbering, Sheet};
 
 use self::columns::Layout;
 use self::rows::RowReader;

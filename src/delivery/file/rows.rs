@@ -155,7 +155,7 @@ impl<'a> RowReader<'a> {
     fn take_kpi(&mut self, row: Row, kpi: usize) -> Result<(), BadCell> {
         let column = self.layout.kpis[kpi].1;
         let (value, is_word) = match row.cell(column) {
-            "0" => return Ok(()),
+            "" | "0" | "0.0" => return Ok(()),
             "1" => (1.0, false),
             cell => match yes_or_no(text::read(cell)) {
                 Some(yes) => (f64::from(yes), true),

@@ -3,6 +3,7 @@
 //! Facts cannot be made while reading: only the last row settles which alternatives there are, and
 //! whether a column of ones and zeros was a rate.
 
+use super::alternatives::{control_first, look_alike};
 use super::dictionary::{TextColumn, Texts};
 use super::{listed, unreadable};
 use crate::model::Invalid;
@@ -10,6 +11,7 @@ use crate::model::definition::{Definition, Metric};
 use crate::model::experiment::Observed;
 use crate::model::fact::{Arm, AttributeId, Conversion, EventHash, Exposure, Fact, KpiId, Traits};
 use crate::model::name::{AlternativeName, AttributeName, KpiName};
+use crate::model::slice::Segment;
 use crate::model::time::Moment;
 
 #[derive(Default)]
@@ -54,9 +56,20 @@ pub struct Numbering {
     covariates: Vec<KpiId>,
 }
 
+impl Numbering {
+    /// In the order of [`Sheet::kpis`].
+    pub fn kpis(&self) -> impl Iterator<Item = KpiId> {
+        self.kpis.iter().map(|&(id, _)| id)
+    }
+}
+
 impl Kpi {
     pub(super) fn new(name: KpiName) -> Self {
         Self { name, metric: None, ones: false, rows: Vec::new(), values: Vec::new(), events: Vec::new() }
+    }
+
+    pub fn conversions(&self) -> usize {
+        self.rows.len()
     }
 }
 
@@ -79,9 +92,29 @@ impl Sheet {
         &self.kpis
     }
 
+    /// The KPIs that have a covariate.
+    pub fn adjusted_kpis(&self) -> impl Iterator<Item = &KpiName> {
+        self.covariates.iter().map(|(name, _)| name)
+    }
+
+    /// Says so if no row is in the segment, or some spell its value in another way.
+    pub fn doubt(&self, segment: &Segment) -> Option<String> {
+        let (_, column) = self.attributes.iter().find(|(name, _)| *name == segment.attribute)?;
+        let values: Vec<&str> = column.distinct.iter().filter(|value| !value.is_empty()).collect();
+        let asked = &*segment.value;
+        if !values.contains(&asked) {
+            return Some(format!(
+                "No row is in the segment {segment}. The column holds {}.",
+                listed(&values)
+            ));
+        }
+        let other = values.into_iter().find(|&value| value != asked && look_alike(value, asked))?;
+        Some(format!("Rows with {other:?} are not in the segment {segment}, though they look like it."))
+    }
+
     /// The alternatives of an experiment made from this file.
     pub fn control_first(&self, control: Option<&str>) -> Result<Vec<AlternativeName>, Invalid> {
-        super::alternatives::control_first(&self.alternatives, control)
+        control_first(&self.alternatives, control)
     }
 
     /// Adds to `observed` the KPIs and attributes that it lacks.
@@ -125,20 +158,14 @@ impl Sheet {
     }
 
     /// Visits the exposures and then each KPI's conversions, in the order of the rows. `id_of` gives
-    /// a client's internal id; the answer is how many facts were dropped for want of one.
+    /// a client's internal id, and a client without one is passed over.
     pub fn facts(
         &self,
         numbering: &Numbering,
         id_of: impl Fn(u32) -> Option<u32>,
         mut visit: impl FnMut(&Fact),
-    ) -> u64 {
-        let mut dropped = 0;
-        let mut id_in = |row| {
-            id_of(self.client(row)).or_else(|| {
-                dropped += 1;
-                None
-            })
-        };
+    ) {
+        let id_in = |row| id_of(self.client(row));
         let mut traits = Traits::default();
         for (row, arm) in self.arms.iter().enumerate() {
             let Some((arm, id)) = arm.and_then(|arm| Some((arm, id_in(row)?))) else { continue };
@@ -161,7 +188,6 @@ impl Sheet {
                 }));
             }
         }
-        dropped
     }
 
     fn fill_traits(&self, row: usize, numbering: &Numbering, traits: &mut Traits) {

@@ -34,6 +34,9 @@ pub enum OrderClue {
 
 impl DateOrder {
     pub fn clue(text: &str) -> OrderClue {
+        if text.bytes().take(3).all(|byte| byte.is_ascii_digit()) {
+            return OrderClue::Indifferent;
+        }
         let mut parts = text.splitn(3, ['/', '-', '.']);
         let mut short = || parts.next().filter(|part| part.len() <= 2)?.parse::<u8>().ok();
         let Some((first, second)) = short().and_then(|first| Some((first, short()?))) else {

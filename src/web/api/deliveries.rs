@@ -1,9 +1,217 @@
 //! Deliveries, and the export of events.
 
-use actix_web::web::ServiceConfig;
+use std::fmt::Display;
+use std::str::FromStr;
+
+use actix_web::http::header;
+use actix_web::web::{self, Bytes, Data, Json, Payload, ServiceConfig};
+use actix_web::{HttpRequest, HttpResponse};
+use futures_util::TryStreamExt;
+use percent_encoding::percent_decode_str;
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use super::extract::Named;
+use super::problem::{Problem, Result};
+use crate::delivery::comparison::{VersionComparison, compare};
+use crate::delivery::export::EventLog;
+use crate::delivery::file::Columns;
+use crate::delivery::listing::{self, Deliveries};
+use crate::delivery::upload::{Upload, check_size};
+use crate::delivery::{self, Import, Imported};
+use crate::engine::Engine;
+use crate::error::Error;
+use crate::model::Invalid;
+use crate::model::name::ExperimentName;
+use crate::model::token::Token;
+use crate::web::Site;
+use crate::web::query::Query;
 
 #[derive(utoipa::OpenApi)]
-#[openapi(paths())]
+#[openapi(paths(
+    list_deliveries,
+    upload_delivery,
+    activate_version,
+    delete_version,
+    compare_version,
+    export_events
+))]
 pub struct Doc;
 
-pub fn routes(_config: &mut ServiceConfig) {}
+pub fn routes(config: &mut ServiceConfig) {
+    let resource = |rest| web::resource(format!("/experiments/{{name}}/{rest}"));
+    config
+        .service(resource("deliveries").get(list_deliveries).post(upload_delivery))
+        .service(resource("deliveries/{chunk}/active").put(activate_version))
+        .service(resource("deliveries/{chunk}/versions/{version}").delete(delete_version))
+        .service(resource("deliveries/{chunk}/versions/{version}/comparison").get(compare_version))
+        .service(resource("events.csv").get(export_events));
+}
+
+impl Query {
+    /// An upload's parameters. An unknown one is refused, as it may be a misspelled column option.
+    pub fn import(&self, experiment: ExperimentName) -> std::result::Result<Import, Invalid> {
+        const OWN: [&str; 5] = ["chunk", "stage", "check", "timezone", "file_name"];
+        let columns =
+            self.0.iter().filter(|(name, value)| !value.is_empty() && !OWN.contains(&name.as_str()));
+        let columns = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(columns).finish();
+        Ok(Import {
+            experiment,
+            chunk: self.required("chunk")?,
+            stage: self.one("stage")?.unwrap_or(false),
+            columns: serde_html_form::from_str(&columns).map_err(|error| Invalid::new("columns", error))?,
+            timezone: self.one("timezone")?,
+            // The name is only shown, so an odd one does not stop the import.
+            file_name: self.text("file_name").and_then(|name| name.parse().ok()),
+        })
+    }
+}
+
+/// A route's `{chunk}` or `{version}`.
+fn in_path<T: FromStr<Err: Display>>(request: &HttpRequest, part: &str) -> Result<T> {
+    let text = percent_decode_str(request.match_info().query(part)).decode_utf8_lossy();
+    Ok(text.parse().map_err(|_| Error::NotFound(format!("there is no {part} {text}")))?)
+}
+
+/// List the deliveries, by chunk and by collection
+#[utoipa::path(
+    get, path = "/experiments/{name}/deliveries", tag = "deliveries",
+    params(("name" = String, Path)),
+    responses((status = 200, description = "The deliveries", body = Deliveries))
+)]
+async fn list_deliveries(engine: Data<Engine>, Named(name): Named) -> Result<Json<Deliveries>> {
+    Ok(Json(listing::list(&engine, &name).await?))
+}
+
+/// Import a file as a new version of a chunk
+///
+/// All of the file becomes visible at once, or none of it. A file with an `alternative` column
+/// creates the experiment if it does not exist.
+#[utoipa::path(
+    post, path = "/experiments/{name}/deliveries", tag = "deliveries",
+    params(
+        ("name" = String, Path),
+        ("chunk" = String, Query, description = "Such as `2026-01`. The same key replaces; a new one extends"),
+        ("stage" = Option<bool>, Query, description = "Keep the version without activating it"),
+        ("check" = Option<bool>, Query, description = "Only check these parameters, without a file"),
+        ("timezone" = Option<String>, Query, description = "The zone of a new experiment"),
+        ("file_name" = Option<String>, Query, description = "Shown in the list of versions"),
+        Columns,
+    ),
+    request_body(description = "CSV, TSV or JSON Lines, plain or gzipped", content(
+        (String = "text/csv"), (String = "application/octet-stream")
+    )),
+    responses(
+        (status = 201, description = "The version, and what became of its rows", body = Imported),
+        (status = 204, description = "With `check`: the parameters are acceptable"),
+        (status = 409, description = "The experiment is archived, or takes no participations", body = Problem,
+            content_type = "application/problem+json"),
+    )
+)]
+async fn upload_delivery(
+    engine: Data<Engine>,
+    site: Data<Site>,
+    Named(name): Named,
+    query: Query,
+    request: HttpRequest,
+    body: Payload,
+) -> Result<HttpResponse> {
+    let import = query.import(name)?;
+    import.check(&engine).await?;
+    if query.one("check")?.unwrap_or(false) {
+        return Ok(HttpResponse::NoContent().finish());
+    }
+    let given = |name| request.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    check_size(given(header::CONTENT_LENGTH).parse().unwrap_or(0))?;
+    if given(header::CONTENT_TYPE).starts_with("multipart/") {
+        return Err(
+            Invalid::new("file", "send it as the whole body, as `curl --data-binary @FILE` does").into()
+        );
+    }
+    let upload = Upload::receive(body).await?;
+    Ok(HttpResponse::Created().json(delivery::import(&engine, import, upload, &site.timezone).await?))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Activation {
+    /// A version's id, or null for the chunk not to count at all.
+    #[serde(deserialize_with = "Option::deserialize")]
+    #[schema(value_type = Option<String>, required)]
+    version: Option<Token>,
+}
+
+/// Activate a version, or roll back to one
+#[utoipa::path(
+    put, path = "/experiments/{name}/deliveries/{chunk}/active", tag = "deliveries",
+    params(("name" = String, Path), ("chunk" = String, Path)),
+    request_body = Activation,
+    responses((status = 200, description = "The deliveries afterwards", body = Deliveries))
+)]
+async fn activate_version(
+    engine: Data<Engine>,
+    Named(name): Named,
+    request: HttpRequest,
+    body: Bytes,
+) -> Result<Json<Deliveries>> {
+    let Activation { version } = serde_json::from_slice(&body)
+        .map_err(|error| Invalid::new("version", format!("send {{\"version\": an id or null}} ({error})")))?;
+    delivery::activate(&engine, &name, &in_path(&request, "chunk")?, version).await?;
+    Ok(Json(listing::list(&engine, &name).await?))
+}
+
+/// Delete a version that is not active
+#[utoipa::path(
+    delete, path = "/experiments/{name}/deliveries/{chunk}/versions/{version}", tag = "deliveries",
+    params(("name" = String, Path), ("chunk" = String, Path), ("version" = String, Path)),
+    responses(
+        (status = 204, description = "Deleted"),
+        (status = 409, description = "The version is active", body = Problem, content_type = "application/problem+json"),
+    )
+)]
+async fn delete_version(
+    engine: Data<Engine>,
+    Named(name): Named,
+    request: HttpRequest,
+) -> Result<HttpResponse> {
+    delivery::delete(&engine, &name, &in_path(&request, "chunk")?, in_path(&request, "version")?).await?;
+    Ok(HttpResponse::NoContent().finish())
+}
+
+/// See how the results would change if a version were active
+#[utoipa::path(
+    get, path = "/experiments/{name}/deliveries/{chunk}/versions/{version}/comparison", tag = "deliveries",
+    params(("name" = String, Path), ("chunk" = String, Path), ("version" = String, Path)),
+    responses((status = 200, description = "The results before and after", body = VersionComparison))
+)]
+async fn compare_version(
+    engine: Data<Engine>,
+    Named(name): Named,
+    request: HttpRequest,
+) -> Result<Json<VersionComparison>> {
+    Ok(Json(compare(&engine, &name, &in_path(&request, "chunk")?, in_path(&request, "version")?).await?))
+}
+
+/// Export the events as a CSV log
+///
+/// The columns are `client`, `alternative`, `time`, `event`, `value`, each `attr.NAME` and each
+/// `pre.KPI`. An exposure's event is `_exposure`.
+#[utoipa::path(
+    get, path = "/experiments/{name}/events.csv", tag = "deliveries",
+    params(
+        ("name" = String, Path),
+        ("kpi" = Option<Vec<String>>, Query, description = "Only these KPIs' conversions"),
+        ("from" = Option<String>, Query, format = Date, description = "The first day of exposure"),
+        ("to" = Option<String>, Query, format = Date, description = "The last day of exposure"),
+        ("segment" = Option<Vec<String>>, Query, description = "Such as `country:SE`"),
+    ),
+    responses((status = 200, description = "One row an event", body = String, content_type = "text/csv"))
+)]
+async fn export_events(engine: Data<Engine>, Named(name): Named, query: Query) -> Result<HttpResponse> {
+    let log = EventLog::read(&engine, &name, &query.slice()?).await?;
+    let file = format!("attachment; filename*=UTF-8''{}-events.csv", Site::escape(&name));
+    Ok(HttpResponse::Ok()
+        .content_type("text/csv; charset=utf-8")
+        .insert_header((header::CONTENT_DISPOSITION, file))
+        .streaming(log.into_csv(Engine::clone(&engine)).map_ok(Bytes::from)))
+}

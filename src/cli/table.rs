@@ -1,0 +1,111 @@
+//! A report as text for a terminal.
+
+use crate::model::definition::{Direction, Metric, Role, Stopping};
+use crate::report::words::{count, counted, percent};
+use crate::report::{AlternativeReport, KpiReport, Report, VersusControl};
+use crate::stats::comparison::{Reason, Verdict};
+use crate::view::number::{MISSING, Unit, amount, p_value};
+
+/// Indented and aligned: the first `words` columns to the left, and the figures after them to the right.
+pub fn grid(rows: &[Vec<String>], words: usize) -> String {
+    let width =
+        |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max();
+    let line = |row: &Vec<String>| {
+        let padded = row.iter().enumerate().map(|(column, cell)| {
+            let width = width(column).unwrap_or(0);
+            if column < words { format!("  {cell:<width$}") } else { format!("  {cell:>width$}") }
+        });
+        padded.collect::<String>().trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+pub fn report(report: &Report) -> String {
+    let kpis = report.kpis.iter().map(|kpi| kpi_table(kpi, report.stopping));
+    let warnings = report.warnings.iter().map(|warning| format!("Warning: {}\n", warning.message));
+    let advice = report.recommendation.iter().map(|advice| format!("Recommendation: {}\n", advice.message));
+    let sections: Vec<_> = [heading(report)].into_iter().chain(kpis).chain(warnings).chain(advice).collect();
+    sections.join("\n")
+}
+
+fn heading(report: &Report) -> String {
+    let mut lines = vec![format!("{}: {}", report.experiment, counted(report.participants, "participant"))];
+    if report.exploratory {
+        let days = [("from", report.from), ("to", report.to)].into_iter();
+        let days = days.filter_map(|(end, day)| Some(format!("exposed {end} {}", day?)));
+        let filters: Vec<_> = report.segments.iter().map(ToString::to_string).chain(days).collect();
+        lines.push(format!("Only {}. A slice is exploratory: confirm what it shows.", filters.join(", ")));
+    }
+    let test = match report.stopping {
+        Stopping::Fixed => "Fixed-horizon tests, valid for one look",
+        Stopping::Sequential => "Sequential tests, valid however often you look",
+    };
+    lines.push(match report.comparisons {
+        0 | 1 => format!("{test}."),
+        many => format!("{test}; p-values are corrected for {many} comparisons."),
+    });
+    lines.extend(report.sample_ratio.p_value.map(|p| {
+        let outcome = if report.sample_ratio.mismatch { "mismatch" } else { "no mismatch" };
+        format!("Sample ratio: {outcome} (p-value {}).", p_value(Some(p)))
+    }));
+    lines.join("\n") + "\n"
+}
+
+fn kpi_table(kpi: &KpiReport, stopping: Stopping) -> String {
+    let estimate = if kpi.metric == Metric::Rate { "Rate" } else { "Mean" };
+    let header =
+        ["Alternative", "Participants", "Converters", estimate, "Lift", "95% interval", "p-value", "Verdict"];
+    let mut rows = vec![header.map(String::from).to_vec()];
+    let mut reasons = String::new();
+    for alternative in &kpi.alternatives {
+        let AlternativeReport { name, participants, converters, .. } = alternative;
+        let own = alternative.deciding(kpi.metric);
+        let mut row = vec![
+            name.to_string(),
+            count(*participants),
+            count(*converters),
+            Unit::of(kpi.metric).show(own.estimate),
+        ];
+        if let Some(versus) = &own.versus_control {
+            row.extend(comparison(versus, stopping));
+            if !matches!(versus.reason_code, Reason::Significant | Reason::NotSignificant) {
+                reasons += &format!("  {name}: {}\n", versus.reason);
+            }
+        }
+        rows.push(row);
+    }
+    format!("{} ({})\n{}{reasons}", kpi.name, settings(kpi).join(", "), grid(&rows, 1))
+}
+
+fn settings(kpi: &KpiReport) -> Vec<String> {
+    let metric = if kpi.metric == Metric::Rate { "share who convert" } else { "value per participant" };
+    let cap = kpi.cap.and_then(|cap| {
+        Some(format!("{} capped at {} ({})", count(cap.capped), amount(cap.value?), percent(cap.quantile)))
+    });
+    let settings = [
+        (kpi.role == Role::Primary).then(|| "primary".into()),
+        Some(metric.into()),
+        (kpi.direction == Direction::Lower).then(|| "lower is better".into()),
+        kpi.window_hours.map(|hours| format!("within {hours} hours")),
+        cap,
+        kpi.cuped.then(|| "adjusted by CUPED".into()),
+    ];
+    settings.into_iter().flatten().collect()
+}
+
+fn comparison(versus: &VersusControl, stopping: Stopping) -> [String; 4] {
+    let (interval, p) = match stopping {
+        Stopping::Fixed => (versus.fixed.lift_interval, versus.fixed.adjusted_p_value),
+        Stopping::Sequential => (versus.sequential.lift_interval, versus.sequential.p_value),
+    };
+    let span = if interval.is_some() { Unit::Lift.span(interval) } else { MISSING.into() };
+    [Unit::Lift.show(versus.lift), span, p_value(p), verdict(versus.verdict).into()]
+}
+
+pub fn verdict(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Better => "better",
+        Verdict::Worse => "worse",
+        Verdict::Undecided => "undecided",
+    }
+}
