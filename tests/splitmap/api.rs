@@ -43,7 +43,7 @@ fn patch(server: &Server, etag: &str, body: &Value) -> Answer {
 }
 
 fn etag(server: &Server) -> String {
-    server.dashboard.get(X).header("etag").into()
+    server.dashboard.send("HEAD", X, &[], &[]).header("etag").into()
 }
 
 /// The problem document's `detail`.

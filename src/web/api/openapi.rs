@@ -75,7 +75,8 @@ fn complete(operation: &mut Value, path: &str, tag: &str) {
     }
     // An optional parameter that is empty counts as absent, since a form sends it so.
     for parameter in operation.get_mut("parameters").and_then(Value::as_array_mut).into_iter().flatten() {
-        if parameter["in"] == "query" && parameter["required"] != true {
+        let says_so_already = parameter["schema"]["items"]["type"] == "string";
+        if parameter["in"] == "query" && parameter["required"] != true && !says_so_already {
             parameter["allowEmptyValue"] = true.into();
         }
     }

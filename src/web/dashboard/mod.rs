@@ -7,6 +7,7 @@ use std::net::TcpListener;
 use std::time::Instant;
 
 use actix_web::dev::{Server, Service};
+use actix_web::http::Method;
 use actix_web::middleware::from_fn;
 use actix_web::web::{self, Data};
 use actix_web::{App, HttpResponse, HttpServer};
@@ -42,7 +43,11 @@ pub fn server(listener: TcpListener, engine: Engine, site: Site, access: Access)
             .wrap(from_fn(pace::refuse_slow_bodies))
             .wrap(from_fn(access::guard))
             .wrap(access::security_headers())
-            .wrap_fn(|request, service| {
+            .wrap_fn(|mut request, service| {
+                // The connection still knows that it was a HEAD, and leaves out the body.
+                if request.method() == Method::HEAD {
+                    request.head_mut().method = Method::GET;
+                }
                 let started = Instant::now();
                 service.call(request).inspect_ok(move |response| {
                     METRICS.answered("dashboard", response.status().as_u16(), started.elapsed())

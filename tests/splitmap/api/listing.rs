@@ -24,7 +24,6 @@ fn filters_combine_and_a_search_covers_every_field(backend: Backend) {
     create(&server, "pay", json!({ "project": "shop", "status": "paused", "kpis": { "refund": {} } }));
     create(&server, "mail", json!({ "description": "A *shorter* subject", "tags": ["q1"] }));
     server.tracking.get("/participate?experiment=hero&alternatives=red&alternatives=teal&client_id=ada").ok();
-    server.convert("hero", "ada", "&kpi=signup");
 
     for (query, names) in [
         ("project=&status=&owner=&tag=&q=", "cart hero mail pay"),
