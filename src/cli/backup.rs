@@ -1,26 +1,103 @@
 //! `splitmap backup`, `restore` and `verify`.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, bail, ensure};
+use indicatif::HumanBytes;
 use ureq::http::Method;
 
 use super::remote;
+use crate::backup::Backup;
 use crate::engine::Engine;
 use crate::report::words::counted;
 use crate::store::{Location, Options, Prefix};
 use crate::verify::{Fault, Verification};
 
 #[derive(clap::Args)]
-pub struct BackupFlags {}
+pub struct BackupFlags {
+    /// Where to save it. A file there is replaced only by a complete backup
+    file: PathBuf,
+    /// The dashboard of the running server
+    #[arg(long, env = "SPLITMAP_URL", value_name = "DASHBOARD_URL", default_value = remote::DEFAULT_URL)]
+    url: String,
+}
 
-pub fn backup(_flags: BackupFlags) -> anyhow::Result<()> {
-    anyhow::bail!("this command is not available in this build")
+pub fn backup(BackupFlags { file, url }: BackupFlags) -> anyhow::Result<()> {
+    // Renaming would replace a link or a device itself.
+    let path = file.canonicalize().or_else(|_| std::path::absolute(&file))?;
+    let unwritable = || format!("cannot write {}", file.display());
+    let (Some(folder), Some(name), true) =
+        (path.parent(), path.file_name(), path.is_file() || !path.exists())
+    else {
+        bail!("{}: it is not a file", unwritable());
+    };
+    let mut download =
+        tempfile::Builder::new().prefix(name).suffix(".tmp").tempfile_in(folder).with_context(unwritable)?;
+    let mut answer = remote::call(&url, Method::GET, "/backup?partial=true", ())?;
+    let bytes = std::io::copy(&mut answer.body_mut().as_reader(), &mut download)
+        .with_context(|| format!("cannot copy the backup from {url}"))?;
+    download.as_file().sync_all().with_context(unwritable)?;
+    let backup = Backup::open(download.path()).with_context(|| format!("cannot use what {url} sent"))?;
+
+    // An earlier backup may be the last one that has the experiments which this one lacks.
+    let whole = backup.left_out.is_empty();
+    let saved_as = if whole { path.clone() } else { path.with_added_extension("partial") };
+    download.persist(&saved_as).with_context(unwritable)?;
+    #[cfg(unix)]
+    std::fs::File::open(folder)?.sync_all()?;
+    warn_of_gaps(&backup);
+    ensure!(whole, "the backup is incomplete, so it is saved as {}", saved_as.display());
+    println!(
+        "Saved {} to {} ({}).",
+        counted(backup.experiments(), "experiment"),
+        file.display(),
+        HumanBytes(bytes)
+    );
+    Ok(())
+}
+
+fn warn_of_gaps(backup: &Backup) {
+    for note in &backup.left_out {
+        eprintln!("warning: the backup lacks {}: {}", note.name, note.cause);
+    }
 }
 
 #[derive(clap::Args)]
-pub struct RestoreFlags {}
+pub struct RestoreFlags {
+    /// A file that `splitmap backup` saved
+    file: PathBuf,
+    /// A folder for the embedded store, or a Redis URL. It must hold no experiments
+    #[arg(
+        long,
+        env = "SPLITMAP_STORE",
+        value_name = "DIR|URL",
+        default_value = "./splitmap-data",
+        hide_env_values = true
+    )]
+    store: Location,
+    #[command(flatten)]
+    prefix: PrefixFlag,
+}
 
-pub async fn restore(_flags: RestoreFlags) -> anyhow::Result<()> {
-    anyhow::bail!("this command is not available in this build")
+#[derive(clap::Args)]
+struct PrefixFlag {
+    /// What every Redis key starts with
+    #[arg(long, env = "SPLITMAP_PREFIX", default_value = "sxp")]
+    prefix: Prefix,
+}
+
+impl PrefixFlag {
+    async fn open(self, store: &Location) -> anyhow::Result<Engine> {
+        Ok(Engine::new(store.open(&Options { prefix: self.prefix, ..Options::default() }).await?))
+    }
+}
+
+pub async fn restore(RestoreFlags { file, store, prefix }: RestoreFlags) -> anyhow::Result<()> {
+    let mut backup = Backup::open(&file).with_context(|| format!("cannot restore {}", file.display()))?;
+    backup.restore(&prefix.open(&store).await?).await?;
+    warn_of_gaps(&backup);
+    println!("Restored {}.", counted(backup.experiments(), "experiment"));
+    Ok(())
 }
 
 #[derive(clap::Args)]
@@ -31,9 +108,8 @@ pub struct VerifyFlags {
     /// A Redis URL, or the folder of an embedded store that no server is using
     #[arg(long, value_name = "DIR|URL", conflicts_with = "url")]
     store: Option<Location>,
-    /// What every Redis key starts with
-    #[arg(long, env = "SPLITMAP_PREFIX", default_value = "sxp")]
-    prefix: Prefix,
+    #[command(flatten)]
+    prefix: PrefixFlag,
     /// The dashboard of a running server [env: SPLITMAP_URL]
     // Clap would let the variable conflict with --store.
     #[arg(long, value_name = "DASHBOARD_URL")]
@@ -47,9 +123,9 @@ pub async fn verify(flags: VerifyFlags) -> anyhow::Result<()> {
                 // Opening would create one. This file marks a folder as fjall's.
                 ensure!(folder.join("version").is_file(), "there is no store in {}", folder.display());
             }
-            let store = store.open(&Options { prefix: flags.prefix, ..Options::default() }).await?;
-            let verification = Engine::new(store.clone()).verify(flags.repair).await?;
-            store.sync().await?;
+            let engine = flags.prefix.open(&store).await?;
+            let verification = engine.verify(flags.repair).await?;
+            engine.store().sync().await?;
             verification
         }
         (None, Some(url)) => {

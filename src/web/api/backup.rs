@@ -1,18 +1,37 @@
 //! Backup and verification beside a running server.
 
-use actix_web::web::{self, Data, Json, ServiceConfig};
+use actix_web::HttpResponse;
+use actix_web::web::{self, Bytes, Data, Json, ServiceConfig};
+use futures_util::TryStreamExt;
 
-use super::problem::{Problem, Result};
+use super::problem::Result;
 use crate::engine::Engine;
 use crate::verify::Verification;
 use crate::web::query::Query;
 
 #[derive(utoipa::OpenApi)]
-#[openapi(paths(verify))]
+#[openapi(paths(backup, verify))]
 pub struct Doc;
 
 pub fn routes(config: &mut ServiceConfig) {
-    config.service(web::resource("/verify").post(verify));
+    config.service(web::resource("/verify").post(verify)).service(web::resource("/backup").get(backup));
+}
+
+/// Download a backup
+///
+/// Tracking goes on meanwhile. The connection breaks off if an experiment cannot be read.
+#[utoipa::path(
+    get,
+    path = "/backup",
+    params(("partial" = Option<bool>, Query, description = "Go on past an experiment that cannot be read, with a note in the file")),
+    responses((status = 200, description = "A file for `splitmap restore`", content_type = "application/octet-stream")),
+)]
+async fn backup(engine: Data<Engine>, query: Query) -> Result<HttpResponse> {
+    let pieces = engine.backup(query.one("partial")?.unwrap_or(false)).await?;
+    Ok(HttpResponse::Ok()
+        .content_type("application/octet-stream")
+        .insert_header(super::attachment("splitmap.backup"))
+        .streaming(pieces.map_ok(Bytes::from)))
 }
 
 /// Check every rollup against the facts
@@ -21,12 +40,8 @@ pub fn routes(config: &mut ServiceConfig) {
 #[utoipa::path(
     post,
     path = "/verify",
-    tag = "Operations",
     params(("repair" = Option<bool>, Query, description = "Rebuild the rollups of each experiment in which some are wrong")),
-    responses(
-        (status = 200, description = "What was found", body = Verification),
-        (status = 400, description = "`repair` is neither true nor false", body = Problem, content_type = "application/problem+json"),
-    ),
+    responses((status = 200, description = "What was found", body = Verification)),
 )]
 async fn verify(engine: Data<Engine>, query: Query) -> Result<Json<Verification>> {
     Ok(Json(engine.verify(query.one("repair")?.unwrap_or(false)).await?))
