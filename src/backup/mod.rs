@@ -6,5 +6,7 @@ pub mod file;
 mod restore;
 mod save;
 pub mod saved;
+#[cfg(test)]
+mod tests;
 
 pub use self::restore::Backup;

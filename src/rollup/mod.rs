@@ -8,3 +8,5 @@ pub mod journal;
 pub mod ledger;
 pub mod manifest;
 pub mod summary;
+#[cfg(test)]
+pub mod tests;
