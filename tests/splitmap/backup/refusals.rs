@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::Saved;
 use super::run::{run, run_on};
 use super::verify::overwrite;
+use crate::support::redis::RedisServer;
 use crate::support::server::totals;
 use crate::support::{Backend, Server, Store, splitmap};
 
@@ -93,14 +94,13 @@ fn an_interrupted_restore_shows_nothing_half_restored_and_can_be_run_again(backe
 
 #[test]
 fn a_restore_that_does_not_fit_leaves_the_store_empty() {
-    let (saved, store) = (Saved::of(&serving(Backend::Embedded, 100..200)), Store::new(Backend::Redis));
-    let mut redis = ::redis::Client::open(&*store.location).unwrap().get_connection().unwrap();
-    // Its histograms would take all the room.
-    ::redis::cmd("CONFIG").arg(("SET", "latency-tracking", "no")).exec(&mut redis).unwrap();
-    let info: ::redis::InfoDict = ::redis::cmd("INFO").arg("memory").query(&mut redis).unwrap();
-    let room = info.get::<u64>("used_memory").unwrap() + 600_000;
-    ::redis::cmd("CONFIG").arg(("SET", "maxmemory", room)).exec(&mut redis).unwrap();
+    let saved = Saved::of(&serving(Backend::Embedded, 100..200));
+    // Latency histograms would take all the room.
+    let redis = RedisServer::start(&["latency-tracking no"]);
+    let room = redis.info("used_memory").parse::<u64>().unwrap() + 600_000;
+    redis.run::<()>(&format!("CONFIG SET maxmemory {room}"));
 
+    let store = Store::at(redis.url(), [&redis]);
     let told = run_on(&store, &["restore", &saved.path]).fails_with("maxmemory");
     assert!(told.contains("restoring experiment=101"), "{told}");
     assert_eq!(store.redis_keys().into_iter().map(|(key, ..)| key).collect::<Vec<_>>(), ["format"]);

@@ -28,8 +28,7 @@ fn shop(backend: Backend) -> Server {
 /// Replaces a key of the experiment `x` with a string, or with nothing. The server is stopped.
 pub fn overwrite(store: &Store, key: &str, bytes: Option<&[u8]>) {
     if store.backend != Backend::Embedded {
-        let mut redis = ::redis::Client::open(&*store.location).unwrap().get_connection().unwrap();
-        let key = format!("{}:{key}", store.prefix);
+        let (key, mut redis) = store.reach(key);
         let command = bytes.map_or_else(|| ::redis::Cmd::del(&key), |bytes| ::redis::Cmd::set(&key, bytes));
         return command.exec(&mut redis).unwrap();
     }
@@ -66,8 +65,8 @@ fn verify_names_each_wrong_rollup_and_repair_rebuilds_them(backend: Backend) {
     overwrite(&store, "e:x:kpis", None);
     overwrite(&store, "p:x:b:2020", Some(&bitmap(&[1])));
     if backend != Backend::Embedded {
-        let mut redis = ::redis::Client::open(&*store.location).unwrap().get_connection().unwrap();
-        ::redis::Cmd::sadd(format!("{}:e:x:rollups", store.prefix), "p:b:2020").exec(&mut redis).unwrap();
+        let (registry, mut redis) = store.reach("e:x:rollups");
+        ::redis::Cmd::sadd(registry, "p:b:2020").exec(&mut redis).unwrap();
     }
 
     let told = run_on(&store, &["verify"]).fails_with("1 of 2 experiments failed");
