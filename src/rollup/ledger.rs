@@ -21,6 +21,8 @@ pub struct Ledger {
     seats: Vec<Seat>,
     daily: HashMap<(Option<Day>, Arm), u64>,
     conflicts: u64,
+    /// A taken seat has changed since the conversions were joined.
+    reseated: bool,
     /// By KPI, then internal id.
     covariates: BTreeMap<KpiId, Vec<f64>>,
     conversions: BTreeMap<KpiId, Rows>,
@@ -46,8 +48,38 @@ pub struct Participant {
 #[derive(Debug, Default)]
 struct Rows {
     rows: Vec<Row>,
-    /// How many at the start are in order of id.
-    sorted: usize,
+    /// One for each run of rows. A scan reads these in order, where looking up each seat would miss the
+    /// processor's cache and take twice as long.
+    clients: Vec<Converter>,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Converter {
+    id: u32,
+    /// Where their rows end.
+    end: u32,
+    /// A vacant one may have been taken since.
+    seat: Seat,
+}
+
+impl Rows {
+    fn is_joined(&self) -> bool {
+        self.clients.last().map_or(0, |client| client.end as usize) == self.rows.len()
+    }
+
+    fn join(&mut self, seats: &[Seat]) {
+        // The stable sort merges the runs that are already in order.
+        self.rows.sort_by_key(|row| row.id);
+        let mut end = 0;
+        self.clients.clear();
+        self.clients.extend(self.rows.chunk_by(|this, next| this.id == next.id).map(|own| {
+            end += own.len() as u32;
+            Converter { id: own[0].id, end, seat: Seat::Vacant }
+        }));
+        for client in &mut self.clients {
+            client.seat = seats.get(client.id as usize).copied().unwrap_or(Seat::Vacant);
+        }
+    }
 }
 
 /// A conversion, packed to 32 bytes.
@@ -123,6 +155,10 @@ impl Ledger {
     pub fn settle(&mut self, journal: &[Event]) {
         self.lift_journal();
         self.journal_rows.clear();
+        let reseated = mem::take(&mut self.reseated);
+        for rows in self.conversions.values_mut().filter(|rows| reseated || !rows.is_joined()) {
+            rows.join(&self.seats);
+        }
         for event in journal {
             match event {
                 Event::Exposure(exposure) if self.seat(exposure.id) == Seat::Vacant => {
@@ -138,12 +174,7 @@ impl Ledger {
                 Event::Exposure(_) | Event::Exclusion(_) => {}
             }
         }
-        // The stable sort merges the runs that are already in order.
         self.journal_rows.values_mut().for_each(|rows| rows.sort_by_key(|row| row.id));
-        for Rows { rows, sorted } in self.conversions.values_mut().filter(|kpi| kpi.sorted < kpi.rows.len()) {
-            rows.sort_by_key(|row| row.id);
-            *sorted = rows.len();
-        }
     }
 
     fn lift_journal(&mut self) {
@@ -159,11 +190,15 @@ impl Ledger {
             Seat::Vacant => {}
             Seat::Taken(held) if held.arm != arm => {
                 self.vacate(id);
+                self.reseated = true;
                 self.seats[id as usize] = Seat::Conflict;
                 self.conflicts += 1;
                 return;
             }
-            Seat::Taken(held) if moment < held.exposure => self.vacate(id),
+            Seat::Taken(held) if moment < held.exposure => {
+                self.vacate(id);
+                self.reseated = true;
+            }
             Seat::Taken(_) | Seat::Conflict => return,
         }
         *grown(&mut self.seats, id, Seat::Vacant) = Seat::Taken(Participant { arm, exposure: moment });
@@ -224,40 +259,50 @@ impl Ledger {
         mut wanted: impl FnMut(u32) -> bool,
         mut visit: impl FnMut(u32, Participant, &[Row]),
     ) -> LeftOut {
-        let mut folded = self.conversions.get(&kpi).map_or(&[][..], |kpi| &kpi.rows[..kpi.sorted]);
+        let (folded, clients) =
+            self.conversions.get(&kpi).map_or((&[][..], &[][..]), |kpi| (&kpi.rows, &kpi.clients));
         let mut journal = self.journal_rows.get(&kpi).map_or(&[][..], Vec::as_slice);
         let (mut left_out, mut scratch) = (LeftOut::default(), Vec::new());
-        while let Some(id) = folded.first().into_iter().chain(journal.first()).map(|row| row.id).min() {
-            let (old, new) = (take_client(&mut folded, id), take_client(&mut journal, id));
+        let (mut clients, mut start) = (clients.iter().peekable(), 0);
+        loop {
+            let first_new = journal.first().map(|row| row.id);
+            let (id, seat, old) =
+                match (clients.next_if(|client| first_new.is_none_or(|id| client.id <= id)), first_new) {
+                    (Some(client), _) => {
+                        (client.id, client.seat, mem::replace(&mut start, client.end as usize)..start)
+                    }
+                    (None, Some(id)) => (id, Seat::Vacant, 0..0),
+                    (None, None) => return left_out,
+                };
+            let new = if first_new == Some(id) { take_client(&mut journal, id) } else { &[] };
             if !wanted(id) {
                 continue;
             }
-            let count = (old.len() + new.len()) as u64;
-            match self.seat(id) {
+            let (old, count) = (&folded[old.clone()], (old.len() + new.len()) as u64);
+            match if matches!(seat, Seat::Vacant) { self.seat(id) } else { seat } {
                 Seat::Vacant => left_out.not_a_participant += count,
                 Seat::Conflict => left_out.in_two_alternatives += count,
-                Seat::Taken(participant)
-                    if new.is_empty() && old.iter().all(|row| row.rank == Rank::LIVE) =>
-                {
-                    visit(id, participant, old);
-                }
                 Seat::Taken(participant) => {
-                    scratch.clear();
-                    scratch.extend(old.iter().chain(new));
-                    sift(&mut scratch, participant.exposure, &mut left_out);
-                    if !scratch.is_empty() {
-                        visit(id, participant, &scratch);
+                    let mut rows = old;
+                    if !new.is_empty() || old.iter().any(|row| row.rank != Rank::LIVE) {
+                        scratch.clear();
+                        scratch.extend(old.iter().chain(new));
+                        sift(&mut scratch, participant.exposure, &mut left_out);
+                        rows = &scratch;
+                    }
+                    if !rows.is_empty() {
+                        visit(id, participant, rows);
                     }
                 }
             }
         }
-        left_out
     }
 
     /// About how much memory it holds.
     pub fn bytes(&self) -> usize {
         let rows = self.conversions.values().map(|kpi| &kpi.rows).chain(self.journal_rows.values());
         self.seats.len() * size_of::<Seat>()
+            + self.conversions.values().map(|kpi| size_of_val(&kpi.clients[..])).sum::<usize>()
             + rows.map(|rows| size_of_val(&rows[..])).sum::<usize>()
             + self.covariates.values().map(|column| size_of_val(&column[..])).sum::<usize>()
     }

@@ -7,6 +7,8 @@ mod layout;
 mod read;
 
 use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, Weak};
@@ -53,7 +55,8 @@ impl From<fjall::Error> for StoreError {
 impl Embedded {
     pub fn open(folder: &Path, durability: Durability) -> Result<Self> {
         let builder = Database::builder(folder).cache_size(CACHE_BYTES).max_journaling_size(JOURNAL_BYTES);
-        let database = builder.open().map_err(|error| {
+        // Of two or more, fjall's first worker spins for as long as another compacts.
+        let database = builder.worker_threads(1).open().map_err(|error| {
             let cause = match error {
                 fjall::Error::Locked => "another process is using it".into(),
                 fjall::Error::Io(error) => error.to_string(),
@@ -66,8 +69,8 @@ impl Embedded {
             Some(format) => check_format(&String::from_utf8_lossy(&format))?,
             None => spaces.meta.insert(layout::FORMAT_KEY, FORMAT.to_string())?,
         }
-        let watched = Arc::downgrade(&spaces);
-        std::thread::spawn(move || sync_every_second(&watched));
+        let (watched, folder) = (Arc::downgrade(&spaces), folder.to_owned());
+        std::thread::spawn(move || sync_every_second(&watched, &folder));
         Ok(Self { spaces, heads: RwLock::default() })
     }
 
@@ -100,14 +103,27 @@ impl Embedded {
     }
 }
 
-fn sync_every_second(spaces: &Weak<Spaces>) {
+fn sync_every_second(spaces: &Weak<Spaces>, folder: &Path) {
     loop {
         std::thread::sleep(Duration::from_secs(1));
         let Some(spaces) = spaces.upgrade() else { return };
+        drop(flush_journals(folder));
         if let Err(error) = spaces.database.persist(PersistMode::SyncData) {
             return tracing::error!(error = %StoreError::from(error), "cannot sync to disk");
         }
     }
+}
+
+/// fjall holds up every write while it syncs. Syncing its files from outside first leaves it little to
+/// do. Durability never depends on this.
+fn flush_journals(folder: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        if path.extension().is_some_and(|extension| extension == "jnl") {
+            File::open(path)?.sync_data()?;
+        }
+    }
+    Ok(())
 }
 
 #[async_trait]
