@@ -52,7 +52,7 @@ pub struct Definition {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "an object with a `name`")]
 pub struct Alternative {
     pub name: AlternativeName,
     /// Its share of participants, relative to the others'. Give every alternative one, or none.
@@ -79,7 +79,7 @@ pub enum Stopping {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, expecting = "an object of KPI settings")]
 pub struct KpiSettings {
     /// Unset, the first KPI seen is primary unless another is, and the rest are secondary.
     pub role: Option<Role>,

@@ -47,6 +47,15 @@ impl Tracker {
         }
     }
 
+    /// Gives a read of the store as long as an event gets.
+    pub async fn patiently<T, E: Into<Refusal>>(
+        &self,
+        read: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, Refusal> {
+        let read = tokio::time::timeout(self.policy().patience, read).await;
+        read.map_err(|_| Refusal::late())?.map_err(Into::into)
+    }
+
     /// Converts in every running experiment that the client is in, and names those.
     pub async fn convert_everywhere(
         &self,
@@ -54,8 +63,7 @@ impl Tracker {
         goal: &Goal,
         trusted: bool,
     ) -> Result<Vec<ExperimentName>, Refusal> {
-        let names = tokio::time::timeout(self.policy().patience, self.engine().store().names()).await;
-        let names = names.map_err(|_| Refusal::late())??;
+        let names = self.patiently(self.engine().store().names()).await?;
         let intent = Intent::Convert(goal.clone());
         decide::permit(&intent, trusted)?;
         let request = |experiment: &ExperimentName| Request {

@@ -1,6 +1,7 @@
 //! Reading the JSON that is posted to the tracking port.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use actix_web::http::StatusCode;
 use actix_web::http::header::{self, HeaderValue};
@@ -14,6 +15,7 @@ use crate::model::Invalid;
 use crate::web::query::Query;
 
 const BODY_BYTES: usize = 4 << 20;
+const BODY_TIME: Duration = Duration::from_secs(20);
 
 /// A JSON object whose values are still unread, so that a bad one spoils nothing around it and a long
 /// number keeps its digits.
@@ -38,7 +40,10 @@ async fn needs_post() -> HttpResponse {
 
 /// Of any content type, since a browser posts to another origin without a preflight only as plain text.
 pub async fn read_body(payload: Payload) -> Result<Bytes, Failure> {
-    let body = payload.to_bytes_limited(BODY_BYTES).await;
+    let body = tokio::time::timeout(BODY_TIME, payload.to_bytes_limited(BODY_BYTES)).await.map_err(|_| {
+        let detail = format!("must arrive within {} seconds", BODY_TIME.as_secs());
+        Failure::new(StatusCode::REQUEST_TIMEOUT, "request too slow", Some("body"), detail)
+    })?;
     let body = body.map_err(|_| too_large(format!("must be at most {} MiB", BODY_BYTES >> 20)))?;
     let body = body.map_err(|error| Invalid::new("body", error))?;
     Ok(body.slice_ref(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body)))

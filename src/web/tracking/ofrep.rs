@@ -113,7 +113,7 @@ async fn body(payload: Payload) -> Result<Bytes, Fault> {
 }
 
 async fn evaluate_all(tracker: &Tracker, context: &Context<'_>) -> Result<Flags, Refusal> {
-    let mut names = patiently(tracker, tracker.engine().store().names()).await?;
+    let mut names = tracker.patiently(tracker.engine().store().names()).await?;
     // The ETag must not depend on the order in which a store lists them.
     names.sort_unstable();
     let evaluations = names.iter().map(|name| async move {
@@ -132,7 +132,7 @@ async fn evaluate(
     context: &Context<'_>,
     exposure: Exposure,
 ) -> Result<Evaluation, Refusal> {
-    let experiment = patiently(tracker, tracker.engine().recent(name)).await?;
+    let experiment = tracker.patiently(tracker.engine().recent(name)).await?;
     let experiment = experiment.filter(|found| found.is_visible()).ok_or(Refusal::UnknownExperiment)?;
     let definition = &experiment.definition;
     let mut arrival = Arrival { prefetch: exposure == Exposure::NotYet, ..Arrival::default() };
@@ -158,14 +158,6 @@ async fn evaluate(
         reason: reason(definition, tracker.policy().enabled),
         metadata: (exposure == Exposure::Record).then_some(Metadata { participating: answer.participating }),
     })
-}
-
-async fn patiently<T, E: Into<Refusal>>(
-    tracker: &Tracker,
-    read: impl Future<Output = Result<T, E>>,
-) -> Result<T, Refusal> {
-    let read = tokio::time::timeout(tracker.policy().patience, read).await;
-    read.map_err(|_| Refusal::late())?.map_err(Into::into)
 }
 
 fn reason(definition: &Definition, enabled: bool) -> &'static str {

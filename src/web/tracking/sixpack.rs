@@ -106,6 +106,10 @@ async fn details(port: Data<Port>, access: Data<Access>, request: HttpRequest, q
         );
         return respond(&query, Err::<(), _>(failure));
     }
+    // A large experiment may take its time, but an unreachable store may not.
+    if let Err(refusal) = port.tracker.patiently(port.tracker.engine().store().ping()).await {
+        return respond(&query, Err::<(), _>(refusal.into()));
+    }
     let tally = async {
         port.tracker.engine().tally(&experiment_in_path(&request)?, &KpiName::unnamed(), None).await
     };
