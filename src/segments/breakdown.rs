@@ -69,7 +69,9 @@ struct Sorter {
 impl Sorter {
     fn new(sliced: &Sliced, attribute: AttributeId) -> Self {
         let mut sorter = Self::default();
-        sliced.population().participants(|id, _| drop(sorter.unknown.insert(id)));
+        sliced.population().participants(|id, _| {
+            sorter.unknown.insert(id);
+        });
         for event in &sliced.reading.state.events {
             let Event::Exposure(exposure) = event else { continue };
             for (_, value) in exposure.traits.attributes.iter().filter(|(own, _)| *own == attribute) {

@@ -7,7 +7,7 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::engine::{Engine, Lease, Span, block_write, blocking, malformed};
+use crate::engine::{Engine, Lease, Span, blocking, malformed};
 use crate::error::{Error, Result};
 use crate::model::experiment::Experiment;
 use crate::model::fact::Fact;
@@ -17,7 +17,7 @@ use crate::rollup::block::{Attributes, Block, Packer, unpack};
 use crate::rollup::codec::Malformed;
 use crate::rollup::derive::{MalformedRun, Run};
 use crate::rollup::journal::Sticky;
-use crate::rollup::manifest::{Collection, Manifest, Partitions, Rank, Source};
+use crate::rollup::manifest::{Collection, Extent, Manifest, Partitions, Rank, Source};
 use crate::store::{Key, Snapshot, Write};
 
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
@@ -41,24 +41,41 @@ fn blanked(fact: &Fact, id: u32) -> Option<Fact> {
     (blank != *fact).then_some(blank)
 }
 
-/// The run's new blocks, if it has anything to blank.
+/// The block with the client's values blanked, if it has any.
 fn rewritten(
     experiment: &Experiment,
     run: &Run,
+    block: &[u8],
     id: u32,
-) -> std::result::Result<Option<Vec<Block>>, Malformed> {
-    let visit = |visit: &mut dyn FnMut(&Fact)| {
-        let mut blocks = run.blocks.iter();
-        blocks.try_for_each(|block| unpack(experiment, run.partition, block, Attributes::Read, &mut *visit))
-    };
+) -> std::result::Result<Option<Vec<u8>>, Malformed> {
     let mut found = false;
-    visit(&mut |fact| found |= blanked(fact, id).is_some())?;
+    unpack(experiment, run.partition, block, Attributes::Read, |fact| found |= blanked(fact, id).is_some())?;
     if !found {
         return Ok(None);
     }
     let mut packer = Packer::default();
-    visit(&mut |fact| packer.push(blanked(fact, id).as_ref().unwrap_or(fact)))?;
-    Ok(Some(packer.finish()))
+    unpack(experiment, run.partition, block, Attributes::Read, |fact| {
+        packer.push(blanked(fact, id).as_ref().unwrap_or(fact));
+    })?;
+    // Blanking only shortens a block, so the packer has no cause to split it.
+    let [block] = <[Block; 1]>::try_from(packer.finish()).map_err(|_| Malformed)?;
+    Ok(Some(block.bytes))
+}
+
+/// The writes that blank the client in a whole partition, and its checksum after them.
+fn plan(experiment: &Experiment, run: &Run, id: u32) -> Result<(Vec<Write>, u64)> {
+    let (mut writes, mut checksum) = (Vec::new(), Extent::default().checksum);
+    for (at, block) in (0..).zip(&run.blocks) {
+        let new = rewritten(experiment, run, block, id)
+            .map_err(|_| malformed(experiment, MalformedRun(run.source, run.partition)))?;
+        checksum = Extent::checksum_after(checksum, new.as_ref().unwrap_or(block));
+        writes.extend(new.map(|item| Write::Replace {
+            key: Key::facts(experiment, run.source, run.partition),
+            at,
+            item,
+        }));
+    }
+    Ok((writes, checksum))
 }
 
 fn partitions(manifest: &mut Manifest, source: Source) -> &mut Partitions {
@@ -84,11 +101,14 @@ impl Engine {
     async fn erase_in(&self, name: &ExperimentName, id: &ClientId) -> Result<()> {
         let (mut lease, _) = self.lease(name).await?;
         if let Some(client) = self.stored_client(name, id).await? {
-            lease.erase_attributes(client.id).await?;
-            lease.commit(vec![Write::Forget(id.clone(), client.id)]).await?;
-            // Until then, a readmission could bring new attributes.
+            let forget = vec![Write::Forget(id.clone(), client.id)];
             if client.sticky == Sticky::Excluded {
+                // They have no attributes, but a readmission can bring some for as long as the id is known.
+                lease.commit(forget).await?;
                 lease.erase_attributes(client.id).await?;
+            } else {
+                lease.erase_attributes(client.id).await?;
+                lease.commit(forget).await?;
             }
         }
         lease.release().await
@@ -97,7 +117,7 @@ impl Engine {
 
 impl Lease {
     async fn erase_attributes(&mut self, id: u32) -> Result<()> {
-        // The journal holds attributes too, even those of a client who was left out.
+        // The journal holds attributes too.
         let attributes = self.fold().await?.experiment.observed.attributes;
         if attributes.is_empty() {
             return Ok(());
@@ -123,16 +143,12 @@ impl Lease {
         span: Span,
         id: u32,
     ) -> Result<()> {
-        let Span { source, partition, .. } = span;
-        let (runs, own) = (self.engine().facts(experiment, vec![span]).await?, experiment.clone());
-        let blocks = blocking(move || rewritten(&own, &runs[0], id)).await;
-        let Some(blocks) = blocks.map_err(|_| malformed(experiment, MalformedRun(source, partition)))? else {
+        let (runs, experiment) = (self.engine().facts(experiment, vec![span]).await?, experiment.clone());
+        let (mut writes, checksum) = blocking(move || plan(&experiment, &runs[0], id)).await?;
+        if writes.is_empty() {
             return Ok(());
-        };
-        let partitions = partitions(manifest, source);
-        partitions.0.remove(&partition);
-        let mut writes = vec![Write::Delete(Key::facts(experiment, source, partition))];
-        writes.extend(blocks.into_iter().map(|block| block_write(experiment, source, partitions, block)));
+        }
+        partitions(manifest, span.source).0.insert(span.partition, Extent { checksum, ..span.to });
         writes.push(Write::Manifest(Token::random(), manifest.clone()));
         self.commit(writes).await
     }

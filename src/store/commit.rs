@@ -51,6 +51,12 @@ pub enum Write {
         at: u64,
         items: Vec<Vec<u8>>,
     },
+    /// Replaces an item that a list held before this commit.
+    Replace {
+        key: Key,
+        at: u64,
+        item: Vec<u8>,
+    },
     /// Sets fields of a hash. An empty value removes its field.
     Fields(Key, Vec<(Vec<u8>, Vec<u8>)>),
     /// Adds to a set.
@@ -75,7 +81,7 @@ impl Write {
     pub fn weight(&self) -> usize {
         const ITEM: usize = 100;
         ITEM + match self {
-            Self::Put(_, value) => value.len(),
+            Self::Put(_, value) | Self::Replace { item: value, .. } => value.len(),
             Self::Push { items, .. } | Self::Members(_, items) => {
                 items.iter().map(|item| ITEM + item.len()).sum()
             }

@@ -9,11 +9,13 @@ use super::Slot;
 use super::clients::{client_key, client_value, page_key};
 use super::layout::{
     Counters, Head, Spaces, State, after, area_prefix, data_key, document_key, entry_key, journal_key, pack,
-    tag, unpack,
+    position, tag, unpack,
 };
 use crate::model::name::{ClientId, ExperimentName};
 use crate::model::token::Token;
-use crate::store::{Area, Client, Guard, Key, LEASE_TIME, LeaseGuard, Purge, Result, Write, to_json};
+use crate::store::{
+    Area, Client, Guard, Key, LEASE_TIME, LeaseGuard, Purge, Result, StoreError, Write, to_json,
+};
 
 const PAGE_CLIENTS: usize = 256;
 const PURGE_ENTRIES: usize = 2000;
@@ -160,6 +162,7 @@ impl Draft<'_> {
             Write::Push { key, at, items } => {
                 self.set(&key, &at.to_be_bytes(), pack(items.iter().map(Vec::as_slice)))
             }
+            Write::Replace { key, at, item } => self.replace(&key, at, &item)?,
             Write::Fields(key, fields) => {
                 fields.into_iter().for_each(|(field, value)| self.set(&key, &field, value))
             }
@@ -189,6 +192,20 @@ impl Draft<'_> {
             data_key(self.name, self.head.state.side, key, part),
             (!value.is_empty()).then_some(value),
         );
+    }
+
+    /// Rewrites the run of items that holds `at`.
+    fn replace(&mut self, key: &Key, at: u64, item: &[u8]) -> Result<()> {
+        let place = |at: u64| data_key(self.name, self.head.state.side, key, &at.to_be_bytes());
+        let run = self.spaces.data.range(place(0)..=place(at)).next_back();
+        let (run, stored) =
+            run.ok_or_else(|| StoreError::damaged(self.name, key, "it is missing"))?.into_inner()?;
+        let items = self.data.get(&run[..]).and_then(Option::as_deref).unwrap_or(&stored);
+        let items =
+            (position(&run)..).zip(unpack(items)).map(|(own, old)| if own == at { item } else { old });
+        let packed = pack(items);
+        self.data.insert(run.to_vec(), Some(packed));
+        Ok(())
     }
 
     fn delete(&mut self, key: &Key) -> Result<()> {

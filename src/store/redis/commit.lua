@@ -41,7 +41,7 @@ local function each_command(visit)
 end
 
 -- A script cannot roll back, so find what would fail before the first write.
-local TYPES = { RPUSH = 'list', LTRIM = 'list', HSET = 'hash', HDEL = 'hash', SADD = 'set', SREM = 'set', ZADD = 'zset', ZREM = 'zset', SETRANGE = 'string' }
+local TYPES = { RPUSH = 'list', LSET = 'list', LTRIM = 'list', HSET = 'hash', HDEL = 'hash', SADD = 'set', SREM = 'set', ZADD = 'zset', ZREM = 'zset', SETRANGE = 'string' }
 local fresh, wrong = {}, nil
 each_command(function(command, key)
   if command == 'UNLINK' then

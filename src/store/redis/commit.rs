@@ -197,6 +197,9 @@ impl Commands<'_> {
                 let key = self.register("SADD", &key);
                 self.spread("RPUSH", &key, items);
             }
+            Write::Replace { key, at, item } => {
+                self.push("LSET", self.store.key(self.name, &key), [text(at), item]);
+            }
             Write::Fields(key, fields) => {
                 let key = self.register("SADD", &key);
                 let (removed, set): (Vec<_>, Vec<_>) =
