@@ -1,0 +1,349 @@
+//! Random histories and random questions, against a scan of the events that knows nothing of bitmaps.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rand::rngs::StdRng;
+use rand::seq::{IndexedRandom, SliceRandom};
+use rand::{RngExt, SeedableRng};
+use serde_json::{Value, json};
+
+use super::{activate, ask, assert_verified, client, correct, deliver, each, list};
+use crate::support::{Backend, Server};
+
+on_every_store!(
+    any_slice_of_a_live_experiment_matches_a_naive_scan,
+    any_slice_of_an_imported_experiment_matches_a_naive_scan
+);
+
+const ARMS: [&str; 2] = ["a", "b"];
+const DAYS: [&str; 5] = ["2025-12-28", "2025-12-29", "2026-01-01", "2026-01-05", "2026-02-01"];
+const WEEKS: [&str; 5] = ["2025-W52", "2026-W01", "2026-W01", "2026-W02", "2026-W05"];
+const KPIS: [&str; 3] = ["view", "cart", "buy"];
+const ATTRIBUTES: [(&str, &[&str]); 2] = [("country", &["SE", "NO", "DK"]), ("plan", &["free", "paid"])];
+const CLIENTS: usize = 60;
+
+type Values = [Option<&'static str>; 2];
+
+#[derive(Clone)]
+struct Row {
+    /// Starts with `~` once erased.
+    client: String,
+    day: usize,
+    event: Event,
+}
+
+#[derive(Clone, Copy)]
+enum Event {
+    Exposure(&'static str, Values),
+    Conversion(&'static str, u32),
+}
+
+#[derive(Default)]
+struct Chunk {
+    versions: Vec<(Value, Vec<Row>)>,
+    active: Option<usize>,
+}
+
+struct Person {
+    client: String,
+    arm: &'static str,
+    day: usize,
+    values: Values,
+    /// KPI, day and value.
+    conversions: Vec<(&'static str, usize, u32)>,
+}
+
+struct World {
+    server: Server,
+    random: StdRng,
+    imported: bool,
+    live: Vec<Row>,
+    chunks: BTreeMap<&'static str, Chunk>,
+    corrections: BTreeMap<(String, usize), Option<&'static str>>,
+}
+
+impl World {
+    fn people(&self) -> Vec<Person> {
+        let delivered =
+            self.chunks.values().filter_map(|chunk| Some(&chunk.versions[chunk.active?].1)).flatten();
+        let rows: Vec<_> =
+            self.live.iter().map(|row| (row, true)).chain(delivered.map(|row| (row, false))).collect();
+        let person = |client: &String| {
+            let own = || rows.iter().filter(|(row, _)| row.client == *client);
+            let exposures = own().filter_map(|(row, _)| match row.event {
+                Event::Exposure(arm, values) => Some((row.day, arm, values)),
+                Event::Conversion(..) => None,
+            });
+            let (day, arm, values) = exposures.clone().min_by_key(|exposure| exposure.0)?;
+            exposures.into_iter().all(|other| other.1 == arm).then_some(())?;
+            let conversions = own().filter_map(|(row, live)| match row.event {
+                Event::Conversion(kpi, value) if *live || row.day >= day => Some((kpi, row.day, value)),
+                _ => None,
+            });
+            let values = [0, 1].map(|at| *self.corrections.get(&(client.clone(), at)).unwrap_or(&values[at]));
+            Some(Person { client: client.clone(), arm, day, values, conversions: conversions.collect() })
+        };
+        rows.iter()
+            .map(|(row, _)| &row.client)
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .filter_map(person)
+            .collect()
+    }
+
+    fn value(&mut self, attribute: usize) -> Option<&'static str> {
+        ATTRIBUTES[attribute].1.choose(&mut self.random).copied().filter(|_| self.random.random_bool(0.85))
+    }
+
+    fn someone(&mut self) -> Option<String> {
+        let mut people = self.people();
+        people.retain(|person| !person.client.starts_with('~'));
+        people.choose(&mut self.random).map(|person| person.client.clone())
+    }
+
+    /// A few land in the other alternative than last time.
+    fn exposure(&mut self, number: usize) -> Row {
+        let arm = ARMS[(number + usize::from(self.random.random_bool(0.05))) % 2];
+        let event = Event::Exposure(arm, [self.value(0), self.value(1)]);
+        Row { client: format!("c{number}"), day: self.random.random_range(0..DAYS.len()), event }
+    }
+
+    fn conversion(&mut self, kpi: &'static str) -> Row {
+        let client = self.someone().filter(|_| !self.imported);
+        let client = client.unwrap_or_else(|| format!("c{}", self.random.random_range(0..CLIENTS)));
+        let event = Event::Conversion(kpi, self.random.random_range(2..100));
+        Row { client, day: self.random.random_range(0..DAYS.len()), event }
+    }
+
+    fn track(&mut self) {
+        for _ in 0..10 {
+            let number = self.random.random_range(0..CLIENTS);
+            let row = self.exposure(number);
+            self.send(row);
+        }
+        for kpi in KPIS.repeat(4) {
+            let row = self.conversion(kpi);
+            self.send(row);
+        }
+    }
+
+    fn send(&mut self, row: Row) {
+        let day = DAYS[row.day];
+        match row.event {
+            Event::Exposure(arm, values) => {
+                let [country, plan] = values.map(Option::unwrap_or_default);
+                let more = format!("&force={arm}&record_force=true&attr.country={country}&attr.plan={plan}");
+                self.server.participate("x", &row.client, &format!("{more}&datetime={day}"));
+                if self.live.iter().any(|earlier| earlier.client == row.client) {
+                    return;
+                }
+            }
+            Event::Conversion(kpi, value) => {
+                self.server.convert("x", &row.client, &format!("&kpi={kpi}&value={value}&datetime={day}"));
+            }
+        }
+        self.live.push(row);
+    }
+
+    fn deliver(&mut self, chunk: &'static str) {
+        let (columns, header, rows): (_, _, Vec<_>) = if chunk.starts_with("people") {
+            let mut numbers = Vec::from_iter(0..CLIENTS);
+            numbers.shuffle(&mut self.random);
+            let rows = numbers[..35].iter().map(|&number| self.exposure(number)).collect();
+            ("alternative=arm&control=a&attribute=country&attribute=plan", "arm,country,plan", rows)
+        } else {
+            let rows = KPIS.repeat(25).into_iter().map(|kpi| self.conversion(kpi)).collect();
+            ("event=kpi&value=value", "kpi,value", rows)
+        };
+        let mut file = format!("id,day,{header}\n");
+        for Row { client, day, event } in &rows {
+            let cells = match event {
+                Event::Exposure(arm, values) => {
+                    format!("{arm},{}", values.map(Option::unwrap_or_default).join(","))
+                }
+                Event::Conversion(kpi, value) => format!("{kpi},{value}"),
+            };
+            file += &format!("{client},{},{cells}\n", DAYS[*day]);
+        }
+        let id = deliver(&self.server, chunk, &format!("client=id&time=day&{columns}"), &file);
+        let chunk = self.chunks.entry(chunk).or_default();
+        chunk.active = Some(chunk.versions.len());
+        chunk.versions.push((id, rows));
+    }
+
+    /// `orders-1` always has an active version, so that every KPI stays in the report.
+    fn roll_back(&mut self, key: &'static str) {
+        let Some(chunk) = self.chunks.get_mut(key) else { return };
+        let version = self.random.random_range(0..chunk.versions.len());
+        chunk.active = Some(version).filter(|_| key == "orders-1" || self.random.random_bool(0.7));
+        activate(&self.server, key, chunk.active.map_or(&Value::Null, |version| &chunk.versions[version].0));
+    }
+
+    fn correct(&mut self) {
+        for attribute in [0, 1, 0] {
+            let (Some(client), value) = (self.someone(), self.value(attribute)) else { return };
+            let person = self.people().into_iter().find(|person| person.client == client).unwrap();
+            correct(&self.server, &client, json!({ATTRIBUTES[attribute].0: value})).ok();
+            if person.values[attribute] != value {
+                self.corrections.insert((client, attribute), value);
+            }
+        }
+    }
+
+    fn erase(&mut self, step: usize) {
+        let Some(id) = self.someone() else { return };
+        client(&self.server, "DELETE", &id);
+        self.corrections.retain(|(client, _), _| *client != id);
+        let delivered =
+            self.chunks.values_mut().flat_map(|chunk| &mut chunk.versions).flat_map(|(_, rows)| rows);
+        for row in self.live.iter_mut().chain(delivered).filter(|row| row.client == id) {
+            row.client = format!("~{step}");
+            if let Event::Exposure(_, values) = &mut row.event {
+                *values = [None; 2];
+            }
+        }
+    }
+
+    /// A random slice as a query, and the people in it.
+    fn slice(&mut self) -> (String, Vec<Person>) {
+        let (mut query, mut people) = (String::new(), self.people());
+        for (at, (name, values)) in ATTRIBUTES.into_iter().enumerate() {
+            let chosen: Vec<_> = values.iter().copied().filter(|_| self.random.random_bool(0.3)).collect();
+            query.extend(chosen.iter().map(|value| format!("&segment={name}:{value}")));
+            people.retain(|person| {
+                chosen.is_empty() || person.values[at].is_some_and(|own| chosen.contains(&own))
+            });
+        }
+        let mut days = [(); 2].map(|()| self.random.random_range(0..DAYS.len()));
+        days.sort_unstable();
+        if self.random.random_bool(0.4) {
+            query += &format!("&from={}", DAYS[days[0]]);
+            people.retain(|person| person.day >= days[0]);
+            people
+                .iter_mut()
+                .for_each(|person| person.conversions.retain(|conversion| conversion.1 >= days[0]));
+        }
+        if self.random.random_bool(0.4) {
+            query += &format!("&to={}", DAYS[days[1]]);
+            people.retain(|person| person.day <= days[1]);
+        }
+        (query, people)
+    }
+
+    fn check(&mut self) {
+        let (query, people) = self.slice();
+        let (server, kpi) = (&self.server, *KPIS.choose(&mut self.random).unwrap());
+        let get = |question: &str| ask(server, &format!("{question}&kpi={kpi}{query}")).ok();
+        assert_eq!(reported(&get("report?")), counted(people.iter(), kpi), "{query}");
+
+        let grouped = |answer: &Value, field: &str| -> BTreeMap<_, _> {
+            let groups = list(answer).iter();
+            groups
+                .map(|group| (group[field].as_str().map(String::from), reported(&group["report"])))
+                .collect()
+        };
+        let scanned = |key: &dyn Fn(&Person) -> Option<&'static str>| -> BTreeMap<_, _> {
+            let group = |own| counted(people.iter().filter(|person| key(person) == own), kpi);
+            people.iter().map(key).map(|own| (own.map(String::from), group(own))).collect()
+        };
+        let by = self.random.random_range(0..2);
+        let breakdown = get(&format!("breakdown?by={}", ATTRIBUTES[by].0));
+        assert_eq!(grouped(&breakdown["segments"], "value"), scanned(&|person| person.values[by]), "{query}");
+        assert_eq!(
+            grouped(&get("cohorts?")["cohorts"], "period"),
+            scanned(&|person| Some(WEEKS[person.day])),
+            "{query}"
+        );
+
+        let mut steps = KPIS;
+        steps.shuffle(&mut self.random);
+        let funnel = get(&format!("funnel?step={}", steps.join("&step=")));
+        for done in 1..=steps.len() {
+            let did = |person: &Person, step: &&str| person.conversions.iter().any(|own| own.0 == *step);
+            let left = people.iter().filter(|person| steps[..done].iter().all(|step| did(person, step)));
+            let left = ARMS.map(|arm| left.clone().filter(|person| person.arm == arm).count());
+            assert_eq!(
+                each(&funnel["steps"][done - 1]["alternatives"], "/participants"),
+                json!(left),
+                "{query}"
+            );
+        }
+
+        let named = |person: &Person| Some(person.client.clone()).filter(|client| !client.starts_with('~'));
+        let expected =
+            people.iter().map(|person| json!({"client_id": named(person), "alternative": person.arm}));
+        assert_eq!(
+            sorted(list(&get("participants?limit=1000")["participants"]).to_vec()),
+            sorted(expected),
+            "{query}"
+        );
+        if let Some(person) = people.choose(&mut self.random).filter(|person| named(person).is_some()) {
+            let found = &client(server, "GET", &person.client)["experiments"][0];
+            let values = ATTRIBUTES.map(|(name, _)| found["attributes"][name].as_str());
+            assert_eq!((values, found["exposed_at"].as_str()), (person.values, Some(DAYS[person.day])));
+        }
+    }
+}
+
+fn sorted(values: impl IntoIterator<Item = Value>) -> Vec<String> {
+    let mut texts: Vec<_> = values.into_iter().map(|value| value.to_string()).collect();
+    texts.sort();
+    texts
+}
+
+/// Participants, converters and the sum of values, by alternative.
+fn reported(report: &Value) -> Value {
+    let figures = |arm: &Value| {
+        json!([arm["participants"], arm["converters"], arm["magnitudes"]["sum"].as_f64().unwrap_or(0.0)])
+    };
+    list(&report["kpis"][0]["alternatives"]).iter().map(figures).collect()
+}
+
+fn counted<'a>(people: impl Iterator<Item = &'a Person> + Clone, kpi: &str) -> Value {
+    let figures = |arm| {
+        let total =
+            |person: &Person| person.conversions.iter().filter(|own| own.0 == kpi).map(|own| own.2).sum();
+        let totals: Vec<u32> = people.clone().filter(|person| person.arm == arm).map(total).collect();
+        json!([
+            totals.len(),
+            totals.iter().filter(|&&total| total > 0).count(),
+            f64::from(totals.iter().sum::<u32>())
+        ])
+    };
+    json!(ARMS.map(figures))
+}
+
+fn run(backend: Backend, imported: bool, seed: u64) {
+    let mut world = World {
+        server: Server::with(backend, &["--fold-ms", ["50", "3600000"][seed as usize % 2]], &[]),
+        random: StdRng::seed_from_u64(seed),
+        imported,
+        live: Vec::new(),
+        chunks: BTreeMap::new(),
+        corrections: BTreeMap::new(),
+    };
+    let chunks = &["orders-1", "orders-2", "people-1", "people-2"][..if imported { 4 } else { 2 }];
+    for step in 0..24 {
+        let chunk = *chunks.choose(&mut world.random).unwrap();
+        match if step == 0 { 0 } else { world.random.random_range(0..7) } {
+            0 if imported && step == 0 => {
+                ["people-1", "orders-1"].into_iter().for_each(|chunk| world.deliver(chunk))
+            }
+            0 | 1 if !imported => world.track(),
+            0..=2 => world.deliver(chunk),
+            3 => world.roll_back(chunk),
+            4 | 5 => world.correct(),
+            _ => world.erase(step),
+        }
+        world.check();
+    }
+    assert_verified(&world.server);
+}
+
+fn any_slice_of_a_live_experiment_matches_a_naive_scan(backend: Backend) {
+    (0..2).for_each(|seed| run(backend, false, seed));
+}
+
+fn any_slice_of_an_imported_experiment_matches_a_naive_scan(backend: Backend) {
+    (2..4).for_each(|seed| run(backend, true, seed));
+}
