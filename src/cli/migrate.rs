@@ -76,7 +76,8 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
             stray.escape_debug()
         );
     }
-    println!("\nNext, run:\n    {serve}");
+    let hint = if serve.contains("***") { ", with the password in place of ***" } else { "" };
+    println!("\nNext, run{hint}:\n    {serve}");
     ensure!(left_out == 0, "{} could not be copied", counted(left_out, "experiment"));
     Ok(())
 }

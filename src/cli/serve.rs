@@ -1,7 +1,7 @@
 //! `splitmap serve`.
 
 use std::io::ErrorKind;
-use std::net::{IpAddr, TcpListener};
+use std::net::TcpListener;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,7 +19,7 @@ use crate::engine::folder::Folder;
 use crate::model::time::Zone;
 use crate::store::{Durability, Location, Options, Prefix};
 use crate::tracking::{DEFAULT_ROBOTS, Policy};
-use crate::web::access::{Access, AccessFlags};
+use crate::web::access::{Access, AccessFlags, address_range};
 use crate::web::tracking::statsd::Statsd;
 use crate::web::tracking::{Cors, Settings};
 use crate::web::{self, BasePath, Secret, Site};
@@ -75,13 +75,6 @@ pub struct Flags {
     workers: Option<NonZeroUsize>,
     #[command(flatten)]
     access: AccessFlags,
-}
-
-fn address_range(text: &str) -> Result<IpNet, &'static str> {
-    let text = text.trim();
-    text.parse()
-        .or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
-        .map_err(|_| "not an IP address or a CIDR range")
 }
 
 pub async fn run(flags: Flags) -> anyhow::Result<()> {
