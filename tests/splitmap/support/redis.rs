@@ -50,8 +50,8 @@ impl Backend {
             return test(self);
         }
         // Not `eprintln!`, which the test runner hides.
-        let thread = std::thread::current();
-        writeln!(std::io::stderr(), "skipped by SPLITMAP_TEST_STORES: {}", thread.name().unwrap()).unwrap();
+        let notice = format!("skipped by SPLITMAP_TEST_STORES: {}\n", std::thread::current().name().unwrap());
+        std::io::stderr().write_all(notice.as_bytes()).unwrap();
     }
 }
 
