@@ -66,7 +66,7 @@ fn a_redis_that_hangs_gives_503_until_it_wakes() {
     redis.signal("STOP");
     // Long enough for the node to give up on its connection, and to send the waiting batch again.
     (0..3).for_each(|_| load.stall());
-    assert_eq!(node.tracking.get("/_status").status, 503);
+    assert_eq!(["/_status", "/experiments/x"].map(|path| node.tracking.get(path).status), [503; 2]);
     redis.signal("CONT");
     load.flow();
     load.assert_counted_once(&mut node);

@@ -10,6 +10,7 @@ use crate::model::definition::Status;
 use crate::model::experiment::Experiment;
 use crate::model::name::{ClientId, ExperimentName};
 use crate::model::token::Token;
+use crate::rollup::journal::Sticky;
 use crate::store::{
     Area, Client, Guard, Key, LEASE_TIME, LeaseGuard, Purge, Result, Store, StoreError, Write, to_json,
 };
@@ -277,7 +278,9 @@ impl Commands<'_> {
     fn clients(&mut self, clients: &[(ClientId, Client)]) {
         self.grows = true;
         self.on_head("ZADD", "users", clients.iter().flat_map(|(id, client)| [text(client.id), text(id)]));
-        for run in clients.chunk_by(|(_, this), (_, next)| this.id + 1 == next.id) {
+        let runs = clients.chunk_by(|(_, this), (_, next)| this.id + 1 == next.id);
+        // An absent byte reads as unknown, so imported clients need none, and a failed import leaves none.
+        for run in runs.filter(|run| run.iter().any(|(_, client)| client.sticky != Sticky::Unknown)) {
             let stickies = run.iter().map(|(_, client)| client.sticky.to_byte()).collect();
             self.on_head("SETRANGE", "arms", [text(run[0].1.id), stickies]);
         }
