@@ -13,6 +13,7 @@ pub mod scoreboard;
 pub mod slices;
 pub mod standalone;
 pub mod table;
+pub mod versions;
 
 use askama::Template;
 use askama::filters::HtmlSafe;

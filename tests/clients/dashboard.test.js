@@ -154,7 +154,7 @@ testOnEachStore("a file is uploaded, corrected, compared and rolled back", async
   /** @param {number} spend */
   const upload = async (spend) => {
     const buffer = Buffer.from(`user;group;spend\nada;control;0\nbo;green;${spend}\n`);
-    await page.getByLabel("File").setInputFiles({ name: "räkning.csv", mimeType: "text/csv", buffer });
+    await page.locator("[type=file]").setInputFiles({ name: "räkning.csv", mimeType: "text/csv", buffer });
     await press(page, "Upload");
   };
   /** @param {string} kpi */
@@ -185,7 +185,7 @@ testOnEachStore("a file is uploaded, corrected, compared and rolled back", async
   assert.equal(await sum(), 25);
 
   await audit(page);
-  await page.getByRole("row", { name: "Inactive" }).getByRole("link").click();
+  await page.getByRole("row", { name: "Inactive" }).getByRole("link").first().click();
   await press(page, "Activate");
   assert.equal(await sum(), 10);
 });

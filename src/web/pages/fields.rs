@@ -11,6 +11,9 @@ use crate::model::Invalid;
 use crate::model::definition::validate_fraction;
 use crate::web::query::{self, Query};
 
+/// A menu's values, each with its label.
+pub type Choices = &'static [(&'static str, &'static str)];
+
 /// The first field of that name, or nothing.
 pub fn field<'a>(form: &'a Query, name: &str) -> &'a str {
     form.text(name).unwrap_or_default()

@@ -6,7 +6,7 @@ use askama::Template;
 
 use super::draft::{AlternativeRow, Draft, KpiRow, Planner};
 use super::failure::{Failure, Outcome};
-use super::fields::{field, number, parse, share, word};
+use super::fields::{Choices, field, number, parse, share, word};
 use super::frame::{Frame, Named, redirect, show};
 use super::history::{Told, tell};
 use crate::engine::Engine;
@@ -18,8 +18,6 @@ use crate::model::time::Timestamp;
 use crate::report::plan::{Plan, PlanRequest, PlannedSize};
 use crate::report::words::counted;
 use crate::web::query::Query;
-
-type Choices = &'static [(&'static str, &'static str)];
 
 const ROLES: Choices =
     &[("", "Automatic"), ("primary", "Primary"), ("guardrail", "Guardrail"), ("secondary", "Secondary")];

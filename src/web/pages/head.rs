@@ -18,11 +18,12 @@ pub enum Tab {
     Breakdown,
     Funnel,
     Timing,
+    Deliveries,
     History,
 }
 
 impl Tab {
-    const ALL: [Self; 5] = [Self::Results, Self::Breakdown, Self::Funnel, Self::Timing, Self::History];
+    const ALL: [Self; 6] = [Self::Results, Self::Breakdown, Self::Funnel, Self::Timing, Self::Deliveries, Self::History];
 
     /// Its label, and its path below the experiment's.
     fn names(self) -> (&'static str, &'static str) {
@@ -31,6 +32,7 @@ impl Tab {
             Self::Breakdown => ("Breakdown", "breakdown"),
             Self::Funnel => ("Funnel", "funnel"),
             Self::Timing => ("Timing", "timing"),
+            Self::Deliveries => ("Deliveries", "deliveries"),
             Self::History => ("History", "history"),
         }
     }

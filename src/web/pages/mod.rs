@@ -4,6 +4,7 @@ mod action;
 mod assets;
 mod client;
 mod confirm;
+mod deliveries;
 mod draft;
 mod failure;
 mod fields;
@@ -16,6 +17,7 @@ mod list;
 mod results;
 mod slices;
 mod snippet;
+mod upload;
 mod view;
 
 use actix_web::http::StatusCode;
@@ -32,6 +34,7 @@ use crate::model::limits;
 
 /// The edit form sends a description twice, and escaping can make each byte several.
 const FORM_BYTES: usize = 16 * limits::DESCRIPTION_BYTES;
+const VERSION: &str = "/experiments/{name}/deliveries/{version}";
 
 /// These take every path that is left, so they come last.
 pub fn routes(config: &mut ServiceConfig) {
@@ -48,6 +51,10 @@ pub fn routes(config: &mut ServiceConfig) {
         .service(resource("/experiments/{name}/breakdown").get(slices::breakdown))
         .service(resource("/experiments/{name}/funnel").get(slices::funnel))
         .service(resource("/experiments/{name}/timing").get(slices::timing))
+        .service(resource("/experiments/{name}/deliveries").get(deliveries::list))
+        .service(resource(VERSION).get(deliveries::version).post(deliveries::activate))
+        .service(resource(format!("{VERSION}/delete")).get(deliveries::ask).post(deliveries::delete))
+        .service(resource(["/experiments/{name}/upload", "/new/upload"]).get(upload::page).post(upload::import))
         .service(resource("/experiments/{name}/history").get(history::page))
         .service(resource("/experiments/{name}/edit").get(form::edit).post(form::save))
         .service(resource("/experiments/{name}/actions/{action}").get(action::ask).post(action::perform))

@@ -1,0 +1,108 @@
+//! An experiment's imported files: their versions, what became of their rows, and what activating
+//! one would change.
+
+use actix_web::HttpRequest;
+use actix_web::http::StatusCode;
+use actix_web::web::{Bytes, Data};
+use askama::Template;
+
+use super::confirm::Confirm;
+use super::failure::Outcome;
+use super::frame::{Frame, Named, redirect, show};
+use super::head::{Head, Tab};
+use super::view::View;
+use crate::delivery::comparison::compare;
+use crate::delivery::listing::{self, Deliveries, VersionListing};
+use crate::delivery;
+use crate::engine::Engine;
+use crate::error::{Error, Result};
+use crate::model::definition::Status;
+use crate::model::name::{ChunkKey, ExperimentName, KpiName};
+use crate::report::words::count;
+use crate::view::table::Table;
+use crate::view::versions;
+use crate::web::query::Query;
+
+#[derive(Template)]
+#[template(path = "experiment/deliveries.html")]
+struct List {
+    frame: Frame,
+    head: Head,
+    deliveries: Deliveries,
+}
+
+#[derive(Template)]
+#[template(path = "experiment/version.html")]
+struct Version {
+    frame: Frame,
+    head: Head,
+    chunk: ChunkKey,
+    version: VersionListing,
+    /// What activating it would do, unless it is active.
+    comparison: Option<Table>,
+}
+
+fn collection(kpi: &Option<KpiName>) -> String {
+    kpi.as_ref().map_or("Participants".into(), |kpi| format!("Conversions on {kpi}"))
+}
+
+fn days(version: &VersionListing) -> String {
+    version.first_day.zip(version.last_day).map_or("Undated".into(), |(first, last)| format!("{first} to {last}"))
+}
+
+fn can_deliver(frame: &Frame, head: &Head) -> bool {
+    frame.can_edit && head.experiment.definition.status != Status::Archived
+}
+
+/// The route's `{version}`, and the chunk that holds it.
+async fn find(engine: &Engine, name: &ExperimentName, request: &HttpRequest) -> Result<(ChunkKey, VersionListing)> {
+    let id = request.match_info().query("version");
+    let found = listing::list(engine, name).await?.chunks.into_iter().find_map(|chunk| {
+        Some((chunk.key, chunk.versions.into_iter().find(|version| version.id.to_string() == id)?))
+    });
+    found.ok_or_else(|| Error::NotFound("there is no such version; it may have been deleted".into()))
+}
+
+pub async fn list(frame: Frame, engine: Data<Engine>, Named(name): Named, view: View) -> Outcome {
+    let head = Head::new(&frame, engine.experiment(&name).await?, Tab::Deliveries, view);
+    show(StatusCode::OK, &List { frame, head, deliveries: listing::list(&engine, &name).await? })
+}
+
+pub async fn version(frame: Frame, engine: Data<Engine>, Named(name): Named, request: HttpRequest) -> Outcome {
+    let head = Head::new(&frame, engine.experiment(&name).await?, Tab::Deliveries, View::default());
+    let (chunk, version) = find(&engine, &name, &request).await?;
+    let comparison = if version.active { None } else { Some(compare(&engine, &name, &chunk, version.id).await?) };
+    let comparison = comparison.map(|comparison| versions::table(&head.experiment.definition, &comparison));
+    show(StatusCode::OK, &Version { frame, head, chunk, version, comparison })
+}
+
+/// Makes the version count, or stop counting.
+pub async fn activate(frame: Frame, engine: Data<Engine>, Named(name): Named, request: HttpRequest, body: Bytes) -> Outcome {
+    let (chunk, version) = find(&engine, &name, &request).await?;
+    let active: bool = Query::new(&body).required("active")?;
+    // A page from before another version was activated must not switch that one off.
+    if active != version.active {
+        delivery::activate(&engine, &name, &chunk, active.then_some(version.id)).await?;
+    }
+    Ok(redirect(frame.site.experiment(&name) + "deliveries"))
+}
+
+pub async fn ask(frame: Frame, engine: Data<Engine>, Named(name): Named, request: HttpRequest) -> Outcome {
+    let (chunk, version) = find(&engine, &name, &request).await?;
+    let back = format!("{}deliveries/{}", frame.site.experiment(&name), version.id);
+    let confirm = Confirm {
+        frame,
+        question: format!("Delete this version of “{chunk}”?"),
+        consequence: "Its rows are removed, so you can no longer roll back to it.",
+        verb: "Delete",
+        action: format!("{back}/delete"),
+        back,
+    };
+    show(StatusCode::OK, &confirm)
+}
+
+pub async fn delete(frame: Frame, engine: Data<Engine>, Named(name): Named, request: HttpRequest) -> Outcome {
+    let (chunk, version) = find(&engine, &name, &request).await?;
+    delivery::delete(&engine, &name, &chunk, version.id).await?;
+    Ok(redirect(frame.site.experiment(&name) + "deliveries"))
+}
