@@ -11,9 +11,9 @@ use super::failure::Outcome;
 use super::frame::{Frame, Named, redirect, show};
 use super::head::{Head, Tab};
 use super::view::View;
+use crate::delivery;
 use crate::delivery::comparison::compare;
 use crate::delivery::listing::{self, Deliveries, VersionListing};
-use crate::delivery;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::model::definition::Status;
@@ -47,7 +47,10 @@ fn collection(kpi: &Option<KpiName>) -> String {
 }
 
 fn days(version: &VersionListing) -> String {
-    version.first_day.zip(version.last_day).map_or("Undated".into(), |(first, last)| format!("{first} to {last}"))
+    version
+        .first_day
+        .zip(version.last_day)
+        .map_or("Undated".into(), |(first, last)| format!("{first} to {last}"))
 }
 
 fn can_deliver(frame: &Frame, head: &Head) -> bool {
@@ -55,7 +58,11 @@ fn can_deliver(frame: &Frame, head: &Head) -> bool {
 }
 
 /// The route's `{version}`, and the chunk that holds it.
-async fn find(engine: &Engine, name: &ExperimentName, request: &HttpRequest) -> Result<(ChunkKey, VersionListing)> {
+async fn find(
+    engine: &Engine,
+    name: &ExperimentName,
+    request: &HttpRequest,
+) -> Result<(ChunkKey, VersionListing)> {
     let id = request.match_info().query("version");
     let found = listing::list(engine, name).await?.chunks.into_iter().find_map(|chunk| {
         Some((chunk.key, chunk.versions.into_iter().find(|version| version.id.to_string() == id)?))
@@ -68,16 +75,28 @@ pub async fn list(frame: Frame, engine: Data<Engine>, Named(name): Named, view: 
     show(StatusCode::OK, &List { frame, head, deliveries: listing::list(&engine, &name).await? })
 }
 
-pub async fn version(frame: Frame, engine: Data<Engine>, Named(name): Named, request: HttpRequest) -> Outcome {
+pub async fn version(
+    frame: Frame,
+    engine: Data<Engine>,
+    Named(name): Named,
+    request: HttpRequest,
+) -> Outcome {
     let head = Head::new(&frame, engine.experiment(&name).await?, Tab::Deliveries, View::default());
     let (chunk, version) = find(&engine, &name, &request).await?;
-    let comparison = if version.active { None } else { Some(compare(&engine, &name, &chunk, version.id).await?) };
+    let comparison =
+        if version.active { None } else { Some(compare(&engine, &name, &chunk, version.id).await?) };
     let comparison = comparison.map(|comparison| versions::table(&head.experiment.definition, &comparison));
     show(StatusCode::OK, &Version { frame, head, chunk, version, comparison })
 }
 
 /// Makes the version count, or stop counting.
-pub async fn activate(frame: Frame, engine: Data<Engine>, Named(name): Named, request: HttpRequest, body: Bytes) -> Outcome {
+pub async fn activate(
+    frame: Frame,
+    engine: Data<Engine>,
+    Named(name): Named,
+    request: HttpRequest,
+    body: Bytes,
+) -> Outcome {
     let (chunk, version) = find(&engine, &name, &request).await?;
     let active: bool = Query::new(&body).required("active")?;
     // A page from before another version was activated must not switch that one off.

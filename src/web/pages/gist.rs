@@ -12,6 +12,7 @@ use super::results::standing;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::model::experiment::Experiment;
+use crate::model::limits;
 use crate::model::name::ExperimentName;
 use crate::model::slice::Slice;
 use crate::model::time::Granularity;
@@ -71,6 +72,10 @@ impl Gists {
     /// Starts a report unless one is under way or resting. The slot changes when it is done.
     fn refresh(&self, engine: &Engine, experiment: &Experiment) -> watch::Receiver<Slot> {
         let mut slots = self.slots.lock();
+        // Only deleted experiments can make them this many.
+        if slots.len() > limits::EXPERIMENTS {
+            slots.clear();
+        }
         let mut slot = Slot { etag: experiment.etag, gist: None, rests_until: Instant::now() };
         if let Some(last) =
             slots.get_mut(experiment.name()).filter(|last| last.borrow().etag == experiment.etag)

@@ -23,7 +23,8 @@ pub enum Tab {
 }
 
 impl Tab {
-    const ALL: [Self; 6] = [Self::Results, Self::Breakdown, Self::Funnel, Self::Timing, Self::Deliveries, Self::History];
+    const ALL: [Self; 6] =
+        [Self::Results, Self::Breakdown, Self::Funnel, Self::Timing, Self::Deliveries, Self::History];
 
     /// Its label, and its path below the experiment's.
     fn names(self) -> (&'static str, &'static str) {

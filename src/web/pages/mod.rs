@@ -54,7 +54,9 @@ pub fn routes(config: &mut ServiceConfig) {
         .service(resource("/experiments/{name}/deliveries").get(deliveries::list))
         .service(resource(VERSION).get(deliveries::version).post(deliveries::activate))
         .service(resource(format!("{VERSION}/delete")).get(deliveries::ask).post(deliveries::delete))
-        .service(resource(["/experiments/{name}/upload", "/new/upload"]).get(upload::page).post(upload::import))
+        .service(
+            resource(["/experiments/{name}/upload", "/new/upload"]).get(upload::page).post(upload::import),
+        )
         .service(resource("/experiments/{name}/history").get(history::page))
         .service(resource("/experiments/{name}/edit").get(form::edit).post(form::save))
         .service(resource("/experiments/{name}/actions/{action}").get(action::ask).post(action::perform))

@@ -92,7 +92,7 @@ pub fn standing(definition: &Definition, report: &Report) -> Option<Advice> {
         Some(winner) => Advice {
             tone: "done",
             headline: format!("“{winner}” is the winner"),
-            grounds: format!("The results alone say otherwise. {}", recommendation.message),
+            grounds: format!("That was the team's choice. The results say: {}", recommendation.message),
         },
         None if definition.status == Status::Paused && recommendation.action == Action::KeepRunning => {
             Advice { headline: "Resume to find out".into(), ..advice }

@@ -28,7 +28,8 @@ const FIELD_BYTES: u64 = 64 * 1024;
 /// The fields that take one column a line.
 const LISTS: [&str; 3] = ["kpi", "attribute", "pre"];
 
-const DATE_ORDERS: Choices = &[("", "As the file shows"), ("day-first", "Day first"), ("month-first", "Month first")];
+const DATE_ORDERS: Choices =
+    &[("", "As the file shows"), ("day-first", "Day first"), ("month-first", "Month first")];
 const DECIMALS: Choices = &[("", "As the file shows"), ("point", "Point: 1.5"), ("comma", "Comma: 1,5")];
 
 #[derive(Template)]
@@ -48,7 +49,13 @@ impl Form {
             Some(_) => Some(engine.experiment(&experiment_in_path(request)?).await?),
             None => None,
         };
-        Ok(Self { frame: Frame::of(request), experiment, action: request.path().into(), typed: Query::default(), refusal: None })
+        Ok(Self {
+            frame: Frame::of(request),
+            experiment,
+            action: request.path().into(),
+            typed: Query::default(),
+            refusal: None,
+        })
     }
 
     fn typed(&self, name: &str) -> &str {
@@ -61,7 +68,9 @@ impl Form {
 
     fn back(&self) -> String {
         let site = &self.frame.site;
-        self.experiment.as_ref().map_or(site.home(), |experiment| site.experiment(experiment.name()) + "deliveries")
+        self.experiment
+            .as_ref()
+            .map_or(site.home(), |experiment| site.experiment(experiment.name()) + "deliveries")
     }
 
     /// Takes in the fields and the file. All of it is read before anything is refused, since a browser
@@ -85,7 +94,8 @@ impl Form {
     fn parameters(&self) -> Query {
         let mut parameters = Query::default();
         for (name, text) in self.typed.0.iter().filter(|(name, _)| name != "experiment") {
-            let values = if LISTS.contains(&name.as_str()) { text.lines().collect() } else { vec![text.as_str()] };
+            let values =
+                if LISTS.contains(&name.as_str()) { text.lines().collect() } else { vec![text.as_str()] };
             parameters.0.extend(values.into_iter().map(|value| (name.clone(), value.trim().into())));
         }
         parameters
@@ -131,10 +141,15 @@ pub async fn page(engine: Data<Engine>, request: HttpRequest) -> Outcome {
 pub async fn import(engine: Data<Engine>, request: HttpRequest, body: Payload) -> Outcome {
     let mut form = Form::new(&engine, &request).await?;
     match form.import(&engine, parts(&request, body)?).await {
-        Ok((name, imported)) => Ok(redirect(format!("{}deliveries/{}", form.frame.site.experiment(&name), imported.version.id))),
+        Ok((name, imported)) => {
+            Ok(redirect(format!("{}deliveries/{}", form.frame.site.experiment(&name), imported.version.id)))
+        }
         Err(error) => {
             let Failure { status, message } = error.into();
-            show(status, &Form { refusal: Some(format!("{message} Choose the file again to retry.")), ..form })
+            show(
+                status,
+                &Form { refusal: Some(format!("{message} Choose the file again to retry.")), ..form },
+            )
         }
     }
 }
