@@ -110,7 +110,8 @@ impl Results<'_> {
         let undecided = self.frame.can_edit && self.head.experiment.definition.winner.is_none();
         let winner = self.report.recommendation.as_ref()?.alternative.as_deref().filter(|_| undecided)?;
         let url = with_query(&format!("{}actions/winner", self.head.url), [("choice", winner)]);
-        Some(Link::new("Make it the winner", url))
+        let is_control = winner == &*self.report.alternatives[0].name;
+        Some(Link::new(if is_control { "Make control the winner" } else { "Make it the winner" }, url))
     }
 
     fn period(&self) -> String {
