@@ -19,6 +19,7 @@ use crate::support::{Backend, Server, Store, assert_close, eventually, in_parall
 on_every_store!(
     a_backup_under_load_is_one_state_of_each_experiment,
     the_other_kind_of_store_answers_as_the_first_did,
+    a_delivery_can_be_rolled_back_after_a_restore,
 );
 
 /// A backup file, which ends with the test.
@@ -165,4 +166,34 @@ fn the_other_kind_of_store_answers_as_the_first_did(backend: Backend) {
     drop(server);
     let expected = rollups(&Server::on(store, &[], &[]).dump(), "x");
     assert_equal_rollups(&rollups(&restored.dump(), "x"), &expected);
+}
+
+fn a_delivery_can_be_rolled_back_after_a_restore(backend: Backend) {
+    let server = Server::start(backend);
+    (0..2).for_each(|client| visit(&server, client));
+    let imported = "chunk=all&client=user&alternative=arm&kpi=buy";
+    let orders = "chunk=all&client=user&kpi=buy&event_id=order";
+    let first = [
+        ("x", server.upload("x", orders, "user,buy,order\n1,30,order\n").ok()),
+        ("y", server.upload("y", imported, "user,arm,buy\nada,control,30\nbo,b,0\n").ok()),
+    ];
+    server.upload("x", orders, "user,buy,order\n0,5,other\n").ok();
+    server.upload("y", imported, "user,arm,buy\nada,control,2\ncy,b,4\n").ok();
+
+    let restored = Saved::of(&server).moved_from(backend);
+    for (name, version) in first {
+        let (path, sum) =
+            (format!("/experiments/{name}/deliveries"), || totals(&restored.report(name, ""), "buy").sum);
+        assert_eq!(
+            restored.api("GET", &path, &Value::Null).ok(),
+            server.api("GET", &path, &Value::Null).ok()
+        );
+        assert_eq!(sum(), 6.0);
+        restored.api("PUT", &format!("{path}/all/active"), &json!({"version": version["id"]})).ok();
+        assert_eq!(sum(), 30.0);
+    }
+    // A later chunk finds the clients of the earlier ones.
+    restored.upload("y", "chunk=more&client=user&kpi=buy", "user,buy\nbo,7\n").ok();
+    assert_eq!(totals(&restored.report("y", ""), "buy").sum, 37.0);
+    run(&["verify", "--url", &restored.dashboard.url]).ok();
 }
