@@ -4,6 +4,7 @@ mod refusals;
 pub mod run;
 mod verify;
 
+use std::io::Read;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
@@ -20,6 +21,7 @@ on_every_store!(
     a_backup_under_load_is_one_state_of_each_experiment,
     the_other_kind_of_store_answers_as_the_first_did,
     a_delivery_can_be_rolled_back_after_a_restore,
+    a_large_experiment_is_saved_whole_or_as_a_reset_left_it,
 );
 
 /// A backup file, which ends with the test.
@@ -196,4 +198,29 @@ fn a_delivery_can_be_rolled_back_after_a_restore(backend: Backend) {
     restored.upload("y", "chunk=more&client=user&kpi=buy", "user,buy\nbo,7\n").ok();
     assert_eq!(totals(&restored.report("y", ""), "buy").sum, 37.0);
     run(&["verify", "--url", &restored.dashboard.url]).ok();
+}
+
+fn a_large_experiment_is_saved_whole_or_as_a_reset_left_it(backend: Backend) {
+    // More than one page of everything, and more bytes than the buffers between server and reader hold.
+    let (server, note) = (Server::start(backend), "n".repeat(250));
+    let rows: String =
+        (0..51_000).map(|n| format!("{n},{},2,{},{note}\n", alternative(n), n % 6000)).collect();
+    let columns =
+        "client=user&alternative=arm&control=a&kpi=buy&attribute=team&attribute=note&attribute=again=note";
+    server.upload("x", &format!("chunk=all&{columns}"), &format!("user,arm,buy,team,note\n{rows}")).ok();
+    let saved = Saved::of(&server);
+    let restored = saved.moved_from(backend);
+    assert_eq!(totals(&restored.report("x", ""), "buy").sum, 102_000.0);
+    assert_eq!(
+        restored.api("GET", "/client?id=50999", &Value::Null).ok()["experiments"][0]["alternative"],
+        "b"
+    );
+
+    let download = ureq::get(format!("{}/api/v1/backup", server.dashboard.url)).config().proxy(None).build();
+    let (mut download, mut bytes) = (download.call().unwrap().into_body().into_reader(), vec![0; 1000]);
+    download.read_exact(&mut bytes).unwrap();
+    server.act("x", "reset/", "");
+    download.read_to_end(&mut bytes).unwrap();
+    std::fs::write(&saved.path, bytes).unwrap();
+    assert_eq!(saved.moved_from(backend).report("x", "")["participants"], 0);
 }

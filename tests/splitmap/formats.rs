@@ -121,8 +121,10 @@ fn unpacked(archive: &Path) -> Store {
 }
 
 fn loaded(dump: &Path) -> (RedisServer, Store) {
-    let redis =
-        RedisServer::start_in(|folder| drop(fs::copy(dump, folder.path().join("dump.rdb")).unwrap()), &[]);
+    let redis = RedisServer::start_in(
+        |folder| fs::copy(dump, folder.path().join("dump.rdb")).map(drop).unwrap(),
+        &[],
+    );
     let store = Store::at(redis.url(), [&redis]);
     (redis, store)
 }
