@@ -11,8 +11,10 @@ use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::extract::Named;
+use super::attachment;
+use super::extract::{Body, Named};
 use super::problem::{Problem, Result};
+use super::report::SliceParameters;
 use crate::delivery::comparison::{VersionComparison, compare};
 use crate::delivery::export::EventLog;
 use crate::delivery::file::Columns;
@@ -152,10 +154,8 @@ async fn activate_version(
     engine: Data<Engine>,
     Named(name): Named,
     request: HttpRequest,
-    body: Bytes,
+    Body(Activation { version }): Body<Activation>,
 ) -> Result<Json<Deliveries>> {
-    let Activation { version } = serde_json::from_slice(&body)
-        .map_err(|error| Invalid::new("version", format!("send {{\"version\": an id or null}} ({error})")))?;
     delivery::activate(&engine, &name, &in_path(&request, "chunk")?, version).await?;
     Ok(Json(listing::list(&engine, &name).await?))
 }
@@ -198,20 +198,13 @@ async fn compare_version(
 /// `pre.KPI`. An exposure's event is `_exposure`.
 #[utoipa::path(
     get, path = "/experiments/{name}/events.csv", tag = "deliveries",
-    params(
-        ("name" = String, Path),
-        ("kpi" = Option<Vec<String>>, Query, description = "Only these KPIs' conversions"),
-        ("from" = Option<String>, Query, format = Date, description = "The first day of exposure"),
-        ("to" = Option<String>, Query, format = Date, description = "The last day of exposure"),
-        ("segment" = Option<Vec<String>>, Query, description = "Such as `country:SE`"),
-    ),
+    params(("name" = String, Path), SliceParameters),
     responses((status = 200, description = "One row an event", body = String, content_type = "text/csv"))
 )]
 async fn export_events(engine: Data<Engine>, Named(name): Named, query: Query) -> Result<HttpResponse> {
     let log = EventLog::read(&engine, &name, &query.slice()?).await?;
-    let file = format!("attachment; filename*=UTF-8''{}-events.csv", Site::escape(&name));
     Ok(HttpResponse::Ok()
         .content_type("text/csv; charset=utf-8")
-        .insert_header((header::CONTENT_DISPOSITION, file))
+        .insert_header(attachment(&format!("{name}-events.csv")))
         .streaming(log.into_csv(Engine::clone(&engine)).map_ok(Bytes::from)))
 }
