@@ -82,13 +82,14 @@ fn setting(text: &str) -> Result<(String, f64), &'static str> {
 
 pub fn run(flags: Flags) -> anyhow::Result<()> {
     let input = Input::open(&flags.file)?;
-    let analysis = flags.analysis(&input).map_err(|error| refusal(&flags.file, error))?;
+    let source = input.name.clone();
+    let analysis = flags.analysis(input).map_err(|error| refusal(&flags.file, error))?;
     analysis.notes.iter().for_each(|note| eprintln!("Note: {note}"));
     let report = analysis.report(flags.period);
     let output = match flags.format {
         Format::Text => table::report(&report),
         Format::Json => serde_json::to_string_pretty(&report)? + "\n",
-        Format::Html => standalone::page(&input.name, &report, &analysis.timelines())?,
+        Format::Html => standalone::page(&source, &report, &analysis.timelines())?,
     };
     match io::stdout().write_all(output.as_bytes()) {
         // `head` has seen enough.
@@ -98,7 +99,7 @@ pub fn run(flags: Flags) -> anyhow::Result<()> {
 }
 
 impl Flags {
-    fn analysis(&self, input: &Input) -> Result<Analysis, Invalid> {
+    fn analysis(&self, input: Input) -> Result<Analysis, Invalid> {
         if self.columns.alternative.is_none() {
             return Err(Invalid::new("alternative", "name the column that holds each row's alternative"));
         }
@@ -108,7 +109,7 @@ impl Flags {
             segments: self.segment.clone(),
         };
         let progress = input.progress_bar("Reading");
-        let sheet = file::read(&input.path, &self.columns_with_segments(), &self.timezone, |bytes| {
+        let sheet = file::read(input.file, &self.columns_with_segments(), &self.timezone, |bytes| {
             progress.set_position(bytes)
         })?;
         let definition = self.definition(&sheet)?;

@@ -1,6 +1,5 @@
 //! `splitmap import`: delivers a file through a running server's API.
 
-use std::fs::File;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -47,7 +46,7 @@ pub struct Flags {
 pub fn run(flags: Flags) -> anyhow::Result<()> {
     let input = Input::open(&flags.file)?;
     flags.columns.validate().and(check_size(input.bytes)).map_err(|error| refusal(&flags.file, error))?;
-    let imported = flags.upload(&input).map_err(|error| flags.reworded(error))?;
+    let imported = flags.upload(input).map_err(|error| flags.reworded(error))?;
     imported.version.summary.notes.iter().for_each(|note| eprintln!("Note: {note}"));
     print!("{}", summary(&flags.experiment, &imported));
     if flags.stage {
@@ -73,7 +72,7 @@ impl Flags {
         format!("/experiments/{}/deliveries", Site::escape(&self.experiment))
     }
 
-    fn upload(&self, input: &Input) -> anyhow::Result<Imported> {
+    fn upload(&self, input: Input) -> anyhow::Result<Imported> {
         let own = [
             ("chunk", &*self.chunk),
             ("stage", if self.stage { "true" } else { "false" }),
@@ -86,7 +85,7 @@ impl Flags {
         remote::call(&self.url, Method::POST, &format!("{path}&check=true"), ())?;
         let progress = input.progress_bar("Importing");
         progress.enable_steady_tick(Duration::from_secs(1));
-        let body = SendBody::from_owned_reader(progress.wrap_read(File::open(&input.path)?));
+        let body = SendBody::from_owned_reader(progress.wrap_read(input.file));
         Ok(remote::call(&self.url, Method::POST, &path, body)?.body_mut().read_json()?)
     }
 

@@ -1,23 +1,21 @@
 //! The file that `analyze` and `import` are given.
 
 use std::fs::File;
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::io::{self, Read, Seek};
+use std::path::Path;
 
 use anyhow::{Context, anyhow, bail};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use tempfile::{NamedTempFile, TempPath};
 
 use crate::delivery::file::limits::FILE_BYTES;
 use crate::model::Invalid;
 
 /// A regular file. A pipe is copied to one, as it has no length and cannot be read twice.
 pub struct Input {
-    pub path: PathBuf,
+    pub file: File,
     /// As the user knows it, without its folder.
     pub name: String,
     pub bytes: u64,
-    _copy: Option<TempPath>,
 }
 
 impl Input {
@@ -30,17 +28,16 @@ impl Input {
         let file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
         match file.metadata()? {
             metadata if metadata.is_dir() => bail!("{} is a folder; name one file", path.display()),
-            metadata if metadata.is_file() => {
-                Ok(Self { path: path.into(), name, bytes: metadata.len(), _copy: None })
-            }
+            metadata if metadata.is_file() => Ok(Self { file, name, bytes: metadata.len() }),
             _ => Self::copy(file, name),
         }
     }
 
     fn copy(pipe: impl Read, name: String) -> anyhow::Result<Self> {
-        let mut copy = NamedTempFile::new().context("cannot create a temporary file")?;
+        let mut copy = tempfile::tempfile().context("cannot create a temporary file")?;
         let bytes = io::copy(&mut pipe.take(FILE_BYTES + 1), &mut copy).context("cannot copy the input")?;
-        Ok(Self { path: copy.path().into(), name, bytes, _copy: Some(copy.into_temp_path()) })
+        copy.rewind()?;
+        Ok(Self { file: copy, name, bytes })
     }
 
     /// Draws only on a terminal, and leaves nothing behind.

@@ -121,7 +121,7 @@ pub async fn import(
     let zone = existing.as_ref().map(|experiment| &experiment.definition.timezone);
     let zone = zone.or(request.timezone.as_ref()).unwrap_or(default_zone).clone();
     let (columns, read_in) = (request.columns.clone(), zone.clone());
-    let sheet = blocking(move || file::read(&upload.0, &columns, &read_in, |_| {})).await?;
+    let sheet = blocking(move || file::read(upload.0, &columns, &read_in, |_| {})).await?;
 
     let (mut lease, snapshot) = request.lease(engine, &sheet, &zone, existing.is_none()).await?;
     request.check_against(&snapshot.experiment)?;

@@ -1,11 +1,11 @@
 //! A file on its way in. It is kept on disk while it is read, and no longer.
 
 use std::fmt::Display;
+use std::fs::File;
 use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::{Stream, StreamExt};
-use tempfile::{NamedTempFile, TempPath};
 use tokio::io::{AsyncWriteExt, BufWriter};
 
 use super::file::limits::FILE_BYTES;
@@ -16,8 +16,8 @@ use crate::store::StoreError;
 /// A sender who is silent for this long has gone.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-/// Removed when dropped.
-pub struct Upload(pub(super) TempPath);
+/// The file has no name, so not even a killed server leaves it behind.
+pub struct Upload(pub(super) File);
 
 pub fn check_size(bytes: u64) -> std::result::Result<(), Invalid> {
     if bytes <= FILE_BYTES {
@@ -37,7 +37,7 @@ impl Upload {
     pub async fn receive<B: AsRef<[u8]>, E: Display>(
         body: impl Stream<Item = std::result::Result<B, E>>,
     ) -> Result<Self> {
-        let (file, path) = NamedTempFile::new().map_err(no_room)?.into_parts();
+        let file = tempfile::tempfile().map_err(no_room)?;
         let mut file = BufWriter::with_capacity(1 << 20, tokio::fs::File::from_std(file));
         let cut_short =
             |cause: &dyn Display| Invalid::new("file", format!("the upload was cut short: {cause}"));
@@ -51,6 +51,6 @@ impl Upload {
             file.write_all(bytes.as_ref()).await.map_err(no_room)?;
         }
         file.flush().await.map_err(no_room)?;
-        Ok(Self(path))
+        Ok(Self(file.into_inner().into_std().await))
     }
 }

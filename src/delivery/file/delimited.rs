@@ -20,7 +20,7 @@ const DELIMITERS: [u8; 4] = *b",;\t|";
 const LAST_ROW: &[u8] = b"\n\xff\xc0";
 
 pub struct Delimited<'a> {
-    source: &'a Source<'a>,
+    source: &'a Source,
     reader: Reader<Chain<Text, &'static [u8]>>,
     record: ByteRecord,
     delimiter: u8,
@@ -68,7 +68,7 @@ fn find_header(head: &[u8], wanted: &[Wanted]) -> Option<Header> {
 }
 
 impl<'a> Delimited<'a> {
-    pub fn open(source: &'a Source<'a>, head: &[u8], wanted: &[Wanted]) -> Result<Self, Invalid> {
+    pub fn open(source: &'a Source, head: &[u8], wanted: &[Wanted]) -> Result<Self, Invalid> {
         let Header { delimiter, row, names } =
             find_header(head, wanted).ok_or_else(|| unreadable("the file has no header"))?;
         let mut table = Self {

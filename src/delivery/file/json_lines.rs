@@ -23,7 +23,7 @@ pub struct JsonLines<'a> {
 }
 
 struct Lines<'a> {
-    source: &'a Source<'a>,
+    source: &'a Source,
     reader: BufReader<Text>,
     offset: u64,
     line: Vec<u8>,
@@ -34,7 +34,7 @@ struct Lines<'a> {
 type Sink<'a> = dyn FnMut(&str, Option<fmt::Arguments>) -> Result<(), String> + 'a;
 
 impl<'a> JsonLines<'a> {
-    pub fn open(source: &'a Source<'a>, wanted: &[Wanted]) -> Result<Self, Invalid> {
+    pub fn open(source: &'a Source, wanted: &[Wanted]) -> Result<Self, Invalid> {
         let names = field_names(Lines::open(source)?, wanted)?;
         let places = header::locate(&names, wanted)?;
         let columns = places.into_iter().map(|place| (names[place].clone(), String::new())).collect();
@@ -89,7 +89,7 @@ impl Format for JsonLines<'_> {
 }
 
 impl<'a> Lines<'a> {
-    fn open(source: &'a Source<'a>) -> Result<Self, Invalid> {
+    fn open(source: &'a Source) -> Result<Self, Invalid> {
         let reader = BufReader::with_capacity(BUFFER_BYTES, source.open().map_err(unreadable)?);
         Ok(Self { source, reader, offset: 0, line: Vec::new(), path: String::new() })
     }

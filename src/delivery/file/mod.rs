@@ -20,7 +20,7 @@ mod source;
 mod tests;
 pub mod text;
 
-use std::path::Path;
+use std::fs::File;
 use std::sync::mpsc;
 use std::thread;
 
@@ -35,11 +35,11 @@ use self::source::Source;
 use crate::model::Invalid;
 use crate::model::time::Zone;
 
-/// Reads the regular file at `path`, telling `progress` how many of its bytes are done. Times
+/// Reads a regular file from its start, telling `progress` how many of its bytes are done. Times
 /// without an offset are taken as local to `zone`.
-pub fn read(path: &Path, columns: &Columns, zone: &Zone, progress: impl Fn(u64)) -> Result<Sheet, Invalid> {
+pub fn read(file: File, columns: &Columns, zone: &Zone, progress: impl Fn(u64)) -> Result<Sheet, Invalid> {
     let layout = Layout::new(columns)?;
-    let source = Source::new(path, columns.encoding.as_deref())?;
+    let source = Source::new(file, columns.encoding.as_deref())?;
     let mut scanner = Scanner::open(&source, &layout.wanted)?;
     let mut rows = RowReader::new(&source, &layout, columns, scanner.dialect(), zone);
     // Splitting text into cells takes about as long as reading the cells, so each gets a thread.

@@ -12,7 +12,7 @@ use crate::model::fact::magnitude;
 use crate::model::time::{DateOrder, Moment, OrderClue, WrittenTime, Zone};
 
 pub struct Notation<'a> {
-    source: &'a Source<'a>,
+    source: &'a Source,
     layout: &'a Layout,
     zone: &'a Zone,
     dialect: Dialect,

@@ -17,7 +17,7 @@ use crate::model::name::{EventId, InvalidName};
 use crate::model::time::{Moment, Zone};
 
 pub struct RowReader<'a> {
-    source: &'a Source<'a>,
+    source: &'a Source,
     layout: &'a Layout,
     notation: Notation<'a>,
     exposure: Option<&'a str>,

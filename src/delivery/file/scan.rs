@@ -70,7 +70,7 @@ impl<'a> Row<'a> {
 }
 
 pub struct Scanner<'a> {
-    source: &'a Source<'a>,
+    source: &'a Source,
     wanted: &'a [Wanted],
     format: Box<dyn Format + 'a>,
     ended: bool,
@@ -79,7 +79,7 @@ pub struct Scanner<'a> {
 }
 
 impl<'a> Scanner<'a> {
-    pub fn open(source: &'a Source<'a>, wanted: &'a [Wanted]) -> Result<Self, Invalid> {
+    pub fn open(source: &'a Source, wanted: &'a [Wanted]) -> Result<Self, Invalid> {
         let head = source.head()?;
         let format: Box<dyn Format> = match head.trim_ascii_start() {
             [] => return Err(unreadable("the file is empty")),

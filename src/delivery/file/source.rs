@@ -1,12 +1,14 @@
 //! A file's bytes as UTF-8 text, within the limits.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek};
-use std::path::Path;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
+use parking_lot::Mutex;
 
 use super::limits::{FILE_BYTES, ROW_BYTES};
 use super::unreadable;
@@ -16,22 +18,37 @@ pub const BUFFER_BYTES: usize = 64 * 1024;
 const GZIP: &[u8] = b"\x1f\x8b";
 
 /// A file that can be read more than once: to look ahead, and to find the line of a fault.
-pub struct Source<'a> {
-    path: &'a Path,
+pub struct Source {
+    file: Arc<Mutex<File>>,
     encoding: Option<&'static Encoding>,
 }
 
 /// One pass over a [`Source`].
 pub struct Text {
     decoded: Box<dyn Read + Send>,
-    /// Shares its position with the handle being read.
-    file: File,
+    file_position: Arc<AtomicU64>,
     bytes: u64,
     row_start: u64,
 }
 
-impl<'a> Source<'a> {
-    pub fn new(path: &'a Path, encoding: Option<&str>) -> Result<Self, Invalid> {
+/// Each pass keeps its own position, as the file may have no name to open it by again.
+struct Pass {
+    file: Arc<Mutex<File>>,
+    position: Arc<AtomicU64>,
+}
+
+impl Read for Pass {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut file = self.file.lock();
+        file.seek(SeekFrom::Start(self.position.load(Ordering::Relaxed)))?;
+        let count = file.read(buffer)?;
+        self.position.fetch_add(count as u64, Ordering::Relaxed);
+        Ok(count)
+    }
+}
+
+impl Source {
+    pub fn new(file: File, encoding: Option<&str>) -> Result<Self, Invalid> {
         let named = |label: &str| {
             Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
                 Invalid::new(
@@ -41,12 +58,16 @@ impl<'a> Source<'a> {
             })
         };
         // Decoding UTF-8 would replace its faults, and those must be reported.
-        Ok(Self { path, encoding: encoding.map(named).transpose()?.filter(|&encoding| encoding != UTF_8) })
+        Ok(Self {
+            file: Arc::new(file.into()),
+            encoding: encoding.map(named).transpose()?.filter(|&encoding| encoding != UTF_8),
+        })
     }
 
     pub fn open(&self) -> io::Result<Text> {
-        let file = File::open(self.path)?;
-        let mut raw = BufReader::with_capacity(BUFFER_BYTES, file.try_clone()?);
+        let file_position = Arc::<AtomicU64>::default();
+        let pass = Pass { file: self.file.clone(), position: file_position.clone() };
+        let mut raw = BufReader::with_capacity(BUFFER_BYTES, pass);
         let zipped = raw.fill_buf()?.starts_with(GZIP);
         let plain: Box<dyn Read + Send> =
             if zipped { Box::new(MultiGzDecoder::new(raw)) } else { Box::new(raw) };
@@ -56,7 +77,7 @@ impl<'a> Source<'a> {
             .utf8_passthru(true)
             .strip_bom(true)
             .build(plain);
-        Ok(Text { decoded: Box::new(decoded), file, bytes: 0, row_start: 0 })
+        Ok(Text { decoded: Box::new(decoded), file_position, bytes: 0, row_start: 0 })
     }
 
     /// As much of the start as a header can take.
@@ -97,7 +118,7 @@ impl Text {
     }
 
     pub fn file_bytes(&self) -> u64 {
-        (&self.file).stream_position().unwrap_or(0)
+        self.file_position.load(Ordering::Relaxed)
     }
 }
 

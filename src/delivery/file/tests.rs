@@ -25,9 +25,9 @@ const FACTS: [&str; 7] = [
 ];
 
 fn sheet(bytes: impl AsRef<[u8]>, query: &str) -> Result<Sheet, Invalid> {
-    let mut file = tempfile::NamedTempFile::new().unwrap();
+    let mut file = tempfile::tempfile().unwrap();
     file.write_all(bytes.as_ref()).unwrap();
-    read(file.path(), &serde_html_form::from_str(query).unwrap(), &Zone::default(), |_| {})
+    read(file, &serde_html_form::from_str(query).unwrap(), &Zone::default(), |_| {})
 }
 
 /// The file's facts, each as a line of text.

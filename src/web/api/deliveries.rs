@@ -77,8 +77,7 @@ fn in_path<T: FromStr<Err: Display>>(request: &HttpRequest, part: &str) -> Resul
 
 /// List the deliveries, by chunk and by collection
 #[utoipa::path(
-    get, path = "/experiments/{name}/deliveries", tag = "deliveries",
-    params(("name" = String, Path)),
+    get, path = "/experiments/{name}/deliveries",
     responses((status = 200, description = "The deliveries", body = Deliveries))
 )]
 async fn list_deliveries(engine: Data<Engine>, Named(name): Named) -> Result<Json<Deliveries>> {
@@ -90,9 +89,8 @@ async fn list_deliveries(engine: Data<Engine>, Named(name): Named) -> Result<Jso
 /// All of the file becomes visible at once, or none of it. A file with an `alternative` column
 /// creates the experiment if it does not exist.
 #[utoipa::path(
-    post, path = "/experiments/{name}/deliveries", tag = "deliveries",
+    post, path = "/experiments/{name}/deliveries",
     params(
-        ("name" = String, Path),
         ("chunk" = String, Query, description = "Such as `2026-01`. The same key replaces; a new one extends"),
         ("stage" = Option<bool>, Query, description = "Keep the version without activating it"),
         ("check" = Option<bool>, Query, description = "Only check these parameters, without a file"),
@@ -145,8 +143,8 @@ struct Activation {
 
 /// Activate a version, or roll back to one
 #[utoipa::path(
-    put, path = "/experiments/{name}/deliveries/{chunk}/active", tag = "deliveries",
-    params(("name" = String, Path), ("chunk" = String, Path)),
+    put, path = "/experiments/{name}/deliveries/{chunk}/active",
+    params(("chunk" = String, Path)),
     request_body = Activation,
     responses((status = 200, description = "The deliveries afterwards", body = Deliveries))
 )]
@@ -162,8 +160,8 @@ async fn activate_version(
 
 /// Delete a version that is not active
 #[utoipa::path(
-    delete, path = "/experiments/{name}/deliveries/{chunk}/versions/{version}", tag = "deliveries",
-    params(("name" = String, Path), ("chunk" = String, Path), ("version" = String, Path)),
+    delete, path = "/experiments/{name}/deliveries/{chunk}/versions/{version}",
+    params(("chunk" = String, Path), ("version" = String, Path)),
     responses(
         (status = 204, description = "Deleted"),
         (status = 409, description = "The version is active", body = Problem, content_type = "application/problem+json"),
@@ -180,8 +178,8 @@ async fn delete_version(
 
 /// See how the results would change if a version were active
 #[utoipa::path(
-    get, path = "/experiments/{name}/deliveries/{chunk}/versions/{version}/comparison", tag = "deliveries",
-    params(("name" = String, Path), ("chunk" = String, Path), ("version" = String, Path)),
+    get, path = "/experiments/{name}/deliveries/{chunk}/versions/{version}/comparison",
+    params(("chunk" = String, Path), ("version" = String, Path)),
     responses((status = 200, description = "The results before and after", body = VersionComparison))
 )]
 async fn compare_version(
@@ -197,8 +195,8 @@ async fn compare_version(
 /// The columns are `client`, `alternative`, `time`, `event`, `value`, each `attr.NAME` and each
 /// `pre.KPI`. An exposure's event is `_exposure`.
 #[utoipa::path(
-    get, path = "/experiments/{name}/events.csv", tag = "deliveries",
-    params(("name" = String, Path), SliceParameters),
+    get, path = "/experiments/{name}/events.csv",
+    params(SliceParameters),
     responses((status = 200, description = "One row an event", body = String, content_type = "text/csv"))
 )]
 async fn export_events(engine: Data<Engine>, Named(name): Named, query: Query) -> Result<HttpResponse> {
