@@ -19,8 +19,10 @@ on_every_store!(every_acknowledged_event_counts_once_after_a_soak);
 
 /// The clients whom each delivery names. They have the lowest numbers.
 const DELIVERED: u64 = 200;
-/// Besides what the data takes: the embedded store's write buffers, and the allocator's spare pages.
+/// Besides what the data takes: write buffers, and the allocator's spare pages.
 const SLACK_BYTES: u64 = 64 << 20;
+/// The embedded store's block cache, which imports fill however little data there is.
+const CACHE_BYTES: u64 = 128 << 20;
 const BYTES_A_CLIENT: u64 = 1024;
 
 /// What the server has acknowledged. Each client has a number, which is the value of their conversions.
@@ -208,8 +210,9 @@ fn every_acknowledged_event_counts_once_after_a_soak(backend: Backend) {
         println!("{backend:?}: {:.1} MiB at {clients} clients", *bytes as f64 / f64::from(1 << 20));
     }
     let [(first_clients, first_bytes), .., (clients, bytes)] = samples[..] else { unreachable!() };
+    let fixed = SLACK_BYTES + if backend == Backend::Embedded { CACHE_BYTES } else { 0 };
     assert!(
-        bytes <= first_bytes + SLACK_BYTES + BYTES_A_CLIENT * (clients - first_clients),
+        bytes <= first_bytes + fixed + BYTES_A_CLIENT * (clients - first_clients),
         "memory grew beyond the data"
     );
 }
