@@ -96,7 +96,7 @@ pub fn rows(bytes: &[u8]) {
         ..table.clone()
     };
     for columns in [table, log] {
-        let Ok(sheet) = file::read(saved.path(), &columns, &ZONE, |_| {}) else { continue };
+        let Ok(sheet) = file::read(saved.reopen().unwrap(), &columns, &ZONE, |_| {}) else { continue };
         let Ok(alternatives) = sheet.control_first(None) else { continue };
         let (mut experiment, mut facts) = (experiment(alternatives), Vec::new());
         let Ok(numbering) = sheet.number(&experiment.definition, &mut experiment.observed) else { continue };
