@@ -1,8 +1,9 @@
 // Experiments written as data attributes alone, and the example shop that is built of them.
 
 import assert from "node:assert/strict";
+import { createServer } from "node:http";
 import { openPage } from "./harness/browser.js";
-import { eventually, testOnEachStore } from "./harness/server.js";
+import { eventually, listen, testOnEachStore } from "./harness/server.js";
 import { holdRequest, startProxy, startSite } from "./harness/site.js";
 
 // By SHA-1 of `headline.u2`, client u2 gets bold.
@@ -95,6 +96,70 @@ testOnEachStore("a click on a link that leaves the page converts", async (t, ser
   await page.goto(site);
   await eventually(() => page.evaluate(() => localStorage.length), 0);
   assert.deepEqual(await server.totals("headline", "purchase"), once);
+});
+
+const BUY = 'splitmap.convert("headline", { value: 10 });';
+const ONE_PURCHASE = { participants: 1, converters: 1, sum: 10 };
+
+testOnEachStore("a conversion made while the page is parsed follows the markup's participation", async (t, server) => {
+  const script = `<script>${BUY} splitmap.configure({}); window.stored = localStorage.length;</script>`;
+  const { page, proxy, site } = await prepare(t, server, HEADLINE + script);
+
+  await page.goto(site);
+
+  assert.equal(await page.evaluate("stored"), 1);
+  await eventually(() => page.evaluate(() => localStorage.length), 0);
+  assert.deepEqual(await server.totals("headline"), ONE_PURCHASE);
+  assert.deepEqual(proxy.requests.map(([first]) => first.type), ["participate", "participate"]);
+});
+
+testOnEachStore("a conversion made just after markup is added follows its participation", async (t, server) => {
+  const { page, proxy, site } = await prepare(t, server, "");
+  await page.goto(site);
+  proxy.faults.push(async () => {});
+
+  await page.evaluate(`document.body.innerHTML = ${JSON.stringify(HEADLINE)}; ${BUY}`);
+
+  await eventually(() => page.evaluate(() => localStorage.length), 0);
+  assert.deepEqual(await server.totals("headline"), ONE_PURCHASE);
+  assert.deepEqual(new Set(proxy.requests.map(([first]) => first.type)), new Set(["participate"]));
+});
+
+testOnEachStore("a conversion is sent when the visitor leaves a page that is still parsed", async (t, server) => {
+  await fetch(`${server.tracking}/participate?experiment=headline&alternatives=plain&alternatives=bold&client_id=u2`);
+  const silent = createServer();
+  t.after(() => silent.close().closeAllConnections());
+  const stuck = `<script src="http://127.0.0.1:${await listen(silent)}/"></script>`;
+  const { page, site } = await prepare(t, server, `<script>${BUY}</script>${stuck}`);
+  await page.goto(site, { waitUntil: "commit" });
+  await eventually(() => page.evaluate(() => [document.readyState, localStorage.length]), ["loading", 1]);
+
+  await page.goto(`${site}/thanks`);
+
+  await eventually(() => server.totals("headline"), ONE_PURCHASE);
+});
+
+testOnEachStore("one click on a label or its control converts once", async (t, server) => {
+  /** @param {string} kpi */
+  const converts = (kpi) => `data-splitmap-convert data-splitmap-kpi="${kpi}" data-splitmap-value="10"`;
+  const labels = `
+    <label ${converts("around")}><b>around</b><input type="checkbox"></label>
+    <p ${converts("parent")}><label for="a"><b>parent</b></label><input id="a" type="checkbox"></p>
+    <label><b>control</b><input type="checkbox" ${converts("control")}></label>
+    <label for="b" ${converts("beside")}><b>beside</b></label><input id="b" type="checkbox">
+    <label ${converts("disabled")}><b>disabled</b><input type="checkbox" disabled></label>
+    <label ${converts("direct")}>Tick<input id="direct" type="checkbox"></label>`;
+  const { page, site } = await prepare(t, server, HEADLINE + labels);
+  await page.goto(site);
+  await headline(page);
+  const kpis = ["around", "parent", "control", "beside", "disabled"];
+
+  for (const kpi of kpis) await page.getByText(kpi).click({ force: true });
+  await page.locator("#direct").dblclick();
+
+  await eventually(() => page.evaluate(() => localStorage.length), 0);
+  for (const kpi of kpis) assert.deepEqual(await server.totals("headline", kpi), ONE_PURCHASE, kpi);
+  assert.equal((await server.totals("headline", "direct")).sum, 20, "two clicks are two conversions");
 });
 
 testOnEachStore("a form converts when it is submitted, in every experiment if it names none", async (t, server) => {

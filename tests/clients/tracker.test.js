@@ -75,17 +75,26 @@ testOnEachStore("a site's own id replaces the cookie, and may change with a logi
   assert.deepEqual(await page.context().cookies(), []);
 });
 
-testOnEachStore("a forced alternative is shown, and nothing is recorded", async (t, server) => {
-  const { page, proxy, site } = await visit(t, server, 'data-client-id="u0"');
-  await page.goto(`${site}/?sixpack-force-button=blue`);
-  assert.equal(await participate(page), "blue");
-  await buy(page);
+for (const [client, value, shown] of [["u0", "blue", "blue"], ["u2", "green", "red"], ["u2", "", "red"]]) {
+  testOnEachStore(`a preview of "${value}" shows ${shown}, and records nothing in its experiment`, async (t, server) => {
+    const { page, proxy, site } = await visit(t, server, `data-client-id="${client}"`);
+    await participate(page);
+    await page.goto(`${site}/?sixpack-force-button=${value}`);
 
-  await page.goto(`${site}/?sixpack-force-button=green`);
+    await buy(page);
+    assert.equal(await participate(page), shown);
+    await buy(page);
+    await page.evaluate(async () => {
+      await splitmap.participate("other", ["a", "b"]);
+      splitmap.convert("_all", { kpi: "purchase", value: 1 });
+      splitmap.convert("other", { kpi: "purchase", value: 20 });
+    });
 
-  assert.equal(await participate(page), "red", "a name that is no alternative forces nothing");
-  assert.deepEqual(proxy.requests.flat().map(({ type }) => type), ["participate"]);
-});
+    await eventually(() => waiting(page), 0);
+    assert.deepEqual(await server.totals("other", "purchase"), ONE_PURCHASE);
+    assert.deepEqual(proxy.requests.flat().map(({ experiment }) => experiment), ["button", "other", "other"]);
+  });
+}
 
 testOnEachStore("attributes, weights and the traffic fraction reach the experiment", async (t, server) => {
   const { page } = await visit(t, server);
@@ -162,6 +171,35 @@ testOnEachStore("a conversion never overtakes its participation", async (t, serv
   await eventually(() => server.totals("button", "purchase"), ONE_PURCHASE);
   slow.release();
   assert.equal(await answer, "blue");
+  assert.deepEqual(await server.totals("button", "purchase"), ONE_PURCHASE);
+});
+
+testOnEachStore("a conversion is retried with a participation that failed", async (t, server) => {
+  const { page, proxy } = await visit(t, server);
+  const headers = { "access-control-allow-origin": "*" };
+  /** @param {number[]} codes */
+  const answer = (...codes) => async () => Response.json({ results: codes.map((code) => ({ code })) }, { headers });
+  proxy.faults.push(answer(503), async () => {}, answer(503, 400));
+  assert.equal(await participate(page), "red");
+
+  await buy(page);
+
+  await eventually(() => waiting(page), 0);
+  assert.deepEqual(await server.totals("button", "purchase"), ONE_PURCHASE);
+});
+
+testOnEachStore("the next visit sends a conversion with the participation that never arrived", async (t, server) => {
+  const { page, proxy, site } = await visit(t, server);
+  proxy.faults.push(async () => {}, holdRequest().fault);
+  await participate(page);
+  await page.evaluate(`splitmap.participate("unsendable", ["a", "b"], { attributes: { big: 1n } })`);
+  await page.evaluate(() => splitmap.convert("_all", { kpi: "purchase", value: 20 }));
+  await eventually(() => proxy.requests.length, 2);
+  await page.goto(`${site}/elsewhere`);
+
+  await page.goto(site);
+
+  await eventually(() => waiting(page), 0);
   assert.deepEqual(await server.totals("button", "purchase"), ONE_PURCHASE);
 });
 
