@@ -39,8 +39,8 @@ def wrk(url: str, kind: str, seconds: int) -> Load:
 def counts(server: Splitmap) -> tuple[int, int]:
     """Participants and magnitudes."""
     call(f"{server.tracking}/participate?experiment=load&alternatives=a&alternatives=b&alternatives=c&client_id=first")
-    report = server.api("/experiments/load/report?kpi=buy")
-    magnitudes = [arm["magnitudes"] for kpi in report["kpis"] for arm in kpi["alternatives"]]
+    report = server.api("/experiments/load/report")
+    magnitudes = [arm["magnitudes"] for kpi in report["kpis"] if kpi["name"] == "buy" for arm in kpi["alternatives"]]
     return report["participants"], sum(each["count"] for each in magnitudes if each)
 
 

@@ -48,6 +48,7 @@ struct Row {
     from: Option<Day>,
     to: Option<Day>,
     timezone: String,
+    exploratory: bool,
 }
 
 pub fn csv(report: &Report) -> Vec<u8> {
@@ -59,6 +60,7 @@ pub fn csv(report: &Report) -> Vec<u8> {
         from: report.from,
         to: report.to,
         timezone: report.timezone.to_string(),
+        exploratory: report.exploratory,
         ..Row::default()
     };
     let mut rows = Vec::new();

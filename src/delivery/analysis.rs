@@ -37,7 +37,7 @@ impl Analysis {
         }
         let numbering = sheet.number(&experiment.definition, &mut experiment.observed)?;
         let mut ledger = Ledger::default();
-        ledger.mention(experiment.observed.converted.iter().copied().collect());
+        ledger.mention(experiment.observed.converted.iter().copied().collect(), 0);
         sheet.facts(&numbering, Some, |fact| ledger.add(fact, FILE));
         let members = (!slice.segments.is_empty())
             .then(|| members(&experiment, &ledger, &sheet, &numbering, &slice.segments));

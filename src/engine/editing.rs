@@ -4,7 +4,7 @@ use super::Engine;
 use crate::error::{Error, Result};
 use crate::model::definition::{Definition, Status};
 use crate::model::edit::{AFTER_TRAFFIC, Action, Allowed, Change, HistoryEntry, allowed, changes};
-use crate::model::experiment::{Experiment, Observed, Phase};
+use crate::model::experiment::{Experiment, Launch, Observed, Origin, Phase};
 use crate::model::name::ExperimentName;
 use crate::model::time::Timestamp;
 use crate::model::token::Token;
@@ -44,6 +44,7 @@ impl Engine {
         mut edit: impl FnMut(&mut Definition) -> Result<()>,
     ) -> Result<Experiment> {
         let mut lease = None;
+        let launched = self.store.snapshot(name, 0).await?.is_some_and(|snapshot| snapshot.next_id > 0);
         let edited = self.revise(name, |experiment, guard| {
             check(experiment, etag)?;
             let mut next = experiment.definition.clone();
@@ -53,6 +54,10 @@ impl Engine {
                 Allowed::Always => {}
                 Allowed::BeforeTraffic => guard.unused = true,
                 Allowed::Never(reason) => return Err(Error::Refused(reason.into())),
+            }
+            let planned_size = experiment.definition.planned_size;
+            if launched && experiment.origin == Origin::Live && next.planned_size != planned_size {
+                experiment.launch.get_or_insert(Launch { planned_size });
             }
             // Archiving releases the client ids, and the lease makes sure that some node does.
             let archives =
@@ -72,6 +77,7 @@ impl Engine {
     pub async fn reset(&self, name: &ExperimentName, etag: Option<Token>) -> Result<()> {
         self.clear(name, etag, |experiment| {
             experiment.phase = Phase::Resetting;
+            experiment.launch = None;
             experiment.observed =
                 Observed { traffic_fraction: experiment.observed.traffic_fraction, ..Observed::default() };
             let next = Definition { status: Status::Running, winner: None, ..experiment.definition.clone() };

@@ -48,7 +48,8 @@ impl Engine {
         else {
             return Ok(None);
         };
-        let (snapshot, events) = blocking(move || first_events(snapshot)).await?;
+        let (snapshot, mut events) = blocking(move || first_events(snapshot)).await?;
+        self.date_conversions(&snapshot, &mut events).await?;
         let superseded = self.superseded(&snapshot, &events).await?;
         let (delta, packer) = blocking(move || {
             let (mut delta, mut packer) = (Delta::default(), Packer::default());

@@ -83,6 +83,10 @@ impl Cached {
             && Span::active(manifest).filter(extends).count() == self.loaded.len()
     }
 
+    fn reached(&self, span: &Span) -> Extent {
+        self.loaded.get(&(span.source, span.partition)).copied().unwrap_or_default()
+    }
+
     fn missing(&self, snapshot: &Snapshot, slice: &Slice) -> Vec<Span> {
         // A delivered row can supersede one of any day, or be a client's first exposure.
         let every_day = snapshot.manifest.has_active_deliveries();
@@ -95,10 +99,7 @@ impl Cached {
             Collection::Exclusions | Collection::Corrections => false,
         };
         let spans = Span::active(&snapshot.manifest).filter(|span| wanted(span.partition));
-        let rest = spans.map(|span| Span {
-            from: self.loaded.get(&(span.source, span.partition)).copied().unwrap_or_default(),
-            ..span
-        });
+        let rest = spans.map(|span| Span { from: self.reached(&span), ..span });
         rest.filter(|span| span.from != span.to).collect()
     }
 }
@@ -143,7 +144,10 @@ impl Engine {
                 run.add_to(&mut next.ledger, experiment).map_err(|run| malformed(experiment, run))?;
             }
             next.loaded.extend(spans.iter().map(|span| ((span.source, span.partition), span.to)));
-            next.ledger.mention(manifest.kpis());
+            let participations =
+                Span::active(manifest).filter(|span| span.partition.collection == Collection::Participations);
+            let absent = participations.map(|span| span.to.rows - next.reached(&span).rows).sum();
+            next.ledger.mention(manifest.kpis(), absent);
             next.ledger.settle(&state.events);
             *cached = next;
             Ok(Reading { state, members, cached })

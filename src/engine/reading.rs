@@ -11,10 +11,12 @@ use crate::model::experiment::{Experiment, Phase};
 use crate::model::fact::AttributeId;
 use crate::model::name::{AttributeName, ExperimentName};
 use crate::model::slice::{Segment, Slice};
-use crate::model::time::Granularity;
+use crate::model::time::{Granularity, Period};
+use crate::report::roster::{find, roster};
 use crate::report::{self, Report};
-use crate::rollup::fold::{Group, Needs};
+use crate::rollup::fold::{Cell, Group, Needs};
 use crate::rollup::journal::{self, Event};
+use crate::rollup::manifest::Collection;
 use crate::store::{Key, Snapshot, StoreError};
 
 const TRIES: u32 = 20;
@@ -59,6 +61,10 @@ impl State {
 
 impl Engine {
     pub async fn state(&self, name: &ExperimentName) -> Result<State> {
+        consistently(|| self.try_state(name)).await
+    }
+
+    async fn try_state(&self, name: &ExperimentName) -> Result<State> {
         let snapshot =
             self.store.snapshot(name, u64::MAX).await?.filter(|snapshot| snapshot.experiment.is_visible());
         let mut snapshot = snapshot.ok_or_else(|| Error::UnknownExperiment(name.clone()))?;
@@ -66,8 +72,25 @@ impl Engine {
         if entries.is_empty() || snapshot.experiment.phase == Phase::Resetting {
             return Ok(State { snapshot, events: Vec::new() });
         }
-        blocking(move || Ok(State { events: journal_events(&snapshot.experiment, &entries)?, snapshot }))
-            .await
+        let decode = move || journal_events(&snapshot.experiment, &entries).map(|events| (snapshot, events));
+        let (snapshot, mut events) = blocking(decode).await?;
+        self.date_conversions(&snapshot, &mut events).await?;
+        Ok(State { snapshot, events })
+    }
+
+    /// Makes no conversion without a `datetime` earlier than its exposure. This reads nothing unless
+    /// some exposure is dated after such a conversion.
+    pub(super) async fn date_conversions(&self, snapshot: &Snapshot, events: &mut [Event]) -> Result<()> {
+        let Some(first) = journal::first_clocked_day(events) else { return Ok(()) };
+        let participations =
+            snapshot.manifest.live.0.keys().filter(|at| at.collection == Collection::Participations);
+        let later: Vec<_> = participations.filter_map(|at| at.day).filter(|&day| day > first).collect();
+        let group = |day| Group::Participants(Cell { arm: None, period: Period::Day(day) });
+        let needs = Needs { groups: later.iter().copied().map(group).collect(), ..Needs::default() };
+        let mut groups = self.rollups(snapshot, needs).await?.groups;
+        let exposed = later.into_iter().filter_map(|day| Some((day, groups.remove(&group(day))?)));
+        journal::postpone_to_exposure(events, first, exposed.collect());
+        Ok(())
     }
 
     /// The internal ids in the segments, or `None` without any. Reads only the values named.
@@ -97,6 +120,8 @@ impl Engine {
 
     pub async fn report(&self, name: &ExperimentName, slice: &Slice, period: Granularity) -> Result<Report> {
         let (reading, slice) = (self.reading(name, slice).await?, slice.clone());
+        let roster = roster(reading.experiment(), reading.ledger());
+        slice.kpis.iter().try_for_each(|kpi| find(&roster, "kpi", kpi).map(drop))?;
         Ok(blocking(move || {
             report::build(reading.experiment(), reading.ledger(), &slice, reading.members.as_ref(), period)
         })

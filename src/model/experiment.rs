@@ -14,6 +14,9 @@ use super::{Invalid, limits};
 pub struct Experiment {
     pub definition: Definition,
     pub observed: Observed,
+    /// Set once the planned size is edited after a live experiment's first client.
+    #[serde(default)]
+    pub launch: Option<Launch>,
     pub origin: Origin,
     pub phase: Phase,
     pub created_at: Timestamp,
@@ -23,6 +26,12 @@ pub struct Experiment {
     pub revision: Token,
     /// Entries in the experiment's history.
     pub history: u64,
+}
+
+/// What the definition said when the first client came.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Launch {
+    pub planned_size: Option<u64>,
 }
 
 /// Where an experiment's participants come from.
@@ -68,6 +77,7 @@ impl Experiment {
         Self {
             definition,
             observed: Observed::default(),
+            launch: None,
             origin,
             phase: Phase::Ready,
             created_at,
@@ -79,6 +89,12 @@ impl Experiment {
 
     pub fn name(&self) -> &ExperimentName {
         &self.definition.name
+    }
+
+    /// The size that the always-valid test is tuned to. Choosing it after seeing data would void the
+    /// test's guarantee.
+    pub fn tuned_size(&self) -> Option<u64> {
+        self.launch.map_or(self.definition.planned_size, |launch| launch.planned_size)
     }
 
     pub fn is_visible(&self) -> bool {

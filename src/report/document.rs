@@ -88,6 +88,7 @@ pub enum WarningCode {
     NoValues,
     NoPrimaryKpi,
     FixedWithoutPlan,
+    NegativeValues,
 }
 
 /// Whether participants are split as the weights say.

@@ -3,7 +3,7 @@
 use super::document::{KpiReport, Report, Warning, WarningCode};
 use super::roster::Kpi;
 use super::words::{count, counted, percent};
-use crate::model::definition::{Metric, Role, Stopping};
+use crate::model::definition::{Direction, Metric, Role, Stopping};
 use crate::model::experiment::Origin;
 
 /// With this many participants, a KPI that nobody has met is more likely untracked than rare.
@@ -13,7 +13,11 @@ const SILENT_CONVERTERS: f64 = 10.0;
 
 pub fn warnings(report: &Report, roster: &[Kpi], origin: Origin) -> Vec<Warning> {
     let of_kpis = report.kpis.iter().flat_map(|kpi| {
-        [(WarningCode::NoValues, no_values(kpi)), (WarningCode::NoConversions, no_conversions(report, kpi))]
+        [
+            (WarningCode::NoValues, no_values(kpi)),
+            (WarningCode::NegativeValues, negative_values(kpi)),
+            (WarningCode::NoConversions, no_conversions(report, kpi)),
+        ]
     });
     let of_experiment = [
         (WarningCode::SampleRatioMismatch, mismatch(report)),
@@ -73,6 +77,23 @@ pub fn no_values(kpi: &KpiReport) -> Option<String> {
     lacking.then(|| {
         format!(
             "“{}” is judged on value, but none of its conversions has one. Send values, or judge it on its rate.",
+            kpi.name
+        )
+    })
+}
+
+/// Refunds sent as negative amounts, with "lower is better", would make more refunds the better result.
+fn negative_values(kpi: &KpiReport) -> Option<String> {
+    let total: f64 = kpi
+        .alternatives
+        .iter()
+        .filter_map(|arm| arm.magnitudes.as_ref())
+        .map(|magnitudes| magnitudes.sum)
+        .sum();
+    (kpi.metric == Metric::Value && kpi.direction == Direction::Lower && total < 0.0).then(|| {
+        format!(
+            "“{}” has negative values and lower is better, so more of them counts as a gain. \
+             If they are losses, make higher better, or judge it on its rate.",
             kpi.name
         )
     })

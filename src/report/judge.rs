@@ -20,6 +20,7 @@ pub struct Judge {
     pub shares: Vec<f64>,
     fixed_horizon: bool,
     planned_size: Option<u64>,
+    tuned_size: Option<u64>,
     hold: Option<Reason>,
 }
 
@@ -40,7 +41,7 @@ impl Judge {
         let split_known = experiment.origin == Origin::Live || definition.alternatives[0].weight.is_some();
         let withholds_verdicts = split.mismatch && split_known;
         let fixed_horizon = definition.stopping == Stopping::Fixed;
-        let everyone: u64 = population.ledger.daily_participants().map(|(_, _, count)| count).sum();
+        let everyone: u64 = population.ledger.size();
         let early = fixed_horizon && definition.planned_size.is_some_and(|planned| everyone < planned);
         let total_weight: f64 = definition.weights().sum();
         Self {
@@ -53,6 +54,7 @@ impl Judge {
             shares: definition.weights().map(|weight| weight / total_weight).collect(),
             fixed_horizon,
             planned_size: definition.planned_size,
+            tuned_size: experiment.tuned_size(),
             hold: (withholds_verdicts.then_some(Reason::SampleRatioMismatch))
                 .or(early.then_some(Reason::BeforePlannedSize)),
         }
@@ -65,7 +67,7 @@ impl Judge {
             fixed_horizon: self.fixed_horizon,
             lower_is_better: direction == Direction::Lower,
             comparisons: self.comparisons,
-            tuning: self.planned_size.map_or(DEFAULT_TUNING, |size| (size as f64 * pair_share).max(1.0)),
+            tuning: self.tuned_size.map_or(DEFAULT_TUNING, |size| (size as f64 * pair_share).max(1.0)),
             hold: self.hold,
         }
     }

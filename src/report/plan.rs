@@ -64,8 +64,8 @@ impl PlanRequest {
         require((0.5..1.0).contains(&power), "power", "must be at least 0.5 and below 1, such as 0.8")?;
         let kpis_fit = (1..=limits::KPIS).contains(&(primary_kpis as usize));
         require(kpis_fit, "primary_kpis", &format!("must be from 1 to {}", limits::KPIS))?;
-        let has_traffic = self.daily_participants.is_none_or(is_positive);
-        require(has_traffic, "daily_participants", "must be above 0 and at most 1e15")?;
+        let has_traffic = self.daily_participants.is_none_or(|daily| is_positive(daily) && daily >= 0.01);
+        require(has_traffic, "daily_participants", "must be from 0.01 to 1e15")?;
         let (variances, weights) = (self.variances()?, &self.weights()?);
         let goal = Goal { difference: self.baseline * self.lift, variances, weights, primary_kpis, power };
         let sequential = self.size(goal.sequential_size(), weights)?;

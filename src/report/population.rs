@@ -59,7 +59,13 @@ impl<'a> Population<'a> {
     /// The KPI's covariate by internal id, if any participant came with one.
     pub fn covariates(&self, kpi: &Kpi) -> Option<impl Fn(u32) -> f64 + use<'a>> {
         let column = self.ledger.covariates(kpi.id?)?;
-        Some(move |id: u32| column.get(id as usize).copied().unwrap_or(0.0))
+        let covariate = move |id: u32| column.get(id as usize).copied().unwrap_or(0.0);
+        // The ledger may or may not hold other days, which must make no difference.
+        let mut given = self.days == DayRange::default();
+        if !given {
+            self.participants(|id, _| given |= covariate(id) != 0.0);
+        }
+        given.then_some(covariate)
     }
 
     /// Visits everyone, which only a covariate calls for.

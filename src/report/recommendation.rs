@@ -147,7 +147,13 @@ fn wait(report: &Report, judge: &Judge, open: &[Treatment]) -> Option<Wait> {
 /// Participants a day, lately. The last day is left out if there are others, as it may not be over.
 fn daily_traffic(population: &Population) -> Option<f64> {
     let dated = || population.daily.iter().filter_map(|(&(day, _), &count)| Some((day?, count)));
-    let last = dated().map(|(day, _)| day).max()?;
+    // A few clients dated far ahead of all the others say nothing of the pace.
+    let (mut days, mut left) =
+        (dated().collect::<Vec<_>>(), dated().map(|(_, count)| count).sum::<u64>() / 100);
+    days.sort_unstable();
+    let (bulk, _) =
+        days.into_iter().rfind(|&(_, count)| left.checked_sub(count).map(|rest| left = rest).is_none())?;
+    let last = dated().map(|(day, _)| day).filter(|day| day.since(bulk) <= RECENT_DAYS).max()?;
     let span = dated().map(|(day, _)| last.since(day)).max()?.min(RECENT_DAYS);
     let within = |ages: std::ops::RangeInclusive<i32>| {
         dated().filter(|&(day, _)| ages.contains(&last.since(day))).map(|(_, count)| count).sum::<u64>()

@@ -1,5 +1,6 @@
 //! Which KPIs a report has, and the settings in force for each.
 
+use crate::model::Invalid;
 use crate::model::definition::{Direction, KpiSettings, Metric, Role};
 use crate::model::experiment::Experiment;
 use crate::model::fact::KpiId;
@@ -44,4 +45,13 @@ pub fn roster(experiment: &Experiment, ledger: &Ledger) -> Vec<Kpi> {
             Kpi { name: name.clone(), id, metric, role, direction, cap, window_hours }
         })
         .collect()
+}
+
+/// A KPI without conversions or settings is most likely misspelled.
+pub fn find<'a>(roster: &'a [Kpi], parameter: &str, name: &KpiName) -> Result<&'a Kpi, Invalid> {
+    roster.iter().find(|kpi| kpi.name == *name).ok_or_else(|| {
+        let known: Vec<&str> = roster.iter().map(|kpi| &*kpi.name).collect();
+        let known = if known.is_empty() { "no KPI".into() } else { known.join(", ") };
+        Invalid::new(parameter, format!("nobody has converted on {name}; this experiment has {known}"))
+    })
 }

@@ -3,6 +3,10 @@
 //! A writer encodes a record without knowing the client's internal id. The store puts the id and the
 //! sticky byte before each record that it accepts, and appends a batch's records as one entry.
 
+use std::collections::BTreeMap;
+
+use roaring::RoaringBitmap;
+
 use super::codec::{Decoder, Encoder, Malformed};
 use crate::model::experiment::Experiment;
 use crate::model::fact::{Arm, Conversion, Exposure, Fact, Traits};
@@ -99,6 +103,36 @@ pub fn events(experiment: &Experiment, entries: &[Vec<u8>]) -> Result<Vec<Event>
         }
     }
     Ok(events)
+}
+
+/// The first day of a conversion on a server's own clock. Only a later exposure can move one.
+pub fn first_clocked_day(events: &[Event]) -> Option<Day> {
+    let clocked = |event: &Event| match event {
+        Event::Conversion(_, conversion) if conversion.clocked => conversion.moment.day(),
+        _ => None,
+    };
+    events.iter().filter_map(clocked).min()
+}
+
+/// Moves a conversion on a server's own clock to its client's day of exposure, if that is later.
+/// `exposed` has the folded participants of each day after `first`.
+pub fn postpone_to_exposure(events: &mut [Event], first: Day, mut exposed: BTreeMap<Day, RoaringBitmap>) {
+    for event in events {
+        match event {
+            Event::Exposure(exposure) => {
+                let day = exposure.moment.day().filter(|&day| day > first);
+                day.into_iter().for_each(|day| exposed.entry(day).or_default().extend([exposure.id]));
+            }
+            Event::Conversion(_, conversion) if conversion.clocked => {
+                let mut later =
+                    exposed.iter().rev().take_while(|(day, _)| Some(**day) > conversion.moment.day());
+                if let Some((&day, _)) = later.find(|(_, ids)| ids.contains(conversion.id)) {
+                    conversion.moment = Moment::on(day);
+                }
+            }
+            _ => {}
+        }
+    }
 }
 
 fn event(decoder: &mut Decoder<'_>) -> Result<Event, Malformed> {

@@ -21,6 +21,8 @@ pub struct Ledger {
     seats: Vec<Seat>,
     daily: HashMap<(Option<Day>, Arm), u64>,
     conflicts: u64,
+    /// Participants whose facts were not added.
+    absent: u64,
     /// A taken seat has changed since the conversions were joined.
     reseated: bool,
     /// By KPI, then internal id.
@@ -143,8 +145,10 @@ impl Ledger {
         }
     }
 
-    /// Says which KPIs have blocks, since a question may not need all of them added.
-    pub fn mention(&mut self, kpis: BTreeSet<KpiId>) {
+    /// Tells of facts that a question does not need added: which KPIs have blocks, and how many more
+    /// participants there are.
+    pub fn mention(&mut self, kpis: BTreeSet<KpiId>, participants: u64) {
+        self.absent = participants;
         self.conversions.retain(|kpi, _| kpis.contains(kpi));
         for kpi in kpis {
             self.conversions.entry(kpi).or_default();
@@ -234,6 +238,11 @@ impl Ledger {
     /// How many were first exposed to each alternative on each day, in no order.
     pub fn daily_participants(&self) -> impl Iterator<Item = (Option<Day>, Arm, u64)> {
         self.daily.iter().filter(|(_, count)| **count > 0).map(|(&(day, arm), &count)| (day, arm, count))
+    }
+
+    /// All of the experiment's participants, added or not.
+    pub fn size(&self) -> u64 {
+        self.absent + self.daily.values().sum::<u64>()
     }
 
     /// Clients who were seen in two alternatives, and so are not participants.

@@ -21,6 +21,8 @@ const EDGES: [u64; 10] = [60, 600, HOUR, 6 * HOUR, DAY, 2 * DAY, 4 * DAY, 7 * DA
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
 pub struct Delays {
     pub experiment: ExperimentName,
+    /// It covers only some participants.
+    pub exploratory: bool,
     pub kpis: Vec<KpiDelays>,
 }
 
@@ -108,7 +110,7 @@ fn delays(sliced: &Sliced) -> Delays {
     let (definition, population) = (&sliced.reading.experiment().definition, sliced.population());
     let kpis = sliced.roster().into_iter().filter(|kpi| kpi.is_in(&sliced.slice));
     let kpis = kpis.map(|kpi| kpi_delays(definition, &population, &kpi)).collect();
-    Delays { experiment: definition.name.clone(), kpis }
+    Delays { experiment: definition.name.clone(), exploratory: sliced.slice.is_partial(), kpis }
 }
 
 impl Engine {

@@ -15,13 +15,15 @@ use crate::model::name::{AlternativeName, ExperimentName, KpiName};
 use crate::model::slice::Slice;
 use crate::report::Estimate;
 use crate::report::judge::Judge;
-use crate::report::roster::Kpi;
+use crate::report::roster::find;
 use crate::stats::comparison::{Kind, Summary};
 use crate::stats::rate::Tally;
 
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
 pub struct Funnel {
     pub experiment: ExperimentName,
+    /// It covers only some participants, so its comparisons are hints and not verdicts.
+    pub exploratory: bool,
     /// Everyone, before the first step. Control first.
     pub alternatives: Vec<FunnelEntry>,
     pub steps: Vec<FunnelStep>,
@@ -61,7 +63,7 @@ fn funnel(sliced: &Sliced) -> Result<Funnel> {
     let (mut left, mut before) = (None::<RoaringBitmap>, population.sizes.clone());
     let mut steps = Vec::new();
     for step in &sliced.slice.kpis {
-        let kpi = find(&roster, step)?;
+        let kpi = find(&roster, "step", step)?;
         let (mut ids, mut after) = (RoaringBitmap::new(), vec![0; before.len()]);
         population.converters(kpi, |id, participant, _| {
             if left.as_ref().is_none_or(|left| left.contains(id)) {
@@ -84,15 +86,11 @@ fn funnel(sliced: &Sliced) -> Result<Funnel> {
     }
     let entries = population.sizes.iter().enumerate();
     let alternatives = entries.map(|(arm, &participants)| FunnelEntry { name: name(arm), participants });
-    Ok(Funnel { experiment: experiment.name().clone(), alternatives: alternatives.collect(), steps })
-}
-
-/// A KPI without conversions or settings is most likely misspelled.
-fn find<'a>(roster: &'a [Kpi], step: &KpiName) -> Result<&'a Kpi> {
-    roster.iter().find(|kpi| kpi.name == *step).ok_or_else(|| {
-        let known: Vec<&str> = roster.iter().map(|kpi| &*kpi.name).collect();
-        let known = if known.is_empty() { "no KPI".into() } else { known.join(", ") };
-        Invalid::new("step", format!("nobody has converted on {step}; this experiment has {known}")).into()
+    Ok(Funnel {
+        experiment: experiment.name().clone(),
+        exploratory: sliced.slice.is_partial(),
+        alternatives: alternatives.collect(),
+        steps,
     })
 }
 

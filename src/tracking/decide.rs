@@ -131,12 +131,13 @@ fn participate(
     }
 
     let mut observed = Cow::Borrowed(&experiment.observed);
-    let traits = learn_arrival(&mut observed, definition, arrival, request.trusted)?;
-    if matches!(observed, Cow::Owned(_)) {
+    // One name too many is refused while learning, and only if the client is new.
+    let (Ok(traits), Cow::Borrowed(_)) =
+        (learn_arrival(&mut observed, experiment, request, arrival), observed)
+    else {
         return Ok(Decision::Learn);
-    }
-    let admitted =
-        forced.is_some() || in_traffic(&definition.name, &request.client, experiment.traffic_fraction());
+    };
+    let admitted = is_admitted(experiment, request, arrival);
     let arm = admitted.then(|| forced.unwrap_or_else(|| choose(definition, &request.client)));
     let reply = forced.map_or(Reply::Stored(arm.unwrap_or(Arm::CONTROL)), Reply::Forced);
     let (action, record) = match arm {
@@ -145,10 +146,9 @@ fn participate(
             Action::Arrive { sticky: Sticky::In(arm), readmit: definition.readmit || forced.is_some() },
             arrival_record(moment, &traits),
         ),
-        None => (
-            Action::Arrive { sticky: Sticky::Excluded, readmit: false },
-            arrival_record(moment, &Traits::default()),
-        ),
+        None => {
+            (Action::Arrive { sticky: Sticky::Excluded, readmit: false }, arrival_record(moment, &traits))
+        }
     };
     Ok(Decision::Ask(Step { client: request.client.clone(), action, record }, reply))
 }
@@ -221,7 +221,7 @@ pub fn learn(experiment: &mut Experiment, request: &Request) -> Result<(), Inval
     match &request.intent {
         Intent::Participate(arrival) => {
             let mut observed = Cow::Borrowed(&experiment.observed);
-            learn_arrival(&mut observed, &experiment.definition, arrival, request.trusted)?;
+            learn_arrival(&mut observed, experiment, request, arrival)?;
             experiment.observed = observed.into_owned();
         }
         Intent::Convert(goal) => {
@@ -233,19 +233,35 @@ pub fn learn(experiment: &mut Experiment, request: &Request) -> Result<(), Inval
     Ok(())
 }
 
+fn is_admitted(experiment: &Experiment, request: &Request, arrival: &Arrival) -> bool {
+    let definition = &experiment.definition;
+    let fraction =
+        asked_fraction(definition, arrival, request.trusted).unwrap_or(experiment.traffic_fraction());
+    arrival.force.as_ref().is_some_and(|name| definition.arm(name).is_some())
+        || in_traffic(&definition.name, &request.client, fraction)
+}
+
+/// The request's traffic fraction, unless the team has set one.
+fn asked_fraction(definition: &Definition, arrival: &Arrival, trusted: bool) -> Option<f64> {
+    arrival.traffic_fraction.filter(|_| trusted && definition.traffic_fraction.is_none())
+}
+
 /// Leaves `observed` borrowed unless there is something new in the arrival.
 fn learn_arrival(
     observed: &mut Cow<'_, Observed>,
-    definition: &Definition,
+    experiment: &Experiment,
+    request: &Request,
     arrival: &Arrival,
-    trusted: bool,
 ) -> Result<Traits, Invalid> {
-    let fraction = arrival.traffic_fraction.filter(|_| trusted && definition.traffic_fraction.is_none());
+    let mut traits = Traits::default();
+    if arrival.prefetch {
+        return Ok(traits);
+    }
+    let fraction = asked_fraction(&experiment.definition, arrival, request.trusted);
     if fraction.is_some_and(|fraction| fraction != observed.traffic_fraction.unwrap_or(1.0)) {
         observed.to_mut().traffic_fraction = fraction;
     }
-    let mut traits = Traits::default();
-    if arrival.prefetch {
+    if !is_admitted(experiment, request, arrival) {
         return Ok(traits);
     }
     for (name, value) in &arrival.attributes {

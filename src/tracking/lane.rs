@@ -53,7 +53,7 @@ impl<'a> Lane<'a> {
         let now = Timestamp::now();
         let (mut steps, mut asked) =
             (Vec::with_capacity(self.waiting.len()), Vec::with_capacity(self.waiting.len()));
-        while let Some(pending) = self.waiting.pop_front() {
+        while let Some(mut pending) = self.waiting.pop_front() {
             let prepared = match decide(experiment, &pending.request, &self.writer.policy, now) {
                 Ok(Decision::Ask(step, reply)) => {
                     steps.push(step);
@@ -75,7 +75,7 @@ impl<'a> Lane<'a> {
                 Ok(Decision::Create(new)) => {
                     self.writer.engine.create(*new).await.map(drop).map_err(Refusal::from)
                 }
-                Ok(Decision::Learn) => self.learn(&pending.request).await,
+                Ok(Decision::Learn) => self.learn(&mut pending.request).await,
             };
             match prepared {
                 Ok(()) => self.waiting.push_front(pending),
@@ -88,12 +88,18 @@ impl<'a> Lane<'a> {
         }
     }
 
-    async fn learn(&self, request: &Request) -> Result<(), Refusal> {
+    /// What is not recorded must not use up names: a stranger's KPI, or a returning client's traits.
+    async fn learn(&self, request: &mut Request) -> Result<(), Refusal> {
         let engine = &self.writer.engine;
-        if let Intent::Convert(_) = request.intent {
-            // A stranger's conversion must leave no trace, not even its KPI's name.
-            let known = engine.store().clients(self.name, slice::from_ref(&request.client)).await?;
-            known.iter().flatten().find_map(|client| client.sticky.arm()).ok_or(Refusal::NotParticipating)?;
+        let known = engine.store().clients(self.name, slice::from_ref(&request.client)).await?;
+        let participates = known.iter().flatten().any(|client| client.sticky.arm().is_some());
+        match &mut request.intent {
+            Intent::Convert(_) if !participates => return Err(Refusal::NotParticipating),
+            Intent::Participate(arrival) if participates => {
+                arrival.attributes.clear();
+                arrival.covariates.clear();
+            }
+            _ => {}
         }
         let learned = engine.revise(self.name, |experiment, _| {
             if experiment.phase == Phase::Ready {

@@ -73,14 +73,21 @@ impl Tracker {
             intent: intent.clone(),
         };
         let answers = join_all(names.iter().map(|name| self.track(request(name)))).await;
-        let mut converted = Vec::new();
+        let (mut converted, mut failed) = (Vec::new(), None);
         for (name, answer) in names.into_iter().zip(answers) {
             match answer {
                 Ok(answer) => converted.extend(answer.participating.then_some(name)),
-                Err(failure @ (Refusal::Unavailable(_) | Refusal::Invalid(_))) => return Err(failure),
+                Err(failure @ (Refusal::Unavailable(_) | Refusal::Invalid(_))) => {
+                    failed = Some((name, failure))
+                }
                 Err(_) => {}
             }
         }
-        Ok(converted)
+        match failed {
+            None => Ok(converted),
+            // Only a request that stored nothing is called bad.
+            Some((_, invalid @ Refusal::Invalid(_))) if converted.is_empty() => Err(invalid),
+            Some((name, failure)) => Err(Refusal::Unavailable(format!("it failed in {name}: {failure}"))),
+        }
     }
 }

@@ -56,6 +56,17 @@ impl Query {
 
     /// `kpi`, `from`, `to` and `segment`.
     pub fn slice(&self) -> Result<Slice, Invalid> {
+        // Ignoring `segments` or `kpi[]` would answer another question than the one asked.
+        for filter in ["segment", "kpi"] {
+            if let Some((given, _)) =
+                self.0.iter().find(|(given, _)| given != filter && given.to_lowercase().starts_with(filter))
+            {
+                return Err(Invalid::new(
+                    given.as_str(),
+                    format!("is spelled `{filter}`, and may be repeated"),
+                ));
+            }
+        }
         let segments = self
             .texts("segment")
             .filter(|text| !text.is_empty())

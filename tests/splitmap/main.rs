@@ -11,6 +11,7 @@ mod crashes;
 mod deliveries;
 mod events;
 mod faults;
+mod forecasts;
 mod formats;
 mod keyspace;
 mod lifecycle;

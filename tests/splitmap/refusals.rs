@@ -6,7 +6,9 @@ use crate::support::{Backend, Server};
 
 on_every_store!(
     a_bad_parameter_is_named_and_stores_nothing,
-    an_experiment_has_at_most_100_kpis_and_32_attributes
+    an_experiment_has_at_most_100_kpis_and_32_attributes,
+    traits_that_are_not_recorded_use_up_no_names,
+    a_misspelled_filter_is_refused,
 );
 
 fn repeated(count: usize, parameter: impl Fn(usize) -> String) -> String {
@@ -78,6 +80,38 @@ fn an_experiment_has_at_most_100_kpis_and_32_attributes(backend: Backend) {
     );
 
     server.convert("x", "ada", "&kpi=k0");
+    server.participate("x", "ada", "&attr.one-more=1");
     let report = server.report("x", "");
     assert_eq!((report["kpis"].as_array().unwrap().len(), &report["participants"]), (100, &json!(1)));
+}
+
+fn traits_that_are_not_recorded_use_up_no_names(backend: Backend) {
+    let server = Server::start(backend);
+    server.participate("x", "ada", "");
+    let traits = repeated(32, |number| format!("&attr.a{number}=1"))
+        + &repeated(100, |number| format!("&pre.k{number}=1"));
+    server.participate("x", "ada", &traits);
+    server.participate("x", "left-out", &format!("&traffic_fraction=0.000000001{traits}"));
+
+    server.participate("x", "bo", "&traffic_fraction=1&attr.device=phone");
+    server.convert("x", "bo", "&kpi=buy");
+    assert_eq!(server.report("x", "segment=device:phone&kpi=buy")["participants"], 1);
+}
+
+fn a_misspelled_filter_is_refused(backend: Backend) {
+    let server = Server::start(backend);
+    server.participate("x", "ada", "&attr.device=phone");
+    server.convert("x", "ada", "&kpi=buy");
+    for (query, detail) in
+        [("kpi=bye", "this experiment has buy"), ("segments=device:phone", "is spelled `segment`")]
+    {
+        let answer = server.dashboard.get(&format!("/api/v1/experiments/x/report?{query}"));
+        assert!(answer.status == 400 && answer.text().contains(detail), "{}", answer.text());
+    }
+    for route in ["funnel?step=buy&", "delays?"] {
+        let exploratory = |query| {
+            server.dashboard.get(&format!("/api/v1/experiments/x/{route}{query}")).ok()["exploratory"].clone()
+        };
+        assert_eq!(["", "segment=device:phone"].map(exploratory), [json!(false), json!(true)]);
+    }
 }

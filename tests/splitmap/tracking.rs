@@ -23,6 +23,8 @@ on_every_store!(
     a_recorded_force_sticks,
     prefetch_and_strangers_store_nothing,
     days_are_those_of_the_zone_at_creation,
+    a_conversion_without_a_time_is_never_before_its_exposure,
+    all_is_not_called_bad_once_it_has_recorded,
     all_converts_in_every_running_experiment_that_has_the_client,
     any_text_is_a_client_id_and_any_script_a_name,
 );
@@ -267,7 +269,10 @@ fn prefetch_and_strangers_store_nothing(backend: Backend) {
     server.enrol("x", "ada", "b", "");
     let before = server.dump();
     for client in clients(100) {
-        assert_eq!(arrive(&server, &client, "&prefetch=true&attr.country=SE")["participating"], false);
+        assert_eq!(
+            arrive(&server, &client, "&prefetch=true&attr.country=SE&traffic_fraction=0.01")["participating"],
+            false
+        );
         assert_eq!(server.try_convert("x", &client, "&kpi=new&value=1&event_id=e").status, 400);
         assert_eq!(server.try_convert("nowhere", &client, "").status, 400);
     }
@@ -321,4 +326,34 @@ fn any_text_is_a_client_id_and_any_script_a_name(backend: Backend) {
         Totals { participants: 7, converters: 7, ..Totals::default() }
     );
     assert_eq!(server.tracking.get(&format!("/experiments/{}", escape(experiment))).ok()["name"], experiment);
+}
+
+fn a_conversion_without_a_time_is_never_before_its_exposure(backend: Backend) {
+    let server = Server::with(backend, &["--fold-ms", "1000"], &[]);
+    server.enrol("x", "folded", "a", "&datetime=2099-01-01T12:00:00");
+    server.wait_for_fold();
+    server.enrol("x", "unfolded", "a", "&datetime=2099-01-01T12:00:00");
+    server.convert("x", "folded", "&value=5");
+    server.convert("x", "unfolded", "&value=7");
+    for _ in ["in the journal", "folded"] {
+        let data = &server.dashboard.get("/experiments/x.json").ok()["alternatives"][0]["data"];
+        assert_eq!(*data, json!([{"date": "2099-01-01", "participants": 2, "conversions": 2}]));
+        assert_eq!(totals(&server.report("x", "from=2099-01-01"), "_default").sum, 12.0);
+        server.wait_for_fold();
+    }
+}
+
+fn all_is_not_called_bad_once_it_has_recorded(backend: Backend) {
+    let server = Server::start(backend);
+    server.participate(
+        "full",
+        "ada",
+        &(0..100).map(|number| format!("&pre.k{number}=1")).collect::<String>(),
+    );
+    assert_eq!(server.try_convert("_all", "ada", "&kpi=new").status, 400);
+
+    server.participate("roomy", "ada", "");
+    let answer = server.try_convert("_all", "ada", "&kpi=new");
+    assert_eq!(answer.status, 503);
+    assert!(answer.json()["detail"].as_str().unwrap().contains("in full"));
 }
