@@ -62,7 +62,17 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
                 println!("{place} {name}: copied {}", counted(participants, "participant"));
                 repairs.0.iter().for_each(|repair| println!("    {repair}"));
             }
-            Outcome::AlreadyThere => println!("{place} {name}: copied earlier, and left as it is"),
+            Outcome::AlreadyThere => {
+                println!("{place} {name}: copied earlier, and left as it is");
+                let zone = engine.experiment(&name.parse()?).await?.definition.timezone;
+                if zone != flags.timezone {
+                    println!(
+                        "    WARNING: it still counts its days in {zone}, not {}; \
+                         to change that, delete it and migrate again, or use an empty store",
+                        flags.timezone
+                    );
+                }
+            }
             Outcome::LeftOut(cause) => {
                 left_out += 1;
                 println!("{place} {}: NOT COPIED: {cause}", name.escape_debug());

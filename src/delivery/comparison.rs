@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::metrics;
 use super::versions::with_active;
 use crate::engine::{Engine, Span, State, blocking, malformed};
 use crate::error::Result;
@@ -86,7 +87,9 @@ pub async fn compare(
 async fn report_under(engine: &Engine, state: State, manifest: Manifest) -> Result<(Report, State)> {
     let runs = engine.facts(&state.snapshot.experiment, Span::active(&manifest).collect()).await?;
     blocking(move || {
-        let (experiment, mut ledger) = (&state.snapshot.experiment, Ledger::default());
+        let mut experiment = state.snapshot.experiment.clone();
+        metrics::settle(&mut experiment.observed, &manifest)?;
+        let (experiment, mut ledger) = (&experiment, Ledger::default());
         for run in runs {
             run.add_to(&mut ledger, experiment).map_err(|run| malformed(experiment, run))?;
         }

@@ -8,6 +8,7 @@ use super::accounting::Accounting;
 use super::clients::InternalIds;
 use super::file::{self, Columns, Sheet, limits};
 use super::listing::VersionListing;
+use super::metrics;
 use super::upload::Upload;
 use super::versions::{check_open, history, with_active};
 use crate::engine::{Engine, Lease, Span, block_write, blocking, malformed, record};
@@ -176,6 +177,15 @@ impl Draft {
             };
             experiment = lease.revise(reserve).await?;
         }
+        let mut others = snapshot.manifest.clone();
+        others.chunks.remove(&request.chunk);
+        for kpi in sheet.kpis() {
+            experiment.observed.add_kpi(&kpi.name)?;
+            if let Some(own) = kpi.metric {
+                let metric = metrics::in_force(&experiment.observed, &others, &kpi.name).unwrap_or(own);
+                metrics::set(&mut experiment.observed, &kpi.name, metric)?;
+            }
+        }
         let numbering = sheet.number(&experiment.definition, &mut experiment.observed)?;
         let ids = InternalIds::find(lease, &snapshot, &sheet).await?;
         sheet.forget_clients();
@@ -188,6 +198,7 @@ impl Draft {
             file: request.file_name.as_ref().map(ToString::to_string),
             rows: sheet.rows() as u64,
             collections: Vec::new(),
+            kpis: sheet.delivered_kpis(&numbering),
             notes: std::mem::take(&mut sheet.notes),
         };
         let next_id = ids.next;
@@ -232,15 +243,18 @@ impl Draft {
         self.version.summary = self.account(lease.engine(), &chunk).await?;
         let (manifest, id) = (self.listed_under(&chunk), self.version.id);
         let replaced = manifest.chunks[&chunk].active.filter(|_| !stage);
+        let manifest = if stage { manifest } else { with_active(manifest, &chunk, Some(id))? };
         let mut writes = if stage {
-            vec![Write::Manifest(Token::random(), manifest)]
+            vec![Write::Manifest(Token::random(), manifest.clone())]
         } else {
-            lease.rebuild(&self.experiment, with_active(manifest, &chunk, Some(id))?).await?
+            metrics::check_agreement(&self.experiment.definition, &manifest)?;
+            lease.rebuild(&self.experiment, manifest.clone()).await?
         };
         writes.extend((self.experiment.origin == Origin::Import).then_some(Write::NextId(self.next_id)));
         let publish = |current: &mut Experiment| {
             let mut writes = writes.clone();
             adopt(current, &self.experiment)?;
+            metrics::settle(&mut current.observed, &manifest)?;
             if current.phase == Phase::Building {
                 current.phase = Phase::Ready;
                 writes.push(record(current, Action::Created, Vec::new()));
@@ -273,9 +287,6 @@ fn adopt(current: &mut Experiment, drafted: &Experiment) -> Result<()> {
     }
     for name in &wanted.attributes {
         same &= Some(observed.add_attribute(name)?) == wanted.attribute_id(name);
-    }
-    for kpi in wanted.converted.iter().map(|&id| wanted.kpi(id)) {
-        kpi.metric.map(|metric| observed.add_conversion(&kpi.name, metric)).transpose()?;
     }
     if same { Ok(()) } else { Err(Error::Busy) }
 }

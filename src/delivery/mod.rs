@@ -11,6 +11,7 @@ pub mod export;
 pub mod file;
 mod import;
 pub mod listing;
+mod metrics;
 pub mod upload;
 mod versions;
 

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::metrics;
 use crate::engine::{Engine, record};
 use crate::error::{Error, Result};
 use crate::model::definition::Status;
@@ -24,9 +25,13 @@ pub async fn activate(
     let active = find(&mut snapshot.manifest, key, version)?.active;
     if active != version {
         let manifest = with_active(snapshot.manifest, key, version)?;
-        let writes = lease.rebuild(&snapshot.experiment, manifest).await?;
-        let entry = |experiment: &mut _| history(experiment, key, "active", active, version);
-        lease.revise(|experiment| Ok([writes.clone(), vec![entry(experiment)]].concat())).await?;
+        metrics::check_agreement(&snapshot.experiment.definition, &manifest)?;
+        let writes = lease.rebuild(&snapshot.experiment, manifest.clone()).await?;
+        let switch = |experiment: &mut Experiment| {
+            metrics::settle(&mut experiment.observed, &manifest)?;
+            Ok([writes.clone(), vec![history(experiment, key, "active", active, version)]].concat())
+        };
+        lease.revise(switch).await?;
     }
     lease.release().await
 }

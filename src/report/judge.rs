@@ -37,21 +37,25 @@ impl Judge {
     pub fn new(experiment: &Experiment, roster: &[Kpi], population: &Population) -> Self {
         let definition = &experiment.definition;
         let primaries = roster.iter().filter(|kpi| kpi.role == Role::Primary).count().max(1);
-        let split = chi_squared::sample_ratio(population.sizes.iter().copied().zip(definition.weights()));
+        let abandoned = abandoned(experiment, population);
+        let weights =
+            definition.weights().zip(&abandoned).map(|(weight, &gone)| if gone { 0.0 } else { weight });
+        let treatments = abandoned.iter().filter(|&&gone| !gone).count() - 1;
+        let split = chi_squared::sample_ratio(population.sizes.iter().copied().zip(weights.clone()));
         let split_known = experiment.origin == Origin::Live || definition.alternatives[0].weight.is_some();
         let withholds_verdicts = split.mismatch && split_known;
         let fixed_horizon = definition.stopping == Stopping::Fixed;
         let everyone: u64 = population.ledger.size();
         let early = fixed_horizon && definition.planned_size.is_some_and(|planned| everyone < planned);
-        let total_weight: f64 = definition.weights().sum();
+        let total_weight: f64 = weights.clone().sum();
         Self {
-            comparisons: ((definition.alternatives.len() - 1) * primaries) as u32,
+            comparisons: (treatments * primaries) as u32,
             sample_ratio: SampleRatio {
                 p_value: split.p_value,
                 mismatch: split.mismatch,
                 withholds_verdicts,
             },
-            shares: definition.weights().map(|weight| weight / total_weight).collect(),
+            shares: weights.map(|weight| weight / total_weight).collect(),
             fixed_horizon,
             planned_size: definition.planned_size,
             tuned_size: experiment.tuned_size(),
@@ -117,6 +121,24 @@ impl Judge {
             reason: words::reason(reason, verdict, self.planned_size.unwrap_or(0)),
         }
     }
+}
+
+/// For each alternative, whether only a file that is no longer active has put anyone in it.
+fn abandoned(experiment: &Experiment, population: &Population) -> Vec<bool> {
+    let alternatives = &experiment.definition.alternatives;
+    let imported = experiment.origin == Origin::Import;
+    let mut gone: Vec<bool> = alternatives.iter().map(|arm| imported && arm.weight.is_none()).collect();
+    gone[0] = false;
+    let mut seen = 0;
+    for (_, arm, count) in population.ledger.daily_participants() {
+        gone[arm.index()] = false;
+        seen += count;
+    }
+    // Participants whom the ledger has not read may be in any alternative.
+    if seen < population.ledger.size() || gone[1..].iter().all(|&gone| gone) {
+        gone.fill(false);
+    }
+    gone
 }
 
 /// Turned so that higher is better.

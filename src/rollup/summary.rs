@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::ledger::LeftOut;
+use crate::model::definition::Metric;
 use crate::model::name::KpiName;
 
 /// A file's rows as they counted when it was imported, beside the chunks then active.
@@ -20,6 +21,18 @@ pub struct Summary {
     pub collections: Vec<CollectionSummary>,
     /// What was read without fault, but may not be what the file's author meant.
     pub notes: Vec<String>,
+    /// The KPIs on which the file has conversions.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub kpis: Vec<DeliveredKpi>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct DeliveredKpi {
+    pub name: KpiName,
+    /// What this file alone makes it.
+    pub metric: Metric,
+    /// It is a column of ones and zeros, whose ones are stored without a value.
+    pub ones_as_rate: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

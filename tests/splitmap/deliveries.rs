@@ -24,6 +24,8 @@ on_every_store!(
     a_staged_version_changes_nothing_and_shows_what_it_would_change,
     a_later_chunk_may_bring_the_exposure_or_a_conflict,
     a_refused_import_leaves_nothing_behind,
+    only_active_versions_decide_a_metric,
+    a_mistyped_alternative_stops_counting_once_its_file_is_replaced,
     an_export_of_live_events_reads_back_to_the_same_result,
     an_export_of_an_import_keeps_conflicts_segments_and_covariates,
 );
@@ -150,6 +152,41 @@ fn replacing_and_rolling_back_equal_a_fresh_import_and_readers_see_only_whole_st
         &analysis(file(&january).path(), &format!("{} --stopping=sequential", flags.join(" ")))["kpis"],
         &whole_states[0][0]["kpis"],
     );
+}
+
+fn only_active_versions_decide_a_metric(backend: Backend) {
+    let server = Server::start(backend);
+    let upload = |experiment, chunk: &str, rows: &str| {
+        let query = format!("chunk={chunk}&alternative=v&control=a&kpi=k");
+        server.upload(experiment, &query, &format!("v,k\n{rows}"))
+    };
+    let kpi = |experiment| server.report(experiment, "")["kpis"][0].take();
+    let (ones, amounts) = ("a,1\nb,0\n", "a,10\nb,25\n");
+    upload("ones", "jan", ones).ok();
+    upload("amounts", "jan", amounts).ok();
+    assert_eq!([&kpi("ones")["metric"], &kpi("amounts")["metric"]], ["rate", "value"]);
+
+    upload("x", "jan&stage=true", ones).ok();
+    let with_amounts = upload("x", "jan", amounts).ok()["id"].take();
+    assert_eq!(kpi("x"), kpi("amounts"));
+    upload("x", "jan", ones).ok();
+    assert_eq!(kpi("x"), kpi("ones"));
+    server.activate("jan", &with_amounts);
+    assert_eq!(kpi("x"), kpi("amounts"));
+
+    upload("amounts", "feb", ones).ok();
+    assert_eq!(kpi("amounts")["alternatives"][0]["value"]["estimate"], 5.5);
+    assert_eq!(upload("ones", "feb", amounts).status, 409);
+}
+
+fn a_mistyped_alternative_stops_counting_once_its_file_is_replaced(backend: Backend) {
+    let server = Server::start(backend);
+    let clean = format!("v,k\n{}", "a,1\nb,0\n".repeat(50));
+    for text in [format!("{clean}b_old,1\n"), clean] {
+        server.upload("x", "chunk=jan&alternative=v&control=a&kpi=k", &text).ok();
+    }
+    let report = server.report("x", "");
+    assert_eq!((&report["comparisons"], &report["sample_ratio"]["p_value"]), (&json!(1), &json!(1.0)));
 }
 
 /// Grows as soon as an import has written something.

@@ -94,6 +94,8 @@ fn an_interrupted_migration_continues_when_run_again(backend: Backend) {
 
     assert_lists(&migrate(&from, &store).ok(), &["old: copied earlier", "shop: copied 10"]);
     assert_lists(&migrate(&from, &store).ok(), &["old: copied earlier", "shop: copied earlier"]);
+    let elsewhere = run_on(&store, &["migrate", "--from", &from, "--timezone", "Asia/Tokyo"]);
+    assert_lists(&elsewhere.ok(), &["still counts its days in UTC, not Asia/Tokyo"]);
     assert_recorded_sixpack(store);
 }
 

@@ -45,6 +45,14 @@ pub fn sounds_like_total(name: &str) -> bool {
     ["total", "totals", "grandtotal", "sum"].contains(&folded(name).as_str())
 }
 
+/// The label that a spreadsheet gives the subtotal of `group`, such as `blue Total`.
+pub fn is_subtotal_of(name: &str, group: &str) -> bool {
+    let word = name.strip_prefix(group).and_then(|rest| rest.strip_prefix(' '));
+    word.or_else(|| name.strip_suffix(group)?.strip_suffix(' ')).is_some_and(|word| {
+        sounds_like_total(word) || ["subtotal", "result", "average", "count"].contains(&folded(word).as_str())
+    })
+}
+
 /// Names are case-sensitive, so `Blue` and `blue.` count apart, which a file's author seldom means.
 pub fn look_alike(one: &str, other: &str) -> bool {
     folded(one.trim_end_matches('.')) == folded(other.trim_end_matches('.'))

@@ -25,6 +25,9 @@ pub struct Delimited<'a> {
     record: ByteRecord,
     delimiter: u8,
     places: Vec<usize>,
+    names: Vec<String>,
+    /// The bytes with which a cell that repeats one of `names` may start.
+    initials: [bool; 256],
     /// The header's cells, up to the last that has a name.
     named: usize,
     /// The cells of the first row, which may end in a delimiter where the header does not.
@@ -49,6 +52,24 @@ fn reader<R: Read>(text: R, delimiter: u8) -> Reader<R> {
 
 fn is_blank(cell: &[u8]) -> bool {
     cell.trim_ascii().is_empty()
+}
+
+fn initials(names: &[String]) -> [bool; 256] {
+    let firsts: Vec<u8> = names.iter().filter_map(|name| header::folded(name).bytes().next()).collect();
+    std::array::from_fn(|byte| {
+        let byte = byte as u8;
+        !byte.is_ascii_alphanumeric() || firsts.contains(&byte.to_ascii_lowercase())
+    })
+}
+
+/// Whether the cell at `place` spans lines that would each be a whole row without its quotes.
+fn swallows_rows(cell: &[u8], place: usize, width: usize, delimiter: u8) -> bool {
+    let delimiters = |line: &[u8]| line.iter().filter(|&&byte| byte == delimiter).count();
+    let mut lines = cell.split(|byte| matches!(byte, b'\n' | b'\r'));
+    let (Some(first), Some(last)) = (lines.next(), lines.next_back()) else { return false };
+    place + delimiters(first) == width - 1
+        && delimiters(last) == place
+        && lines.all(|line| is_blank(line) || delimiters(line) == width - 1)
 }
 
 /// Where no row has every wanted column, the likeliest header, for the message to list.
@@ -78,6 +99,8 @@ impl<'a> Delimited<'a> {
             delimiter,
             places: header::locate(&names, wanted)?,
             named: names.iter().rposition(|name| !name.trim().is_empty()).map_or(0, |last| last + 1),
+            initials: initials(&names),
+            names,
             width: None,
         };
         for _ in 0..=row {
@@ -98,6 +121,47 @@ impl<'a> Delimited<'a> {
             Err(csv::ErrorKind::Io(error)) => fault(explain(&error)),
             Err(error) => fault(format!("{error:?}")),
         }
+    }
+
+    fn check_quotes(&self, offset: u64) -> Result<(), String> {
+        let width = self.record.len();
+        // Only a row with quotes is longer than its cells, its delimiters and a CRLF.
+        let quoted =
+            self.reader.position().byte() - offset > (self.record.as_slice().len() + width + 1) as u64;
+        let mut cells = self.record.iter().enumerate();
+        if quoted && cells.any(|(place, cell)| swallows_rows(cell, place, width, self.delimiter)) {
+            return Err(
+                "a quote opens here and closes on a later line, so that whole rows become one cell; \
+                 remove it, or double it and put quotes around its cell"
+                    .into(),
+            );
+        }
+        Ok(())
+    }
+
+    /// Files that were joined end to end each bring their header.
+    fn repeats_header(&self) -> Result<bool, String> {
+        let may_be_name = |&place: &usize| {
+            self.record
+                .get(place)
+                .and_then(<[u8]>::first)
+                .is_some_and(|&byte| self.initials[usize::from(byte)])
+        };
+        if !self.places.iter().all(may_be_name) {
+            return Ok(false);
+        }
+        let is =
+            |cell: &[u8], name: &String| str::from_utf8(cell).is_ok_and(|cell| header::alike(cell, name));
+        if self.places.iter().all(|&place| is(&self.record[place], &self.names[place])) {
+            return Ok(true);
+        }
+        let mut wanted = self.places.iter().map(|&place| &self.names[place]);
+        if wanted.all(|name| self.record.iter().any(|cell| is(cell, name)))
+            && self.record.iter().all(|cell| self.names.iter().any(|name| is(cell, name)))
+        {
+            return Err("this row is another header, with the columns in another order".into());
+        }
+        Ok(false)
     }
 
     /// A stray delimiter moves cells into their neighbours' columns, so every row must be as wide.
@@ -122,7 +186,12 @@ impl Format for Delimited<'_> {
             if is_blank(self.record.as_slice()) {
                 continue;
             }
-            self.check_width().map_err(|detail| self.source.fault(offset, None, detail))?;
+            let source = self.source;
+            let fault = |detail| source.fault(offset, None, detail);
+            if self.repeats_header().map_err(fault)? {
+                continue;
+            }
+            self.check_quotes(offset).and_then(|()| self.check_width()).map_err(fault)?;
             for &place in &self.places {
                 cells.push(self.record.get(place).unwrap_or_default());
             }

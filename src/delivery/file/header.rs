@@ -8,8 +8,19 @@ pub const ENCODING_ADVICE: &str = "save it as UTF-8, or name its encoding, as in
 
 /// Equal for `Order Value`, `order_value` and ` ORDER-VALUE`.
 pub fn folded(name: &str) -> String {
-    let words = name.split(|c: char| c.is_whitespace() || matches!(c, '_' | '-' | '"' | '\u{feff}'));
-    words.flat_map(str::chars).flat_map(char::to_lowercase).collect()
+    letters(name).collect()
+}
+
+/// Whether the names are equal when [`folded`], without an allocation.
+pub fn alike(one: &str, other: &str) -> bool {
+    let differ_at_once = matches!((one.as_bytes(), other.as_bytes()), ([a, ..], [b, ..])
+        if a.is_ascii_alphanumeric() && b.is_ascii_alphanumeric() && !a.eq_ignore_ascii_case(b));
+    !differ_at_once && letters(one).eq(letters(other))
+}
+
+fn letters(name: &str) -> impl Iterator<Item = char> {
+    let kept = name.chars().filter(|&c| !c.is_whitespace() && !matches!(c, '_' | '-' | '"' | '\u{feff}'));
+    kept.flat_map(char::to_lowercase)
 }
 
 /// The places of the names that `wanted` may mean. An exact spelling rules out the others.

@@ -18,8 +18,61 @@ const FIELDS_SURVEYED: usize = 2000;
 
 pub struct JsonLines<'a> {
     lines: Lines<'a>,
-    /// The path of each wanted column, and its cell in the current row.
-    columns: Vec<(String, String)>,
+    columns: Vec<Column>,
+}
+
+#[derive(Default)]
+struct Column {
+    path: String,
+    /// Its strings have decimal commas, so JSON's own numbers are given them too.
+    comma: bool,
+    /// Paths that look like its own, but have shared a line with it, as `_id` may with `id`.
+    others: Vec<String>,
+    /// In the current row, with the path that it came from.
+    cell: String,
+    found: String,
+}
+
+impl Column {
+    fn take(&mut self, path: &str, value: Value) -> Result<(), String> {
+        let exact = path == self.path;
+        if !exact && (!header::alike(path, &self.path) || self.others.iter().any(|other| other == path)) {
+            return Ok(());
+        }
+        if !self.found.is_empty() {
+            if exact == (self.found == self.path) {
+                return Err(format!("the field {path:?} appears twice"));
+            }
+            if self.others.len() < FIELDS_SURVEYED {
+                self.others.push(if exact { self.found.clone() } else { path.into() });
+            }
+            if !exact {
+                return Ok(());
+            }
+            self.clear();
+        }
+        self.found.push_str(path);
+        match value {
+            Value::List => return Err(format!("the field {path:?} holds a list")),
+            Value::Fraction(number) if self.comma => {
+                self.cell.write_str(&number.to_string().replace('.', ","))
+            }
+            Value::Fraction(text) | Value::Text(text) => self.cell.write_fmt(text),
+        }
+        .map_err(|error| error.to_string())
+    }
+
+    fn clear(&mut self) {
+        self.cell.clear();
+        self.found.clear();
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Value<'a> {
+    Text(fmt::Arguments<'a>),
+    Fraction(fmt::Arguments<'a>),
+    List,
 }
 
 struct Lines<'a> {
@@ -30,14 +83,19 @@ struct Lines<'a> {
     path: String,
 }
 
-/// Takes a field's path and its value, which is `None` for a list.
-type Sink<'a> = dyn FnMut(&str, Option<fmt::Arguments>) -> Result<(), String> + 'a;
+/// Takes a field's path and its value.
+type Sink<'a> = dyn FnMut(&str, Value) -> Result<(), String> + 'a;
 
 impl<'a> JsonLines<'a> {
-    pub fn open(source: &'a Source, wanted: &[Wanted]) -> Result<Self, Invalid> {
+    pub fn open(source: &'a Source, wanted: &[Wanted], commas: &[usize]) -> Result<Self, Invalid> {
         let names = field_names(Lines::open(source)?, wanted)?;
         let places = header::locate(&names, wanted)?;
-        let columns = places.into_iter().map(|place| (names[place].clone(), String::new())).collect();
+        let column = |(at, place): (usize, usize)| Column {
+            path: names[place].clone(),
+            comma: commas.contains(&at),
+            ..Column::default()
+        };
+        let columns = places.into_iter().enumerate().map(column).collect();
         Ok(Self { lines: Lines::open(source)?, columns })
     }
 }
@@ -62,19 +120,12 @@ fn field_names(mut lines: Lines, wanted: &[Wanted]) -> Result<Vec<String>, Inval
 
 impl Format for JsonLines<'_> {
     fn next_row(&mut self, cells: &mut Cells) -> Result<Option<u64>, Invalid> {
-        self.columns.iter_mut().for_each(|(_, cell)| cell.clear());
+        self.columns.iter_mut().for_each(Column::clear);
         let offset = self.lines.next(&mut |path, value| {
-            for (_, cell) in self.columns.iter_mut().filter(|(name, _)| name.eq_ignore_ascii_case(path)) {
-                let value = value.ok_or_else(|| format!("the field {path:?} holds a list"))?;
-                if !cell.is_empty() {
-                    return Err(format!("the field {path:?} appears twice"));
-                }
-                cell.write_fmt(value).map_err(|error| error.to_string())?;
-            }
-            Ok(())
+            self.columns.iter_mut().try_for_each(|column| column.take(path, value))
         })?;
         if offset.is_some() {
-            self.columns.iter().for_each(|(_, cell)| cells.push(cell.as_bytes()));
+            self.columns.iter().for_each(|column| cells.push(column.cell.as_bytes()));
         }
         Ok(offset)
     }
@@ -133,7 +184,7 @@ struct Field<'a, 'b> {
 
 impl Field<'_, '_> {
     fn emit<E: de::Error>(self, value: fmt::Arguments) -> Result<(), E> {
-        (self.sink)(self.path, Some(value)).map_err(E::custom)
+        (self.sink)(self.path, Value::Text(value)).map_err(E::custom)
     }
 }
 
@@ -173,7 +224,7 @@ impl<'de> Visitor<'de> for Field<'_, '_> {
         if value.abs() >= u64::MAX as f64 {
             return self.emit(format_args!("{value:E}"));
         }
-        self.emit(format_args!("{value}"))
+        (self.sink)(self.path, Value::Fraction(format_args!("{value}"))).map_err(E::custom)
     }
 
     fn visit_str<E: de::Error>(self, value: &str) -> Result<(), E> {
@@ -182,7 +233,7 @@ impl<'de> Visitor<'de> for Field<'_, '_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<(), A::Error> {
         IgnoredAny.visit_seq(list)?;
-        (self.sink)(self.path, None).map_err(de::Error::custom)
+        (self.sink)(self.path, Value::List).map_err(de::Error::custom)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<(), A::Error> {

@@ -29,6 +29,7 @@ pub use columns::Columns;
 pub use sheet::{Numbering, Sheet};
 
 use self::columns::Layout;
+use self::number::DecimalMark;
 use self::rows::RowReader;
 use self::scan::Scanner;
 use self::source::Source;
@@ -40,7 +41,8 @@ use crate::model::time::Zone;
 pub fn read(file: File, columns: &Columns, zone: &Zone, progress: impl Fn(u64)) -> Result<Sheet, Invalid> {
     let layout = Layout::new(columns)?;
     let source = Source::new(file, columns.encoding.as_deref())?;
-    let mut scanner = Scanner::open(&source, &layout.wanted)?;
+    let commas = if columns.decimal == Some(DecimalMark::Comma) { layout.numeric() } else { Vec::new() };
+    let mut scanner = Scanner::open(&source, &layout.wanted, &commas)?;
     let mut rows = RowReader::new(&source, &layout, columns, scanner.dialect(), zone);
     // Splitting text into cells takes about as long as reading the cells, so each gets a thread.
     thread::scope(|scope| {

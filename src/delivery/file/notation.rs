@@ -46,14 +46,14 @@ impl<'a> Notation<'a> {
         dialect: Dialect,
         zone: &'a Zone,
     ) -> Self {
-        let mark = if dialect == Dialect::JsonLines { Some(DecimalMark::Point) } else { columns.decimal };
         let currencies = vec![None; layout.wanted.len()];
-        Self { source, layout, zone, dialect, mark, order: columns.date_order, currencies }
+        Self { source, layout, zone, dialect, mark: columns.decimal, order: columns.date_order, currencies }
     }
 
     /// The error completes a sentence that starts with the cell.
     pub fn number(&mut self, column: usize, text: &str) -> Result<f64, String> {
-        let settled = self.mark == Some(DecimalMark::Point) || !text.contains('.');
+        let usual = (self.dialect == Dialect::JsonLines).then_some(DecimalMark::Point);
+        let settled = self.mark.or(usual) == Some(DecimalMark::Point) || !text.contains('.');
         let value = match number::plain(text) {
             Some(value) if settled => value,
             _ => self.written_number(column, text)?,
@@ -69,11 +69,12 @@ impl<'a> Notation<'a> {
             }
         }
         if self.mark.is_none() {
-            self.mark = self.settle_mark(text)?;
+            self.mark = self.settle_mark(column, text)?;
         }
         number::parse(text, self.mark.unwrap_or(DecimalMark::Point)).ok_or_else(|| match mark_shown(text) {
             Some(DecimalMark::Comma) => {
-                "has a decimal comma, but the file is read with decimal points".into()
+                let advice = if self.dialect == Dialect::JsonLines { "; add --decimal comma" } else { "" };
+                format!("has a decimal comma, but the file is read with decimal points{advice}")
             }
             Some(DecimalMark::Point) => {
                 "has a decimal point, but the file is read with decimal commas".into()
@@ -82,16 +83,25 @@ impl<'a> Notation<'a> {
         })
     }
 
-    fn settle_mark(&self, text: &str) -> Result<Option<DecimalMark>, String> {
+    fn settle_mark(&self, column: usize, text: &str) -> Result<Option<DecimalMark>, String> {
+        let (is_json, is_money) = (self.dialect == Dialect::JsonLines, self.currencies[column].is_some());
         let readings = (number::parse(text, DecimalMark::Point), number::parse(text, DecimalMark::Comma));
         let (with_point, with_comma) = match readings {
             (Some(with_point), Some(with_comma)) if with_point != with_comma => (with_point, with_comma),
-            _ => return Ok(mark_shown(text)),
+            _ => return Ok(mark_shown(text).filter(|_| !is_json)),
         };
-        // Whoever writes 1.250 for a thousand and a quarter does not put commas between cells.
-        let usual =
-            (self.dialect == Dialect::Delimited(b',') && text.contains('.')).then_some(DecimalMark::Point);
-        self.look_ahead(&self.layout.numeric(), mark_shown).or(usual).map(Some).ok_or_else(|| {
+        // Whoever writes 1.250 for a thousand and a quarter seldom puts commas between cells, but
+        // money seldom has three decimals.
+        let mark = if is_json {
+            if !is_money || !text.contains('.') {
+                return Ok(None);
+            }
+            None
+        } else {
+            let usual = self.dialect == Dialect::Delimited(b',') && text.contains('.') && !is_money;
+            self.look_ahead(&self.layout.numeric(), mark_shown).or(usual.then_some(DecimalMark::Point))
+        };
+        mark.map(Some).ok_or_else(|| {
             format!(
                 "is {with_point} with --decimal point and {with_comma} with --decimal comma, \
                  and no other number in the file shows which is meant"
@@ -121,15 +131,19 @@ impl<'a> Notation<'a> {
             return Ok(order_shown(text));
         }
         self.look_ahead(&[column], order_shown).map(Some).ok_or_else(|| {
-            "may start with the day or the month, and no date in the file shows which; \
-             add --date-order day-first or --date-order month-first"
-                .into()
+            let doubt = if DateOrder::has_short_year(text) {
+                "has a two-digit year, so it may start with the year, the day or the month; \
+                 if the year comes first, save the file with four-digit years, and otherwise"
+            } else {
+                "may start with the day or the month, and no date in the file shows which;"
+            };
+            format!("{doubt} add --date-order day-first or --date-order month-first")
         })
     }
 
     /// What the first telling cell of `columns` shows.
     fn look_ahead<T>(&self, columns: &[usize], shown: fn(&str) -> Option<T>) -> Option<T> {
-        Scanner::open(self.source, &self.layout.wanted).ok()?.map_while(Result::ok).find_map(|batch| {
+        Scanner::open(self.source, &self.layout.wanted, &[]).ok()?.map_while(Result::ok).find_map(|batch| {
             batch
                 .rows()
                 .find_map(|row| columns.iter().find_map(|&column| shown(text::read(row.cell(column)))))

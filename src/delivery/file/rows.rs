@@ -1,6 +1,6 @@
 //! What the cells of a row mean.
 
-use super::alternatives::{lookalikes, sounds_like_total};
+use super::alternatives::{is_subtotal_of, lookalikes, sounds_like_total};
 use super::columns::{Columns, Layout};
 use super::dictionary::Dictionary;
 use super::notation::Notation;
@@ -85,7 +85,12 @@ impl<'a> RowReader<'a> {
     fn take_row(&mut self, row: Row) -> Result<(), BadCell> {
         let layout = self.layout;
         if let Some(column) = layout.client {
-            let client = id(row, column)?.ok_or_else(|| BadCell(column, InvalidName::Empty.to_string()))?;
+            let client = id(row, column)?.ok_or_else(|| match filled(row, column) {
+                Some(_) => {
+                    BadCell(column, "stands for a missing id; remove the row, or give its client".into())
+                }
+                None => BadCell(column, InvalidName::Empty.to_string()),
+            })?;
             self.clients.push(client);
         }
         let event = layout.event.and_then(|column| Some((column, filled(row, column)?)));
@@ -205,6 +210,7 @@ impl<'a> RowReader<'a> {
             kpi.ones = !amounts;
             kpi.metric = (!kpi.rows.is_empty()).then_some(if amounts { Metric::Value } else { Metric::Rate });
         }
+        refuse_subtotals(&sheet)?;
         refuse_total(&sheet)?;
         if let Some(name) = self.exposure.filter(|_| layout.alternative.is_some()) {
             prefer_named_exposures(&mut sheet, name, &self.named_exposures)?;
@@ -229,6 +235,8 @@ fn short_text(row: Row<'_>, column: usize) -> Result<Option<&str>, BadCell> {
 
 fn id(row: Row<'_>, column: usize) -> Result<Option<&str>, BadCell> {
     match short_text(row, column)? {
+        // An export puts an apostrophe before an id that really is `null`.
+        Some(text) if text::is_placeholder(text) && !row.cell(column).starts_with('\'') => Ok(None),
         Some(text) if text::is_rounded_number(text) => {
             Err(BadCell(column, "is an id that was rounded like a number; save the column as text".into()))
         }
@@ -251,6 +259,23 @@ fn refuse_total(sheet: &Sheet) -> Result<(), Invalid> {
     let name = &sheet.alternatives[usize::from(arm)];
     if sounds_like_total(name) && !above.contains(&Some(arm)) {
         return Err(unreadable(format!("the last row, \"{name}\", adds up the others; remove it")));
+    }
+    Ok(())
+}
+
+/// A real alternative may be called `price total`, but its rows do not all lie next to those of `price`.
+fn refuse_subtotals(sheet: &Sheet) -> Result<(), Invalid> {
+    let named = || sheet.alternatives.iter().zip((0..=u8::MAX).map(Some));
+    for (name, arm) in named() {
+        let Some((group, summed)) = named().find(|(group, _)| is_subtotal_of(name, group)) else { continue };
+        let borders = |row: usize| {
+            [row.wrapping_sub(1), row + 1].into_iter().any(|next| sheet.arms.get(next) == Some(&summed))
+        };
+        if (0..sheet.arms.len()).filter(|&row| sheet.arms[row] == arm).all(borders) {
+            return Err(unreadable(format!(
+                "the row \"{name}\" sums up those of \"{group}\"; remove the subtotals"
+            )));
+        }
     }
     Ok(())
 }

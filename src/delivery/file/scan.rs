@@ -79,7 +79,8 @@ pub struct Scanner<'a> {
 }
 
 impl<'a> Scanner<'a> {
-    pub fn open(source: &'a Source, wanted: &'a [Wanted]) -> Result<Self, Invalid> {
+    /// `commas` are the columns that are to be read with decimal commas.
+    pub fn open(source: &'a Source, wanted: &'a [Wanted], commas: &[usize]) -> Result<Self, Invalid> {
         let head = source.head()?;
         let format: Box<dyn Format> = match head.trim_ascii_start() {
             [] => return Err(unreadable("the file is empty")),
@@ -89,7 +90,7 @@ impl<'a> Scanner<'a> {
             [0, ..] | [_, 0, ..] => {
                 return Err(unreadable("this is not UTF-8 text; if it is UTF-16, add --encoding utf-16le"));
             }
-            [b'{', ..] => Box::new(JsonLines::open(source, wanted)?),
+            [b'{', ..] => Box::new(JsonLines::open(source, wanted, commas)?),
             [b'[', rest @ ..] if rest.trim_ascii_start().starts_with(b"{") => {
                 return Err(unreadable(
                     "this is a JSON array; write one object a line, as `jq -c '.[]'` does",

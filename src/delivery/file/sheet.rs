@@ -13,6 +13,7 @@ use crate::model::fact::{Arm, AttributeId, Conversion, EventHash, Exposure, Fact
 use crate::model::name::{AlternativeName, AttributeName, KpiName};
 use crate::model::slice::Segment;
 use crate::model::time::Moment;
+use crate::rollup::summary::DeliveredKpi;
 
 #[derive(Default)]
 pub struct Sheet {
@@ -90,6 +91,14 @@ impl Sheet {
 
     pub fn kpis(&self) -> &[Kpi] {
         &self.kpis
+    }
+
+    pub fn delivered_kpis(&self, numbering: &Numbering) -> Vec<DeliveredKpi> {
+        let kpis = self.kpis.iter().zip(&numbering.kpis);
+        kpis.filter_map(|(kpi, &(_, valued))| {
+            Some(DeliveredKpi { name: kpi.name.clone(), metric: kpi.metric?, ones_as_rate: !valued })
+        })
+        .collect()
     }
 
     /// The KPIs that have a covariate.

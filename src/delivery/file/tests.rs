@@ -82,6 +82,8 @@ fn a_file_as_people_save_it_gives_the_clean_files_facts() {
         format!("{HEADER}{}", body.replace('\n', ",\n")),
         CLEAN.replace(',', "\t"),
         CLEAN.replace(',', "|"),
+        CLEAN.replace("bo,", &format!("{HEADER}bo,")),
+        CLEAN.replace("bo,", "\u{feff}User,Arm,Day,Paid,Order Value\nbo,"),
         CLEAN.replace(',', ", ").replace("blå", "\"blå\""),
         format!("sep=;\n{}", CLEAN.replace(',', ";").replace("12.5", "12,5").replace("1250", "1.250")),
         CLEAN.replace("12.5", "\"12,5\""),
@@ -224,6 +226,61 @@ fn in_a_log_an_exposure_event_outranks_an_earlier_labelled_purchase() {
 fn alternatives_that_differ_only_in_case_are_pointed_out() {
     let notes = sheet("arm\ncontrol\nblue\nBlue\n", "alternative=arm").unwrap().notes;
     assert_eq!(notes, [r#""blue" and "Blue" count as two alternatives, though they look like one."#]);
+}
+
+const SPEND: &str = "client=user&alternative=arm&kpi=spend";
+
+#[test]
+fn stray_quotes_that_enclose_rows_are_refused_but_a_cell_may_span_lines() {
+    let stray = "user,arm,q,spend\n1,control,\"red shoes,1\n2,b,x,1\n3,control,tv 55\",0\n4,b,y,1\n";
+    for (delimiter, end) in [(",", "\n"), ("\t", "\n"), (";", "\r\n"), (",", "\r")] {
+        let text = stray.replace(',', delimiter).replace('\n', end);
+        assert_refused(text, SPEND, "line 2: a quote opens here");
+    }
+    let address = "user,arm,q,spend\n1,control,\"High St, 5\nLeeds\",1\n2,b,x,1\n";
+    assert_eq!(sheet(address, SPEND).unwrap().rows(), 2);
+}
+
+#[test]
+fn a_placeholder_is_no_event_id_and_no_client() {
+    for missing in ["NA", "null", "NaN", "None", "#N/A"] {
+        let orders = format!("user,arm,spend,order\nada,control,5,{missing}\nada,control,7,{missing}\n");
+        let read = sheet(orders, &format!("{SPEND}&event_id=order")).unwrap();
+        assert_eq!(read.kpis[0].events, [None, None]);
+        let clients = |id: &str| format!("user,arm,spend\n{id},control,0\nbo,b,0\n");
+        assert_refused(clients(missing), SPEND, "stands for a missing id");
+        assert_eq!(facts(clients(&text::guard(missing)), SPEND).unwrap()[0], format!("{missing} in control"));
+    }
+}
+
+#[test]
+fn money_with_three_decimals_and_a_short_year_name_their_doubt() {
+    let table = "user,arm,spend\nada,control,950 €\nbo,b,1.250 €\n";
+    let json = r#"{"user": "ada", "arm": "control", "spend": 1.125}
+        {"user": "bo", "arm": "b", "spend": "1.250 €"}"#;
+    for (text, first) in [(table, "ada spend=950"), (json, "ada spend=1.125")] {
+        assert_refused(text, SPEND, "1250 with --decimal comma");
+        assert_eq!(facts(text, &format!("{SPEND}&decimal=comma")).unwrap()[2..], [first, "bo spend=1250"]);
+    }
+    let dates = format!("{HEADER}ada,control,24/01/05,1,0\n");
+    assert_refused(dates, COLUMNS, "if the year comes first, save the file with four-digit years");
+}
+
+#[test]
+fn subtotals_and_a_reordered_header_are_no_alternatives() {
+    let query = "alternative=arm&kpi=spend";
+    let subtotals = "arm,spend\na,1\na,2\na Total,3\nb,4\nb Total,4\n";
+    assert_refused(subtotals, query, "\"a Total\" sums up those of \"a\"");
+    assert_eq!(sheet("arm,spend\na,1\nb,2\na Total,3\n", query).unwrap().rows(), 3);
+    assert_refused("arm,spend\na,1\nspend,arm\n2,b\n", query, "line 3: this row is another header");
+}
+
+#[test]
+fn a_json_field_may_change_its_spelling_between_lines() {
+    let json = r#"{"_user": "x", "user": "ada", "arm": "control", "order_value": 5}
+        {"user": "bo", "_user": "y", "arm": "b", "Order Value": 7}"#;
+    let found = facts(json, "client=user&alternative=arm&kpi=order_value").unwrap();
+    assert_eq!(found[2..], ["ada order_value=5", "bo order_value=7"]);
 }
 
 proptest! {

@@ -10,9 +10,14 @@ fn is_null(text: &str) -> bool {
     matches!(text, "NULL" | "\\N")
 }
 
+/// How other programs spell a missing value. No id is one of these, but other text may be: Namibia is `NA`.
+pub fn is_placeholder(text: &str) -> bool {
+    matches!(text, "NA" | "N/A" | "n/a" | "#N/A" | "<NA>" | "NaN" | "nan" | "null" | "None" | "undefined")
+}
+
 fn needs_guard(text: &str) -> bool {
     let text = text.trim_start_matches('\'');
-    text.starts_with(['=', '+', '-', '@']) || text != trimmed(text) || is_null(text)
+    text.starts_with(['=', '+', '-', '@']) || text != trimmed(text) || is_null(text) || is_placeholder(text)
 }
 
 /// `text` as a cell that a spreadsheet shows and [`read`] restores.

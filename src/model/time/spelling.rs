@@ -37,13 +37,12 @@ impl DateOrder {
         if text.bytes().take(3).all(|byte| byte.is_ascii_digit()) {
             return OrderClue::Indifferent;
         }
-        let mut parts = text.splitn(3, ['/', '-', '.']);
+        let mut parts = text.splitn(3, SEPARATORS);
         let mut short = || parts.next().filter(|part| part.len() <= 2)?.parse::<u8>().ok();
         let Some((first, second)) = short().and_then(|first| Some((first, short()?))) else {
             return OrderClue::Indifferent;
         };
-        let year_digits = parts.next().map_or(0, |rest| rest.bytes().take_while(u8::is_ascii_digit).count());
-        match (year_digits, first, second) {
+        match (parts.next().map_or(0, leading_digits), first, second) {
             // `24/01/05` may even start with its year.
             (2, ..) => OrderClue::Ambiguous,
             (4, 13.., ..=12) => OrderClue::Only(Self::DayFirst),
@@ -52,6 +51,17 @@ impl DateOrder {
             _ => OrderClue::Indifferent,
         }
     }
+
+    /// Whether an ambiguous date ends in two digits, which need not be its year.
+    pub fn has_short_year(text: &str) -> bool {
+        text.split(SEPARATORS).nth(2).map(leading_digits) == Some(2)
+    }
+}
+
+const SEPARATORS: [char; 3] = ['/', '-', '.'];
+
+fn leading_digits(text: &str) -> usize {
+    text.bytes().take_while(u8::is_ascii_digit).count()
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
