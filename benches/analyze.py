@@ -47,10 +47,19 @@ def analyze(options: Options) -> None:
         file = str(Path(folder, "experiment.csv"))
         pl.DataFrame(columns).write_csv(file)
         commands = {
-            "ours": [os.environ["SPLITMAP_BIN"], "analyze", file, "--alternative=arm", "--kpi=converted", "--kpi=revenue"],
+            "ours": [
+                os.environ["SPLITMAP_BIN"],
+                "analyze",
+                file,
+                "--alternative=arm",
+                "--kpi=converted",
+                "--kpi=revenue",
+            ],
             "theirs": [sys.executable, "-c", TEA_TASTING, file],
         }
-        runs = alternate(options.rounds, {name: partial(seconds_and_megabytes, each) for name, each in commands.items()})
+        runs = alternate(
+            options.rounds, {name: partial(seconds_and_megabytes, each) for name, each in commands.items()}
+        )
     for index, (what, unit) in enumerate((("time", "s"), ("memory", "MB"))):
         ours, theirs = (statistics.median(run[index] for run in runs[name]) for name in commands)
         show(f"`analyze` on {rows:,} rows, {what}", ours, unit, "tea-tasting", theirs)

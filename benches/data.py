@@ -36,7 +36,9 @@ def simulate(name: str, size: int, days: int, arms: int, kpis: int, groups: int)
         who = ids[random.random(size) < 0.05]
         delays = random.exponential(DAY, len(who)).astype(np.int64)
         values = random.lognormal(3.5, 0.8, len(who)).round(2)
-        conversions.append(pl.DataFrame({"id": who, "kpi": f"k{kpi}", "second": seconds[who] + delays, "value": values}))
+        conversions.append(
+            pl.DataFrame({"id": who, "kpi": f"k{kpi}", "second": seconds[who] + delays, "value": values})
+        )
     return Experiment(name, arms, participants, pl.concat(conversions).sort("second"))
 
 
@@ -54,10 +56,18 @@ def bodies(table: pl.DataFrame, event: pl.Expr) -> Iterator[str]:
 def send(server: Splitmap, experiment: Experiment) -> None:
     """The alternatives are forced, so that a peer can be given the same experiment."""
     alternatives = "".join(f"&alternatives={'abc'[arm]}" for arm in range(experiment.arms))
-    call(f"{server.tracking}/participate?experiment={experiment.name}{alternatives}&client_id=-&prefetch=true")
-    common = {"experiment": pl.lit(experiment.name), "client_id": client(pl.col("id")), "datetime": pl.col("second")}
+    call(
+        f"{server.tracking}/participate?experiment={experiment.name}{alternatives}&client_id=-&prefetch=true"
+    )
+    common = {
+        "experiment": pl.lit(experiment.name),
+        "client_id": client(pl.col("id")),
+        "datetime": pl.col("second"),
+    }
     forced = {"force": pl.lit("abc").str.slice(pl.col("arm"), 1), "record_force": pl.lit(True)}
-    arrival = pl.struct(type=pl.lit("participate"), attr=pl.struct(pl.col("group").cast(pl.String)), **forced, **common)
+    arrival = pl.struct(
+        type=pl.lit("participate"), attr=pl.struct(pl.col("group").cast(pl.String)), **forced, **common
+    )
     conversion = pl.struct("kpi", "value", type=pl.lit("convert"), **common)
 
     def post(body: str) -> None:

@@ -13,6 +13,7 @@ import duckdb
 from data import DAY, Experiment, send, simulate
 from measure import Options, alternate, medians, milliseconds, show
 from servers import STORES, Splitmap, call, empty_store, splitmap
+
 from tracking import Load, checked_load, on_empty, p99, rate, wrk
 
 KPIS = 5
@@ -40,12 +41,19 @@ QUERIES = f"""
 class Duck:
     def __init__(self, experiment: Experiment) -> None:
         self.connection = duckdb.connect()
-        for name, table in (("participants", experiment.participants), ("conversions", experiment.conversions)):
+        for name, table in (
+            ("participants", experiment.participants),
+            ("conversions", experiment.conversions),
+        ):
             self.connection.from_arrow(table.to_arrow()).create(name)
 
     def aggregates(self, group: int | None) -> list[Any]:
         where = "true" if group is None else f'"group" = {group}'
-        return [row for query in QUERIES.format(where=where).split(";") for row in self.connection.sql(query).fetchall()]
+        return [
+            row
+            for query in QUERIES.format(where=where).split(";")
+            for row in self.connection.sql(query).fetchall()
+        ]
 
 
 def report_path(group: int | None) -> str:
@@ -53,7 +61,11 @@ def report_path(group: int | None) -> str:
 
 
 def check_agreement(server: Splitmap, duck: Duck, group: int | None) -> None:
-    ours = {(kpi["name"], arm): each for kpi in server.api(report_path(group))["kpis"] for arm, each in enumerate(kpi["alternatives"])}
+    ours = {
+        (kpi["name"], arm): each
+        for kpi in server.api(report_path(group))["kpis"]
+        for arm, each in enumerate(kpi["alternatives"])
+    }
     totals = [row for row in duck.aggregates(group) if row[0] == "totals"]
     for _, kpi, arm, _, converters, total, _ in totals:
         found = ours.pop((kpi, arm))
@@ -68,7 +80,10 @@ def fresh_report(server: Splitmap, group: int | None = None) -> float:
     events: list[dict[str, object]] = []
     for number in range(10 * KPIS):
         who = {"experiment": "load", "client_id": f"fresh-{next(FRESH)}"}
-        events += [{"type": "participate", **who}, {"type": "convert", "kpi": f"k{number % KPIS}", "value": 9.5, **who}]
+        events += [
+            {"type": "participate", **who},
+            {"type": "convert", "kpi": f"k{number % KPIS}", "value": 9.5, **who},
+        ]
     call(f"{server.tracking}/events", json.dumps(events))
     return milliseconds(lambda: call(f"{server.dashboard}/api/v1{report_path(group)}"))
 
@@ -122,7 +137,13 @@ def tracking(options: Options, store: str, server: Splitmap) -> None:
             "reports": partial(load_during_reports, server, seconds),
         },
     )
-    show(f"New clients in the large experiment, {store}", rate(loads["full"]), "requests/s", "empty store", rate(loads["empty"]))
+    show(
+        f"New clients in the large experiment, {store}",
+        rate(loads["full"]),
+        "requests/s",
+        "empty store",
+        rate(loads["empty"]),
+    )
     show(f"p99 while reports run, {store}", p99(loads["reports"]), "ms", "without", p99(loads["full"]))
 
 
@@ -136,7 +157,9 @@ def large(options: Options) -> None:
                 send(server, experiment)
                 server.wait_for_fold()
                 reports(options, store, server, duck)
-            ducks = statistics.median(milliseconds(lambda: duck.aggregates(None)) for _ in range(options.rounds))
+            ducks = statistics.median(
+                milliseconds(lambda: duck.aggregates(None)) for _ in range(options.rounds)
+            )
             first = statistics.median(first_report(location) for _ in range(options.rounds))
             show(f"First report after a start, {store}", first, "ms", "DuckDB", ducks)
             with splitmap(location) as server:

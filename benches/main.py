@@ -5,8 +5,9 @@ import argparse
 import analyze
 import large
 import sizes
-import tracking
 from measure import Options
+
+import tracking
 
 PARTS = {
     "new": tracking.new_clients,

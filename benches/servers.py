@@ -60,7 +60,9 @@ def wait_for(port: int) -> None:
 def redis_server() -> Iterator[int]:
     """Without persistence, for Splitmap and Sixpack alike."""
     port = free_port()
-    with process(["redis-server", "--port", str(port), "--bind", "127.0.0.1", "--save", "", "--logfile", os.devnull]):
+    with process(
+        ["redis-server", "--port", str(port), "--bind", "127.0.0.1", "--save", "", "--logfile", os.devnull]
+    ):
         wait_for(port)
         yield port
 
@@ -80,8 +82,8 @@ class Splitmap:
         self.tracking = announced_url(running)
         self.dashboard = announced_url(running)
 
-    def api(self, path: str) -> Any:
-        return json.loads(call(f"{self.dashboard}/api/v1{path}"))
+    def api(self, path: str) -> dict[str, Any]:
+        return dict(json.loads(call(f"{self.dashboard}/api/v1{path}")))
 
     def memory_mb(self, field: str) -> float:
         """VmRSS for now, or VmHWM for the peak."""
@@ -102,7 +104,9 @@ class Splitmap:
 def splitmap(store: str) -> Iterator[Splitmap]:
     """With default settings, apart from its ports and log level."""
     ports = ["--listen", "127.0.0.1:0", "--dashboard", "127.0.0.1:0"]
-    with process([os.environ["SPLITMAP_BIN"], "serve", "--store", store, *ports], SPLITMAP_LOG="error") as running:
+    with process(
+        [os.environ["SPLITMAP_BIN"], "serve", "--store", store, *ports], SPLITMAP_LOG="error"
+    ) as running:
         yield Splitmap(running)
 
 
@@ -115,10 +119,24 @@ def ceiling() -> Iterator[str]:
 @contextmanager
 def sixpack() -> Iterator[str]:
     port = free_port()
-    flags = ["--bind", f"127.0.0.1:{port}", "--workers", "2", "--worker-class", "gevent", "--log-level", "error"]
+    flags = [
+        "--bind",
+        f"127.0.0.1:{port}",
+        "--workers",
+        "2",
+        "--worker-class",
+        "gevent",
+        "--log-level",
+        "error",
+    ]
     command = [os.environ["SIXPACK_BIN"], *flags, "sixpack.server:create_app()"]
-    with redis_server() as redis, process(command, SIXPACK_CONFIG_REDIS_HOST="127.0.0.1", SIXPACK_CONFIG_REDIS_PORT=str(redis)):
+    with (
+        redis_server() as redis,
+        process(command, SIXPACK_CONFIG_REDIS_HOST="127.0.0.1", SIXPACK_CONFIG_REDIS_PORT=str(redis)),
+    ):
         wait_for(port)
         url = f"http://127.0.0.1:{port}"
-        call(f"{url}/participate?experiment=load&alternatives=a&alternatives=b&alternatives=c&client_id=first")
+        call(
+            f"{url}/participate?experiment=load&alternatives=a&alternatives=b&alternatives=c&client_id=first"
+        )
         yield url

@@ -56,7 +56,9 @@ def selections(options: Options) -> None:
             with splitmap(location) as server:
                 show(f"50,000 rows, {store}: load", milliseconds(partial(send, server, experiment)), "ms")
                 server.wait_for_fold()
-            times = medians(options.rounds, {name: partial(timed_cold, location, path) for name, path in paths.items()})
+            times = medians(
+                options.rounds, {name: partial(timed_cold, location, path) for name, path in paths.items()}
+            )
         for name in list(queries)[1:]:
             show(f"50,000 rows, {store}: {name}", times[name], "ms", "everything", times["everything"])
 

@@ -38,9 +38,13 @@ def wrk(url: str, kind: str, seconds: int) -> Load:
 
 def counts(server: Splitmap) -> tuple[int, int]:
     """Participants and magnitudes."""
-    call(f"{server.tracking}/participate?experiment=load&alternatives=a&alternatives=b&alternatives=c&client_id=first")
+    call(
+        f"{server.tracking}/participate?experiment=load&alternatives=a&alternatives=b&alternatives=c&client_id=first"
+    )
     report = server.api("/experiments/load/report")
-    magnitudes = [arm["magnitudes"] for kpi in report["kpis"] if kpi["name"] == "buy" for arm in kpi["alternatives"]]
+    magnitudes = [
+        arm["magnitudes"] for kpi in report["kpis"] if kpi["name"] == "buy" for arm in kpi["alternatives"]
+    ]
     return report["participants"], sum(each["count"] for each in magnitudes if each)
 
 
@@ -80,7 +84,10 @@ def p99(loads: list[Load]) -> float:
 
 
 def new_clients(options: Options) -> None:
-    peers = {"ceiling": partial(on_ceiling, options.short_seconds), "Sixpack": partial(on_sixpack, "new", options.short_seconds)}
+    peers = {
+        "ceiling": partial(on_ceiling, options.short_seconds),
+        "Sixpack": partial(on_sixpack, "new", options.short_seconds),
+    }
     ours = {store: partial(on_empty, store, "new", options.seconds) for store in STORES}
     loads = alternate(options.rounds, {**peers, **ours})
     for store in STORES:
@@ -98,5 +105,14 @@ def mix(options: Options) -> None:
 
 def events(options: Options) -> None:
     for store in STORES:
-        loads = alternate(options.rounds, {kind: partial(on_empty, store, kind, options.short_seconds // 2) for kind in ("new", "events")})
-        show(f"`POST /events`, {store}", rate(loads["events"]) * EVENTS_A_REQUEST, "events/s", "single requests", rate(loads["new"]))
+        loads = alternate(
+            options.rounds,
+            {kind: partial(on_empty, store, kind, options.short_seconds // 2) for kind in ("new", "events")},
+        )
+        show(
+            f"`POST /events`, {store}",
+            rate(loads["events"]) * EVENTS_A_REQUEST,
+            "events/s",
+            "single requests",
+            rate(loads["new"]),
+        )

@@ -19,7 +19,10 @@ use crate::store::{Snapshot, StoreError};
 /// The ledger in use always stays, whatever its size.
 const BUDGET_BYTES: usize = 512 << 20;
 
-pub struct Ledgers(parking_lot::Mutex<LruCache<ExperimentName, (Arc<Mutex<Cached>>, usize)>>);
+pub struct Ledgers(parking_lot::Mutex<LruCache<ExperimentName, Entry>>);
+
+/// With its size in bytes.
+type Entry = (Arc<Mutex<Cached>>, usize);
 
 #[derive(Default)]
 struct Cached {

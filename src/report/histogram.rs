@@ -24,10 +24,28 @@ pub fn histograms(columns: &[&[f64]], moments: &[Moments]) -> Vec<Vec<Bin>> {
     let histogram = |column: &&[f64]| {
         let mut bins: Vec<Bin> =
             edges.windows(2).map(|edge| Bin { low: edge[0], high: edge[1], count: 0 }).collect();
-        column.iter().for_each(|value| bins[inner.partition_point(|edge| edge <= value)].count += 1);
+        column.iter().for_each(|&value| bins[place(inner, value)].count += 1);
         bins
     };
     columns.iter().map(histogram).collect()
+}
+
+/// How many of the edges lie at or below the value. They are evenly spaced, so arithmetic comes within
+/// rounding of the answer, far sooner than a search.
+fn place(edges: &[f64], value: f64) -> usize {
+    let mut place = match *edges {
+        [first, second, ..] => {
+            (((value - first) * (1.0 / (second - first)) + 1.0) as u32 as usize).min(edges.len())
+        }
+        _ => 0,
+    };
+    while edges.get(place).is_some_and(|&edge| edge <= value) {
+        place += 1;
+    }
+    while place > 0 && edges[place - 1] > value {
+        place -= 1;
+    }
+    place
 }
 
 /// Multiples of 1, 2 or 5 times a power of ten around `from..=to`, stretched to hold `least..=most`.

@@ -2,11 +2,13 @@
 //!
 //! Only converters are visited. Everyone else is a count of zeros.
 
+use super::by_day::ByDay;
 use super::document::{Bin, Cap};
 use super::histogram::histograms;
 use super::population::{Daily, Population, in_order};
 use super::roster::Kpi;
 use crate::model::definition::Metric;
+use crate::model::fact::Arm;
 use crate::stats::comparison::Summary;
 use crate::stats::cuped::Covariate;
 use crate::stats::moments::Moments;
@@ -41,6 +43,13 @@ pub struct Activity {
     pub magnitudes: Moments,
 }
 
+#[derive(Clone, Default)]
+struct DayTally {
+    conversions: u64,
+    converters: u64,
+    magnitudes: Vec<f64>,
+}
+
 /// One alternative's converters, in columns.
 #[derive(Clone, Default)]
 struct Converters {
@@ -73,26 +82,34 @@ pub fn measure(population: &Population, kpi: &Kpi) -> Measurement {
 
 fn gather(population: &Population, kpi: &Kpi) -> (Vec<Converters>, Daily<Activity>) {
     let mut arms = vec![Converters::default(); population.sizes.len()];
-    let mut daily = Daily::<Activity>::default();
+    let mut days = vec![ByDay::<DayTally>::default(); arms.len()];
     let covariate = population.covariates(kpi);
     population.converters(kpi, |id, participant, rows| {
-        let arm = &mut arms[participant.arm.index()];
-        let first = (0..rows.len()).min_by_key(|&index| rows[index].moment);
-        let (mut total, mut orders) = (0.0, 0);
-        for (index, row) in rows.iter().enumerate() {
-            let activity = daily.entry((row.moment.day(), participant.arm)).or_default();
-            activity.converters += u64::from(Some(index) == first);
+        let (arm, days) = (&mut arms[participant.arm.index()], &mut days[participant.arm.index()]);
+        let (mut total, mut orders, mut first) = (0.0, 0, rows[0].moment.day());
+        for row in rows {
+            first = first.min(row.moment.day());
+            let day = days.on(row.moment.day());
+            day.conversions += 1;
             if let Some(value) = row.value() {
-                activity.magnitudes.push(value);
-                arm.magnitudes.push(value);
+                day.magnitudes.push(value);
                 total += value;
                 orders += 1;
             }
         }
+        days.on(first).converters += 1;
         arm.totals.push(total);
         arm.orders.push(orders);
         arm.covariates.extend(covariate.as_ref().map(|of| of(id)));
     });
+    let mut daily = Daily::default();
+    for (index, (arm, days)) in arms.iter_mut().zip(days).enumerate() {
+        for (day, tally) in days.into_days().filter(|(_, tally)| tally.conversions > 0) {
+            let magnitudes = Moments::of(tally.magnitudes.iter().copied());
+            daily.insert((day, Arm(index as u8)), Activity { converters: tally.converters, magnitudes });
+            arm.magnitudes.extend(tally.magnitudes);
+        }
+    }
     (arms, daily)
 }
 

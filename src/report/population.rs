@@ -3,12 +3,15 @@
 use foldhash::HashMap;
 use roaring::RoaringBitmap;
 
+use super::by_day::ByDay;
 use super::roster::Kpi;
 use crate::model::definition::Definition;
 use crate::model::fact::Arm;
 use crate::model::slice::DayRange;
 use crate::model::time::Day;
 use crate::rollup::ledger::{Ledger, Participant, Row};
+
+const LOOKUPS: usize = 256;
 
 /// Something counted for each day and alternative. `None` is the day of undated events.
 pub type Daily<T> = HashMap<(Option<Day>, Arm), T>;
@@ -43,12 +46,26 @@ impl<'a> Population<'a> {
         let mut bits = vec![0; members.and_then(RoaringBitmap::max).map_or(0, |id| id as usize / 64 + 1)];
         match members {
             None => daily.extend(ledger.daily_participants().map(|(day, arm, count)| ((day, arm), count))),
-            Some(members) => members.iter().for_each(|id| {
-                bits[id as usize / 64] |= 1 << (id % 64);
-                if let Some(Participant { arm, exposure }) = ledger.participant(id) {
-                    *daily.entry((exposure.day(), arm)).or_default() += 1;
+            Some(members) => {
+                let mut arms = vec![ByDay::<u64>::default(); definition.alternatives.len()];
+                let (mut ids, mut found) = (members.iter(), Vec::with_capacity(LOOKUPS));
+                let mut some = [0; LOOKUPS];
+                while let some @ [_, ..] = ids.next_many(&mut some) {
+                    // In a loop of their own, the lookups wait for memory together.
+                    found.extend(some.iter().map(|&id| ledger.participant(id)));
+                    some.iter().for_each(|&id| bits[id as usize / 64] |= 1 << (id % 64));
+                    for Participant { arm, exposure } in found.drain(..).flatten() {
+                        *arms[arm.index()].on(exposure.day()) += 1;
+                    }
                 }
-            }),
+                for (arm, days) in definition.arms().zip(arms) {
+                    daily.extend(
+                        days.into_days()
+                            .filter(|&(_, count)| count > 0)
+                            .map(|(day, count)| ((day, arm), count)),
+                    );
+                }
+            }
         }
         daily.retain(|&(day, _), _| days.holds_exposure(day));
         let mut sizes = vec![0; definition.alternatives.len()];

@@ -63,8 +63,11 @@ pub struct Delta {
     excluded: RoaringBitmap,
     segments: HashMap<(AttributeId, AttributeValue), RoaringBitmap>,
     /// In order of days within each KPI and alternative.
-    conversions: BTreeMap<(KpiId, Arm, Option<Day>), (RoaringBitmap, Vec<f64>)>,
+    conversions: BTreeMap<(KpiId, Arm, Option<Day>), Conversions>,
 }
+
+/// Who converted, and the magnitudes.
+type Conversions = (RoaringBitmap, Vec<f64>);
 
 #[derive(Debug, Default)]
 pub struct Folded {

@@ -275,6 +275,12 @@ impl Ledger {
         let (mut clients, mut start) = (clients.iter().peekable(), 0);
         loop {
             let first_new = journal.first().map(|row| row.id);
+            // A segment wants few of them, and passes over the others here.
+            while let Some(client) =
+                clients.next_if(|client| !wanted(client.id) && first_new.is_none_or(|id| client.id < id))
+            {
+                start = client.end as usize;
+            }
             let (id, seat, old) =
                 match (clients.next_if(|client| first_new.is_none_or(|id| client.id <= id)), first_new) {
                     (Some(client), _) => {

@@ -9,7 +9,6 @@ use utoipa::ToSchema;
 use super::Sliced;
 use crate::engine::Engine;
 use crate::error::Result;
-use crate::model::Invalid;
 use crate::model::definition::require;
 use crate::model::name::{AlternativeName, ExperimentName, KpiName};
 use crate::model::slice::Slice;

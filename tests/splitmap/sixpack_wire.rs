@@ -84,8 +84,9 @@ pub fn assert_holds(found: &Value, expected: &Value, at: &str) {
         Value::Array(expected) => {
             let (mut found, mut expected) = (found.as_array().unwrap().clone(), expected.clone());
             if at.ends_with(".experiments") || at.ends_with(".kpis") {
-                [&mut found, &mut expected]
-                    .map(|items| items.sort_by_key(|item| item.get("name").unwrap_or(item).to_string()));
+                for items in [&mut found, &mut expected] {
+                    items.sort_by_key(|item| item.get("name").unwrap_or(item).to_string());
+                }
             }
             assert_eq!(found.len(), expected.len(), "{at}");
             found

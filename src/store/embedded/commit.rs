@@ -70,7 +70,7 @@ impl Spaces {
     pub fn purge(&self, name: &ExperimentName, slot: &Slot, lease: Token, what: Purge) -> Result<bool> {
         let Some(head) = *slot.blocking_lock() else { return Ok(false) };
         let drain = |space, prefix: Vec<u8>| {
-            self.drain(slot, lease, space, (prefix.clone(), after(&prefix)), |_, _| {})
+            self.drain(name, slot, lease, space, (prefix.clone(), after(&prefix)), false)
         };
         let pages = |first| (page_key(name, first), after(&entry_key(name, tag::ID_PAGE, &[])));
         Ok(match what {
@@ -89,7 +89,7 @@ impl Spaces {
             Purge::Clients => {
                 drain(&self.clients, entry_key(name, tag::CLIENT, &[]))?
                     && drain(&self.clients, entry_key(name, tag::MARK, &[]))?
-                    && self.drain(slot, lease, &self.log, pages(0), |_, _| {})?
+                    && self.drain(name, slot, lease, &self.log, pages(0), false)?
             }
             Purge::UncommittedClients => {
                 // Tracking may be giving out ids meanwhile, so look at the counter and the pages together.
@@ -97,27 +97,29 @@ impl Spaces {
                 let (start, end) = pages(head.map_or(0, |head| head.counters.next_id));
                 let none = self.log.range(start.clone()..end.clone()).next().is_none();
                 drop(head);
-                none || self.drain(slot, lease, &self.log, (start, end), |batch, page| {
-                    unpack(page).for_each(|client| batch.remove(&self.clients, client_key(name, client)));
-                })?
+                none || self.drain(name, slot, lease, &self.log, (start, end), true)?
             }
         })
     }
 
-    /// Removes a range of entries, letting other steps on the experiment in between.
+    /// Removes a range of entries, letting other steps on the experiment in between. `with_clients` says that
+    /// they are pages of client ids, which go too; other values are large, and are not read.
     fn drain(
         &self,
+        name: &ExperimentName,
         slot: &Slot,
         lease: Token,
         space: &Keyspace,
         (mut start, end): (Vec<u8>, Vec<u8>),
-        also: impl Fn(&mut OwnedWriteBatch, &[u8]),
+        with_clients: bool,
     ) -> Result<bool> {
         loop {
             let mut batch = self.batch();
             for entry in space.range(start.clone()..end.clone()) {
-                let (key, value) = entry.into_inner()?;
-                also(&mut batch, &value);
+                let (key, page) = entry.into_inner_if(|_| with_clients)?;
+                for client in unpack(page.as_deref().unwrap_or_default()) {
+                    batch.remove(&self.clients, client_key(name, client));
+                }
                 start = key.to_vec();
                 batch.remove(space, key);
                 if batch.len() >= PURGE_ENTRIES {
