@@ -1,4 +1,4 @@
-"""`splitmap analyze` beside tea-tasting on Polars, as whole processes."""
+"""Files: `splitmap analyze` beside tea-tasting on Polars, and how it and `import` grow."""
 
 import os
 import statistics
@@ -11,7 +11,9 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
+from data import client, simulate
 from measure import Options, alternate, show
+from servers import STORES, empty_store, splitmap
 
 TEA_TASTING = """
 import sys, polars, tea_tasting as tt
@@ -63,3 +65,28 @@ def analyze(options: Options) -> None:
     for index, (what, unit) in enumerate((("time", "s"), ("memory", "MB"))):
         ours, theirs = (statistics.median(run[index] for run in runs[name]) for name in commands)
         show(f"`analyze` on {rows:,} rows, {what}", ours, unit, "tea-tasting", theirs)
+
+
+def scale(options: Options) -> None:
+    """A file with client ids and times, at two sizes. One round, and the server's own memory for an import."""
+    columns = ["--alternative=arm", "--control=0", "--client=user", "--time=second", "--kpi=revenue"]
+    results: dict[str, list[tuple[float, float]]] = {}
+    for rows in (options.participants // 10, options.participants):
+        experiment = simulate("file", rows, days=90, arms=2, kpis=1, groups=1)
+        table = experiment.participants.join(
+            experiment.conversions.select("id", revenue="value"), on="id", how="left"
+        )
+        with TemporaryDirectory() as folder:
+            file, binary = str(Path(folder, "experiment.csv")), os.environ["SPLITMAP_BIN"]
+            table.select("arm", "second", "revenue", user=client(pl.col("id"))).write_csv(file)
+            results.setdefault("`analyze`", []).append(
+                seconds_and_megabytes([binary, "analyze", file, *columns])
+            )
+            for store in STORES:
+                with empty_store(store) as location, splitmap(location) as server:
+                    target = ["--experiment=file", "--chunk=all", f"--url={server.dashboard}"]
+                    seconds, _ = seconds_and_megabytes([binary, "import", file, *columns, *target])
+                    results.setdefault(f"`import`, {store}", []).append((seconds, server.memory_mb("VmHWM")))
+    for name, (small, large) in results.items():
+        for index, unit in enumerate(("s", "MB")):
+            show(f"{name}, {options.participants:,} clients", large[index], unit, "a tenth", small[index])

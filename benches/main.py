@@ -15,6 +15,7 @@ PARTS = {
     "events": tracking.events,
     "large": large.large,
     "analyze": analyze.analyze,
+    "scale": analyze.scale,
     "bitmaps": sizes.bitmaps,
     "selections": sizes.selections,
     "lookup": sizes.lookup,
