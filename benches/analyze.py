@@ -18,7 +18,7 @@ from servers import STORES, empty_store, splitmap
 TEA_TASTING = """
 import sys, polars, tea_tasting as tt
 metrics = {name: tt.Mean(name) for name in ("converted", "revenue")}
-print(tt.Experiment(metrics, variant="arm").analyze(polars.read_csv(sys.argv[1]), control="control"))
+print(tt.Experiment(metrics, variant="arm").analyze(polars.scan_csv(sys.argv[1]), control="control"))
 """
 
 # A child's peak memory starts from its parent's, so a small process starts it.

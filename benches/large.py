@@ -3,9 +3,9 @@
 import itertools
 import json
 import math
-import statistics
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -14,7 +14,7 @@ from data import DAY, Experiment, send, simulate
 from measure import Options, alternate, medians, milliseconds, show
 from servers import STORES, Splitmap, call, empty_store, splitmap
 
-from tracking import Load, checked_load, on_empty, p99, rate, wrk
+from tracking import Load, checked_load, on_empty, p99, rate
 
 KPIS = 5
 GROUPS = 20
@@ -118,13 +118,16 @@ def load_during_reports(server: Splitmap, seconds: int) -> Load:
             server.api(report_path(None))
             time.sleep(0.1)
 
-    asking = threading.Thread(target=ask)
-    asking.start()
-    try:
-        return wrk(server.tracking, "new", seconds)
-    finally:
-        done.set()
-        asking.join()
+    with ThreadPoolExecutor(1) as pool:
+        asking = pool.submit(ask)
+        try:
+            load = checked_load(server, "new", seconds)
+        finally:
+            done.set()
+    asking.result()
+    # The next contender must not share the machine with this one's last fold.
+    server.wait_for_fold()
+    return load
 
 
 def tracking(options: Options, store: str, server: Splitmap) -> None:
@@ -157,11 +160,13 @@ def large(options: Options) -> None:
                 send(server, experiment)
                 server.wait_for_fold()
                 reports(options, store, server, duck)
-            ducks = statistics.median(
-                milliseconds(lambda: duck.aggregates(None)) for _ in range(options.rounds)
-            )
-            first = statistics.median(first_report(location) for _ in range(options.rounds))
-            show(f"First report after a start, {store}", first, "ms", "DuckDB", ducks)
+                show(f"Peak memory while loading and reporting, {store}", server.memory_mb("VmHWM"), "MB")
+            contenders = {
+                "first": partial(first_report, location),
+                "duck": lambda: milliseconds(lambda: duck.aggregates(None)),
+            }
+            times = medians(options.rounds, contenders)
+            show(f"First report after a start, {store}", times["first"], "ms", "DuckDB", times["duck"])
             with splitmap(location) as server:
                 tracking(options, store, server)
-                show(f"Peak memory with the large experiment, {store}", server.memory_mb("VmHWM"), "MB")
+                show(f"Peak memory while tracking and reporting, {store}", server.memory_mb("VmHWM"), "MB")

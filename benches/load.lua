@@ -40,7 +40,7 @@ function request()
     end
     return wrk.format('POST', '/events', nil, '[' .. table.concat(events, ',') .. ']')
   end
-  if kind == 'mix' and clients > 2000 then
+  if kind == 'mix' and clients > 400 then
     if count % 10 == 0 then
       conversions = conversions + 1
       return 'GET /convert?experiment=load&kpi=buy&value=' .. count % 9999 / 100 .. '&client_id=' .. earlier() .. tail

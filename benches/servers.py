@@ -58,11 +58,21 @@ def wait_for(port: int) -> None:
 
 @contextmanager
 def redis_server() -> Iterator[int]:
-    """Without persistence, for Splitmap and Sixpack alike."""
+    """With the append-only file that the manual asks for, for Splitmap and Sixpack alike."""
     port = free_port()
-    with process(
-        ["redis-server", "--port", str(port), "--bind", "127.0.0.1", "--save", "", "--logfile", os.devnull]
-    ):
+    flags = [
+        "--port",
+        str(port),
+        "--bind",
+        "127.0.0.1",
+        "--appendonly",
+        "yes",
+        "--save",
+        "",
+        "--logfile",
+        os.devnull,
+    ]
+    with TemporaryDirectory() as folder, process(["redis-server", *flags, "--dir", folder]):
         wait_for(port)
         yield port
 
@@ -90,13 +100,13 @@ class Splitmap:
         lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()
         return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024 / 1e6
 
-    def wait_for_fold(self) -> None:
-        def metric(name: str) -> float:
-            lines = call(f"{self.dashboard}/metrics").decode().splitlines()
-            return next(float(line.split()[1]) for line in lines if line.startswith(f"splitmap_{name} "))
+    def metric(self, name: str) -> float:
+        lines = call(f"{self.dashboard}/metrics").decode().splitlines()
+        return next(float(line.split()[1]) for line in lines if line.startswith(f"splitmap_{name} "))
 
-        first = metric("fold_rounds_total")
-        while metric("fold_rounds_total") < first + 2 or metric("journal_bytes") > 0:
+    def wait_for_fold(self) -> None:
+        first = self.metric("fold_rounds_total")
+        while self.metric("fold_rounds_total") < first + 2 or self.metric("journal_bytes") > 0:
             time.sleep(0.2)
 
 

@@ -32,7 +32,9 @@ def bitmaps(options: Options) -> None:
         stored = client.mget(keys)
         # Sixpack keeps one bit for every id up to the highest in the key.
         raw = sum(BitMap.deserialize(each).max() // 8 + 1 for each in stored)
-        show("p and c bitmaps of a year", sum(map(len, stored)) / 1e6, "MB", "raw", raw / 1e6)
+        show(
+            "p and c bitmaps of a year", sum(map(len, stored)) / 1e6, "MB", "Sixpack's, calculated", raw / 1e6
+        )
         show("Redis memory a participant", client.info("memory")["used_memory"] / size, "bytes")
     with empty_store("embedded") as location:
         with splitmap(location) as server:

@@ -49,14 +49,17 @@ def counts(server: Splitmap) -> tuple[int, int]:
 
 
 def checked_load(server: Splitmap, kind: str, seconds: int) -> Load:
-    """wrk hangs up on its last requests, and only those may be missing from the report."""
+    """wrk hangs up on its last requests. Of new clients, every acknowledged one must be in the report."""
     before = counts(server)
     load = wrk(server.tracking, kind, seconds)
     participants, magnitudes = (now - then for now, then in zip(counts(server), before, strict=True))
     missing = load.clients - participants, load.conversions - magnitudes
-    unanswered = CONNECTIONS * (EVENTS_A_REQUEST if kind == "events" else 1)
-    if min(missing) < 0 or sum(missing) > unanswered:
+    events = EVENTS_A_REQUEST if kind == "events" else 1
+    acknowledged = 0 if kind == "mix" else load.requests * events
+    if min(missing) < 0 or sum(missing) > CONNECTIONS * events or participants < acknowledged:
         raise RuntimeError(f"the report has {participants} and {magnitudes} of {load}")
+    if server.metric("journal_lag_seconds") > 15:
+        raise RuntimeError("folding fell behind")
     return load
 
 

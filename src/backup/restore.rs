@@ -86,6 +86,12 @@ impl Backup {
             );
             present.insert(name);
         }
+        if let Some(check) = engine.verify(false).await?.experiments.iter().find(|check| !check.is_sound()) {
+            bail!(
+                "the store holds a damaged copy of {}; delete that experiment, or restore into a new store",
+                check.name
+            );
+        }
         for name in engine.store().names().await?.iter().filter(|name| !present.contains(name)) {
             // Taking the lease of a half-built experiment removes it.
             match engine.lease(name).await {

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 
+use crate::backup::run::{run, run_on};
 use crate::support::server::totals;
 use crate::support::{Backend, Server, Store, eventually, splitmap};
 
@@ -142,4 +143,18 @@ fn a_full_disk_gives_503_and_loses_nothing_acknowledged() {
 fn completions_name_the_commands() {
     let script = splitmap().args(["completions", "bash"]).output().unwrap().stdout;
     assert!(String::from_utf8(script).unwrap().contains("analyze"));
+}
+
+#[test]
+fn a_restore_does_not_take_a_damaged_copy_for_its_own_work() {
+    let (server, store) = (Server::start(Backend::Embedded), Store::new(Backend::Redis));
+    server.participate("x", "ada", "&datetime=2024-01-01");
+    let folder = tempfile::TempDir::new().unwrap();
+    let file = folder.path().join("backup").display().to_string();
+    run(&["backup", &file, "--url", &server.dashboard.url]).ok();
+    run_on(&store, &["restore", &file]).ok();
+
+    let (key, mut redis) = store.reach("f:x:live:p:2024-01-01");
+    ::redis::cmd("LSET").arg(key).arg(0).arg("junk").exec(&mut redis).unwrap();
+    run_on(&store, &["restore", &file]).fails_with("damaged copy of x");
 }

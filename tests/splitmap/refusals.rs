@@ -1,7 +1,11 @@
 //! Bad input gets a clear error, and stores nothing.
 
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
 use serde_json::json;
 
+use crate::support::http::escape;
 use crate::support::{Backend, Server};
 
 on_every_store!(
@@ -9,6 +13,7 @@ on_every_store!(
     an_experiment_has_at_most_100_kpis_and_32_attributes,
     traits_that_are_not_recorded_use_up_no_names,
     a_misspelled_filter_is_refused,
+    no_request_however_mangled_gets_a_5xx_or_anything_but_json,
 );
 
 fn repeated(count: usize, parameter: impl Fn(usize) -> String) -> String {
@@ -114,4 +119,83 @@ fn a_misspelled_filter_is_refused(backend: Backend) {
         };
         assert_eq!(["", "segment=device:phone"].map(exploratory), [json!(false), json!(true)]);
     }
+}
+
+/// Starts from a good request, and splices in pieces that parsers get wrong.
+fn no_request_however_mangled_gets_a_5xx_or_anything_but_json(backend: Backend) {
+    const NAMES: [&str; 16] = [
+        "experiment",
+        "client_id",
+        "alternatives",
+        "weights",
+        "force",
+        "record_force",
+        "prefetch",
+        "traffic_fraction",
+        "datetime",
+        "attr.a",
+        "pre.k",
+        "kpi",
+        "value",
+        "event_id",
+        "user_agent",
+        "ip_address",
+    ];
+    const PIECES: [&str; 24] = [
+        "",
+        "a",
+        "true",
+        "0",
+        "-",
+        "+",
+        ".",
+        "1",
+        "e308",
+        "NaN",
+        "9999999999",
+        "2024-02-29",
+        "01/02/",
+        "T25:61",
+        " 1:00 PM",
+        "Z",
+        "_all",
+        "%",
+        "%FF",
+        "\0",
+        "é",
+        "\u{202e}",
+        "{:}",
+        "\"\\",
+    ];
+    let (server, mut random) = (Server::start(backend), StdRng::seed_from_u64(1));
+    server.participate("x", "ada", "");
+    for _ in 0..600 {
+        let route = *["participate", "convert"].choose(&mut random).unwrap();
+        let mut event = json!({"type": route, "experiment": "x", "client_id": "ada"});
+        for _ in 0..random.random_range(1..4) {
+            let value: String =
+                (0..random.random_range(1..4)).map(|_| *PIECES.choose(&mut random).unwrap()).collect();
+            event[NAMES.choose(&mut random).unwrap()] = value.into();
+        }
+        let pairs = event
+            .as_object()
+            .unwrap()
+            .iter()
+            .map(|(name, value)| format!("{name}={}&", escape(value.as_str().unwrap())));
+        let single = server.tracking.get(&format!("/{route}?{}", pairs.collect::<String>()));
+        assert_eq!(
+            (single.status, &single.json()["status"]),
+            if single.status == 200 { (200, &json!("ok")) } else { (400, &json!("failed")) },
+            "{event}"
+        );
+
+        let mut body = json!([event]).to_string().into_bytes();
+        if random.random_bool(0.3) {
+            let at = random.random_range(0..body.len());
+            body[at] = random.random();
+        }
+        let batched = server.tracking.send("POST", "/events", &[], &body);
+        assert!([200, 400].contains(&batched.status) && batched.json().is_object(), "{event}");
+    }
+    assert!(server.report("x", "")["participants"].as_u64().unwrap() >= 1);
 }
