@@ -5,6 +5,7 @@ import json
 import math
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -161,7 +162,7 @@ def large(options: Options) -> None:
                 server.wait_for_fold()
                 reports(options, store, server, duck)
                 show(f"Peak memory while loading and reporting, {store}", server.memory_mb("VmHWM"), "MB")
-            contenders = {
+            contenders: dict[str, Callable[[], float]] = {
                 "first": partial(first_report, location),
                 "duck": lambda: milliseconds(lambda: duck.aggregates(None)),
             }

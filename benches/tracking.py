@@ -88,7 +88,7 @@ def p99(loads: list[Load]) -> float:
 
 def new_clients(options: Options) -> None:
     peers = {
-        "ceiling": partial(on_ceiling, options.short_seconds),
+        "ceiling": partial(on_ceiling, options.seconds),
         "Sixpack": partial(on_sixpack, "new", options.short_seconds),
     }
     ours = {store: partial(on_empty, store, "new", options.seconds) for store in STORES}

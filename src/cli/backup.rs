@@ -7,10 +7,11 @@ use indicatif::HumanBytes;
 use ureq::http::Method;
 
 use super::remote;
+use super::store::{PrefixFlag, Target};
 use crate::backup::Backup;
 use crate::engine::Engine;
 use crate::report::words::counted;
-use crate::store::{Location, Options, Prefix};
+use crate::store::{Location, Options};
 use crate::verify::{Fault, Verification};
 
 #[derive(clap::Args)]
@@ -66,35 +67,13 @@ fn warn_of_gaps(backup: &Backup) {
 pub struct RestoreFlags {
     /// A file that `splitmap backup` saved
     file: PathBuf,
-    /// A folder for the embedded store, or a Redis URL. It must hold no experiments
-    #[arg(
-        long,
-        env = "SPLITMAP_STORE",
-        value_name = "DIR|URL",
-        default_value = "./splitmap-data",
-        hide_env_values = true
-    )]
-    store: Location,
     #[command(flatten)]
-    prefix: PrefixFlag,
+    target: Target,
 }
 
-#[derive(clap::Args)]
-struct PrefixFlag {
-    /// What every Redis key starts with
-    #[arg(long, env = "SPLITMAP_PREFIX", default_value = "sxp")]
-    prefix: Prefix,
-}
-
-impl PrefixFlag {
-    async fn open(self, store: &Location) -> anyhow::Result<Engine> {
-        Ok(Engine::new(store.open(&Options { prefix: self.prefix, ..Options::default() }).await?))
-    }
-}
-
-pub async fn restore(RestoreFlags { file, store, prefix }: RestoreFlags) -> anyhow::Result<()> {
+pub async fn restore(RestoreFlags { file, target }: RestoreFlags) -> anyhow::Result<()> {
     let mut backup = Backup::open(&file).with_context(|| format!("cannot restore {}", file.display()))?;
-    backup.restore(&prefix.open(&store).await?).await?;
+    backup.restore(&target.open().await?).await?;
     warn_of_gaps(&backup);
     println!("Restored {}.", counted(backup.experiments(), "experiment"));
     Ok(())
@@ -109,7 +88,7 @@ pub struct VerifyFlags {
     #[arg(long, value_name = "DIR|URL", conflicts_with = "url")]
     store: Option<Location>,
     #[command(flatten)]
-    prefix: PrefixFlag,
+    keys: PrefixFlag,
     /// The dashboard of a running server [env: SPLITMAP_URL]
     // Clap would let the variable conflict with --store.
     #[arg(long, value_name = "DASHBOARD_URL")]
@@ -119,11 +98,8 @@ pub struct VerifyFlags {
 pub async fn verify(flags: VerifyFlags) -> anyhow::Result<()> {
     let verification = match (flags.store, flags.url.or_else(|| std::env::var("SPLITMAP_URL").ok())) {
         (Some(store), _) => {
-            if let Location::Folder(folder) = &store {
-                // Opening would create one. This file marks a folder as fjall's.
-                ensure!(folder.join("version").is_file(), "there is no store in {}", folder.display());
-            }
-            let engine = flags.prefix.open(&store).await?;
+            let options = Options { prefix: flags.keys.prefix, must_exist: true, ..Options::default() };
+            let engine = Engine::new(store.open(&options).await?);
             let verification = engine.verify(flags.repair).await?;
             engine.store().sync().await?;
             verification

@@ -3,12 +3,12 @@
 use anyhow::{Context, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::engine::Engine;
+use super::store::Target;
 use crate::migrate::{self, Outcome, Source};
 use crate::model::time::Zone;
 use crate::report::words::counted;
 use crate::store::redis::Endpoint;
-use crate::store::{Location, Options, Prefix};
+use crate::store::{Location, Prefix};
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -19,18 +19,8 @@ pub struct Flags {
     /// Sixpack's redis_prefix
     #[arg(long, value_name = "PREFIX", default_value = "sxp")]
     from_prefix: Prefix,
-    /// Where to copy it: a folder for the embedded store, or a Redis URL
-    #[arg(
-        long,
-        env = "SPLITMAP_STORE",
-        value_name = "DIR|URL",
-        default_value = "./splitmap-data",
-        hide_env_values = true
-    )]
-    store: Location,
-    /// What every Redis key of the copy starts with
-    #[arg(long, env = "SPLITMAP_PREFIX", default_value = "sxp")]
-    prefix: Prefix,
+    #[command(flatten)]
+    target: Target,
     /// The time zone of Sixpack's machine, whose days the experiments go on counting in
     #[arg(long, env = "SPLITMAP_TIMEZONE", default_value = "UTC")]
     timezone: Zone,
@@ -40,15 +30,14 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     let source = Source::open(&flags.from.parse().context("--from")?, &flags.from_prefix).await?;
     let serve = flags.serve_command()?;
     // Looking at the keys also catches the source under another host name.
-    if let Location::Url(url) = &flags.store
-        && Source::open(&url.parse()?, &flags.prefix).await.is_ok()
+    if let Location::Url(url) = &flags.target.store
+        && Source::open(&url.parse()?, &flags.target.keys.prefix).await.is_ok()
     {
         bail!(
             "--store is the source, or another Sixpack database; choose another database, --prefix or a folder"
         );
     }
-    let engine =
-        Engine::new(flags.store.open(&Options { prefix: flags.prefix, ..Options::default() }).await?);
+    let engine = flags.target.open().await?;
 
     let (names, mut left_out) = (source.names().await?, 0);
     for (index, name) in names.iter().enumerate() {
@@ -95,11 +84,11 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
 impl Flags {
     /// It always names a Redis prefix, or Sixpack's own setting might supply another.
     fn serve_command(&self) -> anyhow::Result<String> {
-        let store = match &self.store {
+        let store = match &self.target.store {
             Location::Folder(folder) => quoted(&std::path::absolute(folder)?.to_string_lossy()),
             Location::Url(url) => {
                 let shown = url.parse::<Endpoint>().context("--store")?.to_string();
-                format!("{} --prefix {}", quoted(&shown), quoted(self.prefix.as_str()))
+                format!("{} --prefix {}", quoted(&shown), quoted(self.target.keys.prefix.as_str()))
             }
         };
         Ok(format!("splitmap serve --store {store} --timezone {}", self.timezone))

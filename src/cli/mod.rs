@@ -8,6 +8,7 @@ mod migrate;
 mod remote;
 mod serve;
 mod sixpack_settings;
+mod store;
 mod table;
 
 use std::io::IsTerminal;

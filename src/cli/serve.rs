@@ -13,6 +13,7 @@ use ipnet::IpNet;
 use regex::RegexBuilder;
 
 use super::sixpack_settings::SixpackSettings;
+use super::store::DEFAULT_FOLDER;
 use crate::demo;
 use crate::engine::Engine;
 use crate::engine::folder::Folder;
@@ -80,7 +81,7 @@ pub struct Flags {
 pub async fn run(flags: Flags) -> anyhow::Result<()> {
     let sixpack = SixpackSettings::read()?;
     let store = flags.store.as_ref().or(sixpack.store.as_ref()).cloned();
-    let store = store.unwrap_or_else(|| Location::Folder("./splitmap-data".into()));
+    let store = store.unwrap_or_else(|| Location::Folder(DEFAULT_FOLDER.into()));
     let settings = flags.tracking_settings(&sixpack, &store)?;
     let loopback = |port: Option<u16>, default| format!("127.0.0.1:{}", port.unwrap_or(default));
     let tracking = bind(&flags.listen.unwrap_or_else(|| loopback(sixpack.tracking_port, 5000)), "--listen")?;
@@ -95,7 +96,8 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     };
     let access = Access::new(&flags.access, &site)?;
     let prefix = flags.prefix.or(sixpack.prefix).unwrap_or_default();
-    let engine = Engine::new(store.open(&Options { prefix, durability: flags.sync }).await?);
+    let engine =
+        Engine::new(store.open(&Options { prefix, durability: flags.sync, must_exist: false }).await?);
     tokio::spawn(Folder::new(engine.clone(), Duration::from_millis(flags.fold_ms)).run());
     if flags.demo {
         demo::fill(&engine, &settings.policy).await.context("cannot fill the store with the demo")?;

@@ -21,6 +21,8 @@ pub enum Location {
 pub struct Options {
     pub prefix: Prefix,
     pub durability: Durability,
+    /// Refuse to create the store, so that a mistyped place is not taken for an empty one.
+    pub must_exist: bool,
 }
 
 /// When the embedded store syncs to disk. A write always reaches the operating system before it is
@@ -41,8 +43,8 @@ pub struct Prefix(String);
 impl Location {
     pub async fn open(&self, options: &Options) -> Result<Arc<dyn Store>> {
         Ok(match self {
-            Self::Folder(folder) => Arc::new(Embedded::open(folder, options.durability)?),
-            Self::Url(url) => Arc::new(Redis::open(url, options.prefix.clone()).await?),
+            Self::Folder(folder) => Arc::new(Embedded::open(folder, options)?),
+            Self::Url(url) => Arc::new(Redis::open(url, options).await?),
         })
     }
 
@@ -65,6 +67,8 @@ impl FromStr for Location {
 }
 
 impl Prefix {
+    pub const DEFAULT: &str = "sxp";
+
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -72,7 +76,7 @@ impl Prefix {
 
 impl Default for Prefix {
     fn default() -> Self {
-        Self("sxp".into())
+        Self(Self::DEFAULT.into())
     }
 }
 

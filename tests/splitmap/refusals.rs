@@ -184,8 +184,8 @@ fn no_request_however_mangled_gets_a_5xx_or_anything_but_json(backend: Backend) 
             .map(|(name, value)| format!("{name}={}&", escape(value.as_str().unwrap())));
         let single = server.tracking.get(&format!("/{route}?{}", pairs.collect::<String>()));
         assert_eq!(
-            (single.status, &single.json()["status"]),
-            if single.status == 200 { (200, &json!("ok")) } else { (400, &json!("failed")) },
+            (single.status, single.json()["status"].clone()),
+            if single.status == 200 { (200, json!("ok")) } else { (400, json!("failed")) },
             "{event}"
         );
 

@@ -5,14 +5,12 @@ mod clients;
 mod commit;
 mod layout;
 mod read;
+mod upkeep;
 
 use std::collections::HashMap;
-use std::fs::{self, File};
-use std::io;
 use std::ops::Range;
 use std::path::Path;
-use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use fjall::{Database, PersistMode};
@@ -21,8 +19,8 @@ use tokio::sync::Mutex;
 
 use self::layout::{Head, Spaces};
 use super::{
-    Appended, Area, Backlog, Batch, Client, Durability, FORMAT, Guard, Key, Page, Purge, Read, Readout,
-    Result, Snapshot, Store, StoreError, Write, check_format, from_json,
+    Appended, Area, Backlog, Batch, Client, Durability, FORMAT, Guard, Key, Options, Page, Purge, Read,
+    Readout, Result, Snapshot, Store, StoreError, Write, check_format, from_json,
 };
 use crate::model::experiment::Experiment;
 use crate::model::name::{ClientId, ExperimentName};
@@ -53,7 +51,11 @@ impl From<fjall::Error> for StoreError {
 }
 
 impl Embedded {
-    pub fn open(folder: &Path, durability: Durability) -> Result<Self> {
+    pub fn open(folder: &Path, options: &Options) -> Result<Self> {
+        // This file marks a folder as fjall's.
+        if options.must_exist && !folder.join("version").is_file() {
+            return Err(StoreError::Unusable(format!("there is no store in {}", folder.display())));
+        }
         let builder = Database::builder(folder).cache_size(CACHE_BYTES).max_journaling_size(JOURNAL_BYTES);
         // Of two or more, fjall's first worker spins for as long as another compacts.
         let database = builder.worker_threads(1).open().map_err(|error| {
@@ -64,13 +66,13 @@ impl Embedded {
             };
             StoreError::Unusable(format!("cannot open the store in {}: {cause}", folder.display()))
         })?;
-        let spaces = Arc::new(Spaces::open(database, durability)?);
+        let spaces = Arc::new(Spaces::open(database, options.durability)?);
         match spaces.meta.get(layout::FORMAT_KEY)? {
             Some(format) => check_format(&String::from_utf8_lossy(&format))?,
             None => spaces.meta.insert(layout::FORMAT_KEY, FORMAT.to_string())?,
         }
         let (watched, folder) = (Arc::downgrade(&spaces), folder.to_owned());
-        std::thread::spawn(move || sync_every_second(&watched, &folder));
+        std::thread::spawn(move || upkeep::every_second(&watched, &folder));
         Ok(Self { spaces, heads: RwLock::default() })
     }
 
@@ -101,29 +103,6 @@ impl Embedded {
     async fn head(&self, name: &ExperimentName) -> Result<Option<Head>> {
         Ok(*self.slot(name, false)?.lock().await)
     }
-}
-
-fn sync_every_second(spaces: &Weak<Spaces>, folder: &Path) {
-    loop {
-        std::thread::sleep(Duration::from_secs(1));
-        let Some(spaces) = spaces.upgrade() else { return };
-        drop(flush_journals(folder));
-        if let Err(error) = spaces.database.persist(PersistMode::SyncData) {
-            return tracing::error!(error = %StoreError::from(error), "cannot sync to disk");
-        }
-    }
-}
-
-/// fjall holds up every write while it syncs. Syncing its files from outside first leaves it little to
-/// do. Durability never depends on this.
-fn flush_journals(folder: &Path) -> io::Result<()> {
-    for entry in fs::read_dir(folder)? {
-        let path = entry?.path();
-        if path.extension().is_some_and(|extension| extension == "jnl") {
-            File::open(path)?.sync_data()?;
-        }
-    }
-    Ok(())
 }
 
 #[async_trait]

@@ -21,8 +21,8 @@ pub use self::endpoint::Endpoint;
 pub use self::fitness::unreachable;
 pub use self::link::Link;
 use super::{
-    Appended, Area, Backlog, Batch, Client, FORMAT, Guard, Key, Page, Prefix, Purge, Read, Readout, Result,
-    Snapshot, Store, StoreError, Write, check_format, from_json,
+    Appended, Area, Backlog, Batch, Client, FORMAT, Guard, Key, Options, Page, Prefix, Purge, Read, Readout,
+    Result, Snapshot, Store, StoreError, Write, check_format, from_json,
 };
 use crate::model::experiment::Experiment;
 use crate::model::name::{ClientId, ExperimentName};
@@ -46,24 +46,24 @@ impl From<RedisError> for StoreError {
 }
 
 impl Redis {
-    pub async fn open(url: &str, prefix: Prefix) -> Result<Self> {
+    pub async fn open(url: &str, options: &Options) -> Result<Self> {
         let endpoint: Endpoint = url.parse().map_err(|error| StoreError::Unusable(format!("{error}")))?;
         let failed = |error| unreachable(&endpoint, &error);
         let link = async |seconds| Link::open(&endpoint, Duration::from_secs(seconds)).await.map_err(failed);
         let store = Self {
-            prefix,
+            prefix: options.prefix.clone(),
             quick: link(2).await?,
             bulk: link(30).await?,
             last_steps: Mutex::new(LruCache::new(LEASES_REMEMBERED)),
         };
         let warnings = fitness::check(&endpoint, &store.quick).await?;
-        store.claim().await?;
+        store.claim(options.must_exist).await?;
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         Ok(store)
     }
 
     /// Records the format in an empty keyspace, and checks it in any other.
-    async fn claim(&self) -> Result<()> {
+    async fn claim(&self, must_exist: bool) -> Result<()> {
         // In this order, since another node that starts now writes the format before any experiment.
         let used: bool = self.quick.query(cmd("EXISTS").arg(self.shared_key("e"))).await?;
         if let Some(found) =
@@ -75,6 +75,12 @@ impl Redis {
             return Err(StoreError::Unusable(format!(
                 "the keys under `{}:` were written by Sixpack; copy them to a new store with `splitmap migrate`",
                 self.prefix.as_str()
+            )));
+        }
+        if must_exist {
+            let prefix = self.prefix.as_str();
+            return Err(StoreError::Unusable(format!(
+                "there is no store under `{prefix}:` in this database"
             )));
         }
         self.record_format().await

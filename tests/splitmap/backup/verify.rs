@@ -125,3 +125,10 @@ fn verify_creates_no_store_in_a_mistyped_folder() {
     }
     assert_eq!(parent.path().read_dir().unwrap().count(), 0);
 }
+
+#[test]
+fn verify_creates_no_store_under_a_mistyped_prefix() {
+    let store = Store::new(Backend::Redis);
+    run_on(&store, &["verify"]).fails_with("there is no store under");
+    assert_eq!(store.redis_keys().len(), 0);
+}
