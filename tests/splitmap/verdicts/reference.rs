@@ -26,8 +26,13 @@ fn rows(file: &str) -> impl Iterator<Item = (String, Row)> {
 fn every_figure_of_cookie_cats_matches_scipy(backend: Backend) {
     let server = Server::with(backend, &["--fold-ms", "2000"], &[]);
     create(&server, "x", &["gate_30", "gate_40"], json!({}));
+    create(&server, "planned", &["gate_30", "gate_40"], json!({}));
+    edit(&server, "planned", json!({"planned_size": 90_189}));
     let events = rows("cookie_cats.csv").flat_map(|(client, row)| {
-        let mut events = vec![exposure("x", &client, &row["version"])];
+        let mut events = Vec::from(["x", "planned"].map(|name| exposure(name, &client, &row["version"])));
+        events.extend(
+            (row["retention_7"] == "TRUE").then(|| conversion("planned", &client, "retention_7", None)),
+        );
         let retained = ["retention_1", "retention_7"].into_iter().filter(|&kpi| row[kpi] == "TRUE");
         events.extend(retained.map(|kpi| conversion("x", &client, kpi, None)));
         let rounds = row["sum_gamerounds"].parse().ok().filter(|&rounds| rounds != 0.0);
@@ -41,8 +46,7 @@ fn every_figure_of_cookie_cats_matches_scipy(backend: Backend) {
     edit(&server, "x", json!({"kpis": {"sum_gamerounds": {"cap": 0.99}}}));
     check_cap(kpi(&server.report("x", ""), "sum_gamerounds"), &expected["metrics"]["sum_gamerounds"]);
 
-    edit(&server, "x", json!({"planned_size": 90_189}));
-    let report = server.report("x", "");
+    let report = server.report("planned", "");
     let versus = &kpi(&report, "retention_7")["alternatives"][1]["rate"]["versus_control"];
     let tuned = &expected["metrics"]["retention_7"]["comparisons"]["gate_40"]["sequential_tuned_to_n"];
     check_sequential(&versus["sequential"], tuned);
