@@ -156,7 +156,8 @@ def large(options: Options) -> None:
     duck = Duck(experiment)
     for store in STORES:
         with empty_store(store) as location:
-            with splitmap(location) as server:
+            # Loading is not timed, and three months of events at once make Redis pause for its folds.
+            with splitmap(location, "--store-timeout-ms=5000") as server:
                 show(f"Memory when idle, {store}", server.memory_mb("VmRSS"), "MB")
                 send(server, experiment)
                 server.wait_for_fold()

@@ -111,11 +111,11 @@ class Splitmap:
 
 
 @contextmanager
-def splitmap(store: str) -> Iterator[Splitmap]:
-    """With default settings, apart from its ports and log level."""
+def splitmap(store: str, *flags: str) -> Iterator[Splitmap]:
+    """With default settings, apart from its ports, its log level and `flags`."""
     ports = ["--listen", "127.0.0.1:0", "--dashboard", "127.0.0.1:0"]
     with process(
-        [os.environ["SPLITMAP_BIN"], "serve", "--store", store, *ports], SPLITMAP_LOG="error"
+        [os.environ["SPLITMAP_BIN"], "serve", "--store", store, *ports, *flags], SPLITMAP_LOG="error"
     ) as running:
         yield Splitmap(running)
 

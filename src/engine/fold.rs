@@ -14,11 +14,10 @@ use crate::rollup::block::Packer;
 use crate::rollup::fold::Delta;
 use crate::rollup::journal::Event;
 use crate::rollup::manifest::Source;
+use crate::rollup::portion::Portion;
 use crate::store::{Guard, Key, LeaseGuard, Read, Snapshot, Write};
 
 const MOST_JOURNAL_BYTES: u64 = 4 << 20;
-/// A magnitude goes into eight lists, and Redis serves nobody else during a commit.
-const MOST_MAGNITUDES: usize = 5000;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Progress {
@@ -128,13 +127,10 @@ impl Lease {
 
 /// Cuts the snapshot's journal to what one commit should carry, and decodes that.
 fn first_events(mut snapshot: Snapshot) -> Result<(Snapshot, Vec<Event>)> {
-    let (mut events, mut magnitudes, mut entries) = (Vec::new(), 0, 0);
-    while entries < snapshot.journal.len() && magnitudes < MOST_MAGNITUDES {
+    let (mut events, mut portion, mut entries) = (Vec::new(), Portion::default(), 0);
+    while entries < snapshot.journal.len() && !portion.is_full() {
         let more = journal_events(&snapshot.experiment, slice::from_ref(&snapshot.journal[entries]))?;
-        magnitudes += more
-            .iter()
-            .filter(|event| matches!(event, Event::Conversion(_, conversion) if conversion.value.is_some()))
-            .count();
+        more.iter().for_each(|event| portion.add(event));
         events.extend(more);
         entries += 1;
     }

@@ -2,13 +2,13 @@
 //!
 //! Only converters are visited. Everyone else is a count of zeros.
 
-use super::by_day::ByDay;
 use super::document::{Bin, Cap};
 use super::histogram::histograms;
 use super::population::{Daily, Population, in_order};
 use super::roster::Kpi;
 use crate::model::definition::Metric;
 use crate::model::fact::Arm;
+use crate::rollup::by_day::ByDay;
 use crate::stats::comparison::Summary;
 use crate::stats::cuped::Covariate;
 use crate::stats::moments::Moments;

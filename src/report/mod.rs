@@ -3,7 +3,6 @@
 //! A [`population`] is chosen, each KPI on the [`roster`] is [`measure`]d over it, and a [`judge`]
 //! turns the summaries into estimates and verdicts. Nothing here knows of a store or a clock.
 
-mod by_day;
 mod document;
 mod health;
 mod histogram;
@@ -32,6 +31,7 @@ use crate::model::experiment::Experiment;
 use crate::model::slice::Slice;
 use crate::model::time::Granularity;
 use crate::rollup::ledger::Ledger;
+use crate::rollup::parallel::each_kpi;
 use crate::stats::comparison::Kind;
 use crate::stats::quantile::quantile_difference;
 
@@ -56,13 +56,14 @@ pub fn build(
         expected_share: judge.shares[arm],
         series: series.traffic(arm),
     });
-    let kpis: Vec<_> = roster.iter().filter(|kpi| kpi.is_in(slice)).collect();
-    let kpis = each_kpi(&population, &kpis, |kpi| {
+    let participants = population.sizes.iter().sum();
+    let mut kpis: Vec<_> = roster.iter().filter(|kpi| kpi.is_in(slice)).collect();
+    let kpis = each_kpi(participants, &mut kpis, |kpi| {
         kpi_report(definition, kpi, &measure(&population, kpi), &judge, &series)
     });
     let mut report = Report {
         experiment: definition.name.clone(),
-        participants: population.sizes.iter().sum(),
+        participants,
         conflicts: ledger.conflicts(),
         stopping: definition.stopping,
         planned_size: definition.planned_size,
@@ -84,24 +85,6 @@ pub fn build(
         report.recommendation = Some(recommendation::recommend(&report, definition, &judge, &population));
     }
     report
-}
-
-/// KPIs do not depend on each other, so a large population's are worked through side by side.
-fn each_kpi<T: Send>(population: &Population, kpis: &[&Kpi], work: impl Fn(&Kpi) -> T + Sync) -> Vec<T> {
-    const LARGE: u64 = 200_000;
-    const MOST_THREADS: usize = 8;
-    let some = |kpis: &[&Kpi]| kpis.iter().map(|kpi| work(kpi)).collect::<Vec<_>>();
-    if kpis.len() < 2 || population.sizes.iter().sum::<u64>() < LARGE {
-        return some(kpis);
-    }
-    std::thread::scope(|scope| {
-        let shares = kpis.chunks(kpis.len().div_ceil(MOST_THREADS));
-        let threads: Vec<_> = shares.map(|share| scope.spawn(|| some(share))).collect();
-        threads
-            .into_iter()
-            .flat_map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
-    })
 }
 
 fn kpi_report(

@@ -3,12 +3,12 @@
 use foldhash::HashMap;
 use roaring::RoaringBitmap;
 
-use super::by_day::ByDay;
 use super::roster::Kpi;
 use crate::model::definition::Definition;
 use crate::model::fact::Arm;
 use crate::model::slice::DayRange;
 use crate::model::time::Day;
+use crate::rollup::by_day::ByDay;
 use crate::rollup::ledger::{Ledger, Participant, Row};
 
 const LOOKUPS: usize = 256;

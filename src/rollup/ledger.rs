@@ -7,10 +7,10 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
-use foldhash::HashMap;
-
+use super::by_day::ByDay;
 use super::journal::Event;
 use super::manifest::Rank;
+use super::parallel::each_kpi;
 use crate::model::fact::{Arm, Conversion, EventHash, Exposure, Fact, KpiId};
 use crate::model::time::{Day, Moment};
 
@@ -19,7 +19,8 @@ use crate::model::time::{Day, Moment};
 pub struct Ledger {
     /// By internal id.
     seats: Vec<Seat>,
-    daily: HashMap<(Option<Day>, Arm), u64>,
+    /// Participants by alternative, then day of exposure.
+    daily: Vec<ByDay<u64>>,
     conflicts: u64,
     /// Participants whose facts were not added.
     absent: u64,
@@ -160,9 +161,9 @@ impl Ledger {
         self.lift_journal();
         self.journal_rows.clear();
         let reseated = mem::take(&mut self.reseated);
-        for rows in self.conversions.values_mut().filter(|rows| reseated || !rows.is_joined()) {
-            rows.join(&self.seats);
-        }
+        let mut stale: Vec<_> =
+            self.conversions.values_mut().filter(|rows| reseated || !rows.is_joined()).collect();
+        each_kpi(self.seats.len() as u64, &mut stale, |rows| rows.join(&self.seats));
         for event in journal {
             match event {
                 Event::Exposure(exposure) if self.seat(exposure.id) == Seat::Vacant => {
@@ -205,16 +206,16 @@ impl Ledger {
             }
             Seat::Taken(_) | Seat::Conflict => return,
         }
-        *grown(&mut self.seats, id, Seat::Vacant) = Seat::Taken(Participant { arm, exposure: moment });
-        *self.daily.entry((moment.day(), arm)).or_default() += 1;
+        *grown(&mut self.seats, id, || Seat::Vacant) = Seat::Taken(Participant { arm, exposure: moment });
+        *grown(&mut self.daily, arm.0.into(), ByDay::default).on(moment.day()) += 1;
         for &(kpi, value) in &traits.covariates {
-            *grown(self.covariates.entry(kpi).or_default(), id, 0.0) = value;
+            *grown(self.covariates.entry(kpi).or_default(), id, || 0.0) = value;
         }
     }
 
     fn vacate(&mut self, id: u32) {
         if let Seat::Taken(held) = mem::replace(&mut self.seats[id as usize], Seat::Vacant) {
-            *self.daily.entry((held.exposure.day(), held.arm)).or_default() -= 1;
+            *self.daily[held.arm.index()].on(held.exposure.day()) -= 1;
         }
         self.covariates
             .values_mut()
@@ -237,12 +238,14 @@ impl Ledger {
 
     /// How many were first exposed to each alternative on each day, in no order.
     pub fn daily_participants(&self) -> impl Iterator<Item = (Option<Day>, Arm, u64)> {
-        self.daily.iter().filter(|(_, count)| **count > 0).map(|(&(day, arm), &count)| (day, arm, count))
+        let arms = self.daily.iter().cloned().zip(0..=u8::MAX);
+        arms.flat_map(|(days, arm)| days.into_days().map(move |(day, count)| (day, Arm(arm), count)))
+            .filter(|&(_, _, count)| count > 0)
     }
 
     /// All of the experiment's participants, added or not.
     pub fn size(&self) -> u64 {
-        self.absent + self.daily.values().sum::<u64>()
+        self.absent + self.daily_participants().map(|(_, _, count)| count).sum::<u64>()
     }
 
     /// Clients who were seen in two alternatives, and so are not participants.
@@ -323,10 +326,10 @@ impl Ledger {
     }
 }
 
-fn grown<T: Clone>(column: &mut Vec<T>, id: u32, filler: T) -> &mut T {
+fn grown<T>(column: &mut Vec<T>, id: u32, filler: impl Fn() -> T) -> &mut T {
     let index = id as usize;
     if index >= column.len() {
-        column.resize(index + 1, filler);
+        column.resize_with(index + 1, filler);
     }
     &mut column[index]
 }

@@ -2,7 +2,7 @@
 
 use crate::model::time::Day;
 
-#[derive(Clone, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct ByDay<T> {
     undated: T,
     /// The number of the day at the start of `days`.
