@@ -12,6 +12,8 @@ from servers import Splitmap, call
 FIRST_SECOND = 1_735_689_600  # 2025-01-01
 DAY = 86_400
 EVENTS_A_REQUEST = 1000
+# Months of events at once make Redis pause for its folds, and a request must outwait them.
+BACKFILL = "--store-timeout-ms=5000"
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 import duckdb
-from data import DAY, Experiment, send, simulate
+from data import BACKFILL, DAY, Experiment, send, simulate
 from measure import Options, alternate, medians, milliseconds, show
 from servers import STORES, Splitmap, call, empty_store, splitmap
 
@@ -156,8 +156,7 @@ def large(options: Options) -> None:
     duck = Duck(experiment)
     for store in STORES:
         with empty_store(store) as location:
-            # Loading is not timed, and three months of events at once make Redis pause for its folds.
-            with splitmap(location, "--store-timeout-ms=5000") as server:
+            with splitmap(location, BACKFILL) as server:
                 show(f"Memory when idle, {store}", server.memory_mb("VmRSS"), "MB")
                 send(server, experiment)
                 server.wait_for_fold()

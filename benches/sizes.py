@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import redis
-from data import send, simulate
+from data import BACKFILL, send, simulate
 from measure import Options, medians, milliseconds, show
 from pyroaring import BitMap
 from servers import STORES, Splitmap, empty_store, splitmap
@@ -45,7 +45,13 @@ def bitmaps(options: Options) -> None:
 
 
 def selections(options: Options) -> None:
-    experiment = simulate("rows", 40_000, days=90, arms=3, kpis=5, groups=1)
+    for rows in (50_000, options.participants // 2):
+        select_from(options, rows)
+
+
+def select_from(options: Options, rows: int) -> None:
+    """A fifth of the rows are conversions."""
+    experiment = simulate("rows", rows * 4 // 5, days=90, arms=3, kpis=5, groups=1)
     queries = {
         "everything": "",
         "one KPI": "kpi=k0",
@@ -55,14 +61,15 @@ def selections(options: Options) -> None:
     paths = {name: f"/experiments/rows/report?{query}" for name, query in queries.items()}
     for store in STORES:
         with empty_store(store) as location:
-            with splitmap(location) as server:
-                show(f"50,000 rows, {store}: load", milliseconds(partial(send, server, experiment)), "ms")
+            with splitmap(location, BACKFILL) as server:
+                show(f"{rows:,} rows, {store}: load", milliseconds(partial(send, server, experiment)), "ms")
                 server.wait_for_fold()
             times = medians(
-                options.rounds, {name: partial(timed_cold, location, path) for name, path in paths.items()}
+                2 * options.rounds + 1,
+                {name: partial(timed_cold, location, path) for name, path in paths.items()},
             )
         for name in list(queries)[1:]:
-            show(f"50,000 rows, {store}: {name}", times[name], "ms", "everything", times["everything"])
+            show(f"{rows:,} rows, {store}: {name}", times[name], "ms", "everything", times["everything"])
 
 
 def find_one(server: Splitmap, experiment: str) -> float:

@@ -31,6 +31,10 @@ impl<T: Default> ByDay<T> {
         self.days.resize_with(self.days.len().max(usize::from(number - self.first) + 1), T::default);
     }
 
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.days[..])
+    }
+
     /// Undated first, and then every day from the first to the last that was asked for.
     pub fn into_days(self) -> impl Iterator<Item = (Option<Day>, T)> {
         let days = (i64::from(self.first)..).map(Day::from_number).zip(self.days);

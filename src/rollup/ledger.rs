@@ -320,6 +320,7 @@ impl Ledger {
     pub fn bytes(&self) -> usize {
         let rows = self.conversions.values().map(|kpi| &kpi.rows).chain(self.journal_rows.values());
         self.seats.len() * size_of::<Seat>()
+            + self.daily.iter().map(ByDay::bytes).sum::<usize>()
             + self.conversions.values().map(|kpi| size_of_val(&kpi.clients[..])).sum::<usize>()
             + rows.map(|rows| size_of_val(&rows[..])).sum::<usize>()
             + self.covariates.values().map(|column| size_of_val(&column[..])).sum::<usize>()

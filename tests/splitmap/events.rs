@@ -4,6 +4,7 @@ use std::io::Read;
 
 use serde_json::{Value, json};
 
+use crate::backup::run::run;
 use crate::support::http::Answer;
 use crate::support::server::{Totals, totals};
 use crate::support::{Backend, Server};
@@ -13,6 +14,7 @@ on_every_store!(
     a_bad_event_is_named_and_does_not_stop_the_others,
     events_apply_in_order_within_each_experiment,
     a_thousand_events_share_a_few_store_calls_and_a_repeat_counts_once,
+    more_attribute_values_than_one_fold_takes_are_all_indexed,
     attributes_and_ids_may_be_numbers_and_keep_their_digits,
     a_body_that_is_not_a_short_array_is_refused_whole,
     any_content_type_will_do_and_so_will_a_byte_order_mark,
@@ -140,6 +142,30 @@ fn a_thousand_events_share_a_few_store_calls_and_a_repeat_counts_once(backend: B
     let expected = Totals { participants: 500, converters: 500, magnitudes: 500, sum: 1_000.0 };
     assert_eq!(bought(&server, "x"), expected);
     assert!((2.0..=10.0).contains(&server.metric("batch_size_count")));
+}
+
+fn more_attribute_values_than_one_fold_takes_are_all_indexed(backend: Backend) {
+    let mut server = Server::with(backend, &[], &[("SPLITMAP_FOLD_MS", "3600000")]);
+    // 60 entries of the journal, with 12,000 values between them.
+    for request in 0..60 {
+        let events = Value::from_iter((0..10).map(|index| {
+            let client = format!("{request}-{index}");
+            let mut event = join("x", &client);
+            event["attr"] = (0..20).map(|name| (format!("a{name}"), client.as_str())).collect();
+            event
+        }));
+        assert_eq!(codes(&results(&server, events)), [200; 10]);
+    }
+    assert_eq!(server.report("x", "")["participants"], 600);
+
+    server.kill();
+    let server = Server::on(server.store.clone(), &[], &[]);
+    server.wait_for_fold();
+
+    for (segment, participants) in [("", 600), ("segment=a0:0-0", 1), ("segment=a19:59-9", 1)] {
+        assert_eq!(server.report("x", segment)["participants"], participants);
+    }
+    run(&["verify", "--url", &server.dashboard.url]).ok();
 }
 
 fn attributes_and_ids_may_be_numbers_and_keep_their_digits(backend: Backend) {

@@ -228,6 +228,7 @@ fn service_resumes_after_a_cluster_master_dies() {
     let survivors = [&replica, &cluster.nodes[(home + 1) % 3], &cluster.nodes[(home + 2) % 3]];
     let mut node = hasty_node(Store::at(url, survivors));
     let load = Load::on(&node);
+    catch_up(&replica, &cluster.nodes[home]);
     cluster.nodes[home].kill();
     load.stall();
     load.write_off();
@@ -235,12 +236,19 @@ fn service_resumes_after_a_cluster_master_dies() {
     load.assert_counted_once(&mut node);
 }
 
+/// A new replica's link is up a second before writes reach it, and a failover then loses the whole experiment.
+fn catch_up(replica: &RedisServer, master: &RedisServer) {
+    let offset = |server: &RedisServer| server.info("master_repl_offset").parse::<u64>().unwrap();
+    let written = offset(master);
+    eventually("the replica has the writes so far", || offset(replica) >= written);
+}
+
 /// A master, its replica and a sentinel, with a node that knows only the sentinel.
 fn watched_pair() -> ([RedisServer; 3], Server) {
     let master = RedisServer::start(&["repl-diskless-sync-delay 0"]);
     let place = format!("127.0.0.1 {}", master.public_port);
     let replica = RedisServer::start(&[&format!("replicaof {place}")]);
-    eventually("the replica has caught up", || replica.info("master_link_status") == "up");
+    eventually("the replica is linked", || replica.info("master_link_status") == "up");
     let sentinel = RedisServer::start(&[
         &format!("sentinel monitor main {place} 1"),
         "sentinel down-after-milliseconds main 1000",
@@ -256,8 +264,9 @@ fn watched_pair() -> ([RedisServer; 3], Server) {
 
 #[test]
 fn service_resumes_after_sentinel_replaces_a_dead_master() {
-    let ([mut master, _replica, mut sentinel], mut node) = watched_pair();
+    let ([mut master, replica, mut sentinel], mut node) = watched_pair();
     let load = Load::on(&node);
+    catch_up(&replica, &master);
     master.kill();
     load.stall();
     load.write_off();
@@ -272,6 +281,7 @@ fn service_resumes_after_sentinel_replaces_a_dead_master() {
 fn a_node_leaves_the_old_master_of_a_planned_failover_unprompted() {
     let ([master, replica, sentinel], mut node) = watched_pair();
     let load = Load::on(&node);
+    catch_up(&replica, &master);
     // Sentinel would demote the old master after a while, which alone would move the node.
     master.run::<()>("ACL SETUSER default -slaveof -replicaof");
     sentinel.run::<()>("SENTINEL FAILOVER main");

@@ -7,7 +7,7 @@ if not current[1] then return false end
 local entries, bytes, wanted = {}, 0, tonumber(ARGV[1])
 while bytes < wanted do
   -- As many as are likely to be wanted: a thousand large entries take a tenth of a second to copy.
-  local count = bytes == 0 and 16 or math.min(1000, math.ceil((wanted - bytes) * #entries / bytes))
+  local count = bytes == 0 and 16 or math.min(256, #entries, math.ceil((wanted - bytes) * #entries / bytes))
   local page = redis.call('LRANGE', journal, #entries, #entries + count - 1)
   if #page == 0 then break end
   for _, entry in ipairs(page) do
