@@ -20,6 +20,7 @@ on_every_store!(
     replacing_and_rolling_back_equal_a_fresh_import_and_readers_see_only_whole_states,
     kill_9_in_mid_import_leaves_the_previous_state_and_no_leftovers,
     delivered_conversions_join_live_participants_and_the_summary_says_what_was_left_out,
+    of_one_event_id_in_two_chunks_the_greatest_key_wins_in_either_order,
     tracking_goes_on_while_versions_are_activated,
     a_staged_version_changes_nothing_and_shows_what_it_would_change,
     a_later_chunk_may_bring_the_exposure_or_a_conflict,
@@ -260,6 +261,22 @@ fn delivered_conversions_join_live_participants_and_the_summary_says_what_was_le
     let without_ids = server.upload("x", "chunk=january&client=user&kpi=buy", "user,buy\nada,1\n").ok();
     assert!(without_ids["notes"][0].as_str().unwrap().contains("add up"), "{without_ids}");
     assert_eq!(bought().sum, 27.0);
+}
+
+fn of_one_event_id_in_two_chunks_the_greatest_key_wins_in_either_order(backend: Backend) {
+    let server = Server::start(backend);
+    let (first, second) = (("week-1", "2026-01-12,30"), ("week-2", "2026-01-11,7"));
+    for (experiment, chunks) in [("y", [first, second]), ("x", [second, first])] {
+        server.enrol(experiment, "ada", "a", "&datetime=2026-01-10");
+        for (chunk, cells) in chunks {
+            let orders = format!("user,day,amount,order\nada,{cells},1\n");
+            server.upload(experiment, &format!("chunk={chunk}&{ORDERS}"), &orders).ok();
+        }
+        let bought = totals(&server.report(experiment, ""), "buy");
+        assert_eq!(bought, Totals { participants: 1, converters: 1, magnitudes: 1, sum: 7.0 });
+    }
+    server.activate("week-2", &Value::Null);
+    assert_eq!(totals(&server.report("x", ""), "buy").sum, 30.0);
 }
 
 fn tracking_goes_on_while_versions_are_activated(backend: Backend) {
