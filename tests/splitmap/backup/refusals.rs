@@ -94,7 +94,7 @@ fn an_interrupted_restore_shows_nothing_half_restored_and_can_be_run_again(backe
 
 #[test]
 fn a_restore_that_does_not_fit_leaves_the_store_empty() {
-    let saved = Saved::of(&serving(Backend::Embedded, 100..200));
+    let saved = Saved::of(&serving(Backend::Embedded, 100..400));
     // Latency histograms would take all the room.
     let redis = RedisServer::start(&["latency-tracking no"]);
     let room = redis.info("used_memory").parse::<u64>().unwrap() + 600_000;
