@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::backup::run::run;
 use crate::support::http::Answer;
 use crate::support::server::{Totals, totals};
-use crate::support::{Backend, Server};
+use crate::support::{Backend, Server, eventually};
 
 on_every_store!(
     each_event_is_answered_as_its_own_route_would,
@@ -255,22 +255,24 @@ fn a_conversion_in_all_keeps_its_place_among_other_events(backend: Backend) {
 }
 
 #[test]
-fn with_redis_down_each_event_says_that_it_may_be_sent_again() {
+fn with_redis_down_batches_openfeature_and_the_metrics_each_tell_of_it() {
     let server = Server::with(Backend::Redis, &["--store-timeout-ms", "450"], &[]);
+    // A busy machine can outlast that timeout while Redis is up.
+    eventually("ada takes part", || codes(&results(&server, json!([join("known", "ada")]))) == [200]);
     let mut redis = ::redis::Client::open(&*server.store.location).unwrap().get_connection().unwrap();
     ::redis::cmd("SHUTDOWN").arg("NOSAVE").exec(&mut redis).unwrap_err();
 
+    assert_eq!(codes(&results(&server, json!([buy("known", "ada", 1.0, "1")]))), [503]);
+    let context = br#"{"context": {"targetingKey": "bo"}}"#;
+    for path in ["/ofrep/v1/evaluate/flags/known", "/ofrep/v1/evaluate/flags"] {
+        let answer = server.tracking.send("POST", path, &[], context);
+        assert_eq!((answer.status, &answer.json()["errorCode"]), (500, &json!("GENERAL")), "{path}");
+    }
+    assert!(server.metric("store_errors_total") > 0.0);
+
     let found =
         results(&server, json!([join("x", "ada"), 7, buy("_all", "ada", 1.0, "1"), join("y", "ada")]));
-
     assert_eq!(codes(&found), [503, 400, 503, 503]);
-    let flags = server.tracking.send(
-        "POST",
-        "/ofrep/v1/evaluate/flags",
-        &[],
-        br#"{"context": {"targetingKey": "a"}}"#,
-    );
-    assert_eq!((flags.status, &flags.json()["errorCode"]), (500, &json!("GENERAL")));
 }
 
 #[test]

@@ -73,21 +73,6 @@ fn a_redis_that_hangs_gives_503_until_it_wakes() {
 }
 
 #[test]
-fn batches_openfeature_and_the_metrics_each_tell_of_an_outage() {
-    let mut redis = RedisServer::start(&[]);
-    let node = Server::on(Arc::new(Store::at(redis.url(), [&redis])), &["--store-timeout-ms", "5000"], &[]);
-    node.participate("x", "ada", "");
-    redis.kill();
-    let post = |path, body: Value| node.tracking.send("POST", path, &[], body.to_string().as_bytes());
-
-    let event = json!({"type": "convert", "experiment": "x", "client_id": "ada"});
-    assert_eq!(post("/events", json!([event])).ok()["results"][0]["code"], 503);
-    let flag = post("/ofrep/v1/evaluate/flags/x", json!({"context": {"targetingKey": "bo"}}));
-    assert_eq!((flag.status, &flag.json()["errorCode"]), (500, &json!("GENERAL")));
-    assert!(node.metric("store_errors_total") > 0.0);
-}
-
-#[test]
 fn a_redis_that_comes_back_empty_is_not_mistaken_for_sixpacks() {
     let mut redis = RedisServer::start(&[]);
     let mut node = patient_node(Store::at(redis.url(), [&redis]));
