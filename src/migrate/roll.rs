@@ -132,9 +132,15 @@ impl<'a> Dating<'a> {
             let Some(arm) = self.roll.sticky(id).arm() else { continue };
             packer.push(&match kpi {
                 None => Fact::Exposure(Exposure { id, arm, moment, traits: Traits::default() }),
-                Some(kpi) => {
-                    Fact::Conversion(Conversion { id, kpi, moment, clocked: false, value: None, event: None })
-                }
+                Some(kpi) => Fact::Conversion(Conversion {
+                    id,
+                    kpi,
+                    moment,
+                    clocked: false,
+                    public: false,
+                    value: None,
+                    event: None,
+                }),
             });
         }
     }

@@ -49,6 +49,9 @@ pub struct Definition {
     /// The fields of an OpenFeature context that become attributes.
     #[serde(default)]
     pub attributes: Vec<AttributeName>,
+    /// Whether OpenFeature's bulk route lists the experiment to public callers.
+    #[serde(default)]
+    pub client_side: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -136,6 +139,7 @@ impl Definition {
             planned_size: None,
             kpis: BTreeMap::new(),
             attributes: Vec::new(),
+            client_side: false,
         }
     }
 

@@ -74,6 +74,8 @@ pub struct Conversion {
     /// The time is a server's own, so it counts as no earlier than the exposure, whatever two
     /// nodes' clocks say.
     pub clocked: bool,
+    /// It came from a caller who was not trusted.
+    pub public: bool,
     pub value: Option<f64>,
     pub event: Option<EventHash>,
 }

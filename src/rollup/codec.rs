@@ -15,6 +15,7 @@ pub struct Malformed;
 const HAS_VALUE: u8 = 1;
 const HAS_EVENT: u8 = 2;
 const CLOCKED: u8 = 4;
+const PUBLIC: u8 = 8;
 
 /// Ids and seconds are written as differences from the row before, which makes most one byte.
 #[derive(Debug, Default)]
@@ -85,7 +86,8 @@ impl Encoder {
         self.byte(
             flag(HAS_VALUE, conversion.value.is_some())
                 | flag(HAS_EVENT, conversion.event.is_some())
-                | flag(CLOCKED, conversion.clocked),
+                | flag(CLOCKED, conversion.clocked)
+                | flag(PUBLIC, conversion.public),
         );
         self.bytes.extend(conversion.value.into_iter().flat_map(f64::to_le_bytes));
         self.bytes.extend(conversion.event.into_iter().flat_map(EventHash::to_bytes));
@@ -201,7 +203,15 @@ impl<'a> Decoder<'a> {
         let flags = self.byte()?;
         let value = (flags & HAS_VALUE != 0).then(|| self.magnitude()).transpose()?;
         let event = (flags & HAS_EVENT != 0).then(|| self.event()).transpose()?;
-        Ok(Conversion { id, kpi, moment, clocked: flags & CLOCKED != 0, value, event })
+        Ok(Conversion {
+            id,
+            kpi,
+            moment,
+            clocked: flags & CLOCKED != 0,
+            public: flags & PUBLIC != 0,
+            value,
+            event,
+        })
     }
 
     fn event(&mut self) -> Result<EventHash, Malformed> {

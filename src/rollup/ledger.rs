@@ -92,6 +92,7 @@ pub struct Row {
     pub moment: Moment,
     pub rank: Rank,
     clocked: bool,
+    pub public: bool,
     /// NaN for none.
     value: f64,
     pub event: Option<EventHash>,
@@ -108,8 +109,8 @@ pub struct LeftOut {
 
 impl Row {
     fn new(conversion: &Conversion, rank: Rank) -> Self {
-        let Conversion { id, moment, clocked, value, event, .. } = *conversion;
-        Self { id, moment, rank, clocked, value: value.unwrap_or(f64::NAN), event }
+        let Conversion { id, moment, clocked, public, value, event, .. } = *conversion;
+        Self { id, moment, rank, clocked, public, value: value.unwrap_or(f64::NAN), event }
     }
 
     pub fn value(&self) -> Option<f64> {
@@ -117,8 +118,8 @@ impl Row {
     }
 
     pub fn conversion(&self, kpi: KpiId) -> Conversion {
-        let Self { id, moment, clocked, event, .. } = *self;
-        Conversion { id, kpi, moment, clocked, value: self.value(), event }
+        let Self { id, moment, clocked, public, event, .. } = *self;
+        Conversion { id, kpi, moment, clocked, public, value: self.value(), event }
     }
 
     /// Seconds after the exposure, or `None` when either is undated.

@@ -62,7 +62,7 @@ mod tests {
         let moment = on(day);
         Event::Conversion(
             Arm::CONTROL,
-            Conversion { id, kpi: KpiId(0), moment, clocked: false, value, event: None },
+            Conversion { id, kpi: KpiId(0), moment, clocked: false, public: false, value, event: None },
         )
     }
 

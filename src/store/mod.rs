@@ -26,7 +26,7 @@ use crate::rollup::journal::Sticky;
 use crate::rollup::manifest::Manifest;
 
 /// The storage format that this release writes. keyspace.md describes it.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 pub type Result<T> = std::result::Result<T, StoreError>;
 
@@ -207,7 +207,7 @@ pub enum Purge {
 }
 
 fn check_format(found: &str) -> Result<()> {
-    if found == FORMAT.to_string() {
+    if found.parse().is_ok_and(|format: u32| (1..=FORMAT).contains(&format)) {
         return Ok(());
     }
     Err(StoreError::Unusable(format!(

@@ -200,6 +200,7 @@ fn convert(
         kpi,
         moment,
         clocked: goal.time.is_none(),
+        public: !request.trusted,
         value: goal.value,
         event,
     });

@@ -181,18 +181,18 @@ fn this_release_writes_samples_that_it_opens() {
 
 #[test]
 fn a_newer_format_is_refused() {
-    const ADVICE: &str = "has format 2, and this release of Splitmap reads format 1; upgrade Splitmap";
+    const ADVICE: &str = "has format 3, and this release of Splitmap reads format 2; upgrade Splitmap";
     let embedded = unpacked(&fixture("format-1/embedded.tar.gz"));
     {
         let database = fjall::Database::builder(&embedded.location).open().unwrap();
         database
             .keyspace("meta", fjall::KeyspaceCreateOptions::default)
             .unwrap()
-            .insert("format", "2")
+            .insert("format", "3")
             .unwrap();
     }
     let (redis, on_redis) = loaded(&fixture("format-1/redis.rdb"));
-    redis.run::<()>("SET sxp:format 2");
+    redis.run::<()>("SET sxp:format 3");
     for store in [&embedded, &on_redis] {
         run_on(store, &["serve", "--listen", "127.0.0.1:0", "--dashboard", "127.0.0.1:0"]).fails_with(ADVICE);
         run_on(store, &["verify", "--repair"]).fails_with(ADVICE);

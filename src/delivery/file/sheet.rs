@@ -192,6 +192,7 @@ impl Sheet {
                     kpi,
                     moment: self.moment(row as usize),
                     clocked: false,
+                    public: false,
                     value: (valued && !value.is_nan()).then_some(value),
                     event: column.events.get(at).copied().flatten(),
                 }));

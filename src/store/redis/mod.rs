@@ -69,7 +69,12 @@ impl Redis {
         if let Some(found) =
             self.quick.query::<Option<String>>(cmd("GET").arg(self.shared_key("format"))).await?
         {
-            return check_format(&found);
+            check_format(&found)?;
+            // From here on an older release refuses the store. A command that only reads leaves it as it is.
+            if !must_exist && found != FORMAT.to_string() {
+                self.quick.query::<()>(cmd("SET").arg(self.shared_key("format")).arg(FORMAT)).await?;
+            }
+            return Ok(());
         }
         if used {
             return Err(StoreError::Unusable(format!(

@@ -13,11 +13,17 @@ use std::time::{Duration, Instant};
 pub use self::redis::{Backend, Store};
 pub use self::server::Server;
 
-/// The binary, deaf to the settings of whoever runs the tests.
+/// Variables under which the binary dies if it takes more than 1 GB. The allocator must then reserve
+/// address space in small steps, since the cap counts what is reserved.
+pub const MEMORY_CAP: [(&str, &str); 2] = [("ULIMIT", "-d 1048576"), ("MIMALLOC_ARENA_RESERVE", "32MiB")];
+
+/// The binary, deaf to the settings of whoever runs the tests. The variable `ULIMIT` takes the arguments
+/// of the shell's `ulimit`, such as `-n 1024`.
 pub fn splitmap() -> Command {
     let mut command = Command::new("/bin/sh");
     // A write past a limit on file sizes then fails, as on a full disk, and does not kill the process.
-    command.args(["-c", r#"trap '' XFSZ; exec "$0" "$@""#, env!("CARGO_BIN_EXE_splitmap")]);
+    let script = r#"trap '' XFSZ; [ -z "$ULIMIT" ] || ulimit $ULIMIT || exit; exec "$0" "$@""#;
+    command.args(["-c", script, env!("CARGO_BIN_EXE_splitmap")]);
     for (name, _) in
         std::env::vars().filter(|(name, _)| name.starts_with("SPLITMAP_") || name.starts_with("SIXPACK_"))
     {

@@ -1,0 +1,1 @@
+//! What one caller, or many, can make the tracking port spend.

@@ -1,0 +1,1 @@
+//! What the server tells its operator when the store is in trouble.
