@@ -68,7 +68,7 @@ pub struct Observed {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ObservedKpi {
     pub name: KpiName,
-    /// Set by its first conversion. A covariate can name a KPI before that.
+    /// `Value` once any conversion had one. Unset until the first, since a covariate can name a KPI before it.
     pub metric: Option<Metric>,
 }
 
@@ -107,6 +107,13 @@ impl Experiment {
     }
 }
 
+impl ObservedKpi {
+    /// Whether a conversion of this kind would leave the KPI's metric as it is.
+    pub fn covers(&self, metric: Metric) -> bool {
+        self.metric == Some(metric) || self.metric == Some(Metric::Value)
+    }
+}
+
 impl Observed {
     pub fn kpi_id(&self, name: &KpiName) -> Option<KpiId> {
         self.kpis.iter().position(|kpi| kpi.name == *name).map(|index| KpiId(index as u8))
@@ -138,12 +145,14 @@ impl Observed {
         Ok(KpiId(self.kpis.len() as u8 - 1))
     }
 
-    /// Like [`Self::add_kpi`], for a conversion: the KPI's first one settles its metric.
+    /// Like [`Self::add_kpi`], for a conversion: any one with a value makes the KPI's metric `Value`.
     pub fn add_conversion(&mut self, name: &KpiName, metric: Metric) -> Result<KpiId, Invalid> {
         let id = self.add_kpi(name)?;
         if self.kpi(id).metric.is_none() {
-            self.kpis[id.index()].metric = Some(metric);
             self.converted.push(id);
+        }
+        if !self.kpi(id).covers(metric) {
+            self.kpis[id.index()].metric = Some(metric);
         }
         Ok(id)
     }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::{Answer, Arrival, Goal, Intent, Policy, Refusal, Request};
 use crate::model::Invalid;
 use crate::model::assignment::{choose, in_traffic};
-use crate::model::definition::{Definition, Metric, Status};
+use crate::model::definition::{Definition, Status};
 use crate::model::experiment::{Experiment, Observed, Origin};
 use crate::model::fact::{Arm, Conversion, EventHash, Traits};
 use crate::model::time::{Moment, Timestamp, WrittenTime};
@@ -185,13 +185,13 @@ fn convert(
             }));
         }
         Status::Archived => return Err(Refusal::Archived),
-        Status::Paused => return Err(Refusal::Paused),
-        Status::Running if experiment.origin == Origin::Import => return Err(Refusal::Imported),
-        Status::Running => {}
+        _ if experiment.origin == Origin::Import => return Err(Refusal::Imported),
+        // What a participant does during a pause may still be the effect of what they saw before it.
+        Status::Running | Status::Paused => {}
     }
     let moment = locate(definition, goal.time, now)?;
     let observed = &experiment.observed;
-    let Some(kpi) = observed.kpi_id(&goal.kpi).filter(|&kpi| observed.kpi(kpi).metric.is_some()) else {
+    let Some(kpi) = observed.kpi_id(&goal.kpi).filter(|&kpi| observed.kpi(kpi).covers(goal.metric())) else {
         return Ok(Decision::Learn);
     };
     let event = goal.event.as_ref().map(|event| EventHash::new(&goal.kpi, event));
@@ -226,9 +226,7 @@ pub fn learn(experiment: &mut Experiment, request: &Request) -> Result<(), Inval
             experiment.observed = observed.into_owned();
         }
         Intent::Convert(goal) => {
-            experiment
-                .observed
-                .add_conversion(&goal.kpi, if goal.value.is_some() { Metric::Value } else { Metric::Rate })?;
+            experiment.observed.add_conversion(&goal.kpi, goal.metric())?;
         }
     }
     Ok(())

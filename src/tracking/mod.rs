@@ -56,7 +56,7 @@ impl Tracker {
         read.map_err(|_| Refusal::late())?.map_err(Into::into)
     }
 
-    /// Converts in every running experiment that the client is in, and names those.
+    /// Converts in every running or paused experiment that the client is in, and names those.
     pub async fn convert_everywhere(
         &self,
         client: &ClientId,

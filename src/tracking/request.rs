@@ -3,6 +3,7 @@
 use crate::error::Error;
 use crate::metrics::METRICS;
 use crate::model::Invalid;
+use crate::model::definition::Metric;
 use crate::model::name::{
     AlternativeName, AttributeName, AttributeValue, ClientId, EventId, ExperimentName, KpiName,
 };
@@ -66,8 +67,6 @@ pub enum Refusal {
     TooFewAlternatives,
     #[error("the experiment has the alternatives {0}")]
     OtherAlternatives(String),
-    #[error("the experiment is paused")]
-    Paused,
     #[error("the experiment is archived")]
     Archived,
     #[error("the experiment was created by an import, and takes its data from deliveries")]
@@ -82,6 +81,12 @@ pub enum Refusal {
     Unavailable(String),
 }
 
+impl Goal {
+    pub fn metric(&self) -> Metric {
+        if self.value.is_some() { Metric::Value } else { Metric::Rate }
+    }
+}
+
 impl Refusal {
     pub fn late() -> Self {
         Self::Unavailable("the store did not answer in time".into())
@@ -94,7 +99,6 @@ impl Refusal {
                 "invalid"
             }
             Self::UnknownExperiment => "unknown_experiment",
-            Self::Paused => "paused",
             Self::Archived => "archived",
             Self::NotParticipating => "not_participating",
             Self::Untrusted(_) => "untrusted",

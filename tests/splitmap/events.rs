@@ -18,7 +18,7 @@ on_every_store!(
     attributes_and_ids_may_be_numbers_and_keep_their_digits,
     a_body_that_is_not_a_short_array_is_refused_whole,
     any_content_type_will_do_and_so_will_a_byte_order_mark,
-    a_conversion_in_all_reaches_the_running_experiments_that_the_client_is_in,
+    a_conversion_in_all_reaches_the_open_experiments_that_the_client_is_in,
     a_conversion_in_all_keeps_its_place_among_other_events,
 );
 
@@ -224,7 +224,7 @@ fn any_content_type_will_do_and_so_will_a_byte_order_mark(backend: Backend) {
     assert_eq!(bought(&server, "x").participants, 2);
 }
 
-fn a_conversion_in_all_reaches_the_running_experiments_that_the_client_is_in(backend: Backend) {
+fn a_conversion_in_all_reaches_the_open_experiments_that_the_client_is_in(backend: Backend) {
     let server = Server::start(backend);
     for experiment in ["first", "second", "paused"] {
         server.participate(experiment, "ada", "");
@@ -235,11 +235,11 @@ fn a_conversion_in_all_reaches_the_running_experiments_that_the_client_is_in(bac
 
     for _ in 0..2 {
         let answer = server.convert("_all", "ada", "&kpi=buy&value=20&event_id=order");
-        assert_eq!(answer, json!({"status": "ok", "experiments": ["first", "second"]}));
+        assert_eq!(answer, json!({"status": "ok", "experiments": ["first", "paused", "second"]}));
     }
 
     let sums = ["first", "second", "paused", "other", "excluded"].map(|name| bought(&server, name).sum);
-    assert_eq!(sums, [20.0, 20.0, 0.0, 0.0, 0.0]);
+    assert_eq!(sums, [20.0, 20.0, 20.0, 0.0, 0.0]);
     assert_eq!(server.convert("_all", "stranger", "")["experiments"], json!([]));
 }
 

@@ -25,7 +25,8 @@ on_every_store!(
     days_are_those_of_the_zone_at_creation,
     a_conversion_without_a_time_is_never_before_its_exposure,
     all_is_not_called_bad_once_it_has_recorded,
-    all_converts_in_every_running_experiment_that_has_the_client,
+    only_participants_convert_during_a_pause,
+    a_kpi_is_judged_on_value_once_any_conversion_has_one,
     any_text_is_a_client_id_and_any_script_a_name,
 );
 
@@ -296,21 +297,31 @@ fn days_are_those_of_the_zone_at_creation(backend: Backend) {
     );
 }
 
-fn all_converts_in_every_running_experiment_that_has_the_client(backend: Backend) {
+fn only_participants_convert_during_a_pause(backend: Backend) {
     let server = Server::start(backend);
-    for (experiment, client) in [("one", "ada"), ("two", "ada"), ("paused", "ada"), ("other", "bo")] {
-        server.participate(experiment, client, "");
-    }
-    server.act("paused", "pause", "");
-    for _ in 0..2 {
-        assert_eq!(
-            server.convert("_all", "ada", "&value=3&event_id=e"),
-            json!({"status": "ok", "experiments": ["one", "two"]})
-        );
-    }
-    let sums = ["one", "two", "paused", "other"]
-        .map(|experiment| totals(&server.report(experiment, ""), "_default").sum);
-    assert_eq!(sums, [3.0, 3.0, 0.0, 0.0]);
+    server.enrol("x", "ada", "b", "");
+    server.act("x", "pause", "");
+    assert_eq!(server.participate("x", "bo", ""), "a");
+
+    assert_eq!(server.convert("x", "ada", "&value=1")["alternative"]["name"], "b");
+    server.convert("_all", "ada", "&value=20");
+    let batch = json!([{"type": "convert", "experiment": "x", "client_id": "ada", "value": 300}]);
+    server.tracking.send("POST", "/events", &[], batch.to_string().as_bytes()).ok();
+    assert_eq!(server.try_convert("x", "bo", "&value=4000").status, 400);
+
+    let expected = Totals { participants: 1, converters: 1, magnitudes: 3, sum: 321.0 };
+    assert_eq!(totals(&server.report("x", ""), "_default"), expected);
+}
+
+fn a_kpi_is_judged_on_value_once_any_conversion_has_one(backend: Backend) {
+    let server = Server::start(backend);
+    server.participate("x", "ada", "");
+    let metric_after = |more| {
+        server.convert("x", "ada", more);
+        server.report("x", "")["kpis"][0]["metric"].clone()
+    };
+
+    assert_eq!(["", "&value=20", ""].map(metric_after), ["rate", "value", "value"]);
 }
 
 fn any_text_is_a_client_id_and_any_script_a_name(backend: Backend) {

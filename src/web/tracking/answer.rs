@@ -106,7 +106,6 @@ impl From<Refusal> for Failure {
             Refusal::OtherAlternatives(_) => {
                 bad("experiment alternatives have changed. please delete in the admin", "alternatives")
             }
-            Refusal::Paused => bad("this experiment is paused and can not receive updates.", "experiment"),
             Refusal::Archived => {
                 bad("this experiment is archived and can no longer be updated", "experiment")
             }
