@@ -52,7 +52,7 @@ fn a_change_on_one_node_is_obeyed_by_the_other() {
         editor.act("x", "pause", "");
         // Nothing is recorded under the old definition, however soon it comes.
         assert_eq!(other.participate("x", "bo", ""), "a");
-        assert_eq!(other.try_convert("x", "ada", "").status, 400);
+        assert_eq!(other.try_convert("x", "bo", "").status, 400);
         assert_eq!(
             totals(&editor.report("x", ""), "_default"),
             Totals { participants: 1, ..Totals::default() }
