@@ -1,5 +1,6 @@
 //! Days, periods, time zones and the spellings of dates. The only module that knows chrono.
 
+mod abbreviation;
 mod calendar;
 mod spelling;
 mod zone;
@@ -10,6 +11,7 @@ use chrono::{DateTime, SecondsFormat, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub use abbreviation::Abbreviation;
 pub use calendar::{Day, Granularity, Period};
 pub use spelling::{DateOrder, InvalidTime, OrderClue, WrittenTime};
 pub use zone::Zone;

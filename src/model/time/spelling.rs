@@ -4,7 +4,7 @@ use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{DAY_SECONDS, Day, Timestamp};
+use super::{Abbreviation, DAY_SECONDS, Day, Timestamp};
 
 /// A time as it was written, before an experiment's zone gives it a day.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -12,6 +12,8 @@ pub enum WrittenTime {
     Date(Day),
     /// A clock reading without an offset, as seconds since 1970-01-01 00:00 on that clock.
     Local(i64),
+    /// The same, with a name such as `CET` in place of an offset.
+    Abbreviated(i64, Abbreviation),
     Instant(Timestamp),
 }
 
@@ -72,6 +74,8 @@ pub enum InvalidTime {
     NotADay,
     #[error("must lie in the years 1971 to 2099")]
     OutOfRange,
+    #[error("{0} does not name one time zone; write an offset, as in 2026-01-28T17:06:00-06:00")]
+    UnclearZone(Abbreviation),
 }
 
 const DATES: &[&str] = &[
@@ -85,6 +89,7 @@ const DATES: &[&str] = &[
     "%d-%B-%Y",
     "%d-%B-%y",
     "%A, %B %d, %Y",
+    "%A %B %d %Y",
 ];
 const MONTH_FIRST: &[&str] = &["%m/%d/%Y", "%m-%d-%Y", "%m.%d.%Y", "%m/%d/%y", "%m-%d-%y", "%m.%d.%y"];
 const DAY_FIRST: &[&str] = &["%d/%m/%Y", "%d-%m-%Y", "%d.%m.%Y", "%d/%m/%y", "%d-%m-%y", "%d.%m.%y"];
@@ -102,7 +107,10 @@ impl WrittenTime {
         if let Ok(time) = DateTime::parse_from_rfc3339(text).or_else(|_| DateTime::parse_from_rfc2822(text)) {
             return Ok(Self::Instant(Timestamp(time.timestamp())));
         }
-        let (date, rest) = date(text, order).ok_or(InvalidTime::Unreadable)?;
+        if let Some(time) = year_last(text) {
+            return Ok(time);
+        }
+        let (date, rest) = date(without_zone_name(text), order).ok_or(InvalidTime::Unreadable)?;
         if rest.is_empty() {
             return Day::from_date(date).map(Self::Date);
         }
@@ -178,6 +186,37 @@ fn epoch(text: &str) -> Option<Timestamp> {
     whole.parse::<i64>().ok().map(|ticks| Timestamp(ticks / per_second))
 }
 
+/// `Tue Jan 30 14:00:00 CET 2024`, as Java and `date` write it, and the same without a zone.
+fn year_last(text: &str) -> Option<WrittenTime> {
+    // Spares the rows of a file in any other spelling the work below.
+    if !text.starts_with(|c: char| c.is_ascii_alphabetic()) {
+        return None;
+    }
+    let words: Vec<_> = text.split_whitespace().collect();
+    let [weekday, month, day, clock, zone @ .., year] = &words[..] else { return None };
+    let time = format!("{weekday} {month} {day} {clock} {year}");
+    let local = NaiveDateTime::parse_from_str(&time, "%a %b %d %H:%M:%S %Y").ok()?.and_utc().timestamp();
+    let zone = zone.join(" ");
+    if zone.is_empty() {
+        return Some(WrittenTime::Local(local));
+    }
+    Some(match Abbreviation::parse(&zone) {
+        Some(name) => WrittenTime::Abbreviated(local, name),
+        None => WrittenTime::Instant(Timestamp(local - offset(&zone)?)),
+    })
+}
+
+/// Drops the name that follows an offset: JavaScript's `GMT+0100 (Central European Standard Time)`, and
+/// Java's `+01:00[Europe/Stockholm]`. Without an offset the name matters, so it stays and is refused.
+fn without_zone_name(text: &str) -> &str {
+    if !text.ends_with([')', ']']) {
+        return text;
+    }
+    let time = text.split(['(', '[']).next().unwrap_or(text).trim_end();
+    let has_offset = |(_, rest)| matches!(clock(rest), Some((_, Some(_))));
+    if date(time, DateOrder::MonthFirst).is_some_and(has_offset) { time } else { text }
+}
+
 fn date(text: &str, order: DateOrder) -> Option<(NaiveDate, &str)> {
     let ordered = match order {
         DateOrder::MonthFirst => MONTH_FIRST,
@@ -204,6 +243,7 @@ fn offset(text: &str) -> Option<i64> {
     if ["Z", "UTC", "GMT"].iter().any(|name| name.eq_ignore_ascii_case(text)) {
         return Some(0);
     }
+    let text = text.strip_prefix("GMT").unwrap_or(text).trim_start();
     // A `+` that was not escaped in a URL arrives as a space.
     let sign = if text.starts_with(['+', '-']) { "" } else { "+" };
     let midnight = DateTime::parse_from_str(&format!("1970-01-01 00:00 {sign}{text}"), "%F %R %#z").ok()?;
@@ -233,6 +273,7 @@ mod tests {
             "1/5/24",
             "5-Jan-24",
             "Friday, January 5, 2024",
+            "Fri Jan 05 2024",
         ] {
             assert_eq!(read(text).as_deref(), Ok("2024-01-05"), "{text}");
         }
@@ -251,6 +292,20 @@ mod tests {
             "20240130T130000Z",
             "Tue, 30 Jan 2024 13:00:00 GMT",
             "1/30/2024 1:00 PM",
+            "1/30/2024, 1:00:00\u{202f}PM",
+            "Tue Jan 30 2024 13:00:00 GMT+0000 (Coordinated Universal Time)",
+            "Tue Jan 30 2024 14:00:00 GMT+0100 (Mitteleuropäische Normalzeit)",
+            "Tue Jan 30 2024 18:30:00 GMT 0530 (India Standard Time)",
+            "Tue Jan 30 2024 07:00:00 GMT-0600 (CST)",
+            "Tue Jan 30 2024 05:00:00 GMT-0800",
+            "Tue Jan 30 13:00:00 UTC 2024",
+            "Tue Jan 30 14:00:00 CET 2024",
+            "Tue Jan 30 08:00:00 EST 2024",
+            "Tue Jan 30 16:00:00 GMT+03:00 2024",
+            "Tue Jan 30 16:00:00 GMT 03:00 2024",
+            "Tue Jan 30 13:00:00 2024",
+            "2024-01-30T14:00+01:00[Europe/Stockholm]",
+            "2024-01-30T13:00:00.123456Z[UTC]",
             "1706619600",
             "1706619600.5",
             "1706619600123",
@@ -286,6 +341,11 @@ mod tests {
     #[test]
     fn nonsense_is_refused() {
         for text in ["", "garbage", "2024-02-30", "2024-01-30 25:00", "12", "2024-01-30x", "30/01/2024"] {
+            assert_eq!(read(text), Err(InvalidTime::Unreadable), "{text}");
+        }
+        for text in
+            ["2024-01-30T14:00[Europe/Oslo]", "2024-01-30 14:00 (CET)", "Wed Jan 30 13:00:00 UTC 2024"]
+        {
             assert_eq!(read(text), Err(InvalidTime::Unreadable), "{text}");
         }
         assert_eq!(read("9999-01-01"), Err(InvalidTime::OutOfRange));
