@@ -41,6 +41,14 @@ fn variable(setting: &str) -> String {
     }
 }
 
+/// Kubernetes describes a service called `sixpack` to every pod as `SIXPACK_PORT=tcp://10.0.0.1:5000`.
+/// That is no setting of ours.
+fn from_environment(setting: &str) -> Option<String> {
+    let text = env::var(variable(setting)).ok()?;
+    let is_service_link = setting.ends_with("port") && text.contains("://");
+    (!is_service_link).then_some(text)
+}
+
 fn unusable(setting: &str, cause: impl Display) -> anyhow::Error {
     anyhow!("Sixpack's setting {setting} ({}) is not usable: {cause}", variable(setting))
 }
@@ -76,7 +84,7 @@ impl Given {
 
     /// As in Sixpack, the file wins over a variable.
     fn text(&self, setting: &str) -> Option<String> {
-        let text = self.0.get(setting).cloned().or_else(|| env::var(variable(setting)).ok());
+        let text = self.0.get(setting).cloned().or_else(|| from_environment(setting));
         text.filter(|text| !text.is_empty())
     }
 

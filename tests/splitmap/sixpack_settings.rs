@@ -190,3 +190,22 @@ fn an_unusable_setting_is_named() {
     }
     assert!(Bare::new(&[("SIXPACK_CONFIG", "missing.yml")]).refusal().contains("cannot read missing.yml"));
 }
+
+#[test]
+fn the_variables_that_kubernetes_sets_for_services_are_not_settings() {
+    let mut variables = Vec::new();
+    for service in
+        ["SIXPACK", "SIXPACK_WEB", "SIXPACK_CONFIG_REDIS", "SPLITMAP", "SPLITMAP_DASHBOARD", "SPLITMAP_STORE"]
+    {
+        for (suffix, value) in [
+            ("PORT", "tcp://127.0.0.1:5000"),
+            ("PORT_5000_TCP", "tcp://127.0.0.1:5000"),
+            ("SERVICE_HOST", "127.0.0.1"),
+            ("SERVICE_PORT", "5000"),
+        ] {
+            variables.push((format!("{service}_{suffix}"), value));
+        }
+    }
+    let variables: Vec<_> = variables.iter().map(|(name, value)| (name.as_str(), *value)).collect();
+    Server::with(Backend::Embedded, &[], &variables).tracking.get(PARTICIPATE).ok();
+}
