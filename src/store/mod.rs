@@ -86,7 +86,7 @@ pub trait Store: Send + Sync {
     /// The clients whose internal ids lie in any of the ranges, in the ranges' order and then by id.
     async fn client_ids(&self, name: &ExperimentName, ranges: &[Range<u32>]) -> Result<Vec<(u32, ClientId)>>;
 
-    /// Fails unless the store can be reached.
+    /// Fails unless the store can be reached, and would take a write.
     async fn ping(&self) -> Result<()>;
 
     /// Makes every write so far durable, as far as that is this process's job.

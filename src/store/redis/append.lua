@@ -10,6 +10,9 @@ local ARRIVE, READMIT, CONVERT, CONVERT_ONCE, EXCLUDED = 0, 1, 2, 3, 255
 local count = #steps / 2
 local call, byte, char, sub, pack = redis.call, string.byte, string.char, string.sub, struct.pack
 
+-- Left to itself, Redis 7.2 spells 100000000 as 1e+8, which no command takes for an integer.
+local function integer(number) return string.format('%d', number) end
+
 local last = call('HGET', writers, writer)
 if last then
   local last_sequence = struct.unpack('<d', last)
@@ -30,7 +33,7 @@ for step = 1, count do
   local client, record = ARGV[5 + step], ARGV[5 + count + step]
   local kind, offered = byte(steps, 2 * step - 1, 2 * step)
   local id = ids[client] or scores[step] and tonumber(scores[step])
-  local sticky = id and (stickies[id] or byte(call('GETRANGE', arms, id, id))) or 0
+  local sticky = id and (stickies[id] or byte(call('GETRANGE', arms, integer(id), integer(id)))) or 0
   local recorded
   if kind == ARRIVE or kind == READMIT then
     recorded = sticky == 0 or (kind == READMIT and sticky == EXCLUDED)
@@ -38,7 +41,7 @@ for step = 1, count do
       if not id then
         id, next_id = next_id, next_id + 1
         ids[client] = id
-        new_users[#new_users + 1] = id
+        new_users[#new_users + 1] = integer(id)
         new_users[#new_users + 1] = client
       elseif id < first_id then
         changed[#changed + 1] = id
@@ -72,15 +75,15 @@ if #entry == 0 then return reply end
 -- The journal goes first: it is the one key that nothing above has read, and a script cannot roll back.
 local bytes = table.concat(entry)
 call('RPUSH', journal, bytes)
-call('HINCRBY', state, 'journal_bytes', #bytes)
+call('HINCRBY', state, 'journal_bytes', integer(#bytes))
 if next_id > first_id then
   local added = {}
   for id = first_id, next_id - 1 do added[#added + 1] = stickies[id] end
   call('ZADD', users, unpack(new_users))
-  call('SETRANGE', arms, first_id, char(unpack(added)))
-  call('HSET', state, 'next_id', next_id)
+  call('SETRANGE', arms, integer(first_id), char(unpack(added)))
+  call('HSET', state, 'next_id', integer(next_id))
 end
-for _, id in ipairs(changed) do call('SETRANGE', arms, id, char(stickies[id])) end
+for _, id in ipairs(changed) do call('SETRANGE', arms, integer(id), char(stickies[id])) end
 if #new_marks > 0 then call('SADD', marks, unpack(new_marks)) end
 
 local now = tonumber(call('TIME')[1])

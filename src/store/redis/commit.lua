@@ -62,6 +62,6 @@ if call('EXISTS', state) == 1 then
   if lease_time ~= '' then call('HSET', state, 'lease_until', string.format('%.0f', now + lease_time)) end
   if previous_step ~= '' then call('HSET', state, 'lease_step', id) end
   call('LPUSH', commits, id)
-  call('LTRIM', commits, 0, 63)
+  call('LTRIM', commits, '0', '63')
 end
 return 1

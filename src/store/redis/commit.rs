@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use redis::{Script, cmd};
 
 use super::Redis;
+use super::read::StoredId;
 use crate::model::definition::Status;
 use crate::model::experiment::Experiment;
 use crate::model::name::{ClientId, ExperimentName};
@@ -120,11 +121,14 @@ impl Redis {
             // The highest ids first and the counter second: tracking may be giving out ids meanwhile.
             let mut highest = cmd("ZREVRANGE");
             highest.arg(self.head_key(name, "users")).arg(0);
-            let top: Vec<(Vec<u8>, u32)> = self.bulk.query(highest.clone().arg(0).arg("WITHSCORES")).await?;
-            let next_id: Option<u32> =
+            let top: Vec<(Vec<u8>, StoredId)> =
+                self.bulk.query(highest.clone().arg(0).arg("WITHSCORES")).await?;
+            let next_id: Option<StoredId> =
                 self.bulk.query(cmd("HGET").arg(self.head_key(name, "state")).arg("next_id")).await?;
-            let next_id = next_id.unwrap_or(0);
-            let Some(&(_, top)) = top.first().filter(|(_, top)| *top >= next_id) else { return Ok(true) };
+            let next_id = next_id.map_or(0, |StoredId(id)| id);
+            let Some(&(_, StoredId(top))) = top.first().filter(|(_, top)| top.0 >= next_id) else {
+                return Ok(true);
+            };
             let mut commands = self.commands(name);
             let from = next_id.max(top.saturating_sub(CLIENTS_A_PURGE as u32));
             commands.on_head("ZREMRANGEBYSCORE", "users", [text(from), text("+inf")]);
@@ -188,6 +192,7 @@ impl Commands<'_> {
             Write::Lease(None) => self.on_head("HDEL", "state", [text("lease"), text("lease_until")]),
             Write::Trim { entries, bytes } => {
                 self.on_head("LTRIM", "journal", [text(entries), text(-1)]);
+                self.on_head("HINCRBY", "state", [text("journal_start"), text(entries)]);
                 self.on_head("HINCRBY", "state", [text("journal_bytes"), text(-(bytes as i64))]);
             }
             Write::Put(key, value) => {

@@ -2,11 +2,11 @@
 //!
 //! It asks INFO and never CONFIG, which managed services refuse.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
-use redis::{ErrorKind, InfoDict, RedisError, cmd};
+use redis::{ErrorKind, InfoDict, RedisError, RedisResult};
 
-use super::{Endpoint, Link};
+use super::Endpoint;
 use crate::store::{Result, StoreError};
 
 /// The first with script flags, which make a full server refuse a script whole.
@@ -25,28 +25,27 @@ pub fn unreachable(endpoint: &Endpoint, error: &RedisError) -> StoreError {
     StoreError::Unusable(format!("cannot use Redis at {endpoint}: {cause}{advice}"))
 }
 
-/// Refuses a server that cannot work, and gives warnings about one that can lose data.
-pub async fn check(endpoint: &Endpoint, link: &Link) -> Result<BTreeSet<String>> {
-    let info = cmd("INFO");
-    let servers = if link.is_cluster() {
-        link.query::<HashMap<String, InfoDict>>(&info).await.map(|nodes| nodes.into_values().collect())
-    } else {
-        link.query(&info).await.map(|server| vec![server])
-    };
-    let servers: Vec<InfoDict> = match servers {
-        Ok(servers) => servers,
-        Err(error) if error.code() == Some("NOAUTH") => return Err(unreachable(endpoint, &error)),
-        // An ACL may forbid INFO, and a Cluster may have a node down. Neither should keep a node from starting.
-        Err(error) => {
-            return Ok(
-                [format!("cannot check Redis's version, eviction policy and persistence: {error}")].into()
-            );
+/// Refuses masters that cannot work or may delete data, and gives warnings about other risks.
+pub fn check(endpoint: &Endpoint, masters: Vec<RedisResult<InfoDict>>) -> Result<BTreeSet<String>> {
+    let mut warnings = BTreeSet::new();
+    for master in masters {
+        match master {
+            Ok(master) => {
+                if let Some(obstacle) = obstacle(&master, endpoint.is_cluster()) {
+                    return Err(StoreError::Unusable(format!("cannot use Redis at {endpoint}: {obstacle}")));
+                }
+                warnings.extend(risks(&master).map(String::from));
+            }
+            Err(error) if error.code() == Some("NOAUTH") => return Err(unreachable(endpoint, &error)),
+            // An ACL may forbid INFO, and a Cluster may have a node down. Neither should keep a node from starting.
+            Err(error) => {
+                warnings.insert(format!(
+                    "cannot check Redis's version, eviction policy and persistence: {error}"
+                ));
+            }
         }
-    };
-    match servers.iter().find_map(|server| obstacle(server, link.is_cluster())) {
-        Some(obstacle) => Err(StoreError::Unusable(format!("cannot use Redis at {endpoint}: {obstacle}"))),
-        None => Ok(servers.iter().flat_map(risks).collect()),
     }
+    Ok(warnings)
 }
 
 fn field(server: &InfoDict, name: &str) -> String {
@@ -56,9 +55,15 @@ fn field(server: &InfoDict, name: &str) -> String {
 fn obstacle(server: &InfoDict, as_cluster: bool) -> Option<String> {
     let version = field(server, "redis_version");
     let major = version.split('.').next().and_then(|major| major.parse::<u32>().ok());
+    let policy = field(server, "maxmemory_policy");
     if major.is_some_and(|major| major < OLDEST_MAJOR) {
         Some(format!(
             "it is version {version}, and Splitmap needs Redis {OLDEST_MAJOR}.0 or later, or Valkey"
+        ))
+    } else if may_evict(&policy) {
+        Some(format!(
+            "its maxmemory-policy is {policy}, so it deletes experiments' data when memory is full; \
+             set noeviction"
         ))
     } else if as_cluster {
         None
@@ -73,19 +78,19 @@ fn obstacle(server: &InfoDict, as_cluster: bool) -> Option<String> {
     }
 }
 
-/// The `volatile-` policies are safe, because no key of the store expires.
-fn risks(server: &InfoDict) -> impl Iterator<Item = String> {
-    let policy = field(server, "maxmemory_policy");
-    let eviction = policy.starts_with("allkeys").then(|| {
-        format!(
-            "Redis has maxmemory-policy {policy}, so it deletes experiments' data when memory is full; \
-             set noeviction"
-        )
-    });
-    let persistence = (field(server, "aof_enabled") == "0").then(|| {
-        "Redis has no append-only file, so a crash loses every event since its last snapshot; set appendonly yes"
-            .to_owned()
-    });
+/// The `volatile-` policies are safe, because no key of the store expires. Any other is unsafe even
+/// without a `maxmemory`, which a managed service may hide and anyone may set later.
+fn may_evict(policy: &str) -> bool {
+    !(policy.is_empty() || policy == "noeviction" || policy.starts_with("volatile-"))
+}
+
+fn risks(server: &InfoDict) -> impl Iterator<Item = &'static str> {
+    let eviction = field(server, "maxmemory_policy")
+        .is_empty()
+        .then_some("Redis does not tell its maxmemory-policy; make sure that it is noeviction");
+    let persistence = (field(server, "aof_enabled") == "0").then_some(
+        "Redis has no append-only file, so a crash loses every event since its last snapshot; set appendonly yes",
+    );
     eviction.into_iter().chain(persistence)
 }
 

@@ -6,7 +6,9 @@ mod connect;
 mod endpoint;
 mod fitness;
 mod link;
+mod masters;
 mod read;
+mod snapshot;
 
 use std::num::NonZeroUsize;
 use std::ops::Range;
@@ -56,7 +58,7 @@ impl Redis {
             bulk: link(30).await?,
             last_steps: Mutex::new(LruCache::new(LEASES_REMEMBERED)),
         };
-        let warnings = fitness::check(&endpoint, &store.quick).await?;
+        let warnings = fitness::check(&endpoint, store.masters_info().await)?;
         store.claim(options.must_exist).await?;
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         Ok(store)
@@ -187,7 +189,7 @@ impl Store for Redis {
     }
 
     async fn ping(&self) -> Result<()> {
-        Ok(self.quick.query(cmd("EXISTS").arg(self.shared_key("format"))).await?)
+        Ok(self.check_writable().await?)
     }
 
     async fn sync(&self) -> Result<()> {

@@ -1,16 +1,14 @@
-//! Reading states, keys and clients.
+//! Reading backlogs, keys and clients.
 
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use redis::{RedisError, Script, Value, cmd, from_redis_value, pipe};
+use redis::{FromRedisValue, ParsingError, RedisError, Script, Value, cmd, from_redis_value, pipe};
 
 use super::Redis;
 use crate::model::name::{ClientId, ExperimentName};
 use crate::rollup::journal::Sticky;
-use crate::store::{Backlog, Client, Key, Read, Readout, Result, Snapshot, StoreError, from_json};
-
-static SNAPSHOT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("snapshot.lua")));
+use crate::store::{Backlog, Client, Key, Read, Readout, Result, StoreError};
 
 /// A lease expires by the server's clock, the only one that all nodes share.
 static BACKLOG: LazyLock<Script> = LazyLock::new(|| {
@@ -26,13 +24,26 @@ static CLIENTS: LazyLock<Script> = LazyLock::new(|| {
         "#!lua flags=no-writes
         local found = redis.call('ZMSCORE', KEYS[1], unpack(ARGV))
         for index, id in ipairs(found) do
-          found[index] = id and { tonumber(id), string.byte(redis.call('GETRANGE', KEYS[2], id, id)) or 0 }
+          id = id and string.format('%d', id)
+          found[index] = id and { id, string.byte(redis.call('GETRANGE', KEYS[2], id, id)) or 0 }
         end
         return found",
     )
 });
 
 const CLIENTS_A_CALL: usize = 2000;
+
+/// An internal id, or their counter. Some versions of Redis spell 100000000 as `1e+8`.
+#[derive(Debug, Clone, Copy)]
+pub struct StoredId(pub u32);
+
+impl FromRedisValue for StoredId {
+    fn from_redis_value(value: Value) -> std::result::Result<Self, ParsingError> {
+        let number = f64::from_redis_value(value)?;
+        let id = number as u32;
+        if f64::from(id) == number { Ok(Self(id)) } else { Err(format!("{number} is no internal id").into()) }
+    }
+}
 
 /// A key of the wrong type is damage, and worth naming.
 pub fn blame(name: &ExperimentName, key: &Key, error: RedisError) -> StoreError {
@@ -45,31 +56,9 @@ pub fn blame(name: &ExperimentName, key: &Key, error: RedisError) -> StoreError 
 
 impl Redis {
     pub(super) async fn read_backlog(&self, name: &ExperimentName) -> Result<Backlog> {
-        let (journal_bytes, abandoned) = self.bulk.script(&BACKLOG.key(self.head_key(name, "state"))).await?;
+        let (journal_bytes, abandoned) =
+            self.quick.script(&BACKLOG.key(self.head_key(name, "state"))).await?;
         Ok(Backlog { journal_bytes, abandoned })
-    }
-
-    pub(super) async fn read_snapshot(
-        &self,
-        name: &ExperimentName,
-        journal_bytes: u64,
-    ) -> Result<Option<Snapshot>> {
-        let keys = [Key::head("state"), Key::experiment(), Key::head("manifest"), Key::journal()];
-        let mut call = SNAPSHOT.arg(journal_bytes);
-        call.key(&keys.each_ref().map(|key| self.key(name, key)));
-        type Reply = (String, u32, Vec<u8>, Vec<u8>, Vec<Vec<u8>>);
-        let Some((version, next_id, document, manifest, journal)) =
-            self.bulk.script::<Option<Reply>>(&call).await?
-        else {
-            return Ok(None);
-        };
-        Ok(Some(Snapshot {
-            version: version.parse().map_err(|cause| StoreError::damaged(name, &keys[0], cause))?,
-            experiment: from_json(name, &keys[1], &document)?,
-            manifest: from_json(name, &keys[2], &manifest)?,
-            journal,
-            next_id,
-        }))
     }
 
     pub(super) async fn read_keys(&self, name: &ExperimentName, reads: &[Read]) -> Result<Readout> {
@@ -149,7 +138,11 @@ impl Redis {
                     .take(),
             );
         }
-        let pages: Vec<Vec<(String, u32)>> = self.bulk.pipeline(&pipeline).await?;
-        Ok(pages.into_iter().flatten().filter_map(|(client, id)| Some((id, client.parse().ok()?))).collect())
+        let pages: Vec<Vec<(String, StoredId)>> = self.bulk.pipeline(&pipeline).await?;
+        Ok(pages
+            .into_iter()
+            .flatten()
+            .filter_map(|(client, id)| Some((id.0, client.parse().ok()?)))
+            .collect())
     }
 }

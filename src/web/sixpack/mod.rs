@@ -18,9 +18,11 @@ use super::query::{Query, experiment_in_path};
 use super::{RETRY_AFTER, Site, status_of};
 use crate::engine::{Engine, Tally};
 use crate::error::Error;
+use crate::metrics::METRICS;
 use crate::model::Invalid;
 use crate::model::definition::{Definition, Status};
 use crate::model::name::KpiName;
+use crate::tracking::Refusal;
 
 const STATUS_PATIENCE: Duration = Duration::from_millis(450);
 
@@ -51,12 +53,16 @@ pub fn routes(config: &mut ServiceConfig) {
 }
 
 pub async fn status(engine: Data<Engine>, query: Query) -> HttpResponse {
-    let reachable = matches!(tokio::time::timeout(STATUS_PATIENCE, engine.store().ping()).await, Ok(Ok(())));
-    let unreachable = || crate::tracking::Refusal::Unavailable("the store cannot be reached".into()).into();
-    super::tracking::respond(
-        &query,
-        reachable.then(|| json!({ "version": env!("CARGO_PKG_VERSION") })).ok_or_else(unreachable),
-    )
+    let answer = match tokio::time::timeout(STATUS_PATIENCE, engine.store().ping()).await {
+        Ok(Ok(())) => Ok(json!({ "version": env!("CARGO_PKG_VERSION") })),
+        Ok(Err(error)) => {
+            // The tracking port is public, so the cause goes to the log alone.
+            METRICS.store_failed("write to the store", &error);
+            Err(Refusal::Unavailable("the store cannot be reached, or refuses writes".into()).into())
+        }
+        Err(_) => Err(Refusal::late().into()),
+    };
+    super::tracking::respond(&query, answer)
 }
 
 async fn list(engine: Data<Engine>, query: Query) -> Result<Json<Value>, Failure> {

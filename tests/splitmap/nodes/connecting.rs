@@ -1,49 +1,14 @@
 //! TLS, logins, and what a node says about a Redis that it cannot or should not use.
 
-use std::process::Command;
 use std::sync::Arc;
 
-use tempfile::TempDir;
-
 use crate::backup::run::run;
-use crate::support::redis::{Cluster, RedisServer};
+use crate::support::redis::{Certificates, Cluster, RedisServer};
 use crate::support::{Server, Store};
 
 /// The ACL of docs/redis.md.
 const USER: &str = "user splitmap on >s3cret/? ~sxp:* +@all -@dangerous +info +role";
 const LOGIN: &str = "splitmap:s3cret/%3F@";
-
-/// A private authority, and a certificate from it for 127.0.0.1 that servers and clients share.
-struct Certificates(TempDir);
-
-impl Certificates {
-    fn new() -> Self {
-        let folder = TempDir::new().unwrap();
-        let leaf = "-keyout key.pem -out cert.pem -subj /CN=redis -CA ca.pem -CAkey ca.key \
-                    -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
-        for words in ["-keyout ca.key -out ca.pem -subj /CN=authority", leaf] {
-            let mut openssl = Command::new("openssl");
-            openssl.args("req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256".split(' '));
-            let output = openssl.args(words.split(' ')).current_dir(&folder).output();
-            let output = output.expect("the tests need openssl");
-            assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        }
-        Self(folder)
-    }
-
-    fn settings(&self) -> String {
-        let folder = self.0.path().display();
-        format!(
-            "tls-ca-cert-file {folder}/ca.pem\ntls-cert-file {folder}/cert.pem\ntls-key-file {folder}/key.pem\n\
-             tls-replication yes\ntls-cluster yes"
-        )
-    }
-
-    fn parameters(&self) -> String {
-        let folder = self.0.path().display();
-        format!("ca={folder}/ca.pem&cert={folder}/cert.pem&key={folder}/key.pem")
-    }
-}
 
 /// Tracks, folds, reports and deletes, and gives the node's log.
 fn use_store(url: String, variables: &[(&str, &str)]) -> String {
@@ -131,16 +96,42 @@ fn a_wrong_password_or_kind_of_server_is_named_at_start() {
     assert_says(&refusal(&url), &format!("cannot use Redis at redis://:***@{}", redis.address()));
 }
 
+/// Managed services refuse CONFIG.
+const NO_CONFIG: &str = "rename-command CONFIG \"\"";
+
 #[test]
-fn settings_that_can_lose_data_get_a_warning_at_start() {
-    let log = |settings: &[&str]| {
-        let redis = RedisServer::start(&[&["rename-command CONFIG \"\""], settings].concat());
-        use_store(redis.url(), &[])
-    };
-    let risky = log(&["maxmemory-policy allkeys-lru"]);
-    assert_says(&risky, "maxmemory-policy allkeys-lru");
-    assert_says(&risky, "set appendonly yes");
-    let safe = log(&["maxmemory-policy volatile-lru", "appendonly yes"]);
-    assert!(!safe.contains("WARN"), "{safe}");
-    assert_says(&log(&["user default on nopass ~* +@all -info"]), "cannot check");
+fn a_redis_that_may_evict_the_stores_keys_is_refused_untouched() {
+    for policy in ["allkeys-lru", "allkeys-lfu", "allkeys-random"] {
+        let redis = RedisServer::start(&[NO_CONFIG, &format!("maxmemory-policy {policy}")]);
+        let message = refusal(&redis.url());
+        assert_says(&message, &format!("maxmemory-policy is {policy}"));
+        assert_says(&message, "noeviction");
+        assert_eq!(redis.run::<u32>("DBSIZE"), 0);
+    }
+}
+
+#[test]
+fn one_master_that_may_evict_is_found_while_another_is_down() {
+    let mut cluster = Cluster::start(&["cluster-require-full-coverage no"]);
+    let (_, home) = cluster.home_of("sxp:format");
+    let (evicting, down) = ((home + 1) % 3, (home + 2) % 3);
+    cluster.nodes[evicting].run::<()>("CONFIG SET maxmemory-policy allkeys-lru");
+    assert_says(&refusal(&cluster.url()), "maxmemory-policy is allkeys-lru");
+    cluster.nodes[down].kill();
+    assert_says(&refusal(&cluster.url()), "maxmemory-policy is allkeys-lru");
+}
+
+#[test]
+fn a_policy_that_evicts_only_expiring_keys_is_safe_since_none_expires() {
+    let redis = RedisServer::start(&[NO_CONFIG, "maxmemory-policy volatile-lru", "appendonly yes"]);
+    let log = use_store(redis.url(), &[]);
+    assert!(!log.contains("WARN"), "{log}");
+    assert_says(&redis.info("db0"), "expires=0,");
+}
+
+#[test]
+fn settings_that_are_risky_or_unknown_get_a_warning_at_start() {
+    let log = |setting| use_store(RedisServer::start(&[NO_CONFIG, setting]).url(), &[]);
+    assert_says(&log("appendonly no"), "set appendonly yes");
+    assert_says(&log("user default on nopass ~* +@all -info"), "cannot check");
 }

@@ -1,5 +1,6 @@
 //! The stores that tests run on.
 
+mod certificates;
 mod cluster;
 mod process;
 mod wire;
@@ -10,6 +11,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use tempfile::TempDir;
 
+pub use self::certificates::Certificates;
 pub use self::cluster::Cluster;
 pub use self::process::{RedisServer, free_port};
 pub use self::wire::{Fault, Wire};
