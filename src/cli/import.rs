@@ -55,11 +55,7 @@ pub fn run(flags: Flags) -> anyhow::Result<()> {
         let mut answer =
             remote::call(&flags.url, Method::GET, &format!("{chunk}/versions/{id}/comparison"), ())?;
         println!("\n{}", comparison(&answer.body_mut().read_json()?));
-        let password = if std::env::var_os("SPLITMAP_PASSWORD").is_some() {
-            " --oauth2-bearer \"$SPLITMAP_PASSWORD\""
-        } else {
-            ""
-        };
+        let password = remote::curl_options(&flags.url);
         let url = flags.url.trim_end_matches('/');
         println!("Activate it in the dashboard, or with:");
         println!("  curl -X PUT{password} --json '{{\"version\": \"{id}\"}}' {url}/api/v1{chunk}/active");

@@ -1,10 +1,36 @@
 //! Calls to a running server's API, for commands that work beside it.
 
+use std::net::IpAddr;
+
 use anyhow::{Context, bail};
 use ureq::http::{Method, Request, Response};
-use ureq::{Agent, AsSendBody, Body};
+use ureq::tls::{RootCerts, TlsConfig};
+use ureq::{Agent, AsSendBody, Body, Proxy};
+use url::{Host, Url};
 
 pub const DEFAULT_URL: &str = "http://127.0.0.1:5001";
+
+/// A proxy would read the password in an `http://` request, and its loopback is another machine's.
+fn may_use_proxy(url: &str) -> bool {
+    let Ok(url) = Url::parse(url) else { return false };
+    let is_this_machine = |address: IpAddr| address.is_loopback() || address.is_unspecified();
+    let local = match url.host() {
+        Some(Host::Domain(name)) => name.trim_end_matches('.').rsplit('.').next() == Some("localhost"),
+        Some(Host::Ipv4(address)) => is_this_machine(address.into()),
+        Some(Host::Ipv6(address)) => is_this_machine(address.to_canonical()),
+        None => true,
+    };
+    url.scheme() == "https" && !local
+}
+
+/// The options with which `curl` sends the password as [`call`] does, each after a space.
+pub fn curl_options(url: &str) -> String {
+    if std::env::var_os("SPLITMAP_PASSWORD").is_none() {
+        return String::new();
+    }
+    let direct = if Proxy::try_from_env().is_some() && !may_use_proxy(url) { " --noproxy '*'" } else { "" };
+    format!("{direct} --oauth2-bearer \"$SPLITMAP_PASSWORD\"")
+}
 
 /// Gives a successful response, or the server's reason as the error. `path` lies under `/api/v1`.
 pub fn call(url: &str, method: Method, path: &str, body: impl AsSendBody) -> anyhow::Result<Response<Body>> {
@@ -16,7 +42,13 @@ pub fn call(url: &str, method: Method, path: &str, body: impl AsSendBody) -> any
     let request = request
         .body(body)
         .with_context(|| format!("{url} is not the URL of a dashboard, such as {DEFAULT_URL}"))?;
-    let agent: Agent = Agent::config_builder().http_status_as_error(false).max_redirects(0).build().into();
+    let agent: Agent = Agent::config_builder()
+        .http_status_as_error(false)
+        .max_redirects(0)
+        .proxy(Proxy::try_from_env().filter(|_| may_use_proxy(url)))
+        .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
+        .build()
+        .into();
     let mut response =
         agent.run(request).with_context(|| format!("cannot reach Splitmap's dashboard at {url}"))?;
     if response.status().is_success() {
@@ -29,5 +61,29 @@ pub fn call(url: &str, method: Method, path: &str, body: impl AsSendBody) -> any
             "{url} answered {}; is that the dashboard's address, with its base path?",
             response.status()
         ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_https_to_another_machine_may_pass_a_proxy() {
+        for url in ["https://ab.example/tools", "HTTPS://192.0.2.1:5001", "https://localhost.example"] {
+            assert!(may_use_proxy(url), "{url}");
+        }
+        for url in [
+            "http://ab.example",
+            "ab.example:5001",
+            "https://LOCALHOST:5001",
+            "https://ab.localhost.",
+            "https://127.0.0.2",
+            "https://0.0.0.0:5001",
+            "https://[::1]:5001",
+            "https://[::ffff:127.0.0.1]",
+        ] {
+            assert!(!may_use_proxy(url), "{url}");
+        }
     }
 }

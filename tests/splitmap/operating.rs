@@ -1,5 +1,7 @@
 //! What an operator meets: starting, stopping, metrics, logs and a full disk.
 
+mod commands;
+
 use std::collections::BTreeSet;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
