@@ -17,7 +17,7 @@ use crate::rollup::manifest::Source;
 use crate::rollup::portion::Portion;
 use crate::store::{Guard, Key, LeaseGuard, Read, Snapshot, Write};
 
-const MOST_JOURNAL_BYTES: u64 = 4 << 20;
+const MOST_BYTES_A_FOLD: u64 = 4 << 20;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Progress {
@@ -41,7 +41,7 @@ impl Engine {
     }
 
     async fn plan_fold(&self, name: &ExperimentName) -> Result<Option<(Token, Vec<Write>, Progress)>> {
-        let snapshot = self.store.snapshot(name, MOST_JOURNAL_BYTES).await?;
+        let snapshot = self.store.snapshot(name, MOST_BYTES_A_FOLD).await?;
         let Some(snapshot) = snapshot
             .filter(|snapshot| snapshot.experiment.phase == Phase::Ready && !snapshot.journal.is_empty())
         else {

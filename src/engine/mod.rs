@@ -1,6 +1,8 @@
 //! Everything that is done with a store, apart from tracking: definitions, folding, rebuilding and
 //! reading. It holds no state that another node would miss.
 
+mod admission;
+mod arrivals;
 mod catalog;
 mod editing;
 mod facts;
@@ -13,18 +15,20 @@ mod rebuild;
 pub mod rollups;
 mod tally;
 mod tidy;
+mod unfolded;
 
 use std::sync::Arc;
 
 use tokio::runtime::Handle;
 
+pub use self::admission::AppendError;
 pub use self::editing::record;
 pub use self::facts::{Span, block_write, malformed};
 pub use self::lease::Lease;
 pub use self::ledgers::Reading;
 pub use self::reading::{State, consistently};
 pub use self::tally::{Counts, Tally};
-use self::{catalog::Catalog, ledgers::Ledgers};
+use self::{admission::Admission, catalog::Catalog, ledgers::Ledgers, unfolded::JournalBudget};
 use crate::store::Store;
 
 #[derive(Clone)]
@@ -32,13 +36,22 @@ pub struct Engine {
     store: Arc<dyn Store>,
     catalog: Arc<Catalog>,
     ledgers: Arc<Ledgers>,
+    admission: Arc<Admission>,
+    journal_budget: Arc<JournalBudget>,
     /// For work that must outlive the request that started it.
     background: Handle,
 }
 
 impl Engine {
     pub fn new(store: Arc<dyn Store>) -> Self {
-        Self { store, catalog: Arc::default(), ledgers: Arc::default(), background: Handle::current() }
+        Self {
+            store,
+            catalog: Arc::default(),
+            ledgers: Arc::default(),
+            admission: Arc::default(),
+            journal_budget: Arc::default(),
+            background: Handle::current(),
+        }
     }
 
     pub fn store(&self) -> &dyn Store {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use roaring::RoaringBitmap;
 
+use super::unfolded::Unfolded;
 use super::{Engine, blocking};
 use crate::error::{Error, Result};
 use crate::model::Invalid;
@@ -24,7 +25,7 @@ const TRIES: u32 = 20;
 /// A snapshot, with its journal decoded.
 pub struct State {
     pub snapshot: Snapshot,
-    pub events: Vec<Event>,
+    pub events: Unfolded,
 }
 
 /// Starts a read over for as long as the rollups move under it.
@@ -65,17 +66,20 @@ impl Engine {
     }
 
     async fn try_state(&self, name: &ExperimentName) -> Result<State> {
+        let backlog = self.store.backlog(name).await?;
+        let mut unfolded = self.journal_budget.reserve(backlog.journal_bytes).await;
         let snapshot =
             self.store.snapshot(name, u64::MAX).await?.filter(|snapshot| snapshot.experiment.is_visible());
         let mut snapshot = snapshot.ok_or_else(|| Error::UnknownExperiment(name.clone()))?;
         let entries = std::mem::take(&mut snapshot.journal);
         if entries.is_empty() || snapshot.experiment.phase == Phase::Resetting {
-            return Ok(State { snapshot, events: Vec::new() });
+            return Ok(State { snapshot, events: unfolded });
         }
         let decode = move || journal_events(&snapshot.experiment, &entries).map(|events| (snapshot, events));
         let (snapshot, mut events) = blocking(decode).await?;
         self.date_conversions(&snapshot, &mut events).await?;
-        Ok(State { snapshot, events })
+        unfolded.events = events;
+        Ok(State { snapshot, events: unfolded })
     }
 
     /// Makes no conversion without a `datetime` earlier than its exposure. This reads nothing unless
