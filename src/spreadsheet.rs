@@ -10,7 +10,7 @@ use crate::stats::Interval;
 use crate::stats::comparison::Verdict;
 
 /// Without it, Excel reads the file in a legacy code page.
-const BYTE_ORDER_MARK: &str = "\u{feff}";
+pub const BYTE_ORDER_MARK: &str = "\u{feff}";
 const WHOLE_TIME: &str = "all";
 
 /// The fields are the columns, which docs/api.md describes.

@@ -21,6 +21,7 @@ use crate::rollup::derive::Run;
 use crate::rollup::journal::Event;
 use crate::rollup::ledger::{Participant, Row};
 use crate::rollup::manifest::Collection;
+use crate::spreadsheet::BYTE_ORDER_MARK;
 use crate::store::{Key, Snapshot};
 
 /// No KPI's name starts with an underscore, but the unnamed one's.
@@ -94,7 +95,7 @@ impl EventLog {
 
     /// Fetches the client ids page by page, as the text is taken.
     pub fn into_csv(self, engine: Engine) -> impl Stream<Item = Result<Vec<u8>>> {
-        let header = csv_text([self.header()]);
+        let header = [BYTE_ORDER_MARK.as_bytes(), &csv_text([self.header()])].concat();
         let pages = stream::try_unfold((self, engine, 0), async |(log, engine, start)| {
             let Some(lines) = log.lines[start..].chunks(LINES_A_PAGE).next() else { return Ok(None) };
             let clients = engine.store().client_ids(log.experiment.name(), &id_ranges(lines)).await?;
@@ -117,7 +118,7 @@ impl EventLog {
         let attributes = observed.attributes.iter().map(|name| format!("attr.{name}"));
         let covariates = self.covariates.iter().map(|&(kpi, _)| format!("pre.{}", observed.kpi(kpi).name));
         let own = ["client", "alternative", "time", "event", "value"].map(String::from);
-        own.into_iter().chain(attributes).chain(covariates).collect()
+        own.into_iter().chain(attributes).chain(covariates).map(|name| guard(&name).into()).collect()
     }
 
     fn cells(&self, line: &Line, clients: &[(u32, ClientId)]) -> Vec<String> {

@@ -45,7 +45,7 @@ fn table(title: &str, header: &[&str], rows: impl IntoIterator<Item = Vec<String
     let mut writer =
         csv::WriterBuilder::new().flexible(true).terminator(csv::Terminator::CRLF).from_writer(Vec::new());
     let written = writer
-        .write_record([title])
+        .write_record([&*guard(title)])
         .and(writer.write_record(header))
         .and(rows.into_iter().try_for_each(|row| writer.write_record(row)));
     written.ok().and(writer.into_inner().ok()).expect("a vector takes any write")
