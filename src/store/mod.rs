@@ -19,7 +19,7 @@ pub use key::{Area, Figure, Key};
 pub use location::{Durability, Location, Options, Prefix};
 
 use crate::model::experiment::Experiment;
-use crate::model::fact::EventHash;
+use crate::model::fact::{EventHash, EventMark};
 use crate::model::name::{ClientId, ExperimentName};
 use crate::model::token::Token;
 use crate::rollup::journal::Sticky;
@@ -85,6 +85,16 @@ pub trait Store: Send + Sync {
 
     /// The clients whose internal ids lie in any of the ranges, in the ranges' order and then by id.
     async fn client_ids(&self, name: &ExperimentName, ranges: &[Range<u32>]) -> Result<Vec<(u32, ClientId)>>;
+
+    /// Whether the store has each of these marks of live conversions.
+    async fn marks(&self, _name: &ExperimentName, marks: &[EventMark]) -> Result<Vec<bool>> {
+        Ok(vec![true; marks.len()])
+    }
+
+    /// Reads every file that this process keeps the store in, and fails if one is damaged.
+    async fn check_files(&self) -> Result<()> {
+        Ok(())
+    }
 
     /// Fails unless the store can be reached, and would take a write.
     async fn ping(&self) -> Result<()>;

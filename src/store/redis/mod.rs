@@ -27,6 +27,7 @@ use super::{
     Result, Snapshot, Store, StoreError, Write, check_format, from_json,
 };
 use crate::model::experiment::Experiment;
+use crate::model::fact::EventMark;
 use crate::model::name::{ClientId, ExperimentName};
 use crate::model::token::Token;
 
@@ -186,6 +187,18 @@ impl Store for Redis {
 
     async fn client_ids(&self, name: &ExperimentName, ranges: &[Range<u32>]) -> Result<Vec<(u32, ClientId)>> {
         self.read_client_ids(name, ranges).await
+    }
+
+    async fn marks(&self, name: &ExperimentName, marks: &[EventMark]) -> Result<Vec<bool>> {
+        if marks.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (key, mut ask) = (Key::head("events"), cmd("SMISMEMBER"));
+        ask.arg(self.key(name, &key));
+        for mark in marks {
+            ask.arg(&mark[..]);
+        }
+        self.bulk.query(&ask).await.map_err(|error| read::blame(name, &key, error))
     }
 
     async fn ping(&self) -> Result<()> {

@@ -22,6 +22,7 @@ static BACKLOG: LazyLock<Script> = LazyLock::new(|| {
 static CLIENTS: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
         "#!lua flags=no-writes
+        if type(redis.pcall('STRLEN', KEYS[2])) == 'table' then return redis.error_reply('WRONGTYPE arms') end
         local found = redis.call('ZMSCORE', KEYS[1], unpack(ARGV))
         for index, id in ipairs(found) do
           id = id and string.format('%d', id)
@@ -109,7 +110,10 @@ impl Redis {
         for ids in ids.chunks(CLIENTS_A_CALL) {
             let mut call = CLIENTS.key(self.head_key(name, "users"));
             call.key(self.head_key(name, "arms")).arg(ids.iter().map(|id| &**id).collect::<Vec<_>>());
-            let found: Vec<Option<(u32, u8)>> = link.script(&call).await?;
+            let found: Vec<Option<(u32, u8)>> = link.script(&call).await.map_err(|error| {
+                let part = if error.detail() == Some("arms") { "arms" } else { "users" };
+                blame(name, &Key::head(part), error)
+            })?;
             clients.extend(
                 found
                     .into_iter()
@@ -138,7 +142,9 @@ impl Redis {
                     .take(),
             );
         }
-        let pages: Vec<Vec<(String, StoredId)>> = self.bulk.pipeline(&pipeline).await?;
+        let replies: Value = self.bulk.pipeline(pipeline.ignore_errors()).await?;
+        let replies = replies.extract_error().map_err(|error| blame(name, &Key::head("users"), error))?;
+        let pages: Vec<Vec<(String, StoredId)>> = from_redis_value(replies).map_err(RedisError::from)?;
         Ok(pages
             .into_iter()
             .flatten()
