@@ -24,6 +24,7 @@ pub struct Metrics {
     requests: Family<[(&'static str, Value); 2], Counter>,
     latency: Family<[Label; 1], Histogram, fn() -> Histogram>,
     drops: Family<[Label; 1], Counter>,
+    attribute_drops: Family<[Label; 1], Counter>,
     pub batch_size: Histogram,
     pub journal_bytes: Gauge,
     pub journal_lag: Gauge,
@@ -55,6 +56,7 @@ impl Metrics {
             requests: Family::default(),
             latency: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.000_25, 2.0, 15))),
             drops: Family::default(),
+            attribute_drops: Family::default(),
             batch_size: Histogram::new(exponential_buckets(1.0, 2.0, 11)),
             journal_bytes: Gauge::default(),
             journal_lag: Gauge::default(),
@@ -66,6 +68,11 @@ impl Metrics {
         registry.register("requests", "Requests answered", metrics.requests.clone());
         registry.register("request_duration_seconds", "Time to answer", metrics.latency.clone());
         registry.register("dropped_events", "Events that were not recorded", metrics.drops.clone());
+        registry.register(
+            "dropped_attributes",
+            "Attributes and covariates that were left out of a participation",
+            metrics.attribute_drops.clone(),
+        );
         registry.register("batch_size", "Events in a store call", metrics.batch_size.clone());
         registry.register("journal_bytes", "Events that wait to be folded", metrics.journal_bytes.clone());
         registry.register("journal_lag_seconds", "The longest wait for a fold", metrics.journal_lag.clone());
@@ -83,6 +90,10 @@ impl Metrics {
 
     pub fn dropped(&self, reason: &'static str) {
         self.drops.get_or_create(&[("reason", reason)]).inc();
+    }
+
+    pub fn dropped_attributes(&self, reason: &'static str, count: usize) {
+        self.attribute_drops.get_or_create(&[("reason", reason)]).inc_by(count as u64);
     }
 
     /// Counts every error, and logs one a second: an outage would otherwise fill the disk.

@@ -15,7 +15,10 @@ impl HttpRequest {
 
 pub mod store {
     #[derive(Debug, Clone, thiserror::Error)]
-    pub enum StoreError {}
+    pub enum StoreError {
+        #[error("damaged")]
+        Damaged {},
+    }
 }
 
 pub mod metrics {

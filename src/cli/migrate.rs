@@ -77,6 +77,11 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     }
     let hint = if serve.contains("***") { ", with the password in place of ***" } else { "" };
     println!("\nNext, run{hint}:\n    {serve}");
+    println!(
+        "\nIf your servers call it from other machines, name their addresses with --trusted-network, such as\n\
+         --trusted-network 10.0.0.0/8. Only trusted callers may use datetime or record_force, change a traffic\n\
+         fraction, or read /experiments/NAME."
+    );
     ensure!(left_out == 0, "{} could not be copied", counted(left_out, "experiment"));
     Ok(())
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use clap::builder::{BoolishValueParser, NonEmptyStringValueParser};
+use clap::builder::BoolishValueParser;
 use clap::value_parser;
 use ipnet::IpNet;
 use regex::RegexBuilder;
@@ -23,7 +23,7 @@ use crate::tracking::{DEFAULT_ROBOTS, Policy};
 use crate::web::access::{Access, AccessFlags, address_range};
 use crate::web::tracking::statsd::Statsd;
 use crate::web::tracking::{Cors, Settings};
-use crate::web::{self, BasePath, Secret, Site};
+use crate::web::{self, BasePath, Site};
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -48,7 +48,7 @@ pub struct Flags {
     #[arg(long, env = "SPLITMAP_BASE_PATH", value_name = "PATH")]
     base_path: Option<BasePath>,
     /// When the embedded store syncs to disk
-    #[arg(long, env = "SPLITMAP_SYNC", value_enum, default_value = "second")]
+    #[arg(long, env = "SPLITMAP_SYNC", value_enum, default_value = "always")]
     sync: Durability,
     /// What every Redis key starts with [default: sxp]
     #[arg(long, env = "SPLITMAP_PREFIX")]
@@ -56,15 +56,13 @@ pub struct Flags {
     /// Record nothing for this `ip_address`, or for any in a CIDR range; may be repeated
     #[arg(long, env = "SPLITMAP_IGNORE_IP", value_name = "ADDRESS", value_delimiter = ',', value_parser = address_range)]
     ignore_ip: Vec<IpNet>,
-    /// Record nothing for a `user_agent` that matches this, in any letter case [default: known crawlers]
+    /// Record nothing for a `user_agent` that matches this, in any letter case [default: known crawlers,
+    /// headless browsers and monitors]
     #[arg(long, env = "SPLITMAP_ROBOT_REGEX", value_name = "REGEX")]
     robot_regex: Option<String>,
     /// Let only this site's pages read tracking answers, such as https://*.example.com; may be repeated
     #[arg(long, env = "SPLITMAP_CORS_ORIGIN", value_name = "ORIGIN", value_delimiter = ',')]
     cors_origin: Vec<String>,
-    /// Callers without it cannot create experiments, set a traffic fraction, or use record_force or datetime
-    #[arg(long, env = "SPLITMAP_TRACKING_TOKEN", value_name = "TOKEN", hide_env_values = true, value_parser = NonEmptyStringValueParser::new())]
-    tracking_token: Option<String>,
     /// How long a tracking request waits for the store before it gets 503 [default: 450 on Redis, else 5000]
     #[arg(long, env = "SPLITMAP_STORE_TIMEOUT_MS", value_name = "MS", value_parser = value_parser!(u64).range(1..=600_000))]
     store_timeout_ms: Option<u64>,
@@ -126,6 +124,7 @@ impl Flags {
         let robots = RegexBuilder::new(robots).case_insensitive(true).build();
         let policy = Policy {
             enabled: sixpack.enabled,
+            public_may_create: !self.access.has_tracking_token(),
             robots: robots.context("--robot-regex (Sixpack's robot_regex) is not a regular expression")?,
             ignored: if self.ignore_ip.is_empty() {
                 sixpack.ignored(address_range)?
@@ -140,7 +139,6 @@ impl Flags {
         Ok(Settings {
             policy: Arc::new(policy),
             cors: sixpack.with_headers(Cors::new(origins).context("--cors-origin is not usable")?)?,
-            token: self.tracking_token.as_deref().map(Secret::new),
             statsd: statsd.context("Sixpack's setting statsd_url is not usable")?.unwrap_or_default(),
             workers: self.workers.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
         })

@@ -1,11 +1,14 @@
 //! Reading and writing experiments' documents.
 
+mod unclaimed;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use self::unclaimed::Unclaimed;
 use super::{Engine, record};
 use crate::error::{Error, Result};
 use crate::model::edit::Action;
@@ -21,7 +24,10 @@ use crate::store::{Guard, Write};
 const FRESH: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
-pub struct Catalog(Mutex<Cached>);
+pub struct Catalog {
+    cached: Mutex<Cached>,
+    unclaimed: Unclaimed,
+}
 
 #[derive(Default)]
 struct Cached {
@@ -34,14 +40,14 @@ impl Engine {
     /// In any phase, and perhaps half a second old.
     pub async fn recent(&self, name: &ExperimentName) -> Result<Option<Arc<Experiment>>> {
         let (now, writes) = {
-            let cached = self.catalog.0.lock();
+            let cached = self.catalog.cached.lock();
             match cached.experiments.get(name) {
                 Some((read, experiment)) if read.elapsed() < FRESH => return Ok(Some(experiment.clone())),
                 _ => (Instant::now(), cached.writes),
             }
         };
         let experiment = self.store.experiment(name).await?.map(Arc::new);
-        let mut cached = self.catalog.0.lock();
+        let mut cached = self.catalog.cached.lock();
         match &experiment {
             Some(experiment) if cached.writes == writes => {
                 cached.experiments.insert(name.clone(), (now, experiment.clone()))
@@ -53,7 +59,7 @@ impl Engine {
 
     /// Makes [`Self::recent`] ask the store.
     pub fn expire(&self, name: &ExperimentName) {
-        let mut cached = self.catalog.0.lock();
+        let mut cached = self.catalog.cached.lock();
         cached.writes += 1;
         cached.experiments.remove(name);
     }
@@ -87,12 +93,7 @@ impl Engine {
         mut writes: Vec<Write>,
     ) -> Result<Option<Experiment>> {
         experiment.definition.validate()?;
-        if self.store.names().await?.len() >= limits::EXPERIMENTS {
-            return Err(Error::Refused(format!(
-                "a store holds at most {} experiments; delete some",
-                limits::EXPERIMENTS
-            )));
-        }
+        self.names_with_room().await?;
         if experiment.history == 0 && experiment.phase == Phase::Ready {
             writes.push(record(&mut experiment, Action::Created, Vec::new()));
         }
@@ -103,6 +104,18 @@ impl Engine {
         let created =
             self.commit(experiment.name(), Guard { absent: true, ..Guard::default() }, writes).await?;
         Ok(created.then_some(experiment))
+    }
+
+    /// Every experiment's name, provided that the store has room for one more.
+    async fn names_with_room(&self) -> Result<Vec<ExperimentName>> {
+        let names = self.store.names().await?;
+        if names.len() >= limits::EXPERIMENTS {
+            return Err(Error::Refused(format!(
+                "a store holds at most {} experiments; delete some",
+                limits::EXPERIMENTS
+            )));
+        }
+        Ok(names)
     }
 
     /// Changes the document in any phase, with the writes that `change` returns, and starts over if

@@ -1,5 +1,7 @@
 //! An experiment as it is stored: its definition, and what traffic has taught it.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -18,6 +20,8 @@ pub struct Experiment {
     #[serde(default)]
     pub launch: Option<Launch>,
     pub origin: Origin,
+    #[serde(default)]
+    pub created_by_public: bool,
     pub phase: Phase,
     pub created_at: Timestamp,
     /// Changes with the definition, and never with traffic.
@@ -59,10 +63,32 @@ pub enum Phase {
 pub struct Observed {
     /// The last one that a request gave.
     pub traffic_fraction: Option<f64>,
+    #[serde(default)]
+    pub fraction_changes: Option<FractionChanges>,
     pub kpis: Vec<ObservedKpi>,
     /// KPIs in the order of their first conversions.
     pub converted: Vec<KpiId>,
     pub attributes: Vec<AttributeName>,
+    /// The names in `kpis` that public callers added.
+    #[serde(default)]
+    pub public_kpis: BTreeSet<KpiName>,
+    /// The names in `attributes` that public callers added.
+    #[serde(default)]
+    pub public_attributes: BTreeSet<AttributeName>,
+}
+
+/// How often requests have changed the traffic fraction in the minute that began at `since`.
+///
+/// Each change rewrites the document and voids the batches in flight, so callers who disagree about the
+/// fraction must not change it with every request.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FractionChanges {
+    since: Timestamp,
+    count: u32,
+}
+
+impl FractionChanges {
+    const MOST_A_MINUTE: u32 = 10;
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -79,6 +105,7 @@ impl Experiment {
             observed: Observed::default(),
             launch: None,
             origin,
+            created_by_public: false,
             phase: Phase::Ready,
             created_at,
             etag: Token::random(),
@@ -101,6 +128,11 @@ impl Experiment {
         matches!(self.phase, Phase::Ready | Phase::Resetting)
     }
 
+    /// A public caller created it, and its history holds no edit, reset or delivery.
+    pub fn is_unclaimed(&self) -> bool {
+        self.created_by_public && self.history <= 1
+    }
+
     /// The fraction in force: the definition's, else the last request's, else everyone.
     pub fn traffic_fraction(&self) -> f64 {
         self.definition.traffic_fraction.or(self.observed.traffic_fraction).unwrap_or(1.0)
@@ -115,6 +147,25 @@ impl ObservedKpi {
 }
 
 impl Observed {
+    /// Whether a request's traffic fraction differs from the stored one, and may replace it now.
+    pub fn takes_fraction(&self, fraction: f64, now: Timestamp) -> bool {
+        fraction != self.traffic_fraction.unwrap_or(1.0)
+            && self.recent_fraction_changes(now).count < FractionChanges::MOST_A_MINUTE
+    }
+
+    pub fn change_fraction(&mut self, fraction: f64, now: Timestamp) {
+        let mut changes = self.recent_fraction_changes(now);
+        changes.count += 1;
+        self.fraction_changes = Some(changes);
+        self.traffic_fraction = Some(fraction);
+    }
+
+    fn recent_fraction_changes(&self, now: Timestamp) -> FractionChanges {
+        // Another node's clock may be ahead of this one.
+        let recent = self.fraction_changes.filter(|changes| now.epoch().abs_diff(changes.since.epoch()) < 60);
+        recent.unwrap_or(FractionChanges { since: now, count: 0 })
+    }
+
     pub fn kpi_id(&self, name: &KpiName) -> Option<KpiId> {
         self.kpis.iter().position(|kpi| kpi.name == *name).map(|index| KpiId(index as u8))
     }

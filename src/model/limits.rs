@@ -5,6 +5,8 @@ pub const NAME_BYTES: usize = 128;
 pub const TEXT_BYTES: usize = 256;
 pub const DESCRIPTION_BYTES: usize = 64 * 1024;
 pub const EXPERIMENTS: usize = 10_000;
+/// Experiments that public callers created and the team has not touched.
+pub const PUBLIC_EXPERIMENTS: usize = 100;
 pub const ALTERNATIVES: usize = 100;
 pub const KPIS: usize = 100;
 pub const ATTRIBUTES: usize = 32;

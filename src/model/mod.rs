@@ -9,6 +9,7 @@ pub mod experiment;
 pub mod fact;
 pub mod limits;
 pub mod name;
+pub mod room;
 pub mod slice;
 pub mod time;
 pub mod token;

@@ -48,6 +48,31 @@ fn kpi_name(text: &str) -> Result<(), InvalidName> {
     if text == KpiName::UNNAMED { Ok(()) } else { name(text) }
 }
 
+/// How programs spell a value that they do not have. Taken for an id, it would merge everyone who has none.
+///
+/// Requests and files are held to this where an id enters. It is no rule of [`ClientId`], since stored data
+/// may hold such an id, and the team must be able to look it up and erase it.
+pub fn is_placeholder(text: &str) -> bool {
+    matches!(
+        text,
+        "undefined"
+            | "null"
+            | "NULL"
+            | "(null)"
+            | "None"
+            | "<nil>"
+            | "NaN"
+            | "nan"
+            | "NA"
+            | "N/A"
+            | "n/a"
+            | "#N/A"
+            | "<NA>"
+            | "\\N"
+            | "[object Object]"
+    )
+}
+
 macro_rules! checked_text {
     ($(#[$doc:meta])* $type:ident, $rule:ident) => {
         $(#[$doc])*

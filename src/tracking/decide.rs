@@ -1,13 +1,13 @@
 //! What to do with one request, given its experiment. No I/O.
 
-use std::borrow::Cow;
-
+use super::traits::{self, Placed};
 use super::{Answer, Arrival, Goal, Intent, Policy, Refusal, Request};
 use crate::model::Invalid;
 use crate::model::assignment::{choose, in_traffic};
 use crate::model::definition::{Definition, Status};
-use crate::model::experiment::{Experiment, Observed, Origin};
-use crate::model::fact::{Arm, Conversion, EventHash, Traits};
+use crate::model::experiment::{Experiment, Origin};
+use crate::model::fact::{Arm, Conversion, EventHash};
+use crate::model::room::NoRoom;
 use crate::model::time::{Moment, Timestamp, WrittenTime};
 use crate::rollup::journal::{Sticky, arrival_record, conversion_record};
 use crate::store::{Action, Step};
@@ -15,7 +15,12 @@ use crate::store::{Action, Step};
 pub enum Decision {
     /// Nothing to ask the store.
     Answer(Answer),
-    Ask(Step, Reply),
+    Ask {
+        step: Step,
+        reply: Reply,
+        /// Attributes and covariates that the step leaves out, for lack of room.
+        dropped_traits: usize,
+    },
     /// The request names a new KPI or attribute, or another fraction. Store that, and decide again.
     Learn,
     /// Decide again once it exists.
@@ -29,6 +34,8 @@ pub enum Reply {
     Stored(Arm),
     Forced(Arm),
     Conversion,
+    /// The conversion's KPI does not fit, which matters only if the client is a participant.
+    NoRoom(NoRoom),
 }
 
 impl Reply {
@@ -39,6 +46,8 @@ impl Reply {
             Self::Stored(otherwise) => own.unwrap_or(otherwise),
             Self::Forced(arm) => arm,
             Self::Conversion => own.ok_or(Refusal::NotParticipating)?,
+            Self::NoRoom(_) if own.is_none() => return Err(Refusal::NotParticipating),
+            Self::NoRoom(reason) => return Err(reason.for_kpi().into()),
         };
         Ok(Answer { alternative: definition.alternative(served).clone(), participating: own == Some(served) })
     }
@@ -82,7 +91,7 @@ fn create(
     if arrival.ignored {
         return Ok(Decision::Answer(Answer { alternative: first.clone(), participating: false }));
     }
-    if !request.trusted {
+    if !request.trusted && !policy.public_may_create {
         return Err(Refusal::Untrusted("experiment"));
     }
     let mut definition =
@@ -96,7 +105,12 @@ fn create(
         .zip(&arrival.weights)
         .for_each(|(alternative, weight)| alternative.weight = Some(*weight));
     definition.validate()?;
-    let experiment = Experiment::new(definition, Origin::Live, now);
+    let mut experiment = Experiment::new(definition, Origin::Live, now);
+    if !request.trusted {
+        experiment.created_by_public = true;
+        // This is the one time that a public caller's fraction is read.
+        experiment.observed.traffic_fraction = arrival.traffic_fraction;
+    }
     // Whatever would refuse the request afterwards must not leave an experiment behind.
     participate(&experiment, request, arrival, policy, now)?;
     Ok(Decision::Create(experiment.into()))
@@ -130,14 +144,16 @@ fn participate(
         return serve(forced.or(definition.winning_arm().filter(|_| policy.enabled)).unwrap_or(Arm::CONTROL));
     }
 
-    let mut observed = Cow::Borrowed(&experiment.observed);
-    // One name too many is refused while learning, and only if the client is new.
-    let (Ok(traits), Cow::Borrowed(_)) =
-        (learn_arrival(&mut observed, experiment, request, arrival), observed)
-    else {
+    if new_fraction(experiment, request, arrival, now).is_some() {
         return Ok(Decision::Learn);
-    };
+    }
     let admitted = is_admitted(experiment, request, arrival);
+    let placed = if admitted && !arrival.prefetch {
+        traits::place(experiment, arrival, request.trusted)
+    } else {
+        Some(Placed::default())
+    };
+    let Some(Placed { traits, dropped }) = placed else { return Ok(Decision::Learn) };
     let arm = admitted.then(|| forced.unwrap_or_else(|| choose(definition, &request.client)));
     let reply = forced.map_or(Reply::Stored(arm.unwrap_or(Arm::CONTROL)), Reply::Forced);
     let (action, record) = match arm {
@@ -150,7 +166,8 @@ fn participate(
             (Action::Arrive { sticky: Sticky::Excluded, readmit: false }, arrival_record(moment, &traits))
         }
     };
-    Ok(Decision::Ask(Step { client: request.client.clone(), action, record }, reply))
+    let step = Step { client: request.client.clone(), action, record };
+    Ok(Decision::Ask { step, reply, dropped_traits: dropped })
 }
 
 /// A request may leave the alternatives out, or give them in another order.
@@ -191,9 +208,20 @@ fn convert(
     }
     let moment = locate(definition, goal.time, now)?;
     let observed = &experiment.observed;
-    let Some(kpi) = observed.kpi_id(&goal.kpi).filter(|&kpi| observed.kpi(kpi).covers(goal.metric())) else {
-        return Ok(Decision::Learn);
+    let ask = |action, record, reply| Decision::Ask {
+        step: Step { client: request.client.clone(), action, record },
+        reply,
+        dropped_traits: 0,
     };
+    let Some(kpi) = observed.kpi_id(&goal.kpi) else {
+        return Ok(match experiment.room_for_kpis().takes(&goal.kpi, names_freely(goal, request.trusted)) {
+            Ok(()) => Decision::Learn,
+            Err(reason) => ask(Action::Look, Vec::new(), Reply::NoRoom(reason)),
+        });
+    };
+    if !observed.kpi(kpi).covers(goal.metric()) {
+        return Ok(Decision::Learn);
+    }
     let event = goal.event.as_ref().map(|event| EventHash::new(&goal.kpi, event));
     let record = conversion_record(&Conversion {
         id: 0,
@@ -204,10 +232,12 @@ fn convert(
         value: goal.value,
         event,
     });
-    Ok(Decision::Ask(
-        Step { client: request.client.clone(), action: Action::Convert { event }, record },
-        Reply::Conversion,
-    ))
+    Ok(ask(Action::Convert { event }, record, Reply::Conversion))
+}
+
+/// The unnamed KPI is no caller's invention, so it is outside the public's share of names.
+fn names_freely(goal: &Goal, trusted: bool) -> bool {
+    trusted || goal.kpi.named().is_none()
 }
 
 fn locate(definition: &Definition, time: Option<WrittenTime>, now: Timestamp) -> Result<Moment, Invalid> {
@@ -218,14 +248,18 @@ fn locate(definition: &Definition, time: Option<WrittenTime>, now: Timestamp) ->
 }
 
 /// Adds what the request has to teach.
-pub fn learn(experiment: &mut Experiment, request: &Request) -> Result<(), Invalid> {
+pub fn learn(experiment: &mut Experiment, request: &Request, now: Timestamp) -> Result<(), Invalid> {
     match &request.intent {
         Intent::Participate(arrival) => {
-            let mut observed = Cow::Borrowed(&experiment.observed);
-            learn_arrival(&mut observed, experiment, request, arrival)?;
-            experiment.observed = observed.into_owned();
+            if let Some(fraction) = new_fraction(experiment, request, arrival, now) {
+                experiment.observed.change_fraction(fraction, now);
+            }
+            if is_admitted(experiment, request, arrival) {
+                traits::learn(experiment, arrival, request.trusted);
+            }
         }
         Intent::Convert(goal) => {
+            experiment.admit_kpi(&goal.kpi, names_freely(goal, request.trusted)).map_err(NoRoom::for_kpi)?;
             experiment.observed.add_conversion(&goal.kpi, goal.metric())?;
         }
     }
@@ -245,32 +279,13 @@ fn asked_fraction(definition: &Definition, arrival: &Arrival, trusted: bool) -> 
     arrival.traffic_fraction.filter(|_| trusted && definition.traffic_fraction.is_none())
 }
 
-/// Leaves `observed` borrowed unless there is something new in the arrival.
-fn learn_arrival(
-    observed: &mut Cow<'_, Observed>,
+/// The fraction to store for later requests that give none. This request goes by its own in any case.
+fn new_fraction(
     experiment: &Experiment,
     request: &Request,
     arrival: &Arrival,
-) -> Result<Traits, Invalid> {
-    let mut traits = Traits::default();
-    if arrival.prefetch {
-        return Ok(traits);
-    }
-    let fraction = asked_fraction(&experiment.definition, arrival, request.trusted);
-    if fraction.is_some_and(|fraction| fraction != observed.traffic_fraction.unwrap_or(1.0)) {
-        observed.to_mut().traffic_fraction = fraction;
-    }
-    if !is_admitted(experiment, request, arrival) {
-        return Ok(traits);
-    }
-    for (name, value) in &arrival.attributes {
-        let attribute =
-            observed.attribute_id(name).map_or_else(|| observed.to_mut().add_attribute(name), Ok)?;
-        traits.attributes.push((attribute, value.clone()));
-    }
-    for (name, value) in &arrival.covariates {
-        let kpi = observed.kpi_id(name).map_or_else(|| observed.to_mut().add_kpi(name), Ok)?;
-        traits.covariates.push((kpi, *value));
-    }
-    Ok(traits)
+    now: Timestamp,
+) -> Option<f64> {
+    let asked = asked_fraction(&experiment.definition, arrival, request.trusted)?;
+    (!arrival.prefetch && experiment.observed.takes_fraction(asked, now)).then_some(asked)
 }

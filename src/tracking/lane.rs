@@ -18,6 +18,13 @@ use crate::store::{Appended, Batch, Step};
 
 const CLEARING_PAUSE: Duration = Duration::from_millis(10);
 
+/// A request whose step is in the batch.
+struct Asked {
+    pending: Pending,
+    reply: Reply,
+    dropped_traits: usize,
+}
+
 pub struct Lane<'a> {
     writer: &'a Writer,
     name: &'a ExperimentName,
@@ -55,9 +62,9 @@ impl<'a> Lane<'a> {
             (Vec::with_capacity(self.waiting.len()), Vec::with_capacity(self.waiting.len()));
         while let Some(mut pending) = self.waiting.pop_front() {
             let prepared = match decide(experiment, &pending.request, &self.writer.policy, now) {
-                Ok(Decision::Ask(step, reply)) => {
+                Ok(Decision::Ask { step, reply, dropped_traits }) => {
                     steps.push(step);
-                    asked.push((pending, reply));
+                    asked.push(Asked { pending, reply, dropped_traits });
                     continue;
                 }
                 Ok(Decision::Answer(answer)) => {
@@ -72,9 +79,7 @@ impl<'a> Lane<'a> {
                     continue;
                 }
                 Ok(_) if !steps.is_empty() => Ok(()),
-                Ok(Decision::Create(new)) => {
-                    self.writer.engine.create(*new).await.map(drop).map_err(Refusal::from)
-                }
+                Ok(Decision::Create(new)) => self.create(*new).await,
                 Ok(Decision::Learn) => self.learn(&mut pending.request).await,
             };
             match prepared {
@@ -86,6 +91,16 @@ impl<'a> Lane<'a> {
         if let Some(experiment) = experiment.filter(|_| !steps.is_empty()) {
             self.append(experiment, steps, asked).await;
         }
+    }
+
+    async fn create(&self, experiment: Experiment) -> Result<(), Refusal> {
+        let engine = &self.writer.engine;
+        if !experiment.created_by_public {
+            engine.create(experiment).await?;
+        } else if !engine.create_for_public(experiment).await? {
+            return Err(Refusal::TooManyUnclaimed);
+        }
+        Ok(())
     }
 
     /// What is not recorded must not use up names: a stranger's KPI, or a returning client's traits.
@@ -103,7 +118,7 @@ impl<'a> Lane<'a> {
         }
         let learned = engine.revise(self.name, |experiment, _| {
             if experiment.phase == Phase::Ready {
-                learn(experiment, request)?;
+                learn(experiment, request, Timestamp::now())?;
             }
             Ok(Vec::new())
         });
@@ -117,7 +132,7 @@ impl<'a> Lane<'a> {
         }
     }
 
-    async fn append(&mut self, experiment: &Experiment, steps: Vec<Step>, asked: Vec<(Pending, Reply)>) {
+    async fn append(&mut self, experiment: &Experiment, steps: Vec<Step>, asked: Vec<Asked>) {
         let batch = Batch {
             writer: self.writer.id,
             sequence: self.writer.next_sequence(),
@@ -127,7 +142,10 @@ impl<'a> Lane<'a> {
         METRICS.batch_size.observe(batch.steps.len() as f64);
         let refusal = match self.writer.engine.store().append(self.name, &batch).await {
             Ok(Appended::Done(outcomes)) => {
-                for ((pending, reply), outcome) in asked.into_iter().zip(outcomes) {
+                for (Asked { pending, reply, dropped_traits }, outcome) in asked.into_iter().zip(outcomes) {
+                    if outcome.recorded && dropped_traits > 0 {
+                        METRICS.dropped_attributes("no_room", dropped_traits);
+                    }
                     match (reply, outcome.sticky) {
                         (Reply::Conversion, Sticky::In(_)) if !outcome.recorded => {
                             METRICS.dropped("repeated_event_id")
@@ -141,7 +159,7 @@ impl<'a> Lane<'a> {
             }
             Ok(Appended::Stale) => {
                 self.writer.engine.expire(self.name);
-                return asked.into_iter().rev().for_each(|(pending, _)| self.waiting.push_front(pending));
+                return asked.into_iter().rev().for_each(|asked| self.waiting.push_front(asked.pending));
             }
             Ok(Appended::Full) => {
                 Invalid::new("client_id", format!("an experiment holds at most {} clients", limits::CLIENTS))
@@ -149,7 +167,7 @@ impl<'a> Lane<'a> {
             }
             Err(error) => error.into(),
         };
-        refuse(asked.into_iter().map(|(pending, _)| pending), &refusal);
+        refuse(asked.into_iter().map(|asked| asked.pending), &refusal);
     }
 }
 

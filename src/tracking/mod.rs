@@ -5,6 +5,7 @@ mod decide;
 mod lane;
 mod policy;
 mod request;
+mod traits;
 mod writer;
 
 use std::sync::Arc;
@@ -17,6 +18,14 @@ use self::writer::Writer;
 use crate::engine::Engine;
 use crate::metrics::METRICS;
 use crate::model::name::{ClientId, ExperimentName};
+
+/// What became of a conversion in every experiment.
+#[derive(Debug, Default)]
+pub struct Everywhere {
+    pub converted: Vec<ExperimentName>,
+    /// Those that would refuse it again.
+    pub refused: Vec<(ExperimentName, Refusal)>,
+}
 
 /// One for each thread that takes requests, so that batching crosses no threads.
 #[derive(Clone)]
@@ -56,13 +65,15 @@ impl Tracker {
         read.map_err(|_| Refusal::late())?.map_err(Into::into)
     }
 
-    /// Converts in every running or paused experiment that the client is in, and names those.
+    /// Converts in every running or paused experiment that the client is in.
+    ///
+    /// Once one has recorded it, only a fault that may pass is an error, since a caller repeats what failed.
     pub async fn convert_everywhere(
         &self,
         client: &ClientId,
         goal: &Goal,
         trusted: bool,
-    ) -> Result<Vec<ExperimentName>, Refusal> {
+    ) -> Result<Everywhere, Refusal> {
         let names = self.patiently(self.engine().store().names()).await?;
         let intent = Intent::Convert(goal.clone());
         decide::permit(&intent, trusted)?;
@@ -73,21 +84,23 @@ impl Tracker {
             intent: intent.clone(),
         };
         let answers = join_all(names.iter().map(|name| self.track(request(name)))).await;
-        let (mut converted, mut failed) = (Vec::new(), None);
+        let mut outcome = Everywhere::default();
         for (name, answer) in names.into_iter().zip(answers) {
             match answer {
-                Ok(answer) => converted.extend(answer.participating.then_some(name)),
-                Err(failure @ (Refusal::Unavailable(_) | Refusal::Invalid(_))) => {
-                    failed = Some((name, failure))
+                Ok(answer) if answer.participating => outcome.converted.push(name),
+                Err(unavailable @ Refusal::Unavailable(_)) => return Err(unavailable),
+                Err(refusal @ (Refusal::Invalid(_) | Refusal::Damaged)) => {
+                    outcome.refused.push((name, refusal))
                 }
-                Err(_) => {}
+                // The client is not in it, or it takes no conversions.
+                Ok(_) | Err(_) => {}
             }
         }
-        match failed {
-            None => Ok(converted),
-            // Only a request that stored nothing is called bad.
-            Some((_, invalid @ Refusal::Invalid(_))) if converted.is_empty() => Err(invalid),
-            Some((name, failure)) => Err(Refusal::Unavailable(format!("it failed in {name}: {failure}"))),
+        // Nobody can tell whether the client is in a damaged experiment, so that alone fails no request.
+        let invalid = outcome.refused.iter().find(|(_, refusal)| matches!(refusal, Refusal::Invalid(_)));
+        match invalid {
+            Some((_, refusal)) if outcome.converted.is_empty() => Err(refusal.clone()),
+            _ => Ok(outcome),
         }
     }
 }

@@ -8,14 +8,24 @@ use regex::Regex;
 
 use crate::model::time::Zone;
 
-/// Crawlers and link previews. It leaves out HTTP libraries, which are how servers call us, and `bot`
-/// inside the phone brand CUBOT.
-pub const DEFAULT_ROBOTS: &str = r"(^|^u|[^u]|[^c]u)bot(\b|_)|crawler|spider|slurp|facebookexternalhit|ia_archiver|bingpreview|mediapartners-google|feedfetcher|google-inspectiontool|googleother|chrome-lighthouse|pingdom";
+/// It leaves out HTTP libraries, which are how servers call us, and `bot` inside the phone brand CUBOT.
+pub const DEFAULT_ROBOTS: &str = concat!(
+    // Crawlers and link previews. A Unicode word boundary would make matching slow on text beyond ASCII.
+    r"(^|^u|[^u]|[^c]u)bot((?-u:\b)|_)|crawler|spider|slurp|facebookexternalhit|ia_archiver|bingpreview",
+    "|mediapartners-google|feedfetcher|google-inspectiontool|googleother",
+    // Browsers that a program drives.
+    "|headlesschrome|phantomjs|slimerjs",
+    // Monitors and speed tests. Those of Datadog, Dynatrace, Elastic and CloudWatch say `synthetic`.
+    "|synthetic|chrome-lighthouse|pingdom|newrelicpinger|checkly|site24x7|statuscake|gtmetrix|catchpoint",
+    "|thousandeyes|uptrends|uptime-kuma|stackdrivermonitoring| ptst/",
+);
 
 #[derive(Debug, Clone)]
 pub struct Policy {
     /// When false, everyone gets control and nothing is recorded.
     pub enabled: bool,
+    /// Whether public callers may create experiments, as they may while there is no tracking token.
+    pub public_may_create: bool,
     pub robots: Regex,
     pub ignored: Vec<IpNet>,
     /// For experiments that a request creates.

@@ -2,19 +2,19 @@
 
 use crate::error::Error;
 use crate::metrics::METRICS;
-use crate::model::Invalid;
 use crate::model::definition::Metric;
 use crate::model::name::{
     AlternativeName, AttributeName, AttributeValue, ClientId, EventId, ExperimentName, KpiName,
 };
 use crate::model::time::WrittenTime;
+use crate::model::{Invalid, limits};
 use crate::store::StoreError;
 
 #[derive(Debug, Clone)]
 pub struct Request {
     pub experiment: ExperimentName,
     pub client: ClientId,
-    /// The caller has the tracking token, or none is needed.
+    /// The caller has the tracking token, or is on the trusted network. Any other is public.
     pub trusted: bool,
     pub intent: Intent,
 }
@@ -74,8 +74,17 @@ pub enum Refusal {
     #[error("the client is not a participant")]
     NotParticipating,
     /// Names the parameter.
-    #[error("this needs the tracking token")]
+    #[error("this needs the tracking token, or a direct call from a --trusted-network")]
     Untrusted(&'static str),
+    #[error(
+        "public callers have created {} experiments that the team has not touched; edit or delete some, or \
+         create this one in the dashboard",
+        limits::PUBLIC_EXPERIMENTS
+    )]
+    TooManyUnclaimed,
+    /// Nothing was recorded, and trying again will not help.
+    #[error("the experiment's stored data is damaged")]
+    Damaged,
     /// The event may have been recorded all the same.
     #[error("{0}")]
     Unavailable(String),
@@ -101,8 +110,8 @@ impl Refusal {
             Self::UnknownExperiment => "unknown_experiment",
             Self::Archived => "archived",
             Self::NotParticipating => "not_participating",
-            Self::Untrusted(_) => "untrusted",
-            Self::Unavailable(_) => "unavailable",
+            Self::Untrusted(_) | Self::TooManyUnclaimed => "untrusted",
+            Self::Unavailable(_) | Self::Damaged => "unavailable",
         }
     }
 }
@@ -123,6 +132,10 @@ impl From<Error> for Refusal {
 impl From<StoreError> for Refusal {
     fn from(error: StoreError) -> Self {
         METRICS.store_failed("track", &error);
-        Self::Unavailable("the store is unavailable".into())
+        if matches!(error, StoreError::Damaged { .. }) {
+            Self::Damaged
+        } else {
+            Self::Unavailable("the store is unavailable".into())
+        }
     }
 }

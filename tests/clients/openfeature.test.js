@@ -57,9 +57,10 @@ async function startDocumentedSite(t, tracking) {
   return startSite(t, pages);
 }
 
-testOnEachStore("npm's web provider fetches every flag, and the documented hook reports those read", async (t, server) => {
-  await server.api("POST", "/experiments", { name: "button", alternatives, attributes: ["country"] });
-  await server.api("POST", "/experiments", { name: "never read", alternatives });
+testOnEachStore("npm's web provider fetches the client-side flags, and the documented hook reports those read", async (t, server) => {
+  await server.api("POST", "/experiments", { name: "button", alternatives, attributes: ["country"], client_side: true });
+  await server.api("POST", "/experiments", { name: "never read", alternatives, client_side: true });
+  await server.api("POST", "/experiments", { name: "secret", alternatives });
   const page = await openPage(t);
   await page.goto(await startDocumentedSite(t, server.tracking));
 
@@ -69,6 +70,9 @@ testOnEachStore("npm's web provider fetches every flag, and the documented hook 
   await eventually(async () => (await server.totals("button", "_default", "segment=country:SE")).participants, 1);
   assert.equal((await server.totals("never read")).participants, 0);
 
+  const read = (key) => app.evaluate(({ OpenFeature }, key) => OpenFeature.getClient().getStringValue(key, "unknown"), key);
+  assert.equal(await read("secret"), "unknown");
+
   const refetch = async (visit) => {
     const response = page.waitForResponse("**/evaluate/flags");
     await app.evaluate(({ OpenFeature }, visit) => OpenFeature.setContext({ targetingKey: "u2", visit }), visit);
@@ -77,5 +81,5 @@ testOnEachStore("npm's web provider fetches every flag, and the documented hook 
   assert.equal(await refetch(1), 304);
   await server.api("PATCH", "/experiments/button", { winner: "red" });
   assert.equal(await refetch(2), 200);
-  await eventually(() => app.evaluate(({ OpenFeature }) => OpenFeature.getClient().getStringValue("button", "")), "red");
+  await eventually(() => read("button"), "red");
 });

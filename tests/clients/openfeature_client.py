@@ -18,6 +18,6 @@ evaluations = {
     "paused": client.get_string_details("på paus", "fallback", swede),
     "unknown": client.get_string_details("unknown", "fallback", swede),
     "anonymous": client.get_string_details("button", "fallback"),
-    "invalid": client.get_string_details("button", "fallback", EvaluationContext("u3", {"country": ["SE"]})),
+    "invalid": client.get_string_details("button", "fallback", EvaluationContext("None")),
 }
 print(json.dumps({name: asdict(details) for name, details in evaluations.items()}))

@@ -73,6 +73,7 @@ fn sixpacks_dump_migrates_to_its_own_reports_and_alternatives(backend: Backend) 
             "[1/2] old: copied 3 participants\n[2/2] shop: copied 10 participants\n",
             "clients who never took part, left out: 1\n",
             "Ignored the keys of shop/buy",
+            "--trusted-network",
             &format!("splitmap serve --store {}", store.location),
         ],
     );

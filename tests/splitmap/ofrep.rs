@@ -12,7 +12,8 @@ on_every_store!(
     an_error_has_the_key_a_code_and_details,
     fetching_all_flags_records_nothing_and_honours_earlier_assignments,
     the_etag_of_all_flags_changes_only_with_the_answer,
-    one_flag_that_fails_leaves_the_others,
+    a_list_or_long_text_in_an_attribute_is_dropped_and_the_flag_is_given,
+    the_public_is_told_only_of_client_side_experiments,
 );
 
 const FLAGS: &str = "/ofrep/v1/evaluate/flags";
@@ -104,7 +105,7 @@ fn an_error_has_the_key_a_code_and_details(backend: Backend) {
         ("button", r#"{"context": {"targetingKey": ""}}"#, 400, "TARGETING_KEY_MISSING"),
         ("button", r#"{"context": "u2"}"#, 400, "INVALID_CONTEXT"),
         ("button", &long, 400, "INVALID_CONTEXT"),
-        ("button", r#"{"context": {"targetingKey": "u2", "country": ["SE"]}}"#, 400, "INVALID_CONTEXT"),
+        ("button", r#"{"context": {"targetingKey": ["u2"]}}"#, 400, "INVALID_CONTEXT"),
     ];
 
     for (key, body, status, code) in cases {
@@ -152,13 +153,48 @@ fn the_etag_of_all_flags_changes_only_with_the_answer(backend: Backend) {
     assert_eq!(status("u2"), 200);
 }
 
-fn one_flag_that_fails_leaves_the_others(backend: Backend) {
+fn a_list_or_long_text_in_an_attribute_is_dropped_and_the_flag_is_given(backend: Backend) {
     let server = with_button(backend);
-    create(&server, "plain", json!({}));
 
-    let answer = fetch_all(&server, json!({"targetingKey": "u2", "country": {}}), &[]).ok();
+    for (id, country) in [("u0", json!(["SE"])), ("u1", json!({})), ("u2", json!("x".repeat(257)))] {
+        let context = json!({"targetingKey": id, "country": country, "seats": 5});
+        assert_eq!(fetch_all(&server, context.clone(), &[]).ok()["flags"][0]["reason"], "SPLIT");
+        assert_eq!(evaluate(&server, "button", context).ok()["metadata"]["participating"], true);
+    }
 
-    let [failed, evaluated] = [0, 1].map(|index| &answer["flags"][index]);
-    assert_eq!(json!([failed["key"], failed["errorCode"]]), json!(["button", "INVALID_CONTEXT"]));
-    assert_eq!(json!([evaluated["key"], evaluated["reason"]]), json!(["plain", "SPLIT"]));
+    assert_eq!(server.report("button", "segment=seats:5")["participants"], 3);
+    assert_eq!(server.metric(r#"dropped_attributes_total{reason="unusable"}"#), 3.0);
+}
+
+fn the_public_is_told_only_of_client_side_experiments(backend: Backend) {
+    let server = Server::start(backend);
+    create(&server, "banner", json!({"client_side": true}));
+    create(&server, "secret-price", json!({}));
+    let page = [("origin", "https://shop.example")];
+    let listed = |headers| {
+        let answer = fetch_all(&server, client("u2"), headers).ok();
+        Value::from_iter(answer["flags"].as_array().unwrap().iter().map(|flag| flag["key"].clone()))
+    };
+
+    assert_eq!(listed(&page), json!(["banner"]));
+    assert_eq!(listed(&[]), json!(["banner", "secret-price"]));
+
+    server.api("PATCH", "/experiments/banner", &json!({"client_side": false})).ok();
+    assert_eq!(listed(&page), json!([]));
+}
+
+#[test]
+fn while_redis_refuses_writes_fetching_all_flags_fails_whole() {
+    let server = with_button(Backend::Redis);
+    let before = fetch_all(&server, client("u2"), &[]).ok();
+    let (_, mut redis) = server.store.reach("e:button");
+
+    for setting in ["maxmemory", "min-replicas-to-write"] {
+        ::redis::cmd("CONFIG").arg(&["SET", setting, "1"]).exec(&mut redis).unwrap();
+        let answer = fetch_all(&server, client("u2"), &[]);
+        assert_eq!((answer.status, &answer.json()["errorCode"]), (500, &json!("GENERAL")), "{setting}");
+
+        ::redis::cmd("CONFIG").arg(&["SET", setting, "0"]).exec(&mut redis).unwrap();
+        assert_eq!(fetch_all(&server, client("u2"), &[]).ok(), before);
+    }
 }

@@ -3,15 +3,19 @@
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
-use serde_json::json;
+use serde_json::{Value, json};
 
+use crate::backup::run::{run, run_on};
 use crate::support::http::escape;
-use crate::support::{Backend, Server};
+use crate::support::server::totals;
+use crate::support::{Backend, Server, Store};
 
 on_every_store!(
     a_bad_parameter_is_named_and_stores_nothing,
     an_experiment_has_at_most_100_kpis_and_32_attributes,
     traits_that_are_not_recorded_use_up_no_names,
+    a_placeholder_is_no_client_id_and_no_event_id,
+    a_stored_client_called_null_can_be_restored_looked_up_and_erased,
     a_misspelled_filter_is_refused,
     no_request_however_mangled_gets_a_5xx_or_anything_but_json,
 );
@@ -49,7 +53,7 @@ fn a_bad_parameter_is_named_and_stores_nothing(backend: Backend) {
         (format!("{new}&datetime=2101-01-01T00:00:00Z"), "datetime"),
         (format!("{new}&attr.a/b=1"), "attr.a/b"),
         (format!("{new}&attr.country={long}"), "attr.country"),
-        (format!("{new}{}", repeated(33, |number| format!("&attr.a{number}=1"))), "attr.a32"),
+        (format!("{new}{}", repeated(129, |number| format!("&attr.a{number}=1"))), "attr"),
         (format!("{new}&pre.spend=lots"), "pre.spend"),
         (format!("{convert}&value=inf"), "value"),
         (format!("{convert}&value=19,90"), "value"),
@@ -78,15 +82,12 @@ fn an_experiment_has_at_most_100_kpis_and_32_attributes(backend: Backend) {
 
     let kpi = server.try_convert("x", "ada", "&kpi=one-more");
     assert_eq!((kpi.status, &kpi.json()["detail"]), (400, &json!("an experiment may have at most 100 KPIs")));
-    let attribute = server.tracking.get("/participate?experiment=x&client_id=bo&attr.one-more=1");
-    assert_eq!(
-        (attribute.status, &attribute.json()["detail"]),
-        (400, &json!("an experiment may have at most 32 attributes"))
-    );
+    server.participate("x", "bo", "&attr.one-more=1&attr.a0=2");
+    assert_eq!(server.metric(r#"dropped_attributes_total{reason="no_room"}"#), 1.0);
 
     server.convert("x", "ada", "&kpi=k0");
     server.participate("x", "ada", "&attr.one-more=1");
-    let report = server.report("x", "");
+    let report = server.report("x", "segment=a0:2");
     assert_eq!((report["kpis"].as_array().unwrap().len(), &report["participants"]), (100, &json!(1)));
 }
 
@@ -101,6 +102,49 @@ fn traits_that_are_not_recorded_use_up_no_names(backend: Backend) {
     server.participate("x", "bo", "&traffic_fraction=1&attr.device=phone");
     server.convert("x", "bo", "&kpi=buy");
     assert_eq!(server.report("x", "segment=device:phone&kpi=buy")["participants"], 1);
+}
+
+fn a_placeholder_is_no_client_id_and_no_event_id(backend: Backend) {
+    let server = Server::start(backend);
+    server.participate("x", "Nan", "");
+    let placeholders = ["undefined", "null", "NULL", "None", "<nil>", "NaN", "(null)", "[object Object]"];
+
+    for id in placeholders {
+        for route in ["participate?experiment=x", "convert?experiment=x", "convert?experiment=_all"] {
+            let answer = server.tracking.get(&format!("/{route}&client_id={}", escape(id)));
+            assert_eq!((answer.status, &answer.json()["parameter"]), (400, &json!("client_id")), "{id}");
+        }
+        let post = |path, body: Value| server.tracking.send("POST", path, &[], body.to_string().as_bytes());
+        let batch = post("/events", json!([{"type": "participate", "experiment": "x", "client_id": id}]));
+        assert_eq!(batch.ok()["results"][0]["code"], 400);
+        let flag = post("/ofrep/v1/evaluate/flags/x", json!({"context": {"targetingKey": id}}));
+        assert_eq!((flag.status, &flag.json()["errorCode"]), (400, &json!("INVALID_CONTEXT")));
+    }
+
+    for _ in 0..2 {
+        server.convert("x", "Nan", "&value=10&event_id=undefined");
+    }
+    let found = totals(&server.report("x", ""), "_default");
+    assert_eq!((found.participants, found.sum), (1, 20.0));
+}
+
+fn a_stored_client_called_null_can_be_restored_looked_up_and_erased(backend: Backend) {
+    let first = Server::start(backend);
+    // The apostrophe is how an export writes such an id.
+    let path = "/api/v1/experiments/x/deliveries?chunk=all&client=user&alternative=arm&control=a";
+    first.dashboard.send("POST", path, &[], b"user,arm\n'null,a\nada,b\n").ok();
+    let folder = tempfile::TempDir::new().unwrap();
+    let file = folder.path().join("backup").display().to_string();
+    run(&["backup", &file, "--url", &first.dashboard.url]).ok();
+    let store = Store::new(backend);
+    run_on(&store, &["restore", &file]).ok();
+    let server = Server::on(store.into(), &[], &[]);
+
+    assert_eq!(server.api("GET", "/client?id=null", &Value::Null).ok()["experiments"][0]["experiment"], "x");
+    server.api("DELETE", "/client?id=null", &Value::Null).ok();
+
+    assert_eq!(server.api("GET", "/client?id=null", &Value::Null).ok()["experiments"], json!([]));
+    assert_eq!(server.report("x", "")["participants"], 2);
 }
 
 fn a_misspelled_filter_is_refused(backend: Backend) {

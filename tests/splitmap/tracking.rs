@@ -1,12 +1,14 @@
 //! Who is counted, where, and how often.
 
 use std::collections::BTreeSet;
+use std::net::UdpSocket;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use crate::support::http::escape;
 use crate::support::server::{Totals, totals};
-use crate::support::{Backend, Server, in_parallel};
+use crate::support::{Backend, Server, eventually, in_parallel};
 
 on_every_store!(
     a_client_who_converts_many_times_is_one_converter,
@@ -24,7 +26,8 @@ on_every_store!(
     prefetch_and_strangers_store_nothing,
     days_are_those_of_the_zone_at_creation,
     a_conversion_without_a_time_is_never_before_its_exposure,
-    all_is_not_called_bad_once_it_has_recorded,
+    all_succeeds_once_it_has_recorded_and_names_the_experiments_that_refused,
+    callers_who_disagree_about_the_fraction_each_get_their_own_and_still_share_batches,
     only_participants_convert_during_a_pause,
     a_kpi_is_judged_on_value_once_any_conversion_has_one,
     any_text_is_a_client_id_and_any_script_a_name,
@@ -216,6 +219,12 @@ fn phones_count_and_crawlers_do_not(backend: Backend) {
         ("Mozilla/5.0 (compatible; bingbot/2.0)", false),
         ("Mozilla/5.0 (compatible; Baiduspider/2.0)", false),
         ("facebookexternalhit/1.1", false),
+        ("Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 HeadlessChrome/140.0.0.0 Safari/537.36", false),
+        ("Mozilla/5.0 (Unknown; Linux x86_64) AppleWebKit/538.1 PhantomJS/2.1.1 Safari/538.1", false),
+        ("Mozilla/5.0 (X11; Linux x86_64) Chrome/120.0 Safari/537.36 DatadogSynthetics", false),
+        ("Mozilla/5.0 (Windows NT 10.0) Chrome/120.0 Safari/537.36 RuxitSynthetic/1.0", false),
+        ("Mozilla/5.0 (X11; Linux x86_64) Chrome/120.0 Safari/537.36 PTST/240301.1", false),
+        ("Checkly/1.0 (https://www.checklyhq.com)", false),
     ] {
         assert_eq!(counted(&escape(agent), "user_agent", agent), expected, "{agent}");
     }
@@ -354,17 +363,102 @@ fn a_conversion_without_a_time_is_never_before_its_exposure(backend: Backend) {
     }
 }
 
-fn all_is_not_called_bad_once_it_has_recorded(backend: Backend) {
+fn all_succeeds_once_it_has_recorded_and_names_the_experiments_that_refused(backend: Backend) {
     let server = Server::start(backend);
-    server.participate(
-        "full",
-        "ada",
-        &(0..100).map(|number| format!("&pre.k{number}=1")).collect::<String>(),
-    );
+    let covariates: String = (0..100).map(|number| format!("&pre.k{number}=1")).collect();
+    server.participate("full", "ada", &covariates);
     assert_eq!(server.try_convert("_all", "ada", "&kpi=new").status, 400);
+    assert_eq!(server.convert("_all", "stranger", "&kpi=new"), json!({"status": "ok", "experiments": []}));
 
     server.participate("roomy", "ada", "");
-    let answer = server.try_convert("_all", "ada", "&kpi=new");
-    assert_eq!(answer.status, 503);
-    assert!(answer.json()["detail"].as_str().unwrap().contains("in full"));
+    let answer = server.convert("_all", "ada", "&kpi=new&value=5");
+
+    let refused = json!([{"experiment": "full", "detail": "kpi: an experiment may have at most 100 KPIs"}]);
+    assert_eq!(answer, json!({"status": "ok", "experiments": ["roomy"], "refused": refused}));
+    assert_eq!(totals(&server.report("roomy", ""), "new").sum, 5.0);
+}
+
+#[test]
+fn a_damaged_experiment_fails_neither_all_nor_the_other_flags() {
+    let server = Server::start(Backend::Redis);
+    server.participate("damaged", "ada", "");
+    server.participate("sound", "ada", "");
+    let (key, mut redis) = server.store.reach("e:damaged");
+    ::redis::cmd("HSET").arg(key).arg("document").arg("{").exec(&mut redis).unwrap();
+    eventually("the damage is noticed", || {
+        server.tracking.get("/participate?experiment=damaged&client_id=ada").status == 503
+    });
+
+    let answer = server.convert("_all", "ada", "");
+    assert_eq!(
+        json!([answer["experiments"], answer["refused"][0]["experiment"]]),
+        json!([["sound"], "damaged"])
+    );
+
+    let context = br#"{"context": {"targetingKey": "ada"}}"#;
+    let flags = |headers| server.tracking.send("POST", "/ofrep/v1/evaluate/flags", headers, context).ok();
+    let found = &flags(&[])["flags"];
+    assert_eq!([&found[0]["errorCode"], &found[1]["reason"]], ["GENERAL", "SPLIT"]);
+    assert_eq!(flags(&[("origin", "https://shop.example")]), json!({"flags": []}));
+}
+
+fn callers_who_disagree_about_the_fraction_each_get_their_own_and_still_share_batches(backend: Backend) {
+    let server = Server::start(backend);
+    server.participate("x", "first", "");
+    let fractions = [1e-12, 1.0];
+    let events = Value::from_iter((0..1000).map(|client| {
+        json!({"type": "participate", "experiment": "x", "client_id": client, "traffic_fraction": fractions[client % 2]})
+    }));
+
+    let answer = server.tracking.send("POST", "/events", &[], events.to_string().as_bytes()).ok();
+
+    for (client, result) in answer["results"].as_array().unwrap().iter().enumerate() {
+        assert_eq!(result["participating"], client % 2 == 1, "{client}");
+    }
+    // Each stored change of the fraction ends a batch.
+    assert!(server.metric("batch_size_count") <= 25.0, "{}", server.metric("batch_size_count"));
+}
+
+#[test]
+fn the_root_answers_and_repeated_slashes_are_ignored() {
+    let server = Server::start(Backend::Embedded);
+
+    for path in [
+        "/",
+        "//",
+        "//_status",
+        "//participate?experiment=x&client_id=ada&alternatives=a&alternatives=b",
+        "///convert?experiment=x&client_id=ada",
+    ] {
+        assert_eq!(server.tracking.get(path).ok()["status"], "ok", "{path}");
+    }
+
+    assert_eq!(server.tracking.get("//experiments/x").ok()["total_conversions"], 1);
+    assert_eq!(server.tracking.send("POST", "//events", &[], b"[]").ok()["results"], json!([]));
+    assert_eq!(server.tracking.get("//splitmap.js").status, 200);
+}
+
+#[test]
+fn statsd_timings_keep_fractions_of_a_millisecond() {
+    let collector = UdpSocket::bind("127.0.0.1:0").unwrap();
+    collector.set_read_timeout(Some(Duration::from_secs(90))).unwrap();
+    let url = format!("udp://{}", collector.local_addr().unwrap());
+    let server = Server::with(Backend::Embedded, &[], &[("SIXPACK_METRICS", "true"), ("STATSD_URL", &url)]);
+    for _ in 0..3 {
+        server.tracking.get("/");
+    }
+
+    let mut timings: Vec<f64> = Vec::new();
+    while timings.len() < 3 {
+        let mut packet = [0; 2048];
+        let length = collector.recv(&mut packet).unwrap();
+        for line in str::from_utf8(&packet[..length]).unwrap().lines() {
+            if let Some(timing) = line.strip_prefix("sixpack.home.response_time:") {
+                timings.push(timing.strip_suffix("|ms").unwrap().parse().unwrap());
+            }
+        }
+    }
+
+    assert!(timings.iter().all(|&timing| timing > 0.0), "{timings:?}");
+    assert!(timings.iter().any(|timing| timing.fract() > 0.0), "{timings:?}");
 }

@@ -13,7 +13,7 @@ use crate::model::Invalid;
 use crate::model::definition::Metric;
 use crate::model::fact::EventHash;
 use crate::model::limits::{ALTERNATIVES, KPIS, TEXT_BYTES};
-use crate::model::name::{EventId, InvalidName};
+use crate::model::name::{EventId, InvalidName, is_placeholder};
 use crate::model::time::{Moment, Zone};
 
 pub struct RowReader<'a> {
@@ -236,7 +236,7 @@ fn short_text(row: Row<'_>, column: usize) -> Result<Option<&str>, BadCell> {
 fn id(row: Row<'_>, column: usize) -> Result<Option<&str>, BadCell> {
     match short_text(row, column)? {
         // An export puts an apostrophe before an id that really is `null`.
-        Some(text) if text::is_placeholder(text) && !row.cell(column).starts_with('\'') => Ok(None),
+        Some(text) if is_placeholder(text) && !row.cell(column).starts_with('\'') => Ok(None),
         Some(text) if text::is_rounded_number(text) => {
             Err(BadCell(column, "is an id that was rounded like a number; save the column as text".into()))
         }

@@ -5,14 +5,11 @@
 
 use std::borrow::Cow;
 
+use crate::model::name::is_placeholder;
+
 /// How databases spell an empty cell.
 fn is_null(text: &str) -> bool {
     matches!(text, "NULL" | "\\N")
-}
-
-/// How other programs spell a missing value. No id is one of these, but other text may be: Namibia is `NA`.
-pub fn is_placeholder(text: &str) -> bool {
-    matches!(text, "NA" | "N/A" | "n/a" | "#N/A" | "<NA>" | "NaN" | "nan" | "null" | "None" | "undefined")
 }
 
 fn needs_guard(text: &str) -> bool {

@@ -1,4 +1,4 @@
-//! Who may use the dashboard port.
+//! Who may use the dashboard port, and who is trusted on the tracking port.
 //!
 //! Nothing here touches the store, so every node with the same passwords gives the same answers.
 
@@ -7,13 +7,14 @@ mod login;
 mod origin;
 mod session;
 mod throttle;
+mod trust;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use actix_web::{HttpMessage, HttpRequest};
 use anyhow::ensure;
-use clap::builder::BoolishValueParser;
+use clap::builder::{BoolishValueParser, NonEmptyStringValueParser};
 use ipnet::IpNet;
 use parking_lot::Mutex;
 
@@ -22,6 +23,7 @@ pub use self::login::routes;
 pub use self::origin::address_range;
 use self::session::Sessions;
 use self::throttle::Throttle;
+use self::trust::Trust;
 use super::{Secret, Site};
 
 #[derive(Clone, clap::Args)]
@@ -35,12 +37,27 @@ pub struct AccessFlags {
     /// A proxy checks who may use the dashboard, so without a password it may take any address and Host
     #[arg(long, env = "SPLITMAP_GUARDED_BY_PROXY", value_parser = BoolishValueParser::new())]
     guarded_by_proxy: bool,
-    /// Believe X-Forwarded-For from this address or CIDR range when counting wrong passwords; may be repeated
+    /// Trust tracking requests that carry this bearer token. Public callers can then create no experiments
+    #[arg(long, env = "SPLITMAP_TRACKING_TOKEN", value_name = "TOKEN", hide_env_values = true, value_parser = NonEmptyStringValueParser::new())]
+    tracking_token: Option<String>,
+    /// Trust tracking requests that programs send directly from this address or CIDR range: they may use
+    /// datetime and record_force, change the traffic fraction and read /experiments/NAME; may be repeated
+    /// [default: loopback, unless there is a tracking token]
+    #[arg(long, env = "SPLITMAP_TRUSTED_NETWORK", value_name = "CIDR", value_delimiter = ',', value_parser = address_range)]
+    trusted_network: Vec<IpNet>,
+    /// A proxy's address or CIDR range: its X-Forwarded-For is believed when counting wrong passwords, and
+    /// the tracking requests that it passes on are public; may be repeated
     #[arg(long, env = "SPLITMAP_TRUSTED_PROXY", value_name = "ADDRESS", value_delimiter = ',', value_parser = address_range)]
     trusted_proxy: Vec<IpNet>,
-    /// Let anyone read /experiments/NAME on the tracking port, although there is a password
+    /// Let anyone read /experiments/NAME on the tracking port
     #[arg(long, env = "SPLITMAP_PUBLIC_DETAILS", value_parser = BoolishValueParser::new())]
     public_details: bool,
+}
+
+impl AccessFlags {
+    pub fn has_tracking_token(&self) -> bool {
+        self.tracking_token.is_some()
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -74,12 +91,22 @@ enum Denial {
     Throttled(Duration),
 }
 
+/// Why the tracking port does not tell a caller an experiment's figures.
+#[derive(Debug, Clone, Copy, thiserror::Error)]
+pub enum Hidden {
+    #[error("this needs the dashboard's password")]
+    NeedsPassword,
+    #[error("this needs the tracking token, a direct call from a --trusted-network, or --public-details")]
+    NeedsTrust,
+}
+
 #[derive(Clone)]
 pub struct Access {
     /// Empty for a dashboard that needs none.
     passwords: Vec<(Role, Secret)>,
     guarded_by_proxy: bool,
     trusted_proxies: Vec<IpNet>,
+    trust: Trust,
     public_details: bool,
     throttle: Arc<Mutex<Throttle>>,
     sessions: Arc<Sessions>,
@@ -117,19 +144,32 @@ impl Access {
             passwords,
             guarded_by_proxy: flags.guarded_by_proxy,
             trusted_proxies: flags.trusted_proxy.clone(),
+            trust: Trust {
+                token: flags.tracking_token.as_deref().map(Secret::new),
+                networks: flags.trusted_network.clone(),
+            },
             public_details: flags.public_details,
             throttle: Arc::default(),
             sessions: Arc::default(),
         })
     }
 
+    /// Whether a caller of the tracking port is trusted, and not public.
+    pub fn trusts(&self, request: &HttpRequest) -> bool {
+        self.trust.covers(request, &self.trusted_proxies)
+    }
+
     /// Whether the tracking port may tell this caller an experiment's figures. A cookie does not count
     /// there, since any site could use it through JSONP.
-    pub fn shows_details(&self, request: &HttpRequest) -> bool {
-        self.is_open()
-            || self.public_details
-            || Secret::bearer(request)
-                .is_some_and(|guess| self.attempt(request, |secret| secret.is(guess)).is_ok())
+    pub fn shows_details(&self, request: &HttpRequest) -> Result<(), Hidden> {
+        if self.public_details {
+            return Ok(());
+        }
+        if self.is_open() {
+            return if self.trusts(request) { Ok(()) } else { Err(Hidden::NeedsTrust) };
+        }
+        let guess = Secret::bearer(request).ok_or(Hidden::NeedsPassword)?;
+        self.attempt(request, |secret| secret.is(guess)).map(drop).map_err(|_| Hidden::NeedsPassword)
     }
 
     fn is_open(&self) -> bool {

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::model::Invalid;
 use crate::model::name::{AlternativeName, ClientId, ExperimentName, KpiName};
-use crate::tracking::Refusal;
+use crate::tracking::{Everywhere, Refusal};
 use crate::web::RETRY_AFTER;
 use crate::web::query::Query;
 
@@ -38,10 +38,28 @@ pub enum Tracked {
     },
     Everywhere {
         experiments: Vec<ExperimentName>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        refused: Vec<Refused>,
     },
     Ignored {
         excluded: &'static str,
     },
+}
+
+/// An experiment that did not take a conversion in `_all`.
+#[derive(Debug, Serialize)]
+pub struct Refused {
+    experiment: ExperimentName,
+    detail: String,
+}
+
+impl From<Everywhere> for Tracked {
+    fn from(Everywhere { converted, refused }: Everywhere) -> Self {
+        let refused = refused
+            .into_iter()
+            .map(|(experiment, refusal)| Refused { experiment, detail: refusal.to_string() });
+        Self::Everywhere { experiments: converted, refused: refused.collect() }
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -114,7 +132,10 @@ impl From<Refusal> for Failure {
             Refusal::Untrusted(parameter) => {
                 Self::new(StatusCode::FORBIDDEN, "forbidden", Some(parameter), &refusal)
             }
-            Refusal::Unavailable(_) => {
+            Refusal::TooManyUnclaimed => {
+                Self::new(StatusCode::FORBIDDEN, "forbidden", Some("experiment"), &refusal)
+            }
+            Refusal::Unavailable(_) | Refusal::Damaged => {
                 Self::new(StatusCode::SERVICE_UNAVAILABLE, "the store is not available", None, &refusal)
             }
         }

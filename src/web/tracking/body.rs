@@ -1,14 +1,11 @@
-//! Reading the JSON that is posted to the tracking port.
+//! Reading the bodies that are posted to the tracking port.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use actix_web::http::StatusCode;
 use actix_web::http::header::{self, HeaderValue};
 use actix_web::web::{self, Bytes, Payload};
 use actix_web::{HttpResponse, Resource};
-use compact_str::CompactString;
-use serde_json::value::RawValue;
 
 use super::answer::{Failure, respond};
 use crate::model::Invalid;
@@ -16,10 +13,6 @@ use crate::web::query::Query;
 
 const BODY_BYTES: usize = 4 << 20;
 const BODY_TIME: Duration = Duration::from_secs(20);
-
-/// A JSON object whose values are still unread, so that a bad one spoils nothing around it and a long
-/// number keeps its digits.
-pub type Fields<'a> = BTreeMap<CompactString, &'a RawValue>;
 
 /// A route for POST alone. Other methods are refused in JSON, like every error on this port.
 pub fn posted(path: &str) -> Resource {
@@ -51,18 +44,4 @@ pub async fn read_body(payload: Payload) -> Result<Bytes, Failure> {
 
 pub fn too_large(detail: String) -> Failure {
     Failure::new(StatusCode::PAYLOAD_TOO_LARGE, "request too large", Some("body"), detail)
-}
-
-/// A string's text, or a number or boolean as it was written. Null is no value.
-pub fn scalar(parameter: &str, value: &RawValue) -> Result<Option<CompactString>, Invalid> {
-    match value.get() {
-        "null" => Ok(None),
-        json if json.starts_with(['[', '{']) => {
-            Err(Invalid::new(parameter, "must be a string, a number or a boolean"))
-        }
-        json if json.starts_with('"') => {
-            serde_json::from_str(json).map_err(|_| Invalid::new(parameter, "must be valid Unicode"))
-        }
-        json => Ok(Some(json.into())),
-    }
 }

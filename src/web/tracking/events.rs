@@ -10,7 +10,9 @@ use serde_json::value::RawValue;
 
 use super::Port;
 use super::answer::{Failure, Success, Tracked, respond};
-use super::body::{Fields, posted, read_body, scalar, too_large};
+use super::body::{posted, read_body, too_large};
+use super::json::{self, Fields, Unread, scalar};
+use super::params::{MOST_ENTRIES, too_many_entries};
 use super::sixpack::{conversion, participation};
 use crate::metrics::METRICS;
 use crate::model::Invalid;
@@ -62,13 +64,12 @@ async fn events(port: Data<Port>, request: HttpRequest, payload: Payload) -> Htt
 }
 
 fn split(body: &[u8]) -> Result<Vec<&RawValue>, Failure> {
-    let events: Vec<&RawValue> = serde_json::from_slice(body).map_err(|error| {
-        Invalid::new("body", format!("must be a JSON array of events, in UTF-8: {error}"))
-    })?;
-    if events.len() > MOST_EVENTS {
-        return Err(too_large(format!("must hold at most {MOST_EVENTS} events, not {}", events.len())));
-    }
-    Ok(events)
+    json::array(body, MOST_EVENTS).map_err(|unread| match unread {
+        Unread::Malformed(error) => {
+            Invalid::new("body", format!("must be a JSON array of events, in UTF-8: {error}")).into()
+        }
+        Unread::TooMany => too_large(format!("must hold at most {MOST_EVENTS} events")),
+    })
 }
 
 /// Queues events before it waits for any, so that those of one experiment share a store call.
@@ -124,27 +125,42 @@ fn queue(
 /// The event as the single routes would be sent it: a list repeats its parameter, and an object's fields
 /// become `attr.country`.
 fn parameters(event: &RawValue) -> Result<Query, Invalid> {
-    let object = |name: &str, value| {
-        serde_json::from_str::<Option<Fields>>(RawValue::get(value))
-            .map(Option::unwrap_or_default)
-            .map_err(|_| Invalid::new(name, "must be a JSON object"))
-    };
     let mut pairs = Vec::with_capacity(8);
     let mut add = |name: CompactString, value| {
         scalar(&name, value).map(|text| pairs.extend(text.map(|text| (name, text))))
     };
-    for (name, value) in object("event", event)? {
+    for (name, value) in fields("event", event)? {
         match name.as_str() {
-            "attr" | "pre" => object(&name, value)?
-                .into_iter()
-                .try_for_each(|(field, value)| add(format_compact!("{name}.{field}"), value))?,
-            "alternatives" | "weights" => serde_json::from_str::<Option<Vec<&RawValue>>>(value.get())
-                .map_err(|_| Invalid::new(name.as_str(), "must be a JSON array"))?
-                .into_iter()
-                .flatten()
-                .try_for_each(|value| add(name.clone(), value))?,
+            "attr" | "pre" => {
+                for (field, value) in fields(&name, value)? {
+                    add(format_compact!("{name}.{field}"), value)?;
+                }
+            }
+            "alternatives" | "weights" => {
+                for item in items(&name, value)? {
+                    add(name.clone(), item)?;
+                }
+            }
             _ => add(name, value)?,
         }
     }
     Ok(Query(pairs))
+}
+
+fn fields<'a>(parameter: &str, value: &'a RawValue) -> Result<Fields<'a>, Invalid> {
+    match json::object(value, MOST_ENTRIES) {
+        Ok(fields) => Ok(fields),
+        Err(_) if value.get() == "null" => Ok(Fields::new()),
+        Err(Unread::Malformed(_)) => Err(Invalid::new(parameter, "must be a JSON object")),
+        Err(Unread::TooMany) => Err(too_many_entries(parameter)),
+    }
+}
+
+fn items<'a>(parameter: &str, value: &'a RawValue) -> Result<Vec<&'a RawValue>, Invalid> {
+    match json::array(value.get().as_bytes(), MOST_ENTRIES) {
+        Ok(items) => Ok(items),
+        Err(_) if value.get() == "null" => Ok(Vec::new()),
+        Err(Unread::Malformed(_)) => Err(Invalid::new(parameter, "must be a JSON array")),
+        Err(Unread::TooMany) => Err(too_many_entries(parameter)),
+    }
 }

@@ -4,6 +4,7 @@ mod answer;
 mod body;
 mod cors;
 mod events;
+mod json;
 mod ofrep;
 mod params;
 mod script;
@@ -18,6 +19,7 @@ use std::time::Instant;
 
 use actix_web::dev::{Server, Service};
 use actix_web::http::Method;
+use actix_web::middleware::{NormalizePath, TrailingSlash};
 use actix_web::web::{self, Data};
 use actix_web::{App, HttpRequest, HttpServer, guard};
 use futures_util::TryFutureExt;
@@ -25,8 +27,8 @@ use futures_util::TryFutureExt;
 pub(super) use self::answer::respond;
 pub use self::cors::Cors;
 use self::statsd::Statsd;
+use super::Site;
 use super::access::Access;
-use super::{Secret, Site};
 use crate::engine::Engine;
 use crate::metrics::METRICS;
 use crate::tracking::{Policy, Tracker};
@@ -34,7 +36,6 @@ use crate::tracking::{Policy, Tracker};
 pub struct Settings {
     pub policy: Arc<Policy>,
     pub cors: Cors,
-    pub token: Option<Secret>,
     pub statsd: Statsd,
     pub workers: usize,
 }
@@ -42,15 +43,12 @@ pub struct Settings {
 /// What every handler on this port works with. Each thread has its own.
 pub struct Port {
     pub tracker: Tracker,
-    settings: Arc<Settings>,
+    access: Access,
 }
 
 impl Port {
     pub fn trusts(&self, request: &HttpRequest) -> bool {
-        self.settings
-            .token
-            .as_ref()
-            .is_none_or(|token| Secret::bearer(request).is_some_and(|guess| token.is(guess)))
+        self.access.trusts(request)
     }
 }
 
@@ -64,15 +62,12 @@ pub fn server(
     let (workers, settings) = (settings.workers, Arc::new(settings));
     let server = HttpServer::new(move || {
         let settings = settings.clone();
-        let port = Port {
-            tracker: Tracker::new(engine.clone(), settings.policy.clone()),
-            settings: settings.clone(),
-        };
+        let port =
+            Port { tracker: Tracker::new(engine.clone(), settings.policy.clone()), access: access.clone() };
         App::new()
             .app_data(Data::new(port))
             .app_data(Data::new(engine.clone()))
             .app_data(Data::new(site.clone()))
-            .app_data(Data::new(access.clone()))
             .service(web::scope("").guard(guard::Options()).default_service(web::to(cors::preflight)))
             .configure(sixpack::routes)
             .configure(events::routes)
@@ -80,6 +75,8 @@ pub fn server(
             .configure(script::routes)
             .configure(|config| shop::routes(config, &site))
             .default_service(web::to(answer::not_found))
+            // A client library whose base URL ends in a slash doubles it.
+            .wrap(NormalizePath::new(TrailingSlash::MergeOnly))
             .wrap_fn(move |request, service| {
                 let (settings, started) = (settings.clone(), Instant::now());
                 let route = if request.method() == Method::OPTIONS {
@@ -115,6 +112,7 @@ fn route_name(path: &str) -> &'static str {
         Some("_status") => "status",
         Some("experiments") => "experiment_details",
         Some("splitmap.js") => "script",
-        _ => "other",
+        None => "home",
+        Some(_) => "other",
     }
 }

@@ -1,25 +1,32 @@
 //! OpenFeature's remote evaluation protocol (OFREP) 0.3.0. An experiment is a string flag, whose value and
 //! variant are the client's alternative.
 
-use std::fmt::Display;
-use std::str::FromStr;
+use std::sync::Arc;
 
 use actix_web::http::StatusCode;
 use actix_web::http::header::ContentType;
 use actix_web::web::{Bytes, Data, Payload, ServiceConfig};
 use actix_web::{HttpRequest, HttpResponse};
+use compact_str::CompactString;
 use futures_util::future::join_all;
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use super::Port;
-use super::body::{Fields, posted, read_body, scalar};
+use super::body::{posted, read_body};
+use super::json::{self, Fields, Unread, scalar};
+use super::params::client_id;
 use super::script::revalidate;
+use crate::metrics::METRICS;
 use crate::model::Invalid;
 use crate::model::definition::{Definition, Status};
-use crate::model::name::{AlternativeName, ClientId, ExperimentName};
+use crate::model::experiment::Experiment;
+use crate::model::name::{AlternativeName, AttributeName, AttributeValue, ClientId, ExperimentName};
 use crate::tracking::{Arrival, Intent, Refusal, Request, Tracker};
 use crate::web::query::parse;
+
+const MOST_CONTEXT_FIELDS: usize = 1_000;
 
 pub fn routes(config: &mut ServiceConfig) {
     config
@@ -85,7 +92,8 @@ async fn one_flag(port: Data<Port>, request: HttpRequest, payload: Payload) -> H
         let body = body(payload).await?;
         let context = Context::parse(&body)?;
         let name = key.parse().map_err(|_| Refusal::UnknownExperiment)?;
-        Ok::<_, Fault>(evaluate(&port.tracker, &name, &context, Exposure::Record).await?)
+        let experiment = find(&port.tracker, &name).await?;
+        Ok::<_, Fault>(evaluate(&port.tracker, &experiment, &context, Exposure::Record).await?)
     };
     match evaluation.await {
         Ok(evaluation) => HttpResponse::Ok().json(evaluation),
@@ -96,7 +104,7 @@ async fn one_flag(port: Data<Port>, request: HttpRequest, payload: Payload) -> H
 async fn all_flags(port: Data<Port>, request: HttpRequest, payload: Payload) -> HttpResponse {
     let flags = async {
         let body = body(payload).await?;
-        Ok::<_, Fault>(evaluate_all(&port.tracker, &Context::parse(&body)?).await?)
+        Ok::<_, Fault>(evaluate_all(&port.tracker, &Context::parse(&body)?, port.trusts(&request)).await?)
     };
     match flags.await {
         Ok(flags) => {
@@ -112,34 +120,50 @@ async fn body(payload: Payload) -> Result<Bytes, Fault> {
     read_body(payload).await.map_err(|failure| Fault::bad("PARSE_ERROR", format!("body: {}", failure.detail)))
 }
 
-async fn evaluate_all(tracker: &Tracker, context: &Context<'_>) -> Result<Flags, Refusal> {
+async fn evaluate_all(tracker: &Tracker, context: &Context<'_>, trusted: bool) -> Result<Flags, Refusal> {
     let mut names = tracker.patiently(tracker.engine().store().names()).await?;
     // The ETag must not depend on the order in which a store lists them.
     names.sort_unstable();
-    let evaluations = names.iter().map(|name| async move {
-        match evaluate(tracker, name, context, Exposure::NotYet).await {
-            Ok(evaluation) => Some(Flag::Evaluated(evaluation)),
-            Err(Refusal::UnknownExperiment | Refusal::Imported) => None,
-            Err(refusal) => Some(Flag::Failed(Fault::from(refusal).of(name))),
+    let evaluations = join_all(names.iter().map(|name| async move {
+        let experiment = find(tracker, name).await?;
+        if !trusted && !experiment.definition.client_side {
+            return Err(Refusal::UnknownExperiment);
         }
-    });
-    Ok(Flags { flags: join_all(evaluations).await.into_iter().flatten().collect() })
+        evaluate(tracker, &experiment, context, Exposure::NotYet).await
+    }))
+    .await;
+    let mut flags = Vec::new();
+    for (name, evaluation) in names.iter().zip(evaluations) {
+        match evaluation {
+            Ok(evaluation) => flags.push(Flag::Evaluated(evaluation)),
+            Err(Refusal::UnknownExperiment | Refusal::Imported) => {}
+            // A provider keeps the values that it has if the whole request fails, but not if each flag does.
+            Err(unavailable @ Refusal::Unavailable(_)) => return Err(unavailable),
+            Err(refusal) if trusted => flags.push(Flag::Failed(Fault::from(refusal).of(name))),
+            // A damaged definition cannot say that the public may know its name.
+            Err(_) => {}
+        }
+    }
+    Ok(Flags { flags })
+}
+
+async fn find(tracker: &Tracker, name: &ExperimentName) -> Result<Arc<Experiment>, Refusal> {
+    let experiment = tracker.patiently(tracker.engine().recent(name)).await?;
+    experiment.filter(|found| found.is_visible()).ok_or(Refusal::UnknownExperiment)
 }
 
 async fn evaluate(
     tracker: &Tracker,
-    name: &ExperimentName,
+    experiment: &Experiment,
     context: &Context<'_>,
     exposure: Exposure,
 ) -> Result<Evaluation, Refusal> {
-    let experiment = tracker.patiently(tracker.engine().recent(name)).await?;
-    let experiment = experiment.filter(|found| found.is_visible()).ok_or(Refusal::UnknownExperiment)?;
     let definition = &experiment.definition;
-    let mut arrival = Arrival { prefetch: exposure == Exposure::NotYet, ..Arrival::default() };
-    // A context often holds personal data, so only what the definition asks for is kept.
-    for attribute in &definition.attributes {
-        arrival.attributes.extend(field(&context.fields, attribute)?.map(|value| (attribute.clone(), value)));
-    }
+    let name = experiment.name();
+    let arrival = match exposure {
+        Exposure::Record => Arrival { attributes: context.attributes(definition), ..Arrival::default() },
+        Exposure::NotYet => Arrival { prefetch: true, ..Arrival::default() },
+    };
     let request = Request {
         experiment: name.clone(),
         client: context.client.clone(),
@@ -175,24 +199,55 @@ impl<'a> Context<'a> {
         #[serde(expecting = "an object with a context")]
         struct Body<'a> {
             #[serde(borrow)]
-            context: Option<Fields<'a>>,
+            context: Option<&'a RawValue>,
         }
 
         let body: Body = serde_json::from_slice(body).map_err(|error| {
             Fault::bad(if error.is_data() { "INVALID_CONTEXT" } else { "PARSE_ERROR" }, error)
         })?;
-        let fields = body.context.unwrap_or_default();
-        let client = field(&fields, "targetingKey").map_err(Refusal::from)?;
-        let missing =
-            || Fault::bad("TARGETING_KEY_MISSING", "the context needs a targetingKey: the client id");
-        Ok(Self { client: client.ok_or_else(missing)?, fields })
+        let fields = match body.context.map(|context| json::object(context, MOST_CONTEXT_FIELDS)) {
+            None => Fields::new(),
+            Some(Ok(fields)) => fields,
+            Some(Err(Unread::Malformed(_))) => {
+                return Err(Fault::bad("INVALID_CONTEXT", "the context must be a JSON object"));
+            }
+            Some(Err(Unread::TooMany)) => {
+                let details = format!("the context must have at most {MOST_CONTEXT_FIELDS} fields");
+                return Err(Fault::bad("INVALID_CONTEXT", details));
+            }
+        };
+        let Some(key) = text(&fields, "targetingKey").map_err(Refusal::from)? else {
+            return Err(Fault::bad(
+                "TARGETING_KEY_MISSING",
+                "the context needs a targetingKey: the client id",
+            ));
+        };
+        Ok(Self { client: client_id("targetingKey", &key).map_err(Refusal::from)?, fields })
+    }
+
+    /// A context often holds personal data, so only what the definition asks for is kept.
+    fn attributes(&self, definition: &Definition) -> Vec<(AttributeName, AttributeValue)> {
+        let mut attributes = Vec::new();
+        for name in &definition.attributes {
+            match self.attribute(name) {
+                Ok(Some(value)) => attributes.push((name.clone(), value)),
+                Ok(None) => {}
+                // OpenFeature allows lists and long text, which are no reason to withhold the flag.
+                Err(_) => METRICS.dropped_attributes("unusable", 1),
+            }
+        }
+        attributes
+    }
+
+    fn attribute(&self, name: &str) -> Result<Option<AttributeValue>, Invalid> {
+        text(&self.fields, name)?.map(|text| parse(name, &text)).transpose()
     }
 }
 
 /// As in a query, an empty value is no value.
-fn field<T: FromStr<Err: Display>>(fields: &Fields, name: &str) -> Result<Option<T>, Invalid> {
-    let text = fields.get(name).map(|value| scalar(name, value)).transpose()?.flatten();
-    text.filter(|text| !text.is_empty()).map(|text| parse(name, &text)).transpose()
+fn text(fields: &Fields, name: &str) -> Result<Option<CompactString>, Invalid> {
+    let Some(value) = fields.get(name) else { return Ok(None) };
+    Ok(scalar(name, value)?.filter(|text| !text.is_empty()))
 }
 
 impl Fault {
@@ -215,7 +270,7 @@ impl From<Refusal> for Fault {
             Refusal::Invalid(_) => (StatusCode::BAD_REQUEST, "INVALID_CONTEXT"),
             Refusal::UnknownExperiment => (StatusCode::NOT_FOUND, "FLAG_NOT_FOUND"),
             // The protocol has no 503.
-            Refusal::Unavailable(_) => (StatusCode::INTERNAL_SERVER_ERROR, "GENERAL"),
+            Refusal::Unavailable(_) | Refusal::Damaged => (StatusCode::INTERNAL_SERVER_ERROR, "GENERAL"),
             _ => (StatusCode::BAD_REQUEST, "GENERAL"),
         };
         Self { status, ..Self::bad(code, refusal) }

@@ -8,11 +8,18 @@ use percent_encoding::percent_decode_str;
 use super::answer::Failure;
 use crate::model::definition::{at_most, validate_fraction};
 use crate::model::fact::{InvalidMagnitude, magnitude};
-use crate::model::name::{ClientId, ExperimentName, KpiName};
+use crate::model::name::{ClientId, EventId, ExperimentName, KpiName, is_placeholder};
 use crate::model::time::{DateOrder, WrittenTime};
 use crate::model::{Invalid, limits};
 use crate::tracking::{Arrival, Goal, Intent, Policy, Request};
 use crate::web::query::{Query, parse};
+
+/// In one event, of its fields and of each list or map. Every table of an experiment is smaller.
+pub const MOST_ENTRIES: usize = 128;
+
+pub fn too_many_entries(parameter: &str) -> Invalid {
+    Invalid::new(parameter, format!("must have at most {MOST_ENTRIES} entries"))
+}
 
 /// What `/convert` is asked to do.
 pub enum Conversion {
@@ -26,10 +33,9 @@ pub enum Conversion {
 pub fn participation(query: &Query, policy: &Policy, trusted: bool) -> Result<Request, Failure> {
     let (experiment, client) = (experiment(query)?, client(query)?);
     at_most(query.texts("alternatives").count(), limits::ALTERNATIVES, "alternatives", "alternatives")?;
-    let fraction = query
-        .text("traffic_fraction")
-        .filter(|_| trusted)
-        .map(|text| validate_fraction(text.trim().parse().unwrap_or(f64::NAN)));
+    at_most(query.texts("weights").count(), limits::ALTERNATIVES, "weights", "weights")?;
+    let fraction =
+        query.text("traffic_fraction").map(|text| validate_fraction(text.trim().parse().unwrap_or(f64::NAN)));
     let arrival = Arrival {
         alternatives: query
             .texts("alternatives")
@@ -43,11 +49,8 @@ pub fn participation(query: &Query, policy: &Policy, trusted: bool) -> Result<Re
         prefetch: is_true(query, "prefetch"),
         traffic_fraction: fraction.transpose()?,
         time: time(query)?,
-        attributes: prefixed(query, "attr.", limits::ATTRIBUTES, "attributes")?,
-        covariates: prefixed(query, "pre.", limits::KPIS, "KPIs")?
-            .into_iter()
-            .map(|(kpi, Number(value))| (kpi, value))
-            .collect(),
+        attributes: prefixed(query, "attr.")?,
+        covariates: prefixed(query, "pre.")?.into_iter().map(|(kpi, Number(value))| (kpi, value)).collect(),
     };
     Ok(Request { experiment, client, trusted, intent: Intent::Participate(arrival) })
 }
@@ -61,7 +64,8 @@ pub fn conversion(query: &Query, policy: &Policy, trusted: bool) -> Result<Conve
     let goal = Goal {
         kpi: query.texts("kpi").next().map_or(Ok(KpiName::unnamed()), |text| parse("kpi", text))?,
         value: query.one("value")?.map(|Number(value)| value),
-        event: query.one("event_id")?,
+        // As in a file, a placeholder is no id. Taken for one, it would make every later conversion a repeat.
+        event: query.one::<EventId>("event_id")?.filter(|id| !is_placeholder(id)),
         time: time(query)?,
     };
     Ok(match experiment {
@@ -77,7 +81,15 @@ fn experiment(query: &Query) -> Result<ExperimentName, Failure> {
 }
 
 fn client(query: &Query) -> Result<ClientId, Failure> {
-    query.one("client_id")?.ok_or(Failure::missing("client_id"))
+    Ok(client_id("client_id", query.text("client_id").ok_or_else(|| Failure::missing("client_id"))?)?)
+}
+
+pub fn client_id(parameter: &str, text: &str) -> Result<ClientId, Invalid> {
+    if is_placeholder(text) {
+        let detail = format!("`{text}` is how a program spells a missing value; send the visitor's own id");
+        return Err(Invalid::new(parameter, detail));
+    }
+    parse(parameter, text)
 }
 
 fn is_true(query: &Query, name: &str) -> bool {
@@ -97,7 +109,7 @@ fn time(query: &Query) -> Result<Option<WrittenTime>, Invalid> {
 }
 
 /// Parameters such as `attr.country=SE`.
-fn prefixed<N, V>(query: &Query, prefix: &str, most: usize, unit: &str) -> Result<Vec<(N, V)>, Invalid>
+fn prefixed<N, V>(query: &Query, prefix: &str) -> Result<Vec<(N, V)>, Invalid>
 where
     N: FromStr<Err: Display> + PartialEq,
     V: FromStr<Err: Display>,
@@ -108,7 +120,9 @@ where
         let name = parse(parameter, name)
             .map_err(|invalid| Invalid::new(invalid.parameter, format!("its name {}", invalid.detail)))?;
         if found.iter().all(|(earlier, _)| *earlier != name) {
-            at_most(found.len() + 1, most, parameter, unit)?;
+            if found.len() == MOST_ENTRIES {
+                return Err(too_many_entries(prefix.trim_end_matches('.')));
+            }
             found.push((name, parse(parameter, value)?));
         }
     }

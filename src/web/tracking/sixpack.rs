@@ -4,6 +4,7 @@ use actix_web::http::StatusCode;
 use actix_web::web::{self, Data, ServiceConfig};
 use actix_web::{HttpRequest, HttpResponse, guard};
 use futures_util::future::Either;
+use serde_json::json;
 
 use super::Port;
 use super::answer::{Echo, Failure, Named, Tracked, respond};
@@ -11,8 +12,9 @@ use super::params::{self, Conversion};
 use crate::error::Error;
 use crate::metrics::METRICS;
 use crate::model::name::KpiName;
+use crate::store::StoreError;
 use crate::tracking::{Intent, Refusal, Tracker};
-use crate::web::access::Access;
+use crate::web::access::Hidden;
 use crate::web::query::{Query, experiment_in_path};
 use crate::web::sixpack::{Details, status};
 
@@ -23,8 +25,13 @@ pub fn routes(config: &mut ServiceConfig) {
         .service(route("/participate").to(participate))
         .service(route("/convert").to(convert))
         .service(route("/experiments/{name}").to(details))
-        // The PHP client doubles the slash.
-        .service(web::resource(["/_status", "//_status"]).to(status));
+        .service(web::resource("/_status").to(status))
+        .service(web::resource("/").to(home));
+}
+
+/// Sixpack answers here, so a load balancer's health check may ask.
+async fn home(query: Query) -> HttpResponse {
+    respond(&query, Ok(json!({"service": "splitmap"})))
 }
 
 async fn participate(port: Data<Port>, request: HttpRequest, query: Query) -> HttpResponse {
@@ -83,9 +90,9 @@ pub fn conversion(
             let tracker = tracker.clone();
             Either::Right(async move {
                 match other.inspect_err(|_| METRICS.dropped("invalid"))? {
-                    Conversion::Everywhere(client, goal) => Ok(Tracked::Everywhere {
-                        experiments: tracker.convert_everywhere(&client, &goal, trusted).await?,
-                    }),
+                    Conversion::Everywhere(client, goal) => {
+                        Ok(tracker.convert_everywhere(&client, &goal, trusted).await?.into())
+                    }
                     _ => {
                         METRICS.dropped("bot");
                         Ok(Tracked::Ignored { excluded: "true" })
@@ -96,22 +103,20 @@ pub fn conversion(
     }
 }
 
-async fn details(port: Data<Port>, access: Data<Access>, request: HttpRequest, query: Query) -> HttpResponse {
-    if !access.shows_details(&request) {
-        let failure = Failure::new(
-            StatusCode::UNAUTHORIZED,
-            "unauthorized",
-            None,
-            "this needs the dashboard's password",
-        );
+async fn details(port: Data<Port>, request: HttpRequest, query: Query) -> HttpResponse {
+    if let Err(hidden) = port.access.shows_details(&request) {
+        let failure = match hidden {
+            Hidden::NeedsPassword => Failure::new(StatusCode::UNAUTHORIZED, "unauthorized", None, hidden),
+            Hidden::NeedsTrust => Failure::new(StatusCode::FORBIDDEN, "forbidden", None, hidden),
+        };
         return respond(&query, Err::<(), _>(failure));
     }
-    // A large experiment may take its time, but an unreachable store may not.
-    if let Err(refusal) = port.tracker.patiently(port.tracker.engine().store().ping()).await {
-        return respond(&query, Err::<(), _>(refusal.into()));
-    }
     let tally = async {
-        port.tracker.engine().tally(&experiment_in_path(&request)?, &KpiName::unnamed(), None).await
+        let (engine, name) = (port.tracker.engine(), experiment_in_path(&request)?);
+        // A large experiment may take its time, but an unreachable store may not.
+        let reached = tokio::time::timeout(port.tracker.policy().patience, engine.experiment(&name)).await;
+        reached.map_err(|_| StoreError::Unavailable("it did not answer in time".into()))??;
+        engine.tally(&name, &KpiName::unnamed(), None).await
     };
     let details = tally.await.map(|tally| Details::new(&tally)).map_err(|error| match error {
         Error::UnknownExperiment(_) | Error::NotFound(_) => {

@@ -1,0 +1,71 @@
+//! Which callers of the tracking port are the team's own programs. All others are public.
+
+use actix_web::HttpRequest;
+use actix_web::http::header::{self, HeaderMap};
+use ipnet::IpNet;
+
+use super::origin;
+use crate::web::Secret;
+
+/// Beside those that start with `x-forwarded`.
+const FORWARDING_HEADERS: [&str; 8] = [
+    "forwarded",
+    "via",
+    "x-real-ip",
+    "x-client-ip",
+    "true-client-ip",
+    "cf-connecting-ip",
+    "fastly-client-ip",
+    "x-envoy-external-address",
+];
+
+#[derive(Clone)]
+pub struct Trust {
+    pub token: Option<Secret>,
+    pub networks: Vec<IpNet>,
+}
+
+impl Trust {
+    pub fn covers(&self, request: &HttpRequest, proxies: &[IpNet]) -> bool {
+        self.has_token(request) || self.is_direct_from_network(request, proxies)
+    }
+
+    fn has_token(&self, request: &HttpRequest) -> bool {
+        self.token.as_ref().is_some_and(|token| Secret::bearer(request).is_some_and(|guess| token.is(guess)))
+    }
+
+    fn is_direct_from_network(&self, request: &HttpRequest, proxies: &[IpNet]) -> bool {
+        let Some(peer) = request.peer_addr().map(|peer| peer.ip().to_canonical()) else { return false };
+        let is_in = |ranges: &[IpNet]| ranges.iter().any(|range| range.contains(&peer));
+        let on_network = if self.networks.is_empty() {
+            // A proxy on this machine calls from loopback too, but for a public name.
+            self.token.is_none() && peer.is_loopback() && origin::is_for_loopback(request)
+        } else {
+            is_in(&self.networks)
+        };
+        on_network && !is_in(proxies) && !is_forwarded(request.headers()) && !is_from_page(request.headers())
+    }
+}
+
+fn is_forwarded(headers: &HeaderMap) -> bool {
+    let mut names = headers.keys().map(|name| name.as_str());
+    names.any(|name| name.starts_with("x-forwarded") || FORWARDING_HEADERS.contains(&name))
+}
+
+/// Any site can make the browser of someone on the trusted network send a request.
+fn is_from_page(headers: &HeaderMap) -> bool {
+    if headers.contains_key(header::ORIGIN) || headers.contains_key(header::REFERER) {
+        return true;
+    }
+    match headers.get("sec-fetch-site") {
+        // `none` is an address that the person typed.
+        Some(site) => site != "none",
+        // Over plain HTTP to another machine, a page can have an image or a script fetched without any of
+        // those headers. It cannot hide these two, and no common library sends both.
+        None => {
+            let agent = headers.get(header::USER_AGENT);
+            agent.is_some_and(|agent| agent.as_bytes().starts_with(b"Mozilla/"))
+                && headers.contains_key(header::ACCEPT_LANGUAGE)
+        }
+    }
+}
