@@ -21,7 +21,7 @@ declare namespace Splitmap {
     pre?: Record<string, number>;
     /** One for each alternative. Read only when this call creates the experiment. */
     weights?: readonly number[];
-    /** The share of new visitors who take part: above 0, at most 1. */
+    /** The share of new visitors who take part: above 0, at most 1. Read only when this call creates the experiment. */
     trafficFraction?: number;
     /** Replaces the timeout of the settings. */
     timeout?: number;

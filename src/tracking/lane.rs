@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::decide::{Decision, Reply, decide, learn};
 use super::writer::{Pending, Writer};
 use super::{Intent, Refusal, Request};
+use crate::engine::AppendError;
 use crate::error::Error;
 use crate::metrics::METRICS;
 use crate::model::experiment::{Experiment, Phase};
@@ -140,7 +141,7 @@ impl<'a> Lane<'a> {
             steps,
         };
         METRICS.batch_size.observe(batch.steps.len() as f64);
-        let refusal = match self.writer.engine.store().append(self.name, &batch).await {
+        let refusal = match self.writer.engine.append(self.name, &batch).await {
             Ok(Appended::Done(outcomes)) => {
                 for (Asked { pending, reply, dropped_traits }, outcome) in asked.into_iter().zip(outcomes) {
                     if outcome.recorded && dropped_traits > 0 {
@@ -165,7 +166,8 @@ impl<'a> Lane<'a> {
                 Invalid::new("client_id", format!("an experiment holds at most {} clients", limits::CLIENTS))
                     .into()
             }
-            Err(error) => error.into(),
+            Err(full @ AppendError::JournalFull) => Refusal::Unavailable(full.to_string()),
+            Err(AppendError::Store(error)) => error.into(),
         };
         refuse(asked.into_iter().map(|asked| asked.pending), &refusal);
     }
