@@ -433,18 +433,20 @@ const EXPORTED: &str = "--client=client --alternative=alternative --time=time --
 fn export(server: &Server, query: &str) -> String {
     let answer = server.dashboard.get(&format!("/api/v1/experiments/x/events.csv?{query}"));
     assert_eq!((answer.status, answer.header("content-type")), (200, "text/csv; charset=utf-8"));
+    assert!(answer.bytes.starts_with(b"\xef\xbb\xbfclient,"), "a byte order mark, for Excel");
     answer.text()
 }
 
 fn an_export_of_live_events_reads_back_to_the_same_result(backend: Backend) {
     let server = Server::start(backend);
-    let texts = ["=1+1", "'=1+1", "+46", "@cmd", "-", "a, \"b\"\n€", " ada", "ada", "NULL"];
+    let texts =
+        ["=1+1", "'=1+1", "+46", "@cmd", "-", "a, \"b\"\n€", " ada", "ada", "NULL", "x;=1+1", "x;'=1+1"];
     for (at, text) in texts.into_iter().enumerate() {
         server.enrol(
             "x",
             text,
             ["a", "b"][at % 2],
-            &format!("&datetime=2026-01-0{}T12:00:00&attr.note={}", at + 1, escape(text)),
+            &format!("&datetime=2026-01-{:02}T12:00:00&attr.note={}", at + 1, escape(text)),
         );
         if at == 4 {
             server.wait_for_fold();
@@ -464,6 +466,7 @@ fn an_export_of_live_events_reads_back_to_the_same_result(backend: Backend) {
     let segment = server.report("x", &format!("segment={}", escape("note:=1+1")));
     assert_eq!(segment["participants"], 1);
     assert_same(&analysis(log.path(), &format!("{flags} --segment=note:=1+1"))["kpis"], &segment["kpis"]);
+    assert_eq!(analysis(log.path(), &format!("{flags} --segment=note:x;=1+1"))["participants"], 1);
 
     server.convert("x", "ada", "&kpi=refund&value=-4&datetime=2025-12-01");
     let with_an_early_refund = analysis(file(export(&server, "")).path(), &flags);

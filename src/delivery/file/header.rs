@@ -1,7 +1,7 @@
 //! Finds the wanted columns among a file's own.
 
 use super::columns::Wanted;
-use super::listed;
+use super::{listed, text};
 use crate::model::Invalid;
 
 pub const ENCODING_ADVICE: &str = "save it as UTF-8, or name its encoding, as in --encoding windows-1252";
@@ -27,7 +27,7 @@ fn letters(name: &str) -> impl Iterator<Item = char> {
 pub fn candidates(names: &[String], wanted: &str) -> Vec<usize> {
     let places =
         |matches: &dyn Fn(&str) -> bool| (0..names.len()).filter(|&at| matches(&names[at])).collect();
-    let exact: Vec<_> = places(&|name| name.trim() == wanted);
+    let exact: Vec<_> = places(&|name| name.trim() == wanted || text::read(name) == wanted);
     let loose = folded(wanted);
     if exact.is_empty() { places(&|name| folded(name) == loose) } else { exact }
 }

@@ -146,7 +146,7 @@ impl<'a> Notation<'a> {
         Scanner::open(self.source, &self.layout.wanted, &[]).ok()?.map_while(Result::ok).find_map(|batch| {
             batch
                 .rows()
-                .find_map(|row| columns.iter().find_map(|&column| shown(text::read(row.cell(column)))))
+                .find_map(|row| columns.iter().find_map(|&column| shown(&text::read(row.cell(column)))))
         })
     }
 }

@@ -1,5 +1,7 @@
 //! What the cells of a row mean.
 
+use std::borrow::Cow;
+
 use super::alternatives::{is_subtotal_of, lookalikes, sounds_like_total};
 use super::columns::{Columns, Layout};
 use super::dictionary::Dictionary;
@@ -65,7 +67,7 @@ impl<'a> RowReader<'a> {
         for row in batch.rows() {
             self.take_row(row).map_err(|BadCell(column, detail)| {
                 let cell = text::read(row.cell(column));
-                let cell = if cell.is_empty() { "the cell".into() } else { excerpt(cell) };
+                let cell = if cell.is_empty() { "the cell".into() } else { excerpt(&cell) };
                 self.source.fault(
                     row.offset,
                     Some(&self.layout.wanted[column].name),
@@ -91,14 +93,14 @@ impl<'a> RowReader<'a> {
                 }
                 None => BadCell(column, InvalidName::Empty.to_string()),
             })?;
-            self.clients.push(client);
+            self.clients.push(&client);
         }
         let event = layout.event.and_then(|column| Some((column, filled(row, column)?)));
-        let is_exposure = event.is_some_and(|(_, name)| Some(name) == self.exposure);
+        let is_exposure = event.as_ref().is_some_and(|(_, name)| Some(&**name) == self.exposure);
         if self.exposure.is_some() {
             self.named_exposures.push(is_exposure);
         }
-        let conversion = event.filter(|_| !is_exposure);
+        let conversion = event.as_ref().filter(|_| !is_exposure);
         match (layout.alternative, layout.event) {
             (Some(column), _) => self.take_alternative(row, column, conversion.is_none())?,
             (None, Some(column)) if event.is_none() => {
@@ -108,22 +110,22 @@ impl<'a> RowReader<'a> {
         }
         if let Some(column) = layout.time {
             let moment =
-                filled(row, column).map_or(Ok(Moment::UNDATED), |text| self.notation.moment(column, text));
+                filled(row, column).map_or(Ok(Moment::UNDATED), |text| self.notation.moment(column, &text));
             self.sheet.moments.push(moment.map_err(|detail| BadCell(column, detail))?);
         }
         self.take_traits(row)?;
         match conversion {
-            Some((column, name)) => self.take_event(row, column, name),
+            Some((column, name)) => self.take_event(row, *column, name),
             None => (0..layout.kpis.len()).try_for_each(|kpi| self.take_kpi(row, kpi)),
         }
     }
 
     fn take_alternative(&mut self, row: Row, column: usize, required: bool) -> Result<(), BadCell> {
         let (name, known) = (text::read(row.cell(column)), &mut self.sheet.alternatives);
-        let arm = match known.iter().position(|known| &**known == name) {
+        let arm = match known.iter().position(|known| **known == *name) {
             None if name.is_empty() && !required => None,
             None => {
-                known.push(new_name(column, name, known.len(), ALTERNATIVES, "alternatives")?);
+                known.push(new_name(column, &name, known.len(), ALTERNATIVES, "alternatives")?);
                 Some(known.len() - 1)
             }
             found => found,
@@ -134,10 +136,10 @@ impl<'a> RowReader<'a> {
 
     fn take_traits(&mut self, row: Row) -> Result<(), BadCell> {
         for (values, &(_, column)) in self.attributes.iter_mut().zip(&self.layout.attributes) {
-            values.push(short_text(row, column)?.unwrap_or_default());
+            values.push(&short_text(row, column)?.unwrap_or_default());
         }
         for (at, &(_, column)) in self.layout.covariates.iter().enumerate() {
-            let value = match filled(row, column).and_then(yes_or_no) {
+            let value = match filled(row, column).as_deref().and_then(yes_or_no) {
                 Some(yes) => f64::from(yes),
                 None => self.number(row, column)?.unwrap_or(f64::NAN),
             };
@@ -162,7 +164,7 @@ impl<'a> RowReader<'a> {
         let (value, is_word) = match row.cell(column) {
             "" | "0" | "0.0" => return Ok(()),
             "1" => (1.0, false),
-            cell => match yes_or_no(text::read(cell)) {
+            cell => match yes_or_no(&text::read(cell)) {
                 Some(yes) => (f64::from(yes), true),
                 None => (self.number(row, column)?.unwrap_or(0.0), false),
             },
@@ -192,8 +194,8 @@ impl<'a> RowReader<'a> {
 
     /// R writes a missing number as `NA`. In a column of text that is Namibia.
     fn number(&mut self, row: Row, column: usize) -> Result<Option<f64>, BadCell> {
-        let text = filled(row, column).filter(|text| !matches!(*text, "NA" | "null"));
-        text.map(|text| self.notation.number(column, text))
+        let text = filled(row, column).filter(|text| !matches!(&**text, "NA" | "null"));
+        text.map(|text| self.notation.number(column, &text))
             .transpose()
             .map_err(|detail| BadCell(column, detail))
     }
@@ -220,11 +222,11 @@ impl<'a> RowReader<'a> {
     }
 }
 
-fn filled(row: Row<'_>, column: usize) -> Option<&str> {
+fn filled(row: Row<'_>, column: usize) -> Option<Cow<'_, str>> {
     Some(text::read(row.cell(column))).filter(|text| !text.is_empty())
 }
 
-fn short_text(row: Row<'_>, column: usize) -> Result<Option<&str>, BadCell> {
+fn short_text(row: Row<'_>, column: usize) -> Result<Option<Cow<'_, str>>, BadCell> {
     match filled(row, column) {
         Some(text) if text.len() > TEXT_BYTES => {
             Err(BadCell(column, InvalidName::TooLong(TEXT_BYTES).to_string()))
@@ -233,11 +235,11 @@ fn short_text(row: Row<'_>, column: usize) -> Result<Option<&str>, BadCell> {
     }
 }
 
-fn id(row: Row<'_>, column: usize) -> Result<Option<&str>, BadCell> {
+fn id(row: Row<'_>, column: usize) -> Result<Option<Cow<'_, str>>, BadCell> {
     match short_text(row, column)? {
         // An export puts an apostrophe before an id that really is `null`.
-        Some(text) if is_placeholder(text) && !row.cell(column).starts_with('\'') => Ok(None),
-        Some(text) if text::is_rounded_number(text) => {
+        Some(text) if is_placeholder(&text) && !row.cell(column).starts_with('\'') => Ok(None),
+        Some(text) if text::is_rounded_number(&text) => {
             Err(BadCell(column, "is an id that was rounded like a number; save the column as text".into()))
         }
         text => Ok(text),

@@ -12,6 +12,7 @@ on_every_store!(
     where_lower_is_better_the_lower_one_leads_in_json_and_csv_alike,
     an_export_covers_what_was_asked_for_and_text_stays_text,
     an_export_before_any_conversion_holds_the_traffic,
+    no_export_holds_a_formula_for_a_spreadsheet_that_splits_at_semicolons,
 );
 
 type Row = HashMap<String, String>;
@@ -111,4 +112,25 @@ fn an_export_before_any_conversion_holds_the_traffic(backend: Backend) {
         cells(&export(&server, "x", "period=year"), &["kpi", "alternative", "period", "participants"]),
         ["|a|all|0", "|a|2024|0", "|b|all|1", "|b|2024|1"]
     );
+}
+
+fn no_export_holds_a_formula_for_a_spreadsheet_that_splits_at_semicolons(backend: Backend) {
+    let (server, text) = (Server::start(backend), "x;=1+1");
+    let alternatives = json!([{ "name": "a" }, { "name": text }]);
+    let body = json!({ "name": text, "alternatives": alternatives, "description": "x\n=1+1\t@y" });
+    server.api("POST", "/experiments", &body).ok();
+    let name = escape(text);
+    let query = format!("experiment={name}&client_id={name}&force={name}&record_force=true");
+    server.tracking.get(&format!("/participate?{query}&attr.{name}={name}&pre.{name}=1")).ok();
+    server.convert(text, text, &format!("&kpi={name}"));
+
+    for answer in [
+        server.dashboard.get(&format!("/api/v1/experiments/{name}/report.csv?segment={name}:{name}")),
+        server.dashboard.get(&format!("/api/v1/experiments/{name}/events.csv")),
+        server.dashboard.post_form(&format!("/experiments/{name}/export"), ""),
+    ] {
+        let table = answer.text();
+        assert!(table.contains("x;'=1+1"), "{table}");
+        assert!(!table.split([';', '\t', '\n']).any(|cell| cell.starts_with(['=', '@'])), "{table}");
+    }
 }
