@@ -12,7 +12,7 @@ use super::Engine;
 use crate::model::name::ExperimentName;
 use crate::store::{Action, Appended, Batch, StoreError};
 
-/// One to two million ordinary events, which a reader decodes to at most about 400 MB.
+/// One to two million ordinary events, which take a reader up to about 500 MB.
 pub const MOST_JOURNAL_BYTES: u64 = 32 << 20;
 /// How much a node appends before it asks again, so about how far each can take a journal past the limit.
 const BYTES_BETWEEN_CHECKS: u64 = 256 << 10;
