@@ -441,10 +441,12 @@ fn an_export_of_live_events_reads_back_to_the_same_result(backend: Backend) {
     let server = Server::start(backend);
     let texts =
         ["=1+1", "'=1+1", "+46", "@cmd", "-", "a, \"b\"\n€", " ada", "ada", "NULL", "x;=1+1", "x;'=1+1"];
+    // Tracking takes `NULL` as an attribute's value, but not as an id.
+    let clients = texts.map(|text| if text == "NULL" { "bo" } else { text });
     for (at, text) in texts.into_iter().enumerate() {
         server.enrol(
             "x",
-            text,
+            clients[at],
             ["a", "b"][at % 2],
             &format!("&datetime=2026-01-{:02}T12:00:00&attr.note={}", at + 1, escape(text)),
         );
@@ -452,9 +454,9 @@ fn an_export_of_live_events_reads_back_to_the_same_result(backend: Backend) {
             server.wait_for_fold();
         }
     }
-    server.convert("x", "NULL", "&kpi=refund&value=-2.5");
+    server.convert("x", "bo", "&kpi=refund&value=-2.5");
     server.convert("x", "=1+1", "&kpi=refund");
-    texts.iter().for_each(|client| drop(server.convert("x", client, "&datetime=2026-02-01")));
+    clients.iter().for_each(|client| drop(server.convert("x", client, "&datetime=2026-02-01")));
 
     let log = export(&server, "");
 
