@@ -1,5 +1,7 @@
 //! What the server tells its operator when the store is in trouble.
 
+mod journal;
+
 use std::sync::Arc;
 
 use crate::support::redis::{Cluster, RedisServer, free_port};
@@ -91,4 +93,19 @@ fn the_hundred_millionth_client_is_like_any_other() {
     node.wait_for_fold();
     assert_eq!([&details()["total_participants"], &details()["total_conversions"]], [3, 1]);
     assert_eq!(redis.run::<f64>("ZSCORE sxp:e:x:users cy"), 1e8);
+}
+
+#[test]
+fn a_client_table_of_the_wrong_type_is_named_as_damaged() {
+    let redis = RedisServer::start(&[]);
+    let node = Server::on(Arc::new(Store::at(redis.url(), [&redis])), &[], &[]);
+    node.participate("x", "ada", "");
+    let (lookup, listing) = ("/client?id=ada", "/experiments/x/participants");
+    for (table, path) in [("arms", lookup), ("users", lookup), ("users", listing)] {
+        redis.run::<()>(&format!("RENAME sxp:e:x:{table} aside"));
+        redis.run::<()>(&format!("LPUSH sxp:e:x:{table} junk"));
+        let answer = node.dashboard.get(&format!("/api/v1{path}")).text();
+        assert!(answer.contains(&format!("e:x:{table} is damaged")), "{answer}");
+        redis.run::<()>(&format!("RENAME aside sxp:e:x:{table}"));
+    }
 }
