@@ -5,6 +5,7 @@ import argparse
 import analyze
 import large
 import sizes
+import soak
 from measure import Options
 
 import tracking
@@ -19,6 +20,7 @@ PARTS = {
     "bitmaps": sizes.bitmaps,
     "selections": sizes.selections,
     "lookup": sizes.lookup,
+    "soak": soak.soak,
 }
 
 

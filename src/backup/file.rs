@@ -5,8 +5,8 @@ use std::io::{self, BufRead, Read, Seek, Take};
 use sha2::{Digest, Sha256};
 
 const MAGIC: &[u8; 16] = b"splitmap-backup\n";
-/// The backup format that this release writes.
-const FORMAT: u32 = 1;
+/// The backup format that this release writes. It also reads format 1, which has the same frames.
+const FORMAT: u32 = 2;
 const HEADER_BYTES: u64 = 20;
 const SEAL_BYTES: u64 = 32;
 
@@ -98,7 +98,7 @@ impl<R: BufRead + Seek> Frames<R> {
         }
         let format = header.get(MAGIC.len()..).and_then(|format| format.try_into().ok());
         match u32::from_le_bytes(format.ok_or(Unreadable::Checksum)?) {
-            FORMAT => {}
+            1..=FORMAT => {}
             0 => return Err(Unreadable::Foreign),
             newer => return Err(Unreadable::Newer(newer)),
         }

@@ -15,7 +15,6 @@ use crate::error::Error;
 use crate::model::experiment::Phase;
 use crate::model::name::ExperimentName;
 use crate::model::token::Token;
-use crate::rollup::journal::Sticky;
 use crate::rollup::manifest::Partitions;
 use crate::store::{Client, Key, Write, to_json};
 
@@ -128,7 +127,7 @@ impl Backup {
 }
 
 async fn write(lease: &mut Lease, saved: Saved) -> anyhow::Result<()> {
-    let Saved { head: Head { experiment, manifest, next_id }, history, blocks, clients, stickies, marks } =
+    let Saved { head: Head { experiment, manifest, next_id }, history, blocks, clients, client_facts } =
         saved;
     let history =
         (0..).zip(history).map(|(at, entry)| Write::Push { key: Key::history(), at, items: vec![entry] });
@@ -140,15 +139,15 @@ async fn write(lease: &mut Lease, saved: Saved) -> anyhow::Result<()> {
         .map(|(source, block)| block_write(&experiment, source, written.entry(source).or_default(), block));
     lease.write_aside(blocks).await?;
 
-    let sticky = |id: u32| stickies.get(id as usize).copied().unwrap_or(Sticky::Unknown);
     for page in clients {
         let page = unpack_clients(&page)?
             .into_iter()
-            .map(|(id, client)| (client, Client { id, sticky: sticky(id) }));
+            .map(|(id, client)| (client, Client { id, sticky: client_facts.sticky(id) }));
         lease.write_aside([Write::Clients(page.collect())]).await?;
     }
-    lease.write_aside(marks.chunks(MARKS_A_WRITE).map(|marks| Write::Marks(marks.into()))).await?;
-    drop((stickies, marks));
+    let marks = client_facts.marks.chunks(MARKS_A_WRITE).map(|marks| Write::Marks(marks.into()));
+    lease.write_aside(marks).await?;
+    drop(client_facts);
 
     let mut writes = lease.rebuild(&experiment, manifest).await?;
     writes.push(Write::NextId(next_id));

@@ -10,10 +10,11 @@ use super::file::{Kind, Writer};
 use super::saved::{Head, LeftOut, pack_clients};
 use crate::engine::{Engine, Span, State, blocking};
 use crate::error::{Error, Result};
+use crate::model::experiment::Phase;
 use crate::model::name::ExperimentName;
 use crate::rollup::block::{Block, Packer};
 use crate::rollup::manifest::{Manifest, Partition, Rank, Source};
-use crate::store::{Snapshot, to_json};
+use crate::store::{Snapshot, StoreError, to_json};
 
 const PIECE_BYTES: usize = 256 << 10;
 const CLIENTS_A_FRAME: u32 = 10_000;
@@ -76,21 +77,44 @@ impl Engine {
         Ok(output.writer.seal())
     }
 
-    /// The lease keeps folds, erasures and imports away. Tracking goes on, but only adds to the journal
-    /// and above the next id, so one snapshot fixes what belongs in the backup.
     async fn save(&self, name: &ExperimentName, output: &mut Output) -> Result<()> {
-        let (mut lease, _) = self.lease(name).await?;
-        let sent = self.send(name, output).await;
-        // A reset, a deletion or archiving takes the lease, and removes what was being read.
-        lease.commit(Vec::new()).await?;
-        lease.release().await?;
-        sent?;
+        match self.save_under_lease(name, output).await {
+            Err(Error::Store(StoreError::Unavailable(_))) => self.save_without_writing(name, output).await?,
+            outcome => outcome?,
+        }
         output.frame(Kind::Done, &[]).await
     }
 
-    async fn send(&self, name: &ExperimentName, output: &mut Output) -> Result<()> {
-        let State { snapshot: Snapshot { experiment, manifest: stored, next_id, .. }, events } =
-            self.state(name).await?;
+    /// The lease keeps folds, erasures and imports away. Tracking goes on, but only adds to the journal
+    /// and above the next id, so one snapshot fixes what belongs in the backup.
+    async fn save_under_lease(&self, name: &ExperimentName, output: &mut Output) -> Result<()> {
+        let (mut lease, _) = self.lease(name).await?;
+        let sent = self.send(self.state(name).await?, output).await;
+        // A reset, a deletion or archiving takes the lease, and removes what was being read.
+        lease.commit(Vec::new()).await?;
+        lease.release().await?;
+        sent
+    }
+
+    /// A store that takes no writes, such as one on a full disk, gives no lease. It needs none either, as
+    /// long as nothing has changed by the end.
+    async fn save_without_writing(&self, name: &ExperimentName, output: &mut Output) -> Result<()> {
+        let mut state = self.state(name).await?;
+        let stamp = |snapshot: &Snapshot| (snapshot.experiment.revision, snapshot.version);
+        let before = stamp(&state.snapshot);
+        // A reset that could not be finished is saved as it will end.
+        if state.snapshot.experiment.phase == Phase::Resetting {
+            state.snapshot.experiment.phase = Phase::Ready;
+            state.snapshot.next_id = 0;
+        }
+        let sent = self.send(state, output).await;
+        let after = self.store().snapshot(name, 0).await?;
+        if after.as_ref().map(stamp) == Some(before) { sent } else { Err(Error::Busy) }
+    }
+
+    async fn send(&self, state: State, output: &mut Output) -> Result<()> {
+        let State { snapshot: Snapshot { experiment, manifest: stored, next_id, .. }, events } = state;
+        let name = &experiment.name().clone();
         let unfolded = blocking(move || {
             let mut packer = Packer::default();
             events.into_iter().for_each(|event| packer.push(&event.into()));

@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 use super::file::{Frames, Kind, Result, invalid};
 use crate::model::edit::HistoryEntry;
 use crate::model::experiment::{Experiment, Phase};
-use crate::model::fact::{EventMark, Fact, KpiId};
+use crate::model::fact::{Fact, KpiId};
 use crate::model::limits;
 use crate::model::name::{ClientId, ExperimentName};
 use crate::rollup::block::{Attributes, Block, unpack};
-use crate::rollup::journal::Sticky;
 use crate::rollup::manifest::{Collection, Manifest, Partitions, Source};
+use crate::verify::ClientFacts;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Head {
@@ -40,9 +40,7 @@ pub struct Saved {
     pub blocks: Vec<(Source, Block)>,
     /// Packed, since that takes a fraction of the room.
     pub clients: Vec<Vec<u8>>,
-    /// By internal id, and `Unknown` past the end.
-    pub stickies: Vec<Sticky>,
-    pub marks: Vec<EventMark>,
+    pub client_facts: ClientFacts,
 }
 
 pub fn pack_clients(clients: &[(u32, ClientId)]) -> Vec<u8> {
@@ -96,8 +94,7 @@ pub fn next_entry(frames: &mut Frames<impl BufRead + Seek>) -> Result<Option<Ent
                     history,
                     blocks: Vec::new(),
                     clients,
-                    stickies: Vec::new(),
-                    marks: Vec::new(),
+                    client_facts: ClientFacts::default(),
                 };
                 saved.check_head()?;
                 saved.check_clients()?;
@@ -152,7 +149,7 @@ impl Saved {
                         rows += 1;
                         ids_are_in_use &= id_in(fact) < *next_id;
                         if ids_are_in_use && source == Source::Live {
-                            remember(fact, &mut self.stickies, &mut self.marks);
+                            self.client_facts.add(fact);
                         }
                     });
                     require(unpacked.is_ok() && ids_are_in_use && rows > 0, "a block is not valid facts")?;
@@ -173,22 +170,5 @@ fn id_in(fact: &Fact) -> u32 {
         Fact::Exclusion(id) => *id,
         Fact::Conversion(conversion) => conversion.id,
         Fact::Correction(correction) => correction.id,
-    }
-}
-
-/// An exposure outweighs an exclusion, which it followed.
-fn remember(fact: &Fact, stickies: &mut Vec<Sticky>, marks: &mut Vec<EventMark>) {
-    let sticky = match fact {
-        Fact::Exposure(exposure) => Sticky::In(exposure.arm),
-        Fact::Exclusion(_) => Sticky::Excluded,
-        Fact::Conversion(conversion) => {
-            return marks.extend(conversion.event.map(|event| event.mark(conversion.id)));
-        }
-        Fact::Correction(_) => return,
-    };
-    let index = id_in(fact) as usize;
-    stickies.resize(stickies.len().max(index + 1), Sticky::Unknown);
-    if stickies[index].arm().is_none() {
-        stickies[index] = sticky;
     }
 }

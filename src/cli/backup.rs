@@ -1,8 +1,12 @@
 //! `splitmap backup`, `restore` and `verify`.
 
+use std::io::Write;
 use std::path::PathBuf;
+use std::pin::pin;
+use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
+use futures_util::TryStreamExt;
 use indicatif::HumanBytes;
 use ureq::http::Method;
 
@@ -11,19 +15,26 @@ use super::store::{PrefixFlag, Target};
 use crate::backup::Backup;
 use crate::engine::Engine;
 use crate::report::words::counted;
-use crate::store::{Location, Options};
+use crate::store::embedded::Embedded;
+use crate::store::{Location, Options, Prefix, StoreError};
 use crate::verify::{Fault, Verification};
 
 #[derive(clap::Args)]
 pub struct BackupFlags {
     /// Where to save it. A file there is replaced only by a complete backup
     file: PathBuf,
-    /// The dashboard of the running server
-    #[arg(long, env = "SPLITMAP_URL", value_name = "DASHBOARD_URL", default_value = remote::DEFAULT_URL)]
-    url: String,
+    /// The dashboard of the running server [env: SPLITMAP_URL] [default: http://127.0.0.1:5001]
+    // Clap would let the variable conflict with --store.
+    #[arg(long, value_name = "DASHBOARD_URL")]
+    url: Option<String>,
+    /// Read a Redis URL, or the folder of an embedded store that no server is using, even a damaged one
+    #[arg(long, value_name = "DIR|URL", conflicts_with = "url")]
+    store: Option<Location>,
+    #[command(flatten)]
+    keys: PrefixFlag,
 }
 
-pub fn backup(BackupFlags { file, url }: BackupFlags) -> anyhow::Result<()> {
+pub async fn backup(BackupFlags { file, url, store, keys }: BackupFlags) -> anyhow::Result<()> {
     // Renaming would replace a link or a device itself.
     let path = file.canonicalize().or_else(|_| std::path::absolute(&file))?;
     let unwritable = || format!("cannot write {}", file.display());
@@ -34,19 +45,32 @@ pub fn backup(BackupFlags { file, url }: BackupFlags) -> anyhow::Result<()> {
     };
     let mut download =
         tempfile::Builder::new().prefix(name).suffix(".tmp").tempfile_in(folder).with_context(unwritable)?;
-    let mut answer = remote::call(&url, Method::GET, "/backup?partial=true", ())?;
-    let bytes = std::io::copy(&mut answer.body_mut().as_reader(), &mut download)
-        .with_context(|| format!("cannot copy the backup from {url}"))?;
+    let damage = match store {
+        Some(store) => copy_from_store(&store, keys.prefix, &mut download).await?,
+        None => {
+            let url = url.or_else(url_variable).unwrap_or(remote::DEFAULT_URL.into());
+            let mut answer = remote::call(&url, Method::GET, "/backup?partial=true", ())?;
+            std::io::copy(&mut answer.body_mut().as_reader(), &mut download)
+                .with_context(|| format!("cannot copy the backup from {url}"))?;
+            None
+        }
+    };
     download.as_file().sync_all().with_context(unwritable)?;
-    let backup = Backup::open(download.path()).with_context(|| format!("cannot use what {url} sent"))?;
+    let bytes = download.as_file().metadata()?.len();
+    let backup = Backup::open(download.path()).context("cannot use the backup that was made")?;
 
     // An earlier backup may be the last one that has the experiments which this one lacks.
-    let whole = backup.left_out.is_empty();
+    let whole = backup.left_out.is_empty() && damage.is_none();
     let saved_as = if whole { path.clone() } else { path.with_added_extension("partial") };
     download.persist(&saved_as).with_context(unwritable)?;
     #[cfg(unix)]
     std::fs::File::open(folder)?.sync_all()?;
     warn_of_gaps(&backup);
+    if damage.is_some() {
+        eprintln!(
+            "warning: the store's log is damaged, so the backup lacks all that was written after the damage"
+        );
+    }
     ensure!(whole, "the backup is incomplete, so it is saved as {}", saved_as.display());
     println!(
         "Saved {} to {} ({}).",
@@ -55,6 +79,33 @@ pub fn backup(BackupFlags { file, url }: BackupFlags) -> anyhow::Result<()> {
         HumanBytes(bytes)
     );
     Ok(())
+}
+
+fn url_variable() -> Option<String> {
+    std::env::var("SPLITMAP_URL").ok()
+}
+
+/// Gives the damage that took the store's latest writes, if any did.
+async fn copy_from_store(
+    store: &Location,
+    prefix: Prefix,
+    file: &mut impl Write,
+) -> anyhow::Result<Option<StoreError>> {
+    let (engine, damage) = match store {
+        Location::Folder(folder) => {
+            let (store, damage) = Embedded::salvage(folder)?;
+            (Engine::new(Arc::new(store)), damage)
+        }
+        Location::Url(_) => {
+            let options = Options { prefix, must_exist: true, ..Options::default() };
+            (Engine::new(store.open(&options).await?), None)
+        }
+    };
+    let mut pieces = pin!(engine.backup(true).await?);
+    while let Some(piece) = pieces.try_next().await? {
+        file.write_all(&piece).context("cannot write the backup")?;
+    }
+    Ok(damage)
 }
 
 fn warn_of_gaps(backup: &Backup) {
@@ -96,7 +147,7 @@ pub struct VerifyFlags {
 }
 
 pub async fn verify(flags: VerifyFlags) -> anyhow::Result<()> {
-    let verification = match (flags.store, flags.url.or_else(|| std::env::var("SPLITMAP_URL").ok())) {
+    let verification = match (flags.store, flags.url.or_else(url_variable)) {
         (Some(store), _) => {
             let options = Options { prefix: flags.keys.prefix, must_exist: true, ..Options::default() };
             let engine = Engine::new(store.open(&options).await?);
@@ -114,7 +165,7 @@ pub async fn verify(flags: VerifyFlags) -> anyhow::Result<()> {
     tell(&verification, flags.repair)
 }
 
-fn tell(Verification { experiments }: &Verification, repair: bool) -> anyhow::Result<()> {
+fn tell(Verification { damaged_file, experiments }: &Verification, repair: bool) -> anyhow::Result<()> {
     for check in experiments {
         let state = match (check.is_sound(), check.findings.is_empty()) {
             (true, true) => "ok",
@@ -133,6 +184,9 @@ fn tell(Verification { experiments }: &Verification, repair: bool) -> anyhow::Re
             println!("  {} {fault}: {}{repaired}", finding.key, finding.detail);
         }
         check.error.iter().for_each(|error| println!("  the check stopped: {error}"));
+    }
+    if let Some(damage) = damaged_file {
+        bail!("{damage}");
     }
     let all = counted(experiments.len() as u64, "experiment");
     let failed = experiments.iter().filter(|check| !check.is_sound()).count();

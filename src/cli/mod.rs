@@ -44,11 +44,11 @@ enum Command {
     Import(Box<import::Flags>),
     /// Copy a Sixpack database into a store
     Migrate(migrate::Flags),
-    /// Save a running server's experiments to one file
+    /// Save every experiment to one file
     Backup(backup::BackupFlags),
     /// Fill an empty store from a backup
     Restore(backup::RestoreFlags),
-    /// Check every rollup against the facts
+    /// Check the store's files, client tables and rollups
     Verify(backup::VerifyFlags),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
@@ -81,7 +81,7 @@ fn run(command: Command) -> anyhow::Result<()> {
             Command::Analyze(flags) => analyze::run(*flags),
             Command::Import(flags) => import::run(*flags),
             Command::Migrate(flags) => migrate::run(flags).await,
-            Command::Backup(flags) => backup::backup(flags),
+            Command::Backup(flags) => backup::backup(flags).await,
             Command::Restore(flags) => backup::restore(flags).await,
             Command::Verify(flags) => backup::verify(flags).await,
             Command::Completions { shell } => {

@@ -29,11 +29,11 @@ pub struct Options {
 /// acknowledged, so this matters only when the machine stops.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Durability {
-    /// Once a second
-    #[default]
-    Second,
     /// Before each answer
+    #[default]
     Always,
+    /// Once a second, so a power cut can lose the last second of events
+    Second,
 }
 
 /// What every Redis key starts with.

@@ -1,17 +1,24 @@
-//! Checks that rollups = fold(active facts), and makes it so again.
+//! Checks a store's files and client tables, and that rollups = fold(active facts), which it can make so
+//! again.
 
+mod clients;
 mod compare;
 
+use std::sync::Arc;
+
 use futures_util::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub use self::clients::ClientFacts;
 use crate::engine::{Engine, Span, blocking, malformed};
 use crate::error::{Error, Result};
+use crate::model::definition::Status;
 use crate::model::experiment::Experiment;
 use crate::model::name::ExperimentName;
 use crate::rollup::block::Attributes;
-use crate::rollup::manifest::Rank;
+use crate::rollup::manifest::{Rank, Source};
 use crate::store::{Snapshot, StoreError};
 
 /// Keys are read one by one, so that each damaged one is named, and this many at a time.
@@ -19,6 +26,8 @@ const READS_AT_ONCE: usize = 16;
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Verification {
+    /// Names a damaged file of the embedded store, and says how to recover.
+    pub damaged_file: Option<String>,
     pub experiments: Vec<ExperimentCheck>,
 }
 
@@ -76,6 +85,11 @@ fn damage(error: Error) -> Result<Finding> {
 impl Engine {
     /// Checks each experiment in turn, whatever happens to the others.
     pub async fn verify(&self, repair: bool) -> Result<Verification> {
+        let damaged_file = match self.store().check_files().await {
+            Ok(()) => None,
+            Err(StoreError::Unusable(damage)) => Some(damage),
+            Err(error) => return Err(error.into()),
+        };
         let mut experiments = Vec::new();
         for (name, _) in self.experiments().await? {
             let mut check = ExperimentCheck { name, findings: Vec::new(), error: None };
@@ -87,15 +101,30 @@ impl Engine {
             }
             experiments.push(check);
         }
-        Ok(Verification { experiments })
+        Ok(Verification { damaged_file, experiments })
     }
 
     /// The lease keeps folds away, so the rollups stand still while tracking goes on.
     async fn check(&self, check: &mut ExperimentCheck, repair: bool) -> Result<()> {
         let (mut lease, snapshot) = self.lease(&check.name).await?;
         check.note(self.history(&check.name).await)?;
-        check.note(self.state(&check.name).await)?;
-        if self.check_facts(check, &snapshot).await? {
+        let client_facts = Arc::new(Mutex::new(ClientFacts::default()));
+        let state = self.state(&check.name).await;
+        check.note(state.as_ref().map_err(Error::clone))?;
+        if self.check_facts(check, &snapshot, &client_facts).await? {
+            // Archiving removes the client tables.
+            if let Ok(state) = state
+                && snapshot.experiment.definition.status != Status::Archived
+            {
+                let mut facts: ClientFacts = std::mem::take(&mut client_facts.lock());
+                for event in state.events {
+                    facts.add(&event.into());
+                }
+                let compared = clients::compare(self, &check.name, state.snapshot.next_id, &facts).await;
+                // Whoever takes the lease from us may be removing those tables.
+                lease.commit(Vec::new()).await?;
+                check.findings.extend(compared.or_else(|error| damage(error).map(|finding| vec![finding]))?);
+            }
             let first_rollup = check.findings.len();
             check.findings.extend(compare::rollups(self, &snapshot).await?);
             if repair && check.findings.len() > first_rollup {
@@ -108,14 +137,20 @@ impl Engine {
     }
 
     /// Reads every version, since a rollback needs the inactive ones. Says whether the active are sound.
-    async fn check_facts(&self, check: &mut ExperimentCheck, snapshot: &Snapshot) -> Result<bool> {
+    async fn check_facts(
+        &self,
+        check: &mut ExperimentCheck,
+        snapshot: &Snapshot,
+        client_facts: &Arc<Mutex<ClientFacts>>,
+    ) -> Result<bool> {
         let Snapshot { experiment, manifest, .. } = snapshot;
         let mut active_are_sound = true;
         for (source, partitions) in manifest.sources() {
             let active = manifest.active().any(|(_, active, _)| active == source);
             let spans = stream::iter(Span::all(Rank::LIVE, source, partitions));
-            let read =
-                spans.map(async |span| self.decode(experiment, span).await.err().map(damage).transpose());
+            let read = spans.map(async |span| {
+                self.decode(experiment, span, client_facts.clone()).await.err().map(damage).transpose()
+            });
             let damaged: Vec<_> = read.buffered(READS_AT_ONCE).try_collect().await?;
             active_are_sound &= !active || damaged.iter().all(Option::is_none);
             check.findings.extend(damaged.into_iter().flatten());
@@ -123,11 +158,24 @@ impl Engine {
         Ok(active_are_sound)
     }
 
-    async fn decode(&self, experiment: &Experiment, span: Span) -> Result<()> {
+    async fn decode(
+        &self,
+        experiment: &Experiment,
+        span: Span,
+        client_facts: Arc<Mutex<ClientFacts>>,
+    ) -> Result<()> {
         let (runs, experiment) = (self.facts(experiment, vec![span]).await?, experiment.clone());
         blocking(move || {
-            let decoded = runs.iter().try_for_each(|run| run.visit(&experiment, Attributes::Read, |_| {}));
-            decoded.map_err(|run| malformed(&experiment, run))
+            let mut live = (span.source == Source::Live).then(|| client_facts.lock());
+            for run in runs {
+                let decoded = run.visit(&experiment, Attributes::Read, |fact| {
+                    if let Some(live) = &mut live {
+                        live.add(fact);
+                    }
+                });
+                decoded.map_err(|run| malformed(&experiment, run))?;
+            }
+            Ok(())
         })
         .await
     }

@@ -113,7 +113,7 @@ fn tar(flags: &[&str], archive: &Path, store: &Store, members: &[&str]) {
     assert!(tar.status().unwrap().success());
 }
 
-fn unpacked(archive: &Path) -> Store {
+pub fn unpacked(archive: &Path) -> Store {
     let store = Store::new(Backend::Embedded);
     fs::create_dir(&store.location).unwrap();
     tar(&["--extract", "--gzip"], archive, &store, &[]);
@@ -129,7 +129,7 @@ fn loaded(dump: &Path) -> (RedisServer, Store) {
     (redis, store)
 }
 
-fn assert_opens(store: Store) {
+pub fn assert_opens(store: Store) {
     assert_holds_the_sample(&Server::on(Arc::new(store), &[], &[]));
 }
 
@@ -162,13 +162,7 @@ fn this_release_writes_samples_that_it_opens() {
     let mut server = sample(Store::new(Backend::Embedded));
     fs::write(folder.join("sample.backup"), fs::read(&Saved::of(&server).path).unwrap()).unwrap();
     assert!(server.signal("TERM").success());
-    // Most of fjall's journal is a hole.
-    tar(
-        &["--create", "--gzip", "--sparse", "--numeric-owner"],
-        &folder.join("embedded.tar.gz"),
-        &server.store,
-        &["."],
-    );
+    tar(&["--create", "--gzip", "--numeric-owner"], &folder.join("embedded.tar.gz"), &server.store, &["."]);
     assert_opens(unpacked(&folder.join("embedded.tar.gz")));
 
     let redis = RedisServer::start(&[]);
@@ -191,16 +185,19 @@ fn a_newer_format_is_refused() {
             .insert("format", "3")
             .unwrap();
     }
+    let newer = Store::new(Backend::Embedded);
+    fs::create_dir(&newer.location).unwrap();
+    fs::write(Path::new(&newer.location).join("version"), "splitmap 3\n").unwrap();
     let (redis, on_redis) = loaded(&fixture("format-1/redis.rdb"));
     redis.run::<()>("SET sxp:format 3");
-    for store in [&embedded, &on_redis] {
+    for store in [&embedded, &newer, &on_redis] {
         run_on(store, &["serve", "--listen", "127.0.0.1:0", "--dashboard", "127.0.0.1:0"]).fails_with(ADVICE);
         run_on(store, &["verify", "--repair"]).fails_with(ADVICE);
     }
 
     let (mut backup, file) =
         (fs::read(fixture("format-1/sample.backup")).unwrap(), tempfile::NamedTempFile::new().unwrap());
-    backup[16] = 2;
+    backup[16] = 3;
     fs::write(&file, backup).unwrap();
     run_on(&Store::new(Backend::Embedded), &["restore", file.path().to_str().unwrap()]).fails_with(ADVICE);
 }

@@ -162,7 +162,7 @@ fn an_experiments_own_keys_have_their_redis_types() {
     let values = |key: &str| dump[key].values().map(text).collect::<Vec<_>>();
     assert_eq!(
         [names("e"), names("e:x:kpis"), values("e:x:winner"), values("format")],
-        [["x"], ["buy"], ["b"], ["1"]]
+        [["x"], ["buy"], ["b"], ["2"]]
     );
     assert_eq!(
         [values("e:x:alternatives"), names("e:x:users"), values("e:x:users")],

@@ -21,7 +21,7 @@ on_every_store!(every_acknowledged_event_counts_once_after_a_soak);
 const DELIVERED: u64 = 200;
 /// Besides what the data takes: write buffers, and the allocator's spare pages.
 const SLACK_BYTES: u64 = 64 << 20;
-/// The embedded store's block cache, which imports fill however little data there is.
+/// The embedded store's block cache and memtables, which imports fill however little data there is.
 const CACHE_BYTES: u64 = 128 << 20;
 const BYTES_A_CLIENT: u64 = 1024;
 

@@ -1,29 +1,30 @@
 //! "Look up or allocate, then append". Nothing is ever sent twice to this store.
 
-use foldhash::{HashMap, HashSet};
-
-use super::clients::{client_key, client_value, page_key};
-use super::layout::{Head, Spaces, entry_key, journal_key, pack, tag};
+use super::clients::{client_key, client_value, page_key, parse_client};
+use super::disk::Changes;
+use super::layout::{entry_key, journal_key, pack, tag};
+use super::writer::Group;
 use crate::model::limits;
-use crate::model::name::{ClientId, ExperimentName};
+use crate::model::name::ExperimentName;
 use crate::rollup::journal::{Sticky, push_record};
 use crate::store::{Action, Appended, Batch, Client, Outcome, Result};
 
-impl Spaces {
-    pub fn append(&self, name: &ExperimentName, head: Option<&mut Head>, batch: &Batch) -> Result<Appended> {
-        let Some(head) = head.filter(|head| head.state.revision == batch.revision) else {
+impl Group<'_> {
+    pub fn append(&mut self, name: &ExperimentName, batch: &Batch) -> Result<Appended> {
+        let Some(mut head) = self.head(name)?.filter(|head| head.state.revision == batch.revision) else {
             return Ok(Appended::Stale);
         };
         let mut counters = head.counters;
-        let mut changed: HashMap<&ClientId, Client> = HashMap::default();
-        let mut marks = HashSet::default();
-        let (mut newcomers, mut entry) = (Vec::new(), Vec::new());
+        let mut changes = Changes::default();
+        let mut newcomers = Vec::new();
+        let mut entry = Vec::new();
         let mut outcomes = Vec::with_capacity(batch.steps.len());
 
         for step in &batch.steps {
-            let known = match changed.get(&step.client) {
-                Some(client) => Some(*client),
-                None => self.client(name, &step.client)?,
+            let key = client_key(name, step.client.as_bytes());
+            let known = match changes.get(&key) {
+                Some(changed) => parse_client(name, changed.cloned())?,
+                None => parse_client(name, self.get(&key)?)?,
             };
             let before = known.map_or(Sticky::Unknown, |client| client.sticky);
             let recorded = match (step.action, known) {
@@ -35,15 +36,18 @@ impl Spaces {
                         counters.next_id += 1;
                         newcomers.push(step.client.as_bytes());
                     }
-                    changed.insert(&step.client, Client { id, sticky });
+                    changes.put(key, client_value(Client { id, sticky }));
                     Some(Client { id, sticky })
                 }
                 (Action::Convert { event }, Some(client)) if before.arm().is_some() => {
-                    let first = match event.map(|event| entry_key(name, tag::MARK, &event.mark(client.id))) {
-                        Some(mark) => !self.clients.contains_key(&mark)? && marks.insert(mark),
-                        None => true,
-                    };
-                    first.then_some(client)
+                    match event.map(|event| entry_key(name, tag::MARK, &event.mark(client.id))) {
+                        Some(mark) if changes.get(&mark).is_some() || self.get(&mark)?.is_some() => None,
+                        Some(mark) => {
+                            changes.put(mark, []);
+                            Some(client)
+                        }
+                        None => Some(client),
+                    }
                 }
                 _ => None,
             };
@@ -62,22 +66,15 @@ impl Spaces {
             return Ok(Appended::Done(outcomes));
         }
 
-        let mut writes = self.batch();
-        for (id, client) in changed {
-            writes.insert(&self.clients, client_key(name, id.as_bytes()), client_value(client));
-        }
-        for mark in marks {
-            writes.insert(&self.clients, mark, []);
-        }
         if !newcomers.is_empty() {
-            writes.insert(&self.log, page_key(name, head.counters.next_id), pack(newcomers));
+            changes.put(page_key(name, head.counters.next_id), pack(newcomers));
         }
         counters.journal_bytes += entry.len() as u64;
         counters.journal_end += 1;
-        writes.insert(&self.log, journal_key(name, head.counters.journal_end), entry);
-        writes.insert(&self.log, entry_key(name, tag::COUNTERS, &[]), counters.to_bytes());
-        writes.commit()?;
+        changes.put(journal_key(name, head.counters.journal_end), entry);
+        changes.put(entry_key(name, tag::COUNTERS, &[]), counters.to_bytes());
         head.counters = counters;
+        self.add(name, Some(head), changes)?;
         Ok(Appended::Done(outcomes))
     }
 }

@@ -5,9 +5,11 @@
 
 use std::ops::Range;
 
-use fjall::Slice;
+use lsm_tree::Slice;
 
-use super::layout::{Spaces, entry_key, position, tag, unpack};
+use super::Data;
+use super::disk::Tree;
+use super::layout::{entry_key, position, tag, unpack};
 use crate::model::name::{ClientId, ExperimentName};
 use crate::rollup::journal::Sticky;
 use crate::store::{Client, Key, Result, StoreError};
@@ -25,29 +27,33 @@ pub fn page_key(name: &ExperimentName, first_id: u32) -> Vec<u8> {
     entry_key(name, tag::ID_PAGE, &u64::from(first_id).to_be_bytes())
 }
 
-impl Spaces {
-    pub fn client(&self, name: &ExperimentName, client: &ClientId) -> Result<Option<Client>> {
-        match self.clients.get(client_key(name, client.as_bytes()))?.as_deref() {
-            None => Ok(None),
-            Some(&[a, b, c, d, sticky]) => {
-                Ok(Some(Client { id: u32::from_le_bytes([a, b, c, d]), sticky: Sticky::from_byte(sticky) }))
-            }
-            Some(_) => Err(StoreError::damaged(name, &Key::head("users"), "an entry has the wrong length")),
+pub fn parse_client(name: &ExperimentName, value: Option<Slice>) -> Result<Option<Client>> {
+    match value.as_deref() {
+        None => Ok(None),
+        Some(&[a, b, c, d, sticky]) => {
+            Ok(Some(Client { id: u32::from_le_bytes([a, b, c, d]), sticky: Sticky::from_byte(sticky) }))
         }
+        Some(_) => Err(StoreError::damaged(name, &Key::head("users"), "an entry has the wrong length")),
     }
+}
 
-    /// The page that would hold `id`, with its first id.
-    pub fn page(&self, name: &ExperimentName, id: u32) -> Result<Option<(u32, Slice)>> {
-        let page = self.log.range(page_key(name, 0)..=page_key(name, id)).next_back();
-        Ok(page.map(fjall::Guard::into_inner).transpose()?.map(|(key, page)| (position(&key) as u32, page)))
+/// The page that would hold `id`, with its first id.
+pub fn page(tree: &Tree, name: &ExperimentName, id: u32) -> Result<Option<(u32, Slice)>> {
+    let page = tree.range(page_key(name, 0)..=page_key(name, id)).next_back().transpose()?;
+    Ok(page.map(|(key, page)| (position(&key) as u32, page)))
+}
+
+impl Data {
+    pub fn client(&self, name: &ExperimentName, client: &ClientId) -> Result<Option<Client>> {
+        parse_client(name, self.tree.get(&client_key(name, client.as_bytes()))?)
     }
 
     pub fn client_ids(&self, name: &ExperimentName, ranges: &[Range<u32>]) -> Result<Vec<(u32, ClientId)>> {
         let mut clients = Vec::new();
         for range in ranges.iter().filter(|range| !range.is_empty()) {
-            let first = self.page(name, range.start)?.map_or(range.start, |(first, _)| first);
-            for entry in self.log.range(page_key(name, first)..page_key(name, range.end)) {
-                let (key, page) = entry.into_inner()?;
+            let first = page(&self.tree, name, range.start)?.map_or(range.start, |(first, _)| first);
+            for entry in self.tree.range(page_key(name, first)..page_key(name, range.end)) {
+                let (key, page) = entry?;
                 let wanted =
                     (position(&key) as u32..).zip(unpack(&page)).filter(|(id, _)| range.contains(id));
                 clients.extend(

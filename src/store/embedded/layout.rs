@@ -2,18 +2,12 @@
 //!
 //! A name holds no control character, so a zero byte ends it.
 
-use std::time::Instant;
-
-use fjall::{Database, Keyspace, KeyspaceCreateOptions, KvSeparationOptions, OwnedWriteBatch, PersistMode};
-use serde::{Deserialize, Serialize};
+use std::ops::Range;
 
 use crate::model::name::ExperimentName;
-use crate::model::token::Token;
-use crate::store::{Area, Durability, Key, Result, StoreError, from_json};
+use crate::store::{Area, Key};
 
-pub const FORMAT_KEY: &str = "format";
-const DOCUMENTS: &[u8] = b"e:";
-const MEMTABLE_BYTES: u64 = 16 << 20;
+pub const DOCUMENTS: &[u8] = b"e:";
 
 /// The byte after an experiment's name, which says what kind of entry follows.
 pub mod tag {
@@ -24,109 +18,6 @@ pub mod tag {
     pub const COUNTERS: u8 = b'n';
     pub const JOURNAL: u8 = b'j';
     pub const ID_PAGE: u8 = b'i';
-}
-
-/// Entries are kept apart by how they are written.
-pub struct Spaces {
-    pub database: Database,
-    pub durability: Durability,
-    /// Small and rarely written: the format, documents, states and manifests.
-    pub meta: Keyspace,
-    /// Written and looked up at random: client ids and event marks.
-    pub clients: Keyspace,
-    /// Written in order: counters, the journal, and pages from internal ids back to client ids.
-    pub log: Keyspace,
-    /// Large values under a [`Key`].
-    pub data: Keyspace,
-}
-
-/// What every step on an experiment needs, kept in memory.
-#[derive(Debug, Clone, Copy)]
-pub struct Head {
-    pub state: State,
-    pub counters: Counters,
-    /// Not stored: a lease does not outlive its process.
-    pub lease_until: Option<Instant>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct State {
-    pub revision: Token,
-    pub version: Token,
-    pub lease: Option<Token>,
-    /// Which of two places holds the rollups. The other holds the staged ones, so a swap moves nothing.
-    pub side: bool,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Counters {
-    pub next_id: u32,
-    pub journal_start: u64,
-    pub journal_end: u64,
-    pub journal_bytes: u64,
-}
-
-impl Head {
-    pub fn lease_is_free(&self) -> bool {
-        self.lease_until.is_none_or(|until| until <= Instant::now())
-    }
-}
-
-impl Counters {
-    pub fn to_bytes(self) -> Vec<u8> {
-        [self.next_id.into(), self.journal_start, self.journal_end, self.journal_bytes]
-            .map(u64::to_le_bytes)
-            .concat()
-    }
-
-    fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        let words: &[[u8; 8]; 4] = bytes.as_chunks().0.try_into().ok()?;
-        let [next_id, journal_start, journal_end, journal_bytes] = words.map(u64::from_le_bytes);
-        Some(Self { next_id: next_id.try_into().ok()?, journal_start, journal_end, journal_bytes })
-    }
-}
-
-impl Spaces {
-    pub fn open(database: Database, durability: Durability) -> Result<Self> {
-        let plain = || KeyspaceCreateOptions::default().max_memtable_size(MEMTABLE_BYTES);
-        Ok(Self {
-            durability,
-            meta: database.keyspace("meta", plain)?,
-            clients: database.keyspace("clients", plain)?,
-            log: database.keyspace("log", plain)?,
-            data: database
-                .keyspace("data", || plain().with_kv_separation(Some(KvSeparationOptions::default())))?,
-            database,
-        })
-    }
-
-    pub fn batch(&self) -> OwnedWriteBatch {
-        self.database.batch().durability(Some(match self.durability {
-            Durability::Second => PersistMode::Buffer,
-            Durability::Always => PersistMode::SyncData,
-        }))
-    }
-
-    pub fn names(&self) -> Result<Vec<ExperimentName>> {
-        let mut names = Vec::new();
-        for entry in self.meta.prefix(DOCUMENTS) {
-            names.extend(String::from_utf8_lossy(&entry.key()?[DOCUMENTS.len()..]).parse::<ExperimentName>());
-        }
-        Ok(names)
-    }
-
-    pub fn load_head(&self, name: &ExperimentName) -> Result<Option<Head>> {
-        let Some(state) = self.meta.get(entry_key(name, tag::STATE, &[]))? else { return Ok(None) };
-        let key = Key::head("state");
-        let counters = self.log.get(entry_key(name, tag::COUNTERS, &[]))?;
-        let counters = counters.map_or(Some(Counters::default()), |bytes| Counters::from_bytes(&bytes));
-        Ok(Some(Head {
-            state: from_json(name, &key, &state)?,
-            counters: counters
-                .ok_or_else(|| StoreError::damaged(name, &key, "its counters are unreadable"))?,
-            lease_until: None,
-        }))
-    }
 }
 
 pub fn document_key(name: &ExperimentName) -> Vec<u8> {
@@ -160,8 +51,15 @@ pub fn data_key(name: &ExperimentName, side: bool, key: &Key, part: &[u8]) -> Ve
 /// The least key above every one that starts with `prefix`, whose last byte is never 255.
 pub fn after(prefix: &[u8]) -> Vec<u8> {
     let mut end = prefix.to_vec();
-    end.last_mut().into_iter().for_each(|last| *last += 1);
+    if let Some(last) = end.last_mut() {
+        *last += 1;
+    }
     end
+}
+
+/// The keys that start with `prefix`.
+pub fn under(prefix: &[u8]) -> Range<Vec<u8>> {
+    prefix.to_vec()..after(prefix)
 }
 
 /// Several items in one value, each after its length.

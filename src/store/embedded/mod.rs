@@ -1,199 +1,223 @@
-//! The embedded store, on fjall. One process owns it, and a lock on each experiment makes steps atomic.
+//! The embedded store: a folder that one process owns. One thread makes every change, which makes steps
+//! atomic. No thread that answers requests ever touches the disk.
 
 mod append;
 mod clients;
 mod commit;
+mod disk;
+mod head;
 mod layout;
+mod purge;
 mod read;
-mod upkeep;
+mod writer;
 
-use std::collections::HashMap;
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use fjall::{Database, PersistMode};
+use foldhash::HashMap;
 use parking_lot::RwLock;
-use tokio::sync::Mutex;
 
-use self::layout::{Head, Spaces};
+use self::disk::{Changes, Folder, Tree};
+use self::head::Head;
+use self::layout::{entry_key, tag};
+use self::writer::Writer;
 use super::{
-    Appended, Area, Backlog, Batch, Client, Durability, FORMAT, Guard, Key, Options, Page, Purge, Read,
-    Readout, Result, Snapshot, Store, StoreError, Write, check_format, from_json,
+    Appended, Area, Backlog, Batch, Client, Guard, Key, Options, Page, Purge, Read, Readout, Result,
+    Snapshot, Store, StoreError, Write, from_json,
 };
 use crate::model::experiment::Experiment;
+use crate::model::fact::EventMark;
 use crate::model::name::{ClientId, ExperimentName};
 use crate::model::token::Token;
 
-const CACHE_BYTES: u64 = 128 << 20;
-/// Bounds how much is replayed at a start.
-const JOURNAL_BYTES: u64 = 128 << 20;
-
 pub struct Embedded {
-    spaces: Arc<Spaces>,
-    heads: RwLock<HashMap<ExperimentName, Slot>>,
+    data: Arc<Data>,
+    /// `None` if the store is open for reading alone.
+    writer: Option<Writer>,
 }
 
-/// `None` for an experiment that does not exist.
-type Slot = Arc<Mutex<Option<Head>>>;
+/// What readers and the writer share.
+struct Data {
+    tree: Tree,
+    /// Never locked while the disk is used.
+    heads: RwLock<HashMap<ExperimentName, Result<Head>>>,
+    /// Exclusive while a group is applied. A reader who shares it sees the tree and the heads agree.
+    applying: RwLock<()>,
+    _folder: Folder,
+}
 
-impl From<fjall::Error> for StoreError {
-    fn from(error: fjall::Error) -> Self {
-        let cause = match error {
-            fjall::Error::Io(error) => error.to_string(),
-            fjall::Error::Poisoned => "an earlier write failed".into(),
-            other => return Self::Unavailable(other.to_string()),
-        };
-        // fjall takes no more writes after a failed one, since it cannot know what reached the disk.
-        Self::Unavailable(format!("{cause}; if the disk is full, free some space and restart Splitmap"))
+impl Data {
+    fn load(folder: Folder, tree: Tree) -> Result<Arc<Self>> {
+        let heads = RwLock::new(Head::load_all(&tree)?);
+        Ok(Arc::new(Self { tree, heads, applying: RwLock::default(), _folder: folder }))
+    }
+
+    fn head(&self, name: &ExperimentName) -> Result<Option<Head>> {
+        self.heads.read().get(name).cloned().transpose()
+    }
+
+    fn apply(&self, changes: Changes, changed: HashMap<ExperimentName, Option<Head>>) {
+        let _applying = self.applying.write();
+        self.tree.apply(changes);
+        let mut heads = self.heads.write();
+        for (name, head) in changed {
+            match head {
+                Some(head) => heads.insert(name, Ok(head)),
+                None => heads.remove(&name),
+            };
+        }
     }
 }
 
 impl Embedded {
-    pub fn open(folder: &Path, options: &Options) -> Result<Self> {
-        // This file marks a folder as fjall's.
-        if options.must_exist && !folder.join("version").is_file() {
-            return Err(StoreError::Unusable(format!("there is no store in {}", folder.display())));
-        }
-        let builder = Database::builder(folder).cache_size(CACHE_BYTES).max_journaling_size(JOURNAL_BYTES);
-        // Of two or more, fjall's first worker spins for as long as another compacts.
-        let database = builder.worker_threads(1).open().map_err(|error| {
-            let cause = match error {
-                fjall::Error::Locked => "another process is using it".into(),
-                fjall::Error::Io(error) => error.to_string(),
-                other => other.to_string(),
-            };
-            StoreError::Unusable(format!("cannot open the store in {}: {cause}", folder.display()))
-        })?;
-        let spaces = Arc::new(Spaces::open(database, options.durability)?);
-        match spaces.meta.get(layout::FORMAT_KEY)? {
-            Some(format) => check_format(&String::from_utf8_lossy(&format))?,
-            None => spaces.meta.insert(layout::FORMAT_KEY, FORMAT.to_string())?,
-        }
-        let (watched, folder) = (Arc::downgrade(&spaces), folder.to_owned());
-        std::thread::spawn(move || upkeep::every_second(&watched, &folder));
-        Ok(Self { spaces, heads: RwLock::default() })
+    pub fn open(path: &Path, options: &Options) -> Result<Self> {
+        opening(path, || {
+            let folder = Folder::lock(path, options.must_exist)?;
+            let (tree, recorder) = folder.open(options)?;
+            let data = Data::load(folder, tree)?;
+            Ok(Self { writer: Some(Writer::start(data.clone(), recorder)?), data })
+        })
     }
 
-    /// Remembers a name only once it has been created, because anyone may ask for any name.
-    fn slot(&self, name: &ExperimentName, creating: bool) -> Result<Slot> {
-        if let Some(slot) = self.heads.read().get(name) {
-            return Ok(slot.clone());
-        }
-        let head = self.spaces.load_head(name)?;
-        if head.is_none() && !creating {
-            return Ok(Slot::default());
-        }
-        Ok(self.heads.write().entry(name.clone()).or_insert_with(|| Arc::new(Mutex::new(head))).clone())
+    /// Opens what can be read of a store that may be damaged, for reading alone. If its latest writes are
+    /// lost, it also gives the damage that took them.
+    pub fn salvage(path: &Path) -> Result<(Self, Option<StoreError>)> {
+        opening(path, || {
+            let folder = Folder::lock(path, true)?;
+            let (tree, damage) = folder.salvage()?;
+            Ok((Self { data: Data::load(folder, tree)?, writer: None }, damage))
+        })
     }
 
-    /// Does disk work away from the threads that answer requests. It runs to its end even if the caller
-    /// goes away.
+    fn writer(&self) -> Result<&Writer> {
+        self.writer.as_ref().ok_or_else(|| StoreError::Unavailable("it is open for reading alone".into()))
+    }
+
+    /// Reads away from the threads that answer requests.
     async fn blocking<T: Send + 'static>(
         &self,
         name: &ExperimentName,
-        work: impl FnOnce(&Spaces, &ExperimentName) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&Data, &ExperimentName) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (spaces, name) = (self.spaces.clone(), name.clone());
-        let done = tokio::task::spawn_blocking(move || work(&spaces, &name)).await;
-        done.map_err(|error| StoreError::Unavailable(error.to_string()))?
+        let data = self.data.clone();
+        let name = name.clone();
+        off_thread(move || work(&data, &name)).await
     }
+}
 
-    async fn head(&self, name: &ExperimentName) -> Result<Option<Head>> {
-        Ok(*self.slot(name, false)?.lock().await)
-    }
+async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| StoreError::Unavailable(error.to_string()))?
+}
+
+/// Nothing passes by waiting while a store is opened, so every failure says which folder is unusable.
+fn opening<T>(path: &Path, open: impl FnOnce() -> Result<T>) -> Result<T> {
+    open().map_err(|error| match error {
+        StoreError::Unavailable(cause) => {
+            StoreError::Unusable(format!("cannot open the store in {}: {cause}", path.display()))
+        }
+        other => other,
+    })
+}
+
+/// Starts a thread that the store cannot do without. If it panics the process exits, so that a supervisor
+/// restarts it.
+fn spawn_vital(name: &'static str, work: impl FnOnce() + Send + 'static) -> Result<()> {
+    std::thread::Builder::new().name(name.into()).spawn(move || {
+        if catch_unwind(AssertUnwindSafe(work)).is_err() {
+            tracing::error!("stopping, since the thread {name} failed");
+            std::process::exit(1);
+        }
+    })?;
+    Ok(())
 }
 
 #[async_trait]
 impl Store for Embedded {
     async fn names(&self) -> Result<Vec<ExperimentName>> {
-        self.spaces.names()
+        let mut names: Vec<_> = self.data.heads.read().keys().cloned().collect();
+        names.sort();
+        Ok(names)
     }
 
     async fn experiment(&self, name: &ExperimentName) -> Result<Option<Experiment>> {
-        let document = self.spaces.meta.get(layout::document_key(name))?;
-        document.map(|bytes| from_json(name, &Key::experiment(), &bytes)).transpose()
+        self.data.head(name)?.map(|head| from_json(name, &Key::experiment(), &head.document)).transpose()
     }
 
     async fn backlog(&self, name: &ExperimentName) -> Result<Backlog> {
-        Ok(self.head(name).await?.map_or_else(Backlog::default, |head| Backlog {
+        Ok(self.data.head(name)?.map_or_else(Backlog::default, |head| Backlog {
             journal_bytes: head.counters.journal_bytes,
             abandoned: head.state.lease.is_some() && head.lease_is_free(),
         }))
     }
 
     async fn append(&self, name: &ExperimentName, batch: &Batch) -> Result<Appended> {
-        let mut head = self.slot(name, false)?.lock_owned().await;
-        if self.spaces.durability == Durability::Always {
-            let batch = batch.clone();
-            return self.blocking(name, move |spaces, name| spaces.append(name, head.as_mut(), &batch)).await;
-        }
-        // A batch takes less time than handing it to another thread would.
-        self.spaces.append(name, head.as_mut(), batch)
+        let name = name.clone();
+        let batch = batch.clone();
+        self.writer()?.run(None, move |group| group.append(&name, &batch)).await
     }
 
     async fn snapshot(&self, name: &ExperimentName, journal_bytes: u64) -> Result<Option<Snapshot>> {
-        let slot = self.slot(name, false)?;
-        let (head, frozen) = {
-            let head = slot.lock().await;
-            (*head, self.spaces.database.snapshot())
-        };
-        let Some(head) = head else { return Ok(None) };
-        self.blocking(name, move |spaces, name| {
-            spaces.snapshot(&frozen, name, &head, journal_bytes).map(Some)
-        })
-        .await
+        self.blocking(name, move |data, name| data.snapshot(name, journal_bytes)).await
     }
 
     async fn read(&self, name: &ExperimentName, reads: Vec<Read>) -> Result<Readout> {
-        let side = self.head(name).await?.is_some_and(|head| head.state.side);
-        let read_all = move |spaces: &Spaces, name: &ExperimentName| {
-            reads.iter().map(|read| spaces.read(name, side, read)).collect()
-        };
-        let values = self.blocking(name, read_all).await?;
-        Ok(Readout { values, version: self.head(name).await?.map(|head| head.state.version) })
+        self.blocking(name, move |data, name| data.read_all(name, &reads)).await
     }
 
     async fn scan(&self, name: &ExperimentName, key: &Key, cursor: Option<Vec<u8>>) -> Result<Page> {
-        let Some(head) = self.head(name).await? else { return Ok(Page::default()) };
+        let Some(head) = self.data.head(name)? else { return Ok(Page::default()) };
         let key = key.clone();
-        self.blocking(name, move |spaces, name| spaces.scan(name, head.state.side, &key, cursor)).await
+        self.blocking(name, move |data, name| data.scan(name, head.state.side, &key, cursor)).await
     }
 
     async fn commit(&self, name: &ExperimentName, guard: Guard, writes: Vec<Write>) -> Result<bool> {
-        let mut head = self.slot(name, guard.absent)?.lock_owned().await;
-        self.blocking(name, move |spaces, name| spaces.commit(name, &mut head, guard, writes)).await
+        let owner = name.clone();
+        self.writer()?.run(Some(name), move |group| group.commit(&owner, guard, writes)).await
     }
 
     async fn keys(&self, name: &ExperimentName, area: Area) -> Result<Vec<Key>> {
-        let Some(head) = self.head(name).await? else { return Ok(Vec::new()) };
-        self.blocking(name, move |spaces, name| spaces.keys(name, head.state.side, area)).await
+        let Some(head) = self.data.head(name)? else { return Ok(Vec::new()) };
+        self.blocking(name, move |data, name| data.keys(name, head.state.side, area)).await
     }
 
     async fn purge(&self, name: &ExperimentName, lease: Token, what: Purge) -> Result<bool> {
-        let slot = self.slot(name, false)?;
-        self.blocking(name, move |spaces, name| spaces.purge(name, &slot, lease, what)).await
+        self.run_purge(name, lease, what).await
     }
 
     async fn clients(&self, name: &ExperimentName, ids: &[ClientId]) -> Result<Vec<Option<Client>>> {
-        if let [id] = ids {
-            return Ok(vec![self.spaces.client(name, id)?]);
-        }
         let ids = ids.to_vec();
-        self.blocking(name, move |spaces, name| ids.iter().map(|id| spaces.client(name, id)).collect()).await
+        self.blocking(name, move |data, name| ids.iter().map(|id| data.client(name, id)).collect()).await
     }
 
     async fn client_ids(&self, name: &ExperimentName, ranges: &[Range<u32>]) -> Result<Vec<(u32, ClientId)>> {
         let ranges = ranges.to_vec();
-        self.blocking(name, move |spaces, name| spaces.client_ids(name, &ranges)).await
+        self.blocking(name, move |data, name| data.client_ids(name, &ranges)).await
     }
 
+    async fn marks(&self, name: &ExperimentName, marks: &[EventMark]) -> Result<Vec<bool>> {
+        let keys: Vec<_> = marks.iter().map(|mark| entry_key(name, tag::MARK, mark)).collect();
+        self.blocking(name, move |data, _| keys.iter().map(|key| Ok(data.tree.get(key)?.is_some())).collect())
+            .await
+    }
+
+    async fn check_files(&self) -> Result<()> {
+        let data = self.data.clone();
+        off_thread(move || data.tree.check_files()).await
+    }
+
+    /// It takes its turn among the writes, so it also waits for as long as they would.
     async fn ping(&self) -> Result<()> {
-        Ok(self.spaces.database.persist(PersistMode::Buffer)?)
+        self.writer()?.run(None, |group| group.writable.clone()).await
     }
 
     async fn sync(&self) -> Result<()> {
-        Ok(self.spaces.database.persist(PersistMode::SyncAll)?)
+        let synced = self.writer()?.run(None, |group| {
+            group.sync = true;
+            Ok(())
+        });
+        synced.await
     }
 }

@@ -34,7 +34,7 @@ async fn backup(engine: Data<Engine>, query: Query) -> Result<HttpResponse> {
         .streaming(pieces.map_ok(Bytes::from)))
 }
 
-/// Check every rollup against the facts
+/// Check the store's files, client tables and rollups
 ///
 /// Tracking goes on meanwhile. An experiment is sound if it has no `error` and every finding is repaired.
 #[utoipa::path(

@@ -3,13 +3,15 @@
 use roaring::RoaringBitmap;
 
 use super::run::{run, run_on};
-use crate::support::keys::{assert_equal_rollups, rollups};
+use crate::support::keys::{assert_equal_rollups, folder, rollups};
 use crate::support::{Backend, Server, Store};
 
 on_every_store!(
     verify_names_each_wrong_rollup_and_repair_rebuilds_them,
     damaged_facts_are_named_and_do_not_stop_the_other_experiments,
     a_sum_may_differ_in_its_last_digits,
+    verify_reads_the_client_tables,
+    a_lost_table_of_client_ids_is_named_but_erased_clients_are_not,
 );
 
 /// Two equal experiments, `x` and `y`, all folded.
@@ -32,14 +34,16 @@ pub fn overwrite(store: &Store, key: &str, bytes: Option<&[u8]>) {
         let command = bytes.map_or_else(|| ::redis::Cmd::del(&key), |bytes| ::redis::Cmd::set(&key, bytes));
         return command.exec(&mut redis).unwrap();
     }
-    let database = fjall::Database::builder(&store.location).open().unwrap();
-    let data = database.keyspace("data", fjall::KeyspaceCreateOptions::default).unwrap();
     let area = if key.starts_with('f') { 'f' } else { '0' };
-    let entry = format!("x\0{area}{}\0", key.replacen(":x", "", 1));
-    let parts: Vec<_> = data.prefix(&entry).map(|part| part.key().unwrap()).collect();
-    parts.into_iter().for_each(|part| data.remove(part).unwrap());
-    bytes.into_iter().for_each(|bytes| data.insert(&entry, bytes).unwrap());
-    database.persist(fjall::PersistMode::SyncAll).unwrap();
+    let entry = format!("x\0{area}{}\0", key.replacen(":x", "", 1)).into_bytes();
+    let mut changes = removal(store, &entry);
+    changes.extend(bytes.map(|bytes| (entry, Some(bytes.into()))));
+    folder::change(store, &changes);
+}
+
+/// Of the embedded store's keys that start with `prefix`.
+fn removal(store: &Store, prefix: &[u8]) -> Vec<folder::Change> {
+    folder::entries(store).into_keys().filter(|key| key.starts_with(prefix)).map(|key| (key, None)).collect()
 }
 
 fn bitmap(ids: &[u32]) -> Vec<u8> {
@@ -115,6 +119,64 @@ fn a_sum_may_differ_in_its_last_digits(backend: Backend) {
     run_on(&server.store, &["verify"]).ok();
     overwrite(&server.store, "c:x/buy:a:sum:all", Some(b"12.500000011"));
     run_on(&server.store, &["verify"]).fails_with("c:x/buy:a:sum:all differs");
+}
+
+fn verify_reads_the_client_tables(backend: Backend) {
+    let mut server = shop(backend);
+    server.enrol("x", "dee", "b", "&attr.country=DK");
+    server.convert("x", "dee", "&kpi=buy&value=1&event_id=o1");
+    server.kill();
+    let store = &server.store;
+    run_on(store, &["verify"]).ok();
+
+    // Ada moves to `b`, Bo's id is given to a second client, Dee's is lost, and so is the event id.
+    if backend == Backend::Embedded {
+        let mut changes = [removal(store, b"x\0v"), removal(store, b"x\0i\0\0\0\0\0\0\0\x03")].concat();
+        changes.push((b"x\0cada".into(), Some(vec![0, 0, 0, 0, 2])));
+        changes.push((b"x\0cbo".into(), Some(vec![2, 0, 0, 0, 1])));
+        folder::change(store, &changes);
+    } else {
+        let (users, mut redis) = store.reach("e:x:users");
+        ::redis::Cmd::setrange(store.reach("e:x:arms").0, 0, &[2u8]).exec(&mut redis).unwrap();
+        ::redis::Cmd::zadd(&users, "another", 1).exec(&mut redis).unwrap();
+        ::redis::Cmd::zrem(&users, "dee").exec(&mut redis).unwrap();
+        overwrite(store, "e:x:events", None);
+    }
+
+    let told = run_on(store, &["verify", "--repair"]).fails_with("need a backup");
+    let lines: Vec<_> = told.lines().filter(|line| line.starts_with([' ', 'x', 'y'])).collect();
+    assert_eq!(
+        lines,
+        [
+            "x: FAILED",
+            "  e:x:users is damaged: it lacks the id of 1 client",
+            "  e:x:users is damaged: it does not pair ids one to one for 1 client",
+            "  e:x:arms is damaged: the facts give another alternative for 1 client",
+            "  e:x:events is damaged: it lacks the event id of 1 conversion",
+            "y: ok",
+        ]
+    );
+}
+
+fn a_lost_table_of_client_ids_is_named_but_erased_clients_are_not(backend: Backend) {
+    let mut server = Server::start(backend);
+    for client in 0..25 {
+        server.participate("x", &client.to_string(), "");
+    }
+    server.participate("y", "ada", "&attr.country=SE");
+    for client in ["ada", "7"] {
+        server.api("DELETE", &format!("/client?id={client}"), &serde_json::Value::Null).ok();
+    }
+    server.kill();
+    let store = &server.store;
+    run_on(store, &["verify"]).ok();
+
+    if backend == Backend::Embedded {
+        folder::change(store, &[removal(store, b"x\0c"), removal(store, b"x\0i")].concat());
+    } else {
+        overwrite(store, "e:x:users", None);
+    }
+    run_on(store, &["verify"]).fails_with("e:x:users is damaged: it lacks the id of 25 clients");
 }
 
 #[test]

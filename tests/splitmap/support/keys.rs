@@ -1,5 +1,7 @@
 //! Reads a store as another program would, knowing only what keyspace.md says.
 
+pub mod folder;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use roaring::RoaringBitmap;
@@ -137,42 +139,43 @@ pub fn redis_dump(store: &Store) -> Dump {
     dump.collect()
 }
 
-/// What has no counterpart among the Redis keys appears as `e:E:SPACE`, and staged rollups as `s:E:...`.
+/// What has no counterpart among the Redis keys appears as `e:E:meta`, `e:E:clients` or `e:E:log`, and
+/// staged rollups as `s:E:...`.
 pub fn embedded_dump(store: &Store) -> Dump {
-    let database = fjall::Database::builder(&store.location).open().unwrap();
-    let space = |name| database.keyspace(name, fjall::KeyspaceCreateOptions::default).unwrap();
+    let entries = folder::entries(store);
     let text = |bytes: &[u8]| String::from_utf8(bytes.into()).unwrap();
     let mut dump = Dump::new();
-    for name in ["meta", "clients", "log", "data"] {
-        for entry in space(name).iter() {
-            let (key, value) = entry.into_inner().unwrap();
-            let mut put =
-                |key: String, parts: Vec<(Vec<u8>, Vec<u8>)>| dump.entry(key).or_default().extend(parts);
-            let Some(end) = key.iter().position(|&byte| byte == 0) else {
-                put(text(&key), vec![(Vec::new(), value.to_vec())]);
-                continue;
-            };
-            let (experiment, tag, rest) = (text(&key[..end]), key[end + 1], &key[end + 2..]);
-            if (name, tag) == ("clients", b'c') {
+    let mut put = |key: String, parts: Vec<(Vec<u8>, Vec<u8>)>| dump.entry(key).or_default().extend(parts);
+    for (key, value) in &entries {
+        let Some(end) = key.iter().position(|&byte| byte == 0) else {
+            put(text(key), vec![(Vec::new(), value.clone())]);
+            continue;
+        };
+        let (experiment, tag, rest) = (text(&key[..end]), key[end + 1], &key[end + 2..]);
+        let private = vec![(key[end + 1..].to_vec(), value.clone())];
+        match tag {
+            b's' | b'm' => put(format!("e:{experiment}:meta"), private),
+            b'v' => put(format!("e:{experiment}:clients"), private),
+            b'n' | b'j' | b'i' => put(format!("e:{experiment}:log"), private),
+            b'c' => {
                 let id = u32::from_le_bytes(value[..4].try_into().unwrap());
                 put(format!("e:{experiment}:users"), vec![(rest.into(), id.to_string().into())]);
-            } else if name == "data" {
+            }
+            _ => {
                 let (spelling, part) = rest.split_at(rest.iter().position(|&byte| byte == 0).unwrap());
-                let state = space("meta").get([experiment.as_bytes(), b"\0s"].concat()).unwrap();
+                let state = entries.get(&[experiment.as_bytes(), b"\0s"].concat());
                 let side = state.is_some_and(|state| {
-                    serde_json::from_slice::<serde_json::Value>(&state).unwrap()["side"] == true
+                    serde_json::from_slice::<serde_json::Value>(state).unwrap()["side"] == true
                 });
                 let staged = if tag == b'0' + u8::from(!side) { "s:" } else { "" };
                 let spelling = format!("{staged}{}", text(spelling));
                 let list = matches!(tag, b'f' | b'h')
                     || spelling.rsplit(':').nth(1) == Some("vals") && spelling.contains('c');
                 let parts = match part[1..].try_into() {
-                    Ok(first) if list => listed(items(&value), u64::from_be_bytes(first)).collect(),
-                    _ => vec![(part[1..].into(), value.to_vec())],
+                    Ok(first) if list => listed(items(value), u64::from_be_bytes(first)).collect(),
+                    _ => vec![(part[1..].into(), value.clone())],
                 };
                 put(format!("{}:{experiment}{}", &spelling[..1], &spelling[1..]), parts);
-            } else {
-                put(format!("e:{experiment}:{name}"), vec![(key[end + 1..].into(), value.to_vec())]);
             }
         }
     }

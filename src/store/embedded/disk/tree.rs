@@ -1,0 +1,167 @@
+//! The LSM tree: reading it, and changing it in memory.
+
+use std::collections::BTreeMap;
+use std::ops::RangeBounds;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use lsm_tree::config::PartitioningPolicy;
+use lsm_tree::{
+    AbstractTree, AnyTree, Cache, Config, DescriptorTable, Guard, SeqNo, SequenceNumberCounter, Slice,
+};
+
+use super::check;
+use super::files::TREE_FOLDER;
+use crate::store::{Result, StoreError};
+
+const CACHE_BYTES: u64 = 64 << 20;
+const OPEN_TABLES: usize = 64;
+/// lsm-tree numbers its lists of tables from 0 at each start, and reads from the latest list below the
+/// reader's sequence number. Changes are numbered above them all, so a reader always gets the latest.
+const FIRST_SEQUENCE: SeqNo = 1 << 48;
+/// Holds the number of the first log whose changes the tables lack.
+const FIRST_LOG_KEY: &[u8] = b"log";
+
+/// Changes that are made together. `None` removes a key.
+#[derive(Default)]
+pub struct Changes {
+    entries: BTreeMap<Vec<u8>, Option<Slice>>,
+    /// About how much memory they take.
+    pub bytes: usize,
+    pub(super) freed: u64,
+}
+
+impl Changes {
+    pub fn put(&mut self, key: Vec<u8>, value: impl Into<Slice>) {
+        let value = value.into();
+        self.bytes += key.len() + value.len();
+        self.entries.insert(key, Some(value));
+    }
+
+    pub fn remove(&mut self, key: Vec<u8>) {
+        self.bytes += key.len();
+        self.entries.insert(key, None);
+    }
+
+    /// Removes an entry whose space should go back to the disk soon.
+    pub fn remove_stored(&mut self, key: Vec<u8>, value_bytes: usize) {
+        self.freed += (key.len() + value_bytes) as u64;
+        self.remove(key);
+    }
+
+    /// `None` if the key is not among them.
+    pub fn get(&self, key: &[u8]) -> Option<Option<&Slice>> {
+        self.entries.get(key).map(Option::as_ref)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    pub fn extend(&mut self, later: Self) {
+        self.entries.extend(later.entries);
+        self.bytes += later.bytes;
+        self.freed += later.freed;
+    }
+
+    /// As a record of the log.
+    pub(super) fn encode(&self) -> Vec<u8> {
+        let mut record = Vec::with_capacity(self.bytes + 6 * self.entries.len());
+        for (key, value) in &self.entries {
+            record.extend((key.len() as u16).to_le_bytes());
+            record.extend(value.as_ref().map_or(0, |value| value.len() as u32 + 1).to_le_bytes());
+            record.extend_from_slice(key);
+            record.extend_from_slice(value.as_deref().unwrap_or_default());
+        }
+        record
+    }
+
+    pub(super) fn decode(mut record: &[u8]) -> Option<Self> {
+        let mut changes = Self::default();
+        while !record.is_empty() {
+            let key_length = u16::from_le_bytes(record.split_off(..2)?.try_into().ok()?);
+            let value_code = u32::from_le_bytes(record.split_off(..4)?.try_into().ok()?);
+            let key = record.split_off(..key_length.into())?.to_vec();
+            match value_code.checked_sub(1) {
+                Some(length) => changes.put(key, record.split_off(..length as usize)?),
+                None => changes.remove(key),
+            }
+        }
+        Some(changes)
+    }
+}
+
+#[derive(Clone)]
+pub struct Tree {
+    pub(super) lsm: AnyTree,
+    /// The store's folder.
+    pub(super) folder: PathBuf,
+    sequence: SequenceNumberCounter,
+}
+
+impl From<lsm_tree::Error> for StoreError {
+    fn from(error: lsm_tree::Error) -> Self {
+        match error {
+            lsm_tree::Error::Io(error) => error.into(),
+            other => Self::Unusable(format!(
+                "a table of the store is damaged ({other}); `splitmap verify` names the file and says how to recover"
+            )),
+        }
+    }
+}
+
+impl Tree {
+    pub(super) fn open(folder: &Path) -> Result<Self> {
+        // In pieces, filters and indexes share the cache, so that memory does not grow with the store.
+        let in_pieces = || PartitioningPolicy::new([false, true]);
+        let lsm = Config::new(folder.join(TREE_FOLDER), Default::default(), Default::default())
+            .use_cache(Arc::new(Cache::with_capacity_bytes(CACHE_BYTES)))
+            .use_descriptor_table(Some(Arc::new(DescriptorTable::new(OPEN_TABLES))))
+            .filter_block_partitioning_policy(in_pieces())
+            .index_block_partitioning_policy(in_pieces())
+            .open()?;
+        let next = lsm.get_highest_persisted_seqno().map_or(FIRST_SEQUENCE, |highest| highest + 1);
+        Ok(Self { lsm, folder: folder.into(), sequence: SequenceNumberCounter::new(next) })
+    }
+
+    pub fn get(&self, key: &[u8]) -> Result<Option<Slice>> {
+        Ok(self.lsm.get(key, SeqNo::MAX)?)
+    }
+
+    /// The entries as they are at this call, however long they take to read.
+    pub fn range<R: RangeBounds<Vec<u8>>>(
+        &self,
+        range: R,
+    ) -> impl DoubleEndedIterator<Item = Result<(Slice, Slice)>> + use<R> {
+        self.lsm.range(range, self.sequence.get(), None).map(|entry| Ok(entry.into_inner()?))
+    }
+
+    /// One thread calls it. A reader may see some of the changes before the others.
+    pub fn apply(&self, changes: Changes) {
+        let sequence = self.sequence.next();
+        for (key, value) in changes.entries {
+            match value {
+                Some(value) => self.lsm.insert(key, value, sequence),
+                None => self.lsm.remove(key, sequence),
+            };
+        }
+    }
+
+    /// Reads every table and log.
+    pub fn check_files(&self) -> Result<()> {
+        check::while_open(self)
+    }
+
+    pub(super) fn number(&self, key: &[u8]) -> Result<Option<u64>> {
+        Ok(self.get(key)?.and_then(|bytes| Some(u64::from_le_bytes(*bytes.first_chunk()?))))
+    }
+
+    pub(super) fn first_log(&self) -> Result<Option<u64>> {
+        self.number(FIRST_LOG_KEY)
+    }
+
+    /// It goes into the memtable alone, and so becomes true and durable in the same flush.
+    pub(super) fn set_first_log(&self, number: u64) {
+        self.lsm.insert(FIRST_LOG_KEY, number.to_le_bytes(), self.sequence.next());
+    }
+}

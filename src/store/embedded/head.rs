@@ -1,0 +1,96 @@
+//! What every step on an experiment needs. It is kept in memory, so asking for it never waits for the disk.
+
+use std::time::Instant;
+
+use foldhash::HashMap;
+use lsm_tree::Slice;
+use serde::{Deserialize, Serialize};
+
+use super::disk::Tree;
+use super::layout::{DOCUMENTS, entry_key, tag, under};
+use crate::model::name::ExperimentName;
+use crate::model::token::Token;
+use crate::store::{Key, Result, StoreError, from_json};
+
+#[derive(Debug, Clone)]
+pub struct Head {
+    /// As JSON.
+    pub document: Slice,
+    pub state: State,
+    pub counters: Counters,
+    /// Not stored: a lease does not outlive its process.
+    pub lease_until: Option<Instant>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct State {
+    pub revision: Token,
+    pub version: Token,
+    pub lease: Option<Token>,
+    /// Which of two places holds the rollups. The other holds the staged ones, so a swap moves nothing.
+    pub side: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Counters {
+    pub next_id: u32,
+    pub journal_start: u64,
+    pub journal_end: u64,
+    pub journal_bytes: u64,
+}
+
+impl Head {
+    /// Of an experiment that a commit is about to create.
+    pub fn blank() -> Self {
+        Self {
+            document: Slice::empty(),
+            state: State { revision: Token::random(), version: Token::random(), lease: None, side: false },
+            counters: Counters::default(),
+            lease_until: None,
+        }
+    }
+
+    /// One that is damaged does not keep the others from being used.
+    pub fn load_all(tree: &Tree) -> Result<HashMap<ExperimentName, Result<Self>>> {
+        let mut heads = HashMap::default();
+        for entry in tree.range(under(DOCUMENTS)) {
+            let (key, document) = entry?;
+            if let Ok(name) = String::from_utf8_lossy(&key[DOCUMENTS.len()..]).parse() {
+                let head = Self::load(tree, &name, &document);
+                heads.insert(name, head);
+            }
+        }
+        Ok(heads)
+    }
+
+    fn load(tree: &Tree, name: &ExperimentName, document: &[u8]) -> Result<Self> {
+        let key = Key::head("state");
+        let state = tree.get(&entry_key(name, tag::STATE, &[]))?;
+        let counters = tree.get(&entry_key(name, tag::COUNTERS, &[]))?;
+        Ok(Self {
+            document: document.into(),
+            state: from_json(name, &key, state.as_deref().unwrap_or_default())?,
+            counters: Counters::from_bytes(counters.as_deref().unwrap_or_default())
+                .ok_or_else(|| StoreError::damaged(name, &key, "its counters are unreadable"))?,
+            lease_until: None,
+        })
+    }
+
+    pub fn lease_is_free(&self) -> bool {
+        self.lease_until.is_none_or(|until| until <= Instant::now())
+    }
+}
+
+impl Counters {
+    pub fn to_bytes(self) -> Vec<u8> {
+        [self.next_id.into(), self.journal_start, self.journal_end, self.journal_bytes]
+            .map(u64::to_le_bytes)
+            .concat()
+    }
+
+    fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        let words: &[[u8; 8]; 4] = bytes.as_chunks().0.try_into().ok()?;
+        let [next_id, journal_start, journal_end, journal_bytes] = words.map(u64::from_le_bytes);
+        Some(Self { next_id: next_id.try_into().ok()?, journal_start, journal_end, journal_bytes })
+    }
+}
