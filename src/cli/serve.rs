@@ -11,6 +11,7 @@ use clap::builder::BoolishValueParser;
 use clap::value_parser;
 use ipnet::IpNet;
 use regex::RegexBuilder;
+use socket2::SockRef;
 
 use super::sixpack_settings::SixpackSettings;
 use super::store::DEFAULT_FOLDER;
@@ -23,7 +24,10 @@ use crate::tracking::{DEFAULT_ROBOTS, Policy};
 use crate::web::access::{Access, AccessFlags, address_range};
 use crate::web::tracking::statsd::Statsd;
 use crate::web::tracking::{Cors, Settings};
-use crate::web::{self, BasePath, Site};
+use crate::web::{self, BasePath, ConnectionCaps, Site};
+
+/// Connections that may wait to be accepted.
+const BACKLOG: i32 = 4096;
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -81,6 +85,9 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     let store = flags.store.as_ref().or(sixpack.store.as_ref()).cloned();
     let store = store.unwrap_or_else(|| Location::Folder(DEFAULT_FOLDER.into()));
     let settings = flags.tracking_settings(&sixpack, &store)?;
+    let open_files =
+        rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
+    let caps = ConnectionCaps::new(open_files, settings.workers);
     let loopback = |port: Option<u16>, default| format!("127.0.0.1:{}", port.unwrap_or(default));
     let tracking = bind(&flags.listen.unwrap_or_else(|| loopback(sixpack.tracking_port, 5000)), "--listen")?;
     let dashboard =
@@ -101,8 +108,15 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
         demo::fill(&engine, &settings.policy).await.context("cannot fill the store with the demo")?;
     }
 
-    let tracking = web::tracking::server(tracking, engine.clone(), site.clone(), access.clone(), settings)?;
-    let dashboard = web::dashboard::server(dashboard, engine.clone(), site.clone(), access)?;
+    let tracking = web::tracking::server(
+        tracking,
+        engine.clone(),
+        site.clone(),
+        access.clone(),
+        settings,
+        caps.tracking,
+    )?;
+    let dashboard = web::dashboard::server(dashboard, engine.clone(), site.clone(), access, caps.dashboard)?;
     let (handles, stopped) = ([tracking.handle(), dashboard.handle()], stop_signal()?);
     tokio::spawn(async move {
         stopped.await;
@@ -146,12 +160,15 @@ impl Flags {
 }
 
 fn bind(address: &str, flag: &str) -> anyhow::Result<TcpListener> {
-    TcpListener::bind(address).map_err(|error| match error.kind() {
+    let listener = TcpListener::bind(address).map_err(|error| match error.kind() {
         ErrorKind::AddrInUse => anyhow!(
             "{address} is already in use; stop the program that has it, or choose another with {flag}"
         ),
         _ => anyhow!("cannot listen on {address} ({flag} takes HOST:PORT): {error}"),
-    })
+    })?;
+    // With the standard library's 128, a burst of new connections loses some for a second or more.
+    SockRef::from(&listener).listen(BACKLOG)?;
+    Ok(listener)
 }
 
 /// Listens from this call on, so that a signal right after the start is not fatal.

@@ -3,6 +3,7 @@
 pub mod access;
 mod api;
 pub mod dashboard;
+mod limits;
 mod pages;
 mod query;
 mod secret;
@@ -12,6 +13,7 @@ pub mod tracking;
 
 use actix_web::http::StatusCode;
 
+pub use self::limits::ConnectionCaps;
 pub use self::secret::Secret;
 pub use self::site::{BasePath, Site};
 use crate::error::Error;

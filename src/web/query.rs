@@ -14,6 +14,17 @@ use crate::model::name::ExperimentName;
 use crate::model::slice::{DayRange, Slice};
 use crate::model::time::Granularity;
 
+/// Room for the form of the largest definition.
+const MOST_PARAMETERS: usize = 4_000;
+
+/// Refuses a query string or a form with too many parameters, before any is decoded.
+pub fn check_length(what: &str, encoded: &[u8]) -> Result<(), Invalid> {
+    match encoded.split(|&byte| byte == b'&').nth(MOST_PARAMETERS) {
+        Some(_) => Err(Invalid::new(what, format!("must have at most {MOST_PARAMETERS} parameters"))),
+        None => Ok(()),
+    }
+}
+
 /// Names and values in order. The first of a repeated scalar wins, and an empty value is no value.
 #[derive(Debug, Clone, Default)]
 pub struct Query(pub Vec<(CompactString, CompactString)>);

@@ -10,17 +10,32 @@ use actix_web::dev::{Server, Service};
 use actix_web::http::Method;
 use actix_web::middleware::from_fn;
 use actix_web::web::{self, Data};
-use actix_web::{App, HttpResponse, HttpServer};
+use actix_web::{App, HttpResponse, HttpServer, ResponseError};
 use futures_util::TryFutureExt;
 
 use super::access::{self, Access};
+use super::api::Problem;
+use super::limits::{self, Excess, Limits};
 use super::{Site, api, pages, sixpack};
 use crate::engine::Engine;
 use crate::metrics::{self, METRICS};
 
+/// Of JSON or a form. Only an upload is longer, and that goes to a file as it arrives.
+const LARGEST_HELD_BODY: usize = 1 << 20;
+
 /// Reports are computed on other threads, so one is enough to take requests.
-pub fn server(listener: TcpListener, engine: Engine, site: Site, access: Access) -> io::Result<Server> {
+pub fn server(
+    listener: TcpListener,
+    engine: Engine,
+    site: Site,
+    access: Access,
+    connections: usize,
+) -> io::Result<Server> {
     let (engine, site, access) = (Data::new(engine), Data::new(site), Data::new(access));
+    let refuse = |excess: Excess| Problem::new(excess.status(), excess).error_response();
+    let limits = Data::new(Limits::new(connections, LARGEST_HELD_BODY, refuse));
+    let connections_for_a_thread = limits.connections_for_a_thread(1);
+    let on_connect = limits.on_connect();
     let server = HttpServer::new(move || {
         let routes = web::scope(site.base.as_str())
             .route("/_status", web::get().to(sixpack::status))
@@ -37,11 +52,13 @@ pub fn server(listener: TcpListener, engine: Engine, site: Site, access: Access)
             .app_data(engine.clone())
             .app_data(site.clone())
             .app_data(access.clone())
+            .app_data(limits.clone())
             .route("/_status", web::get().to(sixpack::status))
             .service(routes)
             .default_service(web::to(pages::fallback))
             .wrap(from_fn(pace::refuse_slow_bodies))
             .wrap(from_fn(access::guard))
+            .wrap(from_fn(limits::enforce))
             .wrap(access::security_headers())
             .wrap_fn(|mut request, service| {
                 // The connection still knows that it was a HEAD, and leaves out the body.
@@ -54,5 +71,14 @@ pub fn server(listener: TcpListener, engine: Engine, site: Site, access: Access)
                 })
             })
     });
-    Ok(server.workers(1).disable_signals().shutdown_timeout(10).listen(listener)?.run())
+    Ok(server
+        .workers(1)
+        .max_connections(connections_for_a_thread)
+        .on_connect(on_connect)
+        .keep_alive(limits::KEEP_ALIVE)
+        .client_request_timeout(limits::HEAD_TIME)
+        .disable_signals()
+        .shutdown_timeout(10)
+        .listen(listener)?
+        .run())
 }

@@ -17,7 +17,7 @@ use crate::model::experiment::{Experiment, Origin};
 use crate::model::time::Timestamp;
 use crate::report::plan::{Plan, PlanRequest, PlannedSize};
 use crate::report::words::counted;
-use crate::web::query::Query;
+use crate::web::query::{Query, check_length};
 
 const ROLES: Choices =
     &[("", "Automatic"), ("primary", "Primary"), ("guardrail", "Guardrail"), ("secondary", "Secondary")];
@@ -119,6 +119,7 @@ pub async fn new(frame: Frame) -> Outcome {
 }
 
 pub async fn create(frame: Frame, engine: Data<Engine>, body: Bytes) -> Outcome {
+    check_length("form", &body)?;
     let fields = Query::new(&body);
     let mut form = Form::creating(frame, Draft::typed(&fields));
     if form.assist(field(&fields, "intent")) {
@@ -144,6 +145,7 @@ pub async fn edit(frame: Frame, engine: Data<Engine>, Named(name): Named) -> Out
 }
 
 pub async fn save(frame: Frame, engine: Data<Engine>, Named(name): Named, body: Bytes) -> Outcome {
+    check_length("form", &body)?;
     let fields = Query::new(&body);
     let began: Draft =
         serde_json::from_str(field(&fields, "began")).map_err(|error| Invalid::new("began", error))?;

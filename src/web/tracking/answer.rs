@@ -9,6 +9,7 @@ use crate::model::Invalid;
 use crate::model::name::{AlternativeName, ClientId, ExperimentName, KpiName};
 use crate::tracking::{Everywhere, Refusal};
 use crate::web::RETRY_AFTER;
+use crate::web::limits::Excess;
 use crate::web::query::Query;
 
 const CALLBACK_BYTES: usize = 128;
@@ -176,4 +177,14 @@ pub async fn not_found(request: HttpRequest) -> HttpResponse {
     let failure =
         Failure::new(StatusCode::NOT_FOUND, "not found", None, "the tracking port has no such route");
     respond(&Query::new(request.query_string().as_bytes()), Err::<(), _>(failure))
+}
+
+pub fn refuse_excess(excess: Excess) -> HttpResponse {
+    let failure = match excess {
+        Excess::Parameters(invalid) => invalid.into(),
+        Excess::Bodies | Excess::Connections => {
+            Failure::new(excess.status(), "the server is busy", None, excess)
+        }
+    };
+    respond(&Query::default(), Err::<(), _>(failure))
 }

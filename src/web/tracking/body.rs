@@ -11,7 +11,7 @@ use super::answer::{Failure, respond};
 use crate::model::Invalid;
 use crate::web::query::Query;
 
-const BODY_BYTES: usize = 4 << 20;
+pub const BODY_BYTES: usize = 4 << 20;
 const BODY_TIME: Duration = Duration::from_secs(20);
 
 /// A route for POST alone. Other methods are refused in JSON, like every error on this port.

@@ -19,7 +19,7 @@ use std::time::Instant;
 
 use actix_web::dev::{Server, Service};
 use actix_web::http::Method;
-use actix_web::middleware::{NormalizePath, TrailingSlash};
+use actix_web::middleware::{NormalizePath, TrailingSlash, from_fn};
 use actix_web::web::{self, Data};
 use actix_web::{App, HttpRequest, HttpServer, guard};
 use futures_util::TryFutureExt;
@@ -29,6 +29,7 @@ pub use self::cors::Cors;
 use self::statsd::Statsd;
 use super::Site;
 use super::access::Access;
+use super::limits::{self, Limits};
 use crate::engine::Engine;
 use crate::metrics::METRICS;
 use crate::tracking::{Policy, Tracker};
@@ -58,8 +59,12 @@ pub fn server(
     site: Site,
     access: Access,
     settings: Settings,
+    connections: usize,
 ) -> io::Result<Server> {
     let (workers, settings) = (settings.workers, Arc::new(settings));
+    let limits = Data::new(Limits::new(connections, body::BODY_BYTES, answer::refuse_excess));
+    let connections_for_a_thread = limits.connections_for_a_thread(workers);
+    let on_connect = limits.on_connect();
     let server = HttpServer::new(move || {
         let settings = settings.clone();
         let port =
@@ -68,6 +73,7 @@ pub fn server(
             .app_data(Data::new(port))
             .app_data(Data::new(engine.clone()))
             .app_data(Data::new(site.clone()))
+            .app_data(limits.clone())
             .service(web::scope("").guard(guard::Options()).default_service(web::to(cors::preflight)))
             .configure(sixpack::routes)
             .configure(events::routes)
@@ -77,6 +83,7 @@ pub fn server(
             .default_service(web::to(answer::not_found))
             // A client library whose base URL ends in a slash doubles it.
             .wrap(NormalizePath::new(TrailingSlash::MergeOnly))
+            .wrap(from_fn(limits::enforce))
             .wrap_fn(move |request, service| {
                 let (settings, started) = (settings.clone(), Instant::now());
                 let route = if request.method() == Method::OPTIONS {
@@ -95,6 +102,10 @@ pub fn server(
     });
     Ok(server
         .workers(workers)
+        .max_connections(connections_for_a_thread)
+        .on_connect(on_connect)
+        .keep_alive(limits::KEEP_ALIVE)
+        .client_request_timeout(limits::HEAD_TIME)
         .tcp_nodelay(true)
         .disable_signals()
         .shutdown_timeout(10)
