@@ -19,6 +19,7 @@ use crate::model::edit::Action;
 use crate::model::experiment::{Experiment, Origin, Phase};
 use crate::model::fact::{Arm, KpiId};
 use crate::model::name::{ChunkKey, ExperimentName, Label};
+use crate::model::room::NoRoom;
 use crate::model::time::{Timestamp, Zone};
 use crate::model::token::Token;
 use crate::rollup::block::Packer;
@@ -172,7 +173,9 @@ impl Draft {
         if experiment.origin == Origin::Live {
             // Traffic must not take these KPIs' ids in the meantime. A bare name shows nowhere.
             let reserve = |experiment: &mut Experiment| {
-                sheet.kpis().iter().try_for_each(|kpi| experiment.observed.add_kpi(&kpi.name).map(drop))?;
+                for kpi in sheet.kpis() {
+                    experiment.admit_kpi(&kpi.name, true).map_err(NoRoom::for_kpi)?;
+                }
                 Ok(Vec::new())
             };
             experiment = lease.revise(reserve).await?;

@@ -1,4 +1,4 @@
-//! Which new names tracking may add to an experiment's tables of KPIs and attributes.
+//! Which new names may be added to an experiment's tables of KPIs and attributes.
 //!
 //! A name that the definition declares has a place kept for it. Any other takes one of the places that are
 //! left, and public callers together get at most half of a table.
@@ -18,7 +18,7 @@ pub enum NoRoom {
 }
 
 impl NoRoom {
-    /// The refusal of a conversion.
+    /// The refusal of a conversion, or of a file of them.
     pub fn for_kpi(self) -> Invalid {
         let limit = format!("an experiment may have at most {} KPIs", limits::KPIS);
         let detail = match self {

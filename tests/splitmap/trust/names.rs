@@ -43,6 +43,10 @@ fn declared_names_have_places_kept_for_them(backend: Backend) {
     server.participate("x", "flood", &flood("junk"));
     assert_eq!(server.metric(DROPPED), 3.0);
 
+    let path = "/api/v1/experiments/x/deliveries?chunk=orders&client=user&kpi=other";
+    let delivery = server.dashboard.send("POST", path, &[], b"user,other\nflood,5\n");
+    assert!(delivery.status == 400 && delivery.text().contains("kept for"), "{}", delivery.text());
+
     enter_from_a_page(&server, "ada", "&attr.country=SE&attr.device=phone&pre.refund=2");
 
     assert_eq!(["&kpi=buy", "&kpi=refund"].map(|kpi| convert_from_a_page(&server, kpi)), [200, 200]);
