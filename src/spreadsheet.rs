@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use crate::delivery::file::text::guard;
 use crate::model::definition::{Direction, Metric, Role, Stopping};
-use crate::model::time::Day;
-use crate::report::{AlternativeReport, Estimate, KpiReport, Magnitudes, Report, Traffic};
+use crate::model::time::{Day, Timestamp};
+use crate::report::{Action, AlternativeReport, Estimate, KpiReport, Magnitudes, Report, Traffic};
 use crate::stats::Interval;
 use crate::stats::comparison::Verdict;
 
@@ -49,6 +49,13 @@ struct Row {
     to: Option<Day>,
     timezone: String,
     exploratory: bool,
+    as_of: Option<Timestamp>,
+    margin: Option<f64>,
+    non_inferior: Option<bool>,
+    left_out: String,
+    recommendation: Option<Action>,
+    advice: String,
+    warnings: String,
 }
 
 pub fn csv(report: &Report) -> Vec<u8> {
@@ -61,11 +68,12 @@ pub fn csv(report: &Report) -> Vec<u8> {
         to: report.to,
         timezone: report.timezone.to_string(),
         exploratory: report.exploratory,
+        as_of: report.as_of,
         ..Row::default()
     };
     let mut rows = Vec::new();
     for kpi in &report.kpis {
-        rows.extend(kpi.alternatives.iter().flat_map(|arm| kpi_rows(&scope, report.stopping, kpi, arm)));
+        rows.extend(kpi.alternatives.iter().flat_map(|arm| kpi_rows(&scope, report, kpi, arm)));
     }
     if report.kpis.is_empty() {
         rows.extend(report.alternatives.iter().flat_map(|traffic| traffic_rows(&scope, traffic)));
@@ -86,9 +94,19 @@ fn traffic_rows(scope: &Row, traffic: &Traffic) -> impl Iterator<Item = Row> {
     })
 }
 
-fn kpi_rows(scope: &Row, stopping: Stopping, kpi: &KpiReport, arm: &AlternativeReport) -> Vec<Row> {
+fn kpi_rows(scope: &Row, report: &Report, kpi: &KpiReport, arm: &AlternativeReport) -> Vec<Row> {
     let named = Row { kpi: guard(&kpi.name).into(), alternative: guard(&arm.name).into(), ..scope.clone() };
+    let warnings =
+        report.warnings.iter().filter(|warning| warning.kpi.as_ref().is_none_or(|own| *own == kpi.name));
+    let warnings: Vec<_> = warnings.map(|warning| warning.message.as_str()).collect();
+    let advice = report.recommendation.as_ref();
+    // A verdict must not travel without what qualifies it.
     let total = Row {
+        margin: kpi.margin,
+        left_out: kpi.left_out.in_words().unwrap_or_default(),
+        recommendation: advice.map(|advice| advice.action),
+        advice: guard(advice.map_or("", |advice| &advice.message)).into(),
+        warnings: guard(&warnings.join(" ")).into(),
         rate: arm.rate.estimate,
         value: arm.value.as_ref().and_then(|value| value.estimate),
         role: Some(kpi.role),
@@ -100,7 +118,7 @@ fn kpi_rows(scope: &Row, stopping: Stopping, kpi: &KpiReport, arm: &AlternativeR
         period: period.period.clone(),
         ..named.counted(period.participants, period.converters, period.magnitudes)
     });
-    [total.judged(arm.deciding(kpi.metric), stopping)].into_iter().chain(periods).collect()
+    [total.judged(arm.deciding(kpi.metric), report.stopping)].into_iter().chain(periods).collect()
 }
 
 impl Row {
@@ -122,16 +140,13 @@ impl Row {
         [self.estimate_low, self.estimate_high] = ends(estimate.interval);
         (self.chance_best, self.expected_loss) = (estimate.chance_best, estimate.expected_loss);
         let Some(versus) = &estimate.versus_control else { return self };
-        let (p_value, difference, lift) = match (stopping, versus.sequential, versus.fixed) {
-            (Stopping::Sequential, test, _) => (test.p_value, test.interval, test.lift_interval),
-            (Stopping::Fixed, _, test) => (test.adjusted_p_value, test.interval, test.lift_interval),
-        };
-        [self.difference_low, self.difference_high] = ends(difference);
-        [self.lift_low, self.lift_high] = ends(lift);
+        [self.difference_low, self.difference_high] = ends(versus.deciding.interval);
+        [self.lift_low, self.lift_high] = ends(versus.deciding.lift_interval);
         Self {
             difference: versus.difference,
             lift: versus.lift,
-            p_value,
+            p_value: versus.deciding.p_value,
+            non_inferior: versus.non_inferior,
             verdict: Some(versus.verdict),
             reason: Some(guard(&versus.reason).into()),
             stopping: Some(stopping),

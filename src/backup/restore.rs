@@ -66,6 +66,7 @@ impl Backup {
             outcome = outcome.and(lease.release().await.map_err(Into::into));
         }
         outcome?;
+        engine.upgrade().await?;
         Ok(engine.store().sync().await?)
     }
 

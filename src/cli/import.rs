@@ -36,6 +36,9 @@ pub struct Flags {
     /// The zone in which a new experiment's days begin [default: the server's]
     #[arg(long, value_name = "ZONE")]
     timezone: Option<String>,
+    /// For a new experiment: fixed if the test is finished, as `analyze` takes it to be [default: sequential]
+    #[arg(long, value_parser = ["fixed", "sequential"])]
+    stopping: Option<String>,
     /// The dashboard's address. SPLITMAP_PASSWORD gives its password
     #[arg(long, env = "SPLITMAP_URL", value_name = "DASHBOARD_URL", default_value = remote::DEFAULT_URL)]
     url: String,
@@ -73,6 +76,7 @@ impl Flags {
             ("chunk", &*self.chunk),
             ("stage", if self.stage { "true" } else { "false" }),
             ("timezone", self.timezone.as_deref().unwrap_or_default()),
+            ("stopping", self.stopping.as_deref().unwrap_or_default()),
             ("file_name", &input.name),
         ];
         let (own, columns) = (serde_html_form::to_string(own)?, serde_html_form::to_string(&self.columns)?);

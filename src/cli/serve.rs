@@ -103,6 +103,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     let prefix = flags.prefix.or(sixpack.prefix).unwrap_or_default();
     let engine =
         Engine::new(store.open(&Options { prefix, durability: flags.sync, must_exist: false }).await?);
+    engine.upgrade().await.context("cannot upgrade the store")?;
     tokio::spawn(Folder::new(engine.clone(), Duration::from_millis(flags.fold_ms)).run());
     if flags.demo {
         demo::fill(&engine, &settings.policy).await.context("cannot fill the store with the demo")?;

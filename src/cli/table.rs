@@ -1,9 +1,9 @@
 //! A report as text for a terminal.
 
-use crate::model::definition::{Direction, Metric, Role, Stopping};
+use crate::model::definition::{Direction, Metric, Role};
 use crate::report::words::{count, counted, percent};
-use crate::report::{AlternativeReport, KpiReport, Report, VersusControl};
-use crate::stats::comparison::{Reason, Verdict};
+use crate::report::{AlternativeReport, KpiReport, NextStep, Recommendation, Report, VersusControl};
+use crate::stats::comparison::{Look, Reason, Verdict};
 use crate::view::number::{MISSING, Unit, amount, p_value};
 
 /// Indented and aligned: the first `words` columns to the left, and the figures after them to the right.
@@ -21,11 +21,23 @@ pub fn grid(rows: &[Vec<String>], words: usize) -> String {
 }
 
 pub fn report(report: &Report) -> String {
-    let kpis = report.kpis.iter().map(|kpi| kpi_table(kpi, report.stopping));
+    let kpis = report.kpis.iter().map(kpi_table);
     let warnings = report.warnings.iter().map(|warning| format!("Warning: {}\n", warning.message));
-    let advice = report.recommendation.iter().map(|advice| format!("Recommendation: {}\n", advice.message));
+    let advice = report.recommendation.iter().map(recommendation);
     let sections: Vec<_> = [heading(report)].into_iter().chain(kpis).chain(warnings).chain(advice).collect();
     sections.join("\n")
+}
+
+/// With the flag that does what the dashboard has a button for.
+fn recommendation(advice: &Recommendation) -> String {
+    let flag = match advice.next_step {
+        Some(NextStep::ChoosePrimary) => " Name it with --primary.",
+        Some(NextStep::ConfirmTracking(_)) => " If the counts are real, add --tracking-checked.",
+        Some(NextStep::SetWeights) => " Give them with --weight.",
+        Some(NextStep::EditKpi) => " See --metric and --lower.",
+        Some(NextStep::MakeWinner(_)) | None => "",
+    };
+    format!("Recommendation: {}{flag}\n", advice.message)
 }
 
 fn heading(report: &Report) -> String {
@@ -36,9 +48,10 @@ fn heading(report: &Report) -> String {
         let filters: Vec<_> = report.segments.iter().map(ToString::to_string).chain(days).collect();
         lines.push(format!("Only {}. A slice is exploratory: confirm what it shows.", filters.join(", ")));
     }
-    let test = match report.stopping {
-        Stopping::Fixed => "Fixed-horizon tests, valid for one look",
-        Stopping::Sequential => "Sequential tests, valid however often you look",
+    let test = match report.test {
+        Look::Final => "The final tests of a complete plan",
+        Look::Fixed => "Fixed-horizon tests, valid for one look",
+        Look::Sequential => "Sequential tests, valid however often you look",
     };
     lines.push(match report.comparisons {
         0 | 1 => format!("{test}."),
@@ -51,7 +64,7 @@ fn heading(report: &Report) -> String {
     lines.join("\n") + "\n"
 }
 
-fn kpi_table(kpi: &KpiReport, stopping: Stopping) -> String {
+fn kpi_table(kpi: &KpiReport) -> String {
     let estimate = if kpi.metric == Metric::Rate { "Rate" } else { "Mean" };
     let header =
         ["Alternative", "Participants", "Converters", estimate, "Lift", "95% interval", "p-value", "Verdict"];
@@ -67,7 +80,13 @@ fn kpi_table(kpi: &KpiReport, stopping: Stopping) -> String {
             Unit::of(kpi.metric).show(own.estimate),
         ];
         if let Some(versus) = &own.versus_control {
-            row.extend(comparison(versus, stopping));
+            row.extend(comparison(versus));
+            if let Some(within) = versus.non_inferior {
+                reasons += &format!(
+                    "  {name}: {} the margin.\n",
+                    if within { "Within" } else { "Not shown to be within" }
+                );
+            }
             if !matches!(versus.reason_code, Reason::Significant | Reason::NotSignificant) {
                 reasons += &format!("  {name}: {}\n", versus.reason);
             }
@@ -84,7 +103,9 @@ fn settings(kpi: &KpiReport) -> Vec<String> {
     });
     let settings = [
         (kpi.role == Role::Primary).then(|| "primary".into()),
+        (kpi.role == Role::Guardrail).then(|| "guardrail".into()),
         Some(metric.into()),
+        kpi.margin.map(|margin| format!("margin {}", percent(margin))),
         (kpi.direction == Direction::Lower).then(|| "lower is better".into()),
         kpi.window_hours.map(|hours| format!("within {hours} hours")),
         cap,
@@ -93,11 +114,8 @@ fn settings(kpi: &KpiReport) -> Vec<String> {
     settings.into_iter().flatten().collect()
 }
 
-fn comparison(versus: &VersusControl, stopping: Stopping) -> [String; 4] {
-    let (interval, p) = match stopping {
-        Stopping::Fixed => (versus.fixed.lift_interval, versus.fixed.adjusted_p_value),
-        Stopping::Sequential => (versus.sequential.lift_interval, versus.sequential.p_value),
-    };
+fn comparison(versus: &VersusControl) -> [String; 4] {
+    let (interval, p) = (versus.deciding.lift_interval, versus.deciding.p_value);
     let span = if interval.is_some() { Unit::Lift.span(interval) } else { MISSING.into() };
     [Unit::Lift.show(versus.lift), span, p_value(p), verdict(versus.verdict).into()]
 }

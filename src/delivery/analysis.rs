@@ -8,12 +8,11 @@ use crate::model::definition::{Definition, Metric};
 use crate::model::experiment::{Experiment, Origin};
 use crate::model::fact::{Exposure, Fact};
 use crate::model::slice::{Segment, Slice};
-use crate::model::time::{Granularity, Timestamp};
-use crate::report::timeline::{Timeline, timelines};
-use crate::report::{self, Report};
+use crate::model::time::Timestamp;
+use crate::report::timeline::Timeline;
+use crate::report::{Periods, Report, Study};
 use crate::rollup::ledger::Ledger;
 use crate::rollup::manifest::Rank;
-use crate::rollup::summary::LeftOutRows;
 
 const FILE: Rank = Rank(1);
 
@@ -22,6 +21,8 @@ pub struct Analysis {
     ledger: Ledger,
     slice: Slice,
     members: Option<RoaringBitmap>,
+    /// A file has no clients whom the team has left out.
+    excluded: RoaringBitmap,
     /// What the reader should know of how the file was read.
     pub notes: Vec<String>,
 }
@@ -37,30 +38,29 @@ impl Analysis {
         }
         let numbering = sheet.number(&experiment.definition, &mut experiment.observed)?;
         let mut ledger = Ledger::default();
-        ledger.mention(experiment.observed.converted.iter().copied().collect(), 0);
+        ledger.mention(experiment.observed.converted.iter().copied().collect());
         sheet.facts(&numbering, Some, |fact| ledger.add(fact, FILE));
         let members = (!slice.segments.is_empty())
             .then(|| members(&experiment, &ledger, &sheet, &numbering, &slice.segments));
 
         let mut notes = std::mem::take(&mut sheet.notes);
         notes.extend(slice.segments.iter().filter_map(|segment| sheet.doubt(segment)));
-        let joins_rows = sheet.clients().is_some();
         drop(sheet);
         ledger.settle(&[]);
-        let mut left_out = LeftOutRows::default();
-        for &kpi in experiment.observed.converted.iter().filter(|_| joins_rows) {
-            left_out += ledger.converters(kpi, |_| true, |_, _, _| {}).into();
-        }
-        notes.extend(left_out.in_words().map(|reasons| format!("Conversions left out: {reasons}.")));
-        Ok(Self { experiment, ledger, slice, members, notes })
+        Ok(Self { experiment, ledger, slice, members, excluded: RoaringBitmap::new(), notes })
     }
 
-    pub fn report(&self, period: Granularity) -> Report {
-        report::build(&self.experiment, &self.ledger, &self.slice, self.members.as_ref(), period)
+    fn study(&self) -> Study<'_> {
+        Study::new(&self.experiment, &self.ledger, &self.excluded, &self.slice, Timestamp::now())
+    }
+
+    pub fn report(&self, periods: Periods) -> Result<Report, Invalid> {
+        self.study().report(self.members.as_ref(), periods)
     }
 
     pub fn timelines(&self) -> Vec<Timeline> {
-        timelines(&self.experiment, &self.ledger, &self.slice, self.members.as_ref())
+        let study = self.study();
+        study.kpis().map(|kpi| study.timeline(kpi, self.members.as_ref())).collect()
     }
 }
 

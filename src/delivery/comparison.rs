@@ -1,5 +1,6 @@
 //! What activating a version would do to the results.
 
+use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -10,9 +11,9 @@ use crate::error::Result;
 use crate::model::definition::Metric;
 use crate::model::name::{AlternativeName, ChunkKey, ExperimentName, KpiName};
 use crate::model::slice::Slice;
-use crate::model::time::Granularity;
+use crate::model::time::{Granularity, Timestamp};
 use crate::model::token::Token;
-use crate::report::{self, KpiReport, Report};
+use crate::report::{self, KpiReport, Periods, Report, Study};
 use crate::rollup::ledger::Ledger;
 use crate::rollup::manifest::Manifest;
 use crate::stats::comparison::Verdict;
@@ -94,7 +95,9 @@ async fn report_under(engine: &Engine, state: State, manifest: Manifest) -> Resu
             run.add_to(&mut ledger, experiment).map_err(|run| malformed(experiment, run))?;
         }
         ledger.settle(&state.events);
-        Ok((report::build(experiment, &ledger, &Slice::default(), None, Granularity::Year), state))
+        let (excluded, slice) = (RoaringBitmap::new(), Slice::default());
+        let study = Study::new(experiment, &ledger, &excluded, &slice, Timestamp::now());
+        Ok((study.report(None, Periods::at_least(Granularity::Year))?, state))
     })
     .await
 }

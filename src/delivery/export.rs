@@ -8,14 +8,12 @@ use super::file::text::guard;
 use crate::engine::rollups::bitmap;
 use crate::engine::{Engine, Reading, Span, blocking, consistently, malformed};
 use crate::error::{Error, Result};
-use crate::model::definition::Metric;
 use crate::model::experiment::Experiment;
 use crate::model::fact::{Arm, AttributeId, Exposure, Fact, KpiId};
 use crate::model::name::{ClientId, ExperimentName};
 use crate::model::slice::Slice;
 use crate::model::time::Moment;
-use crate::report::population::Population;
-use crate::report::roster::{Kpi, roster};
+use crate::report::roster::Kpi;
 use crate::rollup::block::Attributes;
 use crate::rollup::derive::Run;
 use crate::rollup::journal::Event;
@@ -67,14 +65,14 @@ impl EventLog {
     }
 
     async fn try_read(engine: &Engine, name: &ExperimentName, slice: &Slice) -> Result<Self> {
-        let (reading, slice) = (engine.reading(name, slice).await?, slice.clone());
+        let reading = engine.reading(name, slice).await?;
         let disputed = |span: &Span| {
             reading.ledger().conflicts() > 0 && span.partition.collection == Collection::Participations
         };
         let spans = Span::active(&reading.state.snapshot.manifest).filter(disputed).collect();
         let participations = engine.facts(reading.experiment(), spans).await?;
         let (state, lines, covariates) = blocking(move || {
-            let (mut lines, ledger) = (lines(&reading, &slice), reading.ledger());
+            let (mut lines, ledger) = (lines(&reading), reading.ledger());
             add_conflicts(&mut lines, &reading, &participations)?;
             let kpis = reading.experiment().observed.kpi_ids();
             let covariates = kpis.filter_map(|kpi| Some((kpi, ledger.covariates(kpi)?.to_vec()))).collect();
@@ -139,34 +137,25 @@ impl EventLog {
 }
 
 /// The exposures, then the conversions of each KPI in the report's order.
-fn lines(reading: &Reading, slice: &Slice) -> Vec<Line> {
-    let (experiment, ledger) = (reading.experiment(), reading.ledger());
-    let population = Population::new(&experiment.definition, ledger, slice.days, reading.members.as_ref());
+fn lines(reading: &Reading) -> Vec<Line> {
+    let study = reading.study();
+    let population = study.population(reading.members.as_ref());
     let mut lines = Vec::new();
     population
         .participants(|id, Participant { arm, exposure }| lines.push(Line::exposure(id, arm, exposure)));
-    for kpi in roster(experiment, ledger).into_iter().filter(|kpi| kpi.is_in(slice)) {
-        let first = lines.len();
+    for kpi in study.kpis() {
         // A window is a setting of the report, which `analyze --window` applies again.
-        population.converters(
-            &Kpi { window_hours: None, ..kpi.clone() },
-            |id, Participant { arm, exposure }, rows| {
-                let line = |row: &Row| Line {
-                    id,
-                    arm,
-                    moment: time_of(row, exposure, &kpi),
-                    kpi: kpi.id,
-                    value: row.value().unwrap_or(f64::NAN),
-                };
-                lines.extend(rows.iter().map(line));
-            },
-        );
-        // A KPI's first conversion settles its metric.
-        if let Some(telling) =
-            lines[first..].iter().position(|line| line.value.is_nan() == (kpi.metric == Metric::Rate))
-        {
-            lines[first..=first + telling].rotate_right(1);
-        }
+        let without_window = Kpi { window_hours: None, ..kpi.clone() };
+        population.converters(&without_window, |id, Participant { arm, exposure }, rows| {
+            let line = |row: &Row| Line {
+                id,
+                arm,
+                moment: time_of(row, exposure),
+                kpi: kpi.id,
+                value: row.value().unwrap_or(f64::NAN),
+            };
+            lines.extend(rows.iter().map(line));
+        });
     }
     lines
 }
@@ -184,15 +173,10 @@ fn add_conflicts(lines: &mut Vec<Line>, reading: &Reading, participations: &[Run
     visited.map_err(|run| malformed(reading.experiment(), run))
 }
 
-/// Tracking counts a conversion that is dated before its exposure, and a file does not. So one that
-/// counts is written at the time of the exposure.
-fn time_of(row: &Row, exposure: Moment, kpi: &Kpi) -> Moment {
-    let early = row.moment.since(exposure).is_some_and(|seconds| seconds < 0);
-    if early && kpi.window_hours.is_none_or(|hours| row.in_window(exposure, hours)) {
-        exposure
-    } else {
-        row.moment
-    }
+/// A conversion on a server's own clock counts even if another clock put its exposure later. A file
+/// cannot say that, so it is written at the time of the exposure.
+fn time_of(row: &Row, exposure: Moment) -> Moment {
+    if row.moment.since(exposure).is_some_and(|seconds| seconds < 0) { exposure } else { row.moment }
 }
 
 impl Attribute {

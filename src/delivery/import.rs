@@ -14,7 +14,7 @@ use super::versions::{check_open, history, with_active};
 use crate::engine::{Engine, Lease, Span, block_write, blocking, malformed, record};
 use crate::error::{Error, Result};
 use crate::model::Invalid;
-use crate::model::definition::Definition;
+use crate::model::definition::{Definition, Stopping, require};
 use crate::model::edit::Action;
 use crate::model::experiment::{Experiment, Origin, Phase};
 use crate::model::fact::{Arm, KpiId};
@@ -39,6 +39,8 @@ pub struct Import {
     pub columns: Columns,
     /// For an experiment that this import creates. One that exists must have it.
     pub timezone: Option<Zone>,
+    /// Likewise. `fixed` says that the test is finished.
+    pub stopping: Option<Stopping>,
     pub file_name: Option<Label>,
 }
 
@@ -56,6 +58,11 @@ impl Import {
     /// Makes every refusal that needs no file, and gives the experiment unless it is to be created.
     pub async fn check(&self, engine: &Engine) -> Result<Option<Experiment>> {
         self.columns.validate()?;
+        require(
+            self.stopping != Some(Stopping::Planned),
+            "stopping",
+            "must be fixed or sequential for a file",
+        )?;
         match engine.experiment(&self.experiment).await {
             Ok(experiment) => self.check_against(&experiment).map(|()| Some(experiment)),
             Err(Error::UnknownExperiment(_)) if self.columns.alternative.is_some() => Ok(None),
@@ -76,6 +83,13 @@ impl Import {
                 Invalid::new("timezone", format!("{name} counts its days in {timezone}, for good")).into()
             );
         }
+        if self.stopping.is_some_and(|stopping| stopping != experiment.definition.stopping) {
+            return Err(Invalid::new(
+                "stopping",
+                format!("{name} has another stopping rule; edit its settings to change it"),
+            )
+            .into());
+        }
         let control = experiment.definition.alternative(Arm::CONTROL);
         if self.columns.control.as_ref().is_some_and(|given| !file::look_alike(given, control)) {
             return Err(Invalid::new("control", format!("the control of {name} is \"{control}\"")).into());
@@ -93,7 +107,9 @@ impl Import {
     ) -> Result<(Lease, Snapshot)> {
         if is_new {
             let alternatives = sheet.control_first(self.columns.control.as_deref())?;
-            let definition = Definition::new(self.experiment.clone(), alternatives, zone.clone());
+            let mut definition = Definition::new(self.experiment.clone(), alternatives, zone.clone());
+            definition.stopping = self.stopping.unwrap_or_default();
+            self.columns.choose_primary(sheet, &mut definition);
             let experiment = Experiment::new(definition, Origin::Import, Timestamp::now());
             loop {
                 if let Some(mut lease) = engine.build(experiment.clone()).await? {

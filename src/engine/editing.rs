@@ -3,8 +3,8 @@
 use super::Engine;
 use crate::error::{Error, Result};
 use crate::model::definition::{Definition, Status};
-use crate::model::edit::{AFTER_TRAFFIC, Action, Allowed, Change, HistoryEntry, allowed, changes};
-use crate::model::experiment::{Experiment, Launch, Observed, Origin, Phase};
+use crate::model::edit::{Action, Allowed, Change, HistoryEntry, allowed, changes};
+use crate::model::experiment::{Decision, Experiment, Launch, Observed, Origin, Phase};
 use crate::model::name::ExperimentName;
 use crate::model::time::Timestamp;
 use crate::model::token::Token;
@@ -44,6 +44,7 @@ impl Engine {
         mut edit: impl FnMut(&mut Definition) -> Result<()>,
     ) -> Result<Experiment> {
         let mut lease = None;
+        let mut refusal = Error::Busy;
         let launched = self.store.snapshot(name, 0).await?.is_some_and(|snapshot| snapshot.next_id > 0);
         let edited = self.revise(name, |experiment, guard| {
             check(experiment, etag)?;
@@ -52,13 +53,18 @@ impl Engine {
             next.validate()?;
             match allowed(experiment, &next) {
                 Allowed::Always => {}
-                Allowed::BeforeTraffic => guard.unused = true,
+                Allowed::BeforeTraffic(reason) => {
+                    guard.unused = true;
+                    refusal = Error::Refused(reason.into());
+                }
                 Allowed::Never(reason) => return Err(Error::Refused(reason.into())),
             }
             let planned_size = experiment.definition.planned_size;
             if launched && experiment.origin == Origin::Live && next.planned_size != planned_size {
                 experiment.launch.get_or_insert(Launch { planned_size });
             }
+            experiment.decision.follow(next.winner.is_some(), Timestamp::now());
+            experiment.decision.reopened &= launched;
             // Archiving releases the client ids, and the lease makes sure that some node does.
             let archives =
                 next.status == Status::Archived && experiment.definition.status != Status::Archived;
@@ -66,7 +72,7 @@ impl Engine {
             let entry = (next != experiment.definition).then(|| redefine(experiment, next, Action::Edited));
             Ok(entry.into_iter().chain(lease.map(|lease| Write::Lease(Some(lease)))).collect())
         });
-        let edited = edited.await?.ok_or_else(|| Error::Refused(AFTER_TRAFFIC.into()))?;
+        let edited = edited.await?.ok_or(refusal)?;
         if let Some(lease) = lease {
             self.finish(name, lease).await?;
         }
@@ -78,6 +84,7 @@ impl Engine {
         self.clear(name, etag, |experiment| {
             experiment.phase = Phase::Resetting;
             experiment.launch = None;
+            experiment.decision = Decision::default();
             experiment.observed =
                 Observed { traffic_fraction: experiment.observed.traffic_fraction, ..Observed::default() };
             let next = Definition { status: Status::Running, winner: None, ..experiment.definition.clone() };
@@ -114,7 +121,12 @@ impl Engine {
 
     /// Oldest first.
     pub async fn history(&self, name: &ExperimentName) -> Result<Vec<HistoryEntry>> {
-        let entries = Read::Items(Key::history(), 0..self.experiment(name).await?.history);
+        self.history_of(&self.experiment(name).await?).await
+    }
+
+    pub(super) async fn history_of(&self, experiment: &Experiment) -> Result<Vec<HistoryEntry>> {
+        let name = experiment.name();
+        let entries = Read::Items(Key::history(), 0..experiment.history);
         let entries = self.store.read(name, vec![entries]).await?.values.concat();
         entries.iter().map(|entry| Ok(from_json(name, &Key::history(), entry)?)).collect()
     }

@@ -12,6 +12,8 @@ use crate::error::{Error, Result};
 use crate::model::experiment::Experiment;
 use crate::model::name::ExperimentName;
 use crate::model::slice::Slice;
+use crate::model::time::Timestamp;
+use crate::report::Study;
 use crate::rollup::ledger::Ledger;
 use crate::rollup::manifest::{Collection, Extent, Manifest, Partition, Source};
 use crate::store::{Snapshot, StoreError};
@@ -36,6 +38,9 @@ pub struct Reading {
     pub state: State,
     /// The internal ids in the slice's segments, if it has any.
     pub members: Option<RoaringBitmap>,
+    /// The internal ids that the team has left out of reports.
+    pub excluded: RoaringBitmap,
+    pub slice: Slice,
     cached: OwnedMutexGuard<Cached>,
 }
 
@@ -47,6 +52,11 @@ impl Reading {
     /// Holds at least the facts that the slice needs.
     pub fn ledger(&self) -> &Ledger {
         &self.cached.ledger
+    }
+
+    /// It takes a pass over the participants, so it belongs on a thread that may block.
+    pub fn study(&self) -> Study<'_> {
+        Study::new(self.experiment(), self.ledger(), &self.excluded, &self.slice, Timestamp::now())
     }
 }
 
@@ -91,13 +101,11 @@ impl Cached {
     }
 
     fn missing(&self, snapshot: &Snapshot, slice: &Slice) -> Vec<Span> {
-        // A delivered row can supersede one of any day, or be a client's first exposure.
-        let every_day = snapshot.manifest.has_active_deliveries();
-        let wanted = |Partition { collection, day }| match collection {
-            Collection::Participations => every_day || slice.days.holds_exposure(day),
+        // Every day is read, since the whole experiment's alarms show beside any part of it.
+        let wanted = |Partition { collection, .. }| match collection {
+            Collection::Participations => true,
             Collection::Conversions(kpi) => {
-                (slice.kpis.is_empty() || slice.kpis.contains(&snapshot.experiment.observed.kpi(kpi).name))
-                    && (every_day || slice.days.holds_conversion(day))
+                slice.kpis.is_empty() || slice.kpis.contains(&snapshot.experiment.observed.kpi(kpi).name)
             }
             Collection::Exclusions | Collection::Corrections => false,
         };
@@ -140,6 +148,7 @@ impl Engine {
             }
             runs => runs?,
         };
+        let slice = slice.clone();
         blocking(move || {
             let Snapshot { experiment, manifest, .. } = &state.snapshot;
             let mut next = std::mem::take(&mut *cached);
@@ -147,13 +156,10 @@ impl Engine {
                 run.add_to(&mut next.ledger, experiment).map_err(|run| malformed(experiment, run))?;
             }
             next.loaded.extend(spans.iter().map(|span| ((span.source, span.partition), span.to)));
-            let participations =
-                Span::active(manifest).filter(|span| span.partition.collection == Collection::Participations);
-            let absent = participations.map(|span| span.to.rows - next.reached(&span).rows).sum();
-            next.ledger.mention(manifest.kpis(), absent);
+            next.ledger.mention(manifest.kpis());
             next.ledger.settle(&state.events);
             *cached = next;
-            Ok(Reading { state, members, cached })
+            Ok(Reading { state, members, excluded: RoaringBitmap::new(), slice, cached })
         })
         .await
     }

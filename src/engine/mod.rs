@@ -16,6 +16,7 @@ pub mod rollups;
 mod tally;
 mod tidy;
 mod unfolded;
+mod upgrade;
 
 use std::sync::Arc;
 

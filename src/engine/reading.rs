@@ -12,9 +12,9 @@ use crate::model::experiment::{Experiment, Phase};
 use crate::model::fact::AttributeId;
 use crate::model::name::{AttributeName, ExperimentName};
 use crate::model::slice::{Segment, Slice};
-use crate::model::time::{Granularity, Period};
-use crate::report::roster::{find, roster};
-use crate::report::{self, Report};
+use crate::model::time::Period;
+use crate::report::roster::find;
+use crate::report::{Periods, Report};
 use crate::rollup::fold::{Cell, Group, Needs};
 use crate::rollup::journal::{self, Event};
 use crate::rollup::manifest::Collection;
@@ -122,13 +122,15 @@ impl Engine {
         Ok(by_attribute.into_values().reduce(|all, one| all & one))
     }
 
-    pub async fn report(&self, name: &ExperimentName, slice: &Slice, period: Granularity) -> Result<Report> {
-        let (reading, slice) = (self.reading(name, slice).await?, slice.clone());
-        let roster = roster(reading.experiment(), reading.ledger());
-        slice.kpis.iter().try_for_each(|kpi| find(&roster, "kpi", kpi).map(drop))?;
-        Ok(blocking(move || {
-            report::build(reading.experiment(), reading.ledger(), &slice, reading.members.as_ref(), period)
+    pub async fn report(&self, name: &ExperimentName, slice: &Slice, periods: Periods) -> Result<Report> {
+        let reading = self.reading(name, slice).await?;
+        blocking(move || {
+            let study = reading.study();
+            for kpi in &reading.slice.kpis {
+                find(&study.roster, "kpi", kpi)?;
+            }
+            Ok(study.report(reading.members.as_ref(), periods)?)
         })
-        .await)
+        .await
     }
 }

@@ -37,6 +37,8 @@ impl Record {
             Timestamp::now()
         });
         let mut experiment = Experiment::new(definition, Origin::Live, created_at);
+        // Sixpack does not say when its winner was chosen, so all that it has counted is analysed.
+        experiment.decision.at = experiment.decision.at.map(|_| Timestamp::now());
         // As an observed fraction, so that clients' requests go on changing it.
         experiment.observed.traffic_fraction = self.traffic_fraction(repairs);
         Ok(experiment)

@@ -39,6 +39,7 @@ pub struct Definition {
     /// The zone whose days the experiment counts in. Fixed at creation.
     #[serde(default)]
     pub timezone: Zone,
+    /// `planned` for a new experiment that has a `planned_size`, and else `sequential`.
     #[serde(default)]
     pub stopping: Stopping,
     /// Planned participants, all alternatives together.
@@ -72,27 +73,44 @@ pub enum Status {
     Archived,
 }
 
-/// `sequential` may be looked at any time; `fixed` once, at the end.
+/// `sequential` may be looked at any time. So may `planned`, which also ends at `planned_size` with a final
+/// test, and so needs far fewer participants. `fixed` may be looked at once, at the end.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Stopping {
     #[default]
     Sequential,
+    Planned,
     Fixed,
+}
+
+impl Stopping {
+    /// For a new experiment that names no rule.
+    pub fn usual(has_planned_size: bool) -> Self {
+        if has_planned_size { Self::Planned } else { Self::Sequential }
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields, expecting = "an object of KPI settings")]
 pub struct KpiSettings {
-    /// Unset, the first KPI seen is primary unless another is, and the rest are secondary.
+    /// Unset, it is secondary, unless no KPI is primary and this is the only one without a role.
     pub role: Option<Role>,
     pub direction: Direction,
-    /// Unset, it is `value` if the KPI's first conversion had one.
+    /// Unset, it is `value` if any of the KPI's conversions has one.
     pub metric: Option<Metric>,
     /// Caps each participant's total at this quantile of the positive totals, such as 0.99.
     pub cap: Option<f64>,
     /// Counts only conversions within this many hours of first exposure.
     pub window_hours: Option<f64>,
+    /// The relative harm that is acceptable, such as 0.01. A treatment ships only once it is shown to be within it.
+    pub margin: Option<f64>,
+    /// Leaves out conversions whose value is larger than this, positive or negative.
+    pub max_value: Option<f64>,
+    /// Leaves out conversions from public callers.
+    pub trusted_only: bool,
+    /// The team confirms that a silent or lopsided KPI is real.
+    pub tracking_checked: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -175,6 +193,11 @@ impl Definition {
             "must be one of the alternatives",
         )?;
         require(self.planned_size != Some(0), "planned_size", "must be at least 1")?;
+        require(
+            self.stopping != Stopping::Planned || self.planned_size.is_some(),
+            "planned_size",
+            "is required for planned stopping",
+        )?;
         at_most(self.description.len(), limits::DESCRIPTION_BYTES, "description", "bytes")?;
         at_most(self.tags.len(), limits::TAGS, "tags", "tags")?;
         at_most(self.kpis.len(), limits::KPIS, "kpis", "KPIs")?;
@@ -202,6 +225,9 @@ impl KpiSettings {
     fn validate(&self, kpi: &KpiName) -> Result<(), Invalid> {
         let cap = self.cap.is_none_or(|quantile| quantile > 0.0 && quantile < 1.0);
         require(cap, &format!("kpis.{kpi}.cap"), "must be a quantile between 0 and 1, such as 0.99")?;
+        self.margin.map(|margin| validate_margin(&format!("kpis.{kpi}.margin"), margin)).transpose()?;
+        let max_value = self.max_value.is_none_or(|most| most > 0.0 && most <= limits::MAGNITUDE);
+        require(max_value, &format!("kpis.{kpi}.max_value"), "must be above 0 and at most 1e15")?;
         let window = self.window_hours.is_none_or(|hours| hours > 0.0 && hours <= limits::WINDOW_HOURS);
         require(window, &format!("kpis.{kpi}.window_hours"), "must be above 0 and at most ten years")
     }
@@ -219,6 +245,10 @@ pub fn validate_alternatives<'a>(
 pub fn validate_fraction(fraction: f64) -> Result<f64, Invalid> {
     require(fraction > 0.0 && fraction <= 1.0, "traffic_fraction", "must be above 0 and at most 1")
         .map(|()| fraction)
+}
+
+pub fn validate_margin(parameter: &str, margin: f64) -> Result<(), Invalid> {
+    require(margin > 0.0 && margin < 1.0, parameter, "must be a share between 0 and 1, such as 0.01 for 1%")
 }
 
 pub fn require(holds: bool, parameter: &str, detail: &str) -> Result<(), Invalid> {

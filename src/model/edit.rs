@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::definition::{Definition, Status};
+use super::definition::{Definition, Status, Stopping};
 use super::experiment::{Experiment, Origin};
 use super::time::Timestamp;
 
@@ -40,18 +40,24 @@ pub struct Change {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Allowed {
     Always,
-    BeforeTraffic,
+    /// With the reason why not afterwards.
+    BeforeTraffic(&'static str),
     Never(&'static str),
 }
 
-pub const AFTER_TRAFFIC: &str = "alternatives and weights cannot change once an experiment has clients, because results from \
+const SPLIT_IS_SET: &str = "alternatives and weights cannot change once an experiment has clients, because results from \
     before and after could not be compared; reset the experiment first, or start a new one";
+
+const PLAN_IS_SET: &str = "planned stopping and its size are settled before the first client, because a size \
+    that is chosen after seeing results makes false winners; reset the experiment first, or start a new one";
 
 pub fn allowed(experiment: &Experiment, next: &Definition) -> Allowed {
     let current = &experiment.definition;
     let names = |definition: &Definition| {
         definition.alternatives.iter().map(|arm| arm.name.clone()).collect::<Vec<_>>()
     };
+    let is_planned = [current.stopping, next.stopping].contains(&Stopping::Planned);
+    let plan = |definition: &Definition| (definition.stopping, definition.planned_size);
     if next.name != current.name {
         Allowed::Never("an experiment cannot be renamed, because its name decides each client's alternative")
     } else if next.timezone != current.timezone {
@@ -60,13 +66,15 @@ pub fn allowed(experiment: &Experiment, next: &Definition) -> Allowed {
         Allowed::Never(
             "an archived experiment has released its client ids and cannot resume; only a reset reopens it",
         )
+    } else if is_planned && plan(next) != plan(current) {
+        Allowed::BeforeTraffic(PLAN_IS_SET)
     } else if next.alternatives == current.alternatives {
         Allowed::Always
     } else if experiment.origin == Origin::Import && names(next) == names(current) {
         // Here weights assign nobody. They only say what split to expect.
         Allowed::Always
     } else {
-        Allowed::BeforeTraffic
+        Allowed::BeforeTraffic(SPLIT_IS_SET)
     }
 }
 
@@ -80,7 +88,9 @@ pub fn changes(old: &Definition, new: &Definition) -> Vec<Change> {
 fn compare(path: &str, old: &Value, new: &Value, changes: &mut Vec<Change>) {
     let fields: BTreeSet<_> =
         [old, new].into_iter().filter_map(Value::as_object).flat_map(|object| object.keys()).collect();
-    if fields.is_empty() && old != new {
+    // A KPI that gets its first setting has not changed the others.
+    let stays_unset = old.is_null() && *new == false || *old == false && new.is_null();
+    if fields.is_empty() && old != new && !stays_unset {
         changes.push(Change {
             field: path.trim_start_matches('.').into(),
             old: old.clone(),

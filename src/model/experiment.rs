@@ -19,6 +19,8 @@ pub struct Experiment {
     /// Set once the planned size is edited after a live experiment's first client.
     #[serde(default)]
     pub launch: Option<Launch>,
+    #[serde(default)]
+    pub decision: Decision,
     pub origin: Origin,
     #[serde(default)]
     pub created_by_public: bool,
@@ -30,6 +32,36 @@ pub struct Experiment {
     pub revision: Token,
     /// Entries in the experiment's history.
     pub history: u64,
+    /// Stored in format 2 or later. A document of format 1 waits for the upgrade.
+    #[serde(default)]
+    pub upgraded: bool,
+}
+
+/// What choosing a winner has done to the analysis. From then on everyone sees the winner, so what they
+/// do says nothing of their own alternative.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Decision {
+    /// The last second of the analysis, while there is a winner.
+    pub at: Option<Timestamp>,
+    /// A winner was cleared, so the analysis includes a time when everyone saw the same alternative.
+    pub reopened: bool,
+}
+
+impl Decision {
+    /// Follows an edit after which there is a winner, or none. Changing the winner moves nothing.
+    pub fn follow(&mut self, has_winner: bool, now: Timestamp) {
+        if has_winner {
+            self.at.get_or_insert(now);
+        } else if self.at.take().is_some() {
+            self.reopened = true;
+        }
+    }
+
+    /// The time to give an event that arrives `now`. It is after the decision even within the same
+    /// second, or on a node whose clock is behind.
+    pub fn stamp(self, now: Timestamp) -> Timestamp {
+        self.at.map_or(now, |at| now.max(Timestamp::from_epoch(at.epoch() + 1)))
+    }
 }
 
 /// What the definition said when the first client came.
@@ -101,6 +133,7 @@ pub struct ObservedKpi {
 impl Experiment {
     pub fn new(definition: Definition, origin: Origin, created_at: Timestamp) -> Self {
         Self {
+            decision: Decision { at: definition.winner.as_ref().map(|_| created_at), reopened: false },
             definition,
             observed: Observed::default(),
             launch: None,
@@ -111,6 +144,7 @@ impl Experiment {
             etag: Token::random(),
             revision: Token::random(),
             history: 0,
+            upgraded: true,
         }
     }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Invalid;
 use super::name::{AttributeName, AttributeValue, KpiName};
-use super::time::Day;
+use super::time::{Day, Timestamp, WrittenTime, Zone};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Slice {
@@ -16,12 +16,46 @@ pub struct Slice {
     pub days: DayRange,
     /// Alternatives within an attribute, conditions across attributes.
     pub segments: Vec<Segment>,
+    /// Another end for the analysis than the experiment's own.
+    pub as_of: Option<AsOf>,
 }
 
 impl Slice {
-    /// Whether some participants may be left out, which makes a result exploratory.
-    pub fn is_partial(&self) -> bool {
-        !self.segments.is_empty() || self.days != DayRange::default()
+    /// Whether it asks for other participants or another end than those that decide the experiment.
+    pub fn is_exploratory(&self) -> bool {
+        !self.segments.is_empty() || self.days != DayRange::default() || self.as_of.is_some()
+    }
+}
+
+/// The last moment that a question counts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum AsOf {
+    Now,
+    Time(Timestamp),
+    EndOf(Day),
+}
+
+impl FromStr for AsOf {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        if text == "now" {
+            return Ok(Self::Now);
+        }
+        let time = Timestamp::try_from(text.to_owned()).ok();
+        let time = time.filter(|&time| Zone::default().locate(WrittenTime::Instant(time)).is_ok());
+        (time.map(Self::Time).or_else(|| text.parse().ok().map(Self::EndOf)))
+            .ok_or("must be `now`, a day such as 2026-03-20, or a time such as 2026-03-20T17:00:00Z")
+    }
+}
+
+impl fmt::Display for AsOf {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Now => f.write_str("now"),
+            Self::Time(time) => time.fmt(f),
+            Self::EndOf(day) => day.fmt(f),
+        }
     }
 }
 
@@ -46,11 +80,6 @@ impl DayRange {
             Some(day) => self.from.is_none_or(|from| from <= day) && self.to.is_none_or(|to| day <= to),
             None => self == Self::default(),
         }
-    }
-
-    /// Conversions count from the range's first day onward, and undated ones always.
-    pub fn holds_conversion(self, day: Option<Day>) -> bool {
-        day.is_none() || self.from <= day
     }
 }
 

@@ -3,15 +3,17 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::words::count;
 use crate::model::definition::{Direction, Metric, Role, Stopping};
 use crate::model::name::{AlternativeName, ExperimentName, KpiName};
 use crate::model::slice::Segment;
-use crate::model::time::{Day, Granularity, Zone};
+use crate::model::time::{Day, Granularity, Timestamp, Zone};
 use crate::stats::Interval;
-use crate::stats::comparison::{Adjustment, Reason, Verdict};
+use crate::stats::comparison::{Adjustment, Look, Margin, Reason, Verdict};
 use crate::stats::fixed::FixedTest;
 use crate::stats::moments::Moments;
-use crate::stats::sequential::SequentialTest;
+use crate::stats::sample::Pair;
+use crate::stats::test::Test;
 
 /// An experiment's results. What cannot be computed is null.
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
@@ -20,8 +22,15 @@ pub struct Report {
     pub participants: u64,
     /// Imported clients who were left out because they appear in two alternatives.
     pub conflicts: u64,
-    /// Which test gives the verdicts.
+    /// Participants whom the team has left out.
+    pub excluded: u64,
     pub stopping: Stopping,
+    /// Which test gives the verdicts now. `final` is that of a plan that is complete.
+    pub test: Look,
+    /// The last second that counts, once a winner or a complete plan has ended the analysis.
+    pub as_of: Option<Timestamp>,
+    /// Null without a planned size, and when `as_of` was asked for.
+    pub plan: Option<PlanProgress>,
     /// All alternatives together.
     pub planned_size: Option<u64>,
     /// Treatments times primary KPIs: what p-values are corrected for.
@@ -37,16 +46,28 @@ pub struct Report {
     /// The segments that were asked for, as `country:SE`.
     #[schema(value_type = Vec<String>)]
     pub segments: Vec<Segment>,
-    /// Whether the report covers only some participants. Its verdicts are then leads to follow up,
+    /// Whether the report covers only some participants, or another moment. Its verdicts are then leads to follow up,
     /// since among many slices one will look significant by chance.
     pub exploratory: bool,
     /// Null when the report is exploratory, or leaves out a primary KPI or a guardrail.
     pub recommendation: Option<Recommendation>,
+    /// The whole experiment's, whatever the segments and days, and then those of the figures shown.
     pub warnings: Vec<Warning>,
     pub sample_ratio: SampleRatio,
     /// Control first.
     pub alternatives: Vec<Traffic>,
     pub kpis: Vec<KpiReport>,
+}
+
+/// How far the whole experiment has come toward its planned size.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, ToSchema)]
+pub struct PlanProgress {
+    pub participants: u64,
+    pub planned_size: u64,
+    /// The size is reached and, under planned stopping, the last participants have had their time to convert.
+    pub complete: bool,
+    /// The last day that counts. Until all participants are in, it is a forecast from the last week's traffic.
+    pub ends_on: Option<Day>,
 }
 
 /// What to do next, judged on the primary KPIs and the guardrails.
@@ -59,8 +80,29 @@ pub struct Recommendation {
     pub message: String,
     /// With `keep_running`, about how many more it takes, all alternatives together.
     pub more_participants: Option<u64>,
-    /// How long those take at the last week's traffic.
+    /// How long those take at the last week's traffic, with the time that a plan waits for conversions.
     pub more_days: Option<u64>,
+    /// The team's choice, once it is made. The action is then what the results said at that moment.
+    pub winner: Option<AlternativeName>,
+    /// The first words of the message.
+    #[serde(skip)]
+    pub headline: String,
+    /// The rest of it.
+    #[serde(skip)]
+    pub grounds: String,
+    #[serde(skip)]
+    pub next_step: Option<NextStep>,
+}
+
+/// What a team can do in Splitmap to follow a recommendation.
+#[derive(Debug, Clone, PartialEq)]
+pub enum NextStep {
+    MakeWinner(AlternativeName),
+    ChoosePrimary,
+    /// That one KPI's odd counts are real, or those of every KPI that decides.
+    ConfirmTracking(Option<KpiName>),
+    EditKpi,
+    SetWeights,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, ToSchema)]
@@ -77,6 +119,12 @@ pub enum Action {
 pub struct Warning {
     pub code: WarningCode,
     pub message: String,
+    /// The KPI that it is about, if only one.
+    pub kpi: Option<KpiName>,
+    /// The alternative to look into.
+    pub alternative: Option<AlternativeName>,
+    /// It makes the recommendation `fix_setup`.
+    pub blocking: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, ToSchema)]
@@ -85,10 +133,15 @@ pub enum WarningCode {
     SampleRatioMismatch,
     Conflicts,
     NoConversions,
+    LopsidedConversions,
+    TrackingStopped,
     NoValues,
+    FewValues,
     NoPrimaryKpi,
     FixedWithoutPlan,
     NegativeValues,
+    Outlier,
+    WinnerCleared,
 }
 
 /// Whether participants are split as the weights say.
@@ -97,7 +150,7 @@ pub struct SampleRatio {
     pub p_value: Option<f64>,
     /// The split is too uneven to be chance (p < 0.001).
     pub mismatch: bool,
-    /// A mismatch withholds every verdict, except in an import whose weights were not given.
+    /// A mismatch, here or in the whole experiment, withholds every verdict, except in an import whose weights were not given.
     pub withholds_verdicts: bool,
 }
 
@@ -130,10 +183,31 @@ pub struct KpiReport {
     /// Only conversions within this many hours of first exposure count.
     pub window_hours: Option<f64>,
     pub cap: Option<Cap>,
+    /// The relative harm that is acceptable.
+    pub margin: Option<f64>,
+    /// The team has confirmed that silent or lopsided counts are real.
+    pub tracking_checked: bool,
+    pub left_out: LeftOutConversions,
     /// Whether participants came with a covariate, by which comparisons are adjusted.
     pub cuped: bool,
     /// Control first.
     pub alternatives: Vec<AlternativeReport>,
+}
+
+/// Conversions that do not count, each under its first reason.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, ToSchema)]
+pub struct LeftOutConversions {
+    /// Of a client whom no active file makes a participant.
+    pub not_a_participant: u64,
+    pub in_two_alternatives: u64,
+    pub repeated_event_id: u64,
+    /// After the report's `as_of`.
+    pub after_end: u64,
+    /// From a public caller, under `trusted_only`.
+    pub untrusted: u64,
+    pub over_max_value: u64,
+    pub before_exposure: u64,
+    pub outside_window: u64,
 }
 
 /// The limit on each participant's total. It changes `value` alone.
@@ -231,11 +305,26 @@ pub struct VersusControl {
     pub chance_to_beat: Option<f64>,
     pub cuped: Option<Adjustment>,
     pub fixed: FixedTest,
-    pub sequential: SequentialTest,
+    /// The always-valid test. Its intervals hold at every look at once, with 95% confidence.
+    pub sequential: Test,
+    /// The final test, once a plan is complete.
+    pub r#final: Option<Test>,
+    /// The one of the three that gives the verdict. Its figures are null while the verdict is withheld.
+    pub deciding: Test,
     pub verdict: Verdict,
+    /// Whether any harm is shown to be within the KPI's margin. Null without one.
+    pub non_inferior: Option<bool>,
     pub reason_code: Reason,
     /// The same in plain words.
     pub reason: String,
+    /// As tested.
+    #[serde(skip)]
+    pub pair: Option<Pair>,
+    #[serde(skip)]
+    pub margin: Option<Margin>,
+    /// There is a sign of harm, perhaps far short of a verdict.
+    #[serde(skip)]
+    pub looks_harmed: bool,
 }
 
 /// A quantile of participants' totals, with intervals for one look and no verdict.
@@ -262,6 +351,26 @@ impl AlternativeReport {
     /// The estimate that decides, given its KPI's metric.
     pub fn deciding(&self, metric: Metric) -> &Estimate {
         self.value.as_ref().filter(|_| metric == Metric::Value).unwrap_or(&self.rate)
+    }
+}
+
+impl LeftOutConversions {
+    /// `3 before exposure, 1 outside the window`, or `None` if every conversion counts.
+    pub fn in_words(&self) -> Option<String> {
+        let reasons = [
+            (self.not_a_participant, "not a participant"),
+            (self.in_two_alternatives, "in two alternatives"),
+            (self.repeated_event_id, "repeated event id"),
+            (self.after_end, "after the end"),
+            (self.untrusted, "from public callers"),
+            (self.over_max_value, "over the largest value"),
+            (self.before_exposure, "before exposure"),
+            (self.outside_window, "outside the window"),
+        ];
+        let counted = reasons.into_iter().filter(|&(conversions, _)| conversions > 0);
+        let words: Vec<_> =
+            counted.map(|(conversions, reason)| format!("{} {reason}", count(conversions))).collect();
+        (!words.is_empty()).then(|| words.join(", "))
     }
 }
 

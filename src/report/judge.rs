@@ -1,14 +1,14 @@
 //! Judging: from summaries of the alternatives to estimates, comparisons and verdicts.
 
+use super::Study;
 use super::document::{Estimate, SampleRatio, VersusControl};
 use super::population::Population;
-use super::roster::Kpi;
 use super::words;
 use crate::model::definition::{Direction, Metric, Role, Stopping};
 use crate::model::experiment::{Experiment, Origin};
 use crate::stats::bayes::{self, Posterior, Standing};
 use crate::stats::chi_squared;
-use crate::stats::comparison::{Comparison, Kind, Reason, Rule, Summary, compare};
+use crate::stats::comparison::{Comparison, Kind, Look, Margin, Reason, Rule, Summary};
 use crate::stats::sample::{Pair, Sample};
 use crate::stats::sequential::DEFAULT_TUNING;
 
@@ -18,7 +18,7 @@ pub struct Judge {
     pub sample_ratio: SampleRatio,
     /// The share of participants that each alternative's weight gives it.
     pub shares: Vec<f64>,
-    fixed_horizon: bool,
+    pub look: Look,
     planned_size: Option<u64>,
     tuned_size: Option<u64>,
     hold: Option<Reason>,
@@ -33,30 +33,33 @@ pub fn kind(metric: Metric) -> Kind {
 }
 
 impl Judge {
-    /// `roster` is all of the experiment's KPIs, so that asking for fewer changes no verdict.
-    pub fn new(experiment: &Experiment, roster: &[Kpi], population: &Population) -> Self {
+    /// An uneven split of the whole experiment withholds the verdicts on every part of it.
+    pub(super) fn new(study: &Study, population: &Population) -> Self {
+        let experiment = study.experiment;
         let definition = &experiment.definition;
-        let primaries = roster.iter().filter(|kpi| kpi.role == Role::Primary).count().max(1);
+        let primaries = study.roster.iter().filter(|kpi| kpi.role == Role::Primary).count().max(1);
         let abandoned = abandoned(experiment, population);
         let weights =
             definition.weights().zip(&abandoned).map(|(weight, &gone)| if gone { 0.0 } else { weight });
         let treatments = abandoned.iter().filter(|&&gone| !gone).count() - 1;
-        let split = chi_squared::sample_ratio(population.sizes.iter().copied().zip(weights.clone()));
+        let split =
+            |of: &Population| chi_squared::sample_ratio(of.sizes.iter().copied().zip(weights.clone()));
+        let own = split(population);
         let split_known = experiment.origin == Origin::Live || definition.alternatives[0].weight.is_some();
-        let withholds_verdicts = split.mismatch && split_known;
-        let fixed_horizon = definition.stopping == Stopping::Fixed;
-        let everyone: u64 = population.ledger.size();
-        let early = fixed_horizon && definition.planned_size.is_some_and(|planned| everyone < planned);
+        let withholds_verdicts = split_known && (own.mismatch || split(&study.whole).mismatch);
+        let look = match definition.stopping {
+            Stopping::Fixed => Look::Fixed,
+            Stopping::Planned if study.horizon.is_complete => Look::Final,
+            Stopping::Planned | Stopping::Sequential => Look::Sequential,
+        };
+        let early = look == Look::Fixed
+            && definition.planned_size.is_some_and(|planned| study.whole.size() < planned);
         let total_weight: f64 = weights.clone().sum();
         Self {
             comparisons: (treatments * primaries) as u32,
-            sample_ratio: SampleRatio {
-                p_value: split.p_value,
-                mismatch: split.mismatch,
-                withholds_verdicts,
-            },
+            sample_ratio: SampleRatio { p_value: own.p_value, mismatch: own.mismatch, withholds_verdicts },
             shares: weights.map(|weight| weight / total_weight).collect(),
-            fixed_horizon,
+            look,
             planned_size: definition.planned_size,
             tuned_size: experiment.tuned_size(),
             hold: (withholds_verdicts.then_some(Reason::SampleRatioMismatch))
@@ -68,7 +71,7 @@ impl Judge {
     pub fn rule(&self, treatment: usize, direction: Direction) -> Rule {
         let pair_share = self.shares[0] + self.shares[treatment];
         Rule {
-            fixed_horizon: self.fixed_horizon,
+            look: self.look,
             lower_is_better: direction == Direction::Lower,
             comparisons: self.comparisons,
             tuning: self.tuned_size.map_or(DEFAULT_TUNING, |size| (size as f64 * pair_share).max(1.0)),
@@ -76,20 +79,26 @@ impl Judge {
         }
     }
 
-    /// One estimate for each alternative's summary, control first.
-    pub fn estimates(&self, kind: Kind, direction: Direction, arms: &[Summary]) -> Vec<Estimate> {
+    /// One estimate for each alternative's summary, control first. `margin` is the harm that is acceptable.
+    pub fn estimates(
+        &self,
+        kind: Kind,
+        direction: Direction,
+        margin: Option<f64>,
+        arms: &[Summary],
+    ) -> Vec<Estimate> {
         let posteriors: Vec<_> = arms.iter().map(|arm| posterior(kind, direction, arm)).collect();
         let standings = standings(arms, &posteriors);
         let versus_control = |index: usize| {
             let rule = self.rule(index, direction);
-            let comparison = compare(kind, &arms[0], &arms[index], rule);
+            let comparison = Comparison::new(kind, &arms[0], &arms[index], rule);
             let chance_to_beat = if kind == Kind::Rate && comparison.cuped.is_none() {
                 let both = posteriors[0].as_ref().zip(posteriors[index].as_ref());
                 both.map(|(control, treatment)| bayes::standings(&[control, treatment])[1].chance_best)
             } else {
                 comparison.pair.and_then(|pair| bayes::chance_to_beat(pair, rule.lower_is_better))
             };
-            self.describe(comparison, chance_to_beat)
+            self.describe(&comparison, margin, chance_to_beat)
         };
         let estimate = |(index, arm): (usize, &Summary)| Estimate {
             estimate: arm.sample.map(|sample| sample.mean),
@@ -106,19 +115,31 @@ impl Judge {
         arms.iter().enumerate().map(estimate).collect()
     }
 
-    fn describe(&self, comparison: Comparison, chance_to_beat: Option<f64>) -> VersusControl {
-        let Comparison { pair, cuped, fixed, sequential, verdict, reason } = comparison;
+    fn describe(
+        &self,
+        comparison: &Comparison,
+        margin: Option<f64>,
+        chance_to_beat: Option<f64>,
+    ) -> VersusControl {
+        let (pair, finding) = (comparison.pair, comparison.finding());
+        let margin = margin.map(|margin| finding.against(margin));
         VersusControl {
             difference: pair.map(Pair::difference),
             standard_error: pair.and_then(Pair::variance).map(f64::sqrt),
             lift: pair.and_then(Pair::lift),
             chance_to_beat,
-            cuped,
-            fixed,
-            sequential,
-            verdict,
-            reason_code: reason,
-            reason: words::reason(reason, verdict, self.planned_size.unwrap_or(0)),
+            cuped: comparison.cuped,
+            fixed: comparison.fixed(),
+            sequential: comparison.test(Look::Sequential),
+            r#final: (self.look == Look::Final).then(|| comparison.test(Look::Final)),
+            deciding: finding.test,
+            verdict: finding.verdict,
+            non_inferior: margin.map(|margin| margin == Margin::Within),
+            reason_code: finding.reason,
+            reason: words::reason(finding.reason, finding.verdict, self.planned_size.unwrap_or(0)),
+            pair,
+            margin,
+            looks_harmed: comparison.looks_harmed(),
         }
     }
 }
@@ -129,13 +150,10 @@ fn abandoned(experiment: &Experiment, population: &Population) -> Vec<bool> {
     let imported = experiment.origin == Origin::Import;
     let mut gone: Vec<bool> = alternatives.iter().map(|arm| imported && arm.weight.is_none()).collect();
     gone[0] = false;
-    let mut seen = 0;
-    for (_, arm, count) in population.ledger.daily_participants() {
+    for (_, arm, _) in population.ledger.daily_participants() {
         gone[arm.index()] = false;
-        seen += count;
     }
-    // Participants whom the ledger has not read may be in any alternative.
-    if seen < population.ledger.size() || gone[1..].iter().all(|&gone| gone) {
+    if gone[1..].iter().all(|&gone| gone) {
         gone.fill(false);
     }
     gone

@@ -2,10 +2,11 @@
 //!
 //! Only converters are visited. Everyone else is a count of zeros.
 
-use super::document::{Bin, Cap};
+use super::document::{Bin, Cap, LeftOutConversions};
 use super::histogram::histograms;
 use super::population::{Daily, Population, in_order};
 use super::roster::Kpi;
+use super::signs::Signs;
 use crate::model::definition::Metric;
 use crate::model::fact::Arm;
 use crate::rollup::by_day::ByDay;
@@ -18,6 +19,11 @@ use crate::stats::sample::Sample;
 
 pub const QUANTILES: [f64; 3] = [0.5, 0.9, 0.99];
 
+/// One participant is an outlier with more than this share of an alternative's total...
+const OUTLIER_SHARE: f64 = 0.25;
+/// ...among this many converters.
+const OUTLIER_CONVERTERS: usize = 25;
+
 /// One KPI over one population. Every list is by alternative.
 pub struct Measurement {
     pub rates: Vec<Summary>,
@@ -25,6 +31,8 @@ pub struct Measurement {
     pub values: Option<Values>,
     pub magnitudes: Vec<Moments>,
     pub daily: Daily<Activity>,
+    pub signs: Vec<Signs>,
+    pub left_out: LeftOutConversions,
 }
 
 pub struct Values {
@@ -33,6 +41,16 @@ pub struct Values {
     pub quantiles: Vec<[Option<Quantile>; QUANTILES.len()]>,
     pub histograms: Vec<Vec<Bin>>,
     pub cap: Option<Cap>,
+    pub outliers: Vec<Option<Outlier>>,
+}
+
+/// A participant who has much of their alternative's total, after any cap.
+#[derive(Debug, Clone, Copy)]
+pub struct Outlier {
+    /// Of the totals' sizes, whatever their signs.
+    pub share: f64,
+    /// The value per participant of the others.
+    pub mean_without: f64,
 }
 
 /// What happened in one alternative during a day or a longer period.
@@ -60,10 +78,12 @@ struct Converters {
     covariates: Vec<f64>,
     /// One for each conversion with a value.
     magnitudes: Vec<f64>,
+    signs: Signs,
 }
 
 pub fn measure(population: &Population, kpi: &Kpi) -> Measurement {
-    let (converters, daily) = gather(population, kpi);
+    let (mut converters, daily, left_out) = gather(population, kpi);
+    let signs = converters.iter_mut().map(|arm| std::mem::take(&mut arm.signs)).collect();
     let covariates = covariate_moments(population, kpi);
     let rates: Vec<Summary> = (converters.iter().zip(&population.sizes).zip(&covariates))
         .map(|((arm, &participants), x)| Summary {
@@ -77,14 +97,14 @@ pub fn measure(population: &Population, kpi: &Kpi) -> Measurement {
     }
     let valued = kpi.metric == Metric::Value || magnitudes.iter().any(|moments| moments.count > 0);
     let values = valued.then(|| values(converters, &rates, &covariates, &magnitudes, kpi));
-    Measurement { rates, values, magnitudes, daily }
+    Measurement { rates, values, magnitudes, daily, signs, left_out }
 }
 
-fn gather(population: &Population, kpi: &Kpi) -> (Vec<Converters>, Daily<Activity>) {
+fn gather(population: &Population, kpi: &Kpi) -> (Vec<Converters>, Daily<Activity>, LeftOutConversions) {
     let mut arms = vec![Converters::default(); population.sizes.len()];
     let mut days = vec![ByDay::<DayTally>::default(); arms.len()];
     let covariate = population.covariates(kpi);
-    population.converters(kpi, |id, participant, rows| {
+    let left_out = population.converters(kpi, |id, participant, rows| {
         let (arm, days) = (&mut arms[participant.arm.index()], &mut days[participant.arm.index()]);
         let (mut total, mut orders, mut first) = (0.0, 0, rows[0].moment.day());
         for row in rows {
@@ -98,6 +118,7 @@ fn gather(population: &Population, kpi: &Kpi) -> (Vec<Converters>, Daily<Activit
             }
         }
         days.on(first).converters += 1;
+        arm.signs.add(rows);
         arm.totals.push(total);
         arm.orders.push(orders);
         arm.covariates.extend(covariate.as_ref().map(|of| of(id)));
@@ -110,7 +131,7 @@ fn gather(population: &Population, kpi: &Kpi) -> (Vec<Converters>, Daily<Activit
             arm.magnitudes.extend(tally.magnitudes);
         }
     }
-    (arms, daily)
+    (arms, daily, left_out)
 }
 
 fn covariate_moments(population: &Population, kpi: &Kpi) -> Vec<Option<Moments>> {
@@ -136,6 +157,8 @@ fn values(
     let limit = cap.and_then(|cap| cap.value).unwrap_or(f64::INFINITY);
     let columns: Vec<&[f64]> = converters.iter().map(|arm| &arm.magnitudes[..]).collect();
     let histograms = histograms(&columns, magnitudes);
+    let outliers =
+        converters.iter().zip(rates).map(|(arm, rate)| arm.outlier(rate.tally.participants, limit)).collect();
     let (per_participant, per_conversion, quantiles) = (converters.into_iter().zip(rates).zip(covariates))
         .map(|((arm, &Summary { tally, .. }), &x)| {
             let summaries = (arm.per_participant(tally, limit, x), arm.per_conversion(tally.participants));
@@ -143,7 +166,7 @@ fn values(
             (summaries.0, summaries.1, QUANTILES.map(|quantile| ranking.quantile(quantile)))
         })
         .collect();
-    Values { per_participant, per_conversion, quantiles, histograms, cap }
+    Values { per_participant, per_conversion, quantiles, histograms, cap, outliers }
 }
 
 impl Converters {
@@ -151,6 +174,22 @@ impl Converters {
         let capped = self.totals.iter().map(|total| total.min(limit));
         let sample = Sample::with_zeros(Moments::of(capped.clone()), tally.participants);
         Summary { tally, sample, covariate: x.map(|x| self.covariate(x, capped)) }
+    }
+
+    fn outlier(&self, participants: u64, limit: f64) -> Option<Outlier> {
+        if self.totals.len() < OUTLIER_CONVERTERS {
+            return None;
+        }
+        let capped = || self.totals.iter().map(|total| total.min(limit));
+        let size: f64 = capped().map(f64::abs).sum();
+        let (place, largest) = capped()
+            .enumerate()
+            .filter(|(_, total)| total.abs() > OUTLIER_SHARE * size)
+            .max_by(|a, b| a.1.abs().total_cmp(&b.1.abs()))?;
+        // Summed again, since taking a huge total off would leave little but rounding.
+        let others: f64 =
+            capped().enumerate().filter(|&(other, _)| other != place).map(|(_, total)| total).sum();
+        Some(Outlier { share: largest.abs() / size, mean_without: others / (participants - 1) as f64 })
     }
 
     fn per_conversion(&self, participants: u64) -> Summary {

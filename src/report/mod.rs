@@ -1,11 +1,14 @@
 //! From an experiment's ledger to the one [`Report`] that every output renders.
 //!
-//! A [`population`] is chosen, each KPI on the [`roster`] is [`measure`]d over it, and a [`judge`]
-//! turns the summaries into estimates and verdicts. Nothing here knows of a store or a clock.
+//! A [`Study`] settles where the analysis ends. A [`population`] is chosen within it, each KPI on the
+//! [`roster`] is [`measure`]d over that, and a [`judge`] turns the summaries into estimates and verdicts.
+//! Nothing here knows of a store, and the time is passed in.
 
 mod document;
+mod forecast;
 mod health;
 mod histogram;
+mod horizon;
 pub mod judge;
 pub mod measure;
 pub mod plan;
@@ -13,9 +16,13 @@ pub mod population;
 mod recommendation;
 pub mod roster;
 mod series;
+mod signs;
+mod study;
 #[cfg(test)]
 mod tests;
 pub mod timeline;
+mod tracking;
+mod treatment;
 pub mod words;
 
 pub use document::*;
@@ -23,68 +30,78 @@ use roaring::RoaringBitmap;
 
 use self::judge::Judge;
 use self::measure::{Measurement, QUANTILES, Values, measure};
-use self::population::Population;
-use self::roster::{Kpi, roster};
+use self::roster::Kpi;
+pub use self::series::Periods;
 use self::series::Series;
-use crate::model::definition::{Definition, Role};
-use crate::model::experiment::Experiment;
-use crate::model::slice::Slice;
+pub use self::study::Study;
+use crate::model::Invalid;
+use crate::model::definition::Definition;
 use crate::model::time::Granularity;
-use crate::rollup::ledger::Ledger;
 use crate::rollup::parallel::each_kpi;
 use crate::stats::comparison::Kind;
 use crate::stats::quantile::quantile_difference;
 
-/// The report on a slice of an experiment. `members` are the internal ids in the slice's segments.
-///
-/// The ledger needs the conversions of the slice's KPIs only, but must know of the others.
-pub fn build(
-    experiment: &Experiment,
-    ledger: &Ledger,
-    slice: &Slice,
-    members: Option<&RoaringBitmap>,
-    period: Granularity,
-) -> Report {
-    let definition = &experiment.definition;
-    let population = Population::new(definition, ledger, slice.days, members);
-    let roster = roster(experiment, ledger);
-    let judge = Judge::new(experiment, &roster, &population);
-    let series = Series::of_participants(&population, period);
-    let traffic = definition.alternatives.iter().enumerate().map(|(arm, alternative)| Traffic {
-        name: alternative.name.clone(),
-        participants: population.sizes[arm],
-        expected_share: judge.shares[arm],
-        series: series.traffic(arm),
-    });
-    let participants = population.sizes.iter().sum();
-    let mut kpis: Vec<_> = roster.iter().filter(|kpi| kpi.is_in(slice)).collect();
-    let kpis = each_kpi(participants, &mut kpis, |kpi| {
-        kpi_report(definition, kpi, &measure(&population, kpi), &judge, &series)
-    });
-    let mut report = Report {
-        experiment: definition.name.clone(),
-        participants,
-        conflicts: ledger.conflicts(),
-        stopping: definition.stopping,
-        planned_size: definition.planned_size,
-        comparisons: judge.comparisons,
-        timezone: definition.timezone.clone(),
-        period,
-        from: slice.days.from,
-        to: slice.days.to,
-        segments: slice.segments.clone(),
-        exploratory: slice.is_partial() || members.is_some(),
-        recommendation: None,
-        warnings: Vec::new(),
-        sample_ratio: judge.sample_ratio,
-        alternatives: traffic.collect(),
-        kpis,
-    };
-    report.warnings = health::warnings(&report, &roster, experiment.origin);
-    if !report.exploratory && roster.iter().all(|kpi| kpi.role == Role::Secondary || kpi.is_in(slice)) {
-        report.recommendation = Some(recommendation::recommend(&report, definition, &judge, &population));
+impl Study<'_> {
+    /// The report on the slice. `members` are the internal ids in its segments.
+    pub fn report(&self, members: Option<&RoaringBitmap>, periods: Periods) -> Result<Report, Invalid> {
+        let definition = &self.experiment.definition;
+        let population = self.population(members);
+        let judge = self.judge(&population);
+        let mut measured = each_kpi(population.size(), &mut self.kpis().collect::<Vec<_>>(), |kpi| {
+            (*kpi, measure(&population, kpi))
+        });
+        let period =
+            periods.choose(&population, measured.iter().map(|(_, measurement)| &measurement.daily))?;
+        let series = Series::of_participants(&population, period);
+        let traffic = definition.alternatives.iter().enumerate().map(|(arm, alternative)| Traffic {
+            name: alternative.name.clone(),
+            participants: population.sizes[arm],
+            expected_share: judge.shares[arm],
+            series: series.traffic(arm),
+        });
+
+        let mut warnings = if self.is_whole(members) {
+            self.alarms_from(measured.iter().map(|(_, measurement)| &measurement.signs[..]))
+        } else {
+            self.alarms().to_vec()
+        };
+        if warnings.iter().all(|warning| warning.code != WarningCode::SampleRatioMismatch) {
+            warnings.extend(health::mismatch(definition, &population.sizes, &judge, "these participants"));
+        }
+        warnings.extend(
+            measured.iter().flat_map(|(kpi, measurement)| health::of_values(definition, kpi, measurement)),
+        );
+
+        let mut report = Report {
+            experiment: definition.name.clone(),
+            participants: population.size(),
+            conflicts: population.ledger.conflicts(),
+            excluded: self.excluded(&population),
+            stopping: definition.stopping,
+            test: judge.look,
+            as_of: self.horizon.as_of,
+            plan: forecast::progress(self),
+            planned_size: definition.planned_size,
+            comparisons: judge.comparisons,
+            timezone: definition.timezone.clone(),
+            period: period.unwrap_or(Granularity::Year),
+            from: self.slice.days.from,
+            to: self.slice.days.to,
+            segments: self.slice.segments.clone(),
+            exploratory: self.slice.is_exploratory() || members.is_some(),
+            recommendation: None,
+            warnings,
+            sample_ratio: judge.sample_ratio,
+            alternatives: traffic.collect(),
+            kpis: each_kpi(population.size(), &mut measured, |(kpi, measurement)| {
+                kpi_report(definition, kpi, measurement, &judge, &series)
+            }),
+        };
+        if !report.exploratory && self.roster.iter().all(|kpi| !kpi.decides() || kpi.is_in(self.slice)) {
+            report.recommendation = Some(recommendation::recommend(&report, self, &judge));
+        }
+        Ok(report)
     }
-    report
 }
 
 fn kpi_report(
@@ -94,9 +111,11 @@ fn kpi_report(
     judge: &Judge,
     series: &Series,
 ) -> KpiReport {
-    let Measurement { rates, values, magnitudes, daily } = measurement;
+    let Measurement { rates, values, magnitudes, daily, left_out, .. } = measurement;
     let (values, series) = (values.as_ref(), series.with_conversions(daily));
-    let estimates = |kind, arms| judge.estimates(kind, kpi.direction, arms).into_iter();
+    // The margin is of the metric that decides.
+    let margin = |kind| kpi.margin.filter(|_| kind == judge::kind(kpi.metric));
+    let estimates = |kind, arms| judge.estimates(kind, kpi.direction, margin(kind), arms).into_iter();
     let mut per_participant = values.map(|values| estimates(Kind::Mean, &values.per_participant));
     let mut per_conversion = values.map(|values| estimates(Kind::Ratio, &values.per_conversion));
     let alternatives = estimates(Kind::Rate, rates).enumerate().map(|(arm, rate)| AlternativeReport {
@@ -118,6 +137,9 @@ fn kpi_report(
         direction: kpi.direction,
         window_hours: kpi.window_hours,
         cap: values.and_then(|values| values.cap),
+        margin: kpi.margin,
+        tracking_checked: kpi.tracking_checked,
+        left_out: *left_out,
         cuped: rates[0].covariate.is_some(),
         alternatives: alternatives.collect(),
     }

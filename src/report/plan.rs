@@ -3,20 +3,26 @@
 use serde::Serialize;
 use utoipa::{IntoParams, ToSchema};
 
-use crate::model::definition::{Stopping, require};
+use crate::model::definition::{Direction, Stopping, require, validate_margin};
 use crate::model::{Invalid, limits};
-use crate::stats::planning::{DEFAULT_POWER, Goal, gate_size};
+use crate::stats::comparison::Kind;
+use crate::stats::planning::{DEFAULT_POWER, Goal, gate_size, margin_contrast};
 
 /// Past this a plan means only that the lift is too small to find.
 const MOST_PARTICIPANTS: f64 = 1e15;
 
-#[derive(Debug, Clone, PartialEq, IntoParams)]
+#[derive(Debug, Clone, Default, PartialEq, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct PlanRequest {
     /// Control's conversion rate, such as 0.05. With `stddev`, its value per participant.
     pub baseline: f64,
     /// The smallest relative change worth finding: 0.1 is +10%, and -0.1 a drop of 10%.
-    pub lift: f64,
+    pub lift: Option<f64>,
+    /// In place of `lift`, the relative harm to rule out if the treatment changes nothing, such as 0.01.
+    pub margin: Option<f64>,
+    /// With `margin`, which way is better. `higher` by default.
+    #[param(inline, nullable = false)]
+    pub direction: Option<Direction>,
     /// For a KPI judged on value: the standard deviation between participants, counting those who do
     /// not convert as 0.
     pub stddev: Option<f64>,
@@ -31,7 +37,9 @@ pub struct PlanRequest {
     pub power: Option<f64>,
     /// New participants a day, all alternatives together. Without it there are no durations.
     pub daily_participants: Option<f64>,
-    /// Which size becomes `planned_size`. `sequential` by default.
+    /// How long people take to convert: the window to give the KPI, which every duration includes.
+    pub window_hours: Option<f64>,
+    /// Which size becomes `planned_size`. `planned` by default.
     #[param(inline, nullable = false)]
     pub stopping: Option<Stopping>,
 }
@@ -44,7 +52,9 @@ pub struct Plan {
     /// Treatments times primary KPIs.
     pub comparisons: u32,
     pub power: f64,
-    /// For looking at any time. A real effect is usually found well before this size.
+    /// For looking at any time up to this size, and then taking a final test.
+    pub planned: PlannedSize,
+    /// For looking at any time, without an end. A real effect is usually found well before this size.
     pub sequential: PlannedSize,
     /// For looking once, at the end.
     pub fixed: PlannedSize,
@@ -66,21 +76,58 @@ impl PlanRequest {
         require(kpis_fit, "primary_kpis", &format!("must be from 1 to {}", limits::KPIS))?;
         let has_traffic = self.daily_participants.is_none_or(|daily| is_positive(daily) && daily >= 0.01);
         require(has_traffic, "daily_participants", "must be from 0.01 to 1e15")?;
-        let (variances, weights) = (self.variances()?, &self.weights()?);
-        let goal = Goal { difference: self.baseline * self.lift, variances, weights, primary_kpis, power };
+        let has_window = self.window_hours.is_none_or(|hours| hours > 0.0 && hours <= limits::WINDOW_HOURS);
+        require(has_window, "window_hours", "must be above 0 and at most ten years")?;
+        let (difference, variances) = self.contrast()?;
+        let weights = &self.weights()?;
+        let kind = if self.stddev.is_some() { Kind::Mean } else { Kind::Rate };
+        let goal = Goal { kind, difference, variances, weights, primary_kpis, power };
+        let planned = self.size(goal.planned_size(), weights)?;
         let sequential = self.size(goal.sequential_size(), weights)?;
         let fixed = self.size(goal.fixed_size(), weights)?;
-        let stopping = self.stopping.unwrap_or_default();
-        let planned_size = if stopping == Stopping::Fixed { fixed } else { sequential }.participants;
-        Ok(Plan { planned_size, stopping, comparisons: goal.comparisons(), power, sequential, fixed })
+        let stopping = self.stopping.unwrap_or(Stopping::Planned);
+        let planned_size = match stopping {
+            Stopping::Planned => planned.participants,
+            Stopping::Sequential => sequential.participants,
+            Stopping::Fixed => fixed.participants,
+        };
+        Ok(Plan {
+            planned_size,
+            stopping,
+            comparisons: goal.comparisons(),
+            power,
+            planned,
+            sequential,
+            fixed,
+        })
     }
 
     fn treatment_mean(&self) -> f64 {
-        self.baseline * (1.0 + self.lift)
+        self.baseline * (1.0 + self.lift.unwrap_or(0.0))
+    }
+
+    /// The difference to find, and the variances of control and the treatment.
+    fn contrast(&self) -> Result<(f64, [f64; 2]), Invalid> {
+        match (self.lift, self.margin) {
+            (Some(lift), None) => {
+                require(
+                    is_positive(lift.abs()),
+                    "lift",
+                    "must be a share other than 0, such as 0.1 for +10%",
+                )?;
+                Ok((self.baseline * lift, self.variances()?))
+            }
+            (None, Some(margin)) => {
+                validate_margin("margin", margin)?;
+                let harm = if self.direction == Some(Direction::Lower) { margin } else { -margin };
+                Ok(margin_contrast(self.baseline, self.variances()?[0], harm))
+            }
+            (None, None) => Err(Invalid::new("lift", "is required, unless `margin` is given")),
+            (Some(_), Some(_)) => Err(Invalid::new("margin", "takes the place of `lift`; give only one")),
+        }
     }
 
     fn variances(&self) -> Result<[f64; 2], Invalid> {
-        require(is_positive(self.lift.abs()), "lift", "must be a share other than 0, such as 0.1 for +10%")?;
         if let Some(stddev) = self.stddev {
             require(is_positive(stddev), "stddev", "must be above 0 and at most 1e15")?;
             require(is_positive(self.baseline.abs()), "baseline", "must not be 0, or beyond 1e15 in size")?;
@@ -112,8 +159,10 @@ impl PlanRequest {
         let rates = self.stddev.is_none().then(|| [self.baseline, self.treatment_mean()]);
         let participants = for_power.max(gate_size(rates, weights));
         let detail = "is too small to find at this baseline and split, with any number of participants";
-        require(for_power.is_finite() && participants <= MOST_PARTICIPANTS, "lift", detail)?;
-        let days = self.daily_participants.map(|daily| (participants / daily).ceil() as u64);
+        let parameter = if self.margin.is_some() { "margin" } else { "lift" };
+        require(for_power.is_finite() && participants <= MOST_PARTICIPANTS, parameter, detail)?;
+        let waiting = (self.window_hours.unwrap_or(0.0) / 24.0).ceil();
+        let days = self.daily_participants.map(|daily| ((participants / daily).ceil() + waiting) as u64);
         Ok(PlannedSize { participants: participants as u64, days })
     }
 }

@@ -1,231 +1,216 @@
-//! One thing to do next, from the verdicts on the primary KPIs and the guardrails.
+//! One thing to do next. Every rule of the recommendation is here or in [`Treatment`], and every page,
+//! list and export only shows the result.
 
-use super::document::{Action, KpiReport, Recommendation, Report, VersusControl, WarningCode};
-use super::health;
-use super::judge::{Judge, kind};
-use super::population::Population;
-use super::words::{counted, percent};
-use crate::model::definition::{Definition, Direction, Role, Status, Stopping};
+use super::Study;
+use super::document::{Action, NextStep, Recommendation, Report, Warning, WarningCode};
+use super::forecast::{self, Wait};
+use super::judge::Judge;
+use super::treatment::{Evidence, Treatment};
+use super::words::counted;
+use crate::model::definition::{Definition, Role, Status, Stopping};
 use crate::model::name::AlternativeName;
-use crate::stats::comparison::{Reason, Verdict, gate_growth};
-use crate::stats::planning::sequential_growth;
-use crate::stats::rate::Tally;
-
-/// How many days of traffic a forecast goes by: one of each weekday.
-const RECENT_DAYS: i32 = 7;
-
-/// One treatment's result on one KPI.
-#[derive(Clone, Copy)]
-struct Finding<'a> {
-    kpi: &'a KpiReport,
-    arm: usize,
-    versus: &'a VersusControl,
-}
-
-/// One treatment's findings on the primary KPIs and the guardrails.
-struct Treatment<'a> {
-    name: &'a AlternativeName,
-    findings: Vec<Finding<'a>>,
-}
-
-/// How many more participants it takes, and for what.
-struct Wait {
-    participants: u64,
-    purpose: String,
-}
+use crate::stats::comparison::Reason;
 
 /// `report` must have every primary KPI and guardrail, and every participant.
-pub fn recommend(
-    report: &Report,
-    definition: &Definition,
-    judge: &Judge,
-    population: &Population,
-) -> Recommendation {
-    if let Some(fault) = fault(report) {
-        return Recommendation::new(Action::FixSetup, None, format!("Fix the set-up first. {fault}"));
+pub fn recommend(report: &Report, study: &Study, judge: &Judge) -> Recommendation {
+    let advice = by_results(report, study, judge);
+    match &study.experiment.definition.winner {
+        Some(winner) => advice.after_choosing(winner),
+        None => advice,
+    }
+}
+
+fn by_results(report: &Report, study: &Study, judge: &Judge) -> Recommendation {
+    if let Some(fault) = report.warnings.iter().find(|warning| warning.blocking) {
+        return Recommendation::fix(fault.message.clone(), remedy(fault));
     }
     let in_use = (1..report.alternatives.len()).filter(|&arm| judge.shares[arm] > 0.0);
     let (open, ruled_out): (Vec<_>, Vec<_>) =
         in_use.map(|arm| Treatment::new(report, arm)).partition(|treatment| treatment.harm().is_none());
-    if let Some((best, win)) = best(&open) {
-        let message = format!("Ship “{}”: it is better than control on {}.", best.name, win.describe());
-        return Recommendation::new(Action::Ship, Some(best.name), message);
+    // A silent guardrail never clears a margin, and waiting would not mend it.
+    let is_clear = |treatment: &&Treatment| treatment.leads() && treatment.doubts().all(Evidence::is_silent);
+    if let Some(best) = open.iter().filter(is_clear).max_by(|a, b| rank(a, b)) {
+        return ship(report, best);
     }
+
     let control = &report.alternatives[0].name;
-    let keep_control = |grounds: &str| {
-        Recommendation::new(Action::KeepControl, Some(control), format!("Keep “{control}”: {grounds}."))
+    // A win that is held back is what a reader would otherwise wonder about.
+    let held_back = open.iter().chain(&ruled_out).find(|treatment| treatment.leads());
+    let held_back = held_back.and_then(Treatment::objection);
+    if open.is_empty() && !ruled_out.is_empty() {
+        let only = ruled_out[0].objection().filter(|_| ruled_out.len() == 1);
+        let grounds = held_back.or(only).unwrap_or_else(|| "every other alternative is worse".into());
+        return Recommendation::keep_control(control, &grounds);
+    }
+    if !is_over(report, study, &open) {
+        let wait = forecast::wait(report, study, judge, &open);
+        return keep_running(report, &study.experiment.definition, held_back, wait);
+    }
+    let unmeasured = open.iter().flat_map(Treatment::primaries).find(|evidence| evidence.is_silent());
+    if let Some(evidence) = unmeasured.filter(|_| study.horizon.is_complete) {
+        return silent(evidence);
+    }
+    let grounds =
+        held_back.unwrap_or_else(|| format!("the experiment has run its course, and {}", lack(report)));
+    Recommendation::keep_control(control, &grounds)
+}
+
+/// By the number of wins, and then by the gain on the first primary KPI.
+fn rank(a: &Treatment, b: &Treatment) -> std::cmp::Ordering {
+    let gain = |treatment: &Treatment| {
+        treatment.goals().chain(treatment.primaries()).next().map_or(0.0, Evidence::gain)
     };
-    // A win that a guardrail blocks is what a reader would otherwise wonder about.
-    let blocked = ruled_out.iter().find(|treatment| treatment.wins().next().is_some());
-    let objection = blocked.or(ruled_out.first()).and_then(Treatment::objection);
-    match objection {
-        Some(objection) if open.is_empty() && (blocked.is_some() || ruled_out.len() == 1) => {
-            keep_control(&objection)
+    a.wins().count().cmp(&b.wins().count()).then(gain(a).total_cmp(&gain(b)))
+}
+
+/// Unless something that was never measured stands in the way.
+fn ship(report: &Report, best: &Treatment) -> Recommendation {
+    if let Some(&evidence) = best.evidence.iter().find(|evidence| evidence.is_silent()) {
+        return silent(evidence);
+    }
+    // An import without weights keeps its verdicts, since its split may have been meant.
+    if let Some(uneven) =
+        report.warnings.iter().find(|warning| warning.code == WarningCode::SampleRatioMismatch)
+    {
+        return Recommendation::fix(uneven.message.clone(), Some(NextStep::SetWeights));
+    }
+    let mut grounds = format!("it is {}.", best.merit().unwrap_or_default());
+    for risk in best.evidence.iter().filter_map(|evidence| evidence.remaining_risk()) {
+        grounds += &format!(" {risk}");
+    }
+    Recommendation::choose(Action::Ship, format!("Ship “{}”", best.name), best.name, grounds)
+}
+
+fn silent(evidence: Evidence) -> Recommendation {
+    let kpi = &evidence.kpi.name;
+    let role = if evidence.kpi.role == Role::Guardrail { "guardrail" } else { "primary KPI" };
+    let grounds = format!(
+        "The {role} “{kpi}” has no conversion in any alternative, so it cannot show harm or gain. Check that it is tracked."
+    );
+    Recommendation::fix(grounds, Some(NextStep::ConfirmTracking(Some(kpi.clone()))))
+}
+
+fn remedy(fault: &Warning) -> Option<NextStep> {
+    match fault.code {
+        WarningCode::NoPrimaryKpi => Some(NextStep::ChoosePrimary),
+        WarningCode::NoValues | WarningCode::FewValues | WarningCode::NegativeValues => {
+            Some(NextStep::EditKpi)
         }
-        Some(_) if open.is_empty() => keep_control("every other alternative is worse"),
-        _ => {
-            let blocked = objection.filter(|_| blocked.is_some());
-            if is_over(report, definition, &open) {
-                let grounds = "the experiment has run its course, and no alternative is clearly better";
-                return keep_control(blocked.as_deref().unwrap_or(grounds));
-            }
-            let pace = daily_traffic(population).filter(|_| definition.status == Status::Running);
-            keep_running(report, blocked, wait(report, judge, &open), pace)
+        WarningCode::NoConversions | WarningCode::LopsidedConversions | WarningCode::TrackingStopped => {
+            Some(NextStep::ConfirmTracking(fault.kpi.clone()))
         }
+        _ => None,
     }
 }
 
-fn fault(report: &Report) -> Option<String> {
-    let fatal = report.warnings.iter().find(|warning| match warning.code {
-        WarningCode::SampleRatioMismatch => report.sample_ratio.withholds_verdicts,
-        code => code == WarningCode::NoPrimaryKpi,
-    });
-    let mut deciding = report.kpis.iter().filter(|kpi| kpi.role != Role::Secondary);
-    fatal.map(|warning| warning.message.clone()).or_else(|| deciding.find_map(health::no_values))
-}
-
-/// The treatment with the most wins, and among those the greatest gain on the first primary KPI.
-fn best<'a>(open: &'a [Treatment<'a>]) -> Option<(&'a Treatment<'a>, Finding<'a>)> {
-    let gain = |treatment: &Treatment| treatment.primaries().next().map_or(0.0, Finding::gain);
-    let winners = open.iter().filter_map(|treatment| Some((treatment, treatment.wins().next()?)));
-    winners.max_by(|(a, _), (b, _)| a.wins().count().cmp(&b.wins().count()).then(gain(a).total_cmp(&gain(b))))
-}
-
-fn is_over(report: &Report, definition: &Definition, open: &[Treatment]) -> bool {
-    let at_size = match report.planned_size {
-        Some(planned) => report.participants >= planned,
-        None => report.stopping == Stopping::Fixed,
+fn is_over(report: &Report, study: &Study, open: &[Treatment]) -> bool {
+    let definition = &study.experiment.definition;
+    let mut evidence = open.iter().flat_map(Treatment::primaries);
+    let tested =
+        evidence.any(|own| matches!(own.versus.reason_code, Reason::Significant | Reason::NotSignificant));
+    let has_run_its_course = match (report.stopping, report.planned_size) {
+        (Stopping::Planned, _) => study.horizon.is_complete,
+        (_, Some(planned)) => tested && report.participants >= planned,
+        (stopping, None) => tested && stopping == Stopping::Fixed,
     };
-    let mut findings = open.iter().flat_map(Treatment::primaries);
-    let tested = findings.any(|finding| finding.versus.reason_code == Reason::NotSignificant);
-    definition.status == Status::Archived || definition.winner.is_some() || (at_size && tested)
+    has_run_its_course || definition.status == Status::Archived || definition.winner.is_some()
+}
+
+/// What the primary KPIs have not shown.
+fn lack(report: &Report) -> &'static str {
+    let mut primaries = report.kpis.iter().filter(|kpi| kpi.role == Role::Primary).peekable();
+    if primaries.peek().is_some() && primaries.all(|kpi| kpi.margin.is_some()) {
+        "no alternative is clearly within the margin"
+    } else {
+        "no alternative is clearly better"
+    }
 }
 
 fn keep_running(
     report: &Report,
-    blocked: Option<String>,
+    definition: &Definition,
+    held_back: Option<String>,
     wait: Option<Wait>,
-    pace: Option<f64>,
 ) -> Recommendation {
-    let grounds = match blocked {
-        Some(blocked) => format!("{blocked}, and no other alternative is clearly better yet"),
-        None if report.participants == 0 => "there are no participants yet".into(),
-        None if report.kpis.is_empty() => "there are no conversions yet".into(),
-        None if report.stopping == Stopping::Fixed => "it is too early for a verdict".into(),
-        None => "no alternative is clearly better yet".into(),
+    let awaits_plan = wait.as_ref().is_some_and(|wait| wait.participants == 0);
+    let headline = match definition.status {
+        Status::Paused if !awaits_plan => "Resume to find out",
+        _ if report.participants == 0 => "Waiting for traffic",
+        _ => "Keep running",
     };
-    let mut advice = Recommendation::new(Action::KeepRunning, None, format!("Keep running: {grounds}."));
-    if let Some(Wait { participants, purpose }) = wait {
-        advice.more_participants = Some(participants);
-        advice.more_days = pace.map(|pace| (participants as f64 / pace).ceil() as u64);
-        let days = advice.more_days.map(|days| format!(" ({})", counted(days, "day"))).unwrap_or_default();
-        advice.message += &format!(" {purpose} {}{days}.", counted(participants, "more participant"));
-    }
-    advice
-}
-
-/// Until the planned size or, without one, until the first likely verdict.
-fn wait(report: &Report, judge: &Judge, open: &[Treatment]) -> Option<Wait> {
-    if let Some(planned) = report.planned_size.filter(|&planned| planned > report.participants) {
-        return Some(Wait {
-            participants: planned - report.participants,
-            purpose: "The plan calls for".into(),
-        });
-    }
-    let forecasts = open.iter().flat_map(Treatment::primaries).filter_map(|finding| finding.forecast(judge));
-    let (growth, lift) = forecasts.min_by(|a, b| a.0.total_cmp(&b.0))?;
-    let more = (report.participants as f64 * (growth - 1.0)).max(1.0);
-    // Two digits are as many as a forecast deserves.
-    let unit = 10f64.powi((more.log10() as i32 - 1).max(0));
-    let purpose = match lift {
-        Some(lift) => format!("Confirming a difference of {} takes about", percent(lift)),
-        None => "A verdict takes at least".into(),
+    let mut grounds = match held_back {
+        Some(held_back) => format!("{held_back}."),
+        None if report.participants == 0 => "there are no participants yet.".into(),
+        None if report.kpis.is_empty() => "there are no conversions yet.".into(),
+        None if report.stopping == Stopping::Fixed => "it is too early for a verdict.".into(),
+        None => format!("{} yet.", lack(report)),
     };
-    Some(Wait { participants: ((more / unit).ceil() * unit) as u64, purpose })
-}
-
-/// Participants a day, lately. The last day is left out if there are others, as it may not be over.
-fn daily_traffic(population: &Population) -> Option<f64> {
-    let dated = || population.daily.iter().filter_map(|(&(day, _), &count)| Some((day?, count)));
-    // A few clients dated far ahead of all the others say nothing of the pace.
-    let (mut days, mut left) =
-        (dated().collect::<Vec<_>>(), dated().map(|(_, count)| count).sum::<u64>() / 100);
-    days.sort_unstable();
-    let (bulk, _) =
-        days.into_iter().rfind(|&(_, count)| left.checked_sub(count).map(|rest| left = rest).is_none())?;
-    let last = dated().map(|(day, _)| day).filter(|day| day.since(bulk) <= RECENT_DAYS).max()?;
-    let span = dated().map(|(day, _)| last.since(day)).max()?.min(RECENT_DAYS);
-    let within = |ages: std::ops::RangeInclusive<i32>| {
-        dated().filter(|&(day, _)| ages.contains(&last.since(day))).map(|(_, count)| count).sum::<u64>()
-            as f64
-    };
-    // What the last day has so far is a floor, for traffic that has only just begun or been raised.
-    Some((within(1..=span) / f64::from(span.max(1))).max(within(0..=0)))
-}
-
-impl<'a> Treatment<'a> {
-    fn new(report: &'a Report, arm: usize) -> Self {
-        let findings = report.kpis.iter().filter(|kpi| kpi.role != Role::Secondary).filter_map(|kpi| {
-            let versus = kpi.alternatives[arm].deciding(kpi.metric).versus_control.as_ref()?;
-            Some(Finding { kpi, arm, versus })
-        });
-        Self { name: &report.alternatives[arm].name, findings: findings.collect() }
+    if let Some(Wait { participants, days, purpose }) = &wait {
+        let days = days.map(|days| format!(" ({})", counted(days, "day"))).unwrap_or_default();
+        let more = if awaits_plan {
+            String::new()
+        } else {
+            format!(" {}", counted(*participants, "more participant"))
+        };
+        grounds += &format!(" {purpose}{more}{days}.");
     }
-
-    fn primaries(&self) -> impl Iterator<Item = Finding<'a>> {
-        self.findings.iter().copied().filter(|finding| finding.kpi.role == Role::Primary)
-    }
-
-    fn wins(&self) -> impl Iterator<Item = Finding<'a>> {
-        self.primaries().filter(|finding| finding.versus.verdict == Verdict::Better)
-    }
-
-    fn harm(&self) -> Option<Finding<'a>> {
-        self.findings.iter().copied().find(|finding| finding.versus.verdict == Verdict::Worse)
-    }
-
-    fn objection(&self) -> Option<String> {
-        let harm = self.harm()?;
-        let despite = self.wins().next().map(|win| format!("better on {} but ", win.describe()));
-        let role = if harm.kpi.role == Role::Guardrail { "the guardrail " } else { "" };
-        Some(format!("“{}” is {}worse on {role}{}", self.name, despite.unwrap_or_default(), harm.describe()))
-    }
-}
-
-impl Finding<'_> {
-    fn gain(self) -> f64 {
-        let difference = self.versus.difference.unwrap_or(0.0);
-        if self.kpi.direction == Direction::Lower { -difference } else { difference }
-    }
-
-    /// `“purchase” (+12.3%)`.
-    fn describe(self) -> String {
-        let lift =
-            self.versus.lift.map(|lift| format!(" ({}{})", if lift > 0.0 { "+" } else { "" }, percent(lift)));
-        format!("“{}”{}", self.kpi.name, lift.unwrap_or_default())
-    }
-
-    /// How many times the present participants a verdict takes, and the lift that this assumes unless
-    /// only the gate is in the way.
-    fn forecast(self, judge: &Judge) -> Option<(f64, Option<f64>)> {
-        let arms = [0, self.arm].map(|arm| &self.kpi.alternatives[arm]);
-        let [a, b] = arms.map(|arm| Tally { participants: arm.participants, converters: arm.converters });
-        let gate = gate_growth(kind(self.kpi.metric), a, b)?;
-        if gate > 1.0 {
-            return Some((gate, None));
-        }
-        let (error, rule) = (self.versus.standard_error?, judge.rule(self.arm, self.kpi.direction));
-        // A difference within its standard error is mostly noise, and would forecast forever.
-        let difference = self.versus.difference?.abs().max(error);
-        let progress = (a.participants + b.participants) as f64 / rule.tuning;
-        let baseline = arms[0].deciding(self.kpi.metric).estimate.filter(|baseline| baseline.is_normal());
-        let growth = sequential_growth(difference, error, progress, rule.comparisons);
-        Some((growth, baseline.map(|baseline| difference / baseline.abs())))
+    Recommendation {
+        more_participants: wait.as_ref().map(|wait| wait.participants),
+        more_days: wait.and_then(|wait| wait.days),
+        ..Recommendation::new(Action::KeepRunning, headline.into(), grounds)
     }
 }
 
 impl Recommendation {
-    fn new(action: Action, alternative: Option<&AlternativeName>, message: String) -> Self {
-        Self { action, alternative: alternative.cloned(), message, more_participants: None, more_days: None }
+    /// `grounds` go on from the headline, after a colon.
+    fn new(action: Action, headline: String, grounds: String) -> Self {
+        Self {
+            action,
+            alternative: None,
+            message: format!("{headline}: {grounds}"),
+            more_participants: None,
+            more_days: None,
+            winner: None,
+            headline,
+            grounds,
+            next_step: None,
+        }
+    }
+
+    fn choose(action: Action, headline: String, alternative: &AlternativeName, grounds: String) -> Self {
+        Self {
+            alternative: Some(alternative.clone()),
+            next_step: Some(NextStep::MakeWinner(alternative.clone())),
+            ..Self::new(action, headline, grounds)
+        }
+    }
+
+    fn keep_control(control: &AlternativeName, grounds: &str) -> Self {
+        Self::choose(Action::KeepControl, format!("Keep “{control}”"), control, format!("{grounds}."))
+    }
+
+    /// `fault` is whole sentences.
+    fn fix(fault: String, next_step: Option<NextStep>) -> Self {
+        let headline = "Fix the set-up first";
+        Self {
+            message: format!("{headline}. {fault}"),
+            next_step,
+            ..Self::new(Action::FixSetup, headline.into(), fault)
+        }
+    }
+
+    /// The action stays what the results said at the decision.
+    fn after_choosing(self, winner: &AlternativeName) -> Self {
+        let grounds = if self.alternative.as_ref() == Some(winner) {
+            self.grounds
+        } else {
+            format!("that was the team's choice. The results say: {}", self.message)
+        };
+        Self {
+            alternative: self.alternative,
+            winner: Some(winner.clone()),
+            next_step: self.next_step.filter(|step| !matches!(step, NextStep::MakeWinner(_))),
+            ..Self::new(self.action, format!("“{winner}” is the winner"), grounds)
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Which KPIs a report has, and the settings in force for each.
 
 use crate::model::Invalid;
-use crate::model::definition::{Direction, KpiSettings, Metric, Role};
+use crate::model::definition::{Direction, Metric, Role};
 use crate::model::experiment::Experiment;
 use crate::model::fact::KpiId;
 use crate::model::name::KpiName;
@@ -14,37 +14,60 @@ pub struct Kpi {
     pub name: KpiName,
     /// `None` while only the definition names it.
     pub id: Option<KpiId>,
+    /// Unless it was chosen, a [`super::Study`] settles it from the conversions that count.
     pub metric: Metric,
+    pub has_chosen_metric: bool,
     pub role: Role,
     pub direction: Direction,
     pub cap: Option<f64>,
     pub window_hours: Option<f64>,
+    pub margin: Option<f64>,
+    pub max_value: Option<f64>,
+    pub trusted_only: bool,
+    pub tracking_checked: bool,
 }
 
 impl Kpi {
+    /// Whether the recommendation depends on it.
+    pub fn decides(&self) -> bool {
+        self.role != Role::Secondary
+    }
+
     pub fn is_in(&self, slice: &Slice) -> bool {
         slice.kpis.is_empty() || slice.kpis.contains(&self.name)
     }
 }
 
 /// The KPIs with active data, in the order of their first conversions, then those with only settings.
-pub fn roster(experiment: &Experiment, ledger: &Ledger) -> Vec<Kpi> {
+pub(super) fn roster(experiment: &Experiment, ledger: &Ledger) -> Vec<Kpi> {
     let (observed, settings) = (&experiment.observed, &experiment.definition.kpis);
     let active = observed.converted.iter().filter(|&&id| ledger.has_kpi(id));
     let seen: Vec<&KpiName> = active.map(|&id| &observed.kpi(id).name).collect();
-    let names = seen.iter().copied().chain(settings.keys().filter(|name| !seen.contains(name)));
-    let has_primary = settings.values().any(|kpi| kpi.role == Some(Role::Primary));
-    let mut vacancy = (!has_primary).then_some(Role::Primary);
-    names
-        .map(|name| {
-            let KpiSettings { role, direction, metric, cap, window_hours } =
-                settings.get(name).cloned().unwrap_or_default();
-            let id = observed.kpi_id(name);
-            let metric = metric.or_else(|| observed.kpi(id?).metric).unwrap_or(Metric::Rate);
-            let role = role.or_else(|| vacancy.take()).unwrap_or(Role::Secondary);
-            Kpi { name: name.clone(), id, metric, role, direction, cap, window_hours }
-        })
-        .collect()
+    let unseen = settings.keys().filter(|name| !seen.contains(name));
+    let names: Vec<&KpiName> = seen.iter().copied().chain(unseen).collect();
+    let roles = || names.iter().map(|&name| settings.get(name).and_then(|own| own.role));
+    // Among several, the first to arrive is as likely a click or a latency as what the team is after.
+    let has_sole_candidate =
+        roles().all(|role| role != Some(Role::Primary)) && roles().filter(Option::is_none).count() == 1;
+    let usual_role = if has_sole_candidate { Role::Primary } else { Role::Secondary };
+    let kpi = |&name: &&KpiName| {
+        let own = settings.get(name).cloned().unwrap_or_default();
+        Kpi {
+            name: name.clone(),
+            id: observed.kpi_id(name),
+            metric: own.metric.unwrap_or(Metric::Rate),
+            has_chosen_metric: own.metric.is_some(),
+            role: own.role.unwrap_or(usual_role),
+            direction: own.direction,
+            cap: own.cap,
+            window_hours: own.window_hours,
+            margin: own.margin,
+            max_value: own.max_value,
+            trusted_only: own.trusted_only,
+            tracking_checked: own.tracking_checked,
+        }
+    };
+    names.iter().map(kpi).collect()
 }
 
 /// A KPI without conversions or settings is most likely misspelled.

@@ -4,23 +4,25 @@ use std::collections::BTreeSet;
 
 use roaring::RoaringBitmap;
 
+use super::Study;
 use super::judge::{Judge, kind};
 use super::population::{Daily, Population};
-use super::roster::{Kpi, roster};
+use super::roster::Kpi;
 use crate::model::definition::Metric;
-use crate::model::experiment::Experiment;
 use crate::model::fact::Arm;
 use crate::model::name::KpiName;
-use crate::model::slice::Slice;
 use crate::model::time::Day;
-use crate::rollup::ledger::{Ledger, Row};
+use crate::rollup::ledger::Row;
 use crate::stats::Interval;
-use crate::stats::comparison::{Summary, compare, gate};
+use crate::stats::comparison::{Comparison, Look, Rule, Summary};
 use crate::stats::cuped::Covariate;
 use crate::stats::moments::Moments;
 use crate::stats::quantile;
 use crate::stats::rate::Tally;
 use crate::stats::sample::{Pair, Sample};
+
+/// The most points that a timeline has, all alternatives together. Past it, some days are skipped.
+const MOST_POINTS: usize = 10_000;
 
 /// One KPI's deciding metric over time. The last day's figures are the report's.
 #[derive(Debug, Clone, PartialEq)]
@@ -39,7 +41,7 @@ pub struct Point {
     pub estimate: Option<f64>,
     /// `None` for control.
     pub lift: Option<f64>,
-    /// The always-valid interval of the lift, once there is enough data for a verdict.
+    /// The lift's interval by the test that gives the verdict, while it can give one.
     pub band: Option<Interval>,
 }
 
@@ -54,46 +56,49 @@ struct Sums {
     x: Moments,
 }
 
-/// One timeline for each KPI of the report that [`super::build`] makes from the same arguments.
-pub fn timelines(
-    experiment: &Experiment,
-    ledger: &Ledger,
-    slice: &Slice,
-    members: Option<&RoaringBitmap>,
-) -> Vec<Timeline> {
-    let population = Population::new(&experiment.definition, ledger, slice.days, members);
-    let roster = roster(experiment, ledger);
-    let judge = Judge::new(experiment, &roster, &population);
-    roster.iter().filter(|kpi| kpi.is_in(slice)).map(|kpi| timeline(&population, &judge, kpi)).collect()
+impl Study<'_> {
+    /// The timeline of one KPI of [`Study::report`].
+    pub fn timeline(&self, kpi: &Kpi, members: Option<&RoaringBitmap>) -> Timeline {
+        let population = self.population(members);
+        let (judge, changes) = (self.judge(&population), changes(&population, kpi));
+        let all_days: BTreeSet<Day> = changes.keys().filter_map(|&(day, _)| day).collect();
+        let every = (all_days.len() * population.sizes.len()).div_ceil(MOST_POINTS).max(1);
+        let days: BTreeSet<Day> = all_days.iter().copied().rev().step_by(every).collect();
+        let summaries = |arm: usize| {
+            let on = |day| changes.get(&(day, Arm(arm as u8))).copied().unwrap_or_default();
+            let mut sums = on(None);
+            let mut summaries = Vec::new();
+            for &day in &all_days {
+                sums.add(&on(Some(day)));
+                if days.contains(&day) {
+                    summaries.push(sums.summary());
+                }
+            }
+            summaries
+        };
+        let control = summaries(0);
+        let alternatives = (0..population.sizes.len())
+            .map(|arm| points(&judge, kpi, arm, &control, &summaries(arm)))
+            .collect();
+        Timeline { kpi: kpi.name.clone(), metric: kpi.metric, days: days.into_iter().collect(), alternatives }
+    }
 }
 
-fn timeline(population: &Population, judge: &Judge, kpi: &Kpi) -> Timeline {
-    let changes = changes(population, kpi);
-    let days: BTreeSet<Day> = changes.keys().filter_map(|&(day, _)| day).collect();
-    let summaries = |arm: usize| {
-        let on = |day| changes.get(&(day, Arm(arm as u8))).copied().unwrap_or_default();
-        let mut sums = on(None);
-        let so_far = days.iter().map(|&day| {
-            sums.add(&on(Some(day)));
-            sums.summary()
-        });
-        so_far.collect::<Vec<_>>()
+/// From control's and the alternative's summaries on each day.
+fn points(judge: &Judge, kpi: &Kpi, arm: usize, control: &[Summary], own: &[Summary]) -> Vec<Point> {
+    let point = |day: usize| {
+        let mut rule = judge.rule(arm, kpi.direction);
+        if rule.look == Look::Final && day + 1 < own.len() {
+            rule = Rule { look: Look::Sequential, ..rule };
+        }
+        let versus = (arm > 0).then(|| Comparison::new(kind(kpi.metric), &control[day], &own[day], rule));
+        Point {
+            estimate: own[day].sample.map(|sample| sample.mean),
+            lift: versus.and_then(|versus| versus.pair).and_then(Pair::lift),
+            band: versus.and_then(|versus| versus.finding().test.lift_interval),
+        }
     };
-    let (control, kind) = (summaries(0), kind(kpi.metric));
-    let points = |arm: usize| {
-        let point = |(own, control): (&Summary, &Summary)| {
-            let versus = (arm > 0).then(|| compare(kind, control, own, judge.rule(arm, kpi.direction)));
-            let enough = gate(kind, control.tally, own.tally).is_none();
-            Point {
-                estimate: own.sample.map(|sample| sample.mean),
-                lift: versus.and_then(|versus| versus.pair).and_then(Pair::lift),
-                band: versus.filter(|_| enough).and_then(|versus| versus.sequential.lift_interval),
-            }
-        };
-        summaries(arm).iter().zip(&control).map(point).collect()
-    };
-    let alternatives = (0..population.sizes.len()).map(points).collect();
-    Timeline { kpi: kpi.name.clone(), metric: kpi.metric, days: days.into_iter().collect(), alternatives }
+    (0..own.len()).map(point).collect()
 }
 
 /// What each day added to the sums.

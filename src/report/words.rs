@@ -1,6 +1,10 @@
 //! Figures and reasons as people read them.
 
-use crate::stats::comparison::{LEAST_CONVERTERS, LEAST_PARTICIPANTS, Reason, Verdict};
+use crate::stats::comparison::{Reason, Verdict};
+use crate::stats::gate::{LEAST_CONVERTERS, LEAST_PARTICIPANTS};
+
+/// A longer list would hide the sentence around it.
+const MOST_LISTED: usize = 6;
 
 /// `1,234,567`.
 pub fn count(number: u64) -> String {
@@ -20,6 +24,29 @@ pub fn percent(share: f64) -> String {
     format!("{:.*}%", if share.abs() < 0.01 { 2 } else { 1 }, share * 100.0)
 }
 
+/// `+12.3%` or `-4.0%`.
+pub fn lift(share: f64) -> String {
+    format!("{}{}", if share > 0.0 { "+" } else { "" }, percent(share))
+}
+
+/// A difference between two rates, as `1.2 percentage points`.
+pub fn points(difference: f64) -> String {
+    percent(difference).replace('%', " percentage points")
+}
+
+/// `“a”, “b” and “c”`, with the given word before the last.
+pub fn listed<'a>(names: impl Iterator<Item = &'a str>, last_word: &str) -> String {
+    let mut names: Vec<String> = names.map(|name| format!("“{name}”")).collect();
+    if names.len() > MOST_LISTED {
+        let others = names.split_off(MOST_LISTED - 1).len();
+        names.push(counted(others as u64, "other"));
+    }
+    match names.split_last() {
+        Some((last, rest @ [_, ..])) => format!("{} {last_word} {last}", rest.join(", ")),
+        _ => names.concat(),
+    }
+}
+
 pub fn reason(reason: Reason, verdict: Verdict, planned_size: u64) -> String {
     match reason {
         Reason::Significant if verdict == Verdict::Better => "Better than control, beyond chance.".into(),
@@ -27,13 +54,17 @@ pub fn reason(reason: Reason, verdict: Verdict, planned_size: u64) -> String {
         Reason::NotSignificant => "The difference from control could be chance.".into(),
         Reason::NoParticipants => "This alternative or control has no participants.".into(),
         Reason::TooFewParticipants => {
-            format!("A verdict needs {LEAST_PARTICIPANTS} participants in each alternative.")
+            format!(
+                "Unless the difference is stark, a verdict needs {LEAST_PARTICIPANTS} participants in each alternative."
+            )
         }
         Reason::TooFewConverters => {
-            format!("A verdict needs about {LEAST_CONVERTERS} converters in each alternative.")
+            format!(
+                "Unless the difference is stark, a verdict needs about {LEAST_CONVERTERS} converters in each alternative."
+            )
         }
         Reason::TooFewNonConverters => format!(
-            "A verdict needs about {LEAST_CONVERTERS} participants in each alternative who did not convert."
+            "Unless the difference is stark, a verdict needs about {LEAST_CONVERTERS} participants in each alternative who did not convert."
         ),
         Reason::NoVariance => {
             "The outcome does not vary between participants, so it cannot be tested.".into()

@@ -2,42 +2,36 @@
 
 use crate::model::time::Day;
 
+/// Days are kept in pages, so that two events years apart take no more room than two months do.
+const PAGE_DAYS: usize = 32;
+
 #[derive(Debug, Clone, Default)]
 pub struct ByDay<T> {
     undated: T,
-    /// The number of the day at the start of `days`.
-    first: u16,
-    days: Vec<T>,
+    /// By the day's number.
+    pages: Vec<Option<Box<[T; PAGE_DAYS]>>>,
 }
 
 impl<T: Default> ByDay<T> {
     #[inline]
     pub fn on(&mut self, day: Option<Day>) -> &mut T {
-        let Some(number) = day.map(Day::number) else { return &mut self.undated };
-        if usize::from(number.wrapping_sub(self.first)) >= self.days.len() {
-            self.widen(number);
+        let Some(day) = day else { return &mut self.undated };
+        let number = usize::from(day.number());
+        if number / PAGE_DAYS >= self.pages.len() {
+            self.pages.resize_with(number / PAGE_DAYS + 1, || None);
         }
-        &mut self.days[usize::from(number - self.first)]
-    }
-
-    #[cold]
-    fn widen(&mut self, number: u16) {
-        if self.days.is_empty() {
-            self.first = number;
-        }
-        let earlier = usize::from(self.first.saturating_sub(number));
-        self.days.splice(..0, std::iter::repeat_with(T::default).take(earlier));
-        self.first = self.first.min(number);
-        self.days.resize_with(self.days.len().max(usize::from(number - self.first) + 1), T::default);
+        &mut self.pages[number / PAGE_DAYS].get_or_insert_with(Box::default)[number % PAGE_DAYS]
     }
 
     pub fn bytes(&self) -> usize {
-        size_of_val(&self.days[..])
+        size_of_val(&self.pages[..]) + self.pages.iter().flatten().count() * size_of::<[T; PAGE_DAYS]>()
     }
 
-    /// Undated first, and then every day from the first to the last that was asked for.
+    /// Undated first, and then in order every day that was asked for, among others that were not.
     pub fn into_days(self) -> impl Iterator<Item = (Option<Day>, T)> {
-        let days = (i64::from(self.first)..).map(Day::from_number).zip(self.days);
+        let pages = (0..).step_by(PAGE_DAYS).zip(self.pages);
+        let numbered = pages.filter_map(|(first, page)| Some((first..).zip(*page?))).flatten();
+        let days = numbered.filter_map(|(number, cell)| Some((Some(Day::from_number(number)?), cell)));
         std::iter::once((None, self.undated)).chain(days)
     }
 }

@@ -22,8 +22,6 @@ pub struct Ledger {
     /// Participants by alternative, then day of exposure.
     daily: Vec<ByDay<u64>>,
     conflicts: u64,
-    /// Participants whose facts were not added.
-    absent: u64,
     /// A taken seat has changed since the conversions were joined.
     reseated: bool,
     /// By KPI, then internal id.
@@ -54,6 +52,8 @@ struct Rows {
     /// One for each run of rows. A scan reads these in order, where looking up each seat would miss the
     /// processor's cache and take twice as long.
     clients: Vec<Converter>,
+    /// Whether any row has a value.
+    valued: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -127,9 +127,8 @@ impl Row {
         self.moment.since(exposure).map(|seconds| if self.clocked { seconds.max(0) } else { seconds })
     }
 
-    /// Whether it lies in [exposure, exposure + hours). What is undated passes every window.
-    pub fn in_window(&self, exposure: Moment, hours: f64) -> bool {
-        self.delay(exposure).is_none_or(|seconds| (0.0..hours * 3600.0).contains(&(seconds as f64)))
+    pub fn is_before(&self, exposure: Moment) -> bool {
+        self.delay(exposure).is_some_and(|seconds| seconds < 0)
     }
 }
 
@@ -141,16 +140,16 @@ impl Ledger {
         match fact {
             Fact::Exposure(exposure) => self.expose(exposure),
             Fact::Conversion(conversion) => {
-                self.conversions.entry(conversion.kpi).or_default().rows.push(Row::new(conversion, rank));
+                let kpi = self.conversions.entry(conversion.kpi).or_default();
+                kpi.rows.push(Row::new(conversion, rank));
+                kpi.valued |= conversion.value.is_some();
             }
             Fact::Exclusion(_) | Fact::Correction(_) => {}
         }
     }
 
-    /// Tells of facts that a question does not need added: which KPIs have blocks, and how many more
-    /// participants there are.
-    pub fn mention(&mut self, kpis: BTreeSet<KpiId>, participants: u64) {
-        self.absent = participants;
+    /// Says which KPIs have blocks, since a question may not need them added.
+    pub fn mention(&mut self, kpis: BTreeSet<KpiId>) {
         self.conversions.retain(|kpi, _| kpis.contains(kpi));
         for kpi in kpis {
             self.conversions.entry(kpi).or_default();
@@ -244,11 +243,6 @@ impl Ledger {
             .filter(|&(_, _, count)| count > 0)
     }
 
-    /// All of the experiment's participants, added or not.
-    pub fn size(&self) -> u64 {
-        self.absent + self.daily_participants().map(|(_, _, count)| count).sum::<u64>()
-    }
-
     /// Clients who were seen in two alternatives, and so are not participants.
     pub fn conflicts(&self) -> u64 {
         self.conflicts
@@ -262,6 +256,13 @@ impl Ledger {
     /// Whether any active fact is a conversion under this KPI.
     pub fn has_kpi(&self, kpi: KpiId) -> bool {
         self.conversions.contains_key(&kpi) || self.journal_rows.contains_key(&kpi)
+    }
+
+    /// Whether any of the KPI's rows that have a value passes the test.
+    pub fn has_value(&self, kpi: KpiId, passes: impl Fn(&Row) -> bool) -> bool {
+        let folded = self.conversions.get(&kpi).filter(|rows| rows.valued).map(|rows| &rows.rows);
+        let mut rows = folded.into_iter().chain(self.journal_rows.get(&kpi)).flatten();
+        rows.any(|row| row.value().is_some() && passes(row))
     }
 
     /// Visits each converter in order of id, with their conversions that count: at least one, in no
@@ -343,13 +344,13 @@ fn take_client<'a>(rows: &mut &'a [Row], id: u32) -> &'a [Row] {
 }
 
 /// Of one client's rows with the same event id, the highest rank stays. A delivered row from before
-/// the exposure goes; a live one was acknowledged, and stays.
+/// the exposure goes; a live one was acknowledged, and stays for the keys, though no report counts it.
 fn sift(rows: &mut Vec<Row>, exposure: Moment, left_out: &mut LeftOut) {
     let all = rows.len();
     rows.sort_by_key(|row| (row.event, Reverse(row.rank)));
     rows.dedup_by(|row, kept| row.event.is_some() && row.event == kept.event);
     let distinct = rows.len();
-    rows.retain(|row| row.rank == Rank::LIVE || row.delay(exposure).is_none_or(|seconds| seconds >= 0));
+    rows.retain(|row| row.rank == Rank::LIVE || !row.is_before(exposure));
     left_out.repeated_event_id += (all - distinct) as u64;
     left_out.before_exposure += (distinct - rows.len()) as u64;
 }

@@ -8,17 +8,16 @@ use roaring::RoaringBitmap;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::Sliced;
+use super::check_size;
 use super::heterogeneity::{self, Heterogeneity};
 use crate::engine::rollups::bitmap;
-use crate::engine::{Engine, blocking, consistently};
+use crate::engine::{Engine, Reading, blocking, consistently};
 use crate::error::{Error, Result};
 use crate::model::experiment::Experiment;
 use crate::model::fact::AttributeId;
 use crate::model::name::{AttributeName, AttributeValue, ExperimentName};
 use crate::model::slice::{Segment, Slice};
-use crate::model::time::Granularity;
-use crate::report::Report;
+use crate::report::{Periods, Report, Warning};
 use crate::rollup::journal::Event;
 use crate::store::{Key, Snapshot, StoreError};
 
@@ -35,6 +34,8 @@ pub struct Breakdown {
     /// The 50 largest values, largest first, then `other` and `unknown`. None is empty.
     pub segments: Vec<BreakdownSegment>,
     pub heterogeneity: Vec<Heterogeneity>,
+    /// The whole experiment's.
+    pub warnings: Vec<Warning>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
@@ -67,12 +68,12 @@ struct Sorter {
 }
 
 impl Sorter {
-    fn new(sliced: &Sliced, attribute: AttributeId) -> Self {
+    fn new(reading: &Reading, attribute: AttributeId) -> Self {
         let mut sorter = Self::default();
-        sliced.population().participants(|id, _| {
+        reading.study().population(reading.members.as_ref()).participants(|id, _| {
             sorter.unknown.insert(id);
         });
-        for event in &sliced.reading.state.events {
+        for event in &reading.state.events {
             let Event::Exposure(exposure) = event else { continue };
             for (_, value) in exposure.traits.attributes.iter().filter(|(own, _)| *own == attribute) {
                 sorter.unfolded.entry(value.clone()).or_default().insert(exposure.id);
@@ -109,44 +110,60 @@ impl Sorter {
         Ok(())
     }
 
-    fn finish(mut self, sliced: &Sliced, by: AttributeName, period: Granularity) -> Breakdown {
+    fn finish(mut self, reading: &Reading, by: AttributeName, periods: Periods) -> Result<Breakdown> {
         for (value, ids) in std::mem::take(&mut self.unfolded) {
             self.add(value, ids);
         }
         let values = self.largest.into_iter().map(|((_, value), ids)| (SegmentKind::Value, Some(value), ids));
         let rest = [(SegmentKind::Other, None, self.other), (SegmentKind::Unknown, None, self.unknown)];
-        let segment = |(kind, value, ids): (_, Option<AttributeValue>, _)| {
-            let mut report = sliced.report(&ids, period);
+        let groups: Vec<_> = values.chain(rest).filter(|(.., ids)| !ids.is_empty()).collect();
+        let study = reading.study();
+        check_size(&study, groups.len())?;
+        let periods = periods.shared_by(groups.len());
+        let mut segments = Vec::new();
+        for (kind, value, ids) in groups {
+            let mut report = study.report(Some(&ids), periods)?;
             if let Some(value) = value.clone() {
                 report.segments.retain(|segment| segment.attribute != by);
                 report.segments.push(Segment { attribute: by.clone(), value });
             }
-            BreakdownSegment { kind, value, report }
-        };
-        let segments: Vec<_> = values.chain(rest).filter(|(.., ids)| !ids.is_empty()).map(segment).collect();
-        Breakdown {
-            experiment: sliced.reading.experiment().name().clone(),
+            segments.push(BreakdownSegment { kind, value, report });
+        }
+        let groups: Vec<_> = segments.iter().map(|segment| (segment.title(), &segment.report)).collect();
+        Ok(Breakdown {
+            experiment: reading.experiment().name().clone(),
             participants: segments.iter().map(|segment| segment.report.participants).sum(),
             values: self.values,
-            heterogeneity: heterogeneity::tests(segments.iter().map(|segment| &segment.report)),
+            heterogeneity: heterogeneity::tests(&groups),
+            warnings: study.alarms().to_vec(),
             segments,
             by,
+        })
+    }
+}
+
+impl BreakdownSegment {
+    pub fn title(&self) -> &str {
+        match (&self.value, self.kind) {
+            (Some(value), _) => value,
+            (None, SegmentKind::Other) => "Other values",
+            (None, _) => "Unknown",
         }
     }
 }
 
 impl Engine {
-    /// `period` is that of the reports' series.
+    /// `periods` are those of the reports' series.
     pub async fn breakdown(
         &self,
         name: &ExperimentName,
         by: &AttributeName,
         slice: &Slice,
-        period: Granularity,
+        periods: Periods,
     ) -> Result<Breakdown> {
-        let (sliced, sorter) = consistently(|| self.sort_by(name, by, slice)).await?;
+        let (reading, sorter) = consistently(|| self.sort_by(name, by, slice)).await?;
         let by = by.clone();
-        Ok(sliced.compute(move |sliced| sorter.finish(sliced, by, period)).await)
+        blocking(move || sorter.finish(&reading, by, periods)).await
     }
 
     async fn sort_by(
@@ -154,22 +171,22 @@ impl Engine {
         name: &ExperimentName,
         by: &AttributeName,
         slice: &Slice,
-    ) -> Result<(Sliced, Sorter)> {
-        let sliced = Sliced::read(self, name, slice.clone()).await?;
-        let attribute = sliced.reading.state.attribute("by", by)?;
-        let key = Key::index(sliced.reading.experiment(), attribute);
-        let (mut sorter, mut sliced) = blocking(move || (Sorter::new(&sliced, attribute), sliced)).await;
+    ) -> Result<(Reading, Sorter)> {
+        let reading = self.reading(name, slice).await?;
+        let attribute = reading.state.attribute("by", by)?;
+        let key = Key::index(reading.experiment(), attribute);
+        let (mut sorter, mut reading) = blocking(move || (Sorter::new(&reading, attribute), reading)).await;
         let mut cursor = None;
         loop {
             let (page, key) = (self.store().scan(name, &key, cursor).await?, key.clone());
-            (sorter, sliced) = blocking(move || {
-                sorter.add_fields(sliced.reading.experiment(), &key, &page.fields).map(|()| (sorter, sliced))
+            (sorter, reading) = blocking(move || {
+                sorter.add_fields(reading.experiment(), &key, &page.fields).map(|()| (sorter, reading))
             })
             .await?;
             cursor = page.next;
             if cursor.is_none() {
-                self.check_index_kept(&sliced.reading.state.snapshot).await?;
-                return Ok((sliced, sorter));
+                self.check_index_kept(&reading.state.snapshot).await?;
+                return Ok((reading, sorter));
             }
         }
     }

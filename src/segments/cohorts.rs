@@ -7,15 +7,15 @@ use roaring::RoaringBitmap;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::Sliced;
+use super::check_size;
 use super::heterogeneity::{self, Heterogeneity};
-use crate::engine::Engine;
+use crate::engine::{Engine, Reading};
 use crate::error::Result;
 use crate::model::Invalid;
 use crate::model::name::ExperimentName;
 use crate::model::slice::Slice;
 use crate::model::time::Granularity;
-use crate::report::Report;
+use crate::report::{Periods, Report, Warning};
 
 /// Five years of weeks. Each cohort has a series, so the answer grows with the square of their number.
 const MOST_COHORTS: usize = 262;
@@ -27,6 +27,8 @@ pub struct Cohorts {
     /// Oldest first. None is empty.
     pub cohorts: Vec<Cohort>,
     pub heterogeneity: Vec<Heterogeneity>,
+    /// The whole experiment's.
+    pub warnings: Vec<Warning>,
 }
 
 /// The participants first exposed in one period, with all their conversions.
@@ -37,9 +39,16 @@ pub struct Cohort {
     pub report: Report,
 }
 
-fn cohorts(sliced: &Sliced, period: Granularity) -> Result<Cohorts> {
+impl Cohort {
+    pub fn title(&self) -> &str {
+        self.period.as_deref().unwrap_or("Undated")
+    }
+}
+
+fn cohorts(reading: &Reading, period: Granularity) -> Result<Cohorts> {
+    let study = reading.study();
     let mut by_day = HashMap::<_, RoaringBitmap>::default();
-    sliced.population().participants(|id, participant| {
+    study.population(reading.members.as_ref()).participants(|id, participant| {
         by_day.entry(participant.exposure.day()).or_default().insert(id);
     });
     let mut by_period = BTreeMap::<_, RoaringBitmap>::new();
@@ -53,16 +62,21 @@ fn cohorts(sliced: &Sliced, period: Granularity) -> Result<Cohorts> {
         );
         return Err(Invalid::new("period", detail).into());
     }
-    let cohorts: Vec<_> = (by_period.iter())
-        .map(|(own, ids)| Cohort {
+    check_size(&study, by_period.len())?;
+    let periods = Periods::at_least(period).shared_by(by_period.len());
+    let mut cohorts = Vec::new();
+    for (own, ids) in by_period {
+        cohorts.push(Cohort {
             period: own.map(|own| own.to_string()),
-            report: sliced.report(ids, period),
-        })
-        .collect();
+            report: study.report(Some(&ids), periods)?,
+        });
+    }
+    let groups: Vec<_> = cohorts.iter().map(|cohort| (cohort.title(), &cohort.report)).collect();
     Ok(Cohorts {
-        experiment: sliced.reading.experiment().name().clone(),
+        experiment: reading.experiment().name().clone(),
         period,
-        heterogeneity: heterogeneity::tests(cohorts.iter().map(|cohort| &cohort.report)),
+        heterogeneity: heterogeneity::tests(&groups),
+        warnings: study.alarms().to_vec(),
         cohorts,
     })
 }
@@ -74,6 +88,6 @@ impl Engine {
         slice: &Slice,
         period: Granularity,
     ) -> Result<Cohorts> {
-        Sliced::read(self, name, slice.clone()).await?.compute(move |sliced| cohorts(sliced, period)).await
+        self.answer(name, slice, move |reading| cohorts(reading, period)).await
     }
 }

@@ -3,12 +3,12 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::Sliced;
-use crate::engine::Engine;
+use crate::engine::{Engine, Reading};
 use crate::error::Result;
 use crate::model::definition::Definition;
 use crate::model::name::{AlternativeName, ExperimentName, KpiName};
 use crate::model::slice::Slice;
+use crate::report::Warning;
 use crate::report::population::Population;
 use crate::report::roster::Kpi;
 use crate::stats::quantile::Ranking;
@@ -24,6 +24,8 @@ pub struct Delays {
     /// It covers only some participants.
     pub exploratory: bool,
     pub kpis: Vec<KpiDelays>,
+    /// The whole experiment's.
+    pub warnings: Vec<Warning>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
@@ -40,7 +42,7 @@ pub struct KpiDelays {
 pub struct AlternativeDelays {
     pub name: AlternativeName,
     pub converters: u64,
-    /// Converters without a delay: their events are undated, or dated before their exposure.
+    /// Converters without a delay: their events are undated.
     pub untimed: u64,
     pub median_seconds: Option<f64>,
     /// Nine in ten converted within it.
@@ -106,15 +108,19 @@ fn bins(edges: &[u64], delays: &[u64]) -> Vec<DelayBin> {
     bins
 }
 
-fn delays(sliced: &Sliced) -> Delays {
-    let (definition, population) = (&sliced.reading.experiment().definition, sliced.population());
-    let kpis = sliced.roster().into_iter().filter(|kpi| kpi.is_in(&sliced.slice));
-    let kpis = kpis.map(|kpi| kpi_delays(definition, &population, &kpi)).collect();
-    Delays { experiment: definition.name.clone(), exploratory: sliced.slice.is_partial(), kpis }
+fn delays(reading: &Reading) -> Delays {
+    let study = reading.study();
+    let (definition, population) = (&study.experiment.definition, study.population(reading.members.as_ref()));
+    Delays {
+        experiment: definition.name.clone(),
+        exploratory: study.slice.is_exploratory(),
+        kpis: study.kpis().map(|kpi| kpi_delays(definition, &population, kpi)).collect(),
+        warnings: study.alarms().to_vec(),
+    }
 }
 
 impl Engine {
     pub async fn delays(&self, name: &ExperimentName, slice: &Slice) -> Result<Delays> {
-        Ok(Sliced::read(self, name, slice.clone()).await?.compute(delays).await)
+        self.answer(name, slice, |reading| Ok(delays(reading))).await
     }
 }

@@ -6,15 +6,13 @@ use roaring::RoaringBitmap;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::Sliced;
-use crate::engine::Engine;
+use crate::engine::{Engine, Reading};
 use crate::error::Result;
 use crate::model::definition::require;
 use crate::model::name::{AlternativeName, ExperimentName, KpiName};
 use crate::model::slice::Slice;
-use crate::report::Estimate;
-use crate::report::judge::Judge;
 use crate::report::roster::find;
+use crate::report::{Estimate, Warning};
 use crate::stats::comparison::{Kind, Summary};
 use crate::stats::rate::Tally;
 
@@ -26,6 +24,8 @@ pub struct Funnel {
     /// Everyone, before the first step. Control first.
     pub alternatives: Vec<FunnelEntry>,
     pub steps: Vec<FunnelStep>,
+    /// The whole experiment's.
+    pub warnings: Vec<Warning>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
@@ -54,15 +54,15 @@ pub struct FunnelRemainder {
     pub rate: Estimate,
 }
 
-fn funnel(sliced: &Sliced) -> Result<Funnel> {
-    let (experiment, population, roster) =
-        (sliced.reading.experiment(), sliced.population(), sliced.roster());
-    let judge = Judge::new(experiment, &roster, &population);
+fn funnel(reading: &Reading) -> Result<Funnel> {
+    let (experiment, study) = (reading.experiment(), reading.study());
+    let population = study.population(reading.members.as_ref());
+    let judge = study.judge(&population);
     let name = |arm: usize| experiment.definition.alternatives[arm].name.clone();
     let (mut left, mut before) = (None::<RoaringBitmap>, population.sizes.clone());
     let mut steps = Vec::new();
-    for step in &sliced.slice.kpis {
-        let kpi = find(&roster, "step", step)?;
+    for step in &study.slice.kpis {
+        let kpi = find(&study.roster, "step", step)?;
         let (mut ids, mut after) = (RoaringBitmap::new(), vec![0; before.len()]);
         population.converters(kpi, |id, participant, _| {
             if left.as_ref().is_none_or(|left| left.contains(id)) {
@@ -73,7 +73,7 @@ fn funnel(sliced: &Sliced) -> Result<Funnel> {
         let among = |counts: &[u64], arm: usize| Tally { participants: counts[arm], converters: after[arm] };
         let rates: Vec<_> =
             (0..after.len()).map(|arm| Summary::of_rate(among(&population.sizes, arm))).collect();
-        let rates = judge.estimates(Kind::Rate, kpi.direction, &rates).into_iter().enumerate();
+        let rates = judge.estimates(Kind::Rate, kpi.direction, None, &rates).into_iter().enumerate();
         let alternatives = rates.map(|(arm, rate)| FunnelRemainder {
             name: name(arm),
             participants: after[arm],
@@ -87,9 +87,10 @@ fn funnel(sliced: &Sliced) -> Result<Funnel> {
     let alternatives = entries.map(|(arm, &participants)| FunnelEntry { name: name(arm), participants });
     Ok(Funnel {
         experiment: experiment.name().clone(),
-        exploratory: sliced.slice.is_partial(),
+        exploratory: study.slice.is_exploratory(),
         alternatives: alternatives.collect(),
         steps,
+        warnings: study.alarms().to_vec(),
     })
 }
 
@@ -100,6 +101,6 @@ impl Engine {
         let distinct = steps.iter().collect::<BTreeSet<_>>().len() == steps.len();
         require(distinct, "step", "each KPI may appear only once")?;
         let slice = Slice { kpis: steps.to_vec(), ..slice.clone() };
-        Sliced::read(self, name, slice).await?.compute(funnel).await
+        self.answer(name, &slice, funnel).await
     }
 }

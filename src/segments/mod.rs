@@ -13,44 +13,40 @@ pub mod funnel;
 pub mod heterogeneity;
 pub mod participants;
 
-use roaring::RoaringBitmap;
-
 use crate::engine::{Engine, Reading, blocking};
 use crate::error::Result;
+use crate::model::Invalid;
 use crate::model::name::ExperimentName;
 use crate::model::slice::Slice;
-use crate::model::time::Granularity;
-use crate::report::population::Population;
-use crate::report::roster::{Kpi, roster};
-use crate::report::{self, Report};
+use crate::report::Study;
+use crate::report::words::count;
 
-/// An experiment's state, and the slice that it was read for.
-struct Sliced {
-    reading: Reading,
-    slice: Slice,
+/// The most results in one answer, where a result is one KPI in one alternative of one group.
+const MOST_RESULTS: usize = 12_000;
+
+impl Engine {
+    /// Reads the slice, and works out the answer away from the threads that serve requests.
+    async fn answer<T: Send + 'static>(
+        &self,
+        name: &ExperimentName,
+        slice: &Slice,
+        answer: impl FnOnce(&Reading) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let reading = self.reading(name, slice).await?;
+        blocking(move || answer(&reading)).await
+    }
 }
 
-impl Sliced {
-    async fn read(engine: &Engine, name: &ExperimentName, slice: Slice) -> Result<Self> {
-        Ok(Self { reading: engine.reading(name, &slice).await?, slice })
+/// Refuses a report on each of so many groups that they would pass [`MOST_RESULTS`].
+fn check_size(study: &Study, groups: usize) -> Result<()> {
+    let results = groups * study.kpis().count().max(1) * study.whole.sizes.len();
+    if results <= MOST_RESULTS {
+        return Ok(());
     }
-
-    async fn compute<T: Send + 'static>(self, answer: impl FnOnce(&Self) -> T + Send + 'static) -> T {
-        blocking(move || answer(&self)).await
-    }
-
-    fn population(&self) -> Population<'_> {
-        let reading = &self.reading;
-        let definition = &reading.experiment().definition;
-        Population::new(definition, reading.ledger(), self.slice.days, reading.members.as_ref())
-    }
-
-    fn roster(&self) -> Vec<Kpi> {
-        roster(self.reading.experiment(), self.reading.ledger())
-    }
-
-    /// The report on some of the slice's participants.
-    fn report(&self, members: &RoaringBitmap, period: Granularity) -> Report {
-        report::build(self.reading.experiment(), self.reading.ledger(), &self.slice, Some(members), period)
-    }
+    let detail = format!(
+        "there would be {} results, one for each group, KPI and alternative, and {} is the most; name fewer KPIs or days",
+        count(results as u64),
+        count(MOST_RESULTS as u64)
+    );
+    Err(Invalid::new("kpi", detail).into())
 }

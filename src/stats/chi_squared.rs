@@ -31,7 +31,7 @@ pub fn sample_ratio(arms: impl Iterator<Item = (u64, f64)> + Clone) -> SplitChec
     SplitCheck { p_value, mismatch: enough && p_value.is_some_and(|p| p < ALARM) }
 }
 
-/// The p-value of "the effect is the same in all", from each segment's (difference, standard error).
+/// The p-value of "the effect is the same in all", from each segment's (effect, standard error).
 /// `None` below two segments. Cochran's Q: Cochran (1954), Biometrics 10(1), 101-129.
 pub fn heterogeneity(effects: &[(f64, f64)]) -> Option<f64> {
     // Weights relative to the greatest cannot overflow.

@@ -1,19 +1,16 @@
-//! One treatment against control: both tests, the gate and the verdict.
+//! One treatment against control: which test decides, and what it finds.
 
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::ALPHA;
 use super::cuped::{self, Covariate};
-use super::fixed::{self, FixedTest};
+use super::few_events::Events;
+use super::fixed::{FixedTest, Welch};
+use super::gate::{gate, needs_guard, suffices_for_one_look};
 use super::rate::{Tally, newcombe};
-use super::sample::{Pair, Sample};
-use super::sequential::{self, SequentialTest};
-
-/// The tests lean on the central limit theorem, so a verdict waits for this many in each arm...
-pub const LEAST_PARTICIPANTS: u64 = 100;
-/// ...and for this many converters.
-pub const LEAST_CONVERTERS: u64 = 25;
+use super::sample::{NEGLIGIBLE, Pair, Sample};
+use super::test::Test;
+use super::{ALPHA, Interval, planned, sequential};
 
 /// What is averaged.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -40,11 +37,22 @@ impl Summary {
     }
 }
 
+/// The kind of look that is taken at the data, which settles the test.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Look {
+    /// One of any number.
+    Sequential,
+    /// The last one of a plan.
+    Final,
+    /// The only one.
+    Fixed,
+}
+
 /// How a comparison becomes a verdict.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Rule {
-    /// Whether the fixed-horizon test decides, instead of the always-valid one.
-    pub fixed_horizon: bool,
+    pub look: Look,
     pub lower_is_better: bool,
     /// How many comparisons share the chance of a false verdict.
     pub comparisons: u32,
@@ -87,83 +95,163 @@ pub struct Adjustment {
     pub variance_removed: Option<f64>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+/// A treatment beside control, ready to be tested.
+#[derive(Debug, Clone, Copy)]
 pub struct Comparison {
     /// As tested: after CUPED, if there is a covariate.
     pub pair: Option<Pair>,
     pub cuped: Option<Adjustment>,
-    pub fixed: FixedTest,
-    pub sequential: SequentialTest,
+    kind: Kind,
+    tallies: [Tally; 2],
+    /// Why the normal tests do not hold, if they do not.
+    shortage: Option<Reason>,
+    /// Of a rate for which the normal tests do not hold.
+    few_events: Option<Events>,
+    rule: Rule,
+}
+
+/// What the deciding test found.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Finding {
+    /// Empty while no test can give a verdict.
+    pub test: Test,
     pub verdict: Verdict,
     pub reason: Reason,
+    lower_is_better: bool,
 }
 
-pub fn compare(kind: Kind, control: &Summary, treatment: &Summary, rule: Rule) -> Comparison {
-    let (pair, cuped) = tested_pair(control, treatment);
-    let mut fixed = pair.and_then(|pair| fixed::welch(pair, rule.comparisons)).unwrap_or_default();
-    if kind == Kind::Rate && cuped.is_none() {
-        fixed.interval = newcombe(control.tally, treatment.tally);
+/// Where a treatment's lift stands against the harm that is acceptable.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Margin {
+    Within,
+    Beyond,
+    Undecided,
+}
+
+impl Comparison {
+    pub fn new(kind: Kind, control: &Summary, treatment: &Summary, rule: Rule) -> Self {
+        let plain =
+            control.sample.zip(treatment.sample).map(|(control, treatment)| Pair { control, treatment });
+        let shortage = gate(kind, control.tally, treatment.tally);
+        let few_events =
+            Events::new(control.tally, treatment.tally).filter(|_| kind == Kind::Rate && shortage.is_some());
+        let tallies = [control.tally, treatment.tally];
+        let mut comparison = Self { pair: plain, cuped: None, kind, tallies, shortage, few_events, rule };
+        // The tests of few events go by counts alone.
+        if let (Some(plain), Some(x_control), Some(x_treatment), None) =
+            (plain, control.covariate, treatment.covariate, few_events)
+        {
+            let (adjusted, theta) = cuped::adjust(plain, x_control, x_treatment);
+            let after = adjusted.variance().unwrap_or(0.0);
+            let left = plain.variance().and_then(|before| super::finite(after / before));
+            comparison.pair = Some(adjusted);
+            comparison.cuped = Some(Adjustment { theta, variance_removed: left.map(|left| 1.0 - left) });
+        }
+        comparison
     }
-    let sequential =
-        pair.and_then(|pair| sequential::test(pair, rule.tuning, rule.comparisons)).unwrap_or_default();
-    let p_value = if rule.fixed_horizon { fixed.adjusted_p_value } else { sequential.p_value };
-    let reason = rule.hold.or(gate(kind, control.tally, treatment.tally)).unwrap_or(match p_value {
-        Some(p_value) if p_value < ALPHA => Reason::Significant,
-        Some(_) => Reason::NotSignificant,
-        None => Reason::NoVariance,
-    });
-    let verdict = match pair.filter(|_| reason == Reason::Significant) {
-        Some(pair) if (pair.difference() < 0.0) == rule.lower_is_better => Verdict::Better,
-        Some(_) => Verdict::Worse,
-        None => Verdict::Undecided,
-    };
-    Comparison { pair, cuped, fixed, sequential, verdict, reason }
-}
 
-fn tested_pair(control: &Summary, treatment: &Summary) -> (Option<Pair>, Option<Adjustment>) {
-    let plain = control.sample.zip(treatment.sample).map(|(control, treatment)| Pair { control, treatment });
-    let (Some(plain), Some(x_control), Some(x_treatment)) = (plain, control.covariate, treatment.covariate)
-    else {
-        return (plain, None);
-    };
-    let (adjusted, theta) = cuped::adjust(plain, x_control, x_treatment);
-    let left = plain.variance().and_then(|before| super::finite(adjusted.variance().unwrap_or(0.0) / before));
-    (Some(adjusted), Some(Adjustment { theta, variance_removed: left.map(|left| 1.0 - left) }))
-}
-
-/// Each count that a verdict waits for, as a share of what it must reach.
-fn requirements(kind: Kind, a: Tally, b: Tally) -> [(Reason, f64); 3] {
-    let smaller = a.participants.min(b.participants) as f64;
-    // What the smaller arm would have if the two were alike, so that a broken arm in which nobody
-    // converts can still be called worse.
-    let expected = |count: u64| smaller * count as f64 / (a.participants + b.participants).max(1) as f64;
-    let converters = match kind {
-        Kind::Rate | Kind::Mean => expected(a.converters + b.converters),
-        // Here the converters are all the data there is.
-        Kind::Ratio => a.converters.min(b.converters) as f64,
-    };
-    let others = match kind {
-        Kind::Rate => expected(a.non_converters() + b.non_converters()),
-        Kind::Mean | Kind::Ratio => f64::INFINITY,
-    };
-    [
-        (Reason::TooFewParticipants, smaller / LEAST_PARTICIPANTS as f64),
-        (Reason::TooFewConverters, converters / LEAST_CONVERTERS as f64),
-        (Reason::TooFewNonConverters, others / LEAST_CONVERTERS as f64),
-    ]
-}
-
-/// Why there is too little data for a verdict, if there is.
-pub fn gate(kind: Kind, control: Tally, treatment: Tally) -> Option<Reason> {
-    if control.participants == 0 || treatment.participants == 0 {
-        return Some(Reason::NoParticipants);
+    /// The test for one kind of look, whether or not there is enough data to trust it.
+    pub fn test(&self, look: Look) -> Test {
+        let Rule { comparisons, tuning, .. } = self.rule;
+        let test = match (look, self.few_events) {
+            (Look::Fixed, Some(events)) => Some(events.fisher(comparisons)),
+            (_, Some(events)) => Some(events.sequential(comparisons)),
+            (Look::Fixed, None) => self.welch().map(|welch| welch.test(comparisons)),
+            (Look::Final, None) => self.pair.and_then(|pair| planned::final_test(pair, comparisons)),
+            (Look::Sequential, None) => {
+                self.pair.and_then(|pair| sequential::test(pair, tuning, comparisons))
+            }
+        };
+        // A rate of 0 beside one of 1 has no variance, and is still plain evidence.
+        let [control, treatment] = self.tallies;
+        let counted = || Events::new(control, treatment).map(|events| events.sequential(comparisons));
+        test.or_else(|| counted().filter(|_| self.is_plain_rate())).unwrap_or_default()
     }
-    let unmet = requirements(kind, control, treatment).into_iter().find(|&(_, share)| share < 1.0);
-    unmet.map(|(reason, _)| reason)
+
+    fn is_plain_rate(&self) -> bool {
+        self.kind == Kind::Rate && self.cuped.is_none()
+    }
+
+    fn welch(&self) -> Option<Welch> {
+        let pair = self.pair?;
+        Welch::new(pair, needs_guard(self.kind, [pair.control.size, pair.treatment.size]))
+    }
+
+    pub fn fixed(&self) -> FixedTest {
+        let (welch, corrected) = (self.welch(), self.test(Look::Fixed));
+        let [control, treatment] = self.tallies;
+        FixedTest {
+            p_value: match self.few_events {
+                Some(events) => events.fisher_p_value(),
+                None => welch.map(Welch::p_value),
+            },
+            interval: if self.is_plain_rate() {
+                newcombe(control, treatment)
+            } else {
+                welch.and_then(Welch::interval)
+            },
+            lift_interval: corrected.lift_interval,
+            adjusted_p_value: corrected.p_value,
+        }
+    }
+
+    pub fn finding(&self) -> Finding {
+        let Rule { look, lower_is_better, hold, .. } = self.rule;
+        let [control, treatment] = self.tallies;
+        let one_look_suffices =
+            look == Look::Fixed && self.kind == Kind::Mean && suffices_for_one_look(control, treatment);
+        let shortage = self.shortage.filter(|_| !one_look_suffices);
+        if let Some(reason) = hold.or(shortage.filter(|_| self.few_events.is_none())) {
+            return Finding { test: Test::default(), verdict: Verdict::Undecided, reason, lower_is_better };
+        }
+        let test = self.test(look);
+        let (verdict, reason) = match test.p_value {
+            Some(p_value) if p_value < ALPHA && self.leans_to_harm() => (Verdict::Worse, Reason::Significant),
+            Some(p_value) if p_value < ALPHA => (Verdict::Better, Reason::Significant),
+            Some(_) => (Verdict::Undecided, shortage.unwrap_or(Reason::NotSignificant)),
+            None => (Verdict::Undecided, shortage.unwrap_or(Reason::NoVariance)),
+        };
+        Finding { test, verdict, reason, lower_is_better }
+    }
+
+    fn leans_to_harm(&self) -> bool {
+        let difference = self.pair.map_or(0.0, Pair::difference);
+        if self.rule.lower_is_better { difference > 0.0 } else { difference < 0.0 }
+    }
+
+    /// Whether there is a sign of harm: a one-sided p-value under [`ALPHA`], corrected for nothing. It is
+    /// far too little for a verdict, and enough to keep a guardrail from passing.
+    pub fn looks_harmed(&self) -> bool {
+        let Some(pair) = self.pair.filter(|_| self.leans_to_harm()) else { return false };
+        let [control, treatment] = self.tallies;
+        // Under the gate, a value's evidence may be in how many convert, and a rate's is nowhere else.
+        let more_is_harm = self.rule.lower_is_better == (pair.control.mean + pair.treatment.mean > 0.0);
+        let events =
+            Events::new(control, treatment).filter(|_| self.shortage.is_some() && self.kind != Kind::Ratio);
+        if events.is_some_and(|events| events.fisher_one_sided(more_is_harm) < ALPHA) {
+            return true;
+        }
+        match self.welch() {
+            _ if self.few_events.is_some() => false,
+            Some(welch) => welch.p_value() / 2.0 < ALPHA,
+            // Where no outcome varies, any difference beyond rounding is real.
+            None => pair.difference().abs() > NEGLIGIBLE * pair.control.mean.abs(),
+        }
+    }
 }
 
-/// How many times the present data it takes to pass the gate. `None` while a count is still 0.
-pub fn gate_growth(kind: Kind, control: Tally, treatment: Tally) -> Option<f64> {
-    let shares = requirements(kind, control, treatment).map(|(_, share)| share);
-    super::finite(1.0 / shares.into_iter().fold(f64::INFINITY, f64::min))
+impl Finding {
+    /// An interval's harmful end and its other end, as harms: above 0 is worse than control.
+    pub fn harms(&self, [low, high]: Interval) -> (f64, f64) {
+        if self.lower_is_better { (high, low) } else { (-low, -high) }
+    }
+
+    /// `margin` is the relative harm that is acceptable.
+    pub fn against(&self, margin: f64) -> Margin {
+        match self.test.lift_interval.map(|interval| self.harms(interval)) {
+            Some((worst, _)) if worst <= margin => Margin::Within,
+            Some((_, least)) if least > margin => Margin::Beyond,
+            _ => Margin::Undecided,
+        }
+    }
 }

@@ -6,8 +6,6 @@ use statrs::function::beta::beta_reg;
 use statrs::function::erf::{erfc, erfc_inv};
 use statrs::function::gamma::checked_gamma_ur;
 
-use super::ALPHA;
-
 /// The chance that a standard normal variable exceeds `z`.
 pub fn normal_tail(z: f64) -> f64 {
     erfc(z / SQRT_2) / 2.0
@@ -33,14 +31,14 @@ pub fn t_tails(t: f64, freedom: f64) -> f64 {
     2.0 * normal_tail(((correction + y + 3.0) / b + 1.0) * y.sqrt())
 }
 
-/// The multiplier of a two-sided t interval, for at least one degree of freedom.
+/// The value that Student's t lies further from 0 than with this chance, for at least one degree of freedom.
 ///
 /// Found by bisection, since statrs's own inverse is wrong at 1e7 degrees and never returns at 2e7.
-pub fn t_critical(freedom: f64) -> f64 {
-    let (mut low, mut high) = (0.0, 1.0 / ALPHA);
-    for _ in 0..48 {
+pub fn t_critical(tails: f64, freedom: f64) -> f64 {
+    let (mut low, mut high) = (0.0, 1.0 / tails);
+    while high - low > 1e-13 * high {
         let middle = f64::midpoint(low, high);
-        if t_tails(middle, freedom) > ALPHA { low = middle } else { high = middle }
+        if t_tails(middle, freedom) > tails { low = middle } else { high = middle }
     }
     high
 }

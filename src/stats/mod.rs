@@ -7,8 +7,11 @@ pub mod chi_squared;
 pub mod comparison;
 pub mod cuped;
 mod distributions;
+pub mod few_events;
 pub mod fixed;
+pub mod gate;
 pub mod moments;
+pub mod planned;
 pub mod planning;
 pub mod quantile;
 pub mod rate;
@@ -16,6 +19,7 @@ pub mod sample;
 pub mod sequential;
 #[cfg(test)]
 mod simulation;
+pub mod test;
 #[cfg(test)]
 mod tests;
 

@@ -29,8 +29,12 @@ impl Tally {
     /// Wilson's score interval, which unlike Wald's has a width while nobody has converted.
     /// Wilson (1927), JASA 22(158), 209-212.
     pub fn wilson(self) -> Option<Interval> {
+        self.wilson_at(normal_critical(ALPHA / 2.0))
+    }
+
+    /// The same, reaching `z` standard errors.
+    pub fn wilson_at(self, z: f64) -> Option<Interval> {
         let rate = self.rate()?;
-        let z = normal_critical(ALPHA / 2.0);
         let centre = self.converters as f64 + z * z / 2.0;
         let margin = z * (rate * self.non_converters() as f64 + z * z / 4.0).sqrt();
         let scale = self.participants as f64 + z * z;

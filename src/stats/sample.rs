@@ -1,7 +1,7 @@
 //! What every metric reduces to: a count, a mean and a variance.
 
 use super::moments::Moments;
-use super::{Interval, around, distributions, finite};
+use super::{ALPHA, Interval, around, distributions, finite};
 
 /// A variance this small beside the square it was taken from is rounding error.
 pub(super) const NEGLIGIBLE: f64 = 1e-12;
@@ -51,7 +51,7 @@ impl Sample {
 
     /// Student's interval for the mean.
     pub fn interval(self) -> Option<Interval> {
-        around(self.mean, self.mean_variance()?.sqrt() * distributions::t_critical(self.size - 1.0))
+        around(self.mean, self.mean_variance()?.sqrt() * distributions::t_critical(ALPHA, self.size - 1.0))
     }
 }
 
@@ -74,6 +74,15 @@ impl Pair {
     /// The difference as a share of the control's mean, with the difference's sign.
     pub fn lift(self) -> Option<f64> {
         finite(self.difference() / self.control.mean.abs())
+    }
+
+    /// The logarithm of the treatment's mean over control's, and its standard error by the delta method.
+    /// `None` unless both means are positive.
+    pub fn log_ratio(self) -> Option<(f64, f64)> {
+        let (w_control, w_treatment) = self.mean_variances()?;
+        let (a, b) = (self.control.mean, self.treatment.mean);
+        let error = finite((w_control.sqrt() / a).hypot(w_treatment.sqrt() / b))?;
+        (a > 0.0 && b > 0.0).then(|| (b.ln() - a.ln(), error))
     }
 
     /// The control's and the treatment's squared standard errors, unless neither varies.

@@ -3,23 +3,30 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use super::ALPHA;
 use super::bayes::{Posterior, chance_to_beat, standings};
 use super::chi_squared::{heterogeneity, sample_ratio};
-use super::comparison::{Kind, Reason, Rule, Summary, Verdict, compare, gate};
+use super::comparison::{Comparison, Finding, Kind, Look, Margin, Reason, Rule, Summary, Verdict};
 use super::cuped::Covariate;
 use super::distributions::{t_critical, t_tails};
+use super::few_events::{Events, chance_of_none};
+use super::gate::gate;
 use super::moments::Moments;
 use super::planning::sequential_growth;
 use super::quantile::{Ranking, cap};
 use super::rate::{Tally, newcombe};
 use super::sample::{Pair, Sample};
-use super::{ALPHA, sequential};
+use super::test::Test;
 
 const RULE: Rule =
-    Rule { fixed_horizon: false, lower_is_better: false, comparisons: 1, tuning: 5000.0, hold: None };
+    Rule { look: Look::Sequential, lower_is_better: false, comparisons: 1, tuning: 5000.0, hold: None };
 
 fn tally(converters: u64, participants: u64) -> Tally {
     Tally { participants, converters }
+}
+
+fn of_rates(control: Tally, treatment: Tally, rule: Rule) -> Finding {
+    Comparison::new(Kind::Rate, &Summary::of_rate(control), &Summary::of_rate(treatment), rule).finding()
 }
 
 #[track_caller]
@@ -41,7 +48,7 @@ fn students_t_matches_scipy_up_to_a_billion_degrees_of_freedom() {
         (2e7, 1.9599641031536226, 0.012419338594064402, 1.2442577959729637e-15),
         (1e9, 1.9599639869123253, 0.012419330810402493, 1.2441934284454691e-15),
     ] {
-        assert_near(t_critical(freedom), critical, 1e-9);
+        assert_near(t_critical(ALPHA, freedom), critical, 1e-9);
         assert_near(t_tails(2.5, freedom), near, 1e-9 * near);
         assert_near(t_tails(-8.0, freedom), far, 1e-9 * far);
     }
@@ -115,16 +122,88 @@ fn cochrans_q_matches_scipy() {
 #[test]
 fn the_gate_goes_by_expected_counts_so_that_a_broken_alternative_can_lose() {
     let (control, broken) = (tally(100, 1000), tally(0, 1000));
-    assert_eq!(
-        compare(Kind::Rate, &Summary::of_rate(control), &Summary::of_rate(broken), RULE).verdict,
-        Verdict::Worse
-    );
+    assert_eq!(of_rates(control, broken, RULE).verdict, Verdict::Worse);
     assert_eq!(gate(Kind::Ratio, control, broken), Some(Reason::TooFewConverters));
     assert_eq!(gate(Kind::Rate, tally(49, 1000), broken), Some(Reason::TooFewConverters));
     assert_eq!(gate(Kind::Rate, tally(50, 1000), broken), None);
     assert_eq!(gate(Kind::Rate, tally(50, 99), control), Some(Reason::TooFewParticipants));
     assert_eq!(gate(Kind::Rate, tally(980, 1000), tally(990, 1000)), Some(Reason::TooFewNonConverters));
     assert_eq!(gate(Kind::Mean, tally(980, 1000), tally(990, 1000)), None);
+}
+
+#[test]
+fn the_tests_of_few_events_match_scipy() {
+    // fisher_exact, two-sided and for a higher rate, and the evidence by betaln.
+    for (control, treatment, fisher, higher, sequential) in [
+        (
+            tally(2, 1000),
+            tally(45, 1000),
+            1.0096028280221284e-11,
+            5.048014140110642e-12,
+            3.6868641473120203e-9,
+        ),
+        (tally(3, 1000), tally(40, 1000), 2.1470721335845e-9, 1.07353606679225e-9, 6.173240763018833e-7),
+        (tally(5, 20), tally(14, 22), 0.015703769099140653, 0.01314801811559727, 1.0),
+        (tally(10, 9000), tally(6, 1000), 0.0032674857957859676, 0.0032674857957859676, 1.0),
+        (tally(995, 1000), tally(980, 1000), 0.0038590206248560925, 0.9995756913029399, 0.4116833209991457),
+    ] {
+        let p_value = |look| of_rates(control, treatment, Rule { look, ..RULE }).test.p_value.unwrap();
+        assert_near(p_value(Look::Fixed), fisher, 1e-9 * fisher);
+        assert_near(p_value(Look::Sequential), sequential, 1e-9 * sequential);
+        assert_eq!(p_value(Look::Final), p_value(Look::Sequential));
+        assert_near(Events::new(control, treatment).unwrap().fisher_one_sided(true), higher, 1e-9 * higher);
+    }
+    // hypergeom.pmf(0, 250, 100, 30)
+    assert_near(chance_of_none(100, 30, 250), 6.033686071373577e-8, 1e-16);
+}
+
+#[test]
+fn none_against_all_is_a_verdict_though_nothing_varies() {
+    for look in [Look::Sequential, Look::Final, Look::Fixed] {
+        assert_eq!(of_rates(tally(0, 500), tally(500, 500), Rule { look, ..RULE }).verdict, Verdict::Better);
+    }
+}
+
+#[test]
+fn a_fixed_lifts_interval_is_fiellers_at_the_corrected_quantile() {
+    // The roots of Fieller's quadratic, with t.isf(0.025 / comparisons, df).
+    for (comparisons, expected) in
+        [(1, [0.12549022611856864, 2.110614254642252]), (2, [0.0497741893645236, 2.430324512079876])]
+    {
+        let finding =
+            of_rates(tally(25, 1000), tally(45, 1000), Rule { look: Look::Fixed, comparisons, ..RULE });
+        let [low, high] = finding.test.lift_interval.unwrap();
+        assert_near(low, expected[0], 1e-8);
+        assert_near(high, expected[1], 1e-8);
+    }
+}
+
+#[test]
+fn a_final_test_matches_scipy_and_finds_what_a_sequential_one_cannot_yet() {
+    let (control, treatment) = (tally(100, 1000), tally(135, 1000));
+    let finding = of_rates(control, treatment, Rule { look: Look::Final, ..RULE });
+    let [low, high] = finding.test.lift_interval.unwrap();
+    assert_near(finding.test.p_value.unwrap(), 0.019978197433324737, 1e-9);
+    assert_near(low, 0.04480418122633667, 1e-9);
+    assert_near(high, 0.7647312115821507, 1e-9);
+    assert_eq!(
+        (finding.verdict, of_rates(control, treatment, RULE).verdict),
+        (Verdict::Better, Verdict::Undecided)
+    );
+}
+
+#[test]
+fn a_margin_is_held_against_the_harmful_end_of_the_interval() {
+    // The lift lies between +4.5% and +76.5%.
+    let rule = Rule { look: Look::Final, lower_is_better: true, ..RULE };
+    let finding = of_rates(tally(100, 1000), tally(135, 1000), rule);
+    assert_eq!(
+        [0.04, 0.5, 0.8].map(|margin| finding.against(margin)),
+        [Margin::Beyond, Margin::Undecided, Margin::Within]
+    );
+    // That nobody failed says little among 100, and much among 10,000.
+    let flawless = |size| of_rates(tally(size, size), tally(size, size), RULE).against(0.01);
+    assert_eq!([flawless(100), flawless(10_000)], [Margin::Undecided, Margin::Within]);
 }
 
 #[test]
@@ -176,9 +255,10 @@ fn spenders() -> impl Strategy<Value = Summary> {
 
 fn rules() -> impl Strategy<Value = Rule> {
     let tunings = prop_oneof![Just(1.0), Just(5000.0), Just(1.8e19)];
-    (any::<[bool; 2]>(), prop_oneof![Just(1), 1..9900u32], tunings).prop_map(
-        |([fixed_horizon, lower_is_better], comparisons, tuning)| Rule {
-            fixed_horizon,
+    let looks = prop::sample::select(vec![Look::Sequential, Look::Final, Look::Fixed]);
+    (looks, any::<bool>(), prop_oneof![Just(1), 1..9900u32], tunings).prop_map(
+        |(look, lower_is_better, comparisons, tuning)| Rule {
+            look,
             lower_is_better,
             comparisons,
             tuning,
@@ -193,19 +273,37 @@ fn assert_finite(figures: impl std::fmt::Debug) {
 }
 
 fn assert_lawful(kind: Kind, arms: [Summary; 2], rule: Rule) {
-    let comparison = compare(kind, &arms[0], &arms[1], rule);
-    assert_finite((comparison, comparison.pair.map(|pair| (pair.lift(), chance_to_beat(pair, false)))));
+    let comparison = Comparison::new(kind, &arms[0], &arms[1], rule);
+    let (finding, fixed, test) = (comparison.finding(), comparison.fixed(), comparison.test(rule.look));
+    assert_finite((
+        comparison,
+        test,
+        fixed,
+        comparison.pair.map(|pair| (pair.lift(), chance_to_beat(pair, false))),
+    ));
     assert_finite(arms.map(|arm| (arm.tally.wilson(), arm.sample.and_then(Sample::interval))));
-    let sequential::SequentialTest { p_value, interval, lift_interval } = comparison.sequential;
-    for p_value in [p_value, comparison.fixed.p_value].into_iter().flatten() {
+    let Test { p_value, interval, lift_interval } = test;
+    for p_value in [p_value, fixed.p_value].into_iter().flatten() {
         assert!((0.0..=1.0).contains(&p_value));
     }
     for [low, high] in [interval, lift_interval].into_iter().flatten() {
         assert!(low <= high);
-        assert_eq!(p_value.unwrap() < ALPHA, low > 0.0 || high < 0.0, "{comparison:?}");
+        assert_eq!(
+            p_value.is_some_and(|p_value| p_value < ALPHA),
+            low > 0.0 || high < 0.0,
+            "{comparison:?} {test:?}"
+        );
     }
-    let flipped = compare(kind, &arms[0], &arms[1], Rule { lower_is_better: !rule.lower_is_better, ..rule });
-    assert_eq!(comparison.verdict == Verdict::Better, flipped.verdict == Verdict::Worse);
+    for interval in [finding.test.interval, finding.test.lift_interval].into_iter().flatten() {
+        let (worst, least) = finding.harms(interval);
+        assert_eq!(
+            (finding.verdict == Verdict::Better, finding.verdict == Verdict::Worse),
+            (worst < 0.0, least > 0.0)
+        );
+    }
+    let flipped =
+        Comparison::new(kind, &arms[0], &arms[1], Rule { lower_is_better: !rule.lower_is_better, ..rule });
+    assert_eq!(finding.verdict == Verdict::Better, flipped.finding().verdict == Verdict::Worse);
     assert_eq!(comparison.pair.map(Pair::difference), flipped.pair.map(Pair::difference));
 }
 

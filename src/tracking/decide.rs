@@ -206,7 +206,7 @@ fn convert(
         // What a participant does during a pause may still be the effect of what they saw before it.
         Status::Running | Status::Paused => {}
     }
-    let moment = locate(definition, goal.time, now)?;
+    let moment = locate(definition, goal.time, experiment.decision.stamp(now))?;
     let observed = &experiment.observed;
     let ask = |action, record, reply| Decision::Ask {
         step: Step { client: request.client.clone(), action, record },

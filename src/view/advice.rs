@@ -13,16 +13,18 @@ pub struct Advice {
 
 impl Advice {
     pub fn new(recommendation: &Recommendation) -> Self {
-        let name = recommendation.alternative.as_deref().unwrap_or_default();
-        let (tone, headline) = match recommendation.action {
-            Action::Ship => ("good", format!("Ship “{name}”")),
-            Action::KeepControl => ("stop", format!("Keep “{name}”")),
-            Action::KeepRunning => ("wait", "Keep running".into()),
-            Action::FixSetup => ("warn", "Fix the set-up first".into()),
+        let tone = match recommendation.action {
+            _ if recommendation.winner.is_some() => "done",
+            Action::Ship => "good",
+            Action::KeepControl => "stop",
+            Action::KeepRunning => "wait",
+            Action::FixSetup => "warn",
         };
-        let message = &recommendation.message;
-        let grounds = message.strip_prefix(&headline).unwrap_or(message).trim_start_matches([':', '.', ' ']);
-        Self { tone, headline, grounds: capitalized(grounds) }
+        Self {
+            tone,
+            headline: recommendation.headline.clone(),
+            grounds: capitalized(&recommendation.grounds),
+        }
     }
 
     /// The recommendation, or what stands in its place over a slice of the participants.

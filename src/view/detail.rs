@@ -8,10 +8,11 @@ use super::number::{MISSING, Unit, p_value};
 use super::scoreboard::measure;
 use super::table::Table;
 use super::{Key, plots};
-use crate::model::definition::{Metric, Stopping};
+use crate::model::definition::Metric;
 use crate::report::timeline::Timeline;
 use crate::report::words::count;
 use crate::report::{AlternativeReport, Estimate, KpiReport, Magnitudes, Report, VersusControl};
+use crate::stats::comparison::Look;
 
 /// One KPI over time, its statistics, and its magnitudes.
 #[derive(Template)]
@@ -22,6 +23,7 @@ pub struct Detail {
     /// `None` until there are two days to join.
     cumulative: Option<Chart>,
     lifts: Vec<Chart>,
+    test: Look,
     statistics: Table,
     magnitudes: Option<Table>,
     histograms: Vec<Chart>,
@@ -39,6 +41,7 @@ impl Detail {
             keys: keys(report),
             cumulative: timeline.map(|timeline| plots::cumulative(timeline, &names)),
             lifts: timeline.map(|timeline| plots::lifts(timeline, &names)).unwrap_or_default(),
+            test: report.test,
             statistics: statistics(report, kpi),
             magnitudes: valued.then(|| magnitudes(report, kpi)),
             histograms: if valued { plots::histograms(&kpi.alternatives) } else { Vec::new() },
@@ -99,7 +102,7 @@ fn statistics(report: &Report, kpi: &KpiReport) -> Table {
         let values = kpi.alternatives.iter().flat_map(|arm| &arm.value);
         table.column(measure(Metric::Value), help, values.map(|value| bounded(Unit::Amount, value)));
     }
-    test_columns(&mut table, kpi, report.stopping);
+    test_columns(&mut table, kpi, report.test);
 
     let estimates = || kpi.alternatives.iter().map(|arm| arm.deciding(kpi.metric));
     let help = "How likely it is the best of all alternatives. Not a reason to stop.";
@@ -110,23 +113,23 @@ fn statistics(report: &Report, kpi: &KpiReport) -> Table {
 }
 
 /// The comparisons with control, by the test that gives the verdicts.
-fn test_columns(table: &mut Table, kpi: &KpiReport, stopping: Stopping) {
+fn test_columns(table: &mut Table, kpi: &KpiReport, test: Look) {
     let comparisons = || kpi.alternatives.iter().map(|arm| arm.deciding(kpi.metric).versus_control.as_ref());
-    let tested = |versus: Option<&VersusControl>| match (versus, stopping) {
-        (Some(versus), Stopping::Sequential) => (versus.sequential.p_value, versus.sequential.interval),
-        (Some(versus), Stopping::Fixed) => (versus.fixed.adjusted_p_value, versus.fixed.interval),
-        (None, _) => (None, None),
-    };
+    let tested = |versus: Option<&VersusControl>| versus.map(|versus| versus.deciding).unwrap_or_default();
     let unit = Unit::of(kpi.metric).difference();
     let help = format!("{} minus control's, above the range that the data allow.", measure(kpi.metric));
-    let differences = comparisons()
-        .map(|versus| (unit.show(versus.and_then(|versus| versus.difference)), unit.span(tested(versus).1)));
+    let differences = comparisons().map(|versus| {
+        (unit.show(versus.and_then(|versus| versus.difference)), unit.span(tested(versus).interval))
+    });
     table.column("Difference", &help, differences);
-    let help = match stopping {
-        Stopping::Sequential => "Below 0.05, chance is a poor explanation. It holds however often you look.",
-        Stopping::Fixed => "Below 0.05, chance is a poor explanation. It holds for one look, at the end.",
+    let help = match test {
+        Look::Sequential => "Below 0.05, chance is a poor explanation. It holds however often you look.",
+        Look::Final => {
+            "Below 0.05, chance is a poor explanation. It allows for every look before the plan's end."
+        }
+        Look::Fixed => "Below 0.05, chance is a poor explanation. It holds for one look, at the end.",
     };
-    table.column("p-value", help, comparisons().map(|versus| p_value(tested(versus).0)));
+    table.column("p-value", help, comparisons().map(|versus| p_value(tested(versus).p_value)));
     if kpi.cuped {
         let help = "The share of the variance that CUPED explains by earlier behaviour.";
         let removed = comparisons().map(|versus| versus?.cuped?.variance_removed);

@@ -8,6 +8,7 @@ pub mod detail;
 pub mod markdown;
 pub mod number;
 pub mod plots;
+pub mod progress;
 mod scale;
 pub mod scoreboard;
 pub mod slices;

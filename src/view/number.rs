@@ -2,7 +2,7 @@
 
 use crate::model::definition::Metric;
 use crate::model::time::Day;
-use crate::report::words::{count, percent};
+use crate::report::words::{count, lift};
 use crate::stats::Interval;
 
 /// Stands for a figure that cannot be computed.
@@ -44,7 +44,7 @@ impl Unit {
             Self::Amount => amount(figure),
             Self::Change => format!("{plus}{}", amount(figure)),
             Self::Lift if figure.abs() >= 10.0 => format!("{plus}{}%", amount((figure * 100.0).round())),
-            Self::Lift => format!("{plus}{}", percent(figure)),
+            Self::Lift => lift(figure),
             // A posterior is never certain, however it rounds.
             Self::Chance if figure > 0.999 => ">99.9%".into(),
             Self::Chance if figure < 0.001 => "<0.1%".into(),

@@ -6,17 +6,16 @@ use askama::filters::HtmlSafe;
 use super::Key;
 use super::number::{Unit, amount};
 use super::scale::Scale;
-use crate::model::definition::{Direction, Metric, Role, Stopping};
-use crate::report::words::count;
+use crate::model::definition::{Direction, Metric, Role};
+use crate::report::words::{count, percent};
 use crate::report::{Estimate, KpiReport, Report, VersusControl};
-use crate::stats::Interval;
-use crate::stats::comparison::{Reason, Verdict};
+use crate::stats::comparison::{Look, Margin, Reason, Verdict};
 
 #[derive(Template)]
 #[template(path = "report/scoreboard.html")]
 pub struct Scoreboard {
     groups: Vec<Group>,
-    stopping: Stopping,
+    test: Look,
     /// Of every group, where they are to be compared with each other.
     axis: Option<Scale>,
 }
@@ -52,12 +51,12 @@ struct Whisker {
 }
 
 impl Scoreboard {
-    pub fn new(groups: Vec<Group>, stopping: Stopping) -> Self {
-        Self { groups, stopping, axis: None }
+    pub fn new(groups: Vec<Group>, test: Look) -> Self {
+        Self { groups, test, axis: None }
     }
 
-    pub fn on_one_axis(groups: Vec<Group>, stopping: Stopping) -> Self {
-        let scoreboard = Self::new(groups, stopping);
+    pub fn on_one_axis(groups: Vec<Group>, test: Look) -> Self {
+        let scoreboard = Self::new(groups, test);
         Self { axis: Some(scoreboard.fit(&scoreboard.groups)), ..scoreboard }
     }
 
@@ -73,14 +72,7 @@ impl Scoreboard {
             note: settings(kpi),
             ..Group::new(kpi.name.to_string(), kpi)
         };
-        Self::new(by_role(report).into_iter().map(group).collect(), report.stopping)
-    }
-
-    fn lift_interval(&self, versus: &VersusControl) -> Option<Interval> {
-        match self.stopping {
-            Stopping::Sequential => versus.sequential.lift_interval,
-            Stopping::Fixed => versus.fixed.lift_interval,
-        }
+        Self::new(by_role(report).into_iter().map(group).collect(), report.test)
     }
 
     fn scale(&self, group: &Group) -> Scale {
@@ -94,7 +86,7 @@ impl Scoreboard {
         let furthest = |reach: f64, lift: f64| reach.max(lift.abs());
         let lifts = comparisons().filter_map(|versus| versus.lift).fold(0.0, furthest);
         let limits =
-            comparisons().filter_map(|versus| self.lift_interval(versus)).flatten().fold(lifts, furthest);
+            comparisons().filter_map(|versus| versus.deciding.lift_interval).flatten().fold(lifts, furthest);
         Scale::around_zero(limits.min((2.0 * lifts).max(1.0)))
     }
 
@@ -107,7 +99,7 @@ impl Scoreboard {
 
     fn whisker(&self, group: &Group, versus: &VersusControl) -> Option<Whisker> {
         let (scale, lift) = (self.scale(group), versus.lift?);
-        let [low, high] = self.lift_interval(versus).unwrap_or([lift; 2]).map(|limit| scale.place(limit));
+        let [low, high] = versus.deciding.lift_interval.unwrap_or([lift; 2]).map(|limit| scale.place(limit));
         let [left, right] = [low, high].map(|place| place.clamp(0.0, 100.0));
         Some(Whisker {
             at: scale.place(lift),
@@ -120,7 +112,7 @@ impl Scoreboard {
     /// The lift and its interval; where control has nothing to lift, the plain difference.
     fn lift(&self, group: &Group, versus: &VersusControl) -> (String, String) {
         match versus.lift {
-            Some(lift) => (Unit::Lift.show(lift), Unit::Lift.span(self.lift_interval(versus))),
+            Some(lift) => (Unit::Lift.show(lift), Unit::Lift.span(versus.deciding.lift_interval)),
             None => (Unit::of(group.metric).difference().show(versus.difference), String::new()),
         }
     }
@@ -153,6 +145,7 @@ impl Outcome {
 fn verdict(versus: &VersusControl) -> (&'static str, &'static str) {
     match (versus.verdict, versus.reason_code) {
         (Verdict::Better, _) => ("good", "Better"),
+        _ if versus.margin == Some(Margin::Within) => ("good", "Within margin"),
         (Verdict::Worse, _) => ("bad", "Worse"),
         (_, Reason::Significant | Reason::NotSignificant) => ("open", "Undecided"),
         (_, Reason::SampleRatioMismatch) => ("open", "Withheld"),
@@ -187,6 +180,9 @@ fn settings(kpi: &KpiReport) -> String {
         (kpi.direction == Direction::Lower).then(|| "lower is better".into()),
         kpi.window_hours.map(|hours| format!("within {} h of exposure", amount(hours))),
         kpi.cap.and_then(|cap| Some(format!("{} capped at {}", count(cap.capped), amount(cap.value?)))),
+        kpi.margin.map(|margin| format!("up to {} worse is acceptable", percent(margin))),
+        kpi.left_out.in_words().map(|reasons| format!("conversions left out: {reasons}")),
+        kpi.tracking_checked.then(|| "tracking confirmed".into()),
         kpi.cuped.then(|| "lift adjusted by CUPED".into()),
     ];
     settings.into_iter().flatten().collect::<Vec<_>>().join(" · ")

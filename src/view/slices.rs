@@ -1,20 +1,24 @@
 //! Results in groups of participants: segments, cohorts, the steps of a funnel and times to convert.
 
+use std::collections::BTreeSet;
+
 use askama::Template;
 use askama::filters::HtmlSafe;
 
+use super::advice::capitalized;
 use super::chart::Chart;
 use super::number::{Unit, duration, p_value};
 use super::scoreboard::{Group, Outcome, Scoreboard};
 use super::table::Table;
 use super::{Key, plots};
-use crate::model::definition::{Metric, Stopping};
+use crate::model::definition::Metric;
 use crate::model::name::KpiName;
 use crate::report::Report;
-use crate::report::words::{count, counted};
+use crate::report::words::{count, counted, listed};
 use crate::segments::delay::KpiDelays;
 use crate::segments::funnel::{Funnel, FunnelRemainder, FunnelStep};
-use crate::segments::heterogeneity::Heterogeneity;
+use crate::segments::heterogeneity::{EffectScale, Heterogeneity};
+use crate::stats::comparison::Look;
 
 /// One KPI in groups that share no participant, and whether the effect differs between them.
 #[derive(Template)]
@@ -32,7 +36,8 @@ pub type Part<'a> = (String, Option<String>, &'a Report);
 impl Groups {
     /// `kind` is what the groups are, such as `weeks`.
     pub fn new(kind: &str, parts: Vec<Part>, kpi: &KpiName, tests: &[Heterogeneity]) -> Self {
-        let stopping = parts.first().map(|(.., report)| report.stopping).unwrap_or_default();
+        let test = parts.first().map_or(Look::Sequential, |(.., report)| report.test);
+        let is_withheld = parts.iter().all(|(.., report)| report.sample_ratio.withholds_verdicts);
         let group = |(title, link, report): Part| {
             Some(Group {
                 link,
@@ -41,25 +46,45 @@ impl Groups {
                 ..Group::new(title, report.kpis.iter().find(|other| other.name == *kpi)?)
             })
         };
-        let scoreboard = Scoreboard::on_one_axis(parts.into_iter().filter_map(group).collect(), stopping);
-        Self { finding: finding(kind, tests.iter().filter(|test| test.kpi == *kpi).collect()), scoreboard }
+        let scoreboard = Scoreboard::on_one_axis(parts.into_iter().filter_map(group).collect(), test);
+        let finding = match is_withheld {
+            true => format!("The {kind} are not compared while the split is uneven."),
+            false => finding(kind, tests.iter().filter(|test| test.kpi == *kpi).collect()),
+        };
+        Self { finding, scoreboard }
     }
 }
 
-fn finding(kind: &str, tests: Vec<&Heterogeneity>) -> String {
+fn finding(kind: &str, mut tests: Vec<&Heterogeneity>) -> String {
+    tests.retain(|test| test.p_value.is_some());
+    if tests.is_empty() {
+        return format!("Too few {kind} have enough data to tell whether the effect differs between them.");
+    }
+    let effect = |test: &Heterogeneity| match test.scale {
+        EffectScale::Lift => format!("the lift of “{}”", test.alternative),
+        EffectScale::Difference => format!("the plain difference of “{}” from control", test.alternative),
+    };
     let differing = tests.iter().filter(|test| test.differs);
     let named: Vec<_> =
-        differing.map(|test| format!("“{}” (p-value {})", test.alternative, p_value(test.p_value))).collect();
-    if !named.is_empty() {
-        format!(
-            "The effect of {} seems to differ between {kind}. Confirm it in an experiment of its own.",
-            named.join(" and ")
-        )
-    } else if tests.iter().any(|test| test.p_value.is_some()) {
-        format!("The differences between {kind} could be chance, so go by the overall result.")
+        differing.map(|test| format!("{} (p-value {})", effect(test), p_value(test.p_value))).collect();
+    let mut finding = if named.is_empty() {
+        let are_lifts = tests.iter().all(|test| test.scale == EffectScale::Lift);
+        let effects = if are_lifts { "lifts" } else { "plain differences from control" };
+        format!("The {effects} vary between {kind} no more than chance allows, so go by the overall result.")
     } else {
-        format!("Too few {kind} have enough data to tell whether the effect differs between them.")
+        format!(
+            "{} seems to differ between {kind}. Confirm it in an experiment of its own.",
+            capitalized(&named.join(" and "))
+        )
+    };
+    let left_out: BTreeSet<&str> = tests.iter().flat_map(|test| &test.left_out).map(String::as_str).collect();
+    if !left_out.is_empty() {
+        finding += &format!(
+            " This leaves out {}, for too little data or an uneven split.",
+            listed(left_out.into_iter(), "and")
+        );
     }
+    finding
 }
 
 /// How many are left after each step, and how that compares with control.
@@ -73,7 +98,7 @@ pub struct FunnelDetail<'a> {
 impl HtmlSafe for FunnelDetail<'_> {}
 
 impl<'a> FunnelDetail<'a> {
-    pub fn new(funnel: &'a Funnel, stopping: Stopping) -> Self {
+    pub fn new(funnel: &'a Funnel, test: Look) -> Self {
         let outcome = |(arm, left): (usize, &FunnelRemainder)| Outcome {
             key: Key::new(arm, &left.name),
             participants: funnel.alternatives[arm].participants,
@@ -90,7 +115,7 @@ impl<'a> FunnelDetail<'a> {
         };
         Self {
             funnel,
-            scoreboard: Scoreboard::new(funnel.steps.iter().enumerate().map(group).collect(), stopping),
+            scoreboard: Scoreboard::new(funnel.steps.iter().enumerate().map(group).collect(), test),
         }
     }
 

@@ -65,7 +65,7 @@ impl Query {
         self.text(name).map(choose).transpose()
     }
 
-    /// `kpi`, `from`, `to` and `segment`.
+    /// `kpi`, `from`, `to`, `segment` and `as_of`.
     pub fn slice(&self) -> Result<Slice, Invalid> {
         // Ignoring `segments` or `kpi[]` would answer another question than the one asked.
         for filter in ["segment", "kpi"] {
@@ -87,11 +87,12 @@ impl Query {
             kpis: self.all("kpi")?,
             days: DayRange::new(self.one("from")?, self.one("to")?)?,
             segments,
+            as_of: self.one("as_of")?,
         })
     }
 
-    pub fn period(&self) -> Result<Granularity, Invalid> {
-        Ok(self.choice("period")?.unwrap_or_default())
+    pub fn period(&self) -> Result<Option<Granularity>, Invalid> {
+        self.choice("period")
     }
 }
 

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
 use crate::support::{Backend, Server, assert_close, json_fixture, real_data, splitmap};
+use crate::verdicts::reference::{fieller, same_or_null};
 
 const COOKIE_CATS: &str = "--alternative=version --control=gate_30 --client=userid --kpi=retention_1 --kpi=retention_7 --kpi=sum_gamerounds";
 const HILLSTROM: &str =
@@ -44,12 +45,11 @@ pub fn analysis(path: &Path, flags: &str) -> Value {
 
 #[track_caller]
 fn assert_comparison(found: &Value, expected: &Value) {
+    same_or_null(&found["fixed"]["lift_interval"], &fieller(expected, found));
     for (ours, theirs) in [
         ("/difference", "/welch/diff"),
         ("/lift", "/lift_delta/lift"),
         ("/fixed/p_value", "/welch/p"),
-        ("/fixed/lift_interval/0", "/lift_delta/ci/0"),
-        ("/fixed/lift_interval/1", "/lift_delta/ci/1"),
         ("/sequential/p_value", "/sequential_recommended/p"),
         ("/sequential/interval/0", "/sequential_recommended/ci/0"),
         ("/sequential/interval/1", "/sequential_recommended/ci/1"),

@@ -103,7 +103,12 @@ fn assert_holds_the_sample(server: &Server) {
     assert_eq!(email["conflicts"], 1);
     let old = get(server, "/experiments/old");
     assert_eq!([&old["status"], &old["winner"]], ["archived", "b"]);
-    assert_eq!(server.report("old", "")["participants"], 1);
+    let report = server.report("old", "");
+    let history = get(server, "/experiments/old/history");
+    let decided =
+        history["history"].as_array().unwrap().iter().find(|entry| entry["action"] == "edited").unwrap();
+    assert_eq!([&report["participants"], &report["as_of"]], [&json!(1), &decided["at"]]);
+    assert_eq!(shop["client_side"], true);
     verify();
 }
 

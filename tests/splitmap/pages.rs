@@ -30,14 +30,14 @@ fn captures(pattern: &str, html: &str) -> Vec<String> {
 }
 
 /// What a reader sees, with single spaces.
-fn words(answer: &Answer) -> String {
+pub fn words(answer: &Answer) -> String {
     let text =
         Regex::new(r"(?s)<svg.*?</svg>|<[^>]*>").unwrap().replace_all(&answer.text(), " ").into_owned();
     unescape(&text).split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 #[track_caller]
-fn assert_says(answer: &Answer, status: u16, expected: &str) {
+pub fn assert_says(answer: &Answer, status: u16, expected: &str) {
     let words = words(answer);
     assert!(
         answer.status == status && words.contains(expected),
@@ -47,7 +47,7 @@ fn assert_says(answer: &Answer, status: u16, expected: &str) {
 }
 
 /// The fields that a browser would send from a page's inputs and menus, with these ones retyped.
-fn filled(page: &Answer, typed: &[(&str, &str)]) -> String {
+pub fn filled(page: &Answer, typed: &[(&str, &str)]) -> String {
     let html = page.text();
     let inputs = Regex::new(r#"<input [^>]*?name="(\w+)" value="([^"]*)""#).unwrap();
     let menus = Regex::new(r#"<select name="(\w+)">.*?value="(\w*)" selected"#).unwrap();

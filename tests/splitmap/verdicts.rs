@@ -1,6 +1,9 @@
 //! Verdicts, KPI settings and the planner, as the API gives them.
 
-mod reference;
+mod messy;
+mod plans;
+pub mod reference;
+mod size;
 
 use serde_json::{Value, json};
 
@@ -193,6 +196,7 @@ fn where_lower_is_better_the_lower_rate_leads_in_every_output(backend: Backend) 
 fn a_guardrail_that_is_worse_blocks_shipping(backend: Backend) {
     let server = Server::start(backend);
     of_rates(&server, "x", 500, &[("buy", [50, 120]), ("refund", [20, 80])]);
+    edit(&server, "x", json!({"kpis": {"buy": {"role": "primary"}}}));
     assert_eq!(server.report("x", "")["recommendation"]["action"], "ship");
 
     edit(&server, "x", json!({"kpis": {"refund": {"role": "guardrail", "direction": "lower"}}}));
@@ -202,7 +206,10 @@ fn a_guardrail_that_is_worse_blocks_shipping(backend: Backend) {
 
 fn a_plan_can_be_stored_and_then_says_how_many_remain(backend: Backend) {
     let server = Server::start(backend);
-    let plan = server.dashboard.get("/api/v1/plan?baseline=0.05&lift=0.1&daily_participants=5000").ok();
+    let plan = server
+        .dashboard
+        .get("/api/v1/plan?baseline=0.05&lift=0.1&daily_participants=5000&stopping=sequential")
+        .ok();
     let expected = &json_fixture("reference.json")["planning_rate_5pct_lift_10pct"];
     assert_eq!(plan["sequential"], json!({"participants": expected["sequential"], "days": 24}));
     assert_eq!(plan["fixed"], json!({"participants": expected["fixed"], "days": 13}));
@@ -225,7 +232,7 @@ fn a_plan_allows_for_values_weights_power_and_comparisons() {
         size("baseline=2&stddev=10&lift=-0.1&stopping=fixed&weights=90&weights=10&power=0.9"),
         291_873
     );
-    assert_eq!(size("baseline=0.05&lift=0.1&alternatives=3&primary_kpis=2"), 226_259);
+    assert_eq!(size("baseline=0.05&lift=0.1&alternatives=3&primary_kpis=2&stopping=sequential"), 226_259);
     let huge_effect = size("baseline=0.1&lift=8&stopping=fixed").as_u64().unwrap();
     assert!(huge_effect >= 200, "no verdict comes before 100 in each alternative");
 }

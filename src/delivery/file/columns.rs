@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
 
+use super::Sheet;
 use super::number::DecimalMark;
-use crate::model::definition::at_most;
+use crate::model::definition::{Definition, Role, at_most};
 use crate::model::name::{AttributeName, InvalidName, KpiName};
 use crate::model::time::DateOrder;
 use crate::model::{Invalid, limits};
@@ -84,6 +85,20 @@ pub struct Layout {
 }
 
 impl Columns {
+    /// Of several KPI columns, the first one named that has no role is primary, unless another is. A log's
+    /// events come in no order that anyone chose.
+    pub fn choose_primary(&self, sheet: &Sheet, definition: &mut Definition) {
+        let kpis = &mut definition.kpis;
+        if self.kpi.len() < 2 || kpis.values().any(|kpi| kpi.role == Some(Role::Primary)) {
+            return;
+        }
+        if let Some(first) =
+            sheet.kpis().iter().find(|kpi| kpis.get(&kpi.name).is_none_or(|own| own.role.is_none()))
+        {
+            kpis.entry(first.name.clone()).or_default().role = Some(Role::Primary);
+        }
+    }
+
     /// Refuses options that contradict each other, which needs no file.
     pub fn validate(&self) -> Result<(), Invalid> {
         Layout::new(self).map(drop)

@@ -153,8 +153,11 @@ impl<'a> RowReader<'a> {
         let kpis = &mut self.sheet.kpis;
         let kpi = kpis.iter().position(|kpi| &*kpi.name == name).unwrap_or(kpis.len());
         if kpi == kpis.len() {
-            let metric = Some(if value.is_some() { Metric::Value } else { Metric::Rate });
+            let metric = Some(Metric::Rate);
             kpis.push(Kpi { metric, ..Kpi::new(new_name(column, name, kpi, KPIS, "KPIs")?) });
+        }
+        if value.is_some() {
+            kpis[kpi].metric = Some(Metric::Value);
         }
         self.convert(row, kpi, value.unwrap_or(f64::NAN))
     }

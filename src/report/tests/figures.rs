@@ -2,8 +2,7 @@ use super::{Trial, assert_near, day, on, versus};
 use crate::model::definition::{Direction, Metric, Role};
 use crate::model::slice::{DayRange, Slice};
 use crate::model::time::{Granularity, Moment};
-use crate::report::Cap;
-use crate::report::timeline::timelines;
+use crate::report::{Cap, Periods};
 use crate::stats::comparison::{Reason, Verdict};
 
 #[test]
@@ -125,9 +124,8 @@ fn a_timeline_shows_each_day_what_was_known_then() {
     trial.expose(0, on(1), None);
     trial.convert(b, "spend", on(1), Some(4.0));
     trial.convert(b, "spend", on(3), Some(6.0));
-    trial.ledger.settle(&[]);
 
-    let timeline = &timelines(&trial.experiment, &trial.ledger, &Slice::default(), None)[0];
+    let timeline = trial.timeline();
     let points: Vec<_> = timeline.alternatives[1].iter().map(|point| (point.estimate, point.lift)).collect();
     assert_eq!(timeline.days, [0, 1, 3].map(day));
     assert_eq!(points, [(0.0, -1.0), (4.0, -0.2), (10.0, 1.0)].map(|(mean, lift)| (Some(mean), Some(lift))));
@@ -158,10 +156,11 @@ fn asking_for_one_kpi_changes_neither_its_role_nor_its_figures() {
 }
 
 #[test]
-fn the_first_kpi_without_a_role_is_primary_and_one_with_only_settings_comes_last() {
+fn the_only_kpi_without_a_role_is_primary_and_one_with_only_settings_comes_last() {
     let mut trial = Trial::of_rates(10, &[("refund", [1, 1]), ("buy", [1, 1]), ("cart", [1, 1])]);
     trial.settings("refund").role = Some(Role::Guardrail);
-    trial.settings("absent").direction = Direction::Lower;
+    trial.settings("cart").role = Some(Role::Secondary);
+    trial.settings("absent").role = Some(Role::Secondary);
 
     let report = trial.report();
     let roles: Vec<_> = report.kpis.iter().map(|kpi| (&*kpi.name, kpi.role)).collect();
@@ -200,4 +199,50 @@ fn where_lower_is_better_a_smaller_value_leads() {
     assert!(
         (report.kpis[0].alternatives[0].deciding(Metric::Value).expected_loss.unwrap() - 5.0).abs() < 1e-4
     );
+}
+
+#[test]
+fn a_kpi_is_judged_on_value_once_any_conversion_that_counts_has_one() {
+    let mut trial = Trial::of_rates(10, &[("spend", [1, 1])]);
+    assert_eq!(trial.report().kpis[0].metric, Metric::Rate);
+    trial.convert(0, "spend", on(0), Some(500.0));
+    assert_eq!(trial.report().kpis[0].metric, Metric::Value);
+    trial.settings("spend").max_value = Some(100.0);
+    assert_eq!(trial.report().kpis[0].metric, Metric::Rate);
+}
+
+#[test]
+fn a_largest_value_leaves_out_conversions_of_either_sign_and_counts_them() {
+    let mut trial = Trial::new(2);
+    trial.buyer(0, None, &[1e15, 100.0, -1e15, -30.0]);
+    trial.settings("spend").max_value = Some(100.0);
+
+    let kpi = &trial.report().kpis[0];
+    assert_eq!((kpi.alternatives[0].magnitudes.unwrap().sum, kpi.left_out.over_max_value), (70.0, 2));
+}
+
+#[test]
+fn an_excluded_participant_is_out_of_every_figure_and_counted() {
+    let mut trial = Trial::of_rates(10, &[("buy", [2, 2])]);
+    trial.excluded.extend([0, 19, 500]);
+
+    let report = trial.report();
+    let counts: Vec<_> =
+        report.kpis[0].alternatives.iter().map(|arm| (arm.converters, arm.participants)).collect();
+    assert_eq!((counts, report.excluded), (vec![(1, 9), (2, 9)], 2));
+    assert_eq!(trial.among(&(0..5).collect()).excluded, 1);
+}
+
+#[test]
+fn series_that_would_be_huge_get_longer_periods_unless_these_were_named() {
+    let mut trial = Trial::new(26);
+    for number in 0..1900 {
+        let id = trial.expose((number % 26) as u8, on(number), None);
+        trial.convert(id, &format!("k{}", number % 10), on(number), None);
+    }
+
+    let slice = Slice::default();
+    let study = trial.study(&slice);
+    assert_eq!(study.report(None, Periods::asked(None)).unwrap().period, Granularity::Week);
+    assert_eq!(study.report(None, Periods::asked(Some(Granularity::Day))).unwrap_err().parameter, "period");
 }

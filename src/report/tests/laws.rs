@@ -4,10 +4,8 @@ use roaring::RoaringBitmap;
 
 use super::{Trial, assert_near, on};
 use crate::model::definition::{KpiSettings, Metric};
-use crate::model::slice::Slice;
-use crate::model::time::{Granularity, Moment};
-use crate::report::timeline::timelines;
-use crate::report::{Report, build};
+use crate::model::time::Moment;
+use crate::report::Report;
 
 #[derive(Debug, Clone)]
 struct Client {
@@ -52,7 +50,7 @@ fn trial<'a>(
 }
 
 fn assert_sound(report: &Report) {
-    let text = format!("{report:?}");
+    let text = format!("{report:?}").replace("non_inferior", "");
     assert!(!text.contains("NaN") && !text.contains("inf"), "{text}");
     for arm in &report.kpis[0].alternatives {
         let binned: u64 = arm.histogram.iter().map(|bin| bin.count).sum();
@@ -85,9 +83,11 @@ proptest! {
         clients in clients(-50.0..200.0, 1..200),
         settings in settings(),
     ) {
-        let whole = trial(&clients, &settings);
+        let mut whole = trial(&clients, &settings);
         let members: RoaringBitmap = (0..whole.clients).step_by(3).collect();
-        let segment = build(&whole.experiment, &whole.ledger, &Slice::default(), Some(&members), Granularity::Day);
+        let segment = whole.among(&members);
+        // An uneven split of the whole would withhold the segment's verdicts.
+        prop_assume!(!whole.report().sample_ratio.mismatch);
         assert_eq!(segment.kpis, trial(clients.iter().step_by(3), &settings).report().kpis);
     }
 
@@ -95,14 +95,14 @@ proptest! {
     fn a_timeline_ends_at_the_reports_figures(clients in clients(-50.0..200.0, 400..500), settings in settings()) {
         let mut trial = trial(&clients, &settings);
         let kpi = &trial.report().kpis[0];
-        let timeline = &timelines(&trial.experiment, &trial.ledger, &Slice::default(), None)[0];
+        let timeline = trial.timeline();
         for (points, arm) in timeline.alternatives.iter().zip(&kpi.alternatives).skip(1) {
             let (last, estimate) = (points.last().unwrap(), arm.deciding(kpi.metric));
             let versus = estimate.versus_control.as_ref().unwrap();
             assert_near(last.estimate, estimate.estimate.unwrap());
             assert_near(last.lift, versus.lift.unwrap());
             if let Some([_, high]) = last.band {
-                assert_near(Some(high), versus.sequential.lift_interval.unwrap()[1]);
+                assert_near(Some(high), versus.deciding.lift_interval.unwrap()[1]);
             }
         }
     }

@@ -1,11 +1,16 @@
 //! Reports on small experiments whose right figures can be worked out by hand.
 
 mod figures;
+mod horizons;
 mod laws;
 mod recommendations;
+mod safeguards;
 
-use super::{Report, VersusControl, build};
-use crate::model::definition::{Definition, KpiSettings, Metric};
+use roaring::RoaringBitmap;
+
+use super::timeline::Timeline;
+use super::{Periods, Recommendation, Report, Study, VersusControl, WarningCode};
+use crate::model::definition::{Definition, Direction, KpiSettings, Metric, Role};
 use crate::model::experiment::{Experiment, Origin};
 use crate::model::fact::{Arm, Conversion, Exposure, Fact, Traits};
 use crate::model::slice::Slice;
@@ -22,11 +27,17 @@ fn on(number: i64) -> Moment {
     Moment::on(day(number))
 }
 
+fn noon(number: i64) -> Timestamp {
+    Timestamp::from_epoch(i64::from(day(number).number()) * 86_400 + 43_200)
+}
+
 /// An experiment with the alternatives a, b, c... and its facts.
 struct Trial {
     experiment: Experiment,
     ledger: Ledger,
     clients: u32,
+    excluded: RoaringBitmap,
+    now: Timestamp,
 }
 
 impl Trial {
@@ -34,7 +45,13 @@ impl Trial {
         let names = ('a'..).take(alternatives).map(|name| name.to_string().parse().unwrap()).collect();
         let definition = Definition::new("trial".parse().unwrap(), names, Zone::default());
         let experiment = Experiment::new(definition, Origin::Live, Timestamp::from_epoch(0));
-        Self { experiment, ledger: Ledger::default(), clients: 0 }
+        Self {
+            experiment,
+            ledger: Ledger::default(),
+            clients: 0,
+            excluded: RoaringBitmap::new(),
+            now: noon(9),
+        }
     }
 
     /// Alternatives of `size` participants each, exposed evenly over ten days, with this many
@@ -83,9 +100,43 @@ impl Trial {
         purchases.iter().for_each(|&value| self.convert(id, "spend", on(0), Some(value)));
     }
 
-    fn sliced(&mut self, slice: &Slice, period: Granularity) -> Report {
+    /// Makes it a guardrail of which less is better.
+    fn guard(&mut self, kpi: &str) -> &mut KpiSettings {
+        let settings = self.settings(kpi);
+        *settings = KpiSettings {
+            role: Some(Role::Guardrail),
+            direction: Direction::Lower,
+            ..KpiSettings::default()
+        };
+        settings
+    }
+
+    fn study<'a>(&'a mut self, slice: &'a Slice) -> Study<'a> {
         self.ledger.settle(&[]);
-        build(&self.experiment, &self.ledger, slice, None, period)
+        Study::new(&self.experiment, &self.ledger, &self.excluded, slice, self.now)
+    }
+
+    fn sliced(&mut self, slice: &Slice, period: Granularity) -> Report {
+        self.study(slice).report(None, Periods::at_least(period)).unwrap()
+    }
+
+    fn among(&mut self, members: &RoaringBitmap) -> Report {
+        self.study(&Slice::default()).report(Some(members), Periods::asked(None)).unwrap()
+    }
+
+    /// Of the first KPI.
+    fn timeline(&mut self) -> Timeline {
+        let slice = Slice::default();
+        let study = self.study(&slice);
+        study.timeline(&study.roster[0], None)
+    }
+
+    fn advice(&mut self) -> Recommendation {
+        self.report().recommendation.unwrap()
+    }
+
+    fn warnings(&mut self) -> Vec<WarningCode> {
+        self.report().warnings.iter().map(|warning| warning.code).collect()
     }
 
     fn report(&mut self) -> Report {

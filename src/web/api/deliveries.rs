@@ -53,7 +53,7 @@ pub fn routes(config: &mut ServiceConfig) {
 impl Query {
     /// An upload's parameters. An unknown one is refused, as it may be a misspelled column option.
     pub fn import(&self, experiment: ExperimentName) -> std::result::Result<Import, Invalid> {
-        const OWN: [&str; 5] = ["chunk", "stage", "check", "timezone", "file_name"];
+        const OWN: [&str; 6] = ["chunk", "stage", "check", "timezone", "stopping", "file_name"];
         let columns =
             self.0.iter().filter(|(name, value)| !value.is_empty() && !OWN.contains(&name.as_str()));
         let columns = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(columns).finish();
@@ -63,6 +63,7 @@ impl Query {
             stage: self.one("stage")?.unwrap_or(false),
             columns: serde_html_form::from_str(&columns).map_err(|error| Invalid::new("columns", error))?,
             timezone: self.one("timezone")?,
+            stopping: self.choice("stopping")?,
             // The name is only shown, so an odd one does not stop the import.
             file_name: self.text("file_name").and_then(|name| name.parse().ok()),
         })
@@ -95,6 +96,7 @@ async fn list_deliveries(engine: Data<Engine>, Named(name): Named) -> Result<Jso
         ("stage" = Option<bool>, Query, description = "Keep the version without activating it"),
         ("check" = Option<bool>, Query, description = "Only check these parameters, without a file"),
         ("timezone" = Option<String>, Query, description = "The zone of a new experiment"),
+        ("stopping" = Option<String>, Query, description = "Of a new experiment: `fixed` if the test is finished, else `sequential`"),
         ("file_name" = Option<String>, Query, description = "Shown in the list of versions"),
         Columns,
     ),

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 use super::extract::typed;
 use super::openapi::entries;
 use crate::model::Invalid;
-use crate::model::definition::{Definition, require};
+use crate::model::definition::{Definition, Stopping, require};
 use crate::model::experiment::{Experiment, Origin};
 use crate::model::time::{Timestamp, Zone};
 use crate::model::token::Token;
@@ -66,6 +66,8 @@ impl Fields {
     pub fn into_definition(mut self, timezone: &Zone) -> Result<Definition, Invalid> {
         self.0.entry("readmit").or_insert(true.into());
         self.0.entry("timezone").or_insert(json!(timezone));
+        let has_planned_size = self.0.get("planned_size").is_some_and(|size| !size.is_null());
+        self.0.entry("stopping").or_insert(json!(Stopping::usual(has_planned_size)));
         definition(self.0.into())
     }
 

@@ -31,13 +31,16 @@ async fn plan(query: Query) -> Result<Json<Plan>> {
     }
     let request = PlanRequest {
         baseline: query.required("baseline")?,
-        lift: query.required("lift")?,
+        lift: query.one("lift")?,
+        margin: query.one("margin")?,
+        direction: query.choice("direction")?,
         stddev: query.one("stddev")?,
         alternatives: query.one("alternatives")?,
         weights: query.all("weights")?,
         primary_kpis: query.one("primary_kpis")?,
         power: query.one("power")?,
         daily_participants: query.one("daily_participants")?,
+        window_hours: query.one("window_hours")?,
         stopping: query.choice("stopping")?,
     };
     Ok(Json(request.plan()?))

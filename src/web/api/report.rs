@@ -10,7 +10,7 @@ use super::openapi::query_parameter;
 use super::problem::Result;
 use crate::engine::Engine;
 use crate::model::time::{Day, Granularity};
-use crate::report::Report;
+use crate::report::{Periods, Report};
 use crate::spreadsheet;
 use crate::web::query::Query;
 
@@ -37,6 +37,10 @@ impl IntoParams for SliceParameters {
                 "segment",
                 "Such as `country:SE`. Repeats mean OR within an attribute, and AND across attributes.",
             ),
+            query_parameter::<String>(
+                "as_of",
+                "A time, a day or `now`: count up to then, whatever the winner or the plan. It is exploratory.",
+            ),
         ]
     }
 }
@@ -49,7 +53,7 @@ impl IntoParams for SliceParameters {
     responses((status = 200, description = "Every acknowledged event is in it.", body = Report))
 )]
 async fn report(engine: Data<Engine>, Named(name): Named, query: Query) -> Result<Json<Report>> {
-    Ok(Json(engine.report(&name, &query.slice()?, query.period()?).await?))
+    Ok(Json(engine.report(&name, &query.slice()?, Periods::asked(query.period()?)).await?))
 }
 
 /// Export an experiment's results

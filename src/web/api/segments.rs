@@ -9,6 +9,7 @@ use super::problem::Result;
 use super::report::SliceParameters;
 use crate::engine::Engine;
 use crate::model::time::Granularity;
+use crate::report::Periods;
 use crate::segments::breakdown::Breakdown;
 use crate::segments::client::ClientRecord;
 use crate::segments::cohorts::Cohorts;
@@ -45,7 +46,11 @@ pub fn routes(config: &mut ServiceConfig) {
     responses((status = 200, description = "The segments add up to the total.", body = Breakdown))
 )]
 async fn breakdown(engine: Data<Engine>, Named(name): Named, query: Query) -> Result<Json<Breakdown>> {
-    Ok(Json(engine.breakdown(&name, &query.required("by")?, &query.slice()?, query.period()?).await?))
+    Ok(Json(
+        engine
+            .breakdown(&name, &query.required("by")?, &query.slice()?, Periods::asked(query.period()?))
+            .await?,
+    ))
 }
 
 /// Break the results down by week of first exposure
@@ -97,7 +102,7 @@ async fn delays(engine: Data<Engine>, Named(name): Named, query: Query) -> Resul
         ("limit" = Option<u32>, Query, nullable = false, minimum = 1, maximum = 1000, description = "100 by default."),
         ("cursor" = Option<String>, Query, nullable = false, description = "The previous page's `next`.")
     ),
-    responses((status = 200, description = "Those in the segments and days. `kpi` has no effect.", body = ParticipantPage))
+    responses((status = 200, description = "Those in the segments and days. `kpi` and `as_of` have no effect.", body = ParticipantPage))
 )]
 async fn participants(
     engine: Data<Engine>,

@@ -5,15 +5,16 @@ use actix_web::web::{Bytes, Data, Path};
 use askama::Template;
 use serde::Deserialize;
 
+use super::draft::Draft;
 use super::failure::{Failure, Outcome};
-use super::fields::{field, parse, spelling, traffic};
+use super::fields::{field, parse, spelling, traffic, word};
 use super::frame::{Frame, Named, redirect, show};
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::model::Invalid;
-use crate::model::definition::{Definition, Status};
+use crate::model::definition::{Definition, Role, Status, require};
 use crate::model::experiment::{Experiment, Origin};
-use crate::model::name::ExperimentName;
+use crate::model::name::{ExperimentName, KpiName};
 use crate::view::number::percentage;
 use crate::web::query::Query;
 
@@ -26,6 +27,10 @@ pub enum Action {
     Winner,
     /// Takes the winner back.
     Reopen,
+    /// Chooses the KPI that decides.
+    Primary,
+    /// Says that odd counts are real.
+    Confirm,
     Archive,
     Reset,
     Delete,
@@ -43,7 +48,7 @@ struct Question {
     url: String,
     experiment: Experiment,
     action: Action,
-    /// The winner, or the percentage of traffic.
+    /// The winner, the KPI, or the percentage of traffic.
     choice: String,
     refusal: Option<String>,
 }
@@ -67,9 +72,11 @@ impl Action {
 
     fn words(self) -> (&'static str, &'static str, &'static str) {
         match self {
-            Self::Pause => {
-                ("Pause", "Pause this experiment?", "Every client gets control, and nothing is counted.")
-            }
+            Self::Pause => (
+                "Pause",
+                "Pause this experiment?",
+                "Every client gets control, and nobody new takes part. Participants' conversions still count.",
+            ),
             Self::Resume => {
                 ("Resume", "Resume this experiment?", "Participants get their alternatives again.")
             }
@@ -82,12 +89,24 @@ impl Action {
             Self::Winner => (
                 "Pick a winner",
                 "Which alternative wins?",
-                "From now on every client gets it, and nobody new is counted. You can take the choice back.",
+                "From now on every client gets it, and the results stay as they are now.",
             ),
             Self::Reopen => (
                 "Clear the winner",
                 "Clear the winner?",
-                "Participants go back to their own alternatives, and counting goes on.",
+                "Participants go back to their own alternatives, and counting goes on. What they did while everyone \
+                 saw the winner will count too, so the results will carry a warning. A reset gives a clean start.",
+            ),
+            Self::Primary => (
+                "Make it primary",
+                "Which KPI should decide?",
+                "Choose the one that the change was meant to improve, and not the one that looks best now.",
+            ),
+            Self::Confirm => (
+                "Confirm",
+                "Are these counts real?",
+                "Lost events look just like a huge effect. Confirm only once you have seen that every alternative sends \
+                 its events. Splitmap then trusts the counts, and stops checking them.",
             ),
             Self::Archive => (
                 "Archive",
@@ -122,7 +141,7 @@ impl Action {
             Self::Winner => winner.is_none(),
             Self::Reopen => winner.is_some(),
             Self::Archive => *status != Status::Archived,
-            Self::Reset | Self::Delete => true,
+            Self::Primary | Self::Confirm | Self::Reset | Self::Delete => true,
         }
     }
 
@@ -131,14 +150,12 @@ impl Action {
         match self {
             Self::Reset => engine.reset(name, etag).await,
             Self::Delete => engine.delete(name, etag).await,
-            _ => engine
-                .edit(name, etag, |definition| self.edit(definition, field(fields, "choice")))
-                .await
-                .map(drop),
+            _ => engine.edit(name, etag, |definition| self.edit(definition, fields)).await.map(drop),
         }
     }
 
-    fn edit(self, definition: &mut Definition, choice: &str) -> Result<()> {
+    fn edit(self, definition: &mut Definition, fields: &Query) -> Result<()> {
+        let choice = field(fields, "choice");
         let missing = |label| Invalid::new(label, "must be given");
         match self {
             Self::Pause => definition.status = Status::Paused,
@@ -151,6 +168,19 @@ impl Action {
                 definition.winner = Some(parse("Winner", choice)?.ok_or_else(|| missing("Winner"))?)
             }
             Self::Reopen => definition.winner = None,
+            Self::Primary => {
+                let kpi =
+                    definition.kpis.entry(parse("KPI", choice)?.ok_or_else(|| missing("KPI"))?).or_default();
+                kpi.role = Some(Role::Primary);
+                kpi.direction = word("Better is", field(fields, "direction"))?.unwrap_or(kpi.direction);
+            }
+            Self::Confirm => {
+                let kpis: Vec<KpiName> = fields.all("choice")?;
+                require(!kpis.is_empty(), "KPI", "choose at least one")?;
+                for kpi in kpis {
+                    definition.kpis.entry(kpi).or_default().tracking_checked = true;
+                }
+            }
             Self::Reset | Self::Delete => {}
         }
         Ok(())
@@ -158,6 +188,12 @@ impl Action {
 }
 
 impl Question {
+    /// Those that have conversions or settings.
+    fn kpis(&self) -> Vec<String> {
+        let draft = Draft::of(&self.experiment.definition, &self.experiment.observed);
+        draft.kpis.into_iter().map(|row| row.name).collect()
+    }
+
     fn new(frame: Frame, experiment: Experiment, action: Action, fields: &Query) -> Self {
         let choice = match field(fields, "choice") {
             "" if action == Action::Ramp => percentage(experiment.traffic_fraction()),

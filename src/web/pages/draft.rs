@@ -10,8 +10,9 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::fields::{field, number, parse, share, spelling, traffic, word};
+use super::planner::Planner;
 use crate::model::Invalid;
-use crate::model::definition::{Alternative, Definition, KpiSettings, require};
+use crate::model::definition::{Alternative, Definition, KpiSettings, Stopping, require, validate_margin};
 use crate::model::experiment::Observed;
 use crate::model::name::KpiName;
 use crate::view::number::percentage;
@@ -32,6 +33,7 @@ pub struct Draft {
     pub stopping: String,
     pub planned_size: String,
     pub attributes: String,
+    pub client_side: String,
     #[serde(skip)]
     pub planner: Planner,
 }
@@ -50,19 +52,21 @@ pub struct KpiRow {
     pub metric: String,
     pub cap: String,
     pub window: String,
-}
-
-/// The planner's inputs, which are not stored.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Planner {
-    pub baseline: String,
-    pub lift: String,
-    pub daily: String,
-    pub stddev: String,
+    pub margin: String,
+    pub max_value: String,
+    /// `true`, or empty.
+    pub trusted_only: String,
+    /// Likewise.
+    pub tracking_checked: String,
 }
 
 fn text(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string().trim().to_owned()).unwrap_or_default()
+}
+
+/// A menu's value for a setting that is usually off.
+fn flag(set: bool) -> String {
+    text(set.then_some("true"))
 }
 
 fn joined(items: &[impl ToString]) -> String {
@@ -100,6 +104,7 @@ impl Draft {
             stopping: spelling(definition.stopping),
             planned_size: text(definition.planned_size),
             attributes: joined(&definition.attributes),
+            client_side: flag(definition.client_side),
             planner: Planner::default(),
         }
     }
@@ -109,6 +114,8 @@ impl Draft {
         let column = |name| fields.texts(name).map(|cell| cell.trim().to_owned());
         let [mut weights, mut roles, mut directions, mut metrics, mut caps, mut windows] =
             ["weight", "role", "direction", "metric", "cap", "window"].map(column);
+        let [mut margins, mut max_values, mut trusted, mut checked] =
+            ["margin", "max_value", "trusted_only", "tracking_checked"].map(column);
         let alternative = |name| AlternativeRow { name, weight: text(weights.next()) };
         let kpi = |name| KpiRow {
             name,
@@ -117,6 +124,10 @@ impl Draft {
             metric: text(metrics.next()),
             cap: text(caps.next()),
             window: text(windows.next()),
+            margin: text(margins.next()),
+            max_value: text(max_values.next()),
+            trusted_only: text(trusted.next()),
+            tracking_checked: text(checked.next()),
         };
         Self {
             name: one("name"),
@@ -132,12 +143,8 @@ impl Draft {
             stopping: one("stopping"),
             planned_size: one("planned_size"),
             attributes: one("attributes"),
-            planner: Planner {
-                baseline: one("baseline"),
-                lift: one("lift"),
-                daily: one("daily"),
-                stddev: one("stddev"),
-            },
+            client_side: one("client_side"),
+            planner: Planner::typed(fields),
         }
     }
 
@@ -174,12 +181,22 @@ impl Draft {
         if let Some(readmit) = touched(|draft| &draft.readmit) {
             definition.readmit = readmit == "true";
         }
-        if let Some(stopping) = touched(|draft| &draft.stopping) {
-            definition.stopping = word("Stopping", stopping)?.unwrap_or_default();
-        }
         if let Some(size) = touched(|draft| &draft.planned_size) {
             let refusal = |_| Invalid::new("Planned participants", "must be a whole number, such as 20000");
             definition.planned_size = parse("", size).map_err(refusal)?;
+        }
+        if self.stopping.is_empty() || touched(|draft| &draft.stopping).is_some() {
+            let usual = Stopping::usual(definition.planned_size.is_some());
+            definition.stopping = word("Stopping", &self.stopping)?.unwrap_or(usual);
+        }
+        let has_size = definition.stopping != Stopping::Planned || definition.planned_size.is_some();
+        require(
+            has_size,
+            "Planned participants",
+            "must be given for planned stopping; the planner works it out",
+        )?;
+        if let Some(client_side) = touched(|draft| &draft.client_side) {
+            definition.client_side = client_side == "true";
         }
         if let Some(attributes) = touched(|draft| &draft.attributes) {
             definition.attributes = split("Context fields", attributes)?;
@@ -223,6 +240,7 @@ impl Draft {
             stopping: field(|draft| &draft.stopping),
             planned_size: field(|draft| &draft.planned_size),
             attributes: field(|draft| &draft.attributes),
+            client_side: field(|draft| &draft.client_side),
             ..self.clone()
         }
     }
@@ -245,7 +263,26 @@ impl KpiRow {
             metric: spelling(settings.metric),
             cap: text(settings.cap.map(percentage)),
             window: text(settings.window_hours),
+            margin: text(settings.margin.map(percentage)),
+            max_value: text(settings.max_value),
+            trusted_only: flag(settings.trusted_only),
+            tracking_checked: flag(settings.tracking_checked),
         }
+    }
+
+    /// Whether any of the settings that few KPIs need is in use.
+    pub fn has_rare_settings(&self) -> bool {
+        [&self.margin, &self.max_value, &self.trusted_only, &self.tracking_checked]
+            .iter()
+            .any(|text| !text.is_empty())
+    }
+
+    pub fn margin(&self) -> Result<Option<f64>, Invalid> {
+        let label = &format!("KPI “{}”", self.name);
+        let margin = share(label, &self.margin)?;
+        let is_share = margin.is_none_or(|margin| validate_margin(label, margin).is_ok());
+        require(is_share, label, "the margin must be a percentage between 0 and 100, such as 1")?;
+        Ok(margin)
     }
 
     fn read(&self) -> Result<(KpiName, KpiSettings), Invalid> {
@@ -261,6 +298,10 @@ impl KpiRow {
             metric: word(label, &self.metric)?,
             cap,
             window_hours: number(label, &self.window)?,
+            margin: self.margin()?,
+            max_value: number(label, &self.max_value)?,
+            trusted_only: self.trusted_only == "true",
+            tracking_checked: self.tracking_checked == "true",
         };
         Ok((name, settings))
     }

@@ -4,19 +4,18 @@ use actix_web::http::StatusCode;
 use actix_web::web::{Bytes, Data};
 use askama::Template;
 
-use super::draft::{AlternativeRow, Draft, KpiRow, Planner};
+use super::draft::{AlternativeRow, Draft, KpiRow};
 use super::failure::{Failure, Outcome};
-use super::fields::{Choices, field, number, parse, share, word};
+use super::fields::{Choices, field, parse};
 use super::frame::{Frame, Named, redirect, show};
 use super::history::{Told, tell};
+use super::planner;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::model::Invalid;
-use crate::model::definition::{Definition, Stopping};
+use crate::model::definition::Definition;
 use crate::model::experiment::{Experiment, Origin};
 use crate::model::time::Timestamp;
-use crate::report::plan::{Plan, PlanRequest, PlannedSize};
-use crate::report::words::counted;
 use crate::web::query::{Query, check_length};
 
 const ROLES: Choices =
@@ -24,8 +23,15 @@ const ROLES: Choices =
 const DIRECTIONS: Choices = &[("higher", "Higher"), ("lower", "Lower")];
 const METRICS: Choices = &[("", "Automatic"), ("rate", "Rate"), ("value", "Value")];
 const READMIT: Choices = &[("true", "Get in when traffic is raised"), ("false", "Stay out for good")];
-const STOPPING: Choices =
-    &[("sequential", "Sequential: look at any time"), ("fixed", "Fixed: look once, at the end")];
+const STOPPING: Choices = &[
+    ("", "Planned if it has a size, else sequential"),
+    ("planned", "Planned: look at any time, end at the size"),
+    ("sequential", "Sequential: look at any time, with no end"),
+    ("fixed", "Fixed: look once, at the end"),
+];
+const CALLERS: Choices = &[("", "Anyone"), ("true", "Trusted callers only")];
+const CHECKS: Choices = &[("", "Watch for it"), ("true", "Checked: trust the counts")];
+const LISTING: Choices = &[("", "Only trusted callers"), ("true", "Anyone, as web providers need")];
 
 #[derive(Template)]
 #[template(path = "form.html")]
@@ -85,15 +91,17 @@ impl Form {
             "alternative" => self.draft.alternatives.push(AlternativeRow::default()),
             "kpi" => self.draft.kpis.push(KpiRow::default()),
             "plan" => {
-                let plan = plan(&self.draft.clone().trimmed());
-                if let Ok(plan) = &plan {
-                    self.draft.planned_size = plan.planned_size.to_string();
-                }
-                self.plan = Some(plan.map(describe).map_err(|error| Failure::from(error).message));
+                self.plan =
+                    Some(planner::fill_in(&mut self.draft).map_err(|error| Failure::from(error).message))
             }
             _ => return false,
         }
         true
+    }
+
+    /// An experiment that exists has a rule of its own.
+    fn stopping_rules(&self) -> Choices {
+        if self.is_new { STOPPING } else { &STOPPING[1..] }
     }
 
     fn show(mut self, status: StatusCode) -> Outcome {
@@ -169,50 +177,4 @@ pub async fn save(frame: Frame, engine: Data<Engine>, Named(name): Named, body: 
         }
         Err(error) => form.refuse(error),
     }
-}
-
-/// For the alternatives, weights and primary KPIs that are in the form.
-fn plan(draft: &Draft) -> std::result::Result<Plan, Invalid> {
-    let Planner { baseline, lift, daily, stddev } = &draft.planner;
-    let stddev = number("Standard deviation", stddev)?;
-    let baseline =
-        if stddev.is_some() { number("Baseline", baseline)? } else { share("Baseline", baseline)? };
-    let baseline = baseline.filter(|&baseline| stddev.is_some() || (baseline > 0.0 && baseline < 1.0));
-    let lift = share("Smallest lift", lift)?.filter(|&lift| lift != 0.0);
-    let weights = draft.alternatives.iter().filter_map(|row| number("Weight", &row.weight).transpose());
-    let request = PlanRequest {
-        baseline: baseline.ok_or_else(|| {
-            Invalid::new(
-                "Baseline",
-                "give a rate between 0 and 100 percent, or a value with its standard deviation",
-            )
-        })?,
-        lift: lift
-            .ok_or_else(|| Invalid::new("Smallest lift", "give a percentage other than 0, such as 10"))?,
-        stddev,
-        alternatives: Some(draft.alternatives.len().max(2)),
-        weights: weights.collect::<std::result::Result<_, _>>()?,
-        primary_kpis: Some(draft.kpis.iter().filter(|row| row.role == "primary").count().max(1) as u32),
-        power: None,
-        daily_participants: number("Participants a day", daily)?,
-        stopping: word("Stopping", &draft.stopping)?,
-    };
-    request.plan()
-}
-
-fn describe(plan: Plan) -> String {
-    let size = |PlannedSize { participants, days }| {
-        counted(participants, "participant")
-            + &days.map(|days| format!(" ({})", counted(days, "day"))).unwrap_or_default()
-    };
-    let (own, other, name) = match plan.stopping {
-        Stopping::Sequential => (plan.sequential, plan.fixed, "A fixed"),
-        Stopping::Fixed => (plan.fixed, plan.sequential, "A sequential"),
-    };
-    format!(
-        "For a chance of {:.0}% to find that lift, plan on {}. That size is filled in above. {name} test takes {}.",
-        plan.power * 100.0,
-        size(own),
-        size(other)
-    )
 }

@@ -8,7 +8,6 @@ use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
 
 use super::failure::Failure;
-use super::results::standing;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::model::experiment::Experiment;
@@ -17,7 +16,7 @@ use crate::model::name::ExperimentName;
 use crate::model::slice::Slice;
 use crate::model::time::Granularity;
 use crate::model::token::Token;
-use crate::report::Report;
+use crate::report::{Periods, Report};
 use crate::view::advice::Advice;
 use crate::view::plots::Sparkline;
 
@@ -91,9 +90,11 @@ impl Gists {
         actix_web::rt::spawn(async move {
             let _lane = lanes.acquire().await;
             let started = Instant::now();
-            let report = engine.report(experiment.name(), &Slice::default(), Granularity::Day).await;
+            let report = engine
+                .report(experiment.name(), &Slice::default(), Periods::at_least(Granularity::Day))
+                .await;
             let rest = if started.elapsed() > PATIENCE { started.elapsed() * REST } else { Duration::ZERO };
-            let gist = Some(Gist::new(&experiment, report));
+            let gist = Some(Gist::new(report));
             sender.send_replace(Slot { etag: experiment.etag, gist, rests_until: Instant::now() + rest });
         });
         receiver
@@ -101,10 +102,10 @@ impl Gists {
 }
 
 impl Gist {
-    fn new(experiment: &Experiment, report: Result<Report>) -> Self {
+    fn new(report: Result<Report>) -> Self {
         match report {
             Ok(report) => Self {
-                advice: standing(&experiment.definition, &report).unwrap_or(Self::pending().advice),
+                advice: Advice::of(&report).unwrap_or(Self::pending().advice),
                 participants: Some(report.participants),
                 sparkline: Sparkline::new(&report.alternatives),
             },

@@ -96,7 +96,12 @@ impl Head {
             DayRange { from: Some(from), to: None } => Some(format!("Exposed from {from}")),
             DayRange { from: None, to } => to.map(|to| format!("Exposed up to {to}")),
         };
-        segments.chain(days.map(|days| Link::new(days, self.view.without_days().on(&self.here())))).collect()
+        let days = days.map(|days| Link::new(days, self.view.without_days().on(&self.here())));
+        let as_of = self
+            .view
+            .as_of
+            .map(|as_of| Link::new(format!("As of {as_of}"), self.link(|view| view.as_of = None)));
+        segments.chain(days).chain(as_of).collect()
     }
 
     pub fn status(&self) -> &'static str {

@@ -14,6 +14,7 @@ mod gist;
 mod head;
 mod history;
 mod list;
+mod planner;
 mod results;
 mod slices;
 mod snippet;

@@ -11,15 +11,16 @@ use super::head::{Head, Tab};
 use super::snippet::Snippet;
 use super::view::View;
 use crate::engine::{Engine, Reading, blocking};
-use crate::model::definition::{Definition, Status};
-use crate::model::experiment::Origin;
+use crate::model::Invalid;
+use crate::model::definition::Status;
+use crate::model::experiment::{Experiment, Origin};
 use crate::model::name::KpiName;
-use crate::model::slice::Slice;
+use crate::model::slice::AsOf;
 use crate::model::time::Granularity;
-use crate::report::timeline::timelines;
-use crate::report::{self, Action, Report};
+use crate::report::{NextStep, Periods, Report};
 use crate::view::advice::{self, Advice};
 use crate::view::detail::{Detail, TrafficDetail, rollups};
+use crate::view::progress::{self, Progress};
 use crate::view::scoreboard::Scoreboard;
 use crate::view::table::Table;
 
@@ -31,6 +32,7 @@ struct Results<'a> {
     report: &'a Report,
     advice: Option<Advice>,
     warnings: Vec<&'a str>,
+    progress: Option<Progress>,
     snippet: Option<Snippet>,
     scoreboard: Scoreboard,
     focus: Option<Focus>,
@@ -46,72 +48,81 @@ struct Focus {
 
 pub async fn page(frame: Frame, engine: Data<Engine>, Named(name): Named, view: View) -> Outcome {
     let reading = engine.reading(&name, &view.slice()).await?;
-    Ok(html(StatusCode::OK, blocking(move || render(frame, reading, view)).await?))
+    let chosen = view.clone();
+    let (experiment, report, focus) = blocking(move || work_out(&reading, &chosen)).await?;
+    Ok(html(StatusCode::OK, blocking(move || render(frame, experiment, &report, focus, view)).await?))
 }
 
-fn render(frame: Frame, reading: Reading, view: View) -> askama::Result<String> {
-    let (experiment, members) = (reading.experiment().clone(), reading.members.as_ref());
-    let report = report::build(&experiment, reading.ledger(), &view.slice(), members, view.period);
+fn work_out(reading: &Reading, view: &View) -> Result<(Experiment, Report, Option<Focus>), Invalid> {
+    let (study, members) = (reading.study(), reading.members.as_ref());
+    let report = study.report(members, Periods::at_least(view.period))?;
     let focus = view.focus(&report).map(|kpi| {
-        let slice = Slice { kpis: vec![kpi.name.clone()], ..view.slice() };
-        let detail = Detail::new(&report, kpi, &timelines(&experiment, reading.ledger(), &slice, members));
-        Focus { name: kpi.name.clone(), detail, rollups: rollups(&report, kpi) }
+        let timelines: Vec<_> =
+            study.kpis().filter(|own| own.name == kpi.name).map(|own| study.timeline(own, members)).collect();
+        Focus {
+            name: kpi.name.clone(),
+            detail: Detail::new(&report, kpi, &timelines),
+            rollups: rollups(&report, kpi),
+        }
     });
-    drop(reading);
+    Ok((study.experiment.clone(), report, focus))
+}
 
+fn render(
+    frame: Frame,
+    experiment: Experiment,
+    report: &Report,
+    focus: Option<Focus>,
+    view: View,
+) -> askama::Result<String> {
     let mut head = Head::new(&frame, experiment, Tab::Results, view);
     head.participants = Some(report.participants);
     let definition = &head.experiment.definition;
-    let advice = if report.exploratory { Advice::of(&report) } else { standing(definition, &report) };
+    let advice = Advice::of(report);
     let awaits_data = (report.participants == 0 || report.kpis.is_empty()) && !report.exploratory;
     let is_open = head.experiment.origin == Origin::Live && definition.status == Status::Running;
     Results {
-        warnings: advice::warnings(&report, advice.as_ref()),
+        warnings: advice::warnings(report, advice.as_ref()),
         advice,
         snippet: (awaits_data && is_open).then(|| Snippet::of(&frame, definition)),
-        scoreboard: Scoreboard::of_kpis(&report, |kpi| {
+        scoreboard: Scoreboard::of_kpis(report, |kpi| {
             head.link(|view| view.kpi = Some(kpi.name.clone())) + "#kpi"
         }),
         focus,
-        traffic: TrafficDetail::new(&report),
-        report: &report,
+        traffic: TrafficDetail::new(report),
+        progress: Progress::new(report).filter(|_| !report.exploratory),
+        report,
         head,
         frame,
     }
     .render()
 }
 
-/// The recommendation, unless the team has already decided, or has stopped what it says to keep running.
-pub fn standing(definition: &Definition, report: &Report) -> Option<Advice> {
-    let recommendation = report.recommendation.as_ref()?;
-    let advice = Advice::new(recommendation);
-    Some(match &definition.winner {
-        Some(winner) if recommendation.alternative.as_ref() == Some(winner) => {
-            Advice { tone: "done", headline: format!("“{winner}” is the winner"), ..advice }
-        }
-        Some(winner) => Advice {
-            tone: "done",
-            headline: format!("“{winner}” is the winner"),
-            grounds: format!("That was the team's choice. The results say: {}", recommendation.message),
-        },
-        None if definition.status == Status::Paused && recommendation.action == Action::KeepRunning => {
-            Advice { headline: "Resume to find out".into(), ..advice }
-        }
-        None if report.participants == 0 && recommendation.action == Action::KeepRunning => {
-            Advice { headline: "Waiting for traffic".into(), ..advice }
-        }
-        None => advice,
-    })
-}
-
 impl Results<'_> {
     /// The button that follows the recommendation.
     fn next_step(&self) -> Option<Link> {
-        let undecided = self.frame.can_edit && self.head.experiment.definition.winner.is_none();
-        let winner = self.report.recommendation.as_ref()?.alternative.as_deref().filter(|_| undecided)?;
-        let url = with_query(&format!("{}actions/winner", self.head.url), [("choice", winner)]);
-        let is_control = winner == &*self.report.alternatives[0].name;
-        Some(Link::new(if is_control { "Make control the winner" } else { "Make it the winner" }, url))
+        let step = self.report.recommendation.as_ref()?.next_step.as_ref().filter(|_| self.frame.can_edit)?;
+        let url = |path: &str| format!("{}{path}", self.head.url);
+        Some(match step {
+            NextStep::MakeWinner(winner) => {
+                let is_control = *winner == self.report.alternatives[0].name;
+                let label = if is_control { "Make control the winner" } else { "Make it the winner" };
+                Link::new(label, with_query(&url("actions/winner"), [("choice", &**winner)]))
+            }
+            NextStep::ChoosePrimary => Link::new("Choose the primary KPI", url("actions/primary")),
+            NextStep::ConfirmTracking(kpi) => {
+                let kpi = kpi.as_deref().map(|kpi| ("choice", kpi));
+                Link::new("Tracking is fine…", with_query(&url("actions/confirm"), kpi))
+            }
+            NextStep::EditKpi => Link::new("Edit the KPI", url("edit#kpis")),
+            NextStep::SetWeights => Link::new("Give the weights", url("edit#alternatives")),
+        })
+    }
+
+    /// Where the analysis ended by itself, and the link that looks past that.
+    fn ending(&self) -> Option<(String, String)> {
+        let ending = progress::ending(self.report).filter(|_| self.head.view.as_of.is_none())?;
+        Some((ending, self.head.link(|view| view.as_of = Some(AsOf::Now))))
     }
 
     fn period(&self) -> String {

@@ -11,18 +11,17 @@ use super::frame::{Frame, Link, Named, show};
 use super::head::{Head, Tab};
 use super::view::View;
 use crate::engine::Engine;
+use crate::error::Result;
 use crate::model::name::{AttributeName, KpiName};
 use crate::model::slice::Slice;
 use crate::model::time::Granularity;
-use crate::report::{KpiReport, Report};
-use crate::segments::breakdown::{BreakdownSegment, SegmentKind};
+use crate::report::{KpiReport, Periods, Report};
+use crate::segments::breakdown::BreakdownSegment;
 use crate::segments::heterogeneity::Heterogeneity;
 use crate::view::chart::Chart;
 use crate::view::slices::{self, FunnelDetail, Groups, Part};
 use crate::view::table::Table;
 
-/// No series is shown on these pages, and yearly ones cost the least.
-const SERIES: Granularity = Granularity::Year;
 /// How many KPIs a funnel has before the reader chooses.
 const SUGGESTED_STEPS: usize = 3;
 
@@ -31,6 +30,7 @@ const SUGGESTED_STEPS: usize = 3;
 struct Breakdown {
     frame: Frame,
     head: Head,
+    warnings: Vec<String>,
     attributes: Vec<Link>,
     shown: Option<Shown>,
 }
@@ -40,6 +40,7 @@ struct Breakdown {
 struct Timing {
     frame: Frame,
     head: Head,
+    warnings: Vec<String>,
     shown: Option<Shown>,
     delays: Option<(Chart, Table)>,
 }
@@ -49,6 +50,7 @@ struct Timing {
 struct Funnel<'a> {
     frame: Frame,
     head: Head,
+    warnings: Vec<String>,
     kpis: Vec<&'a str>,
     /// With an empty one to fill in, while a KPI is left.
     steps: Vec<&'a str>,
@@ -57,17 +59,40 @@ struct Funnel<'a> {
 
 /// Groups compared on one KPI, and links to the other KPIs.
 struct Shown {
-    kpi: KpiName,
     kpis: Vec<Link>,
     groups: Groups,
 }
 
+/// No series is shown on these pages, and yearly ones cost the least.
+fn series() -> Periods {
+    Periods::at_least(Granularity::Year)
+}
+
+/// The report on everyone in view, which has the experiment's alarms and says which KPIs there are.
+async fn overview(engine: &Engine, head: &Head) -> Result<Report> {
+    engine.report(head.experiment.name(), &head.view.slice(), series()).await
+}
+
+fn warnings(report: &Report) -> Vec<String> {
+    report.warnings.iter().map(|warning| warning.message.clone()).collect()
+}
+
+/// The KPI in focus, and the participants in view on that KPI alone.
+fn focus(head: &Head, report: &Report) -> Option<(KpiName, Slice)> {
+    let kpi = head.view.focus(report)?.name.clone();
+    Some((kpi.clone(), Slice { kpis: vec![kpi], ..head.view.slice() }))
+}
+
 impl Shown {
-    /// `None` without a group or a KPI.
-    fn new(head: &Head, kind: &str, parts: Vec<Part>, tests: &[Heterogeneity]) -> Option<Self> {
-        let report: &Report = parts.first()?.2;
-        let kpi = head.view.focus(report)?.name.clone();
-        Some(Self { kpis: head.kpis(report, ""), groups: Groups::new(kind, parts, &kpi, tests), kpi })
+    /// `None` without a group.
+    fn new(
+        kind: &str,
+        kpi: KpiName,
+        kpis: Vec<Link>,
+        parts: Vec<Part>,
+        tests: &[Heterogeneity],
+    ) -> Option<Self> {
+        (!parts.is_empty()).then(|| Self { kpis, groups: Groups::new(kind, parts, &kpi, tests) })
     }
 }
 
@@ -79,44 +104,39 @@ pub async fn breakdown(frame: Frame, engine: Data<Engine>, Named(name): Named, v
         Link::new(name, head.link(|view| view.by = Some(name.clone()))).current(Some(name) == by)
     };
     let attributes = known.iter().map(link).collect();
+    let report = overview(&engine, &head).await?;
     let mut shown = None;
-    if let Some(by) = by {
-        let breakdown = engine.breakdown(&name, by, &head.view.slice(), SERIES).await?;
+    if let Some((by, (kpi, slice))) = by.zip(focus(&head, &report)) {
+        let breakdown = engine.breakdown(&name, by, &slice, series()).await?;
         let parts = breakdown.segments.iter().map(|segment| part(&head, segment)).collect();
-        shown = Shown::new(&head, "segments", parts, &breakdown.heterogeneity);
+        shown = Shown::new("segments", kpi, head.kpis(&report, ""), parts, &breakdown.heterogeneity);
     }
-    show(StatusCode::OK, &Breakdown { frame, head, attributes, shown })
+    show(StatusCode::OK, &Breakdown { frame, head, warnings: warnings(&report), attributes, shown })
 }
 
-fn part<'a>(head: &Head, BreakdownSegment { kind, value, report }: &'a BreakdownSegment) -> Part<'a> {
+fn part<'a>(head: &Head, segment: &'a BreakdownSegment) -> Part<'a> {
     let results =
-        View { segments: report.segments.clone(), kpi: head.view.kpi.clone(), ..head.view.filters() };
-    match value {
-        Some(value) => (value.to_string(), Some(results.on(&head.url)), report),
-        None if *kind == SegmentKind::Other => ("Other values".into(), None, report),
-        None => ("Unknown".into(), None, report),
-    }
+        View { segments: segment.report.segments.clone(), kpi: head.view.kpi.clone(), ..head.view.filters() };
+    (segment.title().into(), segment.value.as_ref().map(|_| results.on(&head.url)), &segment.report)
 }
 
 pub async fn timing(frame: Frame, engine: Data<Engine>, Named(name): Named, view: View) -> Outcome {
     let head = Head::new(&frame, engine.experiment(&name).await?, Tab::Timing, view);
-    let cohorts = engine.cohorts(&name, &head.view.slice(), Granularity::Week).await?;
-    let weeks = cohorts
-        .cohorts
-        .iter()
-        .map(|week| (week.period.as_deref().unwrap_or("Undated").into(), None, &week.report));
-    let shown = Shown::new(&head, "weeks", weeks.collect(), &cohorts.heterogeneity);
+    let report = overview(&engine, &head).await?;
+    let mut shown = None;
     let mut delays = None;
-    if let Some(shown) = &shown {
-        let slice = Slice { kpis: vec![shown.kpi.clone()], ..head.view.slice() };
+    if let Some((kpi, slice)) = focus(&head, &report) {
+        let cohorts = engine.cohorts(&name, &slice, Granularity::Week).await?;
+        let weeks = cohorts.cohorts.iter().map(|week| (week.title().into(), None, &week.report)).collect();
+        shown = Shown::new("weeks", kpi, head.kpis(&report, ""), weeks, &cohorts.heterogeneity);
         delays = engine.delays(&name, &slice).await?.kpis.first().and_then(slices::delays);
     }
-    show(StatusCode::OK, &Timing { frame, head, shown, delays })
+    show(StatusCode::OK, &Timing { frame, head, warnings: warnings(&report), shown, delays })
 }
 
 pub async fn funnel(frame: Frame, engine: Data<Engine>, Named(name): Named, view: View) -> Outcome {
     let head = Head::new(&frame, engine.experiment(&name).await?, Tab::Funnel, view);
-    let report = engine.report(&name, &head.view.slice(), SERIES).await?;
+    let report = overview(&engine, &head).await?;
     // A funnel narrows, so the KPI that most people reach is likely its first step.
     let mut kpis: Vec<&KpiReport> = report.kpis.iter().collect();
     kpis.sort_by_key(|kpi| Reverse(kpi.alternatives.iter().map(|arm| arm.converters).sum::<u64>()));
@@ -129,9 +149,10 @@ pub async fn funnel(frame: Frame, engine: Data<Engine>, Named(name): Named, view
     let page = Funnel {
         frame,
         head,
+        warnings: warnings(&report),
         steps: steps.iter().map(|step| &**step).chain((steps.len() < kpis.len()).then_some("")).collect(),
         kpis: kpis.iter().map(|kpi| &*kpi.name).collect(),
-        detail: funnel.as_ref().map(|funnel| FunnelDetail::new(funnel, report.stopping)),
+        detail: funnel.as_ref().map(|funnel| FunnelDetail::new(funnel, report.test)),
     };
     show(StatusCode::OK, &page)
 }

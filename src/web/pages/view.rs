@@ -12,7 +12,7 @@ use super::fields::spelling;
 use super::frame::{redirect, with_query};
 use crate::model::Invalid;
 use crate::model::name::{AttributeName, KpiName};
-use crate::model::slice::{DayRange, Segment, Slice};
+use crate::model::slice::{AsOf, DayRange, Segment, Slice};
 use crate::model::time::Granularity;
 use crate::report::{KpiReport, Report};
 use crate::view::scoreboard::by_role;
@@ -22,6 +22,7 @@ use crate::web::query::Query;
 pub struct View {
     pub segments: Vec<Segment>,
     pub days: DayRange,
+    pub as_of: Option<AsOf>,
     pub period: Granularity,
     /// The KPI whose details are shown.
     pub kpi: Option<KpiName>,
@@ -31,14 +32,14 @@ pub struct View {
 
 impl View {
     fn new(query: &Query) -> Result<Self, Invalid> {
-        let Slice { kpis, days, segments } = query.slice()?;
-        let (period, kpi) = (query.period()?, kpis.into_iter().next());
-        Ok(Self { segments, days, period, kpi, by: query.one("by")?, steps: query.all("step")? })
+        let Slice { kpis, days, segments, as_of } = query.slice()?;
+        let (period, kpi) = (query.period()?.unwrap_or_default(), kpis.into_iter().next());
+        Ok(Self { segments, days, as_of, period, kpi, by: query.one("by")?, steps: query.all("step")? })
     }
 
     /// Every KPI, of the participants in view.
     pub fn slice(&self) -> Slice {
-        Slice { kpis: Vec::new(), days: self.days, segments: self.segments.clone() }
+        Slice { kpis: Vec::new(), days: self.days, segments: self.segments.clone(), as_of: self.as_of }
     }
 
     /// The KPI that was chosen, or else the one that matters most.
@@ -49,7 +50,7 @@ impl View {
 
     /// Only what picks participants.
     pub fn filters(&self) -> Self {
-        Self { segments: self.segments.clone(), days: self.days, ..Self::default() }
+        Self { segments: self.segments.clone(), days: self.days, as_of: self.as_of, ..Self::default() }
     }
 
     pub fn without_days(&self) -> Self {
@@ -61,6 +62,7 @@ impl View {
         let singles = [
             ("from", self.days.from.map(String::from)),
             ("to", self.days.to.map(String::from)),
+            ("as_of", self.as_of.as_ref().map(AsOf::to_string)),
             ("period", (self.period != Granularity::default()).then(|| spelling(self.period))),
             ("kpi", self.kpi.as_ref().map(KpiName::to_string)),
             ("by", self.by.as_ref().map(AttributeName::to_string)),

@@ -66,7 +66,7 @@ pub async fn status(engine: Data<Engine>, query: Query) -> HttpResponse {
 }
 
 async fn list(engine: Data<Engine>, query: Query) -> Result<Json<Value>, Failure> {
-    let (period, mut experiments) = (query.period()?, Vec::new());
+    let (period, mut experiments) = (query.period()?.unwrap_or_default(), Vec::new());
     for (name, experiment) in engine.experiments().await? {
         if experiment.is_ok_and(|experiment| experiment.definition.status == Status::Running) {
             match engine.tally(&name, &KpiName::unnamed(), Some(period)).await {
@@ -89,8 +89,13 @@ async fn tally(
 ) -> Result<(Tally, Option<KpiName>), Failure> {
     let kpi = query.one::<KpiName>("kpi")?.filter(|kpi| kpi.named().is_some());
     let name = experiment_in_path(request)?;
-    let tally =
-        engine.tally(&name, &kpi.clone().unwrap_or_else(KpiName::unnamed), Some(query.period()?)).await?;
+    let tally = engine
+        .tally(
+            &name,
+            &kpi.clone().unwrap_or_else(KpiName::unnamed),
+            Some(query.period()?.unwrap_or_default()),
+        )
+        .await?;
     match kpi {
         Some(kpi) if !tally.kpis.contains(&kpi) => {
             Err(Error::NotFound(format!("{name} has no KPI called {kpi}")).into())
@@ -105,7 +110,7 @@ async fn statistics(
     query: Query,
 ) -> Result<Json<Statistics>, Failure> {
     let (tally, kpi) = tally(&engine, &request, &query).await?;
-    Ok(Json(Statistics::new(&tally, kpi, query.period()?)))
+    Ok(Json(Statistics::new(&tally, kpi, query.period()?.unwrap_or_default())))
 }
 
 async fn export(engine: Data<Engine>, request: HttpRequest, query: Query) -> Result<HttpResponse, Failure> {

@@ -7,7 +7,7 @@ use crate::support::server::{Totals, totals};
 use crate::support::{Backend, Server};
 
 #[test]
-fn a_cold_query_reads_only_the_partitions_that_it_names() {
+fn a_cold_query_reads_only_the_kpis_that_it_names() {
     let mut server = Server::start(Backend::Redis);
     for day in ["2026-03-01", "2026-03-02", "2026-03-03", "2026-03-04"] {
         server.enrol("x", day, "a", &format!("&datetime={day}"));
@@ -17,10 +17,9 @@ fn a_cold_query_reads_only_the_partitions_that_it_names() {
     }
     server.wait_for_fold();
     server.kill();
-    let named = ["p:2026-03-02", "p:2026-03-03", "buy:2026-03-02", "buy:2026-03-03", "buy:2026-03-04"];
     let mut others = server.store.redis_keys();
-    others.retain(|(key, ..)| key.starts_with("f:") && !named.iter().any(|end| key.ends_with(end)));
-    assert_eq!(others.len(), 7);
+    others.retain(|(key, ..)| key.starts_with("f:") && key.contains("c/call:"));
+    assert_eq!(others.len(), 4);
     for (_, key, mut redis) in others {
         redis::cmd("SET").arg(key).arg("not a list").exec(&mut redis).unwrap();
     }
@@ -33,7 +32,7 @@ fn a_cold_query_reads_only_the_partitions_that_it_names() {
     assert_eq!(funnel["steps"][0]["alternatives"][0]["participants"], 2);
     assert_eq!(ask(&server, "participants").ok()["total"], 4);
     assert_eq!(ask(&server, &format!("report?{days}")).status, 500);
-    assert_eq!(ask(&server, "report?kpi=buy").status, 500);
+    assert_eq!(ask(&server, "report?kpi=call").status, 500);
 }
 
 #[test]

@@ -113,7 +113,7 @@ fn same(found: &Value, expected: &Value) {
 
 /// The same, where the reference may say that there is no such figure.
 #[track_caller]
-fn same_or_null(found: &Value, expected: &Value) {
+pub fn same_or_null(found: &Value, expected: &Value) {
     if expected.is_null() { assert_eq!(found, expected) } else { same(found, expected) }
 }
 
@@ -161,9 +161,32 @@ fn check_comparison(versus: &Value, expected: &Value) {
     same(&versus["lift"], &expected["lift_delta"]["lift"]);
     same(&fixed["p_value"], &welch["p"]);
     same(&fixed["interval"], expected.get("newcombe_ci").unwrap_or(&welch["ci"]));
-    same(&fixed["lift_interval"], &expected["lift_delta"]["ci"]);
+    same_or_null(&fixed["lift_interval"], &fieller(expected, versus));
     same(&fixed["adjusted_p_value"], &expected["welch_p_bonferroni"]);
     check_sequential(&versus["sequential"], &expected["sequential_recommended"]);
+}
+
+/// Fieller's interval for a fixed-horizon lift, from the two variances that the reference's Welch and
+/// delta-method intervals imply. The report says only whether there are two comparisons.
+pub fn fieller(expected: &Value, versus: &Value) -> Value {
+    // SciPy's norm.isf(0.025) and norm.isf(0.0125).
+    const Z: [f64; 2] = [1.959963984540054, 2.241402727604947];
+    let number = |pointer| expected.pointer(pointer).unwrap().as_f64().unwrap();
+    let (difference, error, lift) = (number("/welch/diff"), number("/welch/se"), number("/lift_delta/lift"));
+    let t = (number("/welch/ci/1") - difference) / error;
+    let (control, ratio) = (difference / lift, 1.0 + lift);
+    let lift_error = (number("/lift_delta/ci/1") - lift) / t * control;
+    let w_control = (lift_error.powi(2) - error.powi(2)) / (ratio * ratio - 1.0);
+    let w_treatment = error.powi(2) - w_control;
+
+    // Student's quantile exceeds the normal one by (z³ + z) / 4 over the degrees of freedom.
+    let z = Z[usize::from(versus["fixed"]["adjusted_p_value"] != versus["fixed"]["p_value"])];
+    let critical = z + (t - Z[0]) * (z.powi(3) + z) / (Z[0].powi(3) + Z[0]);
+    let a = control.powi(2) - critical.powi(2) * w_control;
+    let b = control * control * ratio;
+    let c = (control * ratio).powi(2) - critical.powi(2) * w_treatment;
+    let root = (b * b - a * c).sqrt();
+    if a > 0.0 { json!([(b - root) / a - 1.0, (b + root) / a - 1.0]) } else { Value::Null }
 }
 
 fn check_sequential(sequential: &Value, expected: &Value) {

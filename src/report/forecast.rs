@@ -1,0 +1,152 @@
+//! How much longer an experiment takes.
+
+use std::collections::BTreeMap;
+
+use super::Study;
+use super::document::{PlanProgress, Report};
+use super::horizon::plan_end;
+use super::judge::{Judge, kind};
+use super::treatment::{Evidence, Treatment};
+use super::words::percent;
+use crate::model::definition::{Status, Stopping};
+use crate::model::time::{Day, Timestamp, WrittenTime};
+use crate::stats::comparison::Margin;
+use crate::stats::gate::gate_growth;
+use crate::stats::planning::sequential_growth;
+use crate::stats::rate::Tally;
+
+/// How many days of traffic a forecast goes by: one of each weekday.
+const RECENT_DAYS: i32 = 7;
+
+/// How many more participants and days it takes, and for what.
+pub struct Wait {
+    /// 0 while a plan only waits for conversions.
+    pub participants: u64,
+    pub days: Option<u64>,
+    /// The start of a sentence.
+    pub purpose: String,
+}
+
+/// `None` without a planned size.
+pub fn progress(study: &Study) -> Option<PlanProgress> {
+    let definition = &study.experiment.definition;
+    let planned_size = definition.planned_size.filter(|_| study.slice.as_of.is_none())?;
+    let participants = study.whole.size();
+    let remaining = planned_size.saturating_sub(participants);
+    let is_planned = definition.stopping == Stopping::Planned;
+    let complete = if is_planned { study.horizon.is_complete } else { remaining == 0 };
+    let ends_on = if !complete && definition.winner.is_some() {
+        None
+    } else if remaining == 0 {
+        study.horizon.plan_end.and_then(|end| day_of(study, end))
+    } else {
+        let full_on =
+            days_to_gather(study, remaining).and_then(|days| day_of(study, study.now)?.plus(days as i64));
+        let end = |day| day_of(study, plan_end(day, &study.roster, &definition.timezone)?);
+        if is_planned { full_on.and_then(end) } else { full_on }
+    };
+    Some(PlanProgress { participants, planned_size, complete, ends_on })
+}
+
+fn day_of(study: &Study, time: Timestamp) -> Option<Day> {
+    study.experiment.definition.timezone.locate(WrittenTime::Instant(time)).ok()?.day()
+}
+
+/// Until the plan is complete or, without one, until the first likely verdict.
+pub fn wait(report: &Report, study: &Study, judge: &Judge, open: &[Treatment]) -> Option<Wait> {
+    if let Some(plan) = report.plan.filter(|plan| !plan.complete) {
+        let participants = plan.planned_size.saturating_sub(plan.participants);
+        let days =
+            plan.ends_on.zip(day_of(study, study.now)).map(|(end, today)| end.since(today).max(1) as u64);
+        let purpose = match plan.ends_on {
+            Some(end) if participants == 0 => {
+                format!("All planned participants are in, and their conversions count through {end}")
+            }
+            _ => "The plan calls for".into(),
+        };
+        return Some(Wait { participants, days, purpose });
+    }
+    let soonest = open.iter().filter_map(|treatment| growth_to_ship(treatment, judge));
+    let Growth { times, purpose } = soonest.min_by(|a, b| a.times.total_cmp(&b.times))?;
+    let more = (report.participants as f64 * (times - 1.0)).max(1.0);
+    // Two digits are as many as a forecast deserves.
+    let unit = 10f64.powi((more.log10() as i32 - 1).max(0));
+    let participants = ((more / unit).ceil() * unit) as u64;
+    Some(Wait { participants, days: days_to_gather(study, participants), purpose })
+}
+
+/// How many times the present participants a result takes.
+struct Growth {
+    times: f64,
+    purpose: String,
+}
+
+/// A treatment needs one of its goals, and all of its doubts settled.
+fn growth_to_ship(treatment: &Treatment, judge: &Judge) -> Option<Growth> {
+    let by_times = |a: &Growth, b: &Growth| a.times.total_cmp(&b.times);
+    let goals = treatment.goals().filter(|_| !treatment.leads());
+    let first_goal = goals.filter_map(|evidence| growth(evidence, judge)).min_by(by_times);
+    let doubts = treatment.doubts().filter(|evidence| treatment.leads() || evidence.kpi.margin.is_some());
+    doubts.filter_map(|evidence| growth(evidence, judge)).chain(first_goal).max_by(by_times)
+}
+
+fn growth(Evidence { kpi, arm, versus }: Evidence, judge: &Judge) -> Option<Growth> {
+    let arms = [0, arm].map(|arm| &kpi.alternatives[arm]);
+    let [a, b] = arms.map(|arm| Tally { participants: arm.participants, converters: arm.converters });
+    let times = gate_growth(kind(kpi.metric), a, b)?;
+    if times > 1.0 {
+        return Some(Growth { times, purpose: "A verdict takes at least".into() });
+    }
+    let error = versus.standard_error?;
+    let rule = judge.rule(arm, kpi.direction);
+    let baseline =
+        arms[0].deciding(kpi.metric).estimate.map(f64::abs).filter(|baseline| baseline.is_normal());
+    let (difference, purpose) = match kpi.margin.filter(|_| versus.margin == Some(Margin::Undecided)) {
+        // If the treatment changes nothing, the whole margin lies between it and harm.
+        Some(margin) => (margin * baseline?, format!("Ruling out a harm of {} takes about", percent(margin))),
+        None => {
+            // A difference within its standard error is mostly noise, and would forecast forever.
+            let difference = versus.difference?.abs().max(error);
+            let confirming = |baseline| {
+                format!("Confirming a difference of {} takes about", percent(difference / baseline))
+            };
+            (difference, baseline.map_or("A verdict takes about".into(), confirming))
+        }
+    };
+    let progress = (a.participants + b.participants) as f64 / rule.tuning;
+    let times = sequential_growth(difference, error, progress, rule.comparisons);
+    (times > 1.0).then_some(Growth { times, purpose })
+}
+
+/// At the last week's traffic. `None` while nobody can come.
+fn days_to_gather(study: &Study, participants: u64) -> Option<u64> {
+    if study.experiment.definition.status != Status::Running {
+        return None;
+    }
+    let dated = study.whole.by_day().into_iter().filter_map(|(day, count)| Some((day?, count)));
+    Some((participants as f64 / daily_traffic(&dated.collect())?).ceil() as u64)
+}
+
+/// Participants a day, lately. The last day is left out if there are others, as it may not be over.
+fn daily_traffic(days: &BTreeMap<Day, u64>) -> Option<f64> {
+    let bulk = last_day_of_the_bulk(days)?;
+    let last = *days.keys().rfind(|day| day.since(bulk) <= RECENT_DAYS)?;
+    let span = last.since(*days.keys().next()?).min(RECENT_DAYS);
+    let recent = days.iter().filter(|&(&day, _)| (1..=span).contains(&last.since(day)));
+    let average = recent.map(|(_, count)| count).sum::<u64>() as f64 / f64::from(span.max(1));
+    // What the last day has so far is a floor, for traffic that has only just begun or been raised.
+    Some(average.max(days[&last] as f64))
+}
+
+/// The last day but for the latest hundredth of participants. A few who are dated far ahead of all the
+/// others say nothing of the pace.
+fn last_day_of_the_bulk(days: &BTreeMap<Day, u64>) -> Option<Day> {
+    let mut strays = days.values().sum::<u64>() / 100;
+    for (&day, &count) in days.iter().rev() {
+        if count > strays {
+            return Some(day);
+        }
+        strays -= count;
+    }
+    None
+}
