@@ -12,8 +12,8 @@ use crate::model::fact::{Fact, KpiId};
 use crate::model::limits;
 use crate::model::name::{ClientId, ExperimentName};
 use crate::rollup::block::{Attributes, Block, unpack};
+use crate::rollup::client_facts::ClientFacts;
 use crate::rollup::manifest::{Collection, Manifest, Partitions, Source};
-use crate::verify::ClientFacts;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Head {

@@ -88,10 +88,8 @@ fn a_readmitted_client_is_remembered_as_a_participant() {
     let exposure = Exposure { id: 2, arm: Arm(1), moment: Moment::UNDATED, traits: Traits::default() };
     let saved =
         read(&file(vec![Fact::Exclusion(0), Fact::Exclusion(2), Fact::Exposure(exposure)], &[])).unwrap();
-    assert_eq!(
-        [0, 1, 2].map(|id| saved[0].client_facts.sticky(id)),
-        [Sticky::Excluded, Sticky::Unknown, Sticky::In(Arm(1))]
-    );
+    let stickies = [0, 1, 2].map(|id| saved[0].client_facts.sticky(id));
+    assert_eq!(stickies, [Sticky::Excluded, Sticky::Unknown, Sticky::In(Arm(1))]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 pub mod block;
 pub mod by_day;
+pub mod client_facts;
 pub mod codec;
 pub mod derive;
 pub mod fold;

@@ -87,9 +87,7 @@ pub trait Store: Send + Sync {
     async fn client_ids(&self, name: &ExperimentName, ranges: &[Range<u32>]) -> Result<Vec<(u32, ClientId)>>;
 
     /// Whether the store has each of these marks of live conversions.
-    async fn marks(&self, _name: &ExperimentName, marks: &[EventMark]) -> Result<Vec<bool>> {
-        Ok(vec![true; marks.len()])
-    }
+    async fn marks(&self, name: &ExperimentName, marks: &[EventMark]) -> Result<Vec<bool>>;
 
     /// Reads every file that this process keeps the store in, and fails if one is damaged.
     async fn check_files(&self) -> Result<()> {

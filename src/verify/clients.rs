@@ -5,58 +5,15 @@ use roaring::RoaringBitmap;
 use super::{Fault, Finding};
 use crate::engine::Engine;
 use crate::error::Result;
-use crate::model::fact::{EventMark, Fact};
 use crate::model::name::ExperimentName;
 use crate::report::words::counted;
+use crate::rollup::client_facts::ClientFacts;
 use crate::rollup::journal::{Event, Sticky};
 
 const CLIENTS_A_READ: u32 = 5000;
 const MARKS_A_READ: usize = 5000;
 /// An erased client has no id, just like a lost one. But nobody erases this many and leaves none.
 const TOO_MANY_TO_ERASE: u64 = 20;
-
-/// What a store must remember of its clients, learned from live facts in any order.
-#[derive(Default)]
-pub struct ClientFacts {
-    /// By internal id.
-    stickies: Vec<Sticky>,
-    pub marks: Vec<EventMark>,
-    /// Erasure removes attributes before the id, so these clients must have one.
-    with_attributes: RoaringBitmap,
-}
-
-impl ClientFacts {
-    pub fn add(&mut self, fact: &Fact) {
-        match fact {
-            Fact::Exposure(exposure) => {
-                self.admit(exposure.id, Sticky::In(exposure.arm));
-                if !exposure.traits.attributes.is_empty() {
-                    self.with_attributes.insert(exposure.id);
-                }
-            }
-            Fact::Exclusion(id) => self.admit(*id, Sticky::Excluded),
-            Fact::Conversion(conversion) => {
-                self.marks.extend(conversion.event.map(|event| event.mark(conversion.id)));
-            }
-            Fact::Correction(_) => {}
-        }
-    }
-
-    /// An exposure outweighs an exclusion, which it followed.
-    fn admit(&mut self, id: u32, sticky: Sticky) {
-        let index = id as usize;
-        if self.stickies.len() <= index {
-            self.stickies.resize(index + 1, Sticky::Unknown);
-        }
-        if self.stickies[index].arm().is_none() {
-            self.stickies[index] = sticky;
-        }
-    }
-
-    pub fn sticky(&self, id: u32) -> Sticky {
-        self.stickies.get(id as usize).copied().unwrap_or(Sticky::Unknown)
-    }
-}
 
 /// What the tables were found to hold, by internal id.
 #[derive(Default)]
@@ -85,7 +42,7 @@ pub async fn compare(
             }
         }
     }
-    let known = facts.stickies.iter().filter(|&&sticky| sticky != Sticky::Unknown).count() as u64;
+    let known = facts.count();
     let lost = if tables.named.is_empty() && known >= TOO_MANY_TO_ERASE {
         known
     } else {

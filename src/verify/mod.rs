@@ -11,13 +11,13 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub use self::clients::ClientFacts;
 use crate::engine::{Engine, Span, blocking, malformed};
 use crate::error::{Error, Result};
 use crate::model::definition::Status;
 use crate::model::experiment::Experiment;
 use crate::model::name::ExperimentName;
 use crate::rollup::block::Attributes;
+use crate::rollup::client_facts::ClientFacts;
 use crate::rollup::manifest::{Rank, Source};
 use crate::store::{Snapshot, StoreError};
 

@@ -1,10 +1,9 @@
 //! Deliveries: importing, replacing, rolling back, and the export of events.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::{fs, thread};
+use std::thread;
 
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -12,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::analyze::{analysis, file, outcome};
 use crate::support::http::{Answer, escape};
-use crate::support::keys::{Dump, assert_equal_rollups, embedded_dump, redis_dump, rollups};
+use crate::support::keys::{Dump, assert_equal_rollups, embedded_dump, folder, redis_dump, rollups};
 use crate::support::server::{Totals, totals};
 use crate::support::{Backend, Server, Store, eventually, splitmap};
 
@@ -195,8 +194,7 @@ fn footprint(store: &Store) -> u64 {
     if store.backend != Backend::Embedded {
         return store.redis_keys().iter().filter(|(key, ..)| key.starts_with("f:")).count() as u64;
     }
-    let files = fs::read_dir(&store.location).unwrap().filter_map(|entry| entry.ok()?.metadata().ok());
-    files.map(|file| file.blocks() * 512).sum::<u64>() >> 19
+    folder::synced_bytes(store) >> 19
 }
 
 /// Without the keys in which a store keeps its lease and its latest commits.

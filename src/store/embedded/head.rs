@@ -1,10 +1,12 @@
 //! What every step on an experiment needs. It is kept in memory, so asking for it never waits for the disk.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use foldhash::HashMap;
 use lsm_tree::Slice;
 use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
 
 use super::disk::Tree;
 use super::layout::{DOCUMENTS, entry_key, tag, under};
@@ -20,6 +22,8 @@ pub struct Head {
     pub counters: Counters,
     /// Not stored: a lease does not outlive its process.
     pub lease_until: Option<Instant>,
+    /// Held while whole tables are dropped. Whoever takes the lease purges first, and so waits for that.
+    pub dropping: Arc<Mutex<()>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -47,6 +51,7 @@ impl Head {
             state: State { revision: Token::random(), version: Token::random(), lease: None, side: false },
             counters: Counters::default(),
             lease_until: None,
+            dropping: Arc::default(),
         }
     }
 
@@ -73,6 +78,7 @@ impl Head {
             counters: Counters::from_bytes(counters.as_deref().unwrap_or_default())
                 .ok_or_else(|| StoreError::damaged(name, &key, "its counters are unreadable"))?,
             lease_until: None,
+            dropping: Arc::default(),
         })
     }
 

@@ -9,6 +9,8 @@ mod head;
 mod layout;
 mod purge;
 mod read;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 use std::ops::Range;

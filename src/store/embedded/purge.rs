@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::clients::{client_key, page_key};
 use super::disk::{Changes, Tree};
 use super::layout::{after, area_prefix, entry_key, tag, under, unpack};
-use super::{Data, Embedded};
+use super::{Data, Embedded, off_thread};
 use crate::model::name::ExperimentName;
 use crate::model::token::Token;
 use crate::store::{Area, Guard, LeaseGuard, Purge, Result, Store, Write};
@@ -24,7 +24,10 @@ enum Holding {
 impl Embedded {
     pub(super) async fn run_purge(&self, name: &ExperimentName, lease: Token, what: Purge) -> Result<bool> {
         let Some(head) = self.data.head(name)? else { return Ok(false) };
-        let drain = |prefix: Vec<u8>| self.drain(name, lease, under(&prefix), Holding::Anything);
+        let drain = async |prefix: Vec<u8>| {
+            self.drop_tables(name, lease, under(&prefix)).await?;
+            self.drain(name, lease, under(&prefix), Holding::Anything).await
+        };
         Ok(match what {
             Purge::Rollups => drain(area_prefix(name, head.state.side, Area::Rollups)).await?,
             Purge::Staged => drain(area_prefix(name, head.state.side, Area::Staged)).await?,
@@ -50,6 +53,32 @@ impl Embedded {
         })
     }
 
+    fn holds_lease(&self, name: &ExperimentName, lease: Token) -> Result<bool> {
+        Ok(self.data.head(name)?.is_some_and(|head| head.state.lease == Some(lease)))
+    }
+
+    /// Takes most of a large range away without writing a removal for each key.
+    async fn drop_tables(&self, name: &ExperimentName, lease: Token, range: Range<Vec<u8>>) -> Result<()> {
+        let Some(head) = self.data.head(name)? else { return Ok(()) };
+        let dropping = head.dropping.lock_owned().await;
+        let wanted = range.clone();
+        // In a range that is empty already, such a table holds removals that are still needed.
+        let worthwhile = self.blocking(name, move |data, _| {
+            Ok(data.tree.has_table_within(&wanted) && data.tree.range(wanted).next().transpose()?.is_some())
+        });
+        if !worthwhile.await? || !self.holds_lease(name, lease)? {
+            return Ok(());
+        }
+        // What made the range worthless must not be lost in a power cut that the drop survives.
+        self.sync().await?;
+        let upkeep = self.writer()?.upkeep.clone();
+        off_thread(move || {
+            let _dropping = dropping;
+            upkeep.drop_tables(range)
+        })
+        .await
+    }
+
     async fn drain(
         &self,
         name: &ExperimentName,
@@ -61,7 +90,7 @@ impl Embedded {
             let find = move |data: &Data, name: &ExperimentName| next_step(&data.tree, name, range, holding);
             let (changes, rest) = self.blocking(name, find).await?;
             if changes.is_empty() {
-                return Ok(self.data.head(name)?.is_some_and(|head| head.state.lease == Some(lease)));
+                return self.holds_lease(name, lease);
             }
             let owner = name.clone();
             let removed = self.writer()?.run(Some(name), move |group| {

@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 use lsm_tree::Slice;
 use tokio::sync::{Semaphore, oneshot};
 
-use super::disk::{Changes, Recorder, Tree};
+use super::disk::{Changes, Recorder, Tree, Upkeep};
 use super::head::Head;
 use super::{Data, spawn_vital};
 use crate::metrics::METRICS;
@@ -33,6 +33,7 @@ struct Job {
 pub struct Writer {
     jobs: Sender<Job>,
     places: Arc<Semaphore>,
+    pub upkeep: Arc<Upkeep>,
 }
 
 /// The store as it will be once the steps decided so far are applied.
@@ -79,8 +80,9 @@ impl Group<'_> {
 impl Writer {
     pub fn start(data: Arc<Data>, recorder: Recorder) -> Result<Self> {
         let (jobs, queue) = mpsc::channel();
+        let upkeep = recorder.upkeep.clone();
         spawn_vital("store-write", move || write_all(&data, recorder, &queue))?;
-        Ok(Self { jobs, places: Arc::new(Semaphore::new(MOST_QUEUED)) })
+        Ok(Self { jobs, places: Arc::new(Semaphore::new(MOST_QUEUED)), upkeep })
     }
 
     /// Once the step is queued, it runs even if the caller goes away.

@@ -106,6 +106,21 @@ fn a_restore_that_does_not_fit_leaves_the_store_empty() {
     assert_eq!(store.redis_keys().into_iter().map(|(key, ..)| key).collect::<Vec<_>>(), ["format"]);
 }
 
+#[test]
+fn a_backup_works_while_redis_refuses_every_write() {
+    let redis = RedisServer::start(&[]);
+    let server = Server::on(Arc::new(Store::at(redis.url(), [&redis])), &[], &[]);
+    server.participate("x", "ada", "");
+    server.convert("x", "ada", "&value=5");
+    redis.run::<()>("CONFIG SET min-replicas-to-write 1");
+    assert_eq!(server.try_convert("x", "ada", "&value=1").status, 503);
+
+    let saved = Saved::of(&server);
+    let store = Arc::new(Store::new(Backend::Embedded));
+    run_on(&store, &["restore", &saved.path]).ok();
+    assert_eq!(whole_experiments(&store), ["x"]);
+}
+
 fn a_damaged_experiment_does_not_cost_the_others_or_the_last_backup(backend: Backend) {
     let mut server = serving(backend, ["w", "x", "y"]);
     let saved = Saved::of(&server);

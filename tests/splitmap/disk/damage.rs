@@ -149,3 +149,32 @@ fn what_precedes_the_damage_can_be_saved_as_the_refusal_says() {
     assert!(contents(store) == before);
     assert_eq!(participants_in(&format!("{file}.partial")), 65);
 }
+
+#[test]
+fn a_damaged_table_costs_only_the_experiments_that_need_the_damaged_part() {
+    let mut server = Server::with(Backend::Embedded, &["--fold-ms", "3600000"], &[]);
+    let client = |number: u32| format!("{number:03}-{}", "z".repeat(200));
+    for number in 0..200 {
+        server.participate("x", &client(number), "");
+    }
+    server.participate("y", "ada", "");
+    restart_and_flush(&mut server);
+    server.kill();
+    // The last place that holds a client id is the way back from the internal id, which a backup reads.
+    let table = table(&server.store);
+    let wanted = client(100).into_bytes();
+    flip(
+        &table,
+        fs::read(&table).unwrap().windows(wanted.len()).rposition(|bytes| bytes == wanted).unwrap(),
+        0,
+    );
+    assert_refused(&server.store, &table);
+
+    let scratch = TempDir::new().unwrap();
+    let file = scratch.path().join("saved").display().to_string();
+    run_on(&server.store, &["backup", &file])
+        .fails_with("the backup lacks x: a table of the store is damaged");
+    let restored = Store::new(Backend::Embedded);
+    run_on(&restored, &["restore", &format!("{file}.partial")]).ok();
+    assert_eq!(run_on(&restored, &["verify"]).ok(), "y: ok\nVerified 1 experiment.\n");
+}

@@ -19,6 +19,7 @@ use self::files::{FORMAT_FILE, LOCK_FILE, TREE_FOLDER, replace_file, sync_folder
 use self::log::{Contents, Log};
 pub use self::recorder::Recorder;
 pub use self::tree::{Changes, Tree};
+pub use self::upkeep::Upkeep;
 use crate::store::{Durability, FORMAT, Options, Result, StoreError, check_format};
 
 /// The format file holds this, the format and a newline.

@@ -25,7 +25,7 @@ pub struct Recorder {
     tree: Tree,
     log: Log,
     sync_each_write: bool,
-    upkeep: Arc<Upkeep>,
+    pub upkeep: Arc<Upkeep>,
     /// Whatever the memtable's size.
     checkpoint_due: bool,
     reclaim_due: bool,
@@ -96,7 +96,7 @@ impl Recorder {
         let purge_is_over = freed == self.freed_at_last_tick;
         self.freed_at_last_tick = freed;
         let worthwhile = freed >= LEAST_FREED_BYTES.max(self.tree.lsm.disk_space() / FREED_SHARE);
-        if purge_is_over && !self.upkeep.reclaiming.load(SeqCst) && worthwhile {
+        if purge_is_over && !self.upkeep.reclaiming.load(SeqCst) && worthwhile && self.upkeep.can_rewrite() {
             self.checkpoint_due = true;
             self.reclaim_due = true;
         }

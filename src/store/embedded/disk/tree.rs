@@ -1,7 +1,7 @@
 //! The LSM tree: reading it, and changing it in memory.
 
 use std::collections::BTreeMap;
-use std::ops::RangeBounds;
+use std::ops::{Range, RangeBounds};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -134,6 +134,13 @@ impl Tree {
         range: R,
     ) -> impl DoubleEndedIterator<Item = Result<(Slice, Slice)>> + use<R> {
         self.lsm.range(range, self.sequence.get(), None).map(|entry| Ok(entry.into_inner()?))
+    }
+
+    pub fn has_table_within(&self, range: &Range<Vec<u8>>) -> bool {
+        self.lsm.current_version().iter_tables().any(|table| {
+            let keys = &table.metadata.key_range;
+            range.start[..] <= keys.min()[..] && keys.max()[..] < range.end[..]
+        })
     }
 
     /// One thread calls it. A reader may see some of the changes before the others.

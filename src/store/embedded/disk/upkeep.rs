@@ -3,6 +3,7 @@
 
 use std::collections::HashSet;
 use std::fs;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -43,10 +44,10 @@ pub struct Checkpoint {
 pub struct Upkeep {
     tree: Tree,
     checkpoints: Sender<Checkpoint>,
-    pub flushing: AtomicBool,
-    pub reclaiming: AtomicBool,
+    pub(super) flushing: AtomicBool,
+    pub(super) reclaiming: AtomicBool,
     /// The bytes that were purged, and that tables may still hold.
-    pub freed: AtomicU64,
+    pub(super) freed: AtomicU64,
     flush_failure: Mutex<Option<StoreError>>,
     compaction_failure: Mutex<Option<StoreError>>,
     /// Shared while a table is written, and exclusive while half-written ones are removed.
@@ -55,7 +56,7 @@ pub struct Upkeep {
 
 impl Upkeep {
     /// The threads last as long as the process.
-    pub fn start(tree: Tree, freed: u64) -> Result<Arc<Self>> {
+    pub(super) fn start(tree: Tree, freed: u64) -> Result<Arc<Self>> {
         let (checkpoints, to_flush) = mpsc::channel();
         let (flushed, to_compact) = mpsc::channel();
         let upkeep = Arc::new(Self {
@@ -76,16 +77,38 @@ impl Upkeep {
     }
 
     /// Only while no other is being flushed.
-    pub fn begin(&self, checkpoint: Checkpoint) {
+    pub(super) fn begin(&self, checkpoint: Checkpoint) {
         self.flushing.store(true, SeqCst);
         self.reclaiming.fetch_or(checkpoint.reclaim.is_some(), SeqCst);
         self.checkpoints.send(checkpoint).expect("the flushing thread never ends");
     }
 
     /// What keeps a checkpoint from finishing, other than time.
-    pub fn failure(&self) -> Option<StoreError> {
+    pub(super) fn failure(&self) -> Option<StoreError> {
         let compaction = self.compaction_failure.lock().clone().filter(|_| self.compaction_is_behind());
         self.flush_failure.lock().clone().or(compaction)
+    }
+
+    /// A rewrite of every table keeps the old ones until its end, and must not be what fills the disk.
+    pub(super) fn can_rewrite(&self) -> bool {
+        fs4::available_space(&self.tree.folder).is_ok_and(|free| free > self.tree.lsm.disk_space())
+    }
+
+    /// Removes the tables that hold only keys in the range, which needs no free space and little time.
+    /// Older values of those keys may show again, so the caller must then remove what is left.
+    pub fn drop_tables(&self, range: Range<Vec<u8>>) -> Result<()> {
+        let writing = self.writing_tables.read();
+        let dropped = self.tree.lsm.drop_range(range).and_then(|()| {
+            self.tree
+                .lsm
+                .get_version_history_lock()
+                .maintenance(&self.tree.folder.join(TREE_FOLDER), KEEP_NONE)
+        });
+        drop(writing);
+        if dropped.is_err() {
+            self.undo(self.tree.lsm.next_table_id())?;
+        }
+        Ok(dropped?)
     }
 
     fn compaction_is_behind(&self) -> bool {
@@ -116,8 +139,10 @@ impl Upkeep {
             self.until_done("compact the store", &self.compaction_failure, LONGEST_COMPACTION_PAUSE, || {
                 compact(&self.tree)?;
                 if let Some(freed) = reclaim {
-                    self.tree.lsm.major_compact(TABLE_BYTES, KEEP_NONE)?;
-                    self.freed.fetch_sub(freed, SeqCst);
+                    if self.can_rewrite() {
+                        self.tree.lsm.major_compact(TABLE_BYTES, KEEP_NONE)?;
+                        self.freed.fetch_sub(freed, SeqCst);
+                    }
                     self.reclaiming.store(false, SeqCst);
                     reclaim = None;
                 }
