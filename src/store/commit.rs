@@ -72,6 +72,8 @@ pub enum Write {
     Forget(ClientId, u32),
     /// Makes later conversions with these marks repeats.
     Marks(Vec<EventMark>),
+    /// Takes such marks away.
+    Unmark(Vec<EventMark>),
     /// Removes the experiment itself and its history, once all else is purged.
     Remove,
 }
@@ -87,7 +89,7 @@ impl Write {
             }
             Self::Fields(_, fields) => fields.iter().map(|(_, value)| 2 * ITEM + value.len()).sum(),
             Self::Clients(clients) => 2 * ITEM * clients.len(),
-            Self::Marks(marks) => ITEM * marks.len(),
+            Self::Marks(marks) | Self::Unmark(marks) => ITEM * marks.len(),
             _ => 0,
         }
     }

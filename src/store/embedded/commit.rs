@@ -95,6 +95,11 @@ impl Draft<'_> {
                     self.changes.put(entry_key(name, tag::MARK, &mark), []);
                 }
             }
+            Write::Unmark(marks) => {
+                for mark in marks {
+                    self.changes.remove(entry_key(name, tag::MARK, &mark));
+                }
+            }
             Write::Remove => {
                 self.removed = true;
                 self.delete(&Key::history())?;

@@ -229,6 +229,7 @@ impl Commands<'_> {
                 self.grows = true;
                 self.on_head("SADD", "events", marks.into_iter().map(Vec::from));
             }
+            Write::Unmark(marks) => self.on_head("SREM", "events", marks.into_iter().map(Vec::from)),
             Write::Remove => {
                 self.push("UNLINK", self.store.key(self.name, &Key::experiment()), []);
                 self.unlink_heads(&["state", "commits", "manifest", "alternatives", "winner", "history"]);
