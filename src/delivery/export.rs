@@ -13,7 +13,6 @@ use crate::model::fact::{Arm, AttributeId, Exposure, Fact, KpiId};
 use crate::model::name::{ClientId, ExperimentName};
 use crate::model::slice::Slice;
 use crate::model::time::Moment;
-use crate::report::roster::Kpi;
 use crate::rollup::block::Attributes;
 use crate::rollup::derive::Run;
 use crate::rollup::journal::Event;
@@ -144,17 +143,10 @@ fn lines(reading: &Reading) -> Vec<Line> {
     population
         .participants(|id, Participant { arm, exposure }| lines.push(Line::exposure(id, arm, exposure)));
     for kpi in study.kpis() {
-        // A window is a setting of the report, which `analyze --window` applies again.
-        let without_window = Kpi { window_hours: None, ..kpi.clone() };
-        population.converters(&without_window, |id, Participant { arm, exposure }, rows| {
-            let line = |row: &Row| Line {
-                id,
-                arm,
-                moment: time_of(row, exposure),
-                kpi: kpi.id,
-                value: row.value().unwrap_or(f64::NAN),
-            };
-            lines.extend(rows.iter().map(line));
+        // `analyze` leaves out again what lies before the exposure, or outside its `--window`.
+        population.conversions(kpi, |id, Participant { arm, exposure }, row| {
+            let value = row.value().unwrap_or(f64::NAN);
+            lines.push(Line { id, arm, moment: time_of(row, exposure), kpi: kpi.id, value });
         });
     }
     lines
@@ -176,7 +168,7 @@ fn add_conflicts(lines: &mut Vec<Line>, reading: &Reading, participations: &[Run
 /// A conversion on a server's own clock counts even if another clock put its exposure later. A file
 /// cannot say that, so it is written at the time of the exposure.
 fn time_of(row: &Row, exposure: Moment) -> Moment {
-    if row.moment.since(exposure).is_some_and(|seconds| seconds < 0) { exposure } else { row.moment }
+    if row.moment.since(exposure) < row.delay(exposure) { exposure } else { row.moment }
 }
 
 impl Attribute {

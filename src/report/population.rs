@@ -145,13 +145,8 @@ impl<'a> Population<'a> {
     ) -> LeftOutConversions {
         let mut left_out = LeftOutConversions::default();
         let Some(kpi_id) = kpi.id else { return left_out };
-        let takes_all = self.selection.takes_all_members();
-        let is_wanted = |id: u32| {
-            let is_taken = |participant| self.selection.takes(id, participant);
-            self.is_member(id) && (takes_all || self.ledger.participant(id).is_none_or(is_taken))
-        };
         let mut counted = Vec::new();
-        let sifted = self.ledger.converters(kpi_id, is_wanted, |id, participant, rows| {
+        let sifted = self.ledger.converters(kpi_id, self.wanted(), |id, participant, rows| {
             if rows.iter().all(|row| self.objection(kpi, participant, row).is_none()) {
                 return visit(id, participant, rows);
             }
@@ -175,6 +170,25 @@ impl<'a> Population<'a> {
         left_out.not_a_participant = sifted.not_a_participant;
         left_out.in_two_alternatives = sifted.in_two_alternatives;
         left_out
+    }
+
+    /// Visits the conversions that count, and those that only their distance from the exposure keeps out.
+    pub fn conversions(&self, kpi: &Kpi, mut visit: impl FnMut(u32, Participant, &Row)) {
+        let Some(kpi_id) = kpi.id else { return };
+        self.ledger.converters(kpi_id, self.wanted(), |id, participant, rows| {
+            for row in rows.iter().filter(|row| self.objection_to_row(kpi, row).is_none()) {
+                visit(id, participant, row);
+            }
+        });
+    }
+
+    /// Says whether a client's conversions concern this population, if only to be counted as left out.
+    fn wanted(&self) -> impl Fn(u32) -> bool {
+        let takes_all = self.selection.takes_all_members();
+        move |id| {
+            let is_taken = |participant| self.selection.takes(id, participant);
+            self.is_member(id) && (takes_all || self.ledger.participant(id).is_none_or(is_taken))
+        }
     }
 
     /// Whether the KPI has a conversion with a value, among anyone's that its settings and the cutoff let in.

@@ -163,7 +163,7 @@ fn a_log_counts_each_event_once_from_the_first_exposure_and_says_what_it_left_ou
     assert_eq!(report["kpis"][0]["alternatives"][0]["magnitudes"]["sum"], 30.0);
     let (_, notes) = analyze(log.path(), LOG_COLUMNS).unwrap();
     assert!(
-        notes.contains("1 not a participant, 1 before exposure, 1 in two alternatives, 1 repeated event id"),
+        notes.contains("1 not a participant, 1 in two alternatives, 1 repeated event id, 1 before exposure"),
         "{notes}"
     );
 

@@ -175,7 +175,8 @@ fn a_patch_changes_only_what_it_names(backend: Backend) {
     expected["status"] = "paused".into();
     expected["owner"] = Value::Null;
     expected["kpis"] = json!({
-        "refund": { "role": "guardrail", "direction": "lower", "metric": null, "cap": null, "window_hours": null },
+        "refund": { "role": "guardrail", "direction": "lower", "metric": null, "cap": null, "window_hours": null,
+                    "margin": null, "max_value": null, "trusted_only": false, "tracking_checked": false },
     });
     expected["etag"] = etag(&server).into();
     assert_eq!(edited, expected);

@@ -470,19 +470,23 @@ fn an_export_of_live_events_reads_back_to_the_same_result(backend: Backend) {
 
     server.convert("x", "ada", "&kpi=refund&value=-4&datetime=2025-12-01");
     let with_an_early_refund = analysis(file(export(&server, "")).path(), &flags);
-    assert_eq!(totals(&with_an_early_refund, "refund"), totals(&server.report("x", ""), "refund"));
+    assert_same(&with_an_early_refund["kpis"], &server.report("x", "")["kpis"]);
 }
 
 fn an_export_of_an_import_keeps_conflicts_segments_and_covariates(backend: Backend) {
     let server = Server::start(backend);
     server.deliver("x", "1", &month(1, 1, 9000));
     server.upload("x", "chunk=anonymous&alternative=arm&kpi=spend", &month(2, 2, 50)).ok();
-    let flags = format!("{EXPORTED} --pre=spend=pre.spend");
+    let flags = format!("{EXPORTED} --pre=spend=pre.spend --primary=paid");
 
     for query in ["", "segment=country:SE&from=2026-01-03"] {
-        let (found, expected) =
+        let (found, mut expected) =
             (analysis(file(export(&server, query)).path(), &flags), server.report("x", query));
         assert!(expected["conflicts"].as_u64().unwrap() > 0 && expected["kpis"][1]["cuped"] == true);
+        // Of clients in two alternatives, only the exposures are exported.
+        for kpi in expected["kpis"].as_array_mut().unwrap() {
+            kpi["left_out"]["in_two_alternatives"] = json!(0);
+        }
         for part in ["participants", "conflicts", "kpis"] {
             assert_same(&found[part], &expected[part]);
         }

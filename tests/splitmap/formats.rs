@@ -38,8 +38,7 @@ fn sample(store: Store) -> Server {
     }
     server.api("PATCH", "/client?id=bo", &json!({"attributes": {"country": "NO"}})).ok();
     server.api("DELETE", "/client?id=dee", &Value::Null).ok();
-    let settings =
-        json!({"description": "A *green* button", "tags": ["web"], "kpis": {"buy": {"role": "primary"}}});
+    let settings = json!({"description": "A *green* button", "tags": ["web"], "client_side": true, "kpis": {"buy": {"role": "primary"}}});
     server.api("PATCH", "/experiments/shop", &settings).ok();
     server.enrol("shop", "eve", "a", "&datetime=2026-03-05&attr.country=SE");
     server.convert("shop", "eve", "&datetime=2026-03-05&kpi=buy&value=4&event_id=o3");

@@ -71,7 +71,12 @@ fn naive_keys(exposures: &Exposures, purchases: &[Purchase]) -> BTreeMap<String,
 }
 
 fn naive_totals(exposures: &Exposures, purchases: &[Purchase], kpi: &str) -> Totals {
-    let own = || purchases.iter().filter(|purchase| purchase.kpi == kpi);
+    // The keys count a conversion that is dated before its exposure, and a report does not.
+    let own = || {
+        purchases
+            .iter()
+            .filter(|purchase| purchase.kpi == kpi && purchase.day >= exposures[&purchase.client].1)
+    };
     Totals {
         participants: exposures.len() as u64,
         converters: own().map(|purchase| &purchase.client).collect::<BTreeSet<_>>().len() as u64,
@@ -112,7 +117,9 @@ fn play(server: &Server, experiment: &str, random: &mut StdRng) -> BTreeMap<Stri
         }
         let from_bitmaps =
             &server.tracking.get(&format!("/experiments/{experiment}")).ok()["total_conversions"];
-        assert_eq!(*from_bitmaps, totals(&report, "_default").converters);
+        let converters =
+            purchases.iter().filter(|purchase| purchase.kpi == "_default").map(|purchase| &purchase.client);
+        assert_eq!(*from_bitmaps, converters.collect::<BTreeSet<_>>().len());
         if random.random_bool(0.4) {
             server.wait_for_fold();
         }

@@ -68,7 +68,7 @@ fn record_force_and_datetime_need_the_token(backend: Backend) {
     let cases = [
         (format!("{ENTER}&client_id=bob&force=b&record_force=true"), "record_force"),
         (format!("{ENTER}&client_id=cy&datetime=2024-01-30"), "datetime"),
-        ("/convert?experiment=x&client_id=ada&datetime=2024-01-30".into(), "datetime"),
+        ("/convert?experiment=x&client_id=ada&datetime=2099-01-30".into(), "datetime"),
         ("/convert?experiment=_all&client_id=cy&datetime=2024-01-30".into(), "datetime"),
     ];
     let counts = || {

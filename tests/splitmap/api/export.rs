@@ -59,7 +59,7 @@ fn where_lower_is_better_the_lower_one_leads_in_json_and_csv_alike(backend: Back
             ("chance_best", &rate["chance_best"]),
             ("estimate_low", &rate["interval"][0]),
             ("p_value", &test[p_value]),
-            ("difference_high", &test["interval"][1]),
+            ("difference_high", &rate["versus_control"]["deciding"]["interval"][1]),
             ("lift_low", &test["lift_interval"][0]),
         ] {
             assert_eq!(&rows[1][column].parse::<Value>().unwrap(), figure, "{stopping} {column}");

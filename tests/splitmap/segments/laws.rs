@@ -66,29 +66,23 @@ impl World {
     fn people(&self) -> Vec<Person> {
         let delivered =
             self.chunks.values().filter_map(|chunk| Some(&chunk.versions[chunk.active?].1)).flatten();
-        let rows: Vec<_> =
-            self.live.iter().map(|row| (row, true)).chain(delivered.map(|row| (row, false))).collect();
+        let rows: Vec<_> = self.live.iter().chain(delivered).collect();
         let person = |client: &String| {
-            let own = || rows.iter().filter(|(row, _)| row.client == *client);
-            let exposures = own().filter_map(|(row, _)| match row.event {
+            let own = || rows.iter().filter(|row| row.client == *client);
+            let exposures = own().filter_map(|row| match row.event {
                 Event::Exposure(arm, values) => Some((row.day, arm, values)),
                 Event::Conversion(..) => None,
             });
             let (day, arm, values) = exposures.clone().min_by_key(|exposure| exposure.0)?;
             exposures.into_iter().all(|other| other.1 == arm).then_some(())?;
-            let conversions = own().filter_map(|(row, live)| match row.event {
-                Event::Conversion(kpi, value) if *live || row.day >= day => Some((kpi, row.day, value)),
+            let conversions = own().filter_map(|row| match row.event {
+                Event::Conversion(kpi, value) if row.day >= day => Some((kpi, row.day, value)),
                 _ => None,
             });
             let values = [0, 1].map(|at| *self.corrections.get(&(client.clone(), at)).unwrap_or(&values[at]));
             Some(Person { client: client.clone(), arm, day, values, conversions: conversions.collect() })
         };
-        rows.iter()
-            .map(|(row, _)| &row.client)
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .filter_map(person)
-            .collect()
+        rows.iter().map(|row| &row.client).collect::<BTreeSet<_>>().into_iter().filter_map(person).collect()
     }
 
     fn value(&mut self, attribute: usize) -> Option<&'static str> {

@@ -94,7 +94,7 @@ fn a_degenerate_segment_shows_counts_and_reasons_and_spoils_no_other(backend: Ba
     assert_eq!(json!([versus[0]["fixed"]["p_value"], versus[2]["fixed"]["p_value"]]), json!([null, null]));
     assert_eq!(
         breakdown["heterogeneity"],
-        json!([{"kpi": "spend", "alternative": "b", "compared": 1, "p_value": null, "differs": false}])
+        json!([{"kpi": "spend", "alternative": "b", "scale": "lift", "compared": 1, "left_out": ["flat", "lonely"], "p_value": null, "differs": false}])
     );
 }
 
@@ -138,8 +138,8 @@ fn a_breakdown_tests_each_split_and_whether_the_effect_differs(backend: Backend)
     );
     let test = &breakdown["heterogeneity"][0];
     assert_eq!(json!([test["compared"], test["differs"]]), json!([3, true]));
-    // Q is 11.671 over the three large groups. With two degrees of freedom, its tail is exp(-Q / 2).
-    assert_close(&test["p_value"], 0.002_921_437_040_406_963, 1e-9);
+    // Q is 13.140 over the logarithms of the three large groups' ratios. With two degrees of freedom, its tail is exp(-Q / 2).
+    assert_close(&test["p_value"], 0.001_401_470_326_039_3, 1e-9);
 }
 
 fn cohorts_show_the_lift_of_each_week_of_exposure(backend: Backend) {
@@ -200,7 +200,7 @@ fn delays_run_from_first_exposure_to_first_conversion(backend: Backend) {
 
     let kpi = &ask(&server, "delays").ok()["kpis"][0];
     let (a, b) = (&kpi["alternatives"][0], &kpi["alternatives"][1]);
-    assert_eq!(json!([kpi["whole_days"], a["converters"], a["untimed"]]), json!([false, 4, 1]));
+    assert_eq!(json!([kpi["whole_days"], a["converters"], a["untimed"]]), json!([false, 3, 0]));
     assert_eq!(
         json!([a["median_seconds"], a["p90_seconds"], b["median_seconds"]]),
         json!([60.0, 259_200.0, null])
