@@ -57,9 +57,9 @@ impl Design {
         std::env::var("SPLITMAP_SIMULATION_RUNS").map_or(usual, |runs| runs.parse().unwrap())
     }
 
-    /// Two standard errors of a share of the runs.
+    /// Three standard errors of a share of the runs. A dozen rows sit right at 5%, and one would pass two.
     fn sampling_error(self, share: f64) -> f64 {
-        2.0 * (share * (1.0 - share) / f64::from(self.runs())).sqrt()
+        3.0 * (share * (1.0 - share) / f64::from(self.runs())).sqrt()
     }
 
     fn size(self) -> u64 {

@@ -180,7 +180,7 @@ fn conversions_before_their_exposure_never_count(backend: Backend) {
             json!([[1, 0], 1])
         );
     }
-    assert_eq!(analyzed(&server, "x", "")["kpis"], server.report("x", "")["kpis"]);
+    assert_eq!(analyzed(&server, "x", "--stopping=sequential")["kpis"], server.report("x", "")["kpis"]);
     assert_eq!(totals_in_csv(&server, "x", "")[0]["left_out"], "1 before exposure");
     assert_says(&server.dashboard.get("/experiments/x/"), 200, "conversions left out: 1 before exposure");
 }
