@@ -92,11 +92,13 @@ impl Recorder {
 
     /// The chores of each second.
     pub fn tick(&mut self) -> Result<()> {
+        // A rewrite lowers `freed` and then ends, so this is asked first.
+        let reclaiming = self.upkeep.reclaiming.load(SeqCst);
         let freed = self.upkeep.freed.load(SeqCst);
         let purge_is_over = freed == self.freed_at_last_tick;
         self.freed_at_last_tick = freed;
         let worthwhile = freed >= LEAST_FREED_BYTES.max(self.tree.lsm.disk_space() / FREED_SHARE);
-        if purge_is_over && !self.upkeep.reclaiming.load(SeqCst) && worthwhile && self.upkeep.can_rewrite() {
+        if purge_is_over && worthwhile && !reclaiming && self.upkeep.can_rewrite() {
             self.checkpoint_due = true;
             self.reclaim_due = true;
         }

@@ -45,7 +45,8 @@ impl Changes {
 
     /// Removes an entry whose space should go back to the disk soon.
     pub fn remove_stored(&mut self, key: Vec<u8>, value_bytes: usize) {
-        self.freed += (key.len() + value_bytes) as u64;
+        // The record of its removal holds the key once more.
+        self.freed += (2 * key.len() + value_bytes) as u64;
         self.remove(key);
     }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use lsm_tree::compaction::Leveled;
 use lsm_tree::{AbstractTree, Memtable, SeqNo};
@@ -31,6 +31,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_FLUSH_PAUSE: Duration = Duration::from_secs(1);
 /// Each try at a compaction may fill the disk again.
 const LONGEST_COMPACTION_PAUSE: Duration = Duration::from_secs(60);
+const PAUSE_AFTER_FAILED_REWRITE: Duration = Duration::from_secs(600);
 
 pub struct Checkpoint {
     /// lsm-tree would free it under a lock that every read needs. Held here, it is freed afterwards.
@@ -48,6 +49,9 @@ pub struct Upkeep {
     pub(super) reclaiming: AtomicBool,
     /// The bytes that were purged, and that tables may still hold.
     pub(super) freed: AtomicU64,
+    /// The freed bytes whose removals have been flushed, while their rewrite is still to start.
+    rewrite_due: Mutex<Option<u64>>,
+    rewrite_failed_at: Mutex<Option<Instant>>,
     flush_failure: Mutex<Option<StoreError>>,
     compaction_failure: Mutex<Option<StoreError>>,
     /// Shared while a table is written, and exclusive while half-written ones are removed.
@@ -65,6 +69,8 @@ impl Upkeep {
             flushing: AtomicBool::new(false),
             reclaiming: AtomicBool::new(false),
             freed: AtomicU64::new(freed),
+            rewrite_due: Mutex::default(),
+            rewrite_failed_at: Mutex::default(),
             flush_failure: Mutex::default(),
             compaction_failure: Mutex::default(),
             writing_tables: RwLock::default(),
@@ -89,9 +95,16 @@ impl Upkeep {
         self.flush_failure.lock().clone().or(compaction)
     }
 
-    /// A rewrite of every table keeps the old ones until its end, and must not be what fills the disk.
+    /// A rewrite of every table keeps the old ones until its end, and must not keep filling the disk.
+    /// Freed bytes may take less room compressed, so they are counted on only until a rewrite fails.
     pub(super) fn can_rewrite(&self) -> bool {
-        fs4::available_space(&self.tree.folder).is_ok_and(|free| free > self.tree.lsm.disk_space())
+        let saved = match *self.rewrite_failed_at.lock() {
+            None => self.freed.load(SeqCst),
+            Some(failure) if failure.elapsed() < PAUSE_AFTER_FAILED_REWRITE => return false,
+            Some(_) => 0,
+        };
+        let needed = self.tree.lsm.disk_space().saturating_sub(saved);
+        fs4::available_space(&self.tree.folder).is_ok_and(|free| free > needed)
     }
 
     /// Removes the tables that hold only keys in the range, which needs no free space and little time.
@@ -115,7 +128,7 @@ impl Upkeep {
         self.tree.lsm.l0_run_count() >= MOST_NEW_RUNS
     }
 
-    fn flush_all(&self, checkpoints: Receiver<Checkpoint>, flushed: Sender<Option<u64>>) {
+    fn flush_all(&self, checkpoints: Receiver<Checkpoint>, flushed: Sender<()>) {
         for Checkpoint { memtable, first_log, reclaim } in checkpoints {
             while self.compaction_is_behind() {
                 std::thread::sleep(FIRST_PAUSE);
@@ -129,26 +142,34 @@ impl Upkeep {
             });
             drop(memtable);
             self.flushing.store(false, SeqCst);
-            flushed.send(reclaim).expect("the compacting thread never ends");
+            if reclaim.is_some() {
+                *self.rewrite_due.lock() = reclaim;
+            }
+            flushed.send(()).expect("the compacting thread never ends");
         }
     }
 
-    fn compact_all(&self, flushes: Receiver<Option<u64>>) {
+    fn compact_all(&self, flushes: Receiver<()>) {
         // The first round takes up what the last process left.
-        for mut reclaim in std::iter::once(None).chain(flushes) {
+        for () in std::iter::once(()).chain(flushes) {
             self.until_done("compact the store", &self.compaction_failure, LONGEST_COMPACTION_PAUSE, || {
-                compact(&self.tree)?;
-                if let Some(freed) = reclaim {
-                    if self.can_rewrite() {
-                        self.tree.lsm.major_compact(TABLE_BYTES, KEEP_NONE)?;
-                        self.freed.fetch_sub(freed, SeqCst);
-                    }
-                    self.reclaiming.store(false, SeqCst);
-                    reclaim = None;
-                }
-                Ok(())
+                // It goes first, since it may make the room that other compactions lack.
+                self.rewrite_if_due()?;
+                compact(&self.tree)
             });
         }
+    }
+
+    /// It is tried once, so that a failing rewrite does not hold up other compactions.
+    fn rewrite_if_due(&self) -> Result<()> {
+        let Some(freed) = self.rewrite_due.lock().take() else { return Ok(()) };
+        let rewritten = self.tree.lsm.major_compact(TABLE_BYTES, KEEP_NONE);
+        *self.rewrite_failed_at.lock() = rewritten.is_err().then(Instant::now);
+        if rewritten.is_ok() {
+            self.freed.fetch_sub(freed, SeqCst);
+        }
+        self.reclaiming.store(false, SeqCst);
+        Ok(rewritten?)
     }
 
     fn until_done(
