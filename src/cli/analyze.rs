@@ -7,16 +7,16 @@ use clap::{Args, ValueEnum};
 use serde::de::DeserializeOwned;
 
 use super::input::{Input, refusal};
-use super::table;
-use crate::delivery::analysis::Analysis;
-use crate::delivery::file::{self, Columns, Sheet, listed};
+use crate::analysis::Periods;
+use crate::ingest::{self, Columns, Sheet, listed};
 use crate::model::Invalid;
 use crate::model::definition::{Definition, Direction, Metric, Role, Stopping, require};
 use crate::model::name::{ExperimentName, KpiName};
 use crate::model::slice::{DayRange, Segment, Slice};
 use crate::model::time::{Day, Granularity, Zone};
-use crate::report::Periods;
+use crate::service::deliveries::analysis::Analysis;
 use crate::view::standalone;
+use crate::view::terminal;
 
 #[derive(Debug, Args)]
 #[command(after_help = "Example:\n  \
@@ -121,7 +121,7 @@ pub fn run(flags: Flags) -> anyhow::Result<()> {
         }
     }
     let output = match flags.format {
-        Format::Text => table::report(&report),
+        Format::Text => terminal::report(&report),
         Format::Json => serde_json::to_string_pretty(&report)? + "\n",
         Format::Html => standalone::page(&source, &report, &analysis.timelines())?,
     };
@@ -144,7 +144,7 @@ impl Flags {
             as_of: None,
         };
         let progress = input.progress_bar("Reading");
-        let sheet = file::read(input.file, &self.columns_with_segments(), &self.timezone, |bytes| {
+        let sheet = ingest::read(input.file, &self.columns_with_segments(), &self.timezone, |bytes| {
             progress.set_position(bytes)
         })?;
         let definition = self.definition(&sheet)?;

@@ -12,12 +12,12 @@ use ureq::http::Method;
 
 use super::remote;
 use super::store::{PrefixFlag, Target};
-use crate::backup::Backup;
-use crate::engine::Engine;
-use crate::report::words::counted;
+use crate::analysis::words::counted;
+use crate::service::Engine;
+use crate::service::backups::Backup;
+use crate::service::verify::{Fault, Verification};
 use crate::store::embedded::Embedded;
 use crate::store::{Location, Options, Prefix, StoreError};
-use crate::verify::{Fault, Verification};
 
 #[derive(clap::Args)]
 pub struct BackupFlags {

@@ -7,15 +7,16 @@ use ureq::SendBody;
 use ureq::http::Method;
 
 use super::input::{Input, refusal};
-use super::{remote, table};
-use crate::delivery::Imported;
-use crate::delivery::comparison::{Figures, ResultShift, VersionComparison};
-use crate::delivery::file::Columns;
-use crate::delivery::upload::check_size;
+use super::remote;
+use crate::analysis::words::{count, counted};
+use crate::ingest::Columns;
 use crate::model::Invalid;
 use crate::model::name::{ChunkKey, ExperimentName};
-use crate::report::words::{count, counted};
+use crate::service::deliveries::Imported;
+use crate::service::deliveries::comparison::{Figures, ResultShift, VersionComparison};
+use crate::service::deliveries::upload::check_size;
 use crate::view::number::{MISSING, Unit};
+use crate::view::terminal;
 use crate::web::Site;
 
 #[derive(clap::Args)]
@@ -122,7 +123,7 @@ fn summary(experiment: &ExperimentName, Imported { chunk, replaced, version }: &
         }
         rows.push(vec![name, count(collection.used), count(collection.left_out.total())]);
     }
-    let (read, grid) = (counted(version.summary.rows, "row"), table::grid(&rows, 1));
+    let (read, grid) = (counted(version.summary.rows, "row"), terminal::grid(&rows, 1));
     format!("{experiment}: {read} in version {} of chunk {chunk}, {state}.\n{grid}{reasons}", version.id)
 }
 
@@ -142,14 +143,14 @@ fn comparison(VersionComparison { participants, results }: &VersionComparison) -
             cell(&|figures| count(figures.converters)),
             cell(&|figures| Unit::of(*metric).show(figures.estimate)),
             cell(&|figures| Unit::Lift.show(figures.lift)),
-            cell(&|figures| figures.verdict.map_or(MISSING, table::verdict).into()),
+            cell(&|figures| figures.verdict.map_or(MISSING, terminal::verdict).into()),
         ]
     };
     let header =
         ["KPI", "Alternative", "Converters", "Estimate", "Lift", "Verdict"].map(String::from).to_vec();
     let rows: Vec<_> = [header].into_iter().chain(results.iter().map(row)).collect();
     let participants = shift(count(participants.before), count(participants.after));
-    format!("If it is activated (participants: {participants}):\n{}", table::grid(&rows, 2))
+    format!("If it is activated (participants: {participants}):\n{}", terminal::grid(&rows, 2))
 }
 
 fn shift(before: String, after: String) -> String {

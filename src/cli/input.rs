@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, anyhow, bail};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::delivery::file::limits::FILE_BYTES;
+use crate::ingest::limits::FILE_BYTES;
 use crate::model::Invalid;
 
 /// A regular file. A pipe is copied to one, as it has no length and cannot be read twice.

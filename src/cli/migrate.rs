@@ -4,9 +4,9 @@ use anyhow::{Context, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::store::Target;
-use crate::migrate::{self, Outcome, Source};
+use crate::analysis::words::counted;
 use crate::model::time::Zone;
-use crate::report::words::counted;
+use crate::sixpack::migrate::{self, Outcome, Source};
 use crate::store::redis::Endpoint;
 use crate::store::{Location, Prefix};
 

@@ -7,9 +7,7 @@ mod input;
 mod migrate;
 mod remote;
 mod serve;
-mod sixpack_settings;
 mod store;
-mod table;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;

@@ -13,16 +13,16 @@ use ipnet::IpNet;
 use regex::RegexBuilder;
 use socket2::SockRef;
 
-use super::sixpack_settings::SixpackSettings;
 use super::store::DEFAULT_FOLDER;
-use crate::demo;
-use crate::engine::Engine;
-use crate::engine::folder::Folder;
 use crate::model::time::Zone;
+use crate::service::Engine;
+use crate::service::demo;
+use crate::service::folder::Folder;
+use crate::service::tracking::{DEFAULT_ROBOTS, Policy};
+use crate::sixpack::settings::SixpackSettings;
+use crate::sixpack::statsd::Statsd;
 use crate::store::{Durability, Location, Options, Prefix};
-use crate::tracking::{DEFAULT_ROBOTS, Policy};
 use crate::web::access::{Access, AccessFlags, address_range};
-use crate::web::tracking::statsd::Statsd;
 use crate::web::tracking::{Cors, Settings};
 use crate::web::{self, BasePath, ConnectionCaps, Site};
 

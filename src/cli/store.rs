@@ -1,6 +1,6 @@
 //! The flags of commands that open a store themselves, without a server.
 
-use crate::engine::Engine;
+use crate::service::Engine;
 use crate::store::{Location, Options, Prefix};
 
 pub const DEFAULT_FOLDER: &str = "./splitmap-data";

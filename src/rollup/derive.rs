@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use roaring::RoaringBitmap;
 
-use super::block::{Attributes, unpack};
 use super::fold::{Delta, Folded, Rollups};
-use super::journal::Event;
-use super::ledger::Ledger;
-use super::manifest::{Collection, Partition, Rank, Source};
+use crate::analysis::ledger::Ledger;
+use crate::facts::block::{Attributes, unpack};
+use crate::facts::journal::Event;
+use crate::facts::manifest::{Collection, Partition, Rank, Source};
 use crate::model::experiment::Experiment;
 use crate::model::fact::{EventMark, Fact, KpiId};
 

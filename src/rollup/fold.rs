@@ -8,8 +8,8 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use roaring::RoaringBitmap;
 
-use super::journal::Event;
-use super::manifest::{Collection, Partition};
+use crate::facts::journal::Event;
+use crate::facts::manifest::{Collection, Partition};
 use crate::model::fact::{Arm, AttributeId, Conversion, KpiId};
 use crate::model::name::AttributeValue;
 use crate::model::time::{Day, Period};

@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use super::journal::Event;
+use crate::facts::journal::Event;
 use crate::model::fact::{Arm, AttributeId, KpiId};
 use crate::model::name::AttributeValue;
 use crate::model::time::Day;

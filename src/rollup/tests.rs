@@ -6,11 +6,11 @@ use std::num::NonZeroU64;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::block::{Attributes, Block, Packer, unpack};
 use super::derive::{Run, derive};
 use super::fold::{Cell, Delta, Folded, Group, Rollups};
-use super::journal::{self, Event, Sticky, arrival_record, conversion_record, push_record};
-use super::manifest::{Partition, Rank, Source};
+use crate::facts::block::{Attributes, Block, Packer, unpack};
+use crate::facts::journal::{self, Event, Sticky, arrival_record, conversion_record, push_record};
+use crate::facts::manifest::{Partition, Rank, Source};
 use crate::model::definition::Definition;
 use crate::model::experiment::{Experiment, Origin};
 use crate::model::fact::{

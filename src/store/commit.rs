@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use super::{Client, Key};
+use crate::facts::manifest::Manifest;
 use crate::model::experiment::Experiment;
 use crate::model::fact::EventMark;
 use crate::model::name::ClientId;
 use crate::model::token::Token;
-use crate::rollup::manifest::Manifest;
 
 /// How long a lease lasts after it was last written.
 pub const LEASE_TIME: Duration = Duration::from_secs(10);

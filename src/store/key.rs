@@ -1,10 +1,10 @@
 //! The spelling of keys. keyspace.md lists them.
 
+use crate::facts::manifest::{Collection, Partition, Source};
 use crate::model::experiment::Experiment;
 use crate::model::fact::{AttributeId, KpiId};
 use crate::model::name::ExperimentName;
 use crate::rollup::fold::{Cell, Group};
-use crate::rollup::manifest::{Collection, Partition, Source};
 
 /// A key within an experiment. It holds the spelling without prefix and experiment: `c/buy:a:sum:all`
 /// stands for `sxp:c:E/buy:a:sum:all`.

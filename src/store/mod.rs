@@ -18,12 +18,12 @@ pub use commit::{Guard, LEASE_TIME, LeaseGuard, Write};
 pub use key::{Area, Figure, Key};
 pub use location::{Durability, Location, Options, Prefix};
 
+use crate::facts::journal::Sticky;
+use crate::facts::manifest::Manifest;
 use crate::model::experiment::Experiment;
 use crate::model::fact::{EventHash, EventMark};
 use crate::model::name::{ClientId, ExperimentName};
 use crate::model::token::Token;
-use crate::rollup::journal::Sticky;
-use crate::rollup::manifest::Manifest;
 
 /// The storage format that this release writes. keyspace.md describes it.
 pub const FORMAT: u32 = 2;

@@ -1,6 +1,6 @@
 //! The recommendation, as the first thing on a page.
 
-use crate::report::{Action, Recommendation, Report};
+use crate::analysis::{Action, Recommendation, Report};
 
 /// What to do, in a few words, and why.
 #[derive(Clone)]

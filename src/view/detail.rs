@@ -8,10 +8,10 @@ use super::number::{MISSING, Unit, p_value};
 use super::scoreboard::measure;
 use super::table::Table;
 use super::{Key, plots};
+use crate::analysis::timeline::Timeline;
+use crate::analysis::words::count;
+use crate::analysis::{AlternativeReport, Estimate, KpiReport, Magnitudes, Report, VersusControl};
 use crate::model::definition::Metric;
-use crate::report::timeline::Timeline;
-use crate::report::words::count;
-use crate::report::{AlternativeReport, Estimate, KpiReport, Magnitudes, Report, VersusControl};
 use crate::stats::comparison::Look;
 
 /// One KPI over time, its statistics, and its magnitudes.

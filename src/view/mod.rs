@@ -12,8 +12,10 @@ pub mod progress;
 mod scale;
 pub mod scoreboard;
 pub mod slices;
+pub mod spreadsheet;
 pub mod standalone;
 pub mod table;
+pub mod terminal;
 pub mod versions;
 
 use askama::Template;

@@ -1,8 +1,8 @@
 //! Figures as text.
 
+use crate::analysis::words::{count, lift};
 use crate::model::definition::Metric;
 use crate::model::time::Day;
-use crate::report::words::{count, lift};
 use crate::stats::Interval;
 
 /// Stands for a figure that cannot be computed.

@@ -3,8 +3,8 @@
 use askama::Template;
 use askama::filters::HtmlSafe;
 
-use crate::report::words::{count, counted};
-use crate::report::{PlanProgress, Report};
+use crate::analysis::words::{count, counted};
+use crate::analysis::{PlanProgress, Report};
 
 #[derive(Template)]
 #[template(path = "report/progress.html")]

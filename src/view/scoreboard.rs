@@ -6,9 +6,9 @@ use askama::filters::HtmlSafe;
 use super::Key;
 use super::number::{Unit, amount};
 use super::scale::Scale;
+use crate::analysis::words::{count, percent};
+use crate::analysis::{Estimate, KpiReport, Report, VersusControl};
 use crate::model::definition::{Direction, Metric, Role};
-use crate::report::words::{count, percent};
-use crate::report::{Estimate, KpiReport, Report, VersusControl};
 use crate::stats::comparison::{Look, Margin, Reason, Verdict};
 
 #[derive(Template)]

@@ -7,9 +7,9 @@ use super::advice::{self, Advice};
 use super::detail::{Detail, TrafficDetail, rollups};
 use super::scoreboard::{Scoreboard, by_role};
 use super::table::Table;
-use crate::report::timeline::Timeline;
-use crate::report::words::counted;
-use crate::report::{KpiReport, Report};
+use crate::analysis::timeline::Timeline;
+use crate::analysis::words::counted;
+use crate::analysis::{KpiReport, Report};
 
 #[derive(Template)]
 #[template(path = "standalone.html")]

@@ -2,9 +2,9 @@
 
 use super::number::{MISSING, Unit};
 use super::table::Table;
-use crate::delivery::comparison::{Figures, VersionComparison};
+use crate::analysis::words::count;
 use crate::model::definition::{Definition, Metric};
-use crate::report::words::count;
+use crate::service::deliveries::comparison::{Figures, VersionComparison};
 use crate::stats::comparison::Verdict;
 
 pub fn table(definition: &Definition, comparison: &VersionComparison) -> Table {

@@ -5,10 +5,9 @@ mod api;
 pub mod dashboard;
 mod limits;
 mod pages;
-mod query;
+pub mod query;
 mod secret;
 mod site;
-mod sixpack;
 pub mod tracking;
 
 use actix_web::http::StatusCode;
@@ -16,15 +15,15 @@ use actix_web::http::StatusCode;
 pub use self::limits::ConnectionCaps;
 pub use self::secret::Secret;
 pub use self::site::{BasePath, Site};
-use crate::error::Error;
-use crate::metrics::METRICS;
+use crate::service::error::Error;
+use crate::service::metrics::METRICS;
 use crate::store::StoreError;
 
 /// What a 503 tells the caller to wait, in seconds.
-const RETRY_AFTER: (&str, &str) = ("retry-after", "1");
+pub const RETRY_AFTER: (&str, &str) = ("retry-after", "1");
 
 /// The status of an error on the dashboard port, in any format. It logs what the caller cannot act on.
-fn status_of(error: &Error) -> StatusCode {
+pub fn status_of(error: &Error) -> StatusCode {
     if let Error::Store(error) = error {
         METRICS.store_failed("answer", &error);
     }

@@ -8,11 +8,11 @@ use compact_str::CompactString;
 use percent_encoding::percent_decode_str;
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 
-use crate::error::Error;
 use crate::model::Invalid;
 use crate::model::name::ExperimentName;
 use crate::model::slice::{DayRange, Slice};
 use crate::model::time::Granularity;
+use crate::service::error::Error;
 
 /// Room for the form of the largest definition.
 const MOST_PARAMETERS: usize = 4_000;

@@ -4,9 +4,9 @@ use super::clients::{client_key, client_value, page_key, parse_client};
 use super::disk::Changes;
 use super::layout::{entry_key, journal_key, pack, tag};
 use super::writer::Group;
+use crate::facts::journal::{Sticky, push_record};
 use crate::model::limits;
 use crate::model::name::ExperimentName;
-use crate::rollup::journal::{Sticky, push_record};
 use crate::store::{Action, Appended, Batch, Client, Outcome, Result};
 
 impl Group<'_> {

@@ -10,8 +10,8 @@ use lsm_tree::Slice;
 use super::Data;
 use super::disk::Tree;
 use super::layout::{entry_key, position, tag, unpack};
+use crate::facts::journal::Sticky;
 use crate::model::name::{ClientId, ExperimentName};
-use crate::rollup::journal::Sticky;
 use crate::store::{Client, Key, Result, StoreError};
 
 pub fn client_key(name: &ExperimentName, client: &[u8]) -> Vec<u8> {

@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 use redis::{Script, Value};
 
 use super::Redis;
+use crate::facts::journal::Sticky;
 use crate::model::limits;
 use crate::model::name::ExperimentName;
-use crate::rollup::journal::Sticky;
 use crate::store::{Action, Appended, Batch, Outcome, Result};
 
 static APPEND: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("append.lua")));

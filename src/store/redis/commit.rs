@@ -7,11 +7,11 @@ use redis::{Script, cmd};
 
 use super::Redis;
 use super::read::StoredId;
+use crate::facts::journal::Sticky;
 use crate::model::definition::Status;
 use crate::model::experiment::Experiment;
 use crate::model::name::{ClientId, ExperimentName};
 use crate::model::token::Token;
-use crate::rollup::journal::Sticky;
 use crate::store::{
     Area, Client, Guard, Key, LEASE_TIME, LeaseGuard, Purge, Result, Store, StoreError, Write, to_json,
 };

@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 use redis::{FromRedisValue, ParsingError, RedisError, Script, Value, cmd, from_redis_value, pipe};
 
 use super::Redis;
+use crate::facts::journal::Sticky;
 use crate::model::name::{ClientId, ExperimentName};
-use crate::rollup::journal::Sticky;
 use crate::store::{Backlog, Client, Key, Read, Readout, Result, StoreError};
 
 /// A lease expires by the server's clock, the only one that all nodes share.

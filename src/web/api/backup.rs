@@ -5,8 +5,8 @@ use actix_web::web::{self, Bytes, Data, Json, ServiceConfig};
 use futures_util::TryStreamExt;
 
 use super::problem::Result;
-use crate::engine::Engine;
-use crate::verify::Verification;
+use crate::service::Engine;
+use crate::service::verify::Verification;
 use crate::web::query::Query;
 
 #[derive(utoipa::OpenApi)]

@@ -15,17 +15,17 @@ use super::attachment;
 use super::extract::{Body, Named};
 use super::problem::{Problem, Result};
 use super::report::SliceParameters;
-use crate::delivery::comparison::{VersionComparison, compare};
-use crate::delivery::export::EventLog;
-use crate::delivery::file::Columns;
-use crate::delivery::listing::{self, Deliveries};
-use crate::delivery::upload::{Upload, check_size};
-use crate::delivery::{self, Import, Imported};
-use crate::engine::Engine;
-use crate::error::Error;
+use crate::ingest::Columns;
 use crate::model::Invalid;
 use crate::model::name::ExperimentName;
 use crate::model::token::Token;
+use crate::service::Engine;
+use crate::service::deliveries::comparison::{VersionComparison, compare};
+use crate::service::deliveries::export::EventLog;
+use crate::service::deliveries::listing::{self, Deliveries};
+use crate::service::deliveries::upload::{Upload, check_size};
+use crate::service::deliveries::{self, Import, Imported};
+use crate::service::error::Error;
 use crate::web::Site;
 use crate::web::query::Query;
 
@@ -131,7 +131,7 @@ async fn upload_delivery(
         );
     }
     let upload = Upload::receive(body).await?;
-    Ok(HttpResponse::Created().json(delivery::import(&engine, import, upload, &site.timezone).await?))
+    Ok(HttpResponse::Created().json(deliveries::import(&engine, import, upload, &site.timezone).await?))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -156,7 +156,7 @@ async fn activate_version(
     request: HttpRequest,
     Body(Activation { version }): Body<Activation>,
 ) -> Result<Json<Deliveries>> {
-    delivery::activate(&engine, &name, &in_path(&request, "chunk")?, version).await?;
+    deliveries::activate(&engine, &name, &in_path(&request, "chunk")?, version).await?;
     Ok(Json(listing::list(&engine, &name).await?))
 }
 
@@ -174,7 +174,7 @@ async fn delete_version(
     Named(name): Named,
     request: HttpRequest,
 ) -> Result<HttpResponse> {
-    delivery::delete(&engine, &name, &in_path(&request, "chunk")?, in_path(&request, "version")?).await?;
+    deliveries::delete(&engine, &name, &in_path(&request, "chunk")?, in_path(&request, "version")?).await?;
     Ok(HttpResponse::NoContent().finish())
 }
 

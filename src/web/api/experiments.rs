@@ -13,14 +13,14 @@ use super::document::{Document, Fields, quoted};
 use super::extract::{Body, Named};
 use super::openapi::query_parameter;
 use super::problem::{Problem, Result};
-use crate::engine::Engine;
-use crate::error::Error;
 use crate::model::definition::{Status, require};
 use crate::model::edit::HistoryEntry;
 use crate::model::experiment::{Experiment, Origin};
 use crate::model::name::ExperimentName;
 use crate::model::time::Timestamp;
 use crate::model::token::Token;
+use crate::service::Engine;
+use crate::service::error::Error;
 use crate::web::Site;
 use crate::web::query::Query;
 

@@ -4,8 +4,8 @@ use actix_web::web::{self, Json, ServiceConfig};
 use utoipa::IntoParams;
 
 use super::problem::Result;
+use crate::analysis::plan::{Plan, PlanRequest};
 use crate::model::Invalid;
-use crate::report::plan::{Plan, PlanRequest};
 use crate::web::query::Query;
 
 #[derive(utoipa::OpenApi)]

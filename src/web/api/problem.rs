@@ -10,8 +10,8 @@ use actix_web::{HttpResponse, ResponseError};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::error::Error;
 use crate::model::Invalid;
+use crate::service::error::Error;
 use crate::web::{RETRY_AFTER, status_of};
 
 pub type Result<T> = std::result::Result<T, Problem>;

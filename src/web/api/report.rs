@@ -8,10 +8,10 @@ use utoipa::openapi::path::{Parameter, ParameterIn};
 use super::extract::Named;
 use super::openapi::query_parameter;
 use super::problem::Result;
-use crate::engine::Engine;
+use crate::analysis::{Periods, Report};
 use crate::model::time::{Day, Granularity};
-use crate::report::{Periods, Report};
-use crate::spreadsheet;
+use crate::service::Engine;
+use crate::view::spreadsheet;
 use crate::web::query::Query;
 
 #[derive(utoipa::OpenApi)]

@@ -7,17 +7,17 @@ use utoipa::ToSchema;
 use super::extract::{Body, Named};
 use super::problem::Result;
 use super::report::SliceParameters;
-use crate::engine::Engine;
+use crate::analysis::Periods;
 use crate::model::time::Granularity;
-use crate::report::Periods;
-use crate::segments::breakdown::Breakdown;
-use crate::segments::client::ClientRecord;
-use crate::segments::cohorts::Cohorts;
-use crate::segments::correction::Corrections;
-use crate::segments::delay::Delays;
-use crate::segments::erasure::Erased;
-use crate::segments::funnel::Funnel;
-use crate::segments::participants::{ParticipantPage, USUAL_PAGE};
+use crate::service::Engine;
+use crate::service::people::client::ClientRecord;
+use crate::service::people::correction::Corrections;
+use crate::service::people::erasure::Erased;
+use crate::service::segments::breakdown::Breakdown;
+use crate::service::segments::cohorts::Cohorts;
+use crate::service::segments::delay::Delays;
+use crate::service::segments::funnel::Funnel;
+use crate::service::segments::participants::{ParticipantPage, USUAL_PAGE};
 use crate::web::query::Query;
 
 #[derive(utoipa::OpenApi)]

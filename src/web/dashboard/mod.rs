@@ -16,9 +16,10 @@ use futures_util::TryFutureExt;
 use super::access::{self, Access};
 use super::api::Problem;
 use super::limits::{self, Excess, Limits};
-use super::{Site, api, pages, sixpack};
-use crate::engine::Engine;
-use crate::metrics::{self, METRICS};
+use super::{Site, api, pages};
+use crate::service::Engine;
+use crate::service::metrics::{self, METRICS};
+use crate::sixpack;
 
 /// Of JSON or a form. Only an upload is longer, and that goes to a file as it arrives.
 const LARGEST_HELD_BODY: usize = 1 << 20;
@@ -38,7 +39,7 @@ pub fn server(
     let on_connect = limits.on_connect();
     let server = HttpServer::new(move || {
         let routes = web::scope(site.base.as_str())
-            .route("/_status", web::get().to(sixpack::status))
+            .route("/_status", web::get().to(sixpack::dashboard::status))
             .route(
                 "/metrics",
                 web::get()
@@ -46,14 +47,14 @@ pub fn server(
             )
             .configure(access::routes)
             .configure(api::routes)
-            .configure(sixpack::routes)
+            .configure(sixpack::dashboard::routes)
             .configure(pages::routes);
         App::new()
             .app_data(engine.clone())
             .app_data(site.clone())
             .app_data(access.clone())
             .app_data(limits.clone())
-            .route("/_status", web::get().to(sixpack::status))
+            .route("/_status", web::get().to(sixpack::dashboard::status))
             .service(routes)
             .default_service(web::to(pages::fallback))
             .wrap(from_fn(pace::refuse_slow_bodies))

@@ -9,12 +9,12 @@ use super::draft::Draft;
 use super::failure::{Failure, Outcome};
 use super::fields::{field, parse, spelling, traffic, word};
 use super::frame::{Frame, Named, redirect, show};
-use crate::engine::Engine;
-use crate::error::Result;
 use crate::model::Invalid;
 use crate::model::definition::{Definition, Role, Status, require};
 use crate::model::experiment::{Experiment, Origin};
 use crate::model::name::{ExperimentName, KpiName};
+use crate::service::Engine;
+use crate::service::error::Result;
 use crate::view::number::percentage;
 use crate::web::query::Query;
 

@@ -8,10 +8,10 @@ use super::confirm::Confirm;
 use super::failure::Outcome;
 use super::fields::parse;
 use super::frame::{Frame, redirect, show, with_query};
-use crate::engine::Engine;
 use crate::model::name::{AttributeName, ClientId};
-use crate::segments::client::{ClientRecord, ClientStanding, Enrolment};
-use crate::segments::correction::Corrections;
+use crate::service::Engine;
+use crate::service::people::client::{ClientRecord, ClientStanding, Enrolment};
+use crate::service::people::correction::Corrections;
 use crate::view::number::Unit;
 use crate::web::query::{self, Query};
 

@@ -11,14 +11,14 @@ use super::failure::Outcome;
 use super::frame::{Frame, Named, redirect, show};
 use super::head::{Head, Tab};
 use super::view::View;
-use crate::delivery;
-use crate::delivery::comparison::compare;
-use crate::delivery::listing::{self, Deliveries, VersionListing};
-use crate::engine::Engine;
-use crate::error::{Error, Result};
+use crate::analysis::words::count;
 use crate::model::definition::Status;
 use crate::model::name::{ChunkKey, ExperimentName, KpiName};
-use crate::report::words::count;
+use crate::service::Engine;
+use crate::service::deliveries;
+use crate::service::deliveries::comparison::compare;
+use crate::service::deliveries::listing::{self, Deliveries, VersionListing};
+use crate::service::error::{Error, Result};
 use crate::view::table::Table;
 use crate::view::versions;
 use crate::web::query::Query;
@@ -101,7 +101,7 @@ pub async fn activate(
     let active: bool = Query::new(&body).required("active")?;
     // A page from before another version was activated must not switch that one off.
     if active != version.active {
-        delivery::activate(&engine, &name, &chunk, active.then_some(version.id)).await?;
+        deliveries::activate(&engine, &name, &chunk, active.then_some(version.id)).await?;
     }
     Ok(redirect(frame.site.experiment(&name) + "deliveries"))
 }
@@ -122,6 +122,6 @@ pub async fn ask(frame: Frame, engine: Data<Engine>, Named(name): Named, request
 
 pub async fn delete(frame: Frame, engine: Data<Engine>, Named(name): Named, request: HttpRequest) -> Outcome {
     let (chunk, version) = find(&engine, &name, &request).await?;
-    delivery::delete(&engine, &name, &chunk, version.id).await?;
+    deliveries::delete(&engine, &name, &chunk, version.id).await?;
     Ok(redirect(frame.site.experiment(&name) + "deliveries"))
 }

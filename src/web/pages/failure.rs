@@ -8,8 +8,8 @@ use actix_web::{HttpRequest, HttpResponse, ResponseError};
 use askama::Template;
 
 use super::frame::{Frame, html};
-use crate::error::Error;
 use crate::model::Invalid;
+use crate::service::error::Error;
 use crate::view::advice::capitalized;
 use crate::web::status_of;
 

@@ -10,12 +10,12 @@ use super::fields::{Choices, field, parse};
 use super::frame::{Frame, Named, redirect, show};
 use super::history::{Told, tell};
 use super::planner;
-use crate::engine::Engine;
-use crate::error::{Error, Result};
 use crate::model::Invalid;
 use crate::model::definition::Definition;
 use crate::model::experiment::{Experiment, Origin};
 use crate::model::time::Timestamp;
+use crate::service::Engine;
+use crate::service::error::{Error, Result};
 use crate::web::query::{Query, check_length};
 
 const ROLES: Choices =

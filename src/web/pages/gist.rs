@@ -8,15 +8,15 @@ use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
 
 use super::failure::Failure;
-use crate::engine::Engine;
-use crate::error::{Error, Result};
+use crate::analysis::{Periods, Report};
 use crate::model::experiment::Experiment;
 use crate::model::limits;
 use crate::model::name::ExperimentName;
 use crate::model::slice::Slice;
 use crate::model::time::Granularity;
 use crate::model::token::Token;
-use crate::report::{Periods, Report};
+use crate::service::Engine;
+use crate::service::error::{Error, Result};
 use crate::view::advice::Advice;
 use crate::view::plots::Sparkline;
 

@@ -3,11 +3,11 @@
 use super::action::Action;
 use super::frame::{Frame, Link};
 use super::view::View;
+use crate::analysis::words::counted;
+use crate::analysis::{KpiReport, Report};
 use crate::model::definition::Status;
 use crate::model::experiment::{Experiment, Origin};
 use crate::model::slice::DayRange;
-use crate::report::words::counted;
-use crate::report::{KpiReport, Report};
 use crate::view::markdown;
 use crate::view::number::percentage;
 use crate::view::scoreboard::by_role;

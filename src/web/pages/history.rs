@@ -9,9 +9,9 @@ use super::failure::Outcome;
 use super::frame::{Frame, Named, show};
 use super::head::{Head, Tab};
 use super::view::View;
-use crate::engine::Engine;
 use crate::model::edit::{Action, Change, HistoryEntry};
 use crate::model::time::Timestamp;
+use crate::service::Engine;
 
 #[derive(Template)]
 #[template(path = "experiment/history.html")]

@@ -11,10 +11,10 @@ use super::frame::{Frame, Link, show, with_query};
 use super::gist::{Gist, Gists};
 use super::head::status_name;
 use super::snippet::Snippet;
-use crate::engine::Engine;
-use crate::listing::Filter;
 use crate::model::definition::{Definition, Status};
 use crate::model::name::ExperimentName;
+use crate::service::Engine;
+use crate::service::listing::Filter;
 use crate::web::query::Query;
 
 const PAGE: usize = 25;

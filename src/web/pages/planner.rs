@@ -2,10 +2,10 @@
 
 use super::draft::{Draft, KpiRow};
 use super::fields::{field, number, share, word};
+use crate::analysis::plan::{Plan, PlanRequest, PlannedSize};
+use crate::analysis::words::counted;
 use crate::model::Invalid;
 use crate::model::definition::{Stopping, require};
-use crate::report::plan::{Plan, PlanRequest, PlannedSize};
-use crate::report::words::counted;
 use crate::web::query::Query;
 
 /// The planner's inputs, which are not stored.

@@ -14,15 +14,15 @@ use tokio::sync::mpsc;
 use super::failure::{Failure, Outcome};
 use super::fields::{Choices, field};
 use super::frame::{Frame, redirect, show};
-use crate::delivery::file::limits::FILE_BYTES;
-use crate::delivery::upload::Upload;
-use crate::delivery::{self, Imported};
-use crate::engine::Engine;
-use crate::error::{Error, Result};
+use crate::ingest::limits::FILE_BYTES;
 use crate::model::Invalid;
 use crate::model::definition::require;
 use crate::model::experiment::{Experiment, Origin};
 use crate::model::name::ExperimentName;
+use crate::service::Engine;
+use crate::service::deliveries::upload::Upload;
+use crate::service::deliveries::{self, Imported};
+use crate::service::error::{Error, Result};
 use crate::web::query::{Query, experiment_in_path};
 
 /// The form has fewer fields than this, and only the file is large.
@@ -124,7 +124,7 @@ impl Form {
             return Err(Error::Refused(format!("“{name}” exists already; upload to it from its own page")));
         }
         let request = self.parameters().import(name.clone())?;
-        Ok((name, delivery::import(engine, request, upload, &self.frame.site.timezone).await?))
+        Ok((name, deliveries::import(engine, request, upload, &self.frame.site.timezone).await?))
     }
 }
 

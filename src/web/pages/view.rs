@@ -10,11 +10,11 @@ use actix_web::{FromRequest, HttpRequest};
 use super::failure::Failure;
 use super::fields::spelling;
 use super::frame::{redirect, with_query};
+use crate::analysis::{KpiReport, Report};
 use crate::model::Invalid;
 use crate::model::name::{AttributeName, KpiName};
 use crate::model::slice::{AsOf, DayRange, Segment, Slice};
 use crate::model::time::Granularity;
-use crate::report::{KpiReport, Report};
 use crate::view::scoreboard::by_role;
 use crate::web::query::Query;
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::model::Invalid;
 use crate::model::name::{AlternativeName, ClientId, ExperimentName, KpiName};
-use crate::tracking::{Everywhere, Refusal};
+use crate::service::tracking::{Everywhere, Refusal};
 use crate::web::RETRY_AFTER;
 use crate::web::limits::Excess;
 use crate::web::query::Query;

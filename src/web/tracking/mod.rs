@@ -1,16 +1,14 @@
 //! The tracking port, which is public.
 
-mod answer;
+pub mod answer;
 mod body;
 mod cors;
 mod events;
 mod json;
 mod ofrep;
-mod params;
+pub mod params;
 mod script;
 mod shop;
-mod sixpack;
-pub mod statsd;
 
 use std::io;
 use std::net::TcpListener;
@@ -24,15 +22,14 @@ use actix_web::web::{self, Data};
 use actix_web::{App, HttpRequest, HttpServer, guard};
 use futures_util::TryFutureExt;
 
-pub(super) use self::answer::respond;
 pub use self::cors::Cors;
-use self::statsd::Statsd;
 use super::Site;
 use super::access::Access;
 use super::limits::{self, Limits};
-use crate::engine::Engine;
-use crate::metrics::METRICS;
-use crate::tracking::{Policy, Tracker};
+use crate::service::Engine;
+use crate::service::metrics::METRICS;
+use crate::service::tracking::{Policy, Tracker};
+use crate::sixpack::{self, statsd::Statsd};
 
 pub struct Settings {
     pub policy: Arc<Policy>,
@@ -44,7 +41,7 @@ pub struct Settings {
 /// What every handler on this port works with. Each thread has its own.
 pub struct Port {
     pub tracker: Tracker,
-    access: Access,
+    pub access: Access,
 }
 
 impl Port {
@@ -75,7 +72,7 @@ pub fn server(
             .app_data(Data::new(site.clone()))
             .app_data(limits.clone())
             .service(web::scope("").guard(guard::Options()).default_service(web::to(cors::preflight)))
-            .configure(sixpack::routes)
+            .configure(sixpack::tracking::routes)
             .configure(events::routes)
             .configure(ofrep::routes)
             .configure(script::routes)

@@ -11,7 +11,7 @@ use crate::model::fact::{InvalidMagnitude, magnitude};
 use crate::model::name::{ClientId, EventId, ExperimentName, KpiName, is_placeholder};
 use crate::model::time::{DateOrder, WrittenTime};
 use crate::model::{Invalid, limits};
-use crate::tracking::{Arrival, Goal, Intent, Policy, Request};
+use crate::service::tracking::{Arrival, Goal, Intent, Policy, Request};
 use crate::web::query::{Query, parse};
 
 /// In one event, of its fields and of each list or map. Every table of an experiment is smaller.

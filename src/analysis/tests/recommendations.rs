@@ -1,0 +1,239 @@
+use super::{Trial, on, versus};
+use crate::analysis::{Action, WarningCode};
+use crate::model::definition::{Direction, Metric, Role, Status, Stopping};
+use crate::model::experiment::Origin;
+use crate::stats::comparison::{Reason, Verdict};
+
+#[test]
+fn of_two_winners_the_greater_is_shipped() {
+    let advice = Trial::of_rates(1000, &[("buy", [100, 200, 250, 90])]).advice();
+
+    assert_eq!((advice.action, advice.alternative.as_deref()), (Action::Ship, Some("c")));
+    assert_eq!(advice.message, "Ship “c”: it is better than control on “buy” (+150.0%).");
+}
+
+#[test]
+fn a_worse_guardrail_blocks_shipping_and_a_worse_secondary_kpi_does_not() {
+    let mut trial = Trial::of_rates(1000, &[("buy", [100, 200]), ("refund", [40, 120])]);
+    trial.settings("buy").role = Some(Role::Primary);
+    trial.settings("refund").direction = Direction::Lower;
+    assert_eq!(trial.advice().action, Action::Ship);
+
+    trial.guard("refund");
+    let message = "Keep “a”: “b” is better than control on “buy” (+100.0%), but is worse on the guardrail “refund” (+200.0%).";
+    assert_eq!((trial.advice().action, &*trial.advice().message), (Action::KeepControl, message));
+}
+
+#[test]
+fn a_lesser_winner_is_shipped_when_a_guardrail_blocks_the_greater() {
+    let mut trial = Trial::of_rates(1000, &[("buy", [100, 300, 200]), ("refund", [40, 120, 40])]);
+    trial.guard("refund");
+
+    assert_eq!(trial.advice().alternative.as_deref(), Some("c"));
+}
+
+#[test]
+fn control_is_kept_only_once_every_treatment_is_worse() {
+    assert_eq!(Trial::of_rates(1000, &[("buy", [200, 100, 190])]).advice().action, Action::KeepRunning);
+    assert_eq!(Trial::of_rates(1000, &[("buy", [200, 100, 110])]).advice().action, Action::KeepControl);
+}
+
+#[test]
+fn an_undecided_experiment_runs_to_its_planned_size_and_no_further() {
+    let mut trial = Trial::of_rates(1000, &[("buy", [100, 110])]);
+    trial.definition().planned_size = Some(5100);
+    let message = "Keep running: no alternative is clearly better yet. The plan calls for 3,100 more participants (16 days).";
+    assert_eq!(trial.advice().message, message);
+
+    trial.definition().status = Status::Paused;
+    assert_eq!((trial.advice().more_participants, trial.advice().more_days), (Some(3100), None));
+    trial.definition().planned_size = Some(2000);
+    assert_eq!(trial.advice().action, Action::KeepControl);
+}
+
+#[test]
+fn without_a_plan_the_forecast_is_enough_to_confirm_the_difference_so_far() {
+    let more = Trial::of_rates(1000, &[("buy", [100, 130])]).advice().more_participants.unwrap();
+    let times = 1 + more.div_ceil(2000) as u32;
+
+    assert!((2..=4).contains(&times), "{more}");
+    assert_eq!(
+        Trial::of_rates(1000 * times, &[("buy", [100 * times, 130 * times])]).advice().action,
+        Action::Ship
+    );
+}
+
+#[test]
+fn before_the_gate_the_forecast_is_what_the_gate_takes() {
+    let advice = Trial::of_rates(500, &[("buy", [4, 6])]).advice();
+
+    assert_eq!((advice.more_participants, advice.more_days), (Some(4000), Some(40)));
+}
+
+#[test]
+fn an_archived_experiment_is_not_told_to_keep_running() {
+    let mut trial = Trial::of_rates(1000, &[("buy", [100, 110])]);
+    trial.definition().status = Status::Archived;
+
+    assert_eq!(trial.advice().action, Action::KeepControl);
+}
+
+#[test]
+fn a_fixed_horizon_finds_what_a_sequential_test_cannot_yet_but_waits_for_its_plan() {
+    let mut trial = Trial::of_rates(1000, &[("buy", [100, 135])]);
+    assert_eq!(versus(&trial.report()).verdict, Verdict::Undecided);
+
+    trial.definition().stopping = Stopping::Fixed;
+    assert_eq!(versus(&trial.report()).verdict, Verdict::Better);
+    assert_eq!(trial.warnings(), [WarningCode::FixedWithoutPlan]);
+    trial.definition().planned_size = Some(2001);
+    assert_eq!(versus(&trial.report()).reason_code, Reason::BeforePlannedSize);
+    trial.definition().planned_size = Some(2000);
+    assert_eq!((trial.advice().action, trial.warnings()), (Action::Ship, vec![]));
+}
+
+#[test]
+fn an_uneven_split_withholds_the_verdict_unless_an_import_gave_no_weights() {
+    let mut trial = Trial::of_rates(1000, &[("buy", [100, 300])]);
+    for _ in 0..250 {
+        trial.expose(0, on(0), None);
+    }
+    assert_eq!(versus(&trial.report()).reason_code, Reason::SampleRatioMismatch);
+    assert!(
+        trial
+            .advice()
+            .message
+            .starts_with("Fix the set-up first. “b” has 44.4% of the participants instead of 50.0%")
+    );
+
+    trial.experiment.origin = Origin::Import;
+    assert_eq!((versus(&trial.report()).verdict, trial.advice().action), (Verdict::Better, Action::FixSetup));
+    assert_eq!(trial.warnings(), [WarningCode::SampleRatioMismatch]);
+    trial.definition().alternatives.iter_mut().for_each(|alternative| alternative.weight = Some(1.0));
+    assert_eq!(versus(&trial.report()).reason_code, Reason::SampleRatioMismatch);
+    trial.definition().alternatives[0].weight = Some(1.25);
+    assert_eq!(trial.advice().action, Action::Ship);
+}
+
+#[test]
+fn settings_that_can_never_give_a_verdict_must_be_fixed() {
+    let mut trial = Trial::of_rates(1000, &[("buy", [100, 200])]);
+    trial.settings("buy").metric = Some(Metric::Value);
+    assert_eq!((trial.advice().action, trial.warnings()), (Action::FixSetup, vec![WarningCode::NoValues]));
+
+    trial.guard("buy");
+    assert_eq!(
+        (trial.advice().action, trial.warnings()),
+        (Action::FixSetup, vec![WarningCode::NoPrimaryKpi])
+    );
+}
+
+#[test]
+fn an_alternative_in_which_nobody_converts_is_flagged() {
+    assert_eq!(Trial::of_rates(1000, &[("buy", [40, 0])]).warnings(), [WarningCode::NoConversions]);
+    assert_eq!(Trial::of_rates(1000, &[("buy", [4, 0])]).warnings(), []);
+}
+
+#[test]
+fn a_guardrail_that_only_looks_harmed_holds_a_win_back_until_the_end() {
+    // Fisher's one-sided p-value is 0.046.
+    let mut trial = Trial::of_rates(1000, &[("buy", [200, 300]), ("cancel", [3, 10])]);
+    trial.guard("cancel");
+    let grounds =
+        "“b” is better than control on “buy” (+50.0%), but looks worse on the guardrail “cancel” (+233.3%).";
+    assert_eq!(trial.advice().action, Action::KeepRunning);
+    assert!(trial.advice().grounds.starts_with(grounds));
+
+    trial.definition().planned_size = Some(2000);
+    assert_eq!((trial.advice().action, &*trial.advice().grounds), (Action::KeepControl, grounds));
+}
+
+#[test]
+fn a_guardrail_of_values_is_harmed_by_more_events_under_the_gate_and_by_any_shift_without_variance() {
+    let mut trial = Trial::of_rates(1000, &[("buy", [200, 300])]);
+    (0..2)
+        .chain(1000..1020)
+        .for_each(|id| trial.convert(id, "refund", on(9), Some(if id == 1000 { 900.0 } else { 5.0 })));
+    trial.guard("refund");
+    assert_eq!(trial.advice().action, Action::KeepRunning);
+
+    let mut trial = Trial::of_rates(1000, &[("buy", [200, 300])]);
+    (0..2000).for_each(|id| trial.convert(id, "cost", on(9), Some(f64::from(1 + id / 1000))));
+    trial.guard("cost");
+    assert_eq!(trial.advice().action, Action::KeepRunning);
+}
+
+#[test]
+fn shipping_names_the_harm_that_a_guardrail_still_allows() {
+    let mut trial = Trial::of_rates(1000, &[("buy", [200, 300]), ("refund", [100, 100]), ("crash", [0, 1])]);
+    trial.guard("refund");
+    trial.guard("crash");
+
+    let report = trial.report();
+    let [_, worst] = report.kpis[1].alternatives[1]
+        .rate
+        .versus_control
+        .as_ref()
+        .unwrap()
+        .sequential
+        .lift_interval
+        .unwrap();
+    let message = trial.advice().message;
+    assert!(message.starts_with("Ship “b”"), "{message}");
+    assert!(
+        message.contains(&format!("“refund” may still be up to {:.1}% worse.", worst * 100.0)),
+        "{message}"
+    );
+    assert!(
+        message.contains("“crash” may still be up to") && message.ends_with("percentage points worse."),
+        "{message}"
+    );
+}
+
+#[test]
+fn a_margin_ships_what_is_worse_but_acceptably_so() {
+    let mut trial = Trial::of_rates(10_000, &[("buy", [5000, 4700])]);
+    assert_eq!(
+        (versus(&trial.report()).verdict, versus(&trial.report()).non_inferior),
+        (Verdict::Worse, None)
+    );
+
+    // The lift lies between about -10% and -2%.
+    for (margin, non_inferior, action) in
+        [(0.15, true, Action::Ship), (0.06, false, Action::KeepRunning), (0.005, false, Action::KeepControl)]
+    {
+        trial.settings("buy").margin = Some(margin);
+        assert_eq!(
+            (versus(&trial.report()).non_inferior, trial.advice().action),
+            (Some(non_inferior), action)
+        );
+    }
+}
+
+#[test]
+fn a_guardrail_with_a_margin_must_be_shown_to_be_within_it() {
+    let mut trial = Trial::of_rates(2000, &[("buy", [200, 400]), ("refund", [400, 400])]);
+    trial.guard("refund").margin = Some(0.05);
+    let advice = trial.advice();
+    assert_eq!(advice.action, Action::KeepRunning);
+    assert!(advice.message.contains("Ruling out a harm of 5.0% takes about"), "{}", advice.message);
+
+    trial.guard("refund").margin = Some(0.3);
+    assert_eq!(trial.advice().action, Action::Ship);
+}
+
+#[test]
+fn a_winner_and_a_pause_are_in_the_recommendation_itself() {
+    let mut trial = Trial::of_rates(1000, &[("buy", [100, 110])]);
+    trial.definition().status = Status::Paused;
+    assert!(trial.advice().message.starts_with("Resume to find out: "));
+
+    trial.definition().winner = "b".parse().ok();
+    let advice = trial.advice();
+    assert!(
+        advice
+            .message
+            .starts_with("“b” is the winner: that was the team's choice. The results say: Keep “a”")
+    );
+    assert_eq!((advice.action, advice.next_step), (Action::KeepControl, None));
+}

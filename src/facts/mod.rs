@@ -1,0 +1,9 @@
+//! Facts as bytes: rows, blocks, the journal and the manifest. No I/O.
+
+pub mod block;
+pub mod by_day;
+pub mod client_facts;
+pub mod codec;
+pub mod journal;
+pub mod manifest;
+pub mod summary;

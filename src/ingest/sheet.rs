@@ -1,0 +1,215 @@
+//! A whole file in memory, column by column, and its rows as facts.
+//!
+//! Facts cannot be made while reading: only the last row settles which alternatives there are, and
+//! whether a column of ones and zeros was a rate.
+
+use super::alternatives::{control_first, look_alike};
+use super::dictionary::{TextColumn, Texts};
+use super::{listed, unreadable};
+use crate::facts::summary::DeliveredKpi;
+use crate::model::Invalid;
+use crate::model::definition::{Definition, Metric};
+use crate::model::experiment::Observed;
+use crate::model::fact::{Arm, AttributeId, Conversion, EventHash, Exposure, Fact, KpiId, Traits};
+use crate::model::name::{AlternativeName, AttributeName, KpiName};
+use crate::model::slice::Segment;
+use crate::model::time::Moment;
+
+#[derive(Default)]
+pub struct Sheet {
+    pub(super) rows: usize,
+    /// Without it, each row is a client of its own.
+    pub(super) clients: Option<TextColumn>,
+    /// In order of appearance.
+    pub(super) alternatives: Vec<AlternativeName>,
+    /// For each row that is an exposure, a place in `alternatives`.
+    pub(super) arms: Vec<Option<u8>>,
+    /// Empty without a time column.
+    pub(super) moments: Vec<Moment>,
+    pub(super) kpis: Vec<Kpi>,
+    pub(super) attributes: Vec<(AttributeName, TextColumn)>,
+    /// NaN where a row has none.
+    pub(super) covariates: Vec<(KpiName, Vec<f64>)>,
+    /// What was read without fault, but may not be what the file's author meant.
+    pub notes: Vec<String>,
+}
+
+/// One KPI's conversions.
+pub struct Kpi {
+    pub name: KpiName,
+    /// `None` while it has none.
+    pub metric: Option<Metric>,
+    /// A column of ones and zeros: a rate, unless the experiment knows the KPI to have values.
+    pub(super) ones: bool,
+    pub(super) rows: Vec<u32>,
+    /// NaN for none.
+    pub(super) values: Vec<f64>,
+    /// Empty without a column of event ids.
+    pub(super) events: Vec<Option<EventHash>>,
+}
+
+/// What one experiment's facts call a sheet's alternatives, KPIs and attributes.
+pub struct Numbering {
+    arms: Vec<Arm>,
+    /// With whether its values are kept.
+    kpis: Vec<(KpiId, bool)>,
+    attributes: Vec<AttributeId>,
+    covariates: Vec<KpiId>,
+}
+
+impl Numbering {
+    /// In the order of [`Sheet::kpis`].
+    pub fn kpis(&self) -> impl Iterator<Item = KpiId> {
+        self.kpis.iter().map(|&(id, _)| id)
+    }
+}
+
+impl Kpi {
+    pub(super) fn new(name: KpiName) -> Self {
+        Self { name, metric: None, ones: false, rows: Vec::new(), values: Vec::new(), events: Vec::new() }
+    }
+
+    pub fn conversions(&self) -> usize {
+        self.rows.len()
+    }
+}
+
+impl Sheet {
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// The distinct client ids. A client's number is their place here, or else their row.
+    pub fn clients(&self) -> Option<&Texts> {
+        self.clients.as_ref().map(|column| &column.distinct)
+    }
+
+    /// Frees the client ids, for a caller who needs only their numbers from here on.
+    pub fn forget_clients(&mut self) {
+        self.clients.iter_mut().for_each(|column| column.distinct = Texts::default());
+    }
+
+    pub fn kpis(&self) -> &[Kpi] {
+        &self.kpis
+    }
+
+    pub fn delivered_kpis(&self, numbering: &Numbering) -> Vec<DeliveredKpi> {
+        let kpis = self.kpis.iter().zip(&numbering.kpis);
+        kpis.filter_map(|(kpi, &(_, valued))| {
+            Some(DeliveredKpi { name: kpi.name.clone(), metric: kpi.metric?, ones_as_rate: !valued })
+        })
+        .collect()
+    }
+
+    /// The KPIs that have a covariate.
+    pub fn adjusted_kpis(&self) -> impl Iterator<Item = &KpiName> {
+        self.covariates.iter().map(|(name, _)| name)
+    }
+
+    /// Says so if no row is in the segment, or some spell its value in another way.
+    pub fn doubt(&self, segment: &Segment) -> Option<String> {
+        let (_, column) = self.attributes.iter().find(|(name, _)| *name == segment.attribute)?;
+        let values: Vec<&str> = column.distinct.iter().filter(|value| !value.is_empty()).collect();
+        let asked = &*segment.value;
+        if !values.contains(&asked) {
+            return Some(format!(
+                "No row is in the segment {segment}. The column holds {}.",
+                listed(&values)
+            ));
+        }
+        let other = values.into_iter().find(|&value| value != asked && look_alike(value, asked))?;
+        Some(format!("Rows with {other:?} are not in the segment {segment}, though they look like it."))
+    }
+
+    /// The alternatives of an experiment made from this file.
+    pub fn control_first(&self, control: Option<&str>) -> Result<Vec<AlternativeName>, Invalid> {
+        control_first(&self.alternatives, control)
+    }
+
+    /// Adds to `observed` the KPIs and attributes that it lacks.
+    pub fn number(&self, definition: &Definition, observed: &mut Observed) -> Result<Numbering, Invalid> {
+        let arm = |name: &AlternativeName| {
+            definition.arm(name).ok_or_else(|| {
+                let known: Vec<&str> = definition.arms().map(|arm| &**definition.alternative(arm)).collect();
+                unreadable(format!("the experiment has no alternative \"{name}\", only {}", listed(&known)))
+            })
+        };
+        let kpi = |kpi: &Kpi| {
+            let id = match kpi.metric {
+                Some(metric) => observed.add_conversion(&kpi.name, metric)?,
+                None => observed.add_kpi(&kpi.name)?,
+            };
+            let chosen = definition.kpis.get(&kpi.name).and_then(|settings| settings.metric);
+            Ok((id, !kpi.ones || chosen.or(observed.kpi(id).metric) == Some(Metric::Value)))
+        };
+        Ok(Numbering {
+            arms: self.alternatives.iter().map(arm).collect::<Result<_, _>>()?,
+            kpis: self.kpis.iter().map(kpi).collect::<Result<_, Invalid>>()?,
+            attributes: self
+                .attributes
+                .iter()
+                .map(|(name, _)| observed.add_attribute(name))
+                .collect::<Result<_, _>>()?,
+            covariates: self
+                .covariates
+                .iter()
+                .map(|(name, _)| observed.add_kpi(name))
+                .collect::<Result<_, _>>()?,
+        })
+    }
+
+    pub(super) fn client(&self, row: usize) -> u32 {
+        self.clients.as_ref().map_or(row as u32, |column| column.codes[row])
+    }
+
+    fn moment(&self, row: usize) -> Moment {
+        self.moments.get(row).copied().unwrap_or(Moment::UNDATED)
+    }
+
+    /// Visits the exposures and then each KPI's conversions, in the order of the rows. `id_of` gives
+    /// a client's internal id, and a client without one is passed over.
+    pub fn facts(
+        &self,
+        numbering: &Numbering,
+        id_of: impl Fn(u32) -> Option<u32>,
+        mut visit: impl FnMut(&Fact),
+    ) {
+        let id_in = |row| id_of(self.client(row));
+        let mut traits = Traits::default();
+        for (row, arm) in self.arms.iter().enumerate() {
+            let Some((arm, id)) = arm.and_then(|arm| Some((arm, id_in(row)?))) else { continue };
+            self.fill_traits(row, numbering, &mut traits);
+            let arm = numbering.arms[usize::from(arm)];
+            let fact = Fact::Exposure(Exposure { id, arm, moment: self.moment(row), traits });
+            visit(&fact);
+            traits = if let Fact::Exposure(exposure) = fact { exposure.traits } else { Traits::default() };
+        }
+        for (column, &(kpi, valued)) in self.kpis.iter().zip(&numbering.kpis) {
+            for (at, (&row, &value)) in column.rows.iter().zip(&column.values).enumerate() {
+                let Some(id) = id_in(row as usize) else { continue };
+                visit(&Fact::Conversion(Conversion {
+                    id,
+                    kpi,
+                    moment: self.moment(row as usize),
+                    clocked: false,
+                    public: false,
+                    value: (valued && !value.is_nan()).then_some(value),
+                    event: column.events.get(at).copied().flatten(),
+                }));
+            }
+        }
+    }
+
+    fn fill_traits(&self, row: usize, numbering: &Numbering, traits: &mut Traits) {
+        traits.attributes.clear();
+        for ((_, column), &id) in self.attributes.iter().zip(&numbering.attributes) {
+            // Only an empty cell fails here, and it means "unknown".
+            let value = column.distinct.get(column.codes[row] as usize).parse();
+            traits.attributes.extend(value.ok().map(|value| (id, value)));
+        }
+        traits.covariates.clear();
+        let covariates =
+            self.covariates.iter().zip(&numbering.covariates).map(|((_, values), &id)| (id, values[row]));
+        traits.covariates.extend(covariates.filter(|(_, value)| !value.is_nan()));
+    }
+}

@@ -1,0 +1,62 @@
+//! A delivered KPI's metric follows the active versions, so that a replaced or staged file has no say.
+
+use crate::facts::manifest::{Collection, Manifest, Source};
+use crate::facts::summary::DeliveredKpi;
+use crate::model::definition::{Definition, Metric};
+use crate::model::experiment::Observed;
+use crate::model::name::{ChunkKey, KpiName};
+use crate::service::error::{Error, Result};
+
+fn delivered(manifest: &Manifest) -> impl Iterator<Item = (&ChunkKey, &DeliveredKpi)> {
+    let versions = manifest.chunks.iter().filter_map(|(key, chunk)| Some((key, chunk.active_version()?)));
+    versions.flat_map(|(key, version)| version.summary.kpis.iter().map(move |kpi| (key, kpi)))
+}
+
+/// A tracked KPI keeps its metric. Otherwise one active version with amounts makes it a value.
+pub fn in_force(observed: &Observed, manifest: &Manifest, name: &KpiName) -> Option<Metric> {
+    let id = observed.kpi_id(name)?;
+    let tracked = manifest.active().any(|(_, source, partitions)| {
+        source == Source::Live && partitions.0.keys().any(|at| at.collection == Collection::Conversions(id))
+    });
+    if tracked {
+        return observed.kpi(id).metric;
+    }
+    let metrics = delivered(manifest).filter(|(_, kpi)| kpi.name == *name).map(|(_, kpi)| kpi.metric);
+    metrics.max_by_key(|&metric| metric == Metric::Value)
+}
+
+pub fn set(observed: &mut Observed, name: &KpiName, metric: Metric) -> Result<()> {
+    let id = observed.add_conversion(name, metric)?;
+    observed.kpis[id.index()].metric = Some(metric);
+    Ok(())
+}
+
+/// Gives each KPI of the active versions its metric.
+pub fn settle(observed: &mut Observed, manifest: &Manifest) -> Result<()> {
+    let mut settled = Vec::new();
+    for (_, kpi) in delivered(manifest) {
+        if !settled.contains(&&kpi.name) {
+            settled.push(&kpi.name);
+            let metric = in_force(observed, manifest, &kpi.name).unwrap_or(kpi.metric);
+            set(observed, &kpi.name, metric)?;
+        }
+    }
+    Ok(())
+}
+
+/// A version never changes, so ones that were stored as a rate would add nothing to a sum of amounts.
+pub fn check_agreement(definition: &Definition, manifest: &Manifest) -> Result<()> {
+    let chosen = |name| definition.kpis.get(name).and_then(|settings| settings.metric);
+    for (amounts, DeliveredKpi { name, metric, .. }) in delivered(manifest) {
+        if *metric == Metric::Rate || chosen(name) == Some(Metric::Rate) {
+            continue;
+        }
+        if let Some((ones, _)) = delivered(manifest).find(|(_, kpi)| kpi.name == *name && kpi.ones_as_rate) {
+            return Err(Error::Refused(format!(
+                "\"{name}\" has amounts in the chunk {amounts}, but its ones and zeros in the chunk {ones} \
+                 were imported as a rate; set the KPI's metric to value, and import {ones} again"
+            )));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,98 @@
+//! Choosing which version of a chunk counts, and deleting those that do not.
+
+use serde_json::json;
+
+use super::metrics;
+use crate::facts::manifest::{Chunk, Manifest};
+use crate::model::definition::Status;
+use crate::model::edit::{Action, Change};
+use crate::model::experiment::Experiment;
+use crate::model::name::{ChunkKey, ExperimentName};
+use crate::model::token::Token;
+use crate::service::error::{Error, Result};
+use crate::service::{Engine, record};
+use crate::store::Write;
+
+/// Makes `version` the one that counts, which is also how to roll back. With `None`, none does.
+pub async fn activate(
+    engine: &Engine,
+    name: &ExperimentName,
+    key: &ChunkKey,
+    version: Option<Token>,
+) -> Result<()> {
+    let (mut lease, mut snapshot) = engine.lease(name).await?;
+    check_open(&snapshot.experiment)?;
+    let active = find(&mut snapshot.manifest, key, version)?.active;
+    if active != version {
+        let manifest = with_active(snapshot.manifest, key, version)?;
+        metrics::check_agreement(&snapshot.experiment.definition, &manifest)?;
+        let writes = lease.rebuild(&snapshot.experiment, manifest.clone()).await?;
+        let switch = |experiment: &mut Experiment| {
+            metrics::settle(&mut experiment.observed, &manifest)?;
+            Ok([writes.clone(), vec![history(experiment, key, "active", active, version)]].concat())
+        };
+        lease.revise(switch).await?;
+    }
+    lease.release().await
+}
+
+/// A chunk goes with its last version.
+pub async fn delete(engine: &Engine, name: &ExperimentName, key: &ChunkKey, version: Token) -> Result<()> {
+    let (mut lease, snapshot) = engine.lease(name).await?;
+    let mut manifest = snapshot.manifest;
+    let chunk = find(&mut manifest, key, Some(version))?;
+    if chunk.active == Some(version) {
+        return Err(Error::Refused(format!("version {version} is active; first activate another, or none")));
+    }
+    chunk.versions.retain(|other| other.id != version);
+    manifest.chunks.retain(|_, chunk| !chunk.versions.is_empty());
+    let unlist = |experiment: &mut _| {
+        let entry = history(experiment, key, "version", Some(version), None);
+        Ok(vec![Write::Manifest(Token::random(), manifest.clone()), entry])
+    };
+    lease.revise(unlist).await?;
+    // Releasing removes the facts that the manifest no longer lists.
+    lease.release().await
+}
+
+pub(super) fn check_open(experiment: &Experiment) -> Result<()> {
+    if experiment.definition.status == Status::Archived {
+        return Err(Error::Refused(format!(
+            "{} is archived, so its results no longer change",
+            experiment.name()
+        )));
+    }
+    Ok(())
+}
+
+/// The chunk, which must have the version if one is given.
+fn find<'a>(manifest: &'a mut Manifest, key: &ChunkKey, version: Option<Token>) -> Result<&'a mut Chunk> {
+    let chunk =
+        manifest.chunks.get_mut(key).ok_or_else(|| Error::NotFound(format!("there is no chunk {key}")))?;
+    match version {
+        Some(id) if chunk.versions.iter().all(|other| other.id != id) => {
+            Err(Error::NotFound(format!("the chunk {key} has no version {id}")))
+        }
+        _ => Ok(chunk),
+    }
+}
+
+pub(super) fn with_active(
+    mut manifest: Manifest,
+    key: &ChunkKey,
+    version: Option<Token>,
+) -> Result<Manifest> {
+    find(&mut manifest, key, version)?.active = version;
+    Ok(manifest)
+}
+
+pub(super) fn history(
+    experiment: &mut Experiment,
+    key: &ChunkKey,
+    what: &str,
+    old: Option<Token>,
+    new: Option<Token>,
+) -> Write {
+    let change = Change { field: format!("deliveries.{key}.{what}"), old: json!(old), new: json!(new) };
+    record(experiment, Action::Delivered, vec![change])
+}

@@ -1,0 +1,31 @@
+//! What can go wrong in a request to the engine. Each interface translates it once.
+
+use crate::model::Invalid;
+use crate::model::name::ExperimentName;
+use crate::store::StoreError;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+    #[error("there is no experiment called {0}")]
+    UnknownExperiment(ExperimentName),
+    /// Something other than an experiment does not exist. The message says what.
+    #[error("{0}")]
+    NotFound(String),
+    /// The request is well formed, but the experiment's state forbids it. The message says why.
+    #[error("{0}")]
+    Refused(String),
+    #[error("someone else changed the experiment after you loaded it")]
+    StaleEtag,
+    /// Other work on the experiment got in the way. Trying again is safe.
+    #[error("the experiment is busy with an import, a rebuild or a reset; try again shortly")]
+    Busy,
+    /// The rollups moved on during a read. [`crate::service::consistently`] tries again.
+    #[error("the experiment kept changing while it was read; try again")]
+    Moved,
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}

@@ -1,0 +1,119 @@
+//! Correcting a participant's attributes.
+
+use std::collections::BTreeMap;
+
+use roaring::RoaringBitmap;
+
+use super::client::{ClientRecord, ClientStanding, Values};
+use crate::facts::block::Packer;
+use crate::facts::manifest::Source;
+use crate::model::Invalid;
+use crate::model::experiment::Experiment;
+use crate::model::fact::{AttributeId, Correction, Fact};
+use crate::model::name::{AttributeName, AttributeValue, ClientId, ExperimentName};
+use crate::model::token::Token;
+use crate::rollup::fold::{Folded, Group, Needs};
+use crate::service::error::{Error, Result};
+use crate::service::rollups::writes;
+use crate::service::{Engine, Lease, block_write};
+use crate::store::{Snapshot, Write};
+
+/// The right value of each attribute. `None` makes it unknown.
+pub type Corrections = BTreeMap<AttributeName, Option<AttributeValue>>;
+
+struct Move {
+    attribute: AttributeId,
+    from: Option<AttributeValue>,
+    to: Option<AttributeValue>,
+}
+
+/// What is already right needs none, and neither does an attribute that the experiment lacks.
+fn moves(experiment: &Experiment, current: &Values, corrections: &Corrections) -> Vec<Move> {
+    let moves = corrections.iter().filter_map(|(name, to)| {
+        let (attribute, from) = (experiment.observed.attribute_id(name)?, current.get(name).cloned());
+        (from != *to).then(|| Move { attribute, from, to: to.clone() })
+    });
+    moves.collect()
+}
+
+impl Engine {
+    /// Corrects the client in one experiment, or in each where they are a participant, one by one.
+    pub async fn correct(
+        &self,
+        id: &ClientId,
+        only: Option<&ExperimentName>,
+        corrections: &Corrections,
+    ) -> Result<ClientRecord> {
+        let record = self.client(id).await?;
+        let mut concerned = Vec::new();
+        for enrolment in &record.experiments {
+            let name = &enrolment.experiment;
+            if enrolment.standing == ClientStanding::Participant && only.is_none_or(|only| only == name) {
+                concerned.push((self.experiment(name).await?, &enrolment.attributes));
+            }
+        }
+        if concerned.is_empty() {
+            let place = only.map_or("any experiment", |name| name);
+            return Err(Error::NotFound(format!("the client is not a participant in {place}")));
+        }
+        for name in corrections.keys() {
+            if concerned.iter().all(|(experiment, _)| experiment.observed.attribute_id(name).is_none()) {
+                let detail =
+                    "none of the client's experiments has this attribute, and a correction cannot add one";
+                return Err(Invalid::new(format!("attributes.{name}"), detail).into());
+            }
+        }
+        concerned.retain(|(experiment, current)| !moves(experiment, current, corrections).is_empty());
+        if concerned.is_empty() {
+            return Ok(record);
+        }
+        for (experiment, _) in concerned {
+            let (mut lease, _) = self.lease(experiment.name()).await?;
+            if let Some(client) = self.stored_client(experiment.name(), id).await? {
+                lease.correct(client.id, corrections).await?;
+            }
+            lease.release().await?;
+        }
+        self.client(id).await
+    }
+}
+
+impl Lease {
+    /// One commit holds the facts, which a rebuild needs, and the change of the index.
+    pub(super) async fn correct(&mut self, id: u32, corrections: &Corrections) -> Result<()> {
+        let engine = self.engine().clone();
+        let Some(current) = engine.read_attributes(self.name(), id).await?.1 else { return Ok(()) };
+        // Their exposure must be in the index before it can leave it.
+        let snapshot = self.fold().await?;
+        let moves = moves(&snapshot.experiment, &current, corrections);
+        if moves.is_empty() {
+            return Ok(());
+        }
+        let mut needs = Needs::default();
+        for Move { attribute, from, to } in &moves {
+            needs.groups.extend(from.iter().chain(to).map(|value| Group::Segment(*attribute, value.clone())));
+        }
+        let index = Folded { rollups: engine.rollups(&snapshot, needs).await?, ..Folded::default() };
+        let writes = plan(snapshot, index, id, moves);
+        // The new revision tells a scan of the index that someone has moved within it.
+        self.revise(|_| Ok(writes.clone())).await.map(drop)
+    }
+}
+
+fn plan(snapshot: Snapshot, mut index: Folded, id: u32, moves: Vec<Move>) -> Vec<Write> {
+    let Snapshot { experiment, mut manifest, .. } = snapshot;
+    let (ids, mut packer) = (RoaringBitmap::from([id]), Packer::default());
+    for Move { attribute, from, to } in moves {
+        if let Some(from) = from {
+            index.remove(Group::Segment(attribute, from), &ids);
+        }
+        if let Some(to) = &to {
+            index.include(Group::Segment(attribute, to.clone()), &ids);
+        }
+        packer.push(&Fact::Correction(Correction { id, attribute, value: to }));
+    }
+    let store = |block| block_write(&experiment, Source::Live, &mut manifest.live, block);
+    let mut plan: Vec<_> = packer.finish().into_iter().map(store).chain(writes(&experiment, index)).collect();
+    plan.push(Write::Manifest(Token::random(), manifest));
+    plan
+}

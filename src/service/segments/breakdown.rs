@@ -1,0 +1,220 @@
+//! A report for each value of an attribute.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use roaring::RoaringBitmap;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::check_size;
+use super::heterogeneity::{self, Heterogeneity};
+use crate::analysis::{Periods, Report, Warning};
+use crate::facts::journal::Event;
+use crate::model::experiment::Experiment;
+use crate::model::fact::AttributeId;
+use crate::model::name::{AttributeName, AttributeValue, ExperimentName};
+use crate::model::slice::{Segment, Slice};
+use crate::service::error::{Error, Result};
+use crate::service::rollups::bitmap;
+use crate::service::{Engine, Reading, blocking, consistently};
+use crate::store::{Key, Snapshot, StoreError};
+
+const MOST_VALUES: usize = 50;
+
+#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
+pub struct Breakdown {
+    pub experiment: ExperimentName,
+    pub by: AttributeName,
+    /// In all of the segments together.
+    pub participants: u64,
+    /// How many different values they have, those in `other` too.
+    pub values: u64,
+    /// The 50 largest values, largest first, then `other` and `unknown`. None is empty.
+    pub segments: Vec<BreakdownSegment>,
+    pub heterogeneity: Vec<Heterogeneity>,
+    /// The whole experiment's.
+    pub warnings: Vec<Warning>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
+pub struct BreakdownSegment {
+    pub kind: SegmentKind,
+    /// Null for `other` and `unknown`.
+    pub value: Option<AttributeValue>,
+    pub report: Report,
+}
+
+/// `other` holds the values past the 50 largest, and `unknown` the participants without one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum SegmentKind {
+    Value,
+    Other,
+    Unknown,
+}
+
+/// Sorts participants by value as the index goes by, and keeps only the largest values apart.
+#[derive(Default)]
+struct Sorter {
+    /// Those whom no value has claimed so far.
+    unknown: RoaringBitmap,
+    largest: BTreeMap<(Reverse<u64>, AttributeValue), RoaringBitmap>,
+    other: RoaringBitmap,
+    values: u64,
+    /// What the journal adds to the index.
+    unfolded: HashMap<AttributeValue, RoaringBitmap>,
+}
+
+impl Sorter {
+    fn new(reading: &Reading, attribute: AttributeId) -> Self {
+        let mut sorter = Self::default();
+        reading.study().population(reading.members.as_ref()).participants(|id, _| {
+            sorter.unknown.insert(id);
+        });
+        for event in &reading.state.events {
+            let Event::Exposure(exposure) = event else { continue };
+            for (_, value) in exposure.traits.attributes.iter().filter(|(own, _)| *own == attribute) {
+                sorter.unfolded.entry(value.clone()).or_default().insert(exposure.id);
+            }
+        }
+        sorter
+    }
+
+    /// A value that comes twice finds its participants taken.
+    fn add(&mut self, value: AttributeValue, mut ids: RoaringBitmap) {
+        ids.extend(self.unfolded.remove(&value).into_iter().flatten());
+        let ids: RoaringBitmap = ids.into_iter().filter(|&id| self.unknown.remove(id)).collect();
+        if ids.is_empty() {
+            return;
+        }
+        self.values += 1;
+        self.largest.insert((Reverse(ids.len()), value), ids);
+        if self.largest.len() > MOST_VALUES {
+            self.other.extend(self.largest.pop_last().into_iter().flat_map(|(_, ids)| ids));
+        }
+    }
+
+    fn add_fields(
+        &mut self,
+        experiment: &Experiment,
+        key: &Key,
+        fields: &[(Vec<u8>, Vec<u8>)],
+    ) -> Result<()> {
+        for (field, ids) in fields {
+            let value = str::from_utf8(field).ok().and_then(|text| text.parse().ok());
+            let damaged = || StoreError::damaged(experiment.name(), key, "a field is not an attribute value");
+            self.add(value.ok_or_else(damaged)?, bitmap(experiment, key, ids)?);
+        }
+        Ok(())
+    }
+
+    fn finish(mut self, reading: &Reading, by: AttributeName, periods: Periods) -> Result<Breakdown> {
+        for (value, ids) in std::mem::take(&mut self.unfolded) {
+            self.add(value, ids);
+        }
+        let values = self.largest.into_iter().map(|((_, value), ids)| (SegmentKind::Value, Some(value), ids));
+        let rest = [(SegmentKind::Other, None, self.other), (SegmentKind::Unknown, None, self.unknown)];
+        let groups: Vec<_> = values.chain(rest).filter(|(.., ids)| !ids.is_empty()).collect();
+        let study = reading.study();
+        check_size(&study, groups.len())?;
+        let periods = periods.shared_by(groups.len());
+        let mut segments = Vec::new();
+        for (kind, value, ids) in groups {
+            let mut report = study.report(Some(&ids), periods)?;
+            if let Some(value) = value.clone() {
+                report.segments.retain(|segment| segment.attribute != by);
+                report.segments.push(Segment { attribute: by.clone(), value });
+            }
+            segments.push(BreakdownSegment { kind, value, report });
+        }
+        let groups: Vec<_> = segments.iter().map(|segment| (segment.title(), &segment.report)).collect();
+        Ok(Breakdown {
+            experiment: reading.experiment().name().clone(),
+            participants: segments.iter().map(|segment| segment.report.participants).sum(),
+            values: self.values,
+            heterogeneity: heterogeneity::tests(&groups),
+            warnings: study.alarms().to_vec(),
+            segments,
+            by,
+        })
+    }
+}
+
+impl BreakdownSegment {
+    pub fn title(&self) -> &str {
+        match (&self.value, self.kind) {
+            (Some(value), _) => value,
+            (None, SegmentKind::Other) => "Other values",
+            (None, _) => "Unknown",
+        }
+    }
+}
+
+impl Engine {
+    /// `periods` are those of the reports' series.
+    pub async fn breakdown(
+        &self,
+        name: &ExperimentName,
+        by: &AttributeName,
+        slice: &Slice,
+        periods: Periods,
+    ) -> Result<Breakdown> {
+        let (reading, sorter) = consistently(|| self.sort_by(name, by, slice)).await?;
+        let by = by.clone();
+        blocking(move || sorter.finish(&reading, by, periods)).await
+    }
+
+    async fn sort_by(
+        &self,
+        name: &ExperimentName,
+        by: &AttributeName,
+        slice: &Slice,
+    ) -> Result<(Reading, Sorter)> {
+        let reading = self.reading(name, slice).await?;
+        let attribute = reading.state.attribute("by", by)?;
+        let key = Key::index(reading.experiment(), attribute);
+        let (mut sorter, mut reading) = blocking(move || (Sorter::new(&reading, attribute), reading)).await;
+        let mut cursor = None;
+        loop {
+            let (page, key) = (self.store().scan(name, &key, cursor).await?, key.clone());
+            (sorter, reading) = blocking(move || {
+                sorter.add_fields(reading.experiment(), &key, &page.fields).map(|()| (sorter, reading))
+            })
+            .await?;
+            cursor = page.next;
+            if cursor.is_none() {
+                self.check_index_kept(&reading.state.snapshot).await?;
+                return Ok((reading, sorter));
+            }
+        }
+    }
+
+    /// A scan of a million values may outlast a fold, and need not start over for one: a fold adds only
+    /// those whom the snapshot's journal holds, or who came after it. Whatever moves a participant
+    /// (a correction, an erasure, a delivery, a reset) revises the document too.
+    async fn check_index_kept(&self, snapshot: &Snapshot) -> Result<()> {
+        let now = self.store().experiment(snapshot.experiment.name()).await?;
+        if now.is_some_and(|now| now.revision == snapshot.experiment.revision) {
+            return Ok(());
+        }
+        let version = self.store().read(snapshot.experiment.name(), Vec::new()).await?.version;
+        if version == Some(snapshot.version) { Ok(()) } else { Err(Error::Moved) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_that_a_scan_repeats_counts_once_wherever_it_ranks() {
+        let mut sorter = Sorter { unknown: (0..100).collect(), ..Sorter::default() };
+        for id in (0..60).chain(0..60) {
+            sorter.add(format!("v{id:02}").parse().unwrap(), RoaringBitmap::from([id, 1000 + id]));
+        }
+        assert_eq!((sorter.values, sorter.largest.len()), (60, 50));
+        assert_eq!((sorter.other, sorter.unknown), ((50..60).collect(), (60..100).collect()));
+    }
+}

@@ -1,0 +1,178 @@
+//! Works through one experiment's waiting requests in order, in as few store calls as they allow.
+
+use std::collections::VecDeque;
+use std::slice;
+use std::time::Duration;
+
+use super::decide::{Decision, Reply, decide, learn};
+use super::writer::{Pending, Writer};
+use super::{Intent, Refusal, Request};
+use crate::facts::journal::Sticky;
+use crate::model::experiment::{Experiment, Phase};
+use crate::model::name::ExperimentName;
+use crate::model::time::Timestamp;
+use crate::model::{Invalid, limits};
+use crate::service::AppendError;
+use crate::service::error::Error;
+use crate::service::metrics::METRICS;
+use crate::store::{Appended, Batch, Step};
+
+const CLEARING_PAUSE: Duration = Duration::from_millis(10);
+
+/// A request whose step is in the batch.
+struct Asked {
+    pending: Pending,
+    reply: Reply,
+    dropped_traits: usize,
+}
+
+pub struct Lane<'a> {
+    writer: &'a Writer,
+    name: &'a ExperimentName,
+    waiting: VecDeque<Pending>,
+}
+
+impl<'a> Lane<'a> {
+    pub fn new(writer: &'a Writer, name: &'a ExperimentName, waiting: VecDeque<Pending>) -> Self {
+        Self { writer, name, waiting }
+    }
+
+    pub async fn run(mut self) {
+        loop {
+            // Nobody was told that these would be recorded.
+            self.waiting.retain(|pending| !pending.reply.is_closed());
+            if self.waiting.is_empty() {
+                return;
+            }
+            match self.writer.engine.recent(self.name).await {
+                Ok(Some(experiment)) if experiment.phase != Phase::Ready => {
+                    tokio::time::sleep(CLEARING_PAUSE).await;
+                    self.writer.engine.expire(self.name);
+                }
+                Ok(experiment) => self.advance(experiment.as_deref()).await,
+                Err(error) => return refuse(self.waiting, &error.into()),
+            }
+        }
+    }
+
+    /// Decides requests up to the first that must change the experiment. That one goes alone, after
+    /// those before it.
+    async fn advance(&mut self, experiment: Option<&Experiment>) {
+        let now = Timestamp::now();
+        let (mut steps, mut asked) =
+            (Vec::with_capacity(self.waiting.len()), Vec::with_capacity(self.waiting.len()));
+        while let Some(mut pending) = self.waiting.pop_front() {
+            let prepared = match decide(experiment, &pending.request, &self.writer.policy, now) {
+                Ok(Decision::Ask { step, reply, dropped_traits }) => {
+                    steps.push(step);
+                    asked.push(Asked { pending, reply, dropped_traits });
+                    continue;
+                }
+                Ok(Decision::Answer(answer)) => {
+                    let bot =
+                        matches!(&pending.request.intent, Intent::Participate(arrival) if arrival.ignored);
+                    METRICS.dropped(if bot { "bot" } else { "forced_or_closed" });
+                    pending.answer(Ok(answer));
+                    continue;
+                }
+                Err(refusal) => {
+                    pending.answer(Err(refusal));
+                    continue;
+                }
+                Ok(_) if !steps.is_empty() => Ok(()),
+                Ok(Decision::Create(new)) => self.create(*new).await,
+                Ok(Decision::Learn) => self.learn(&mut pending.request).await,
+            };
+            match prepared {
+                Ok(()) => self.waiting.push_front(pending),
+                Err(refusal) => pending.answer(Err(refusal)),
+            }
+            break;
+        }
+        if let Some(experiment) = experiment.filter(|_| !steps.is_empty()) {
+            self.append(experiment, steps, asked).await;
+        }
+    }
+
+    async fn create(&self, experiment: Experiment) -> Result<(), Refusal> {
+        let engine = &self.writer.engine;
+        if !experiment.created_by_public {
+            engine.create(experiment).await?;
+        } else if !engine.create_for_public(experiment).await? {
+            return Err(Refusal::TooManyUnclaimed);
+        }
+        Ok(())
+    }
+
+    /// What is not recorded must not use up names: a stranger's KPI, or a returning client's traits.
+    async fn learn(&self, request: &mut Request) -> Result<(), Refusal> {
+        let engine = &self.writer.engine;
+        let known = engine.store().clients(self.name, slice::from_ref(&request.client)).await?;
+        let participates = known.iter().flatten().any(|client| client.sticky.arm().is_some());
+        match &mut request.intent {
+            Intent::Convert(_) if !participates => return Err(Refusal::NotParticipating),
+            Intent::Participate(arrival) if participates => {
+                arrival.attributes.clear();
+                arrival.covariates.clear();
+            }
+            _ => {}
+        }
+        let learned = engine.revise(self.name, |experiment, _| {
+            if experiment.phase == Phase::Ready {
+                learn(experiment, request, Timestamp::now())?;
+            }
+            Ok(Vec::new())
+        });
+        match learned.await {
+            Ok(_) => Ok(()),
+            Err(Error::UnknownExperiment(_)) => {
+                engine.expire(self.name);
+                Ok(())
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    async fn append(&mut self, experiment: &Experiment, steps: Vec<Step>, asked: Vec<Asked>) {
+        let batch = Batch {
+            writer: self.writer.id,
+            sequence: self.writer.next_sequence(),
+            revision: experiment.revision,
+            steps,
+        };
+        METRICS.batch_size.observe(batch.steps.len() as f64);
+        let refusal = match self.writer.engine.append(self.name, &batch).await {
+            Ok(Appended::Done(outcomes)) => {
+                for (Asked { pending, reply, dropped_traits }, outcome) in asked.into_iter().zip(outcomes) {
+                    if outcome.recorded && dropped_traits > 0 {
+                        METRICS.dropped_attributes("no_room", dropped_traits);
+                    }
+                    match (reply, outcome.sticky) {
+                        (Reply::Conversion, Sticky::In(_)) if !outcome.recorded => {
+                            METRICS.dropped("repeated_event_id")
+                        }
+                        (Reply::Stored(_), Sticky::Excluded) => METRICS.dropped("traffic_fraction"),
+                        _ => {}
+                    }
+                    pending.answer(reply.answer(&experiment.definition, outcome.sticky));
+                }
+                return;
+            }
+            Ok(Appended::Stale) => {
+                self.writer.engine.expire(self.name);
+                return asked.into_iter().rev().for_each(|asked| self.waiting.push_front(asked.pending));
+            }
+            Ok(Appended::Full) => {
+                Invalid::new("client_id", format!("an experiment holds at most {} clients", limits::CLIENTS))
+                    .into()
+            }
+            Err(full @ AppendError::JournalFull) => Refusal::Unavailable(full.to_string()),
+            Err(AppendError::Store(error)) => error.into(),
+        };
+        refuse(asked.into_iter().map(|asked| asked.pending), &refusal);
+    }
+}
+
+fn refuse(requests: impl IntoIterator<Item = Pending>, refusal: &Refusal) {
+    requests.into_iter().for_each(|pending| pending.answer(Err(refusal.clone())));
+}

@@ -1,0 +1,141 @@
+//! What a caller can ask of tracking, and what they get back.
+
+use crate::model::definition::Metric;
+use crate::model::name::{
+    AlternativeName, AttributeName, AttributeValue, ClientId, EventId, ExperimentName, KpiName,
+};
+use crate::model::time::WrittenTime;
+use crate::model::{Invalid, limits};
+use crate::service::error::Error;
+use crate::service::metrics::METRICS;
+use crate::store::StoreError;
+
+#[derive(Debug, Clone)]
+pub struct Request {
+    pub experiment: ExperimentName,
+    pub client: ClientId,
+    /// The caller has the tracking token, or is on the trusted network. Any other is public.
+    pub trusted: bool,
+    pub intent: Intent,
+}
+
+#[derive(Debug, Clone)]
+pub enum Intent {
+    Participate(Arrival),
+    Convert(Goal),
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Arrival {
+    /// Needed to create the experiment, and checked against it afterwards.
+    pub alternatives: Vec<AlternativeName>,
+    /// Used only at creation.
+    pub weights: Vec<f64>,
+    /// A bot or an ignored address.
+    pub ignored: bool,
+    pub force: Option<AlternativeName>,
+    pub record_force: bool,
+    pub prefetch: bool,
+    pub traffic_fraction: Option<f64>,
+    pub time: Option<WrittenTime>,
+    pub attributes: Vec<(AttributeName, AttributeValue)>,
+    pub covariates: Vec<(KpiName, f64)>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Goal {
+    pub kpi: KpiName,
+    pub value: Option<f64>,
+    pub event: Option<EventId>,
+    pub time: Option<WrittenTime>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Answer {
+    pub alternative: AlternativeName,
+    /// The client is counted in this alternative.
+    pub participating: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+    #[error("no experiment has this name")]
+    UnknownExperiment,
+    #[error("a new experiment needs at least two alternatives")]
+    TooFewAlternatives,
+    #[error("the experiment has the alternatives {0}")]
+    OtherAlternatives(String),
+    #[error("the experiment is archived")]
+    Archived,
+    #[error("the experiment was created by an import, and takes its data from deliveries")]
+    Imported,
+    #[error("the client is not a participant")]
+    NotParticipating,
+    /// Names the parameter.
+    #[error("this needs the tracking token, or a direct call from a --trusted-network")]
+    Untrusted(&'static str),
+    #[error(
+        "public callers have created {} experiments that the team has not touched; edit or delete some, or \
+         create this one in the dashboard",
+        limits::PUBLIC_EXPERIMENTS
+    )]
+    TooManyUnclaimed,
+    /// Nothing was recorded, and trying again will not help.
+    #[error("the experiment's stored data is damaged")]
+    Damaged,
+    /// The event may have been recorded all the same.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+impl Goal {
+    pub fn metric(&self) -> Metric {
+        if self.value.is_some() { Metric::Value } else { Metric::Rate }
+    }
+}
+
+impl Refusal {
+    pub fn late() -> Self {
+        Self::Unavailable("the store did not answer in time".into())
+    }
+
+    /// Its label among the metrics of dropped events.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Invalid(_) | Self::TooFewAlternatives | Self::OtherAlternatives(_) | Self::Imported => {
+                "invalid"
+            }
+            Self::UnknownExperiment => "unknown_experiment",
+            Self::Archived => "archived",
+            Self::NotParticipating => "not_participating",
+            Self::Untrusted(_) | Self::TooManyUnclaimed => "untrusted",
+            Self::Unavailable(_) | Self::Damaged => "unavailable",
+        }
+    }
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Invalid(invalid) => Self::Invalid(invalid),
+            Error::UnknownExperiment(_) => Self::UnknownExperiment,
+            Error::Refused(reason) => Invalid::new("experiment", reason).into(),
+            Error::Store(error) => error.into(),
+            other => Self::Unavailable(other.to_string()),
+        }
+    }
+}
+
+/// The tracking port is public, so the cause goes to the log alone.
+impl From<StoreError> for Refusal {
+    fn from(error: StoreError) -> Self {
+        METRICS.store_failed("track", &error);
+        if matches!(error, StoreError::Damaged { .. }) {
+            Self::Damaged
+        } else {
+            Self::Unavailable("the store is unavailable".into())
+        }
+    }
+}

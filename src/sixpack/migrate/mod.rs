@@ -1,0 +1,214 @@
+//! Copying a Sixpack database into a store, one whole experiment at a time.
+//!
+//! An experiment stays invisible until its last commit, so an interrupted copy leaves nothing that a
+//! second run must reconcile.
+
+mod record;
+mod repair;
+mod roll;
+mod source;
+
+use anyhow::Result;
+use indicatif::ProgressBar;
+
+use self::record::Record;
+pub use self::repair::Repairs;
+use self::repair::{Oddity, Repair};
+use self::roll::{Dating, Roll};
+use self::source::Series;
+pub use self::source::Source;
+use crate::facts::block::Packer;
+use crate::facts::journal::Sticky;
+use crate::facts::manifest::{self, Manifest};
+use crate::model::definition::{Metric, Status};
+use crate::model::edit::Action;
+use crate::model::experiment::{Experiment, Phase};
+use crate::model::fact::KpiId;
+use crate::model::name::KpiName;
+use crate::model::time::Zone;
+use crate::model::{Invalid, limits};
+use crate::service::error::Error;
+use crate::service::{self, Engine, Lease, block_write};
+use crate::store::{Client, Write};
+
+pub enum Outcome {
+    Copied {
+        participants: u64,
+        repairs: Repairs,
+    },
+    /// An earlier run copied it.
+    AlreadyThere,
+    LeftOut(String),
+}
+
+/// Copies one experiment, whose days Sixpack counted in `zone`.
+pub async fn copy(
+    source: &Source,
+    engine: &Engine,
+    name: &str,
+    zone: &Zone,
+    progress: &ProgressBar,
+) -> Result<Outcome> {
+    let (record, mut repairs) = (source.record(name).await?, Repairs::default());
+    let experiment = match record.experiment(zone, &mut repairs) {
+        Ok(experiment) => experiment,
+        Err(cause) => return Ok(Outcome::LeftOut(cause.to_string())),
+    };
+    let family = source.family(&experiment.definition, &Series::of(&experiment.definition, None)).await?;
+    let roll = Roll::new(&family, source.excluded(name).await?, &mut repairs);
+    let Some(next_id) = u32::try_from(roll.next_id()).ok().filter(|next| *next <= limits::CLIENTS) else {
+        return Ok(Outcome::LeftOut(format!("it has more than {} clients", limits::CLIENTS)));
+    };
+    let lease = match begin(engine, &experiment).await? {
+        Start::Lease(lease) => lease,
+        Start::Taken(holder) if record.is_copied_as(&holder) => return Ok(Outcome::AlreadyThere),
+        Start::Taken(_) => {
+            return Ok(Outcome::LeftOut("the store has another experiment of that name".into()));
+        }
+    };
+    let mut copy =
+        Copying { source, progress, roll: &roll, lease, experiment, packer: Packer::default(), repairs };
+    copy.clients().await?;
+    copy.facts(&record).await?;
+    let repairs = copy.publish(next_id).await?;
+    Ok(Outcome::Copied { participants: roll.participants(), repairs })
+}
+
+enum Start {
+    Lease(Lease),
+    Taken(Box<Experiment>),
+}
+
+async fn begin(engine: &Engine, experiment: &Experiment) -> Result<Start> {
+    loop {
+        if let Some(lease) = engine.build(experiment.clone()).await? {
+            return Ok(Start::Lease(lease));
+        }
+        match engine.store().experiment(experiment.name()).await? {
+            Some(holder) if holder.is_visible() => return Ok(Start::Taken(holder.into())),
+            // Taking the lease of an interrupted copy clears it away.
+            _ => match engine.lease(experiment.name()).await {
+                Ok((lease, _)) => lease.release().await?,
+                Err(Error::UnknownExperiment(_)) => {}
+                Err(error) => return Err(error.into()),
+            },
+        }
+    }
+}
+
+struct Copying<'a> {
+    source: &'a Source,
+    progress: &'a ProgressBar,
+    roll: &'a Roll,
+    lease: Lease,
+    experiment: Experiment,
+    packer: Packer,
+    repairs: Repairs,
+}
+
+impl Copying<'_> {
+    fn announce(&self, stage: &str, steps: u64) {
+        self.progress.set_message(format!("{}: {stage}", self.experiment.name()));
+        self.progress.set_length(steps);
+        self.progress.set_position(0);
+    }
+
+    async fn clients(&mut self) -> Result<()> {
+        // Archiving deletes the ids, and any that Sixpack gave out later start again from 0.
+        if self.experiment.definition.status == Status::Archived {
+            return Ok(());
+        }
+        let name = self.experiment.name();
+        self.announce("clients", self.source.client_count(name).await?);
+        let (mut read, mut last_id) = (0, None);
+        let (mut idle, mut unusable, mut named) = (0, 0, 0);
+        loop {
+            let page = self.source.clients(name, read).await?;
+            if page.is_empty() {
+                break;
+            }
+            read += page.len() as u64;
+            let mut clients = Vec::new();
+            for (text, id) in page {
+                let sticky = self.roll.sticky(id);
+                if sticky == Sticky::Unknown || last_id.replace(id) == Some(id) {
+                    idle += 1;
+                } else if let Some(client) = str::from_utf8(&text).ok().and_then(|text| text.parse().ok()) {
+                    clients.push((client, Client { id, sticky }));
+                } else {
+                    unusable += 1;
+                }
+            }
+            named += clients.len() as u64;
+            self.lease.commit(vec![Write::Clients(clients)]).await?;
+            self.progress.set_position(read);
+        }
+        self.repairs.count(None, Oddity::NeverParticipated, idle);
+        self.repairs.count(None, Oddity::UnusableId, unusable);
+        self.repairs.count(None, Oddity::NoId, self.roll.clients() - named - unusable);
+        Ok(())
+    }
+
+    async fn facts(&mut self, record: &Record) -> Result<()> {
+        self.roll.pack_exclusions(&mut self.packer);
+        self.date(self.roll.exposures(), None).await?;
+        self.conversions(&KpiName::unnamed()).await?;
+        for text in &record.kpis {
+            match text.parse() {
+                Ok(kpi) => self.conversions(&kpi).await?,
+                Err(cause) => self.repairs.push(Repair::Kpi(text.clone(), Invalid::new("kpi", cause))),
+            }
+        }
+        Ok(())
+    }
+
+    async fn conversions(&mut self, kpi: &KpiName) -> Result<()> {
+        let definition = &self.experiment.definition;
+        let family = self.source.family(definition, &Series::of(definition, Some(kpi))).await?;
+        let converters = self.roll.conversions(kpi, &family, &mut self.repairs);
+        if converters.is_empty() {
+            return Ok(());
+        }
+        match self.experiment.observed.add_conversion(kpi, Metric::Rate) {
+            Ok(id) => self.date(converters, Some(id)).await?,
+            Err(cause) => self.repairs.push(Repair::Kpi(kpi.to_string(), cause)),
+        }
+        Ok(())
+    }
+
+    async fn date(&mut self, mut dating: Dating<'_>, kpi: Option<KpiId>) -> Result<()> {
+        let name = kpi.map(|kpi| &self.experiment.observed.kpi(kpi).name);
+        let series = Series::of(&self.experiment.definition, name);
+        let days = self.source.days(&series).await?;
+        self.announce(&format!("days of {}", name.map_or("participation", |name| name)), days.len() as u64);
+        for day in days {
+            dating.add_day(day, &self.source.on_day(&series, day).await?, kpi, &mut self.packer);
+            self.progress.inc(1);
+        }
+        for (oddity, clients) in dating.finish(kpi, &mut self.packer) {
+            self.repairs.count(name, oddity, clients);
+        }
+        Ok(())
+    }
+
+    async fn publish(self, next_id: u32) -> Result<Repairs> {
+        self.announce("rollups", 1);
+        let Self { mut lease, experiment, packer, repairs, .. } = self;
+        let mut manifest = Manifest::default();
+        let blocks = packer.finish().into_iter();
+        let live = manifest::Source::Live;
+        lease
+            .write_aside(blocks.map(|block| block_write(&experiment, live, &mut manifest.live, block)))
+            .await?;
+        let swap = lease.rebuild(&experiment, manifest).await?;
+        let published = lease.revise(|stored| {
+            stored.observed = experiment.observed.clone();
+            stored.phase = Phase::Ready;
+            let created = service::record(stored, Action::Created, Vec::new());
+            Ok([Write::NextId(next_id), created].into_iter().chain(swap.iter().cloned()).collect())
+        });
+        published.await?;
+        lease.release().await?;
+        Ok(repairs)
+    }
+}
