@@ -88,14 +88,23 @@ impl Rows {
 /// A conversion, packed to 32 bytes.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Row {
-    id: u32,
+    pub id: u32,
     pub moment: Moment,
     pub rank: Rank,
     clocked: bool,
-    pub public: bool,
+    sender: Sender,
     /// NaN for none.
     value: f64,
     pub event: Option<EventHash>,
+}
+
+/// Of live rows with one event id, the least counts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Sender {
+    Trusted,
+    /// A trusted caller, when the event id was taken.
+    Repeating,
+    Public,
 }
 
 /// Conversions that do not count, by reason.
@@ -109,8 +118,21 @@ pub struct LeftOut {
 
 impl Row {
     fn new(conversion: &Conversion, rank: Rank) -> Self {
-        let Conversion { id, moment, clocked, public, value, event, .. } = *conversion;
-        Self { id, moment, rank, clocked, public, value: value.unwrap_or(f64::NAN), event }
+        let Conversion { id, moment, clocked, public, repeat, value, event, .. } = *conversion;
+        let sender = match (public, repeat) {
+            (true, _) => Sender::Public,
+            (false, true) => Sender::Repeating,
+            (false, false) => Sender::Trusted,
+        };
+        Self { id, moment, rank, clocked, sender, value: value.unwrap_or(f64::NAN), event }
+    }
+
+    pub fn is_public(&self) -> bool {
+        self.sender == Sender::Public
+    }
+
+    fn is_repeat(&self) -> bool {
+        self.sender == Sender::Repeating
     }
 
     pub fn value(&self) -> Option<f64> {
@@ -118,8 +140,17 @@ impl Row {
     }
 
     pub fn conversion(&self, kpi: KpiId) -> Conversion {
-        let Self { id, moment, clocked, public, event, .. } = *self;
-        Conversion { id, kpi, moment, clocked, public, value: self.value(), event }
+        let Self { id, moment, clocked, event, .. } = *self;
+        Conversion {
+            id,
+            kpi,
+            moment,
+            clocked,
+            public: self.is_public(),
+            repeat: self.is_repeat(),
+            value: self.value(),
+            event,
+        }
     }
 
     /// Seconds after the exposure, or `None` when either is undated.
@@ -261,8 +292,21 @@ impl Ledger {
     /// Whether any of the KPI's rows that have a value passes the test.
     pub fn has_value(&self, kpi: KpiId, passes: impl Fn(&Row) -> bool) -> bool {
         let folded = self.conversions.get(&kpi).filter(|rows| rows.valued).map(|rows| &rows.rows);
-        let mut rows = folded.into_iter().chain(self.journal_rows.get(&kpi)).flatten();
-        rows.any(|row| row.value().is_some() && passes(row))
+        let rows = folded.into_iter().chain(self.journal_rows.get(&kpi)).flatten();
+        let is_candidate = |row: &Row| row.value().is_some() && passes(row);
+        let mut has_repeat = false;
+        for row in rows.filter(|row| is_candidate(row)) {
+            if !row.is_repeat() {
+                return true;
+            }
+            has_repeat = true;
+        }
+        // A repeat has a say only where it stands in for a public row.
+        let mut found = false;
+        if has_repeat {
+            self.converters(kpi, |_| true, |_, _, rows| found |= rows.iter().any(is_candidate));
+        }
+        found
     }
 
     /// Visits each converter in order of id, with their conversions that count: at least one, in no
@@ -304,7 +348,7 @@ impl Ledger {
                 Seat::Conflict => left_out.in_two_alternatives += count,
                 Seat::Taken(participant) => {
                     let mut rows = old;
-                    if !new.is_empty() || old.iter().any(|row| row.rank != Rank::LIVE) {
+                    if !new.is_empty() || old.iter().any(|row| row.rank != Rank::LIVE || row.is_repeat()) {
                         scratch.clear();
                         scratch.extend(old.iter().chain(new));
                         sift(&mut scratch, participant.exposure, &mut left_out);
@@ -343,14 +387,18 @@ fn take_client<'a>(rows: &mut &'a [Row], id: u32) -> &'a [Row] {
     own
 }
 
-/// Of one client's rows with the same event id, the highest rank stays. A delivered row from before
-/// the exposure goes; a live one was acknowledged, and stays for the keys, though no report counts it.
+/// Of one client's rows with the same event id, the highest rank stays, and a trusted one before a public
+/// one. A delivered row from before the exposure goes; a live one was acknowledged, and stays for the keys,
+/// though no report counts it.
 fn sift(rows: &mut Vec<Row>, exposure: Moment, left_out: &mut LeftOut) {
-    let all = rows.len();
-    rows.sort_by_key(|row| (row.event, Reverse(row.rank)));
-    rows.dedup_by(|row, kept| row.event.is_some() && row.event == kept.event);
+    rows.sort_by_key(|row| (row.event, Reverse(row.rank), row.sender));
+    rows.dedup_by(|row, kept| {
+        let is_same_event = row.event.is_some() && row.event == kept.event;
+        // A retry that displaces nothing was answered as a repeat, and is no conversion of its own.
+        left_out.repeated_event_id += u64::from(is_same_event && !row.is_repeat());
+        is_same_event
+    });
     let distinct = rows.len();
     rows.retain(|row| row.rank == Rank::LIVE || !row.is_before(exposure));
-    left_out.repeated_event_id += (all - distinct) as u64;
     left_out.before_exposure += (distinct - rows.len()) as u64;
 }

@@ -11,6 +11,7 @@ mod histogram;
 mod horizon;
 pub mod judge;
 pub mod ledger;
+pub mod matching;
 pub mod measure;
 pub mod parallel;
 pub mod plan;

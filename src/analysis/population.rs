@@ -191,9 +191,13 @@ impl<'a> Population<'a> {
         }
     }
 
-    /// Whether the KPI has a conversion with a value, among anyone's that its settings and the cutoff let in.
+    /// Whether the KPI has a conversion with a value, among those that its settings and the cutoff let in,
+    /// of anyone who is not excluded.
     pub fn has_values(&self, kpi: &Kpi) -> bool {
-        kpi.id.is_some_and(|id| self.ledger.has_value(id, |row| self.objection_to_row(kpi, row).is_none()))
+        let counts = |row: &Row| {
+            !self.selection.excluded.contains(row.id) && self.objection_to_row(kpi, row).is_none()
+        };
+        kpi.id.is_some_and(|id| self.ledger.has_value(id, counts))
     }
 
     fn is_member(&self, id: u32) -> bool {
@@ -215,7 +219,7 @@ impl<'a> Population<'a> {
     fn objection_to_row(&self, kpi: &Kpi, row: &Row) -> Option<Objection> {
         if !self.selection.cutoff.holds_event(row.moment) {
             Some(Objection::AfterEnd)
-        } else if kpi.trusted_only && row.public {
+        } else if kpi.trusted_only && row.is_public() {
             Some(Objection::Untrusted)
         } else {
             (kpi.max_value? < row.value()?.abs()).then_some(Objection::OverMaxValue)

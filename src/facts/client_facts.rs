@@ -26,7 +26,7 @@ impl ClientFacts {
             }
             Fact::Exclusion(id) => self.admit(*id, Sticky::Excluded),
             Fact::Conversion(conversion) => {
-                self.marks.extend(conversion.event.map(|event| event.mark(conversion.id)));
+                self.marks.extend(conversion.stored_hash().map(|hash| hash.mark(conversion.id)));
             }
             Fact::Correction(_) => {}
         }

@@ -16,6 +16,7 @@ const HAS_VALUE: u8 = 1;
 const HAS_EVENT: u8 = 2;
 const CLOCKED: u8 = 4;
 const PUBLIC: u8 = 8;
+const REPEAT: u8 = 16;
 
 /// Ids and seconds are written as differences from the row before, which makes most one byte.
 #[derive(Debug, Default)]
@@ -87,7 +88,8 @@ impl Encoder {
             flag(HAS_VALUE, conversion.value.is_some())
                 | flag(HAS_EVENT, conversion.event.is_some())
                 | flag(CLOCKED, conversion.clocked)
-                | flag(PUBLIC, conversion.public),
+                | flag(PUBLIC, conversion.public)
+                | flag(REPEAT, conversion.repeat),
         );
         self.bytes.extend(conversion.value.into_iter().flat_map(f64::to_le_bytes));
         self.bytes.extend(conversion.event.into_iter().flat_map(EventHash::to_bytes));
@@ -156,15 +158,19 @@ impl<'a> Decoder<'a> {
     }
 
     pub fn arm(&self, index: u8) -> Result<Arm, Malformed> {
-        below(index, self.experiment.definition.alternatives.len()).map(Arm)
+        (usize::from(index) < self.experiment.definition.alternatives.len())
+            .then_some(Arm(index))
+            .ok_or(Malformed)
     }
 
     pub fn kpi(&mut self) -> Result<KpiId, Malformed> {
-        below(self.byte()?, self.experiment.observed.kpis.len()).map(KpiId)
+        let place = self.byte()?;
+        self.experiment.observed.kpis.get(place).map(|_| KpiId(place)).ok_or(Malformed)
     }
 
     pub fn attribute(&mut self) -> Result<AttributeId, Malformed> {
-        below(self.byte()?, self.experiment.observed.attributes.len()).map(AttributeId)
+        let place = self.byte()?;
+        self.experiment.observed.attributes.get(place).map(|_| AttributeId(place)).ok_or(Malformed)
     }
 
     pub fn moment(&mut self, day: Option<Day>) -> Result<Moment, Malformed> {
@@ -209,6 +215,7 @@ impl<'a> Decoder<'a> {
             moment,
             clocked: flags & CLOCKED != 0,
             public: flags & PUBLIC != 0,
+            repeat: flags & REPEAT != 0,
             value,
             event,
         })
@@ -217,10 +224,6 @@ impl<'a> Decoder<'a> {
     fn event(&mut self) -> Result<EventHash, Malformed> {
         NonZeroU64::new(u64::from_le_bytes(self.array()?)).map(EventHash).ok_or(Malformed)
     }
-}
-
-fn below(index: u8, count: usize) -> Result<u8, Malformed> {
-    (usize::from(index) < count).then_some(index).ok_or(Malformed)
 }
 
 fn checked_id(id: u32) -> Result<u32, Malformed> {

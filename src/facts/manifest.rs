@@ -148,6 +148,13 @@ impl Manifest {
         self.with_live(self.chunks.values().flat_map(|chunk| &chunk.versions))
     }
 
+    /// The source must be one of [`Self::sources`].
+    pub fn source_mut(&mut self, source: Source) -> &mut Partitions {
+        let mut versions = self.chunks.values_mut().flat_map(|chunk| &mut chunk.versions);
+        let delivered = versions.find(|version| source == Source::Delivery(version.id));
+        delivered.map_or(&mut self.live, |version| &mut version.partitions)
+    }
+
     fn with_live<'a>(
         &'a self,
         versions: impl Iterator<Item = &'a Version>,

@@ -193,6 +193,7 @@ impl Sheet {
                     moment: self.moment(row as usize),
                     clocked: false,
                     public: false,
+                    repeat: false,
                     value: (valued && !value.is_nan()).then_some(value),
                     event: column.events.get(at).copied().flatten(),
                 }));

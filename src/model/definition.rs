@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::condition::Condition;
 use super::fact::Arm;
 use super::name::{AlternativeName, AttributeName, ExperimentName, KpiName, Label, ProjectName};
 use super::time::Zone;
@@ -53,6 +54,9 @@ pub struct Definition {
     /// Whether OpenFeature's bulk route lists the experiment to public callers.
     #[serde(default)]
     pub client_side: bool,
+    /// Reports leave out the participants whose attributes meet it. An empty one leaves out nobody.
+    #[serde(default)]
+    pub exclude: Option<Condition>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -158,6 +162,7 @@ impl Definition {
             kpis: BTreeMap::new(),
             attributes: Vec::new(),
             client_side: false,
+            exclude: None,
         }
     }
 
@@ -182,6 +187,17 @@ impl Definition {
         self.alternatives.iter().map(|alternative| alternative.weight.unwrap_or(1.0))
     }
 
+    /// `exclude`, unless it is empty, and so would hold for everyone.
+    pub fn exclusion(&self) -> Option<&Condition> {
+        self.exclude.as_ref().filter(|condition| !condition.0.is_empty())
+    }
+
+    /// Those that it lists, and those that `exclude` tests.
+    pub fn declared_attributes(&self) -> BTreeSet<&AttributeName> {
+        let tested = self.exclude.iter().flat_map(|condition| condition.0.keys());
+        self.attributes.iter().chain(tested).collect()
+    }
+
     /// Checks what the types alone cannot.
     pub fn validate(&self) -> Result<(), Invalid> {
         validate_alternatives(self.alternatives.iter().map(|alternative| &alternative.name))?;
@@ -202,6 +218,7 @@ impl Definition {
         at_most(self.tags.len(), limits::TAGS, "tags", "tags")?;
         at_most(self.kpis.len(), limits::KPIS, "kpis", "KPIs")?;
         at_most(self.attributes.len(), limits::ATTRIBUTES, "attributes", "attributes")?;
+        self.exclude.iter().try_for_each(|condition| condition.validate("exclude"))?;
         self.kpis.iter().try_for_each(|(name, settings)| settings.validate(name))
     }
 

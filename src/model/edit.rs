@@ -26,6 +26,8 @@ pub enum Action {
     Reset,
     /// A delivery's version was staged, activated or deleted.
     Delivered,
+    /// KPIs or attributes were removed with their data.
+    Removed,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

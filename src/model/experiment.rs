@@ -8,6 +8,8 @@ use utoipa::ToSchema;
 use super::definition::{Definition, Metric, at_most};
 use super::fact::{AttributeId, KpiId};
 use super::name::{AttributeName, ExperimentName, KpiName};
+use super::removal::Names;
+use super::slots::Slots;
 use super::time::Timestamp;
 use super::token::Token;
 use super::{Invalid, limits};
@@ -89,24 +91,32 @@ pub enum Phase {
     Deleting,
 }
 
-/// What arrived with the data. Facts name KPIs and attributes by their place in these lists, which
-/// only grow until a reset.
+/// What belongs to the data, and goes with a reset. Facts name KPIs and attributes by their places here.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Observed {
     /// The last one that a request gave.
     pub traffic_fraction: Option<f64>,
     #[serde(default)]
     pub fraction_changes: Option<FractionChanges>,
-    pub kpis: Vec<ObservedKpi>,
+    pub kpis: Slots<ObservedKpi>,
     /// KPIs in the order of their first conversions.
     pub converted: Vec<KpiId>,
-    pub attributes: Vec<AttributeName>,
+    pub attributes: Slots<AttributeName>,
     /// The names in `kpis` that public callers added.
     #[serde(default)]
     pub public_kpis: BTreeSet<KpiName>,
     /// The names in `attributes` that public callers added.
     #[serde(default)]
     pub public_attributes: BTreeSet<AttributeName>,
+    /// The internal ids of the clients whom the team has left out of reports, one by one.
+    #[serde(default)]
+    pub excluded_clients: BTreeSet<u32>,
+    /// Names whose data is being removed. Nothing more is recorded under them.
+    #[serde(default)]
+    pub removing: Names,
+    /// How many removals were completed. After each, a place may stand for another name.
+    #[serde(default)]
+    pub removals: u64,
 }
 
 /// How often requests have changed the traffic fraction in the minute that began at `since`.
@@ -201,23 +211,27 @@ impl Observed {
     }
 
     pub fn kpi_id(&self, name: &KpiName) -> Option<KpiId> {
-        self.kpis.iter().position(|kpi| kpi.name == *name).map(|index| KpiId(index as u8))
+        self.kpis.placed().find(|(_, kpi)| kpi.name == *name).map(|(place, _)| KpiId(place))
     }
 
-    pub fn kpi_ids(&self) -> impl Iterator<Item = KpiId> + use<> {
-        (0..self.kpis.len() as u8).map(KpiId)
+    pub fn kpi_ids(&self) -> impl Iterator<Item = KpiId> {
+        self.kpis.placed().map(|(place, _)| KpiId(place))
     }
 
     pub fn kpi(&self, id: KpiId) -> &ObservedKpi {
-        &self.kpis[id.index()]
+        self.kpis.get(id.0).expect("a KPI's id is checked where it is read")
     }
 
     pub fn attribute_id(&self, name: &AttributeName) -> Option<AttributeId> {
-        self.attributes.iter().position(|known| known == name).map(|index| AttributeId(index as u8))
+        self.attributes.placed().find(|(_, known)| *known == name).map(|(place, _)| AttributeId(place))
+    }
+
+    pub fn attribute_ids(&self) -> impl Iterator<Item = AttributeId> {
+        self.attributes.placed().map(|(place, _)| AttributeId(place))
     }
 
     pub fn attribute(&self, id: AttributeId) -> &AttributeName {
-        &self.attributes[id.index()]
+        self.attributes.get(id.0).expect("an attribute's id is checked where it is read")
     }
 
     /// The KPI's id, which is new if the name is.
@@ -225,9 +239,8 @@ impl Observed {
         if let Some(id) = self.kpi_id(name) {
             return Ok(id);
         }
-        at_most(self.kpis.len() + 1, limits::KPIS, "kpi", "KPIs")?;
-        self.kpis.push(ObservedKpi { name: name.clone(), metric: None });
-        Ok(KpiId(self.kpis.len() as u8 - 1))
+        at_most(self.kpis.iter().count() + 1, limits::KPIS, "kpi", "KPIs")?;
+        Ok(KpiId(self.kpis.add(ObservedKpi { name: name.clone(), metric: None })))
     }
 
     /// Like [`Self::add_kpi`], for a conversion: any one with a value makes the KPI's metric `Value`.
@@ -237,9 +250,15 @@ impl Observed {
             self.converted.push(id);
         }
         if !self.kpi(id).covers(metric) {
-            self.kpis[id.index()].metric = Some(metric);
+            self.set_metric(id, metric);
         }
         Ok(id)
+    }
+
+    pub fn set_metric(&mut self, id: KpiId, metric: Metric) {
+        if let Some(kpi) = self.kpis.get_mut(id.0) {
+            kpi.metric = Some(metric);
+        }
     }
 
     /// The attribute's id, which is new if the name is.
@@ -247,8 +266,12 @@ impl Observed {
         if let Some(id) = self.attribute_id(name) {
             return Ok(id);
         }
-        at_most(self.attributes.len() + 1, limits::ATTRIBUTES, &format!("attr.{name}"), "attributes")?;
-        self.attributes.push(name.clone());
-        Ok(AttributeId(self.attributes.len() as u8 - 1))
+        at_most(
+            self.attributes.iter().count() + 1,
+            limits::ATTRIBUTES,
+            &format!("attr.{name}"),
+            "attributes",
+        )?;
+        Ok(AttributeId(self.attributes.add(name.clone())))
     }
 }

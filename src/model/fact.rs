@@ -16,12 +16,6 @@ macro_rules! position {
         $(#[$doc])*
         #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
         pub struct $type(pub u8);
-
-        impl $type {
-            pub fn index(self) -> usize {
-                self.0.into()
-            }
-        }
     };
 }
 
@@ -40,6 +34,10 @@ position!(
 
 impl Arm {
     pub const CONTROL: Self = Self(0);
+
+    pub fn index(self) -> usize {
+        self.0.into()
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -76,8 +74,20 @@ pub struct Conversion {
     pub clocked: bool,
     /// It came from a caller who was not trusted.
     pub public: bool,
+    /// A trusted caller sent it with an event id that was taken. The rollups keep the first to arrive, and
+    /// a report counts this one in its place if that was public.
+    pub repeat: bool,
     pub value: Option<f64>,
     pub event: Option<EventHash>,
+}
+
+impl Conversion {
+    /// The hash in the mark that keeps a tracked conversion from being stored twice. A repeat has its own.
+    pub fn stored_hash(&self) -> Option<EventHash> {
+        let EventHash(hash) = self.event?;
+        let inverse = NonZeroU64::new(!hash.get()).unwrap_or(NonZeroU64::MIN);
+        Some(EventHash(if self.repeat { inverse } else { hash }))
+    }
 }
 
 /// A participant's attribute was wrong. `None` makes it unknown. The latest correction wins.

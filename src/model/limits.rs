@@ -10,6 +10,10 @@ pub const PUBLIC_EXPERIMENTS: usize = 100;
 pub const ALTERNATIVES: usize = 100;
 pub const KPIS: usize = 100;
 pub const ATTRIBUTES: usize = 32;
+/// In all of one condition's lists together.
+pub const CONDITION_VALUES: usize = 1000;
+/// Clients excluded one by one. The experiment's document lists them.
+pub const EXCLUDED_CLIENTS: usize = 10_000;
 pub const TAGS: usize = 32;
 /// A Redis string, which holds one byte a client, ends at 512 MB.
 pub const CLIENTS: u32 = 500_000_000;

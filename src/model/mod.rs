@@ -3,14 +3,17 @@
 //! Nothing here knows of a store or a request.
 
 pub mod assignment;
+pub mod condition;
 pub mod definition;
 pub mod edit;
 pub mod experiment;
 pub mod fact;
 pub mod limits;
 pub mod name;
+pub mod removal;
 pub mod room;
 pub mod slice;
+pub mod slots;
 pub mod time;
 pub mod token;
 

@@ -88,7 +88,7 @@ impl Experiment {
 
     pub fn room_for_attributes(&self) -> Room<'_, AttributeName> {
         let held = self.observed.attributes.iter().collect();
-        let declared = self.definition.attributes.iter().collect();
+        let declared = self.definition.declared_attributes();
         Room::new(limits::ATTRIBUTES, held, declared, &self.observed.public_attributes)
     }
 

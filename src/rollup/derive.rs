@@ -57,7 +57,10 @@ pub fn derive(experiment: &Experiment, runs: &[Run]) -> Result<Derived, Malforme
     let (mut ledger, mut delta, mut delivered) = (Ledger::default(), Delta::default(), Vec::new());
     for run in runs {
         run.visit(experiment, Attributes::Skip, |fact| {
-            ledger.add(fact, run.rank);
+            // As in a fold, the first to arrive keeps its place in the keys.
+            if !matches!(fact, Fact::Conversion(conversion) if conversion.repeat) {
+                ledger.add(fact, run.rank);
+            }
             match fact {
                 Fact::Exclusion(id) => delta.add(&Event::Exclusion(*id)),
                 Fact::Conversion(conversion) if run.source != Source::Live => {

@@ -95,6 +95,7 @@ impl Delta {
                 }
             }
             Event::Exclusion(id) => self.excluded.extend([id]),
+            Event::Conversion(_, conversion) if conversion.repeat => {}
             Event::Conversion(arm, conversion) => self.add_conversion(*arm, conversion),
         }
     }

@@ -62,7 +62,16 @@ mod tests {
         let moment = on(day);
         Event::Conversion(
             Arm::CONTROL,
-            Conversion { id, kpi: KpiId(0), moment, clocked: false, public: false, value, event: None },
+            Conversion {
+                id,
+                kpi: KpiId(0),
+                moment,
+                clocked: false,
+                public: false,
+                repeat: false,
+                value,
+                event: None,
+            },
         )
     }
 

@@ -70,7 +70,16 @@ fn conversion(id: u32, moment: impl Strategy<Value = Moment>) -> impl Strategy<V
     (0..2u8, moment, any::<(bool, u64, bool)>(), prop::option::of(magnitude())).prop_map(
         move |(kpi, moment, (clocked, hash, marked), value)| {
             let event = NonZeroU64::new(hash).filter(|_| marked).map(EventHash);
-            Conversion { id, kpi: KpiId(kpi), moment, clocked, public: hash % 2 == 0, value, event }
+            Conversion {
+                id,
+                kpi: KpiId(kpi),
+                moment,
+                clocked,
+                public: hash % 2 == 0,
+                repeat: false,
+                value,
+                event,
+            }
         },
     )
 }

@@ -19,7 +19,7 @@ pub fn record(experiment: &mut Experiment, action: Action, changes: Vec<Change>)
 }
 
 /// `etag` is the one that the editor saw, or `None` to override.
-fn check(experiment: &Experiment, etag: Option<Token>) -> Result<()> {
+pub(super) fn check(experiment: &Experiment, etag: Option<Token>) -> Result<()> {
     if !experiment.is_visible() {
         return Err(Error::UnknownExperiment(experiment.name().clone()));
     }

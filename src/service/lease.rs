@@ -25,7 +25,7 @@ pub struct Lease {
     token: Token,
     /// The rollups' version, which only the holder moves.
     version: Token,
-    /// `None` once released.
+    /// `None` once released, and while borrowed.
     heartbeat: Option<Heartbeat>,
 }
 
@@ -86,6 +86,11 @@ impl Engine {
             version,
             heartbeat: Some(self.keep_alive(name, token)),
         }
+    }
+
+    /// For work within tidying, whose caller keeps the lease alive and releases it.
+    pub(super) fn borrow_lease(&self, name: &ExperimentName, token: Token, version: Token) -> Lease {
+        Lease { engine: self.clone(), name: name.clone(), token, version, heartbeat: None }
     }
 
     pub(super) fn keep_alive(&self, name: &ExperimentName, token: Token) -> Heartbeat {

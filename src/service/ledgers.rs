@@ -8,7 +8,7 @@ use roaring::RoaringBitmap;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use super::error::{Error, Result};
-use super::{Engine, Span, State, blocking, consistently, malformed};
+use super::{Engine, Index, Span, State, blocking, consistently, malformed};
 use crate::analysis::Study;
 use crate::analysis::ledger::Ledger;
 use crate::facts::manifest::{Collection, Extent, Manifest, Partition, Source};
@@ -30,6 +30,8 @@ type Entry = (Arc<Mutex<Cached>>, usize);
 struct Cached {
     ledger: Ledger,
     sources: Vec<Source>,
+    /// The ledger names KPIs by places, which a removal frees for other names.
+    removals: u64,
     loaded: HashMap<(Source, Partition), Extent>,
 }
 
@@ -131,9 +133,12 @@ impl Engine {
         let mut cached = self.ledgers.entry(name).lock_owned().await;
         let state = self.state(name).await?;
         let members = self.members(&state, &slice.segments).await?;
+        let excluded = self.excluded(&state, Index::Stored).await?;
         let manifest = &state.snapshot.manifest;
-        if !cached.is_behind(manifest) {
+        let removals = state.snapshot.experiment.observed.removals;
+        if !cached.is_behind(manifest) || cached.removals != removals {
             *cached = Cached {
+                removals,
                 sources: manifest.active().map(|(_, source, _)| source).collect(),
                 ..Cached::default()
             };
@@ -159,7 +164,7 @@ impl Engine {
             next.ledger.mention(manifest.kpis());
             next.ledger.settle(&state.events);
             *cached = next;
-            Ok(Reading { state, members, excluded: RoaringBitmap::new(), slice, cached })
+            Ok(Reading { state, members, excluded, slice, cached })
         })
         .await
     }

@@ -25,6 +25,18 @@ impl Engine {
         if readout.version == Some(snapshot.version) { Ok(readout.values) } else { Err(Error::Moved) }
     }
 
+    /// A scan of a million values may outlast a fold, and need not start over for one: a fold adds only
+    /// those whom the snapshot's journal holds, or who came after it. Whatever moves a participant
+    /// (a correction, an erasure, a delivery, a removal, a reset) revises the document too.
+    pub async fn check_index_kept(&self, snapshot: &Snapshot) -> Result<()> {
+        let now = self.store().experiment(snapshot.experiment.name()).await?;
+        if now.is_some_and(|now| now.revision == snapshot.experiment.revision) {
+            return Ok(());
+        }
+        let version = self.store().read(snapshot.experiment.name(), Vec::new()).await?.version;
+        if version == Some(snapshot.version) { Ok(()) } else { Err(Error::Moved) }
+    }
+
     /// The stored rollups, without the journal.
     pub async fn rollups(&self, snapshot: &Snapshot, needs: Needs) -> Result<Rollups> {
         let experiment = snapshot.experiment.clone();

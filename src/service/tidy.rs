@@ -42,7 +42,13 @@ impl Engine {
     }
 
     pub(super) async fn tidy(&self, name: &ExperimentName, lease: Token) -> Result<()> {
-        let Some(snapshot) = self.store.snapshot(name, 0).await? else { return Ok(()) };
+        let Some(mut snapshot) = self.store.snapshot(name, 0).await? else { return Ok(()) };
+        if snapshot.experiment.phase == Phase::Ready && !snapshot.experiment.observed.removing.is_empty() {
+            // A removal may rebuild, which needs an empty stage.
+            kept(self.store.purge(name, lease, Purge::Staged).await?)?;
+            self.borrow_lease(name, lease, snapshot.version).finish_removal().await?;
+            snapshot = self.store.snapshot(name, 0).await?.ok_or(Error::Busy)?;
+        }
         let experiment = &snapshot.experiment;
         let purges: &[Purge] = match (experiment.phase, experiment.definition.status) {
             (Phase::Ready, Status::Archived) => &[Purge::Staged, Purge::Clients],

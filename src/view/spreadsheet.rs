@@ -56,6 +56,7 @@ struct Row {
     recommendation: Option<Action>,
     advice: String,
     warnings: String,
+    excluded: u64,
 }
 
 pub fn csv(report: &Report) -> Vec<u8> {
@@ -69,6 +70,7 @@ pub fn csv(report: &Report) -> Vec<u8> {
         timezone: report.timezone.to_string(),
         exploratory: report.exploratory,
         as_of: report.as_of,
+        excluded: report.excluded,
         ..Row::default()
     };
     let mut rows = Vec::new();

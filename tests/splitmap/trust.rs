@@ -1,6 +1,7 @@
 //! Who is trusted on the tracking port, and what everyone else may do.
 
 mod names;
+mod values;
 
 use serde_json::{Value, json};
 

@@ -90,7 +90,8 @@ impl Trial {
     fn convert(&mut self, id: u32, kpi: &str, moment: Moment, value: Option<f64>) {
         let metric = value.map_or(Metric::Rate, |_| Metric::Value);
         let kpi = self.experiment.observed.add_conversion(&kpi.parse().unwrap(), metric).unwrap();
-        let conversion = Conversion { id, kpi, moment, clocked: false, public: false, value, event: None };
+        let conversion =
+            Conversion { id, kpi, moment, clocked: false, public: false, repeat: false, value, event: None };
         self.ledger.add(&Fact::Conversion(conversion), Rank::LIVE);
     }
 

@@ -115,7 +115,7 @@ impl Saved {
             && observed.attributes.len() <= limits::ATTRIBUTES
             && *next_id <= limits::CLIENTS;
         require(within_limits && experiment.phase == Phase::Ready, "an experiment is beyond the limits")?;
-        let known = |kpi: &KpiId| kpi.index() < observed.kpis.len();
+        let known = |kpi: &KpiId| observed.kpis.get(kpi.0).is_some();
         let mut partitions = manifest.sources().flat_map(|(_, partitions)| partitions.0.keys());
         let unknown =
             partitions.any(|at| matches!(&at.collection, Collection::Conversions(kpi) if !known(kpi)));

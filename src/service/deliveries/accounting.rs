@@ -7,7 +7,7 @@ use crate::facts::block::Attributes;
 use crate::facts::manifest::{Collection, Source};
 use crate::facts::summary::{CollectionSummary, LeftOutRows, Summary};
 use crate::model::experiment::Experiment;
-use crate::model::fact::{Fact, KpiId};
+use crate::model::fact::{Conversion, Fact, KpiId};
 use crate::rollup::derive::{MalformedRun, Run};
 
 pub struct Accounting<'a> {
@@ -79,7 +79,7 @@ impl Accounting<'_> {
         // From the highest rank down, so that a row that is itself superseded supersedes nothing.
         for run in others.iter().rev().filter(|_| identified > 0) {
             run.visit(self.experiment, Attributes::Skip, |fact| {
-                let Fact::Conversion(conversion) = fact else { return };
+                let Fact::Conversion(conversion @ Conversion { repeat: false, .. }) = fact else { return };
                 match conversion.event.map(|event| event.mark(conversion.id)) {
                     Some(mark) if Some(run.rank) > rank => drop(marks.remove(&mark)),
                     Some(mark) => supersedes += u64::from(marks.contains(&mark)),

@@ -1,6 +1,5 @@
 //! What activating a version would do to the results.
 
-use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -14,8 +13,9 @@ use crate::model::name::{AlternativeName, ChunkKey, ExperimentName, KpiName};
 use crate::model::slice::Slice;
 use crate::model::time::{Granularity, Timestamp};
 use crate::model::token::Token;
+use crate::rollup::fold::Rollups;
 use crate::service::error::Result;
-use crate::service::{Engine, Span, State, blocking, malformed};
+use crate::service::{Engine, Index, Span, State, blocking, malformed};
 use crate::stats::comparison::Verdict;
 
 /// The results now, and with the version active, on the same live events.
@@ -86,6 +86,13 @@ pub async fn compare(
 
 /// Passes the cache of ledgers by, which holds only what is active.
 async fn report_under(engine: &Engine, state: State, manifest: Manifest) -> Result<(Report, State)> {
+    let mut rollups = Rollups::default();
+    if state.snapshot.experiment.definition.exclusion().is_some() {
+        // Another version may give participants other attributes.
+        rollups = engine.derive(&state.snapshot.experiment, &manifest).await?.folded.rollups;
+    }
+    let excluded = engine.excluded(&state, Index::Derived(&rollups)).await?;
+    drop(rollups);
     let runs = engine.facts(&state.snapshot.experiment, Span::active(&manifest).collect()).await?;
     blocking(move || {
         let mut experiment = state.snapshot.experiment.clone();
@@ -95,7 +102,7 @@ async fn report_under(engine: &Engine, state: State, manifest: Manifest) -> Resu
             run.add_to(&mut ledger, experiment).map_err(|run| malformed(experiment, run))?;
         }
         ledger.settle(&state.events);
-        let (excluded, slice) = (RoaringBitmap::new(), Slice::default());
+        let slice = Slice::default();
         let study = Study::new(experiment, &ledger, &excluded, &slice, Timestamp::now());
         Ok((study.report(None, Periods::at_least(Granularity::Year))?, state))
     })

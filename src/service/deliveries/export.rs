@@ -79,7 +79,7 @@ impl EventLog {
         })
         .await?;
         let mut attributes = Vec::new();
-        for id in (0..state.snapshot.experiment.observed.attributes.len() as u8).map(AttributeId) {
+        for id in state.snapshot.experiment.observed.attribute_ids().collect::<Vec<_>>() {
             attributes.push(Attribute::read(engine, &state.snapshot, id, &state.events).await?);
         }
         // A fold meanwhile only adds clients to the index, but another version may move them.

@@ -304,7 +304,7 @@ fn adopt(current: &mut Experiment, drafted: &Experiment) -> Result<()> {
     for id in wanted.kpi_ids() {
         same &= observed.add_kpi(&wanted.kpi(id).name)? == id;
     }
-    for name in &wanted.attributes {
+    for name in wanted.attributes.iter() {
         same &= Some(observed.add_attribute(name)?) == wanted.attribute_id(name);
     }
     if same { Ok(()) } else { Err(Error::Busy) }

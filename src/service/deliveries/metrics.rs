@@ -27,7 +27,7 @@ pub fn in_force(observed: &Observed, manifest: &Manifest, name: &KpiName) -> Opt
 
 pub fn set(observed: &mut Observed, name: &KpiName, metric: Metric) -> Result<()> {
     let id = observed.add_conversion(name, metric)?;
-    observed.kpis[id.index()].metric = Some(metric);
+    observed.set_metric(id, metric);
     Ok(())
 }
 

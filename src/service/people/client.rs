@@ -40,6 +40,10 @@ pub struct Enrolment {
     pub experiment: ExperimentName,
     pub status: Status,
     pub standing: ClientStanding,
+    /// The team has left this client out of reports, with `PATCH /client`.
+    pub excluded: bool,
+    /// Their attributes meet the definition's `exclude`, which leaves them out too.
+    pub meets_exclude: bool,
     /// Null unless they are a participant.
     pub alternative: Option<AlternativeName>,
     /// RFC 3339, a bare date, or null if undated.
@@ -128,6 +132,7 @@ fn enrolment(reading: &Reading, client: Client, attributes: Values) -> Enrolment
     let definition = &reading.experiment().definition;
     let seat = reading.ledger().participant(client.id);
     let (conversion_count, conversions) = conversions(reading, client.id);
+    let value_of = |name: &AttributeName| attributes.get(name).map(|value| &**value);
     Enrolment {
         experiment: definition.name.clone(),
         status: definition.status,
@@ -136,6 +141,9 @@ fn enrolment(reading: &Reading, client: Client, attributes: Values) -> Enrolment
             (None, Sticky::Excluded) => ClientStanding::Excluded,
             (None, _) => ClientStanding::NotCounted,
         },
+        excluded: reading.experiment().observed.excluded_clients.contains(&client.id),
+        meets_exclude: seat.is_some()
+            && definition.exclusion().is_some_and(|condition| condition.holds(value_of)),
         alternative: seat.map(|seat| definition.alternative(seat.arm).clone()),
         exposed_at: seat.and_then(|seat| written(seat.exposure)),
         attributes,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use roaring::RoaringBitmap;
 
-use super::client::{ClientRecord, ClientStanding, Values};
+use super::client::{ClientStanding, Values};
 use crate::facts::block::Packer;
 use crate::facts::manifest::Source;
 use crate::model::Invalid;
@@ -43,7 +43,7 @@ impl Engine {
         id: &ClientId,
         only: Option<&ExperimentName>,
         corrections: &Corrections,
-    ) -> Result<ClientRecord> {
+    ) -> Result<()> {
         let record = self.client(id).await?;
         let mut concerned = Vec::new();
         for enrolment in &record.experiments {
@@ -64,9 +64,6 @@ impl Engine {
             }
         }
         concerned.retain(|(experiment, current)| !moves(experiment, current, corrections).is_empty());
-        if concerned.is_empty() {
-            return Ok(record);
-        }
         for (experiment, _) in concerned {
             let (mut lease, _) = self.lease(experiment.name()).await?;
             if let Some(client) = self.stored_client(experiment.name(), id).await? {
@@ -74,7 +71,7 @@ impl Engine {
             }
             lease.release().await?;
         }
-        self.client(id).await
+        Ok(())
     }
 }
 

@@ -7,18 +7,13 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::facts::block::{Attributes, Block, Packer, unpack};
-use crate::facts::codec::Malformed;
 use crate::facts::journal::Sticky;
-use crate::facts::manifest::{Collection, Extent, Manifest, Partitions, Rank, Source};
-use crate::model::experiment::Experiment;
+use crate::facts::manifest::Collection;
 use crate::model::fact::Fact;
 use crate::model::name::{ClientId, ExperimentName};
-use crate::model::token::Token;
-use crate::rollup::derive::{MalformedRun, Run};
 use crate::service::error::{Error, Result};
-use crate::service::{Engine, Lease, Span, blocking, malformed};
-use crate::store::{Key, Snapshot, Write};
+use crate::service::{Engine, Lease};
+use crate::store::{Snapshot, Write};
 
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
 pub struct Erased {
@@ -39,49 +34,6 @@ fn blanked(fact: &Fact, id: u32) -> Option<Fact> {
         Fact::Exclusion(_) | Fact::Conversion(_) => {}
     }
     (blank != *fact).then_some(blank)
-}
-
-/// The block with the client's values blanked, if it has any.
-fn rewritten(
-    experiment: &Experiment,
-    run: &Run,
-    block: &[u8],
-    id: u32,
-) -> std::result::Result<Option<Vec<u8>>, Malformed> {
-    let mut found = false;
-    unpack(experiment, run.partition, block, Attributes::Read, |fact| found |= blanked(fact, id).is_some())?;
-    if !found {
-        return Ok(None);
-    }
-    let mut packer = Packer::default();
-    unpack(experiment, run.partition, block, Attributes::Read, |fact| {
-        packer.push(blanked(fact, id).as_ref().unwrap_or(fact));
-    })?;
-    // Blanking only shortens a block, so the packer has no cause to split it.
-    let [block] = <[Block; 1]>::try_from(packer.finish()).map_err(|_| Malformed)?;
-    Ok(Some(block.bytes))
-}
-
-/// The writes that blank the client in a whole partition, and its checksum after them.
-fn plan(experiment: &Experiment, run: &Run, id: u32) -> Result<(Vec<Write>, u64)> {
-    let (mut writes, mut checksum) = (Vec::new(), Extent::default().checksum);
-    for (at, block) in (0..).zip(&run.blocks) {
-        let new = rewritten(experiment, run, block, id)
-            .map_err(|_| malformed(experiment, MalformedRun(run.source, run.partition)))?;
-        checksum = Extent::checksum_after(checksum, new.as_ref().unwrap_or(block));
-        writes.extend(new.map(|item| Write::Replace {
-            key: Key::facts(experiment, run.source, run.partition),
-            at,
-            item,
-        }));
-    }
-    Ok((writes, checksum))
-}
-
-fn partitions(manifest: &mut Manifest, source: Source) -> &mut Partitions {
-    let mut versions = manifest.chunks.values_mut().flat_map(|chunk| &mut chunk.versions);
-    let delivered = versions.find(|version| source == Source::Delivery(version.id));
-    delivered.map_or(&mut manifest.live, |version| &mut version.partitions)
 }
 
 impl Engine {
@@ -122,34 +74,10 @@ impl Lease {
         if attributes.is_empty() {
             return Ok(());
         }
-        self.correct(id, &attributes.into_iter().map(|name| (name, None)).collect()).await?;
+        self.keep_excluded(id).await?;
+        self.correct(id, &attributes.iter().map(|name| (name.clone(), None)).collect()).await?;
         let Snapshot { experiment, mut manifest, .. } = self.fold().await?;
-        let spans: Vec<_> = (manifest.sources())
-            .flat_map(|(source, partitions)| Span::all(Rank::LIVE, source, partitions))
-            .filter(|span| {
-                matches!(span.partition.collection, Collection::Participations | Collection::Corrections)
-            })
-            .collect();
-        for span in spans {
-            self.blank(&experiment, &mut manifest, span, id).await?;
-        }
-        Ok(())
-    }
-
-    async fn blank(
-        &mut self,
-        experiment: &Experiment,
-        manifest: &mut Manifest,
-        span: Span,
-        id: u32,
-    ) -> Result<()> {
-        let (runs, experiment) = (self.engine().facts(experiment, vec![span]).await?, experiment.clone());
-        let (mut writes, checksum) = blocking(move || plan(&experiment, &runs[0], id)).await?;
-        if writes.is_empty() {
-            return Ok(());
-        }
-        partitions(manifest, span.source).0.insert(span.partition, Extent { checksum, ..span.to });
-        writes.push(Write::Manifest(Token::random(), manifest.clone()));
-        self.commit(writes).await
+        let collections = [Collection::Participations, Collection::Corrections];
+        self.blank_facts(&experiment, &mut manifest, &collections, move |fact| blanked(fact, id)).await
     }
 }

@@ -3,3 +3,4 @@
 pub mod client;
 pub mod correction;
 pub mod erasure;
+pub mod exclusion;

@@ -16,10 +16,10 @@ use crate::model::experiment::Experiment;
 use crate::model::fact::AttributeId;
 use crate::model::name::{AttributeName, AttributeValue, ExperimentName};
 use crate::model::slice::{Segment, Slice};
-use crate::service::error::{Error, Result};
+use crate::service::error::Result;
 use crate::service::rollups::bitmap;
 use crate::service::{Engine, Reading, blocking, consistently};
-use crate::store::{Key, Snapshot, StoreError};
+use crate::store::{Key, StoreError};
 
 const MOST_VALUES: usize = 50;
 
@@ -189,18 +189,6 @@ impl Engine {
                 return Ok((reading, sorter));
             }
         }
-    }
-
-    /// A scan of a million values may outlast a fold, and need not start over for one: a fold adds only
-    /// those whom the snapshot's journal holds, or who came after it. Whatever moves a participant
-    /// (a correction, an erasure, a delivery, a reset) revises the document too.
-    async fn check_index_kept(&self, snapshot: &Snapshot) -> Result<()> {
-        let now = self.store().experiment(snapshot.experiment.name()).await?;
-        if now.is_some_and(|now| now.revision == snapshot.experiment.revision) {
-            return Ok(());
-        }
-        let version = self.store().read(snapshot.experiment.name(), Vec::new()).await?.version;
-        if version == Some(snapshot.version) { Ok(()) } else { Err(Error::Moved) }
     }
 }
 

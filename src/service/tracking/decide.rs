@@ -34,6 +34,12 @@ pub enum Reply {
     Stored(Arm),
     Forced(Arm),
     Conversion,
+    /// A trusted conversion with an event id. If that is taken, [`repeat`] gives one more step.
+    TrustedEvent(Conversion),
+    /// That further step.
+    Repeat,
+    /// The conversion's KPI is being removed, so it goes the way of those that came before it.
+    Removed,
     /// The conversion's KPI does not fit, which matters only if the client is a participant.
     NoRoom(NoRoom),
 }
@@ -45,7 +51,9 @@ impl Reply {
             Self::Stored(_) if sticky == Sticky::Excluded && !definition.readmit => Arm::CONTROL,
             Self::Stored(otherwise) => own.unwrap_or(otherwise),
             Self::Forced(arm) => arm,
-            Self::Conversion => own.ok_or(Refusal::NotParticipating)?,
+            Self::Conversion | Self::TrustedEvent(_) | Self::Repeat | Self::Removed => {
+                own.ok_or(Refusal::NotParticipating)?
+            }
             Self::NoRoom(_) if own.is_none() => return Err(Refusal::NotParticipating),
             Self::NoRoom(reason) => return Err(reason.for_kpi().into()),
         };
@@ -213,6 +221,9 @@ fn convert(
         reply,
         dropped_traits: 0,
     };
+    if observed.removing.kpis.contains(&goal.kpi) {
+        return Ok(ask(Action::Look, Vec::new(), Reply::Removed));
+    }
     let Some(kpi) = observed.kpi_id(&goal.kpi) else {
         return Ok(match experiment.room_for_kpis().takes(&goal.kpi, names_freely(goal, request.trusted)) {
             Ok(()) => Decision::Learn,
@@ -223,16 +234,26 @@ fn convert(
         return Ok(Decision::Learn);
     }
     let event = goal.event.as_ref().map(|event| EventHash::new(&goal.kpi, event));
-    let record = conversion_record(&Conversion {
+    let conversion = Conversion {
         id: 0,
         kpi,
         moment,
         clocked: goal.time.is_none(),
         public: !request.trusted,
+        repeat: false,
         value: goal.value,
         event,
-    });
-    Ok(ask(Action::Convert { event }, record, Reply::Conversion))
+    };
+    let reply =
+        if request.trusted && event.is_some() { Reply::TrustedEvent(conversion) } else { Reply::Conversion };
+    Ok(ask(Action::Convert { event }, conversion_record(&conversion), reply))
+}
+
+/// Stores a trusted conversion whose event id was taken, once, since a public caller may have taken it.
+pub fn repeat(request: &Request, conversion: Conversion) -> Step {
+    let repeat = Conversion { repeat: true, ..conversion };
+    let action = Action::Convert { event: repeat.stored_hash() };
+    Step { client: request.client.clone(), action, record: conversion_record(&repeat) }
 }
 
 /// The unnamed KPI is no caller's invention, so it is outside the public's share of names.

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::slice;
 use std::time::Duration;
 
-use super::decide::{Decision, Reply, decide, learn};
+use super::decide::{Decision, Reply, decide, learn, repeat};
 use super::writer::{Pending, Writer};
 use super::{Intent, Refusal, Request};
 use crate::facts::journal::Sticky;
@@ -90,7 +90,10 @@ impl<'a> Lane<'a> {
             break;
         }
         if let Some(experiment) = experiment.filter(|_| !steps.is_empty()) {
-            self.append(experiment, steps, asked).await;
+            let (steps, asked) = self.append(experiment, steps, asked).await;
+            if !steps.is_empty() {
+                self.append(experiment, steps, asked).await;
+            }
         }
     }
 
@@ -133,7 +136,13 @@ impl<'a> Lane<'a> {
         }
     }
 
-    async fn append(&mut self, experiment: &Experiment, steps: Vec<Step>, asked: Vec<Asked>) {
+    /// Answers the requests, but for the trusted repeats, which it gives back with a further step each.
+    async fn append(
+        &mut self,
+        experiment: &Experiment,
+        steps: Vec<Step>,
+        asked: Vec<Asked>,
+    ) -> (Vec<Step>, Vec<Asked>) {
         let batch = Batch {
             writer: self.writer.id,
             sequence: self.writer.next_sequence(),
@@ -143,11 +152,19 @@ impl<'a> Lane<'a> {
         METRICS.batch_size.observe(batch.steps.len() as f64);
         let refusal = match self.writer.engine.append(self.name, &batch).await {
             Ok(Appended::Done(outcomes)) => {
+                let mut repeats = Vec::new();
                 for (Asked { pending, reply, dropped_traits }, outcome) in asked.into_iter().zip(outcomes) {
                     if outcome.recorded && dropped_traits > 0 {
                         METRICS.dropped_attributes("no_room", dropped_traits);
                     }
                     match (reply, outcome.sticky) {
+                        (Reply::TrustedEvent(conversion), Sticky::In(_)) if !outcome.recorded => {
+                            METRICS.dropped("repeated_event_id");
+                            let step = repeat(&pending.request, conversion);
+                            repeats.push((step, Asked { pending, reply: Reply::Repeat, dropped_traits }));
+                            continue;
+                        }
+                        (Reply::Removed, Sticky::In(_)) => METRICS.dropped("removed_kpi"),
                         (Reply::Conversion, Sticky::In(_)) if !outcome.recorded => {
                             METRICS.dropped("repeated_event_id")
                         }
@@ -156,11 +173,12 @@ impl<'a> Lane<'a> {
                     }
                     pending.answer(reply.answer(&experiment.definition, outcome.sticky));
                 }
-                return;
+                return repeats.into_iter().unzip();
             }
             Ok(Appended::Stale) => {
                 self.writer.engine.expire(self.name);
-                return asked.into_iter().rev().for_each(|asked| self.waiting.push_front(asked.pending));
+                asked.into_iter().rev().for_each(|asked| self.waiting.push_front(asked.pending));
+                return Default::default();
             }
             Ok(Appended::Full) => {
                 Invalid::new("client_id", format!("an experiment holds at most {} clients", limits::CLIENTS))
@@ -170,6 +188,7 @@ impl<'a> Lane<'a> {
             Err(AppendError::Store(error)) => error.into(),
         };
         refuse(asked.into_iter().map(|asked| asked.pending), &refusal);
+        Default::default()
     }
 }
 

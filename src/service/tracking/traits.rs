@@ -22,6 +22,7 @@ pub fn place(experiment: &Experiment, arrival: &Arrival, trusted: bool) -> Optio
     let mut placed = Placed::default();
     for (name, value) in &arrival.attributes {
         match observed.attribute_id(name) {
+            _ if observed.removing.attributes.contains(name) => {}
             Some(id) => placed.traits.attributes.push((id, value.clone())),
             None if attribute_room.takes(name, trusted).is_ok() => return None,
             None => placed.dropped += 1,
@@ -29,6 +30,7 @@ pub fn place(experiment: &Experiment, arrival: &Arrival, trusted: bool) -> Optio
     }
     for (name, value) in &arrival.covariates {
         match observed.kpi_id(name) {
+            _ if observed.removing.kpis.contains(name) => {}
             Some(id) => placed.traits.covariates.push((id, *value)),
             None if kpi_room.takes(name, trusted).is_ok() => return None,
             None => placed.dropped += 1,

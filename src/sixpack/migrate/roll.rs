@@ -138,6 +138,7 @@ impl<'a> Dating<'a> {
                     moment,
                     clocked: false,
                     public: false,
+                    repeat: false,
                     value: None,
                     event: None,
                 }),

@@ -110,6 +110,9 @@ pub fn describe(schemas: &mut Map<String, Value>) {
     properties(&mut kpi).for_each(|(_, schema)| allow_null(schema));
     allow_null(&mut kpi);
     patch["properties"]["kpis"]["additionalProperties"] = kpi;
+    let mut requirement = json!({ "$ref": "#/components/schemas/Requirement" });
+    allow_null(&mut requirement);
+    patch["properties"]["exclude"] = json!({ "type": "object", "additionalProperties": requirement });
     properties(&mut patch).for_each(|(_, schema)| allow_null(schema));
     patch["required"] = json!([]);
     patch["description"] = "The fields to change. Null gives a field its default.".into();

@@ -1,7 +1,7 @@
 //! Experiments: list, create, read, change, reset and delete, and their history.
 
 use actix_web::http::{StatusCode, header};
-use actix_web::web::{self, Data, Json, ServiceConfig};
+use actix_web::web::{self, Data, Json, Path, ServiceConfig};
 use actix_web::{HttpRequest, HttpResponse, HttpResponseBuilder};
 use serde::Serialize;
 use utoipa::openapi::Required;
@@ -17,12 +17,13 @@ use crate::model::definition::{Status, require};
 use crate::model::edit::HistoryEntry;
 use crate::model::experiment::{Experiment, Origin};
 use crate::model::name::ExperimentName;
+use crate::model::removal::Names;
 use crate::model::time::Timestamp;
 use crate::model::token::Token;
 use crate::service::Engine;
 use crate::service::error::Error;
 use crate::web::Site;
-use crate::web::query::Query;
+use crate::web::query::{Query, parse};
 
 const DEFAULT_PAGE: usize = 100;
 const LARGEST_PAGE: usize = 1000;
@@ -35,6 +36,8 @@ const LARGEST_PAGE: usize = 1000;
     change_experiment,
     delete_experiment,
     reset_experiment,
+    remove_kpi,
+    remove_attribute,
     read_history
 ))]
 pub struct Doc;
@@ -45,6 +48,8 @@ pub fn routes(config: &mut ServiceConfig) {
         .service(web::resource("/experiments").get(list_experiments).post(create_experiment))
         .service(one.get(read_experiment).patch(change_experiment).delete(delete_experiment))
         .service(web::resource("/experiments/{name}/reset").post(reset_experiment))
+        .service(web::resource("/experiments/{name}/kpis/{kpi}").delete(remove_kpi))
+        .service(web::resource("/experiments/{name}/attributes/{attribute}").delete(remove_attribute))
         .service(web::resource("/experiments/{name}/history").get(read_history));
 }
 
@@ -201,6 +206,42 @@ async fn reset_experiment(
     read_experiment(engine, Named(name)).await
 }
 
+/// Remove a KPI, with its conversions, covariates and settings
+#[utoipa::path(
+    delete,
+    path = "/experiments/{name}/kpis/{kpi}",
+    params(("kpi" = String, Path, description = "The unnamed KPI is `_default`.")),
+    responses((status = 204, description = "Removed, and its name is free."))
+)]
+async fn remove_kpi(
+    engine: Data<Engine>,
+    request: HttpRequest,
+    Named(name): Named,
+    path: Path<(String, String)>,
+) -> Result<HttpResponse> {
+    let names = Names { kpis: [parse("kpi", &path.1)?].into(), ..Names::default() };
+    engine.remove_names(&name, IfMatch::optional(&engine, &name, &request).await?, &names).await?;
+    Ok(HttpResponse::NoContent().finish())
+}
+
+/// Remove an attribute, with every participant's value
+#[utoipa::path(
+    delete,
+    path = "/experiments/{name}/attributes/{attribute}",
+    params(("attribute" = String, Path)),
+    responses((status = 204, description = "Removed, and its name is free. One that `exclude` tests gets 409."))
+)]
+async fn remove_attribute(
+    engine: Data<Engine>,
+    request: HttpRequest,
+    Named(name): Named,
+    path: Path<(String, String)>,
+) -> Result<HttpResponse> {
+    let names = Names { attributes: [parse("attribute", &path.1)?].into(), ..Names::default() };
+    engine.remove_names(&name, IfMatch::optional(&engine, &name, &request).await?, &names).await?;
+    Ok(HttpResponse::NoContent().finish())
+}
+
 /// Read every change to an experiment
 #[utoipa::path(
     get,
@@ -219,6 +260,18 @@ fn show(mut response: HttpResponseBuilder, experiment: Experiment) -> HttpRespon
 struct IfMatch;
 
 impl IfMatch {
+    /// For a change that names what it removes, and so cannot undo someone else's unseen.
+    async fn optional(
+        engine: &Engine,
+        name: &ExperimentName,
+        request: &HttpRequest,
+    ) -> Result<Option<Token>> {
+        if !request.headers().contains_key(header::IF_MATCH) {
+            return Ok(None);
+        }
+        Self::check(engine, name, request).await
+    }
+
     /// Which of the caller's ETags the change must still find when it commits, or `None` for `*`.
     async fn check(engine: &Engine, name: &ExperimentName, request: &HttpRequest) -> Result<Option<Token>> {
         let headers = request.headers().get_all(header::IF_MATCH);

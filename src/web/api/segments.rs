@@ -8,6 +8,8 @@ use super::extract::{Body, Named};
 use super::problem::Result;
 use super::report::SliceParameters;
 use crate::analysis::Periods;
+use crate::model::definition::require;
+use crate::model::name::ExperimentName;
 use crate::model::time::Granularity;
 use crate::service::Engine;
 use crate::service::people::client::ClientRecord;
@@ -128,11 +130,15 @@ async fn client(engine: Data<Engine>, query: Query) -> Result<Json<ClientRecord>
 #[serde(deny_unknown_fields)]
 struct ClientPatch {
     /// The right values. Null makes an attribute unknown, and those left out stay as they are.
-    #[schema(value_type = std::collections::BTreeMap<String, Option<String>>)]
-    attributes: Corrections,
+    #[schema(value_type = Option<std::collections::BTreeMap<String, Option<String>>>)]
+    attributes: Option<Corrections>,
+    /// True leaves the client out of reports, and false lets them back in.
+    excluded: Option<bool>,
+    /// The same as the query's `experiment`.
+    experiment: Option<ExperimentName>,
 }
 
-/// Correct a client's attributes
+/// Correct a client's attributes, or exclude them from reports
 #[utoipa::path(
     patch,
     path = "/client",
@@ -141,15 +147,29 @@ struct ClientPatch {
         ("experiment" = Option<String>, Query, nullable = false, description = "Only in this one.")
     ),
     request_body = ClientPatch,
-    responses((status = 200, description = "The client after the correction.", body = ClientRecord))
+    responses((status = 200, description = "The client after the change.", body = ClientRecord))
 )]
 async fn correct_client(
     engine: Data<Engine>,
     query: Query,
     Body(patch): Body<ClientPatch>,
 ) -> Result<Json<ClientRecord>> {
-    let only = query.one("experiment")?;
-    Ok(Json(engine.correct(&query.required("id")?, only.as_ref(), &patch.attributes).await?))
+    let id = query.required("id")?;
+    let ClientPatch { attributes, excluded, experiment } = patch;
+    require(attributes.is_some() || excluded.is_some(), "body", "must have `attributes` or `excluded`")?;
+    let only = query.one("experiment")?.or(experiment.clone());
+    require(
+        experiment.is_none() || experiment == only,
+        "experiment",
+        "differs between the query and the body",
+    )?;
+    if let Some(attributes) = attributes {
+        engine.correct(&id, only.as_ref(), &attributes).await?;
+    }
+    if let Some(excluded) = excluded {
+        engine.set_excluded(&id, only.as_ref(), excluded).await?;
+    }
+    Ok(Json(engine.client(&id).await?))
 }
 
 /// Erase a client's id and attributes

@@ -13,6 +13,7 @@ use crate::model::Invalid;
 use crate::model::definition::{Definition, Role, Status, require};
 use crate::model::experiment::{Experiment, Origin};
 use crate::model::name::{ExperimentName, KpiName};
+use crate::model::removal::Names;
 use crate::service::Engine;
 use crate::service::error::Result;
 use crate::view::number::percentage;
@@ -31,6 +32,8 @@ pub enum Action {
     Primary,
     /// Says that odd counts are real.
     Confirm,
+    /// Removes KPIs and attributes.
+    Remove,
     Archive,
     Reset,
     Delete,
@@ -48,7 +51,7 @@ struct Question {
     url: String,
     experiment: Experiment,
     action: Action,
-    /// The winner, the KPI, or the percentage of traffic.
+    /// The winner, the KPI, the percentage of traffic, or `public` for the names that public callers added.
     choice: String,
     refusal: Option<String>,
 }
@@ -108,6 +111,12 @@ impl Action {
                 "Lost events look just like a huge effect. Confirm only once you have seen that every alternative sends \
                  its events. Splitmap then trusts the counts, and stops checking them.",
             ),
+            Self::Remove => (
+                "Remove names",
+                "Which KPIs and attributes should be removed?",
+                "Their conversions, values and settings are deleted, from every delivery too, and their places are \
+                 freed. Code that still sends one adds it anew.",
+            ),
             Self::Archive => (
                 "Archive",
                 "Archive this experiment?",
@@ -127,7 +136,7 @@ impl Action {
     }
 
     pub fn is_final(self) -> bool {
-        matches!(self, Self::Archive | Self::Reset | Self::Delete)
+        matches!(self, Self::Remove | Self::Archive | Self::Reset | Self::Delete)
     }
 
     /// Whether to offer it.
@@ -140,6 +149,7 @@ impl Action {
             Self::Ramp => assigns && *status != Status::Archived,
             Self::Winner => winner.is_none(),
             Self::Reopen => winner.is_some(),
+            Self::Remove => !experiment.names().is_empty(),
             Self::Archive => *status != Status::Archived,
             Self::Primary | Self::Confirm | Self::Reset | Self::Delete => true,
         }
@@ -148,6 +158,14 @@ impl Action {
     async fn perform(self, engine: &Engine, name: &ExperimentName, fields: &Query) -> Result<()> {
         let etag = Some(fields.required("etag")?);
         match self {
+            Self::Remove => {
+                let names = Names {
+                    kpis: fields.all("kpi")?.into_iter().collect(),
+                    attributes: fields.all("attribute")?.into_iter().collect(),
+                };
+                require(!names.is_empty(), "Names", "choose at least one")?;
+                engine.remove_names(name, etag, &names).await
+            }
             Self::Reset => engine.reset(name, etag).await,
             Self::Delete => engine.delete(name, etag).await,
             _ => engine.edit(name, etag, |definition| self.edit(definition, fields)).await.map(drop),
@@ -181,7 +199,7 @@ impl Action {
                     definition.kpis.entry(kpi).or_default().tracking_checked = true;
                 }
             }
-            Self::Reset | Self::Delete => {}
+            Self::Remove | Self::Reset | Self::Delete => {}
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Looking up one client, correcting their attributes and erasing them.
+//! Looking up one client, correcting their attributes, excluding them from reports and erasing them.
 
 use actix_web::http::StatusCode;
 use actix_web::web::{Bytes, Data};
@@ -26,6 +26,12 @@ struct Client {
 }
 
 impl Client {
+    /// Whether to offer one button for all of the client's experiments.
+    fn counts_in_several(&self) -> bool {
+        let enrolments = self.record.iter().flat_map(|record| &record.experiments);
+        enrolments.filter(|enrolment| !enrolment.excluded).count() > 1
+    }
+
     fn url(&self, below: &str) -> String {
         url(&self.frame, below, self.record.as_ref().map_or("", |record| &record.client_id))
     }
@@ -51,7 +57,8 @@ pub async fn page(frame: Frame, engine: Data<Engine>, query: Query) -> Outcome {
     };
     let mut attributes = Vec::new();
     for enrolment in record.iter().flat_map(|record| &record.experiments) {
-        attributes.push(engine.experiment(&enrolment.experiment).await?.observed.attributes);
+        let experiment = engine.experiment(&enrolment.experiment).await?;
+        attributes.push(experiment.observed.attributes.iter().cloned().collect());
     }
     show(StatusCode::OK, &Client { frame, record, attributes })
 }
@@ -66,6 +73,12 @@ pub async fn correct(frame: Frame, engine: Data<Engine>, query: Query, body: Byt
     if !corrections.is_empty() {
         engine.correct(&id, Some(&form.required("experiment")?), &corrections).await?;
     }
+    Ok(redirect(url(&frame, "", &id)))
+}
+
+pub async fn exclude(frame: Frame, engine: Data<Engine>, query: Query, body: Bytes) -> Outcome {
+    let (id, form): (ClientId, _) = (query.required("id")?, Query::new(&body));
+    engine.set_excluded(&id, form.one("experiment")?.as_ref(), form.required("excluded")?).await?;
     Ok(redirect(url(&frame, "", &id)))
 }
 

@@ -9,6 +9,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use super::condition::{self, ConditionRow};
 use super::fields::{field, number, parse, share, spelling, traffic, word};
 use super::planner::Planner;
 use crate::model::Invalid;
@@ -34,6 +35,7 @@ pub struct Draft {
     pub planned_size: String,
     pub attributes: String,
     pub client_side: String,
+    pub exclude: Vec<ConditionRow>,
     #[serde(skip)]
     pub planner: Planner,
 }
@@ -105,6 +107,7 @@ impl Draft {
             planned_size: text(definition.planned_size),
             attributes: joined(&definition.attributes),
             client_side: flag(definition.client_side),
+            exclude: definition.exclude.iter().flat_map(condition::rows).collect(),
             planner: Planner::default(),
         }
     }
@@ -144,12 +147,14 @@ impl Draft {
             planned_size: one("planned_size"),
             attributes: one("attributes"),
             client_side: one("client_side"),
+            exclude: condition::typed(fields),
             planner: Planner::typed(fields),
         }
     }
 
     /// Without the rows that were left empty.
     pub fn trimmed(mut self) -> Self {
+        self.exclude.retain(|row| !row.is_blank());
         self.alternatives.retain(|row| *row != AlternativeRow::default());
         self.kpis.retain(|row| KpiRow { direction: String::new(), ..row.clone() } != KpiRow::default());
         self
@@ -201,6 +206,9 @@ impl Draft {
         if let Some(attributes) = touched(|draft| &draft.attributes) {
             definition.attributes = split("Context fields", attributes)?;
         }
+        if self.exclude != began.exclude {
+            definition.exclude = condition::read(&self.exclude, definition.exclude.as_ref())?;
+        }
         self.apply_kpis(began, &mut definition.kpis)
     }
 
@@ -241,6 +249,7 @@ impl Draft {
             planned_size: field(|draft| &draft.planned_size),
             attributes: field(|draft| &draft.attributes),
             client_side: field(|draft| &draft.client_side),
+            exclude: pick(&self.exclude, &began.exclude, &now.exclude),
             ..self.clone()
         }
     }

@@ -4,6 +4,7 @@ use actix_web::http::StatusCode;
 use actix_web::web::{Bytes, Data};
 use askama::Template;
 
+use super::condition::{COMPARISONS, ConditionRow};
 use super::draft::{AlternativeRow, Draft, KpiRow};
 use super::failure::{Failure, Outcome};
 use super::fields::{Choices, field, parse};
@@ -90,6 +91,7 @@ impl Form {
         match intent {
             "alternative" => self.draft.alternatives.push(AlternativeRow::default()),
             "kpi" => self.draft.kpis.push(KpiRow::default()),
+            "exclude" => self.draft.exclude.push(ConditionRow::default()),
             "plan" => {
                 self.plan =
                     Some(planner::fill_in(&mut self.draft).map_err(|error| Failure::from(error).message))
@@ -107,6 +109,9 @@ impl Form {
     fn show(mut self, status: StatusCode) -> Outcome {
         if self.draft.kpis.is_empty() {
             self.draft.kpis.push(KpiRow::default());
+        }
+        if self.draft.exclude.is_empty() && !self.is_new {
+            self.draft.exclude.push(ConditionRow::default());
         }
         show(status, &self)
     }

@@ -131,8 +131,15 @@ impl Head {
     }
 
     pub fn actions(&self) -> Vec<Action> {
-        let all =
-            [Action::Ramp, Action::Winner, Action::Reopen, Action::Archive, Action::Reset, Action::Delete];
+        let all = [
+            Action::Ramp,
+            Action::Winner,
+            Action::Reopen,
+            Action::Remove,
+            Action::Archive,
+            Action::Reset,
+            Action::Delete,
+        ];
         all.into_iter().filter(|action| action.suits(&self.experiment)).collect()
     }
 }

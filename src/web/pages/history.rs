@@ -45,6 +45,7 @@ fn entry(HistoryEntry { at, action, changes }: HistoryEntry) -> Entry {
     let title = match action {
         Action::Created => "Created",
         Action::Edited => "Edited",
+        Action::Removed => "Removed with their data",
         Action::Reset => "Reset",
         Action::Delivered => "Deliveries changed",
     };

@@ -3,6 +3,7 @@
 mod action;
 mod assets;
 mod client;
+mod condition;
 mod confirm;
 mod deliveries;
 mod draft;
@@ -46,6 +47,7 @@ pub fn routes(config: &mut ServiceConfig) {
         .service(resource("/").get(list::page))
         .service(resource("/new").get(form::new).post(form::create))
         .service(resource("/client").get(client::page).post(client::correct))
+        .service(resource("/client/exclude").post(client::exclude))
         .service(resource("/client/erase").get(client::ask).post(client::erase))
         .service(resource("/experiments/{name}").get(add_slash))
         .service(resource("/experiments/{name}/").get(results::page))

@@ -79,7 +79,8 @@ fn render(
     head.participants = Some(report.participants);
     let definition = &head.experiment.definition;
     let advice = Advice::of(report);
-    let awaits_data = (report.participants == 0 || report.kpis.is_empty()) && !report.exploratory;
+    let awaits_data =
+        (report.participants + report.excluded == 0 || report.kpis.is_empty()) && !report.exploratory;
     let is_open = head.experiment.origin == Origin::Live && definition.status == Status::Running;
     Results {
         warnings: advice::warnings(report, advice.as_ref()),

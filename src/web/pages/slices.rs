@@ -99,7 +99,7 @@ impl Shown {
 pub async fn breakdown(frame: Frame, engine: Data<Engine>, Named(name): Named, view: View) -> Outcome {
     let head = Head::new(&frame, engine.experiment(&name).await?, Tab::Breakdown, view);
     let known = &head.experiment.observed.attributes;
-    let by = head.view.by.as_ref().or(known.first());
+    let by = head.view.by.as_ref().or(known.iter().next());
     let link = |name: &AttributeName| {
         Link::new(name, head.link(|view| view.by = Some(name.clone()))).current(Some(name) == by)
     };

@@ -37,6 +37,7 @@ fn a_lookup_shows_each_experiment_with_attributes_and_conversions(backend: Backe
     let expected = json!({"client_id": id, "experiments": [
         {
             "experiment": "x", "status": "running", "standing": "participant", "alternative": "b",
+            "excluded": false, "meets_exclude": false,
             "exposed_at": "2026-03-02T09:00:00Z", "attributes": {"country": "SE"}, "conversion_count": 2,
             "conversions": [
                 {"kpi": "call", "at": "2026-03-03", "value": null, "chunk": "march"},
@@ -45,6 +46,7 @@ fn a_lookup_shows_each_experiment_with_attributes_and_conversions(backend: Backe
         },
         {
             "experiment": "y", "status": "running", "standing": "excluded", "alternative": null,
+            "excluded": false, "meets_exclude": false,
             "exposed_at": null, "attributes": {}, "conversion_count": 0, "conversions": [],
         },
     ]});

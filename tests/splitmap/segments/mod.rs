@@ -2,14 +2,18 @@
 
 mod clients;
 mod erasure;
+mod exclusion;
 mod laws;
 mod reads;
+mod removal;
 mod slices;
 
 use serde_json::{Value, json};
 
-use crate::support::Server;
+use crate::backup::Saved;
+use crate::backup::run::run_on;
 use crate::support::http::{Answer, escape};
+use crate::support::{Server, Store};
 
 /// A question about the experiment `x`, such as `breakdown?by=country`.
 #[track_caller]
@@ -47,6 +51,13 @@ fn assert_verified(server: &Server) {
     let verification = server.api("POST", "/verify", &Value::Null).ok();
     let findings = each(&verification["experiments"], "/findings");
     assert!(list(&findings).iter().all(|findings| list(findings).is_empty()), "{verification}");
+}
+
+/// A server on a new store of the same kind, filled from a backup of this one.
+pub fn restored(server: &Server) -> Server {
+    let store = Store::new(server.store.backend);
+    run_on(&store, &["restore", &Saved::of(server).path]).ok();
+    Server::on(store.into(), &[], &[])
 }
 
 #[track_caller]

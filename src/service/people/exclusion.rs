@@ -1,0 +1,78 @@
+//! Leaving one client out of reports, and letting them back in.
+//!
+//! The experiment's document lists their internal id, so no fact or rollup changes, and the exclusion
+//! outlasts the client's own id.
+
+use serde_json::json;
+
+use crate::model::edit::{Action, Change};
+use crate::model::limits;
+use crate::model::name::{ClientId, ExperimentName};
+use crate::service::error::{Error, Result};
+use crate::service::{Engine, Lease, record};
+
+impl Engine {
+    /// In one experiment, or in each that knows the client, one by one.
+    pub async fn set_excluded(
+        &self,
+        id: &ClientId,
+        only: Option<&ExperimentName>,
+        excluded: bool,
+    ) -> Result<()> {
+        let mut names = self.experiments_knowing(id).await?;
+        names.retain(|name| only.is_none_or(|only| only == name));
+        if names.is_empty() {
+            let place = only.map_or("any experiment", |name| name);
+            return Err(Error::NotFound(format!("the client is not in {place}")));
+        }
+        for name in names {
+            match self.set_excluded_in(&name, id, excluded).await {
+                Err(Error::UnknownExperiment(_)) => {}
+                outcome => outcome?,
+            }
+        }
+        Ok(())
+    }
+
+    /// The lease keeps a reset from giving the internal id to someone else meanwhile.
+    async fn set_excluded_in(&self, name: &ExperimentName, id: &ClientId, excluded: bool) -> Result<()> {
+        let (mut lease, snapshot) = self.lease(name).await?;
+        if let Some(client) = self.stored_client(name, id).await? {
+            let listed = &snapshot.experiment.observed.excluded_clients;
+            if excluded && !listed.contains(&client.id) && listed.len() >= limits::EXCLUDED_CLIENTS {
+                return Err(Error::Refused(format!(
+                    "{name} excludes {} clients one by one, which is the limit; use `exclude` for a group",
+                    limits::EXCLUDED_CLIENTS
+                )));
+            }
+            lease.set_excluded(client.id, excluded).await?;
+        }
+        lease.release().await
+    }
+}
+
+impl Lease {
+    /// The history tells only how many are excluded, so that it holds no client id to erase.
+    async fn set_excluded(&mut self, id: u32, excluded: bool) -> Result<()> {
+        let revised = self.revise(|experiment| {
+            let listed = &mut experiment.observed.excluded_clients;
+            let before = listed.len();
+            let changed = if excluded { listed.insert(id) } else { listed.remove(&id) };
+            let change =
+                Change { field: "excluded_clients".into(), old: json!(before), new: json!(listed.len()) };
+            Ok(changed.then(|| record(experiment, Action::Edited, vec![change])).into_iter().collect())
+        });
+        revised.await.map(drop)
+    }
+
+    /// Keeps out a participant who meets `exclude`, before an erasure takes the values by which they do.
+    pub(super) async fn keep_excluded(&mut self, id: u32) -> Result<()> {
+        let experiment = self.engine().experiment(self.name()).await?;
+        let Some(condition) = experiment.definition.exclusion() else { return Ok(()) };
+        let attributes = self.engine().read_attributes(self.name(), id).await?.1;
+        if attributes.is_some_and(|values| condition.holds(|name| values.get(name).map(|value| &**value))) {
+            self.set_excluded(id, true).await?;
+        }
+        Ok(())
+    }
+}
