@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
 import { test } from "node:test";
 import { audit, openDashboard, sendTraffic } from "./harness/dashboard.js";
-import { startSplitmap, testOnEachStore } from "./harness/server.js";
+import { startSplitmap, testOnEachStore, testWithServer } from "./harness/server.js";
 
 /** @typedef {import("playwright-core").Page} Page */
 
@@ -36,7 +36,7 @@ async function create(page, name) {
 }
 
 for (const flags of [[], ["--base-path", "/tools/ab"]]) {
-  testOnEachStore(
+  testWithServer(
     `a team logs in, creates, filters, exports and picks a winner at ${flags[1] ?? "/"}`,
     async (t, server) => {
       const page = await openDashboard(t, server, { expected: /status of 40[13]/ });
@@ -93,7 +93,7 @@ for (const flags of [[], ["--base-path", "/tools/ab"]]) {
   );
 }
 
-testOnEachStore("an experiment is planned, ramped, paused and reset without JavaScript", async (t, server) => {
+testWithServer("an experiment is planned, ramped, paused and reset without JavaScript", async (t, server) => {
   const page = await openDashboard(t, server, { javaScriptEnabled: false });
   await follow(page, "New experiment");
   await type(page, "Name", "x");
@@ -129,7 +129,7 @@ testOnEachStore("an experiment is planned, ramped, paused and reset without Java
   assert.match(await read(page, ".facts"), /^Running 0 participants 1\.1% of traffic/);
 });
 
-testOnEachStore("a client is looked up, corrected and erased", async (t, server) => {
+testWithServer("a client is looked up, corrected and erased", async (t, server) => {
   const page = await openDashboard(t, server);
   await create(page, "x");
   await sendTraffic(server, "x", "green", { size: 2, buyers: 2 });
@@ -166,6 +166,7 @@ testOnEachStore("a file is uploaded, corrected, compared and rolled back", async
 
   await follow(page, "Import a file");
   await type(page, "Experiment", "x");
+  await page.getByRole("radio", { name: "No, more will come" }).check();
   await describe("spent");
   await upload(10);
   assert.match(await read(page, "[role=alert]"), /spent.*user.*group.*spend/);

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { createServer } from "node:http";
 import { openPage } from "./harness/browser.js";
-import { eventually, listen, testOnEachStore } from "./harness/server.js";
+import { eventually, listen, testWithServer } from "./harness/server.js";
 import { holdRequest, startProxy, startSite } from "./harness/site.js";
 
 // By SHA-1 of `headline.u2`, client u2 gets bold.
@@ -40,7 +40,7 @@ async function prepare(t, server, body) {
 /** @param {import("playwright-core").Page} page */
 const headline = async (page) => (await page.locator("h1:visible").textContent()) ?? "";
 
-testOnEachStore("only the visitor's alternative is ever painted", async (t, server) => {
+testWithServer("only the visitor's alternative is ever painted", async (t, server) => {
   const { page, proxy, site } = await prepare(t, server, HEADLINE);
   const slow = holdRequest();
   proxy.faults.push(slow.fault);
@@ -55,7 +55,7 @@ testOnEachStore("only the visitor's alternative is ever painted", async (t, serv
   assert.equal((await server.totals("headline")).participants, 1);
 });
 
-testOnEachStore("control shows when the request fails, or the script does not load", async (t, server) => {
+testWithServer("control shows when the request fails, or the script does not load", async (t, server) => {
   const { page, proxy, site } = await prepare(t, server, HEADLINE);
   proxy.faults.push(async () => {});
   await page.goto(site);
@@ -68,7 +68,7 @@ testOnEachStore("control shows when the request fails, or the script does not lo
   assert.equal(await headline(page), "Plain");
 });
 
-testOnEachStore("markup added later takes part, with one request for an experiment", async (t, server) => {
+testWithServer("markup added later takes part, with one request for an experiment", async (t, server) => {
   const { page, proxy, site } = await prepare(t, server, "<style>h1 { display: flex }</style>");
   await page.goto(site);
 
@@ -78,7 +78,7 @@ testOnEachStore("markup added later takes part, with one request for an experime
   assert.equal(proxy.requests.length, 1);
 });
 
-testOnEachStore("a click on a link that leaves the page converts", async (t, server) => {
+testWithServer("a click on a link that leaves the page converts", async (t, server) => {
   const link = `<a href="/thanks" data-splitmap-convert="headline" data-splitmap-kpi="purchase"
     data-splitmap-value="19.50"><b>Buy</b></a>`;
   const { page, proxy, site } = await prepare(t, server, HEADLINE + link);
@@ -101,7 +101,7 @@ testOnEachStore("a click on a link that leaves the page converts", async (t, ser
 const BUY = 'splitmap.convert("headline", { value: 10 });';
 const ONE_PURCHASE = { participants: 1, converters: 1, sum: 10 };
 
-testOnEachStore("a conversion made while the page is parsed follows the markup's participation", async (t, server) => {
+testWithServer("a conversion made while the page is parsed follows the markup's participation", async (t, server) => {
   const script = `<script>${BUY} splitmap.configure({}); window.stored = localStorage.length;</script>`;
   const { page, proxy, site } = await prepare(t, server, HEADLINE + script);
 
@@ -113,7 +113,7 @@ testOnEachStore("a conversion made while the page is parsed follows the markup's
   assert.deepEqual(proxy.requests.map(([first]) => first.type), ["participate", "participate"]);
 });
 
-testOnEachStore("a conversion made just after markup is added follows its participation", async (t, server) => {
+testWithServer("a conversion made just after markup is added follows its participation", async (t, server) => {
   const { page, proxy, site } = await prepare(t, server, "");
   await page.goto(site);
   proxy.faults.push(async () => {});
@@ -125,7 +125,7 @@ testOnEachStore("a conversion made just after markup is added follows its partic
   assert.deepEqual(new Set(proxy.requests.map(([first]) => first.type)), new Set(["participate"]));
 });
 
-testOnEachStore("a conversion is sent when the visitor leaves a page that is still parsed", async (t, server) => {
+testWithServer("a conversion is sent when the visitor leaves a page that is still parsed", async (t, server) => {
   await fetch(`${server.tracking}/participate?experiment=headline&alternatives=plain&alternatives=bold&client_id=u2`);
   const silent = createServer();
   t.after(() => silent.close().closeAllConnections());
@@ -139,7 +139,7 @@ testOnEachStore("a conversion is sent when the visitor leaves a page that is sti
   await eventually(() => server.totals("headline"), ONE_PURCHASE);
 });
 
-testOnEachStore("one click on a label or its control converts once", async (t, server) => {
+testWithServer("one click on a label or its control converts once", async (t, server) => {
   /** @param {string} kpi */
   const converts = (kpi) => `data-splitmap-convert data-splitmap-kpi="${kpi}" data-splitmap-value="10"`;
   const labels = `
@@ -162,7 +162,7 @@ testOnEachStore("one click on a label or its control converts once", async (t, s
   assert.equal((await server.totals("headline", "direct")).sum, 20, "two clicks are two conversions");
 });
 
-testOnEachStore("a form converts when it is submitted, in every experiment if it names none", async (t, server) => {
+testWithServer("a form converts when it is submitted, in every experiment if it names none", async (t, server) => {
   const form = `<form action="/thanks" data-splitmap-convert data-splitmap-value="1">
     <input required><button>Join</button></form>`;
   const { page, site } = await prepare(t, server, HEADLINE + form);
@@ -182,7 +182,7 @@ testOnEachStore("a form converts when it is submitted, in every experiment if it
   }
 });
 
-testOnEachStore(
+testWithServer(
   "clicking in the example shop moves the report that it links to",
   async (t, server) => {
     const page = await openPage(t);

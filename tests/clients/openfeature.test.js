@@ -5,12 +5,12 @@ import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { openPage } from "./harness/browser.js";
 import { python } from "./harness/python.js";
-import { ROOT, eventually, testOnEachStore } from "./harness/server.js";
+import { ROOT, eventually, testWithServer } from "./harness/server.js";
 import { startSite } from "./harness/site.js";
 
 const alternatives = [{ name: "red" }, { name: "blue" }];
 
-testOnEachStore("PyPI's provider gets alternatives, and errors that it understands", async (t, server) => {
+testWithServer("PyPI's provider gets alternatives, and errors that it understands", async (t, server) => {
   await server.api("POST", "/experiments", { name: "button", alternatives, attributes: ["country"] });
   await server.api("POST", "/experiments", { name: "på paus", alternatives });
   await server.api("PATCH", "/experiments/på paus", { status: "paused" });
@@ -57,7 +57,7 @@ async function startDocumentedSite(t, tracking) {
   return startSite(t, pages);
 }
 
-testOnEachStore("npm's web provider fetches the client-side flags, and the documented hook reports those read", async (t, server) => {
+testWithServer("npm's web provider fetches the client-side flags, and the documented hook reports those read", async (t, server) => {
   await server.api("POST", "/experiments", { name: "button", alternatives, attributes: ["country"], client_side: true });
   await server.api("POST", "/experiments", { name: "never read", alternatives, client_side: true });
   await server.api("POST", "/experiments", { name: "secret", alternatives });

@@ -7,12 +7,12 @@ import { promisify } from "node:util";
 import sixpack from "sixpack-client";
 import { openPage } from "./harness/browser.js";
 import { python } from "./harness/python.js";
-import { testOnEachStore } from "./harness/server.js";
+import { testOnEachStore, testWithServer } from "./harness/server.js";
 import { startSite } from "./harness/site.js";
 
 const ALTERNATIVES = ["red", "blue"];
 
-testOnEachStore("npm's sixpack-client works in Node", async (t, server) => {
+testWithServer("npm's sixpack-client works in Node", async (t, server) => {
   /** @param {string} client_id @param {object} [options] */
   const session = (client_id, options) => {
     const client = new sixpack.Session({ client_id, base_url: server.tracking, timeout: 30_000, ...options });
@@ -41,7 +41,7 @@ testOnEachStore("npm's sixpack-client works in Node", async (t, server) => {
   assert.equal((await server.totals("rare")).participants, 0);
 });
 
-testOnEachStore("npm's sixpack-client works in a browser, and shares its visitor with the tracker", async (t, server) => {
+testWithServer("npm's sixpack-client works in a browser, and shares its visitor with the tracker", async (t, server) => {
   const site = await startSite(t, {
     "/": `<!doctype html><script src="/sixpack.js"></script><script src="${server.tracking}/splitmap.js"></script><body>`,
     "/sixpack.js": await readFile(createRequire(import.meta.url).resolve("sixpack-client"), "utf8"),

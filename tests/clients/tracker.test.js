@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { openPage } from "./harness/browser.js";
-import { eventually, testOnEachStore } from "./harness/server.js";
+import { eventually, testWithServer } from "./harness/server.js";
 import { holdRequest, startProxy, startSite } from "./harness/site.js";
 
 /** @typedef {import("playwright-core").Page} Page */
@@ -41,7 +41,7 @@ const waiting = (page) => page.evaluate(() => localStorage.length);
 
 const ONE_PURCHASE = { participants: 1, converters: 1, sum: 20 };
 
-testOnEachStore("a visitor keeps their alternative after a reload, by Sixpack's cookie", async (t, server) => {
+testWithServer("a visitor keeps their alternative after a reload, by Sixpack's cookie", async (t, server) => {
   const { page } = await visit(t, server, "");
   const first = await participate(page);
   await page.reload();
@@ -55,7 +55,7 @@ testOnEachStore("a visitor keeps their alternative after a reload, by Sixpack's 
   assert.equal((await onServer.json()).alternative.name, first);
 });
 
-testOnEachStore("an id that the site's server put in the cookie is the visitor's id", async (t, server) => {
+testWithServer("an id that the site's server put in the cookie is the visitor's id", async (t, server) => {
   const { page, proxy, site } = await visit(t, server, "");
   const cookies = [["old_sixpack_client_id", "u0"], ["sixpack_client_id", "u2"]];
   await page.context().addCookies(cookies.map(([name, value]) => ({ name, value, url: site })));
@@ -64,7 +64,7 @@ testOnEachStore("an id that the site's server put in the cookie is the visitor's
   assert.equal(proxy.requests[0][0].client_id, "u2");
 });
 
-testOnEachStore("a site's own id replaces the cookie, and may change with a login", async (t, server) => {
+testWithServer("a site's own id replaces the cookie, and may change with a login", async (t, server) => {
   const { page } = await visit(t, server);
   assert.equal(await participate(page), "blue");
 
@@ -76,7 +76,7 @@ testOnEachStore("a site's own id replaces the cookie, and may change with a logi
 });
 
 for (const [client, value, shown] of [["u0", "blue", "blue"], ["u2", "green", "red"], ["u2", "", "red"]]) {
-  testOnEachStore(`a preview of "${value}" shows ${shown}, and records nothing in its experiment`, async (t, server) => {
+  testWithServer(`a preview of "${value}" shows ${shown}, and records nothing in its experiment`, async (t, server) => {
     const { page, proxy, site } = await visit(t, server, `data-client-id="${client}"`);
     await participate(page);
     await page.goto(`${site}/?sixpack-force-button=${value}`);
@@ -96,7 +96,7 @@ for (const [client, value, shown] of [["u0", "blue", "blue"], ["u2", "green", "r
   });
 }
 
-testOnEachStore("attributes, weights and the traffic fraction reach the experiment", async (t, server) => {
+testWithServer("attributes, weights and the traffic fraction reach the experiment", async (t, server) => {
   const { page } = await visit(t, server);
   await page.evaluate(() => splitmap.configure({ attributes: { country: "SE", plan: "free" } }));
 
@@ -109,7 +109,7 @@ testOnEachStore("attributes, weights and the traffic fraction reach the experime
   assert.equal((await server.totals("rare")).participants, 0);
 });
 
-testOnEachStore("a crawler that runs scripts is not counted", async (t, server) => {
+testWithServer("a crawler that runs scripts is not counted", async (t, server) => {
   const { page, site } = await visit(t, server, 'data-client-id="u0"');
   await participate(page);
   const crawler = await openPage(t, { userAgent: "Mozilla/5.0 (compatible; Googlebot/2.1)" });
@@ -120,7 +120,7 @@ testOnEachStore("a crawler that runs scripts is not counted", async (t, server) 
   assert.equal((await server.totals("button")).participants, 1);
 });
 
-testOnEachStore("with the server down a visitor gets control, and the page runs on", async (t, server) => {
+testWithServer("with the server down a visitor gets control, and the page runs on", async (t, server) => {
   const site = await startSite(t, { "/": `<script src="${server.tracking}/splitmap.js" ${AS_U2}></script>` });
   const page = await openPage(t);
   await page.goto(site);
@@ -131,7 +131,7 @@ testOnEachStore("with the server down a visitor gets control, and the page runs 
   assert.equal(await waiting(page), 1);
 });
 
-testOnEachStore("with a slow server a visitor gets control, and keeps it on that page", async (t, server) => {
+testWithServer("with a slow server a visitor gets control, and keeps it on that page", async (t, server) => {
   const { page, proxy } = await visit(t, server);
   const slow = holdRequest();
   proxy.faults.push(slow.fault);
@@ -142,7 +142,7 @@ testOnEachStore("with a slow server a visitor gets control, and keeps it on that
   assert.equal(await participate(page), "red");
 });
 
-testOnEachStore("a refusal or a mistaken call warns in the console, and never throws", async (t, server) => {
+testWithServer("a refusal or a mistaken call warns in the console, and never throws", async (t, server) => {
   const { page } = await visit(t, server);
   const warning = page.waitForEvent("console", (message) => message.type() === "warning");
 
@@ -159,7 +159,7 @@ testOnEachStore("a refusal or a mistaken call warns in the console, and never th
   await eventually(() => waiting(page), 0);
 });
 
-testOnEachStore("a conversion never overtakes its participation", async (t, server) => {
+testWithServer("a conversion never overtakes its participation", async (t, server) => {
   const { page, proxy } = await visit(t, server);
   const slow = holdRequest();
   proxy.faults.push(slow.fault);
@@ -174,7 +174,7 @@ testOnEachStore("a conversion never overtakes its participation", async (t, serv
   assert.deepEqual(await server.totals("button", "purchase"), ONE_PURCHASE);
 });
 
-testOnEachStore("a conversion is retried with a participation that failed", async (t, server) => {
+testWithServer("a conversion is retried with a participation that failed", async (t, server) => {
   const { page, proxy } = await visit(t, server);
   const headers = { "access-control-allow-origin": "*" };
   /** @param {number[]} codes */
@@ -188,7 +188,7 @@ testOnEachStore("a conversion is retried with a participation that failed", asyn
   assert.deepEqual(await server.totals("button", "purchase"), ONE_PURCHASE);
 });
 
-testOnEachStore("the next visit sends a conversion with the participation that never arrived", async (t, server) => {
+testWithServer("the next visit sends a conversion with the participation that never arrived", async (t, server) => {
   const { page, proxy, site } = await visit(t, server);
   proxy.faults.push(async () => {}, holdRequest().fault);
   await participate(page);
@@ -203,7 +203,7 @@ testOnEachStore("the next visit sends a conversion with the participation that n
   assert.deepEqual(await server.totals("button", "purchase"), ONE_PURCHASE);
 });
 
-testOnEachStore("a conversion whose answer is lost is sent again, and counts once", async (t, server) => {
+testWithServer("a conversion whose answer is lost is sent again, and counts once", async (t, server) => {
   const { page, proxy } = await visit(t, server);
   await participate(page);
   proxy.faults.push(async (forward) => void (await forward()));
@@ -215,7 +215,7 @@ testOnEachStore("a conversion whose answer is lost is sent again, and counts onc
   assert.deepEqual(await server.totals("button", "purchase"), ONE_PURCHASE);
 });
 
-testOnEachStore("a conversion that the store could not take is sent again", async (t, server) => {
+testWithServer("a conversion that the store could not take is sent again", async (t, server) => {
   const { page, proxy } = await visit(t, server);
   await participate(page);
   const headers = { "access-control-allow-origin": "*" };
@@ -226,7 +226,7 @@ testOnEachStore("a conversion that the store could not take is sent again", asyn
   await eventually(() => server.totals("button", "purchase"), ONE_PURCHASE);
 });
 
-testOnEachStore("a conversion that never arrived is sent by the next visit", async (t, server) => {
+testWithServer("a conversion that never arrived is sent by the next visit", async (t, server) => {
   const { page, proxy, site } = await visit(t, server);
   await participate(page);
   proxy.faults.push(holdRequest().fault);
@@ -241,7 +241,7 @@ testOnEachStore("a conversion that never arrived is sent by the next visit", asy
   assert.deepEqual(await server.totals("button", "purchase"), ONE_PURCHASE);
 });
 
-testOnEachStore("two purchases count twice, unless they share an event id", async (t, server) => {
+testWithServer("two purchases count twice, unless they share an event id", async (t, server) => {
   const { page } = await visit(t, server);
   await participate(page);
 
@@ -256,7 +256,7 @@ testOnEachStore("two purchases count twice, unless they share an event id", asyn
   assert.equal((await server.totals("button", "purchase")).sum, 41);
 });
 
-testOnEachStore("with cookies and storage blocked a page still takes part and converts", async (t, server) => {
+testWithServer("with cookies and storage blocked a page still takes part and converts", async (t, server) => {
   const { page, proxy, site } = await visit(t, server, "");
   await page.goto(`${site}/framed`);
   const [, sandboxed] = page.frames();
@@ -270,7 +270,7 @@ testOnEachStore("with cookies and storage blocked a page still takes part and co
   await eventually(() => server.totals("button", "purchase"), ONE_PURCHASE);
 });
 
-testOnEachStore("nothing is stored or sent until the visitor consents", async (t, server) => {
+testWithServer("nothing is stored or sent until the visitor consents", async (t, server) => {
   const { page, proxy } = await visit(t, server, 'data-consent="false"');
 
   assert.equal(await participate(page, { weights: [0, 1] }), "red");

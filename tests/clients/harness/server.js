@@ -16,7 +16,7 @@ import { fileURLToPath } from "node:url";
 
 export const ROOT = fileURLToPath(new URL("../../..", import.meta.url));
 const BINARY = process.env.SPLITMAP_BIN ?? join(ROOT, "target/debug/splitmap");
-const PATIENCE_MS = 30_000;
+const TIMEOUT_MS = 30_000;
 
 /**
  * Starts a program, and waits until its output matches `ready`.
@@ -84,9 +84,7 @@ export async function startSplitmap(t, store, { flags = [], env = {} } = {}) {
 
   const ports = ["--listen", "127.0.0.1:0", "--dashboard", "127.0.0.1:0"];
   const args = ["serve", "--store", redis?.url ?? join(directory, "data"), ...ports, ...flags];
-  // So that a busy machine is not taken for a store that is down.
-  const variables = { SPLITMAP_STORE_TIMEOUT_MS: `${PATIENCE_MS}`, ...env };
-  const { match, stop } = await launch(BINARY, args, variables, /^Tracking +(\S+)$[^]*^Dashboard +(\S+)\/$/m);
+  const { match, stop } = await launch(BINARY, args, env, /^Tracking +(\S+)$[^]*^Dashboard +(\S+)\/$/m);
   cleanups.push(stop);
   const [, tracking, dashboard] = match;
 
@@ -130,6 +128,18 @@ export async function startSplitmap(t, store, { flags = [], env = {} } = {}) {
 /** @typedef {Awaited<ReturnType<typeof startSplitmap>>} Server */
 
 /**
+ * Declares a test of what no store can change, with a server of its own on the embedded store.
+ * @param {string} name
+ * @param {(t: TestContext, server: Server) => Promise<void>} body
+ * @param {Options} [options]
+ */
+export function testWithServer(name, body, options) {
+  test(name, { timeout: 10 * TIMEOUT_MS }, async (t) => {
+    await body(t, await startSplitmap(t, "embedded", options));
+  });
+}
+
+/**
  * Declares a test twice, once for each store, each with a server of its own.
  * @param {string} name
  * @param {(t: TestContext, server: Server) => Promise<void>} body
@@ -137,7 +147,7 @@ export async function startSplitmap(t, store, { flags = [], env = {} } = {}) {
  */
 export function testOnEachStore(name, body, options) {
   for (const store of /** @type {const} */ (["embedded", "redis"])) {
-    test(`${name} (${store})`, { timeout: 10 * PATIENCE_MS }, async (t) => {
+    test(`${name} (${store})`, { timeout: 10 * TIMEOUT_MS }, async (t) => {
       await body(t, await startSplitmap(t, store, options));
     });
   }
@@ -149,7 +159,7 @@ export function testOnEachStore(name, body, options) {
  * @param {unknown} expected
  */
 export async function eventually(read, expected) {
-  const deadline = Date.now() + PATIENCE_MS;
+  const deadline = Date.now() + TIMEOUT_MS;
   for (;;) {
     try {
       return assert.deepEqual(await read(), expected);
