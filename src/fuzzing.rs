@@ -1,3 +1,5 @@
+//! What the targets in `fuzz/` run, one function for each parser.
+//!
 //! No input may panic, and whatever a parser accepts must survive being stored and read back.
 
 use std::io::Cursor;
@@ -6,18 +8,18 @@ use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 
-use crate::backup::file::Frames;
-use crate::backup::saved::next_entry;
-use crate::delivery::file::{self, Columns};
+use crate::facts::block::{Attributes, Packer, unpack};
+use crate::facts::journal::events;
+use crate::facts::manifest::{Collection, Partition};
+use crate::ingest::{self, Columns};
 use crate::model::definition::Definition;
 use crate::model::experiment::{Experiment, Origin};
 use crate::model::fact::{Fact, KpiId};
 use crate::model::time::{DateOrder, Day, Timestamp, WrittenTime, Zone};
-use crate::rollup::block::{Attributes, Packer, unpack};
 use crate::rollup::fold::{Delta, Rollups};
-use crate::rollup::journal::events;
-use crate::rollup::manifest::{Collection, Partition};
-use crate::tracking::Policy;
+use crate::service::backups::file::Frames;
+use crate::service::backups::saved::next_entry;
+use crate::service::tracking::Policy;
 use crate::web::query::Query;
 use crate::web::tracking::params::{conversion, participation};
 
@@ -48,8 +50,11 @@ fn experiment(alternatives: Vec<crate::model::name::AlternativeName>) -> Experim
 }
 
 fn assert_storable(experiment: &Experiment, mut facts: Vec<Fact>) {
-    let (mut packer, mut read) = (Packer::default(), Vec::new());
-    facts.iter().for_each(|fact| packer.push(fact));
+    let mut packer = Packer::default();
+    for fact in &facts {
+        packer.push(fact);
+    }
+    let mut read = Vec::new();
     for block in packer.finish() {
         unpack(experiment, block.partition, &block.bytes, Attributes::Read, |fact| read.push(fact.clone()))
             .unwrap();
@@ -97,10 +102,11 @@ pub fn rows(bytes: &[u8]) {
         ..table.clone()
     };
     for columns in [table, log] {
-        let Ok(sheet) = file::read(saved.reopen().unwrap(), &columns, &ZONE, |_| {}) else { continue };
+        let Ok(sheet) = ingest::read(saved.reopen().unwrap(), &columns, &ZONE, |_| {}) else { continue };
         let Ok(alternatives) = sheet.control_first(None) else { continue };
-        let (mut experiment, mut facts) = (experiment(alternatives), Vec::new());
+        let mut experiment = experiment(alternatives);
         let Ok(numbering) = sheet.number(&experiment.definition, &mut experiment.observed) else { continue };
+        let mut facts = Vec::new();
         sheet.facts(&numbering, Some, |fact| facts.push(fact.clone()));
         assert_storable(&experiment, facts);
     }
@@ -110,7 +116,8 @@ pub fn rows(bytes: &[u8]) {
 pub fn facts(bytes: &[u8]) {
     use Collection::{Conversions, Corrections, Exclusions, Participations};
     for collection in [Participations, Exclusions, Conversions(KpiId(1)), Corrections] {
-        let (partition, mut facts) = (Partition { collection, day: Day::from_number(20_000) }, Vec::new());
+        let partition = Partition { collection, day: Day::from_number(20_000) };
+        let mut facts = Vec::new();
         let skipped = unpack(&EXPERIMENT, partition, bytes, Attributes::Skip, |_| {});
         if unpack(&EXPERIMENT, partition, bytes, Attributes::Read, |fact| facts.push(fact.clone())).is_ok() {
             assert_eq!(skipped, Ok(()));
@@ -123,7 +130,9 @@ pub fn facts(bytes: &[u8]) {
 pub fn journal(bytes: &[u8]) {
     let Ok(events) = events(&EXPERIMENT, &[bytes.into()]) else { return };
     let mut delta = Delta::default();
-    events.iter().for_each(|event| delta.add(event));
+    for event in &events {
+        delta.add(event);
+    }
     delta.fold(Rollups::default());
     assert_storable(&EXPERIMENT, events.into_iter().map(Fact::from).collect());
 }
@@ -136,4 +145,27 @@ pub fn backup(bytes: &[u8]) {
         return;
     };
     while let Ok(Some(_)) = next_entry(&mut frames) {}
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::path::Path;
+
+    /// The contents of the files in one of the repository's folders.
+    fn files_in(folder: &str) -> Vec<Vec<u8>> {
+        let entries = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)).unwrap();
+        let files: Vec<_> = entries.map(|entry| fs::read(entry.unwrap().path()).unwrap()).collect();
+        assert!(!files.is_empty(), "{folder} is empty");
+        files
+    }
+
+    #[test]
+    fn every_target_accepts_or_refuses_every_seed() {
+        for seed in [files_in("fuzz/seeds/request"), files_in("fuzz/seeds/rows")].concat() {
+            for target in [super::request, super::rows, super::facts, super::journal, super::backup] {
+                target(&seed);
+            }
+        }
+    }
 }

@@ -5,6 +5,7 @@
 mod analysis;
 pub mod cli;
 mod facts;
+pub mod fuzzing;
 mod ingest;
 mod model;
 mod rollup;

@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| splitmap_fuzz::backup(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| splitmap::fuzzing::backup(bytes));

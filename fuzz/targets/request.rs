@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| splitmap_fuzz::request(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| splitmap::fuzzing::request(bytes));

@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| splitmap_fuzz::rows(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| splitmap::fuzzing::rows(bytes));

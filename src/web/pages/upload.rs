@@ -1,20 +1,15 @@
 //! The form that imports a file, into an experiment or as a new one.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-
-use actix_web::http::{StatusCode, header};
-use actix_web::web::{Data, Payload};
-use actix_web::{HttpRequest, rt};
+use actix_multipart::{Field, Multipart};
+use actix_web::HttpRequest;
+use actix_web::http::StatusCode;
+use actix_web::web::Data;
 use askama::Template;
-use futures_util::{StreamExt, stream};
-use multer::{Constraints, Multipart, SizeLimit};
-use tokio::sync::mpsc;
+use futures_util::TryStreamExt;
 
 use super::failure::{Failure, Outcome};
 use super::fields::{Choices, field};
 use super::frame::{Frame, redirect, show};
-use crate::ingest::limits::FILE_BYTES;
 use crate::model::Invalid;
 use crate::model::definition::require;
 use crate::model::experiment::{Experiment, Origin};
@@ -27,21 +22,13 @@ use crate::web::query::{Query, experiment_in_path};
 
 /// The form has fewer fields than this, and only the file is large.
 const MOST_FIELDS: usize = 32;
-const FIELD_BYTES: u64 = 64 * 1024;
-/// The parser keeps whatever comes before a part's content, however long that is.
-const MOST_UNPARSED_BYTES: usize = 1024 * 1024;
+const FIELD_BYTES: usize = 64 * 1024;
 /// The fields that take one column a line.
 const LISTS: [&str; 3] = ["kpi", "attribute", "pre"];
 
 const DATE_ORDERS: Choices =
     &[("", "As the file shows"), ("day-first", "Day first"), ("month-first", "Month first")];
 const DECIMALS: Choices = &[("", "As the file shows"), ("point", "Point: 1.5"), ("comma", "Comma: 1,5")];
-
-struct Parts {
-    parser: Multipart<'static>,
-    /// Bytes that the parser has taken since it last gave anything.
-    unparsed: Arc<AtomicUsize>,
-}
 
 #[derive(Template)]
 #[template(path = "upload.html")]
@@ -86,18 +73,17 @@ impl Form {
 
     /// Takes in the fields and the file. All of it is read before anything is refused, since a browser
     /// shows no answer that comes while it is still sending.
-    async fn receive(&mut self, mut parts: Parts) -> Result<Upload> {
+    async fn receive(&mut self, mut parts: Multipart) -> Result<Upload> {
         let mut upload = None;
-        while let Some(part) = parts.parser.next_field().await.map_err(unreadable)? {
-            parts.unparsed.store(0, Ordering::Relaxed);
-            require(part.index() < MOST_FIELDS, "form", "has too many fields")?;
+        while let Some(part) = parts.try_next().await.map_err(unreadable)? {
+            require(self.typed.0.len() < MOST_FIELDS, "form", "has too many fields")?;
             let name = part.name().unwrap_or_default().to_owned();
             if name == "file" {
-                self.typed.0.push(("file_name".into(), part.file_name().unwrap_or_default().into()));
-                let content = part.inspect(|_| parts.unparsed.store(0, Ordering::Relaxed));
-                upload = Some(Upload::receive(content).await?);
+                let file_name = part.content_disposition().and_then(|header| header.get_filename());
+                self.typed.0.push(("file_name".into(), file_name.unwrap_or_default().into()));
+                upload = Some(Upload::receive(part).await?);
             } else {
-                self.typed.0.push((name.into(), part.text().await.map_err(unreadable)?.trim().into()));
+                self.typed.0.push((name.into(), text_of(part).await?.trim().into()));
             }
         }
         Ok(upload.ok_or_else(|| Invalid::new("file", "is required"))?)
@@ -114,7 +100,7 @@ impl Form {
         parameters
     }
 
-    async fn import(&mut self, engine: &Engine, parts: Parts) -> Result<(ExperimentName, Imported)> {
+    async fn import(&mut self, engine: &Engine, parts: Multipart) -> Result<(ExperimentName, Imported)> {
         let upload = self.receive(parts).await?;
         let name = match &self.experiment {
             Some(experiment) => experiment.name().clone(),
@@ -128,41 +114,23 @@ impl Form {
     }
 }
 
-fn unreadable(error: multer::Error) -> Invalid {
+fn unreadable(error: impl ToString) -> Invalid {
     Invalid::new("form", error)
 }
 
-fn parts(request: &HttpRequest, mut body: Payload) -> Result<Parts> {
-    let content_type = request.headers().get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
-    let boundary = multer::parse_boundary(content_type.unwrap_or_default()).map_err(unreadable)?;
-    // The parser wants a stream that could move to another thread, which a request's body cannot.
-    let (sender, mut receiver) = mpsc::channel(1);
-    rt::spawn(async move {
-        while let Some(bytes) = body.next().await
-            && sender.send(bytes.map_err(|error| error.to_string())).await.is_ok()
-        {}
-    });
-    let limit = SizeLimit::new().per_field(FIELD_BYTES).for_field("file", FILE_BYTES);
-    let unparsed = Arc::new(AtomicUsize::new(0));
-    let taken = unparsed.clone();
-    let body = stream::poll_fn(move |context| receiver.poll_recv(context)).map(move |bytes| {
-        let bytes = bytes?;
-        if taken.fetch_add(bytes.len(), Ordering::Relaxed) > MOST_UNPARSED_BYTES {
-            return Err("over 1 MiB of it belongs to no field".to_owned());
-        }
-        Ok(bytes)
-    });
-    let parser = Multipart::with_constraints(body, boundary, Constraints::new().size_limit(limit));
-    Ok(Parts { parser, unparsed })
+async fn text_of(mut field: Field) -> Result<String> {
+    let too_long = |_| unreadable(format!("a field may hold at most {} KiB", FIELD_BYTES >> 10));
+    let bytes = field.bytes(FIELD_BYTES).await.map_err(too_long)?.map_err(unreadable)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 pub async fn page(engine: Data<Engine>, request: HttpRequest) -> Outcome {
     show(StatusCode::OK, &Form::new(&engine, &request).await?)
 }
 
-pub async fn import(engine: Data<Engine>, request: HttpRequest, body: Payload) -> Outcome {
+pub async fn import(engine: Data<Engine>, request: HttpRequest, parts: Multipart) -> Outcome {
     let mut form = Form::new(&engine, &request).await?;
-    match form.import(&engine, parts(&request, body)?).await {
+    match form.import(&engine, parts).await {
         Ok((name, imported)) => {
             Ok(redirect(format!("{}deliveries/{}", form.frame.site.experiment(&name), imported.version.id)))
         }
