@@ -35,3 +35,6 @@ pub fn choose(definition: &Definition, client: &ClientId) -> Arm {
 pub fn in_traffic(experiment: &ExperimentName, client: &ClientId, fraction: f64) -> bool {
     fraction >= 1.0 || f64::from(bucket("traffic:", experiment, client)) / BUCKETS < fraction
 }
+
+#[cfg(test)]
+mod tests;

@@ -310,3 +310,6 @@ fn new_fraction(
     let asked = asked_fraction(&experiment.definition, arrival, request.trusted)?;
     (!arrival.prefetch && experiment.observed.takes_fraction(asked, now)).then_some(asked)
 }
+
+#[cfg(test)]
+mod tests;
