@@ -4,6 +4,7 @@
 //! [`roster`] is [`measure`]d over that, and a [`judge`] turns the summaries into estimates and verdicts.
 //! Nothing here knows of a store, and the time is passed in.
 
+pub mod derive;
 mod document;
 mod forecast;
 mod health;

@@ -5,14 +5,14 @@ use std::mem;
 use foldhash::HashMap;
 
 use super::codec::{Decoder, Encoder, Malformed};
-use super::manifest::{Collection, Partition};
+use super::manifest::{Collection, Extent, Partition, Partitions};
 use crate::model::experiment::Experiment;
 use crate::model::fact::{Correction, Exposure, Fact, Traits};
-use crate::model::time::Moment;
 
-/// Leaves room for the largest possible row below 1 MB.
+/// The size at which a block is closed. It leaves room for the largest possible row below 1 MB.
 const FULL_BYTES: usize = 980_000;
 
+/// Encoded facts of one partition, which a store keeps as one value.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Block {
     pub partition: Partition,
@@ -20,9 +20,21 @@ pub struct Block {
     pub bytes: Vec<u8>,
 }
 
+impl Partitions {
+    /// Counts the block in, and returns its place in its partition.
+    pub fn append(&mut self, block: &Block) -> u64 {
+        let extent = self.0.entry(block.partition).or_default();
+        extent.rows += block.rows;
+        extent.checksum = Extent::checksum_after(extent.checksum, &block.bytes);
+        extent.blocks += 1;
+        extent.blocks - 1
+    }
+}
+
 /// Sorts facts into partitions and packs them, keeping their order within each.
 #[derive(Debug, Default)]
 pub struct Packer {
+    /// For each partition, the rows and bytes of the block that is being filled.
     open: HashMap<Partition, (u64, Encoder)>,
     full: Vec<Block>,
 }
@@ -40,12 +52,11 @@ impl Packer {
 
     /// The blocks, by partition and then in the order written.
     pub fn finish(mut self) -> Vec<Block> {
-        let open = self.open.into_iter().filter(|(_, (rows, _))| *rows > 0);
-        self.full.extend(open.map(|(partition, (rows, encoder))| Block {
-            partition,
-            rows,
-            bytes: encoder.bytes,
-        }));
+        for (partition, (rows, encoder)) in self.open {
+            if rows > 0 {
+                self.full.push(Block { partition, rows, bytes: encoder.bytes });
+            }
+        }
         self.full.sort_by_key(|block| block.partition);
         self.full
     }
@@ -94,10 +105,12 @@ pub fn unpack(
         match collection {
             Collection::Participations => {
                 let index = decoder.byte()?;
-                let (arm, moment): (_, Moment) = (decoder.arm(index)?, decoder.moment(day)?);
+                let arm = decoder.arm(index)?;
+                let moment = decoder.moment(day)?;
                 decoder.traits(&mut traits, attributes == Attributes::Read)?;
                 let fact = Fact::Exposure(Exposure { id, arm, moment, traits });
                 visit(&fact);
+                // The next row refills the same lists, and so allocates nothing.
                 traits =
                     if let Fact::Exposure(exposure) = fact { exposure.traits } else { Traits::default() };
             }

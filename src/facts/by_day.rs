@@ -8,11 +8,12 @@ const PAGE_DAYS: usize = 32;
 #[derive(Debug, Clone, Default)]
 pub struct ByDay<T> {
     undated: T,
-    /// By the day's number.
+    /// A day's number picks the page, and the place in it.
     pages: Vec<Option<Box<[T; PAGE_DAYS]>>>,
 }
 
 impl<T: Default> ByDay<T> {
+    /// The cell of a day, or of the undated.
     #[inline]
     pub fn on(&mut self, day: Option<Day>) -> &mut T {
         let Some(day) = day else { return &mut self.undated };
@@ -27,7 +28,7 @@ impl<T: Default> ByDay<T> {
         size_of_val(&self.pages[..]) + self.pages.iter().flatten().count() * size_of::<[T; PAGE_DAYS]>()
     }
 
-    /// Undated first, and then in order every day that was asked for, among others that were not.
+    /// The undated cell, then the days in order. Days that share a page with a used one come too.
     pub fn into_days(self) -> impl Iterator<Item = (Option<Day>, T)> {
         let pages = (0..).step_by(PAGE_DAYS).zip(self.pages);
         let numbered = pages.filter_map(|(first, page)| Some((first..).zip(*page?))).flatten();

@@ -8,10 +8,10 @@ use crate::model::fact::{EventMark, Fact};
 /// What a store must remember of its clients, learned from live facts in any order.
 #[derive(Default)]
 pub struct ClientFacts {
-    /// By internal id.
+    /// Each client's alternative or exclusion, by internal id.
     stickies: Vec<Sticky>,
     pub marks: Vec<EventMark>,
-    /// Erasure removes attributes before the id, so these clients must have one.
+    /// The clients who have attributes. Each must have a client id, since erasure removes that last.
     pub with_attributes: RoaringBitmap,
 }
 
@@ -32,7 +32,7 @@ impl ClientFacts {
         }
     }
 
-    /// An exposure outweighs an exclusion, which it followed.
+    /// Records where a client is. An exposure outweighs an exclusion, since it can only have come later.
     fn admit(&mut self, id: u32, sticky: Sticky) {
         let index = id as usize;
         if self.stickies.len() <= index {
@@ -43,7 +43,7 @@ impl ClientFacts {
         }
     }
 
-    /// Participants and excluded clients.
+    /// How many participants and excluded clients there are.
     pub fn count(&self) -> u64 {
         self.stickies.iter().filter(|&&sticky| sticky != Sticky::Unknown).count() as u64
     }

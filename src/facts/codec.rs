@@ -18,7 +18,7 @@ const CLOCKED: u8 = 4;
 const PUBLIC: u8 = 8;
 const REPEAT: u8 = 16;
 
-/// Ids and seconds are written as differences from the row before, which makes most one byte.
+/// Writes rows. Ids and seconds are written as differences from the row before, which makes most one byte.
 #[derive(Debug, Default)]
 pub struct Encoder {
     pub bytes: Vec<u8>,
@@ -80,7 +80,7 @@ impl Encoder {
         }
     }
 
-    /// Everything but the conversion's id, KPI and day.
+    /// Writes everything but the conversion's id, KPI and day.
     pub fn conversion(&mut self, conversion: &Conversion) {
         let flag = |bit, set| if set { bit } else { 0 };
         self.second(conversion.moment);
@@ -146,7 +146,7 @@ impl<'a> Decoder<'a> {
         self.bytes.split_off(..length).ok_or(Malformed)
     }
 
-    /// Empty text is `None`.
+    /// Reads a text and parses it. An empty one is `None`.
     pub fn text<T: FromStr>(&mut self) -> Result<Option<T>, Malformed> {
         let text = str::from_utf8(self.text_bytes()?).map_err(|_| Malformed)?;
         (!text.is_empty()).then(|| text.parse().map_err(|_| Malformed)).transpose()

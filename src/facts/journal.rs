@@ -79,7 +79,7 @@ pub fn arrival_record(moment: Moment, traits: &Traits) -> Vec<u8> {
     encoder.bytes
 }
 
-/// The conversion's `id` is not part of the record.
+/// A conversion's record. Its `id` is not part of it.
 pub fn conversion_record(conversion: &Conversion) -> Vec<u8> {
     let mut encoder = record(CONVERSION, conversion.moment);
     encoder.byte(conversion.kpi.0);
@@ -94,6 +94,7 @@ pub fn push_record(entry: &mut Vec<u8>, id: u32, sticky: Sticky, record: &[u8]) 
     entry.extend(record);
 }
 
+/// Decodes journal entries, in order.
 pub fn events(experiment: &Experiment, entries: &[Vec<u8>]) -> Result<Vec<Event>, Malformed> {
     let mut events = Vec::new();
     for entry in entries {
@@ -120,14 +121,21 @@ pub fn postpone_to_exposure(events: &mut [Event], first: Day, mut exposed: BTree
     for event in events {
         match event {
             Event::Exposure(exposure) => {
-                let day = exposure.moment.day().filter(|&day| day > first);
-                day.into_iter().for_each(|day| exposed.entry(day).or_default().extend([exposure.id]));
+                if let Some(day) = exposure.moment.day()
+                    && day > first
+                {
+                    exposed.entry(day).or_default().insert(exposure.id);
+                }
             }
             Event::Conversion(_, conversion) if conversion.clocked => {
-                let mut later =
-                    exposed.iter().rev().take_while(|(day, _)| Some(**day) > conversion.moment.day());
-                if let Some((&day, _)) = later.find(|(_, ids)| ids.contains(conversion.id)) {
-                    conversion.moment = Moment::on(day);
+                for (&day, ids) in exposed.iter().rev() {
+                    if Some(day) <= conversion.moment.day() {
+                        break;
+                    }
+                    if ids.contains(conversion.id) {
+                        conversion.moment = Moment::on(day);
+                        break;
+                    }
                 }
             }
             _ => {}
@@ -143,7 +151,8 @@ fn event(decoder: &mut Decoder<'_>) -> Result<Event, Malformed> {
     let day = Day::from_number(u16::from_le_bytes(decoder.array()?).into());
     match kind {
         ARRIVAL if sticky != Sticky::Unknown => {
-            let (moment, mut traits) = (decoder.moment(day)?, Traits::default());
+            let moment = decoder.moment(day)?;
+            let mut traits = Traits::default();
             decoder.traits(&mut traits, true)?;
             Ok(arm.map_or(Event::Exclusion(id), |arm| Event::Exposure(Exposure { id, arm, moment, traits })))
         }

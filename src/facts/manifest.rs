@@ -5,19 +5,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::block::Block;
 use super::summary::Summary;
 use crate::model::fact::{Fact, KpiId};
 use crate::model::name::ChunkKey;
 use crate::model::time::{Day, Timestamp};
 use crate::model::token::Token;
 
+/// The list of all the facts that an experiment has. A block that it does not list counts for nothing.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
     pub live: Partitions,
     pub chunks: BTreeMap<ChunkKey, Chunk>,
 }
 
+/// A named part of the delivered data. At most one of its versions counts.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Chunk {
     pub active: Option<Token>,
@@ -34,6 +35,7 @@ pub struct Version {
     pub partitions: Partitions,
 }
 
+/// Where facts came from: tracking, or one version of a chunk.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Source {
     Live,
@@ -48,6 +50,7 @@ impl Rank {
     pub const LIVE: Self = Self(0);
 }
 
+/// A kind of fact. Each KPI's conversions are a collection of their own.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Collection {
@@ -93,11 +96,12 @@ impl Extent {
     }
 }
 
+/// One source's partitions, and how far each reaches.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(into = "Vec<Listing>", from = "Vec<Listing>")]
 pub struct Partitions(pub BTreeMap<Partition, Extent>);
 
-/// Collection, day, blocks, rows and checksum.
+/// A partition as it is stored: collection, day, blocks, rows and checksum.
 type Listing = (Collection, Option<Day>, u64, u64, u64);
 
 impl From<Partitions> for Vec<Listing> {
@@ -115,17 +119,6 @@ impl From<Vec<Listing>> for Partitions {
             (Partition { collection, day }, Extent { blocks, rows, checksum })
         };
         Self(listings.into_iter().map(entry).collect())
-    }
-}
-
-impl Partitions {
-    /// Counts the block in, and returns its place in its partition.
-    pub fn append(&mut self, block: &Block) -> u64 {
-        let extent = self.0.entry(block.partition).or_default();
-        extent.rows += block.rows;
-        extent.checksum = Extent::checksum_after(extent.checksum, &block.bytes);
-        extent.blocks += 1;
-        extent.blocks - 1
     }
 }
 
@@ -174,12 +167,14 @@ impl Manifest {
 
     /// The KPIs that have active facts.
     pub fn kpis(&self) -> BTreeSet<KpiId> {
-        let collections =
-            self.active().flat_map(|(_, _, partitions)| partitions.0.keys().map(|at| at.collection));
-        collections
-            .filter_map(
-                |collection| if let Collection::Conversions(kpi) = collection { Some(kpi) } else { None },
-            )
-            .collect()
+        let mut kpis = BTreeSet::new();
+        for (_, _, partitions) in self.active() {
+            for partition in partitions.0.keys() {
+                if let Collection::Conversions(kpi) = partition.collection {
+                    kpis.insert(kpi);
+                }
+            }
+        }
+        kpis
     }
 }

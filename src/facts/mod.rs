@@ -6,4 +6,9 @@ pub mod client_facts;
 pub mod codec;
 pub mod journal;
 pub mod manifest;
+pub mod run;
+#[cfg(test)]
+pub mod samples;
 pub mod summary;
+#[cfg(test)]
+mod tests;

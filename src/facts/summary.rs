@@ -5,7 +5,6 @@ use std::ops::AddAssign;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::analysis::ledger::LeftOut;
 use crate::model::definition::Metric;
 use crate::model::name::KpiName;
 
@@ -15,7 +14,7 @@ use crate::model::name::KpiName;
 pub struct Summary {
     /// The file's name, if the upload gave one.
     pub file: Option<String>,
-    /// Of the file, without its header and blank rows.
+    /// How many rows the file has, without its header and blank rows.
     pub rows: u64,
     /// A row of the file may add to several collections.
     pub collections: Vec<CollectionSummary>,
@@ -67,17 +66,13 @@ impl LeftOutRows {
             (self.in_two_alternatives, "in two alternatives"),
             (self.repeated_event_id, "repeated event id"),
         ];
-        let counted = reasons.into_iter().filter(|&(count, _)| count > 0);
-        counted
-            .map(|(count, reason)| format!("{count} {reason}"))
-            .reduce(|all, next| format!("{all}, {next}"))
-    }
-}
-
-impl From<LeftOut> for LeftOutRows {
-    fn from(left_out: LeftOut) -> Self {
-        let LeftOut { not_a_participant, in_two_alternatives, repeated_event_id, before_exposure } = left_out;
-        Self { not_a_participant, before_exposure, in_two_alternatives, repeated_event_id }
+        let mut phrases = Vec::new();
+        for (count, reason) in reasons {
+            if count > 0 {
+                phrases.push(format!("{count} {reason}"));
+            }
+        }
+        (!phrases.is_empty()).then(|| phrases.join(", "))
     }
 }
 

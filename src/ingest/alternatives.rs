@@ -1,7 +1,7 @@
 //! Which of a file's alternatives is the control.
 
 use super::header::folded;
-use super::{listed, unreadable};
+use super::message::{listed, unreadable};
 use crate::model::Invalid;
 use crate::model::name::AlternativeName;
 
@@ -34,7 +34,7 @@ pub fn control_first(
     Ok(names)
 }
 
-/// `Control` and `control_group` do. `not control` and `volume control` do not.
+/// True of `Control` and `control_group`, but not of `not control` or `volume control`.
 fn sounds_like_control(name: &str) -> bool {
     let name = folded(name);
     CONTROL_NAMES.contains(&name.strip_suffix("group").unwrap_or(&name))
@@ -53,12 +53,21 @@ pub fn is_subtotal_of(name: &str, group: &str) -> bool {
     })
 }
 
+/// Whether names differ only in case or punctuation.
+///
 /// Names are case-sensitive, so `Blue` and `blue.` count apart, which a file's author seldom means.
 pub fn look_alike(one: &str, other: &str) -> bool {
     folded(one.trim_end_matches('.')) == folded(other.trim_end_matches('.'))
 }
 
+/// The first two names that look alike.
 pub fn lookalikes<'a>(names: &[&'a str]) -> Option<(&'a str, &'a str)> {
-    let earlier = |at: usize, name| names[..at].iter().copied().find(|earlier| look_alike(earlier, name));
-    names.iter().enumerate().find_map(|(at, &name)| Some((earlier(at, name)?, name)))
+    for (at, &name) in names.iter().enumerate() {
+        for &earlier in &names[..at] {
+            if look_alike(earlier, name) {
+                return Some((earlier, name));
+            }
+        }
+    }
+    None
 }

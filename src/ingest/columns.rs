@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
 
-use super::Sheet;
+use super::header::Wanted;
 use super::number::DecimalMark;
+use super::sheet::Sheet;
 use crate::model::definition::{Definition, Role, at_most};
 use crate::model::name::{AttributeName, InvalidName, KpiName};
 use crate::model::time::DateOrder;
@@ -63,12 +64,6 @@ pub struct Columns {
     pub decimal: Option<DecimalMark>,
 }
 
-/// A column that an option asks for.
-pub struct Wanted {
-    pub option: &'static str,
-    pub name: String,
-}
-
 /// [`Columns`], checked. Each number is a place in `wanted`, and so in a scanned row.
 #[derive(Default)]
 pub struct Layout {
@@ -85,6 +80,8 @@ pub struct Layout {
 }
 
 impl Columns {
+    /// Chooses the KPI that decides.
+    ///
     /// Of several KPI columns, the first one named that has no role is primary, unless another is. A log's
     /// events come in no order that anyone chose.
     pub fn choose_primary(&self, sheet: &Sheet, definition: &mut Definition) {
@@ -105,7 +102,8 @@ impl Columns {
     }
 
     fn check_combination(&self) -> Result<(), Invalid> {
-        let (log, table) = (self.event.is_some(), !self.kpi.is_empty());
+        let log = self.event.is_some();
+        let table = !self.kpi.is_empty();
         let exposes = self.alternative.is_some();
         let needs_event = "needs --event, the column that names each row's KPI";
         let needs_alternative = "needs --alternative, as it describes participants";

@@ -6,11 +6,11 @@ use std::io::{Chain, Read};
 
 use csv::{ByteRecord, Reader, ReaderBuilder};
 
-use super::columns::Wanted;
+use super::format::{Cells, Dialect, Format};
+use super::header::{self, Wanted};
 use super::limits::HEADER_ROWS;
-use super::scan::{Cells, Dialect, Format};
+use super::message::unreadable;
 use super::source::{BUFFER_BYTES, Source, Text, explain};
-use super::{header, unreadable};
 use crate::model::Invalid;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
@@ -72,7 +72,7 @@ fn swallows_rows(cell: &[u8], place: usize, width: usize, delimiter: u8) -> bool
         && lines.all(|line| is_blank(line) || delimiters(line) == width - 1)
 }
 
-/// Where no row has every wanted column, the likeliest header, for the message to list.
+/// Finds the row with the wanted columns, or else the likeliest header, for the message to list.
 fn find_header(head: &[u8], wanted: &[Wanted]) -> Option<Header> {
     let rows = DELIMITERS.into_iter().flat_map(|delimiter| {
         let records = reader(head, delimiter).into_byte_records().map_while(Result::ok).take(HEADER_ROWS);
@@ -139,7 +139,7 @@ impl<'a> Delimited<'a> {
         Ok(())
     }
 
-    /// Files that were joined end to end each bring their header.
+    /// Whether this row is the header again, as in files that were joined end to end.
     fn repeats_header(&self) -> Result<bool, String> {
         let may_be_name = |&place: &usize| {
             self.record
@@ -164,7 +164,7 @@ impl<'a> Delimited<'a> {
         Ok(false)
     }
 
-    /// A stray delimiter moves cells into their neighbours' columns, so every row must be as wide.
+    /// Refuses a row of another width, since a stray delimiter moves cells into their neighbours' columns.
     fn check_width(&mut self) -> Result<(), String> {
         let cells = self.record.len();
         let first = *self.width.get_or_insert(cells);

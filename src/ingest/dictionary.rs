@@ -80,6 +80,8 @@ impl Dictionary {
         self.column
     }
 
+    /// Gives the waiting texts their codes.
+    ///
     /// In a large table each lookup misses the cache. Touching a group's slots first lets the
     /// processor wait for them all at once.
     fn encode_pending(&mut self) {
@@ -140,7 +142,9 @@ mod tests {
     #[test]
     fn equal_texts_share_a_code_however_the_table_has_grown() {
         let mut dictionary = Dictionary::default();
-        (0..25_000).for_each(|row| dictionary.push(&format!("client-{}", row % 10_007)));
+        for row in 0..25_000 {
+            dictionary.push(&format!("client-{}", row % 10_007));
+        }
 
         let column = dictionary.finish();
         assert!(column.codes.iter().copied().eq((0..25_000).map(|row| row % 10_007)));

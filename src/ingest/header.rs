@@ -1,12 +1,18 @@
 //! Finds the wanted columns among a file's own.
 
-use super::columns::Wanted;
-use super::{listed, text};
+use super::message::listed;
+use super::text;
 use crate::model::Invalid;
 
 pub const ENCODING_ADVICE: &str = "save it as UTF-8, or name its encoding, as in --encoding windows-1252";
 
-/// Equal for `Order Value`, `order_value` and ` ORDER-VALUE`.
+/// A column that an option asks for.
+pub struct Wanted {
+    pub option: &'static str,
+    pub name: String,
+}
+
+/// A name without its case and separators: equal for `Order Value`, `order_value` and ` ORDER-VALUE`.
 pub fn folded(name: &str) -> String {
     letters(name).collect()
 }

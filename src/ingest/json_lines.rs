@@ -6,14 +6,13 @@ use std::io::{BufRead, BufReader};
 
 use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-use super::columns::Wanted;
-use super::header::{self, ENCODING_ADVICE};
-use super::scan::{Cells, Dialect, Format};
+use super::format::{Cells, Dialect, Format};
+use super::header::{self, ENCODING_ADVICE, Wanted};
+use super::message::unreadable;
 use super::source::{BUFFER_BYTES, Source, Text, explain};
-use super::unreadable;
 use crate::model::Invalid;
 
-/// Objects used as maps have endless field names.
+/// The most field names that are remembered, since objects used as maps have endless ones.
 const FIELDS_SURVEYED: usize = 2000;
 
 pub struct JsonLines<'a> {
@@ -28,8 +27,9 @@ struct Column {
     comma: bool,
     /// Paths that look like its own, but have shared a line with it, as `_id` may with `id`.
     others: Vec<String>,
-    /// In the current row, with the path that it came from.
+    /// Its text in the current row.
     cell: String,
+    /// The path that `cell` came from.
     found: String,
 }
 
@@ -100,7 +100,7 @@ impl<'a> JsonLines<'a> {
     }
 }
 
-/// Reads until every wanted field has appeared, since a line may leave any of them out.
+/// The file's field names. It reads until every wanted field has appeared, since a line may leave any of them out.
 fn field_names(mut lines: Lines, wanted: &[Wanted]) -> Result<Vec<String>, Invalid> {
     let mut names = Vec::<String>::new();
     loop {
@@ -120,12 +120,16 @@ fn field_names(mut lines: Lines, wanted: &[Wanted]) -> Result<Vec<String>, Inval
 
 impl Format for JsonLines<'_> {
     fn next_row(&mut self, cells: &mut Cells) -> Result<Option<u64>, Invalid> {
-        self.columns.iter_mut().for_each(Column::clear);
+        for column in &mut self.columns {
+            column.clear();
+        }
         let offset = self.lines.next(&mut |path, value| {
             self.columns.iter_mut().try_for_each(|column| column.take(path, value))
         })?;
         if offset.is_some() {
-            self.columns.iter().for_each(|column| cells.push(column.cell.as_bytes()));
+            for column in &self.columns {
+                cells.push(column.cell.as_bytes());
+            }
         }
         Ok(offset)
     }
@@ -148,7 +152,8 @@ impl<'a> Lines<'a> {
     /// Gives `sink` the fields of the next line that is not blank, and answers its offset.
     fn next(&mut self, sink: &mut Sink) -> Result<Option<u64>, Invalid> {
         loop {
-            let (source, offset) = (self.source, self.offset);
+            let source = self.source;
+            let offset = self.offset;
             let fault = |detail: String| source.fault(offset, None, detail);
             self.line.clear();
             self.reader.get_mut().start_row(offset);

@@ -1,15 +1,19 @@
 //! Reads a file as people save them into a [`Sheet`].
 //!
 //! Bytes become text (`source`), text becomes batches of the wanted cells (`delimited`,
-//! `json_lines`), and cells become typed rows (`rows`). Nothing here knows of a store.
+//! `json_lines`), cells become typed rows (`rows`), and the whole is looked over (`checks`).
+//! Nothing here knows of a store.
 
 mod alternatives;
+mod checks;
 mod columns;
 mod delimited;
 mod dictionary;
+mod format;
 mod header;
 mod json_lines;
 pub mod limits;
+mod message;
 mod notation;
 mod number;
 mod rows;
@@ -26,6 +30,7 @@ use std::thread;
 
 pub use alternatives::look_alike;
 pub use columns::Columns;
+pub use message::listed;
 pub use sheet::{Numbering, Sheet};
 
 use self::columns::Layout;
@@ -42,38 +47,25 @@ pub fn read(file: File, columns: &Columns, zone: &Zone, progress: impl Fn(u64)) 
     let layout = Layout::new(columns)?;
     let source = Source::new(file, columns.encoding.as_deref())?;
     let commas = if columns.decimal == Some(DecimalMark::Comma) { layout.numeric() } else { Vec::new() };
-    let mut scanner = Scanner::open(&source, &layout.wanted, &commas)?;
+    let scanner = Scanner::open(&source, &layout.wanted, &commas)?;
     let mut rows = RowReader::new(&source, &layout, columns, scanner.dialect(), zone);
     // Splitting text into cells takes about as long as reading the cells, so each gets a thread.
     thread::scope(|scope| {
         let (sender, batches) = mpsc::sync_channel(4);
-        scope.spawn(move || scanner.try_for_each(|batch| sender.send(batch).ok()));
-        batches.into_iter().try_for_each(|batch| {
+        scope.spawn(move || {
+            for batch in scanner {
+                // Nobody receives after a fault.
+                if sender.send(batch).is_err() {
+                    break;
+                }
+            }
+        });
+        for batch in batches {
             let batch = batch?;
             progress(batch.file_bytes);
-            rows.take(&batch)
-        })
+            rows.take(&batch)?;
+        }
+        Ok::<(), Invalid>(())
     })?;
     rows.finish()
-}
-
-/// A fault in the file's content, rather than in an option.
-fn unreadable(detail: impl ToString) -> Invalid {
-    Invalid::new("file", detail)
-}
-
-/// Some of a cell, for a message.
-fn excerpt(text: &str) -> String {
-    const SHOWN: usize = 60;
-    match text.char_indices().nth(SHOWN) {
-        Some((end, _)) => format!("{:?}...", &text[..end]),
-        None => format!("{text:?}"),
-    }
-}
-
-/// Names as a message lists them.
-pub fn listed<T: std::ops::Deref<Target = str>>(names: &[T]) -> String {
-    const SHOWN: usize = 60;
-    let shown: Vec<_> = names.iter().take(SHOWN).map(|name| excerpt(name)).collect();
-    shown.join(", ") + if names.len() > SHOWN { ", ..." } else { "" }
 }

@@ -4,8 +4,9 @@
 //! matter for the whole file; when an ambiguous cell comes first, a second pass looks ahead for it.
 
 use super::columns::{Columns, Layout};
+use super::format::Dialect;
 use super::number::{self, DecimalMark};
-use super::scan::{Dialect, Scanner};
+use super::scan::Scanner;
 use super::source::Source;
 use super::text;
 use crate::model::fact::magnitude;
@@ -18,7 +19,7 @@ pub struct Notation<'a> {
     dialect: Dialect,
     mark: Option<DecimalMark>,
     order: Option<DateOrder>,
-    /// For each column.
+    /// For each column, the first currency sign that it had.
     currencies: Vec<Option<char>>,
 }
 
@@ -50,7 +51,7 @@ impl<'a> Notation<'a> {
         Self { source, layout, zone, dialect, mark: columns.decimal, order: columns.date_order, currencies }
     }
 
-    /// The error completes a sentence that starts with the cell.
+    /// Reads a number. The error completes a sentence that starts with the cell.
     pub fn number(&mut self, column: usize, text: &str) -> Result<f64, String> {
         let usual = (self.dialect == Dialect::JsonLines).then_some(DecimalMark::Point);
         let settled = self.mark.or(usual) == Some(DecimalMark::Point) || !text.contains('.');
@@ -84,7 +85,8 @@ impl<'a> Notation<'a> {
     }
 
     fn settle_mark(&self, column: usize, text: &str) -> Result<Option<DecimalMark>, String> {
-        let (is_json, is_money) = (self.dialect == Dialect::JsonLines, self.currencies[column].is_some());
+        let is_json = self.dialect == Dialect::JsonLines;
+        let is_money = self.currencies[column].is_some();
         let readings = (number::parse(text, DecimalMark::Point), number::parse(text, DecimalMark::Comma));
         let (with_point, with_comma) = match readings {
             (Some(with_point), Some(with_comma)) if with_point != with_comma => (with_point, with_comma),
@@ -109,7 +111,7 @@ impl<'a> Notation<'a> {
         })
     }
 
-    /// The error completes a sentence that starts with the cell.
+    /// Reads a date or a time. The error completes a sentence that starts with the cell.
     pub fn moment(&mut self, column: usize, text: &str) -> Result<Moment, String> {
         if self.order.is_none() {
             self.order = self.settle_order(column, text)?;
@@ -143,10 +145,16 @@ impl<'a> Notation<'a> {
 
     /// What the first telling cell of `columns` shows.
     fn look_ahead<T>(&self, columns: &[usize], shown: fn(&str) -> Option<T>) -> Option<T> {
-        Scanner::open(self.source, &self.layout.wanted, &[]).ok()?.map_while(Result::ok).find_map(|batch| {
-            batch
-                .rows()
-                .find_map(|row| columns.iter().find_map(|&column| shown(&text::read(row.cell(column)))))
-        })
+        let scanner = Scanner::open(self.source, &self.layout.wanted, &[]).ok()?;
+        for batch in scanner {
+            for row in batch.ok()?.rows() {
+                for &column in columns {
+                    if let Some(found) = shown(&text::read(row.cell(column))) {
+                        return Some(found);
+                    }
+                }
+            }
+        }
+        None
     }
 }

@@ -2,15 +2,17 @@
 
 use std::borrow::Cow;
 
-use super::alternatives::{is_subtotal_of, lookalikes, sounds_like_total};
+use super::checks::{note_oddities, prefer_named_exposures, refuse_subtotals, refuse_total};
 use super::columns::{Columns, Layout};
 use super::dictionary::Dictionary;
+use super::format::Dialect;
+use super::message::{excerpt, unreadable};
 use super::notation::Notation;
 use super::number::yes_or_no;
-use super::scan::{Batch, Dialect, Row};
+use super::scan::{Batch, Row};
 use super::sheet::{Kpi, Sheet};
 use super::source::Source;
-use super::{excerpt, limits, listed, text, unreadable};
+use super::{limits, text};
 use crate::model::Invalid;
 use crate::model::definition::Metric;
 use crate::model::fact::EventHash;
@@ -18,6 +20,7 @@ use crate::model::limits::{ALTERNATIVES, KPIS, TEXT_BYTES};
 use crate::model::name::{EventId, InvalidName, is_placeholder};
 use crate::model::time::{Moment, Zone};
 
+/// Builds a [`Sheet`] from batches of cells.
 pub struct RowReader<'a> {
     source: &'a Source,
     layout: &'a Layout,
@@ -26,11 +29,20 @@ pub struct RowReader<'a> {
     sheet: Sheet,
     clients: Dictionary,
     attributes: Vec<Dictionary>,
-    /// For each KPI column, whether it has held a word for yes, and a number other than 0 and 1.
-    kinds: Vec<(bool, bool)>,
+    /// One for each KPI column.
+    contents: Vec<Contents>,
     /// For each row, when the exposure event has a name: whether the row is that event.
     named_exposures: Vec<bool>,
     conversions: usize,
+}
+
+/// What a KPI column has held so far.
+#[derive(Clone, Default)]
+struct Contents {
+    /// A word for yes.
+    words: bool,
+    /// A number other than 0 and 1.
+    amounts: bool,
 }
 
 /// A column, and what completes a sentence that starts with its cell.
@@ -57,7 +69,7 @@ impl<'a> RowReader<'a> {
             sheet,
             clients: Dictionary::default(),
             attributes: layout.attributes.iter().map(|_| Dictionary::default()).collect(),
-            kinds: vec![(false, false); layout.kpis.len()],
+            contents: vec![Contents::default(); layout.kpis.len()],
             named_exposures: Vec::new(),
             conversions: 0,
         }
@@ -77,7 +89,8 @@ impl<'a> RowReader<'a> {
             self.sheet.rows += 1;
         }
         if self.sheet.rows > limits::ROWS || self.conversions > limits::CONVERSIONS {
-            let (rows, conversions) = (limits::ROWS / 1_000_000, limits::CONVERSIONS / 1_000_000);
+            let rows = limits::ROWS / 1_000_000;
+            let conversions = limits::CONVERSIONS / 1_000_000;
             let limit = format!("at most {rows} million rows and {conversions} million conversions");
             return Err(unreadable(format!("a file may hold {limit}; deliver it in several chunks")));
         }
@@ -121,7 +134,8 @@ impl<'a> RowReader<'a> {
     }
 
     fn take_alternative(&mut self, row: Row, column: usize, required: bool) -> Result<(), BadCell> {
-        let (name, known) = (text::read(row.cell(column)), &mut self.sheet.alternatives);
+        let name = text::read(row.cell(column));
+        let known = &mut self.sheet.alternatives;
         let arm = match known.iter().position(|known| **known == *name) {
             None if name.is_empty() && !required => None,
             None => {
@@ -175,9 +189,10 @@ impl<'a> RowReader<'a> {
         if value == 0.0 {
             return Ok(());
         }
-        let (words, amounts) = &mut self.kinds[kpi];
-        (*words, *amounts) = (*words || is_word, *amounts || value != 1.0);
-        if *words && *amounts {
+        let contents = &mut self.contents[kpi];
+        contents.words |= is_word;
+        contents.amounts |= value != 1.0;
+        if contents.words && contents.amounts {
             return Err(BadCell(column, "makes this column a mix of yes/no answers and amounts".into()));
         }
         self.convert(row, kpi, value)
@@ -195,7 +210,7 @@ impl<'a> RowReader<'a> {
         Ok(())
     }
 
-    /// R writes a missing number as `NA`. In a column of text that is Namibia.
+    /// Reads a number, if the cell has one. R writes a missing number as `NA`. In a column of text that is Namibia.
     fn number(&mut self, row: Row, column: usize) -> Result<Option<f64>, BadCell> {
         let text = filled(row, column).filter(|text| !matches!(&**text, "NA" | "null"));
         text.map(|text| self.notation.number(column, &text))
@@ -211,7 +226,7 @@ impl<'a> RowReader<'a> {
         sheet.clients = layout.client.map(|_| self.clients.finish());
         let names = layout.attributes.iter().map(|(name, _)| name.clone());
         sheet.attributes = names.zip(self.attributes.into_iter().map(Dictionary::finish)).collect();
-        for (kpi, (_, amounts)) in sheet.kpis.iter_mut().zip(self.kinds) {
+        for (kpi, Contents { amounts, .. }) in sheet.kpis.iter_mut().zip(self.contents) {
             kpi.ones = !amounts;
             kpi.metric = (!kpi.rows.is_empty()).then_some(if amounts { Metric::Value } else { Metric::Rate });
         }
@@ -257,78 +272,4 @@ where
         return Err(BadCell(column, format!("makes more than {limit} {unit}; is this the right column?")));
     }
     name.parse().map_err(|error: InvalidName| BadCell(column, error.to_string()))
-}
-
-fn refuse_total(sheet: &Sheet) -> Result<(), Invalid> {
-    let Some((&Some(arm), above)) = sheet.arms.split_last() else { return Ok(()) };
-    let name = &sheet.alternatives[usize::from(arm)];
-    if sounds_like_total(name) && !above.contains(&Some(arm)) {
-        return Err(unreadable(format!("the last row, \"{name}\", adds up the others; remove it")));
-    }
-    Ok(())
-}
-
-/// A real alternative may be called `price total`, but its rows do not all lie next to those of `price`.
-fn refuse_subtotals(sheet: &Sheet) -> Result<(), Invalid> {
-    let named = || sheet.alternatives.iter().zip((0..=u8::MAX).map(Some));
-    for (name, arm) in named() {
-        let Some((group, summed)) = named().find(|(group, _)| is_subtotal_of(name, group)) else { continue };
-        let borders = |row: usize| {
-            [row.wrapping_sub(1), row + 1].into_iter().any(|next| sheet.arms.get(next) == Some(&summed))
-        };
-        if (0..sheet.arms.len()).filter(|&row| sheet.arms[row] == arm).all(borders) {
-            return Err(unreadable(format!(
-                "the row \"{name}\" sums up those of \"{group}\"; remove the subtotals"
-            )));
-        }
-    }
-    Ok(())
-}
-
-/// Any row that names an alternative shows that its client was in it. But where a client has an
-/// exposure event, an earlier purchase labelled after the fact must not move their exposure back.
-fn prefer_named_exposures(sheet: &mut Sheet, name: &str, named: &[bool]) -> Result<(), Invalid> {
-    if !named.contains(&true) {
-        let events: Vec<&str> = sheet.kpis.iter().map(|kpi| &*kpi.name).collect();
-        return Err(Invalid::new(
-            "exposure",
-            format!("no row is the event {name:?}; the file has {}", listed(&events)),
-        ));
-    }
-    let mut exposed_in = vec![None; sheet.clients().map_or(sheet.rows, |clients| clients.len())];
-    for row in (0..sheet.rows).filter(|&row| named[row]) {
-        exposed_in[sheet.client(row) as usize] = sheet.arms[row];
-    }
-    let mut implied = roaring::RoaringBitmap::new();
-    for row in (0..sheet.rows).filter(|&row| !named[row]) {
-        let client = sheet.client(row);
-        match exposed_in[client as usize] {
-            arm if arm == sheet.arms[row] => sheet.arms[row] = None,
-            None => drop(implied.insert(client)),
-            Some(_) => {}
-        }
-    }
-    if !implied.is_empty() {
-        let count = implied.len();
-        sheet.notes.push(format!(
-            "Clients with an alternative but no {name:?} row: {count}. Their earliest row is their exposure."
-        ));
-    }
-    Ok(())
-}
-
-fn note_oddities(sheet: &mut Sheet) {
-    let undated = sheet.moments.iter().filter(|moment| **moment == Moment::UNDATED).count();
-    if undated > 0 {
-        sheet
-            .notes
-            .push(format!("Rows without a time: {undated}. They count in the totals, and in no period."));
-    }
-    let alternatives: Vec<&str> = sheet.alternatives.iter().map(|name| &**name).collect();
-    let kpis: Vec<&str> = sheet.kpis.iter().map(|kpi| &*kpi.name).collect();
-    for (kind, names) in [("alternatives", alternatives), ("KPIs", kpis)] {
-        let note =
-            |(one, other)| format!("{one:?} and {other:?} count as two {kind}, though they look like one.");
-        sheet.notes.extend(lookalikes(&names).map(note));
-    }
 }

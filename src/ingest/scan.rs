@@ -1,44 +1,17 @@
 //! The wanted cells of a file's rows, in batches, whatever its format.
 
-use super::columns::Wanted;
 use super::delimited::Delimited;
-use super::header::ENCODING_ADVICE;
+use super::format::{Cells, Dialect, Format};
+use super::header::{ENCODING_ADVICE, Wanted};
 use super::json_lines::JsonLines;
+use super::message::unreadable;
 use super::source::Source;
-use super::unreadable;
 use crate::model::Invalid;
 
 const BATCH_ROWS: usize = 4096;
 const BATCH_BYTES: usize = 256 * 1024;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Dialect {
-    Delimited(u8),
-    JsonLines,
-}
-
-/// One format's way through a file.
-pub trait Format: Send {
-    /// Pushes the next row's wanted cells and answers its offset, or `None` at the end.
-    fn next_row(&mut self, cells: &mut Cells) -> Result<Option<u64>, Invalid>;
-    fn file_bytes(&self) -> u64;
-    fn dialect(&self) -> Dialect;
-}
-
-/// Cells end to end, so that a row costs no allocation.
-pub struct Cells {
-    bytes: Vec<u8>,
-    /// Each cell lies between two neighbours.
-    bounds: Vec<usize>,
-}
-
-impl Cells {
-    pub fn push(&mut self, cell: &[u8]) {
-        self.bytes.extend_from_slice(cell);
-        self.bounds.push(self.bytes.len());
-    }
-}
-
+/// The wanted cells of some consecutive rows.
 pub struct Batch {
     text: String,
     bounds: Vec<usize>,
@@ -69,17 +42,18 @@ impl<'a> Row<'a> {
     }
 }
 
+/// Reads a file batch by batch.
 pub struct Scanner<'a> {
     source: &'a Source,
     wanted: &'a [Wanted],
     format: Box<dyn Format + 'a>,
     ended: bool,
-    /// Held back until the rows before it are out, so that the first fault is the one reported.
+    /// What ended the scan. It is held back until the rows before it are out, so that the first fault is the one reported.
     fault: Option<Invalid>,
 }
 
 impl<'a> Scanner<'a> {
-    /// `commas` are the columns that are to be read with decimal commas.
+    /// Recognises the format. `commas` are the columns that are to be read with decimal commas.
     pub fn open(source: &'a Source, wanted: &'a [Wanted], commas: &[usize]) -> Result<Self, Invalid> {
         let head = source.head()?;
         let format: Box<dyn Format> = match head.trim_ascii_start() {
@@ -105,7 +79,7 @@ impl<'a> Scanner<'a> {
         self.format.dialect()
     }
 
-    /// Only the wanted cells need be UTF-8: the others cannot change a result.
+    /// Turns cells into text. Only the wanted cells need be UTF-8: the others cannot change a result.
     fn decode(&self, Cells { bytes, bounds }: Cells, offsets: Vec<u64>) -> Result<Batch, Invalid> {
         let width = self.wanted.len();
         let bytes = match String::from_utf8(bytes) {
@@ -116,7 +90,9 @@ impl<'a> Scanner<'a> {
             Err(error) => error.into_bytes(),
         };
         let cell = bounds.windows(2).position(|cell| str::from_utf8(&bytes[cell[0]..cell[1]]).is_err());
-        let (row, column) = cell.map_or((0, 0), |cell| (cell / width, cell % width));
+        let cell = cell.unwrap_or(0);
+        let row = cell / width;
+        let column = cell % width;
         let detail = format!("the file is not UTF-8: {ENCODING_ADVICE}");
         Err(self.source.fault(offsets[row], Some(&self.wanted[column].name), detail))
     }
@@ -135,7 +111,10 @@ impl Iterator for Scanner<'_> {
         while !self.ended && offsets.len() < BATCH_ROWS && cells.bytes.len() < BATCH_BYTES {
             match self.format.next_row(&mut cells) {
                 Ok(Some(offset)) => offsets.push(offset),
-                end => (self.ended, self.fault) = (true, end.err()),
+                end => {
+                    self.ended = true;
+                    self.fault = end.err();
+                }
             }
         }
         Some(self.decode(cells, offsets))

@@ -5,7 +5,7 @@
 
 use super::alternatives::{control_first, look_alike};
 use super::dictionary::{TextColumn, Texts};
-use super::{listed, unreadable};
+use super::message::{listed, unreadable};
 use crate::facts::summary::DeliveredKpi;
 use crate::model::Invalid;
 use crate::model::definition::{Definition, Metric};
@@ -18,17 +18,17 @@ use crate::model::time::Moment;
 #[derive(Default)]
 pub struct Sheet {
     pub(super) rows: usize,
-    /// Without it, each row is a client of its own.
+    /// The client ids. Without them, each row is a client of its own.
     pub(super) clients: Option<TextColumn>,
-    /// In order of appearance.
+    /// The alternatives, in order of appearance.
     pub(super) alternatives: Vec<AlternativeName>,
     /// For each row that is an exposure, a place in `alternatives`.
     pub(super) arms: Vec<Option<u8>>,
-    /// Empty without a time column.
+    /// Each row's time. Empty without a time column.
     pub(super) moments: Vec<Moment>,
     pub(super) kpis: Vec<Kpi>,
     pub(super) attributes: Vec<(AttributeName, TextColumn)>,
-    /// NaN where a row has none.
+    /// Each row's earlier value of a KPI, or NaN where it has none.
     pub(super) covariates: Vec<(KpiName, Vec<f64>)>,
     /// What was read without fault, but may not be what the file's author meant.
     pub notes: Vec<String>,
@@ -37,21 +37,21 @@ pub struct Sheet {
 /// One KPI's conversions.
 pub struct Kpi {
     pub name: KpiName,
-    /// `None` while it has none.
+    /// What the conversions make it, or `None` while there are none.
     pub metric: Option<Metric>,
     /// A column of ones and zeros: a rate, unless the experiment knows the KPI to have values.
     pub(super) ones: bool,
     pub(super) rows: Vec<u32>,
-    /// NaN for none.
+    /// Each conversion's value, or NaN for none.
     pub(super) values: Vec<f64>,
-    /// Empty without a column of event ids.
+    /// Each conversion's event id. Empty without a column of them.
     pub(super) events: Vec<Option<EventHash>>,
 }
 
 /// What one experiment's facts call a sheet's alternatives, KPIs and attributes.
 pub struct Numbering {
     arms: Vec<Arm>,
-    /// With whether its values are kept.
+    /// Each KPI's id, and whether its values are kept.
     kpis: Vec<(KpiId, bool)>,
     attributes: Vec<AttributeId>,
     covariates: Vec<KpiId>,
@@ -86,7 +86,9 @@ impl Sheet {
 
     /// Frees the client ids, for a caller who needs only their numbers from here on.
     pub fn forget_clients(&mut self) {
-        self.clients.iter_mut().for_each(|column| column.distinct = Texts::default());
+        if let Some(column) = &mut self.clients {
+            column.distinct = Texts::default();
+        }
     }
 
     pub fn kpis(&self) -> &[Kpi] {
@@ -94,11 +96,13 @@ impl Sheet {
     }
 
     pub fn delivered_kpis(&self, numbering: &Numbering) -> Vec<DeliveredKpi> {
-        let kpis = self.kpis.iter().zip(&numbering.kpis);
-        kpis.filter_map(|(kpi, &(_, valued))| {
-            Some(DeliveredKpi { name: kpi.name.clone(), metric: kpi.metric?, ones_as_rate: !valued })
-        })
-        .collect()
+        let mut delivered = Vec::new();
+        for (kpi, &(_, valued)) in self.kpis.iter().zip(&numbering.kpis) {
+            if let Some(metric) = kpi.metric {
+                delivered.push(DeliveredKpi { name: kpi.name.clone(), metric, ones_as_rate: !valued });
+            }
+        }
+        delivered
     }
 
     /// The KPIs that have a covariate.
@@ -177,7 +181,8 @@ impl Sheet {
         let id_in = |row| id_of(self.client(row));
         let mut traits = Traits::default();
         for (row, arm) in self.arms.iter().enumerate() {
-            let Some((arm, id)) = arm.and_then(|arm| Some((arm, id_in(row)?))) else { continue };
+            let Some(arm) = *arm else { continue };
+            let Some(id) = id_in(row) else { continue };
             self.fill_traits(row, numbering, &mut traits);
             let arm = numbering.arms[usize::from(arm)];
             let fact = Fact::Exposure(Exposure { id, arm, moment: self.moment(row), traits });

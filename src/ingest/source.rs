@@ -11,7 +11,7 @@ use flate2::bufread::MultiGzDecoder;
 use parking_lot::Mutex;
 
 use super::limits::{FILE_BYTES, ROW_BYTES};
-use super::unreadable;
+use super::message::unreadable;
 use crate::model::Invalid;
 
 pub const BUFFER_BYTES: usize = 64 * 1024;
@@ -31,7 +31,7 @@ pub struct Text {
     row_start: u64,
 }
 
-/// Each pass keeps its own position, as the file may have no name to open it by again.
+/// A reader with its own position in the file, as the file may have no name to open it by again.
 struct Pass {
     file: Arc<Mutex<File>>,
     position: Arc<AtomicU64>,
@@ -93,11 +93,12 @@ impl Source {
         unreadable(format!("line {}{column}: {detail}", self.line_at(offset)))
     }
 
-    /// Counted only for a message, and as an editor counts: whatever the line ends, and including
+    /// The line number of an offset. It is counted only for a message, and as an editor counts: whatever the line ends, and including
     /// blank lines, which a row's offset may point at.
     fn line_at(&self, offset: u64) -> u64 {
         let Ok(text) = self.open() else { return 1 };
-        let (mut line, mut previous) = (1, 0);
+        let mut line = 1;
+        let mut previous = 0;
         for (at, byte) in (0..).zip(BufReader::new(text.decoded).bytes().map_while(Result::ok)) {
             match byte {
                 b'\n' if previous == b'\r' => {}

@@ -3,6 +3,7 @@
 //! The result is the same whatever the order of events and however they are split between folds.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -62,13 +63,14 @@ pub struct Delta {
     participants: HashMap<(Arm, Option<Day>), RoaringBitmap>,
     excluded: RoaringBitmap,
     segments: HashMap<(AttributeId, AttributeValue), RoaringBitmap>,
-    /// In order of days within each KPI and alternative.
+    /// Sorted by day within each KPI and alternative.
     conversions: BTreeMap<(KpiId, Arm, Option<Day>), Conversions>,
 }
 
 /// Who converted, and the magnitudes.
 type Conversions = (RoaringBitmap, Vec<f64>);
 
+/// The rollups after a fold, and which of them a store must write.
 #[derive(Debug, Default)]
 pub struct Folded {
     pub rollups: Rollups,
@@ -94,7 +96,9 @@ impl Delta {
                     self.add_member(exposure.id, *attribute, value.clone());
                 }
             }
-            Event::Exclusion(id) => self.excluded.extend([id]),
+            Event::Exclusion(id) => {
+                self.excluded.insert(*id);
+            }
             Event::Conversion(_, conversion) if conversion.repeat => {}
             Event::Conversion(arm, conversion) => self.add_conversion(*arm, conversion),
         }
@@ -115,6 +119,8 @@ impl Delta {
         values.extend(conversion.value);
     }
 
+    /// Names the rollups to read before [`Self::fold`].
+    ///
     /// `stored` are the partitions folded so far. A converter may have to leave any later day among them.
     pub fn needs(&self, stored: &BTreeSet<Partition>) -> Needs {
         let mut needs = Needs::default();
@@ -124,13 +130,15 @@ impl Delta {
         if !self.participants.is_empty() || !self.excluded.is_empty() {
             needs.groups.insert(Group::Excluded);
         }
-        needs
-            .groups
-            .extend(self.segments.keys().map(|(attribute, value)| Group::Segment(*attribute, value.clone())));
+        for (attribute, value) in self.segments.keys() {
+            needs.groups.insert(Group::Segment(*attribute, value.clone()));
+        }
         let mut previous = None;
         for (&(kpi, arm, day), (_, values)) in &self.conversions {
             let mut days = vec![day];
-            if previous.replace((kpi, arm)) != Some((kpi, arm)) {
+            // The earliest day of each KPI and alternative comes first, and covers the others.
+            if previous != Some((kpi, arm)) {
+                previous = Some((kpi, arm));
                 let collection = Collection::Conversions(kpi);
                 let later = stored
                     .range(Partition { collection, day }..)
@@ -146,33 +154,33 @@ impl Delta {
         needs
     }
 
-    /// `base` holds at least what [`Self::needs`] named, for each rollup that the caller will use.
+    /// Applies the events to `base`, which holds at least what [`Self::needs`] named, for each rollup that the caller will use.
     pub fn fold(self, base: Rollups) -> Folded {
-        let mut converter_days = BTreeSet::new();
+        // For each KPI and alternative, the days that hold converters already.
+        let mut converter_days = BTreeMap::<(KpiId, Arm), BTreeSet<Day>>::new();
         for group in base.groups.keys() {
             if let Group::Converters(kpi, Cell { arm: Some(arm), period: Period::Day(day) }) = *group {
-                converter_days.insert((kpi, arm, Some(day)));
+                converter_days.entry((kpi, arm)).or_default().insert(day);
             }
         }
         let mut folded = Folded { rollups: base, ..Folded::default() };
         folded.include(Group::Excluded, &self.excluded);
         for ((arm, day), ids) in self.participants {
-            Cell::around(arm, day).for_each(|cell| folded.include(Group::Participants(cell), &ids));
+            for cell in Cell::around(arm, day) {
+                folded.include(Group::Participants(cell), &ids);
+            }
             folded.remove(Group::Excluded, &ids);
         }
         for ((attribute, value), ids) in self.segments {
             folded.include(Group::Segment(attribute, value), &ids);
         }
         for ((kpi, arm, day), (ids, values)) in self.conversions {
-            let later =
-                converter_days.range((kpi, arm, day)..).take_while(|later| (later.0, later.1) == (kpi, arm));
-            folded.convert(
-                kpi,
-                arm,
-                day,
-                &ids,
-                later.filter(|later| later.2 != day).filter_map(|later| later.2),
-            );
+            let stored_days = converter_days.entry((kpi, arm)).or_default();
+            let later_days = match day {
+                Some(day) => stored_days.range((Bound::Excluded(day), Bound::Unbounded)),
+                None => stored_days.range(..),
+            };
+            folded.convert(kpi, arm, day, &ids, later_days.copied());
             folded.measure(kpi, arm, day, values);
         }
         folded
@@ -192,17 +200,21 @@ impl Folded {
     }
 
     pub fn remove(&mut self, group: Group, ids: &RoaringBitmap) {
-        if let Some(members) = self.rollups.groups.get_mut(&group).filter(|members| !members.is_disjoint(ids))
+        if let Some(members) = self.rollups.groups.get_mut(&group)
+            && !members.is_disjoint(ids)
         {
             *members -= ids;
             self.changed.insert(group);
         }
     }
 
+    /// Those of `ids` that are in the group.
     fn among(&self, group: &Group, ids: &RoaringBitmap) -> RoaringBitmap {
         self.rollups.groups.get(group).map(|members| ids & members).unwrap_or_default()
     }
 
+    /// Adds converters.
+    ///
     /// A converter counts in the period of their earliest conversion, so one who stands in a later
     /// day moves here, and one who stands in an earlier day stays.
     fn convert(
@@ -215,26 +227,33 @@ impl Folded {
     ) {
         let repeats = self.among(&Group::Converters(kpi, Cell::ever(arm)), ids);
         let mut arriving = ids - &repeats;
-        for later in later_days.take_while(|_| !repeats.is_empty()) {
-            let moving = self.among(
-                &Group::Converters(kpi, Cell { arm: Some(arm), period: Period::Day(later) }),
-                &repeats,
-            );
-            if !moving.is_empty() {
-                Cell::around(arm, Some(later))
-                    .for_each(|cell| self.remove(Group::Converters(kpi, cell), &moving));
+        if !repeats.is_empty() {
+            for later in later_days {
+                let cell = Cell { arm: Some(arm), period: Period::Day(later) };
+                let moving = self.among(&Group::Converters(kpi, cell), &repeats);
+                if moving.is_empty() {
+                    continue;
+                }
+                for cell in Cell::around(arm, Some(later)) {
+                    self.remove(Group::Converters(kpi, cell), &moving);
+                }
                 arriving |= moving;
             }
         }
-        Cell::around(arm, day).for_each(|cell| self.include(Group::Converters(kpi, cell), &arriving));
+        for cell in Cell::around(arm, day) {
+            self.include(Group::Converters(kpi, cell), &arriving);
+        }
     }
 
+    /// Adds conversion values to the lists and moments of every cell that they count in.
     fn measure(&mut self, kpi: KpiId, arm: Arm, day: Option<Day>, values: Vec<f64>) {
         if values.is_empty() {
             return;
         }
         let mut added = Moments::default();
-        values.iter().for_each(|&value| added.push(value));
+        for &value in &values {
+            added.push(value);
+        }
         let values: Arc<[f64]> = values.into();
         for cell in Cell::around(arm, day) {
             let moments = self.rollups.magnitudes.entry((kpi, cell)).or_default();

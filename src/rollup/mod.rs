@@ -1,7 +1,6 @@
-//! Facts as bytes, and everything that is derived from them. No I/O.
+//! The fold from events to the e/p/c keys and the index of attributes. No I/O.
 
-pub mod derive;
+pub mod budget;
 pub mod fold;
-pub mod portion;
 #[cfg(test)]
 pub mod tests;

@@ -4,8 +4,8 @@ use super::error::{Error, Result};
 use super::{Engine, blocking};
 use crate::facts::block::Block;
 use crate::facts::manifest::{Extent, Manifest, Partition, Partitions, Rank, Source};
+use crate::facts::run::{MalformedRun, Run};
 use crate::model::experiment::Experiment;
-use crate::rollup::derive::{MalformedRun, Run};
 use crate::store::{Key, Read, StoreError, Write};
 
 /// The part of a partition between two of its extents.

@@ -13,8 +13,8 @@ use crate::facts::manifest::Source;
 use crate::model::experiment::Phase;
 use crate::model::name::ExperimentName;
 use crate::model::token::Token;
+use crate::rollup::budget::FoldBudget;
 use crate::rollup::fold::Delta;
-use crate::rollup::portion::Portion;
 use crate::store::{Guard, Key, LeaseGuard, Read, Snapshot, Write};
 
 const MOST_BYTES_A_FOLD: u64 = 4 << 20;
@@ -127,10 +127,14 @@ impl Lease {
 
 /// Cuts the snapshot's journal to what one commit should carry, and decodes that.
 fn first_events(mut snapshot: Snapshot) -> Result<(Snapshot, Vec<Event>)> {
-    let (mut events, mut portion, mut entries) = (Vec::new(), Portion::default(), 0);
-    while entries < snapshot.journal.len() && !portion.is_full() {
+    let mut events = Vec::new();
+    let mut budget = FoldBudget::default();
+    let mut entries = 0;
+    while entries < snapshot.journal.len() && !budget.is_spent() {
         let more = journal_events(&snapshot.experiment, slice::from_ref(&snapshot.journal[entries]))?;
-        more.iter().for_each(|event| portion.add(event));
+        for event in &more {
+            budget.add(event);
+        }
         events.extend(more);
         entries += 1;
     }

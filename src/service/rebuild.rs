@@ -3,10 +3,10 @@
 use super::error::Result;
 use super::rollups::all_writes;
 use super::{Engine, Lease, Span, blocking, malformed};
+use crate::analysis::derive::{Derived, derive};
 use crate::facts::manifest::Manifest;
 use crate::model::experiment::Experiment;
 use crate::model::token::Token;
-use crate::rollup::derive::{Derived, derive};
 use crate::store::Write;
 
 impl Engine {

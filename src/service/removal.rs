@@ -8,13 +8,13 @@ use super::error::{Error, Result};
 use super::{Engine, Lease, Span, block_write, blocking, editing, malformed, record};
 use crate::facts::block::{Attributes, Packer};
 use crate::facts::manifest::{Collection, Manifest, Rank, Source};
+use crate::facts::run::Run;
 use crate::model::edit::Action;
 use crate::model::experiment::Experiment;
 use crate::model::fact::{AttributeId, EventMark, Fact, KpiId};
 use crate::model::name::ExperimentName;
 use crate::model::removal::Names;
 use crate::model::token::Token;
-use crate::rollup::derive::Run;
 use crate::store::{Key, Snapshot, StoreError, Write};
 
 const MARKS_A_WRITE: usize = 10_000;

@@ -7,10 +7,10 @@ use super::{Lease, Span, blocking, malformed};
 use crate::facts::block::{Attributes, Block, Packer, unpack};
 use crate::facts::codec::Malformed;
 use crate::facts::manifest::{Collection, Extent, Manifest, Partition, Rank};
+use crate::facts::run::MalformedRun;
 use crate::model::experiment::Experiment;
 use crate::model::fact::Fact;
 use crate::model::token::Token;
-use crate::rollup::derive::MalformedRun;
 use crate::store::{Key, Write};
 
 /// Bounds a commit to a few megabytes.

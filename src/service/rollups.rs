@@ -6,9 +6,9 @@ use roaring::RoaringBitmap;
 
 use super::error::{Error, Result};
 use super::{Engine, blocking};
+use crate::analysis::derive::Derived;
 use crate::model::experiment::Experiment;
 use crate::model::fact::KpiId;
-use crate::rollup::derive::Derived;
 use crate::rollup::fold::{Appended, Cell, Folded, Group, Needs, Rollups};
 use crate::stats::moments::Moments;
 use crate::store::{Figure, Key, Read, Snapshot, StoreError, Write};

@@ -9,10 +9,10 @@ use super::file::{Frames, Kind, Result, Writer};
 use super::saved::{Entry, Head, Saved, next_entry, pack_clients, unpack_clients};
 use crate::facts::journal::Sticky;
 use crate::facts::manifest::Manifest;
+use crate::facts::samples::{Damage, damaged, experiment, facts, packed, seeded};
 use crate::model::fact::{Arm, Exposure, Fact, Traits};
 use crate::model::name::ClientId;
 use crate::model::time::Moment;
-use crate::rollup::tests::{Damage, damaged, experiment, facts, packed, seeded};
 use crate::store::to_json;
 
 const NEXT_ID: u32 = 100;

@@ -2,13 +2,13 @@
 
 use foldhash::HashSet;
 
-use crate::analysis::ledger::Ledger;
+use crate::analysis::ledger::{Ledger, LeftOut};
 use crate::facts::block::Attributes;
 use crate::facts::manifest::{Collection, Source};
+use crate::facts::run::{MalformedRun, Run};
 use crate::facts::summary::{CollectionSummary, LeftOutRows, Summary};
 use crate::model::experiment::Experiment;
 use crate::model::fact::{Conversion, Fact, KpiId};
-use crate::rollup::derive::{MalformedRun, Run};
 
 pub struct Accounting<'a> {
     pub experiment: &'a Experiment,
@@ -104,5 +104,12 @@ impl Accounting<'_> {
             CollectionSummary { kpi: Some(name.clone()), used: used - superseded, left_out, supersedes },
             note,
         ))
+    }
+}
+
+impl From<LeftOut> for LeftOutRows {
+    fn from(left_out: LeftOut) -> Self {
+        let LeftOut { not_a_participant, in_two_alternatives, repeated_event_id, before_exposure } = left_out;
+        Self { not_a_participant, before_exposure, in_two_alternatives, repeated_event_id }
     }
 }

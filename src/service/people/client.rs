@@ -9,6 +9,7 @@ use utoipa::ToSchema;
 use crate::facts::block::Attributes;
 use crate::facts::journal::{Event, Sticky};
 use crate::facts::manifest::Collection;
+use crate::facts::run::Run;
 use crate::model::definition::Status;
 use crate::model::experiment::Experiment;
 use crate::model::fact::{AttributeId, Fact};
@@ -17,7 +18,6 @@ use crate::model::name::{
 };
 use crate::model::slice::Slice;
 use crate::model::time::Moment;
-use crate::rollup::derive::Run;
 use crate::service::error::{Error, Result};
 use crate::service::{Engine, Reading, Span, blocking, consistently, malformed};
 use crate::store::{Client, Snapshot, StoreError};

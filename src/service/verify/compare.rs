@@ -7,9 +7,9 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Fault, Finding, READS_AT_ONCE, damage};
+use crate::analysis::derive::Derived;
 use crate::analysis::words::counted;
 use crate::model::experiment::Experiment;
-use crate::rollup::derive::Derived;
 use crate::service::error::Result;
 use crate::service::rollups::{all_writes, bitmap, parse_moments};
 use crate::service::{Engine, blocking};

@@ -7,22 +7,22 @@ use crate::model::fact::{Arm, AttributeId, KpiId};
 use crate::model::name::AttributeValue;
 use crate::model::time::Day;
 
-/// A magnitude goes into eight lists.
+/// The most conversion values in one fold. Each goes into eight lists.
 const MOST_MAGNITUDES: usize = 5000;
-/// Each attribute value has a bitmap of its own.
+/// The most distinct attribute values in one fold. Each has a bitmap of its own.
 const MOST_VALUES: usize = 10_000;
-/// Each day of an alternative and a KPI has several keys.
+/// The most combinations of day, alternative and KPI in one fold. Each has several keys.
 const MOST_DAYS: usize = 5000;
 
-/// What the events so far would have a commit write, beyond a few bytes each.
+/// Counts the costly writes that a fold's events would need, so that the fold can stop in time.
 #[derive(Debug, Default)]
-pub struct Portion {
+pub struct FoldBudget {
     magnitudes: usize,
     values: HashSet<(AttributeId, AttributeValue)>,
     days: HashSet<(Option<KpiId>, Arm, Option<Day>)>,
 }
 
-impl Portion {
+impl FoldBudget {
     pub fn add(&mut self, event: &Event) {
         match event {
             Event::Exposure(exposure) => {
@@ -37,7 +37,7 @@ impl Portion {
         }
     }
 
-    pub fn is_full(&self) -> bool {
+    pub fn is_spent(&self) -> bool {
         self.magnitudes >= MOST_MAGNITUDES || self.values.len() >= MOST_VALUES || self.days.len() >= MOST_DAYS
     }
 }
@@ -75,26 +75,26 @@ mod tests {
         )
     }
 
-    /// How many of 50,000 events fill a portion.
-    fn filled_by(event: impl Fn(u32) -> Event) -> Option<u32> {
-        let mut portion = Portion::default();
+    /// How many of 50,000 events use up a budget.
+    fn spent_by(event: impl Fn(u32) -> Event) -> Option<u32> {
+        let mut budget = FoldBudget::default();
         (1..=50_000).find(|&id| {
-            portion.add(&event(id));
-            portion.is_full()
+            budget.add(&event(id));
+            budget.is_spent()
         })
     }
 
     #[test]
-    fn events_that_share_their_keys_never_fill_it() {
-        assert_eq!(filled_by(|id| exposure(id, id % 90, id % 200)), None);
-        assert_eq!(filled_by(|id| conversion(id, id % 90, None)), None);
+    fn events_that_share_their_keys_never_spend_it() {
+        assert_eq!(spent_by(|id| exposure(id, id % 90, id % 200)), None);
+        assert_eq!(spent_by(|id| conversion(id, id % 90, None)), None);
     }
 
     #[test]
-    fn events_that_each_need_a_write_fill_it() {
-        assert_eq!(filled_by(|id| exposure(id, 0, id)), Some(10_000));
-        assert_eq!(filled_by(|id| exposure(id, id, 0)), Some(5000));
-        assert_eq!(filled_by(|id| conversion(id, 0, Some(9.5))), Some(5000));
-        assert_eq!(filled_by(|id| conversion(id, id, None)), Some(5000));
+    fn events_that_each_need_a_write_spend_it() {
+        assert_eq!(spent_by(|id| exposure(id, 0, id)), Some(10_000));
+        assert_eq!(spent_by(|id| exposure(id, id, 0)), Some(5000));
+        assert_eq!(spent_by(|id| conversion(id, 0, Some(9.5))), Some(5000));
+        assert_eq!(spent_by(|id| conversion(id, id, None)), Some(5000));
     }
 }
