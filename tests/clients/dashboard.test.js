@@ -106,7 +106,7 @@ testWithServer("an experiment is planned, ramped, paused and reset without JavaS
   await type(page, "Smallest lift", "10");
   await type(page, "Participants a day", "10000");
   await press(page, "Work out the size");
-  assert.match(await read(page, "[role=status]"), /119,608 participants \(12 days\).* 62,462 participants/);
+  assert.match(await read(page, "[role=status]"), /plan on 67,942 participants \(7 days\).* 119,608 participants \(12 days\)/);
   await page.getByLabel("Owner").press("Enter");
   assert.equal(await read(page, ".prose"), "A bold idea for a <button>");
 
@@ -119,8 +119,9 @@ testWithServer("an experiment is planned, ramped, paused and reset without JavaS
   const saved = await server.api("GET", "/experiments/x");
   assert.deepEqual(
     [saved.alternatives.length, saved.planned_size, saved.kpis.purchase.cap, saved.traffic_fraction, saved.status],
-    [2, 119608, 0.999, 0.011, "paused"],
+    [2, 67942, 0.999, 0.011, "paused"],
   );
+  assert.equal(saved.stopping, "planned");
 
   await unfold(page, "More");
   await follow(page, "Reset…");
