@@ -1,4 +1,4 @@
-//! The inside of the `splitmap` binary, shared with its fuzz targets. It is no promise to other programs.
+//! The inside of the `splitmap` binary, shared with its fuzz targets and tests. It is no promise to other programs.
 //! ARCHITECTURE.md is the map.
 #![doc(hidden)]
 
@@ -15,3 +15,16 @@ mod stats;
 mod store;
 mod view;
 mod web;
+
+/// The stores, with the types in their trait, for the conformance suite in `tests/splitmap/stores/`.
+pub mod storage {
+    pub use crate::facts::journal::Sticky;
+    pub use crate::facts::manifest::Manifest;
+    pub use crate::model::definition::Definition;
+    pub use crate::model::experiment::{Experiment, Origin};
+    pub use crate::model::fact::{Arm, EventHash, EventMark};
+    pub use crate::model::id::{DocumentVersion, LeaseId, Revision, RollupVersion, WriterId};
+    pub use crate::model::name::{ClientId, DocumentName, ExperimentName};
+    pub use crate::model::time::{Timestamp, Zone};
+    pub use crate::store::*;
+}

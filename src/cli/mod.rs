@@ -8,6 +8,7 @@ mod migrate;
 mod remote;
 mod serve;
 mod store;
+mod values;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;

@@ -15,7 +15,7 @@ fn bucket(salt: &str, experiment: &ExperimentName, client: &ClientId) -> u32 {
     u32::from_be_bytes([digest[0], digest[1], digest[2], digest[3]]) >> 4
 }
 
-/// At equal weights this is Sixpack's choice, so that a client keeps their alternative across a move.
+/// A new client's alternative. At equal weights this is Sixpack's choice, so that a client keeps their alternative across a move.
 pub fn choose(definition: &Definition, client: &ClientId) -> Arm {
     let bucket = bucket("", &definition.name, client);
     let weights = definition.weights();
@@ -24,14 +24,16 @@ pub fn choose(definition: &Definition, client: &ClientId) -> Arm {
     }
     let point = f64::from(bucket) / BUCKETS * weights.clone().sum::<f64>();
     let mut cumulative = 0.0;
-    let passed = weights.take_while(|weight| {
+    for (arm, weight) in definition.arms().zip(weights) {
         cumulative += weight;
-        cumulative <= point
-    });
-    Arm(passed.count().min(definition.alternatives.len() - 1) as u8)
+        if point < cumulative {
+            return arm;
+        }
+    }
+    Arm(definition.alternatives.len() as u8 - 1)
 }
 
-/// Drawn apart from the alternative, so that raising the fraction only ever adds clients.
+/// Whether a new client takes part. It is drawn apart from the alternative, so that raising the fraction only ever adds clients.
 pub fn in_traffic(experiment: &ExperimentName, client: &ClientId, fraction: f64) -> bool {
     fraction >= 1.0 || f64::from(bucket("traffic:", experiment, client)) / BUCKETS < fraction
 }

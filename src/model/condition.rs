@@ -5,18 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
-use utoipa::ToSchema;
 
 use super::definition::require;
 use super::name::{AttributeName, AttributeValue};
 use super::{Invalid, limits};
 
 /// Entries that must all hold: `{"country": ["SE", "NO"], "plan": {"not": ["free"]}, "age": {"gte": 18}}`.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Condition(pub BTreeMap<AttributeName, Requirement>);
 
 /// What a condition asks of one value.
-#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(untagged)]
 pub enum Requirement {
     OneOf(Vec<AttributeValue>),
@@ -24,7 +23,7 @@ pub enum Requirement {
 }
 
 /// A missing value passes `not`, and fails the others.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Bounds {
     #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "optional_values")]

@@ -1,9 +1,11 @@
 //! What a team decides about an experiment.
+//!
+//! Nothing reads these structs from JSON. The store and the API each have a form of their own, in
+//! `store/stored.rs` and `web/api/definition.rs`. They are written as JSON only to name changes in the history.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 
 use super::condition::Condition;
 use super::fact::Arm;
@@ -11,64 +13,45 @@ use super::name::{AlternativeName, AttributeName, ExperimentName, KpiName, Label
 use super::time::Zone;
 use super::{Invalid, limits};
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Definition {
     pub name: ExperimentName,
-    /// Control first.
+    /// The alternatives, control first.
     pub alternatives: Vec<Alternative>,
-    /// Markdown.
-    #[serde(default)]
+    /// What the experiment is for, in Markdown.
     pub description: String,
-    #[serde(default)]
     pub project: Option<ProjectName>,
-    #[serde(default)]
     pub owner: Option<Label>,
-    #[serde(default)]
     pub tags: Vec<Label>,
-    #[serde(default)]
     pub status: Status,
-    /// Once set, every client gets this alternative.
-    #[serde(default)]
+    /// The alternative that every client gets, once it is set.
     pub winner: Option<AlternativeName>,
     /// The share of new clients who take part. While it is unset, requests may set it.
-    #[serde(default)]
     pub traffic_fraction: Option<f64>,
     /// Whether raising the traffic fraction lets in clients who were left out before.
-    #[serde(default)]
     pub readmit: bool,
     /// The zone whose days the experiment counts in. Fixed at creation.
-    #[serde(default)]
     pub timezone: Zone,
-    /// `planned` for a new experiment that has a `planned_size`, and else `sequential`.
-    #[serde(default)]
     pub stopping: Stopping,
     /// Planned participants, all alternatives together.
-    #[serde(default)]
     pub planned_size: Option<u64>,
-    #[serde(default)]
     pub kpis: BTreeMap<KpiName, KpiSettings>,
     /// The fields of an OpenFeature context that become attributes.
-    #[serde(default)]
     pub attributes: Vec<AttributeName>,
     /// Whether OpenFeature's bulk route lists the experiment to public callers.
-    #[serde(default)]
     pub client_side: bool,
-    /// Reports leave out the participants whose attributes meet it. An empty one leaves out nobody.
-    #[serde(default)]
+    /// A condition on attributes. Reports leave out the participants who meet it, and an empty one leaves out nobody.
     pub exclude: Option<Condition>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields, expecting = "an object with a `name`")]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Alternative {
     pub name: AlternativeName,
     /// Its share of participants, relative to the others'. Give every alternative one, or none.
-    #[serde(default)]
     pub weight: Option<f64>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     #[default]
@@ -77,9 +60,9 @@ pub enum Status {
     Archived,
 }
 
-/// `sequential` may be looked at any time. So may `planned`, which also ends at `planned_size` with a final
+/// When the results may be looked at. `sequential` may be looked at any time. So may `planned`, which also ends at `planned_size` with a final
 /// test, and so needs far fewer participants. `fixed` may be looked at once, at the end.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Stopping {
     #[default]
@@ -89,19 +72,18 @@ pub enum Stopping {
 }
 
 impl Stopping {
-    /// For a new experiment that names no rule.
+    /// The rule of a new experiment that names none.
     pub fn usual(has_planned_size: bool) -> Self {
         if has_planned_size { Self::Planned } else { Self::Sequential }
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields, expecting = "an object of KPI settings")]
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct KpiSettings {
-    /// Unset, it is secondary, unless no KPI is primary and this is the only one without a role.
+    /// The KPI's part in the decision. Unset, it is secondary, unless no KPI is primary and this is the only one without a role.
     pub role: Option<Role>,
     pub direction: Direction,
-    /// Unset, it is `value` if any of the KPI's conversions has one.
+    /// What is compared. Unset, it is `value` if any of the KPI's conversions has one.
     pub metric: Option<Metric>,
     /// Caps each participant's total at this quantile of the positive totals, such as 0.99.
     pub cap: Option<f64>,
@@ -117,7 +99,7 @@ pub struct KpiSettings {
     pub tracking_checked: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
     Primary,
@@ -126,7 +108,7 @@ pub enum Role {
 }
 
 /// Which way is better.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Direction {
     #[default]
@@ -135,7 +117,7 @@ pub enum Direction {
 }
 
 /// What decides: the share who convert, or the value per participant.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Metric {
     Rate,
@@ -192,7 +174,7 @@ impl Definition {
         self.exclude.as_ref().filter(|condition| !condition.0.is_empty())
     }
 
-    /// Those that it lists, and those that `exclude` tests.
+    /// The attributes that it lists, and those that `exclude` tests.
     pub fn declared_attributes(&self) -> BTreeSet<&AttributeName> {
         let tested = self.exclude.iter().flat_map(|condition| condition.0.keys());
         self.attributes.iter().chain(tested).collect()
@@ -202,7 +184,9 @@ impl Definition {
     pub fn validate(&self) -> Result<(), Invalid> {
         validate_alternatives(self.alternatives.iter().map(|alternative| &alternative.name))?;
         self.validate_weights()?;
-        self.traffic_fraction.map(validate_fraction).transpose()?;
+        if let Some(fraction) = self.traffic_fraction {
+            validate_fraction(fraction)?;
+        }
         require(
             self.winner.is_some() == self.winning_arm().is_some(),
             "winner",
@@ -218,7 +202,9 @@ impl Definition {
         at_most(self.tags.len(), limits::TAGS, "tags", "tags")?;
         at_most(self.kpis.len(), limits::KPIS, "kpis", "KPIs")?;
         at_most(self.attributes.len(), limits::ATTRIBUTES, "attributes", "attributes")?;
-        self.exclude.iter().try_for_each(|condition| condition.validate("exclude"))?;
+        if let Some(condition) = &self.exclude {
+            condition.validate("exclude")?;
+        }
         self.kpis.iter().try_for_each(|(name, settings)| settings.validate(name))
     }
 
@@ -242,7 +228,9 @@ impl KpiSettings {
     fn validate(&self, kpi: &KpiName) -> Result<(), Invalid> {
         let cap = self.cap.is_none_or(|quantile| quantile > 0.0 && quantile < 1.0);
         require(cap, &format!("kpis.{kpi}.cap"), "must be a quantile between 0 and 1, such as 0.99")?;
-        self.margin.map(|margin| validate_margin(&format!("kpis.{kpi}.margin"), margin)).transpose()?;
+        if let Some(margin) = self.margin {
+            validate_margin(&format!("kpis.{kpi}.margin"), margin)?;
+        }
         let max_value = self.max_value.is_none_or(|most| most > 0.0 && most <= limits::MAGNITUDE);
         require(max_value, &format!("kpis.{kpi}.max_value"), "must be above 0 and at most 1e15")?;
         let window = self.window_hours.is_none_or(|hours| hours > 0.0 && hours <= limits::WINDOW_HOURS);
@@ -260,8 +248,8 @@ pub fn validate_alternatives<'a>(
 }
 
 pub fn validate_fraction(fraction: f64) -> Result<f64, Invalid> {
-    require(fraction > 0.0 && fraction <= 1.0, "traffic_fraction", "must be above 0 and at most 1")
-        .map(|()| fraction)
+    require(fraction > 0.0 && fraction <= 1.0, "traffic_fraction", "must be above 0 and at most 1")?;
+    Ok(fraction)
 }
 
 pub fn validate_margin(parameter: &str, margin: f64) -> Result<(), Invalid> {

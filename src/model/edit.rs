@@ -4,23 +4,23 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use utoipa::ToSchema;
 
 use super::definition::{Definition, Status, Stopping};
 use super::experiment::{Experiment, Origin};
 use super::time::Timestamp;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub use self::HistoryAction as Action;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct HistoryEntry {
     pub at: Timestamp,
-    pub action: Action,
+    pub action: HistoryAction,
     pub changes: Vec<Change>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-#[schema(as = HistoryAction)]
-pub enum Action {
+pub enum HistoryAction {
     Created,
     Edited,
     Reset,
@@ -30,7 +30,7 @@ pub enum Action {
     Removed,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Change {
     /// A path such as `kpis.refund.direction`.
     pub field: String,
@@ -42,7 +42,7 @@ pub struct Change {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Allowed {
     Always,
-    /// With the reason why not afterwards.
+    /// Only before the first client, with the reason why not afterwards.
     BeforeTraffic(&'static str),
     Never(&'static str),
 }
@@ -53,6 +53,7 @@ const SPLIT_IS_SET: &str = "alternatives and weights cannot change once an exper
 const PLAN_IS_SET: &str = "planned stopping and its size are settled before the first client, because a size \
     that is chosen after seeing results makes false winners; reset the experiment first, or start a new one";
 
+/// When the definition may be replaced by `next`.
 pub fn allowed(experiment: &Experiment, next: &Definition) -> Allowed {
     let current = &experiment.definition;
     let names = |definition: &Definition| {
@@ -80,6 +81,7 @@ pub fn allowed(experiment: &Experiment, next: &Definition) -> Allowed {
     }
 }
 
+/// The fields in which two definitions differ.
 pub fn changes(old: &Definition, new: &Definition) -> Vec<Change> {
     let mut changes = Vec::new();
     let json = |definition| serde_json::to_value(definition).unwrap_or_default();

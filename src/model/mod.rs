@@ -1,6 +1,6 @@
 //! The words of the product: names, definitions, facts, time and assignment.
 //!
-//! Nothing here knows of a store or a request.
+//! Nothing here knows of a store, a request or a command line.
 
 pub mod assignment;
 pub mod condition;
@@ -8,14 +8,17 @@ pub mod definition;
 pub mod edit;
 pub mod experiment;
 pub mod fact;
+pub mod id;
 pub mod limits;
 pub mod name;
+mod observed;
 pub mod removal;
 pub mod room;
 pub mod slice;
 pub mod slots;
 pub mod time;
 pub mod token;
+pub mod unknown;
 
 /// A value that was refused at the door, with the field or parameter that carried it.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -5,7 +5,6 @@ use std::str::FromStr;
 
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 
 use super::limits::{NAME_BYTES, TEXT_BYTES};
 
@@ -48,7 +47,8 @@ fn kpi_name(text: &str) -> Result<(), InvalidName> {
     if text == KpiName::UNNAMED { Ok(()) } else { name(text) }
 }
 
-/// How programs spell a value that they do not have. Taken for an id, it would merge everyone who has none.
+/// Whether text is how programs spell a value that they do not have. Taken for an id, it would
+/// merge everyone who has none.
 ///
 /// Requests and files are held to this where an id enters. It is no rule of [`ClientId`], since stored data
 /// may hold such an id, and the team must be able to look it up and erase it.
@@ -76,9 +76,8 @@ pub fn is_placeholder(text: &str) -> bool {
 macro_rules! checked_text {
     ($(#[$doc:meta])* $type:ident, $rule:ident) => {
         $(#[$doc])*
-        #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+        #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
         #[serde(try_from = "String")]
-        #[schema(value_type = String)]
         pub struct $type(CompactString);
 
         impl std::ops::Deref for $type {
@@ -119,22 +118,22 @@ checked_text!(
     name
 );
 checked_text!(
-    /// Follows the rule for an experiment's name.
+    /// A name that follows the rule for an experiment's.
     AlternativeName,
     name
 );
 checked_text!(
-    /// Follows the rule for an experiment's name; the unnamed KPI is `_default`.
+    /// A name that follows the rule for an experiment's; the unnamed KPI is `_default`.
     KpiName,
     kpi_name
 );
 checked_text!(
-    /// Follows the rule for an experiment's name.
+    /// A name that follows the rule for an experiment's.
     AttributeName,
     name
 );
 checked_text!(
-    /// Follows the rule for an experiment's name.
+    /// A name that follows the rule for an experiment's.
     ProjectName,
     name
 );
@@ -161,6 +160,11 @@ checked_text!(
 checked_text!(
     /// The caller's name for one conversion: any text of 1 to 256 bytes.
     EventId,
+    any_text
+);
+checked_text!(
+    /// The name of a document that belongs to no experiment: any text of 1 to 256 bytes.
+    DocumentName,
     any_text
 );
 

@@ -23,7 +23,7 @@ impl Names {
 }
 
 impl Experiment {
-    /// Those that came with data, and those that the definition declares.
+    /// The names that came with data, and those that the definition declares.
     pub fn names(&self) -> Names {
         let Self { observed, definition, .. } = self;
         let kpis = observed.kpis.iter().map(|kpi| &kpi.name).chain(definition.kpis.keys());
@@ -31,7 +31,7 @@ impl Experiment {
         Names { kpis: kpis.cloned().collect(), attributes: attributes.cloned().collect() }
     }
 
-    /// Those that public callers added, and the team has not declared since.
+    /// The names that public callers added, and the team has not declared since.
     pub fn public_names(&self) -> Names {
         let mut kpis = self.observed.public_kpis.clone();
         kpis.retain(|name| !self.definition.kpis.contains_key(name));

@@ -11,10 +11,10 @@ use super::time::{Day, Timestamp, WrittenTime, Zone};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Slice {
-    /// Empty for every KPI.
+    /// The KPIs asked for, or none for all.
     pub kpis: Vec<KpiName>,
     pub days: DayRange,
-    /// Alternatives within an attribute, conditions across attributes.
+    /// A participant must be in one segment of each attribute that is named here.
     pub segments: Vec<Segment>,
     /// Another end for the analysis than the experiment's own.
     pub as_of: Option<AsOf>,
@@ -44,8 +44,12 @@ impl FromStr for AsOf {
         }
         let time = Timestamp::try_from(text.to_owned()).ok();
         let time = time.filter(|&time| Zone::default().locate(WrittenTime::Instant(time)).is_ok());
-        (time.map(Self::Time).or_else(|| text.parse().ok().map(Self::EndOf)))
-            .ok_or("must be `now`, a day such as 2026-03-20, or a time such as 2026-03-20T17:00:00Z")
+        if let Some(time) = time {
+            return Ok(Self::Time(time));
+        }
+        text.parse()
+            .map(Self::EndOf)
+            .map_err(|_| "must be `now`, a day such as 2026-03-20, or a time such as 2026-03-20T17:00:00Z")
     }
 }
 
@@ -74,7 +78,7 @@ impl DayRange {
         }
     }
 
-    /// An undated exposure lies only in the unbounded range.
+    /// Whether an exposure on this day is in the range. An undated one lies only in the unbounded range.
     pub fn holds_exposure(self, day: Option<Day>) -> bool {
         match day {
             Some(day) => self.from.is_none_or(|from| from <= day) && self.to.is_none_or(|to| day <= to),

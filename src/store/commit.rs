@@ -1,4 +1,4 @@
-//! The two halves of "compare, then write".
+//! The two halves of "compare, then write", and what is too large for it.
 
 use std::time::Duration;
 
@@ -6,8 +6,8 @@ use super::{Client, Key};
 use crate::facts::manifest::Manifest;
 use crate::model::experiment::Experiment;
 use crate::model::fact::EventMark;
+use crate::model::id::{LeaseId, Revision, RollupVersion};
 use crate::model::name::ClientId;
-use crate::model::token::Token;
 
 /// How long a lease lasts after it was last written.
 pub const LEASE_TIME: Duration = Duration::from_secs(10);
@@ -19,8 +19,8 @@ pub struct Guard {
     pub absent: bool,
     /// No internal id has been given out.
     pub unused: bool,
-    pub revision: Option<Token>,
-    pub version: Option<Token>,
+    pub revision: Option<Revision>,
+    pub version: Option<RollupVersion>,
     pub lease: Option<LeaseGuard>,
 }
 
@@ -29,44 +29,38 @@ pub enum LeaseGuard {
     /// Nobody holds the lease, or it has expired.
     Free,
     /// Nobody has taken the lease from this holder.
-    Held(Token),
+    Held(LeaseId),
 }
 
+/// One change of an experiment.
 #[derive(Debug, Clone)]
 pub enum Write {
+    /// Replaces the experiment's document.
     Experiment(Box<Experiment>),
-    /// With a new version. Every commit that changes a rollup or a fact that counts has one.
-    Manifest(Token, Manifest),
+    /// Replaces the manifest, with a new version. Every commit that changes a rollup or a fact that counts has one.
+    Manifest(RollupVersion, Manifest),
     /// Takes, renews or releases the lease.
-    Lease(Option<Token>),
+    Lease(Option<LeaseId>),
     /// Drops the journal's oldest entries.
-    Trim {
-        entries: u64,
-        bytes: u64,
-    },
+    Trim { entries: u64, bytes: u64 },
+    /// Sets a string.
     Put(Key, Vec<u8>),
     /// Appends to a list that holds `at` items.
-    Push {
-        key: Key,
-        at: u64,
-        items: Vec<Vec<u8>>,
-    },
+    Push { key: Key, at: u64, items: Vec<Vec<u8>> },
     /// Replaces an item that a list held before this commit.
-    Replace {
-        key: Key,
-        at: u64,
-        item: Vec<u8>,
-    },
+    Replace { key: Key, at: u64, item: Vec<u8> },
     /// Sets fields of a hash. An empty value removes its field.
     Fields(Key, Vec<(Vec<u8>, Vec<u8>)>),
     /// Adds to a set.
     Members(Key, Vec<Vec<u8>>),
+    /// Removes a key of any type.
     Delete(Key),
     /// Replaces all rollups with the staged ones. Needs the lease, and no other rollup in its commit.
     Swap,
     /// Adds clients, in order of id and above every id in use. They stay uncommitted until `NextId`
     /// passes them.
     Clients(Vec<(ClientId, Client)>),
+    /// Sets the internal id that the next new client gets.
     NextId(u32),
     /// Removes one client id.
     Forget(ClientId, u32),
@@ -103,4 +97,17 @@ impl Write {
         }
         self
     }
+}
+
+/// What a purge removes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Purge {
+    Rollups,
+    /// What was staged and never swapped in, or was swapped out.
+    Staged,
+    Journal,
+    /// Client ids, sticky bytes and event marks.
+    Clients,
+    /// Client ids that were written at or above the next id.
+    UncommittedClients,
 }

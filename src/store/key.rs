@@ -33,7 +33,7 @@ pub enum Figure {
 
 const EXCLUDED: &str = "e:excluded";
 const KPIS: &str = "e:kpis";
-const SUPERSEDED: &str = "e:delivered";
+const DELIVERED: &str = "e:delivered";
 
 fn alternative(experiment: &Experiment, cell: Cell) -> &str {
     cell.arm.map_or("_all", |arm| experiment.definition.alternative(arm))
@@ -86,7 +86,7 @@ impl Key {
 
     /// The hash whose fields are the event marks of active delivered rows.
     pub fn delivered() -> Self {
-        Self(SUPERSEDED.into())
+        Self(DELIVERED.into())
     }
 
     /// The list of a partition's blocks.
@@ -136,7 +136,7 @@ impl Key {
         match self.0.as_bytes().first() {
             Some(b's') => Area::Staged,
             Some(b'f') => Area::Facts,
-            Some(b'e') if ![EXCLUDED, KPIS, SUPERSEDED].contains(&self.as_str()) => Area::Head,
+            Some(b'e') if ![EXCLUDED, KPIS, DELIVERED].contains(&self.as_str()) => Area::Head,
             _ => Area::Rollups,
         }
     }
@@ -146,7 +146,7 @@ impl Key {
     }
 
     /// Takes back what [`Self::as_str`] gave.
-    pub(super) fn stored(text: impl Into<String>) -> Self {
+    pub fn from_spelling(text: impl Into<String>) -> Self {
         Self(text.into())
     }
 

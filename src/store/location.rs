@@ -17,6 +17,7 @@ pub enum Location {
     Url(String),
 }
 
+/// How to open a store.
 #[derive(Debug, Clone, Default)]
 pub struct Options {
     pub prefix: Prefix,
@@ -48,9 +49,13 @@ impl Location {
         })
     }
 
+    pub fn patience(&self) -> Duration {
+        self.timeout()
+    }
+
     /// How long a tracking request waits for this store. Sixpack's clients give up after half a second,
     /// and should hear of an unreachable server before that; a local disk is only ever slow.
-    pub fn patience(&self) -> Duration {
+    pub fn timeout(&self) -> Duration {
         match self {
             Self::Folder(_) => Duration::from_secs(5),
             Self::Url(_) => Duration::from_millis(450),

@@ -1,5 +1,7 @@
 //! What earlier releases stored, which this one must open. docs/backup.md says how the samples are made.
 
+mod newer;
+
 use std::fs;
 use std::path::Path;
 use std::process::Command;

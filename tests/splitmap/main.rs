@@ -1,4 +1,4 @@
-//! Every test here drives the real `splitmap` binary, as a user would.
+//! Every test here drives the real `splitmap` binary, as a user would. Only `stores` calls the library.
 
 #[macro_use]
 mod support;
@@ -29,6 +29,7 @@ mod segments;
 mod sixpack_settings;
 mod sixpack_wire;
 mod soak;
+mod stores;
 mod tracking;
 mod trust;
 mod verdicts;

@@ -5,14 +5,12 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 
 use super::{Abbreviation, DAY_SECONDS, Day, InvalidTime, Moment, Timestamp, WrittenTime, utc};
 
 /// An IANA time zone, such as `Europe/Stockholm`.
-#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
-#[schema(value_type = String, example = "Europe/Stockholm")]
 pub struct Zone(Arc<(String, tz::TimeZone)>);
 
 #[derive(Debug, thiserror::Error)]
@@ -37,14 +35,15 @@ impl Zone {
         Ok(Moment::from_parts(Some(day.ok_or(InvalidTime::OutOfRange)?), Some(second)))
     }
 
-    /// A clock time that happened twice is the first; one that was skipped moves forward.
+    /// The instant at which the clock showed this. A time that happened twice is the first; one that was skipped moves forward.
     fn instant_of(&self, clock: i64) -> i64 {
-        let (before, after) = (self.offset(clock - DAY_SECONDS), self.offset(clock + DAY_SECONDS));
+        let before = self.offset(clock - DAY_SECONDS);
+        let after = self.offset(clock + DAY_SECONDS);
         let fits = |offset: i64| self.offset(clock - offset) == offset;
         clock - if fits(before) || !fits(after) { before } else { after }
     }
 
-    /// `CST` is Chicago's time in Chicago and China's in Shanghai. In other zones it is refused.
+    /// The offset that a name stands for. `CST` is Chicago's time in Chicago and China's in Shanghai. In other zones it is refused.
     fn offset_called(&self, name: Abbreviation, clock: i64) -> Result<i64, InvalidTime> {
         for epoch in [clock - DAY_SECONDS, clock + DAY_SECONDS] {
             if let Ok(local) = self.0.1.find_local_time_type(epoch)

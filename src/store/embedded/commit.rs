@@ -5,13 +5,16 @@ use std::time::Instant;
 use super::clients::{client_key, client_value, page, page_key};
 use super::disk::{Changes, Tree};
 use super::head::Head;
-use super::layout::{data_key, document_key, entry_key, journal_key, pack, position, tag, under, unpack};
+use super::layout::{
+    data_key, entry_key, experiment_key, journal_key, pack, position, tag, under, with_item,
+};
 use super::writer::Group;
 use crate::model::name::{ClientId, ExperimentName};
 use crate::store::{Client, Guard, Key, LEASE_TIME, LeaseGuard, Result, StoreError, Write, to_json};
 
 const PAGE_CLIENTS: usize = 256;
 
+/// Whether the guard holds for an experiment, which has no head if it does not exist.
 fn holds(guard: Guard, head: Option<&Head>) -> bool {
     let Some(head) = head else { return guard.absent };
     !guard.absent
@@ -26,7 +29,7 @@ fn holds(guard: Guard, head: Option<&Head>) -> bool {
 }
 
 /// One commit in the making.
-struct Draft<'a> {
+struct PendingCommit<'a> {
     tree: &'a Tree,
     name: &'a ExperimentName,
     head: Head,
@@ -41,24 +44,25 @@ impl Group<'_> {
             return Ok(false);
         }
         let head = head.unwrap_or_else(Head::blank);
-        let mut draft = Draft { tree: self.tree(), name, head, removed: false, changes: Changes::default() };
+        let mut pending =
+            PendingCommit { tree: self.tree(), name, head, removed: false, changes: Changes::default() };
         for write in writes {
-            draft.apply(write)?;
+            pending.apply(write)?;
         }
-        let (head, changes) = draft.finish();
+        let (head, changes) = pending.finish();
         self.add(name, head, changes)?;
         Ok(true)
     }
 }
 
-impl Draft<'_> {
+impl PendingCommit<'_> {
     fn apply(&mut self, write: Write) -> Result<()> {
         let name = self.name;
         match write {
             Write::Experiment(experiment) => {
                 self.head.state.revision = experiment.revision;
                 self.head.document = to_json(&experiment).into();
-                self.changes.put(document_key(name), self.head.document.clone());
+                self.changes.put(experiment_key(name), self.head.document.clone());
             }
             Write::Manifest(version, manifest) => {
                 self.head.state.version = version;
@@ -82,9 +86,15 @@ impl Draft<'_> {
             }
             Write::Replace { key, at, item } => self.replace(&key, at, &item)?,
             Write::Fields(key, fields) => {
-                fields.into_iter().for_each(|(field, value)| self.set(&key, &field, value))
+                for (field, value) in fields {
+                    self.set(&key, &field, value);
+                }
             }
-            Write::Members(key, members) => members.iter().for_each(|member| self.set(&key, member, vec![1])),
+            Write::Members(key, members) => {
+                for member in members {
+                    self.set(&key, &member, vec![1]);
+                }
+            }
             Write::Delete(key) => self.delete(&key)?,
             Write::Swap => self.head.state.side = !self.head.state.side,
             Write::Clients(clients) => self.add_clients(&clients),
@@ -103,7 +113,7 @@ impl Draft<'_> {
             Write::Remove => {
                 self.removed = true;
                 self.delete(&Key::history())?;
-                self.changes.remove(document_key(name));
+                self.changes.remove(experiment_key(name));
                 self.changes.remove(entry_key(name, tag::MANIFEST, &[]));
             }
         }
@@ -121,15 +131,15 @@ impl Draft<'_> {
         let run = self.tree.range(place(0)..=place(at)).next_back();
         let (run, stored) = run.ok_or_else(|| StoreError::damaged(self.name, key, "it is missing"))??;
         let items = self.changes.get(&run).flatten().unwrap_or(&stored);
-        let items =
-            (position(&run)..).zip(unpack(items)).map(|(own, old)| if own == at { item } else { old });
-        let packed = pack(items);
-        self.changes.put(run.to_vec(), packed);
+        let rewritten = with_item(items, at - position(&run), item);
+        self.changes.put(run.to_vec(), rewritten);
         Ok(())
     }
 
     fn delete(&mut self, key: &Key) -> Result<()> {
-        for entry in self.tree.range(under(&data_key(self.name, self.head.state.side, key, &[]))) {
+        let parts = under(&data_key(self.name, self.head.state.side, key, &[]));
+        self.changes.discard(parts.clone());
+        for entry in self.tree.range(parts) {
             let (key, value) = entry?;
             self.changes.remove_stored(key.to_vec(), value.len());
         }
@@ -149,11 +159,11 @@ impl Draft<'_> {
 
     fn forget(&mut self, client: &ClientId, id: u32) -> Result<()> {
         self.changes.remove(client_key(self.name, client.as_bytes()));
-        if let Some((first, page)) = page(self.tree, self.name, id)? {
-            let kept =
-                (first..).zip(unpack(&page)).map(|(other, client)| if other == id { &[] } else { client });
-            self.changes.put(page_key(self.name, first), pack(kept));
-        }
+        let Some((first, stored)) = page(self.tree, self.name, id)? else { return Ok(()) };
+        let key = page_key(self.name, first);
+        let page = self.changes.get(&key).flatten().unwrap_or(&stored);
+        let rewritten = with_item(page, (id - first).into(), &[]);
+        self.changes.put(key, rewritten);
         Ok(())
     }
 

@@ -9,28 +9,37 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
 use super::disk::Tree;
-use super::layout::{DOCUMENTS, entry_key, tag, under};
+use super::layout::{EXPERIMENTS, entry_key, tag, under};
+use crate::model::id::{LeaseId, Revision, RollupVersion, WriterId};
 use crate::model::name::ExperimentName;
-use crate::model::token::Token;
-use crate::store::{Key, Result, StoreError, from_json};
+use crate::store::{Key, Result, StepOutcome, StoreError, from_json};
 
 #[derive(Debug, Clone)]
 pub struct Head {
-    /// As JSON.
+    /// The experiment's document, as JSON.
     pub document: Slice,
     pub state: State,
     pub counters: Counters,
-    /// Not stored: a lease does not outlive its process.
+    /// When the lease expires. It is not stored, since a lease does not outlive its process.
     pub lease_until: Option<Instant>,
-    /// Held while whole tables are dropped. Whoever takes the lease purges first, and so waits for that.
+    /// A lock that is held while whole tables are dropped. Whoever takes the lease purges first, and so waits for that.
     pub dropping: Arc<Mutex<()>>,
+    /// Each writer's last recorded batch. It is not stored, since a writer does not outlive its process.
+    pub last_batches: Arc<HashMap<WriterId, Arc<LastBatch>>>,
+}
+
+/// What a batch gave, in case it is sent again.
+#[derive(Debug)]
+pub struct LastBatch {
+    pub sequence: u64,
+    pub outcomes: Vec<StepOutcome>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct State {
-    pub revision: Token,
-    pub version: Token,
-    pub lease: Option<Token>,
+    pub revision: Revision,
+    pub version: RollupVersion,
+    pub lease: Option<LeaseId>,
     /// Which of two places holds the rollups. The other holds the staged ones, so a swap moves nothing.
     pub side: bool,
 }
@@ -44,23 +53,29 @@ pub struct Counters {
 }
 
 impl Head {
-    /// Of an experiment that a commit is about to create.
+    /// The head of an experiment that a commit is about to create.
     pub fn blank() -> Self {
         Self {
             document: Slice::empty(),
-            state: State { revision: Token::random(), version: Token::random(), lease: None, side: false },
+            state: State {
+                revision: Revision::random(),
+                version: RollupVersion::random(),
+                lease: None,
+                side: false,
+            },
             counters: Counters::default(),
             lease_until: None,
             dropping: Arc::default(),
+            last_batches: Arc::default(),
         }
     }
 
-    /// One that is damaged does not keep the others from being used.
+    /// Every experiment's head. One that is damaged does not keep the others from being used.
     pub fn load_all(tree: &Tree) -> Result<HashMap<ExperimentName, Result<Self>>> {
         let mut heads = HashMap::default();
-        for entry in tree.range(under(DOCUMENTS)) {
+        for entry in tree.range(under(EXPERIMENTS)) {
             let (key, document) = entry?;
-            if let Ok(name) = String::from_utf8_lossy(&key[DOCUMENTS.len()..]).parse() {
+            if let Ok(name) = String::from_utf8_lossy(&key[EXPERIMENTS.len()..]).parse() {
                 let head = Self::load(tree, &name, &document);
                 heads.insert(name, head);
             }
@@ -79,6 +94,7 @@ impl Head {
                 .ok_or_else(|| StoreError::damaged(name, &key, "its counters are unreadable"))?,
             lease_until: None,
             dropping: Arc::default(),
+            last_batches: Arc::default(),
         })
     }
 

@@ -5,9 +5,10 @@
 use std::ops::Range;
 
 use crate::model::name::ExperimentName;
-use crate::store::{Area, Key};
+use crate::store::{Area, DocumentKind, Key};
 
-pub const DOCUMENTS: &[u8] = b"e:";
+/// What the keys of experiments' documents start with.
+pub const EXPERIMENTS: &[u8] = b"e:";
 
 /// The byte after an experiment's name, which says what kind of entry follows.
 pub mod tag {
@@ -20,8 +21,13 @@ pub mod tag {
     pub const ID_PAGE: u8 = b'i';
 }
 
-pub fn document_key(name: &ExperimentName) -> Vec<u8> {
-    [DOCUMENTS, name.as_bytes()].concat()
+pub fn experiment_key(name: &ExperimentName) -> Vec<u8> {
+    [EXPERIMENTS, name.as_bytes()].concat()
+}
+
+/// The key of a document that belongs to no experiment. No experiment's name holds a colon.
+pub fn document_key(kind: DocumentKind, name: &str) -> Vec<u8> {
+    format!("d:{}:{name}", kind.word()).into_bytes()
 }
 
 pub fn entry_key(name: &ExperimentName, tag: u8, rest: &[u8]) -> Vec<u8> {
@@ -42,7 +48,7 @@ pub fn area_prefix(name: &ExperimentName, side: bool, area: Area) -> Vec<u8> {
     entry_key(name, tag, &[])
 }
 
-/// A value lies under this key with an empty `part`. A hash's fields, a set's members and the positions
+/// The key of one part of an experiment's key. A string has one empty `part`. A hash's fields, a set's members and the positions
 /// of a list's runs are parts.
 pub fn data_key(name: &ExperimentName, side: bool, key: &Key, part: &[u8]) -> Vec<u8> {
     [&area_prefix(name, side, key.area()), key.unstaged().as_bytes(), &[0], part].concat()
@@ -79,6 +85,11 @@ pub fn unpack(mut packed: &[u8]) -> impl Iterator<Item = &[u8]> {
         packed = rest;
         Some(item)
     })
+}
+
+/// Packed items, with another in place of the one at `index`.
+pub fn with_item(packed: &[u8], index: u64, item: &[u8]) -> Vec<u8> {
+    pack((0..).zip(unpack(packed)).map(|(place, old)| if place == index { item } else { old }))
 }
 
 /// The number that ends a key.

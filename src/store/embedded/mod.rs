@@ -1,10 +1,12 @@
 //! The embedded store: a folder that one process owns. One thread makes every change, which makes steps
-//! atomic. No thread that answers requests ever touches the disk.
+//! atomic. No thread that answers requests ever touches the disk. No other release can upgrade the folder
+//! meanwhile, so its format is checked only when it is opened.
 
 mod append;
 mod clients;
 mod commit;
 mod disk;
+mod documents;
 mod head;
 mod layout;
 mod purge;
@@ -27,26 +29,26 @@ use self::head::Head;
 use self::layout::{entry_key, tag};
 use self::writer::Writer;
 use super::{
-    Appended, Area, Backlog, Batch, Client, Guard, Key, Options, Page, Purge, Read, Readout, Result,
-    Snapshot, Store, StoreError, Write, from_json,
+    Appended, Area, Backlog, Batch, Client, Document, DocumentKind, DocumentWrite, Guard, Key, Options, Page,
+    Purge, Read, Readout, Result, Snapshot, Store, StoreError, Write, stored,
 };
 use crate::model::experiment::Experiment;
 use crate::model::fact::EventMark;
-use crate::model::name::{ClientId, ExperimentName};
-use crate::model::token::Token;
+use crate::model::id::LeaseId;
+use crate::model::name::{ClientId, DocumentName, ExperimentName};
 
 pub struct Embedded {
     data: Arc<Data>,
-    /// `None` if the store is open for reading alone.
+    /// The thread that makes changes, unless the store is open for reading alone.
     writer: Option<Writer>,
 }
 
 /// What readers and the writer share.
 struct Data {
     tree: Tree,
-    /// Never locked while the disk is used.
+    /// Each experiment's head. It is never locked while the disk is used.
     heads: RwLock<HashMap<ExperimentName, Result<Head>>>,
-    /// Exclusive while a group is applied. A reader who shares it sees the tree and the heads agree.
+    /// A lock that is exclusive while a group is applied. A reader who shares it sees the tree and the heads agree.
     applying: RwLock<()>,
     _folder: Folder,
 }
@@ -114,7 +116,7 @@ async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send +
     tokio::task::spawn_blocking(work).await.map_err(|error| StoreError::Unavailable(error.to_string()))?
 }
 
-/// Nothing passes by waiting while a store is opened, so every failure says which folder is unusable.
+/// Opens a store, and makes every failure say which folder is unusable, since waiting would not help.
 fn opening<T>(path: &Path, open: impl FnOnce() -> Result<T>) -> Result<T> {
     open().map_err(|error| match error {
         StoreError::Unavailable(cause) => {
@@ -145,7 +147,7 @@ impl Store for Embedded {
     }
 
     async fn experiment(&self, name: &ExperimentName) -> Result<Option<Experiment>> {
-        self.data.head(name)?.map(|head| from_json(name, &Key::experiment(), &head.document)).transpose()
+        self.data.head(name)?.map(|head| stored::decode(name, &head.document)).transpose()
     }
 
     async fn backlog(&self, name: &ExperimentName) -> Result<Backlog> {
@@ -185,7 +187,7 @@ impl Store for Embedded {
         self.blocking(name, move |data, name| data.keys(name, head.state.side, area)).await
     }
 
-    async fn purge(&self, name: &ExperimentName, lease: Token, what: Purge) -> Result<bool> {
+    async fn purge(&self, name: &ExperimentName, lease: LeaseId, what: Purge) -> Result<bool> {
         self.run_purge(name, lease, what).await
     }
 
@@ -203,6 +205,27 @@ impl Store for Embedded {
         let keys: Vec<_> = marks.iter().map(|mark| entry_key(name, tag::MARK, mark)).collect();
         self.blocking(name, move |data, _| keys.iter().map(|key| Ok(data.tree.get(key)?.is_some())).collect())
             .await
+    }
+
+    async fn document(&self, kind: DocumentKind, name: &DocumentName) -> Result<Option<Document>> {
+        let data = self.data.clone();
+        let name = name.clone();
+        off_thread(move || data.document(kind, &name)).await
+    }
+
+    async fn documents(
+        &self,
+        kind: DocumentKind,
+        after: Option<&DocumentName>,
+        limit: usize,
+    ) -> Result<Vec<Document>> {
+        let data = self.data.clone();
+        let after = after.map(DocumentName::to_string).unwrap_or_default();
+        off_thread(move || data.documents(kind, &after, limit)).await
+    }
+
+    async fn commit_document(&self, kind: DocumentKind, write: DocumentWrite) -> Result<bool> {
+        self.writer()?.run(None, move |group| group.commit_document(kind, &write)).await
     }
 
     async fn check_files(&self) -> Result<()> {

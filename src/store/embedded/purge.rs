@@ -6,11 +6,11 @@ use super::clients::{client_key, page_key};
 use super::disk::{Changes, Tree};
 use super::layout::{after, area_prefix, entry_key, tag, under, unpack};
 use super::{Data, Embedded, off_thread};
+use crate::model::id::LeaseId;
 use crate::model::name::ExperimentName;
-use crate::model::token::Token;
 use crate::store::{Area, Guard, LeaseGuard, Purge, Result, Store, Write};
 
-/// Tracking waits while one step is applied.
+/// How many entries one step removes. Tracking waits while it is applied.
 const ENTRIES_A_STEP: usize = 2000;
 
 /// What a range of keys holds.
@@ -22,7 +22,7 @@ enum Holding {
 }
 
 impl Embedded {
-    pub(super) async fn run_purge(&self, name: &ExperimentName, lease: Token, what: Purge) -> Result<bool> {
+    pub(super) async fn run_purge(&self, name: &ExperimentName, lease: LeaseId, what: Purge) -> Result<bool> {
         let Some(head) = self.data.head(name)? else { return Ok(false) };
         let drain = async |prefix: Vec<u8>| {
             self.drop_tables(name, lease, under(&prefix)).await?;
@@ -48,17 +48,17 @@ impl Embedded {
             }
             Purge::UncommittedClients => match self.blocking(name, Data::uncommitted_pages).await? {
                 Some(pages) => self.drain(name, lease, pages, Holding::Pages).await?,
-                None => true,
+                None => self.holds_lease(name, lease)?,
             },
         })
     }
 
-    fn holds_lease(&self, name: &ExperimentName, lease: Token) -> Result<bool> {
+    fn holds_lease(&self, name: &ExperimentName, lease: LeaseId) -> Result<bool> {
         Ok(self.data.head(name)?.is_some_and(|head| head.state.lease == Some(lease)))
     }
 
     /// Takes most of a large range away without writing a removal for each key.
-    async fn drop_tables(&self, name: &ExperimentName, lease: Token, range: Range<Vec<u8>>) -> Result<()> {
+    async fn drop_tables(&self, name: &ExperimentName, lease: LeaseId, range: Range<Vec<u8>>) -> Result<()> {
         let Some(head) = self.data.head(name)? else { return Ok(()) };
         let dropping = head.dropping.lock_owned().await;
         let wanted = range.clone();
@@ -82,7 +82,7 @@ impl Embedded {
     async fn drain(
         &self,
         name: &ExperimentName,
-        lease: Token,
+        lease: LeaseId,
         mut range: Range<Vec<u8>>,
         holding: Holding,
     ) -> Result<bool> {
@@ -109,7 +109,7 @@ impl Embedded {
 }
 
 impl Data {
-    /// Tracking may be giving out ids meanwhile, so this looks at the counter and the pages together.
+    /// The pages at or above the next id, if there are any. Tracking may be giving out ids meanwhile, so this looks at the counter and the pages together.
     fn uncommitted_pages(&self, name: &ExperimentName) -> Result<Option<Range<Vec<u8>>>> {
         let _still = self.applying.read();
         let next_id = self.head(name)?.map_or(0, |head| head.counters.next_id);

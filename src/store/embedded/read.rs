@@ -1,11 +1,11 @@
-//! Reading documents, the journal and keys.
+//! Reading snapshots, the journal and keys.
 
 use std::ops::{Bound, Range};
 
 use super::Data;
 use super::layout::{after, area_prefix, data_key, entry_key, journal_key, position, tag, under, unpack};
 use crate::model::name::ExperimentName;
-use crate::store::{Area, Key, Page, Read, Readout, Result, Snapshot, from_json};
+use crate::store::{Area, Key, Page, Read, Readout, Result, Snapshot, from_json, stored};
 
 const PAGE_FIELDS: usize = 5000;
 
@@ -30,7 +30,7 @@ impl Data {
             journal.push(entry.to_vec());
         }
         Ok(Some(Snapshot {
-            experiment: from_json(name, &Key::experiment(), &head.document)?,
+            experiment: stored::decode(name, &head.document)?,
             version: head.state.version,
             manifest: from_json(name, &Key::head("manifest"), manifest.as_deref().unwrap_or_default())?,
             journal,
@@ -65,7 +65,7 @@ impl Data {
         }
     }
 
-    /// A list is runs of items, each under the position of its first.
+    /// The items of a list in a range. A list is runs of items, each under the position of its first.
     fn items(&self, list: &[u8], range: &Range<u64>) -> Result<Vec<Vec<u8>>> {
         let at = |position: u64| [list, &position.to_be_bytes()].concat();
         let run = (range.start > 0).then(|| self.tree.range(at(0)..=at(range.start)).next_back()).flatten();
@@ -100,15 +100,16 @@ impl Data {
         Ok(Page { fields, next })
     }
 
-    /// Seeks past each key's parts, of which there may be millions.
+    /// The keys of an area. It seeks past each key's parts, of which there may be millions.
     pub fn keys(&self, name: &ExperimentName, side: bool, area: Area) -> Result<Vec<Key>> {
         let prefix = area_prefix(name, side, area);
-        let (mut keys, mut start) = (Vec::new(), prefix.clone());
+        let mut keys = Vec::new();
+        let mut start = prefix.clone();
         while let Some(entry) = self.tree.range(start..after(&prefix)).next() {
             let entry = entry?.0;
             let spelling = entry[prefix.len()..].split(|&byte| byte == 0).next().unwrap_or_default();
             start = [&prefix, spelling, &[1]].concat();
-            let key = Key::stored(String::from_utf8_lossy(spelling));
+            let key = Key::from_spelling(String::from_utf8_lossy(spelling));
             keys.push(if area == Area::Staged { key.staged() } else { key });
         }
         Ok(keys)

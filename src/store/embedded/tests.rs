@@ -7,8 +7,8 @@ use rand::{Rng, SeedableRng};
 
 use super::Embedded;
 use super::layout::{area_prefix, under};
+use crate::model::id::LeaseId;
 use crate::model::name::ExperimentName;
-use crate::model::token::Token;
 use crate::store::{Area, Guard, Key, Options, Purge, Read, Store, Write};
 
 const MEGABYTE: usize = 1 << 20;
@@ -18,8 +18,8 @@ async fn a_purge_drops_whole_tables_at_once_and_spares_their_neighbours() {
     let folder = tempfile::TempDir::new().unwrap();
     let store = Embedded::open(folder.path(), &Options::default()).unwrap();
     let [before, name, after]: [ExperimentName; 3] = ["w", "x", "y"].map(|name| name.parse().unwrap());
-    let key = |number: u32| Key::stored(format!("p:a:{number:04}"));
-    let lease = Token::random();
+    let key = |number: u32| Key::from_spelling(format!("p:a:{number:04}"));
+    let lease = LeaseId::random();
     for name in [&before, &name, &after] {
         let writes = vec![Write::Lease(Some(lease)), Write::Put(key(0), b"small".into())];
         assert!(store.commit(name, Guard { absent: true, ..Guard::default() }, writes).await.unwrap());
@@ -38,7 +38,7 @@ async fn a_purge_drops_whole_tables_at_once_and_spares_their_neighbours() {
     };
     tokio::time::timeout(Duration::from_secs(90), compacted).await.unwrap();
 
-    assert!(!store.purge(&name, Token::random(), Purge::Rollups).await.unwrap());
+    assert!(!store.purge(&name, LeaseId::random(), Purge::Rollups).await.unwrap());
     assert_eq!(store.keys(&name, Area::Rollups).await.unwrap().len(), 151);
 
     let tables = || std::fs::read_dir(folder.path().join("tree/tables")).unwrap();

@@ -16,16 +16,16 @@ use crate::model::name::ExperimentName;
 use crate::service::metrics::METRICS;
 use crate::store::{Result, StoreError};
 
-/// Further callers wait outside the queue, where giving up leaves nothing behind.
+/// The most steps in the queue. Further callers wait outside the queue, where giving up leaves nothing behind.
 const MOST_QUEUED: usize = 4096;
 const GROUP_BYTES: usize = 2 << 20;
 const TICK: Duration = Duration::from_secs(1);
 
-/// Takes the outcome of logging the group.
+/// Answers a step's caller, given whether its group was logged.
 type Reply = Box<dyn FnOnce(Result<()>)>;
 
 struct Job {
-    /// Set for a step that reads ranges of this experiment's keys, which show no change of its group.
+    /// The experiment whose keys the step reads in ranges, if any. A range shows no change of its group.
     reads_ranges_of: Option<ExperimentName>,
     decide: Box<dyn FnOnce(&mut Group) -> Reply + Send>,
 }
@@ -39,17 +39,17 @@ pub struct Writer {
 /// The store as it will be once the steps decided so far are applied.
 pub struct Group<'a> {
     data: &'a Data,
-    /// Steps that change nothing are answered even when this is an error.
+    /// Whether the disk takes writes. Steps that change nothing are answered even when it does not.
     pub writable: Result<()>,
-    /// Sync, whatever the durability.
+    /// Whether to sync the group, whatever the durability.
     pub sync: bool,
     changes: Changes,
-    /// `None` for an experiment that is removed.
+    /// The changed heads, with `None` for an experiment that is removed.
     heads: HashMap<ExperimentName, Option<Head>>,
 }
 
 impl Group<'_> {
-    /// Without this group's changes.
+    /// The tree, without this group's changes.
     pub fn tree(&self) -> &Tree {
         &self.data.tree
     }
@@ -69,9 +69,15 @@ impl Group<'_> {
     }
 
     /// Adds all of one step's changes, or none.
-    pub fn add(&mut self, name: &ExperimentName, head: Option<Head>, changes: Changes) -> Result<()> {
+    pub fn add_changes(&mut self, changes: Changes) -> Result<()> {
         self.writable.clone()?;
         self.changes.extend(changes);
+        Ok(())
+    }
+
+    /// Adds the changes of a step on an experiment, with the head that it leaves.
+    pub fn add(&mut self, name: &ExperimentName, head: Option<Head>, changes: Changes) -> Result<()> {
+        self.add_changes(changes)?;
         self.heads.insert(name.clone(), head);
         Ok(())
     }
@@ -85,7 +91,7 @@ impl Writer {
         Ok(Self { jobs, places: Arc::new(Semaphore::new(MOST_QUEUED)), upkeep })
     }
 
-    /// Once the step is queued, it runs even if the caller goes away.
+    /// Queues a step and waits for its result. Once it is queued, it runs even if the caller goes away.
     pub async fn run<T: Send + 'static>(
         &self,
         reads_ranges_of: Option<&ExperimentName>,
@@ -127,7 +133,7 @@ fn write_all(data: &Data, mut recorder: Recorder, queue: &Receiver<Job>) {
     }
 }
 
-/// Gives back a job that it took, and that must wait for the next group.
+/// Decides, logs and answers one group. Gives back a job that it took, and that must wait for the next group.
 fn write_group(data: &Data, recorder: &mut Recorder, jobs: impl Iterator<Item = Job>) -> Option<Job> {
     let writable = recorder.make_room();
     let mut group =

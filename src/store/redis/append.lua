@@ -1,5 +1,4 @@
-#!lua
--- Look up or allocate, then append. The shebang makes Redis refuse the script whole when memory is full.
+-- Look up or allocate, then append. Redis refuses the script whole when memory is full.
 --
 -- ARGV: revision, writer, sequence, the most clients, two bytes a step (its kind and sticky byte), then
 -- each step's client, then each step's record. A record with an event starts with its 8-byte hash.

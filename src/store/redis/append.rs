@@ -5,18 +5,25 @@ use std::sync::LazyLock;
 use redis::{Script, Value};
 
 use super::Redis;
+use super::format::guarded_script;
 use crate::facts::journal::Sticky;
 use crate::model::limits;
 use crate::model::name::ExperimentName;
-use crate::store::{Action, Appended, Batch, Outcome, Result};
+use crate::store::{Appended, Batch, Result, StepAction, StepOutcome};
 
-static APPEND: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("append.lua")));
+static APPEND: LazyLock<Script> = LazyLock::new(|| guarded_script("", include_str!("append.lua")));
 
-fn kind_and_sticky(action: Action) -> [u8; 2] {
+/// The script's reply when no internal ids are left.
+const FULL: i64 = -2;
+
+/// A step's two bytes: its kind as append.lua numbers them, and the sticky byte that it offers.
+fn kind_and_sticky(action: StepAction) -> [u8; 2] {
     match action {
-        Action::Arrive { sticky, readmit } => [readmit.into(), sticky.to_byte()],
-        Action::Convert { event } => [2 + u8::from(event.is_some()), 0],
-        Action::Look => [4, 0],
+        StepAction::Arrive { sticky, readmit: false } => [0, sticky.to_byte()],
+        StepAction::Arrive { sticky, readmit: true } => [1, sticky.to_byte()],
+        StepAction::Convert { event: None } => [2, 0],
+        StepAction::Convert { event: Some(_) } => [3, 0],
+        StepAction::Look => [4, 0],
     }
 }
 
@@ -26,6 +33,7 @@ impl Redis {
         for part in ["state", "users", "arms", "events", "journal", "writers"] {
             call.key(self.head_key(name, part));
         }
+        call.key(self.experiment_format_key(name)?);
         let steps: Vec<u8> = batch.steps.iter().flat_map(|step| kind_and_sticky(step.action)).collect();
         call.arg(batch.revision.to_string())
             .arg(batch.writer.to_string())
@@ -37,13 +45,13 @@ impl Redis {
         }
         for step in &batch.steps {
             match step.action {
-                Action::Convert { event: Some(event) } => {
+                StepAction::Convert { event: Some(event) } => {
                     call.arg([&event.to_bytes()[..], &step.record].concat())
                 }
                 _ => call.arg(&step.record),
             };
         }
-        let outcome = |&[sticky, recorded]: &[u8; 2]| Outcome {
+        let outcome = |&[sticky, recorded]: &[u8; 2]| StepOutcome {
             sticky: Sticky::from_byte(sticky),
             recorded: recorded == 1,
         };
@@ -51,7 +59,7 @@ impl Redis {
             Value::BulkString(outcomes) => {
                 Appended::Done(outcomes.as_chunks().0.iter().map(outcome).collect())
             }
-            Value::Int(-2) => Appended::Full,
+            Value::Int(FULL) => Appended::Full,
             _ => Appended::Stale,
         })
     }

@@ -20,7 +20,7 @@ use super::endpoint::{Endpoint, Login, Tls, Topology};
 
 const CONNECT_TIME: Duration = Duration::from_secs(2);
 
-/// After a planned failover the old master takes writes for some ten seconds more, and all are lost.
+/// How often to ask the sentinel for the master. After a planned failover the old master takes writes for some ten seconds more, and all are lost.
 /// Asking this often cuts that short.
 const SENTINEL_POLL: Duration = Duration::from_millis(100);
 
@@ -33,7 +33,7 @@ pub enum Connection {
 }
 
 /// The sentinel that named the master in use.
-pub struct Lookout {
+pub struct SentinelWatch {
     sentinel: MultiplexedConnection,
     service: String,
     master: Address,
@@ -42,7 +42,7 @@ pub struct Lookout {
 pub async fn connect(
     endpoint: &Endpoint,
     response_time: Duration,
-) -> RedisResult<(Connection, Option<Lookout>)> {
+) -> RedisResult<(Connection, Option<SentinelWatch>)> {
     // Built with two providers, as any dependency can cause, rustls picks neither. A repeat does nothing.
     drop(rustls::crypto::aws_lc_rs::default_provider().install_default());
     let server = async |address| {
@@ -61,8 +61,8 @@ pub async fn connect(
                     let info = describe(endpoint, &master, &endpoint.login, endpoint.database)?;
                     let mut connection = dial(endpoint, info, response_time).await?;
                     require_master(&mut connection).await?;
-                    let lookout = Lookout { sentinel, service: service.clone(), master };
-                    RedisResult::Ok((Connection::Server(connection), Some(lookout)))
+                    let watch = SentinelWatch { sentinel, service: service.clone(), master };
+                    RedisResult::Ok((Connection::Server(connection), Some(watch)))
                 })
             });
             Ok(select_ok(attempts).await?.0)
@@ -71,8 +71,8 @@ pub async fn connect(
 }
 
 /// Ends when the sentinel names another master or stops answering. Without a sentinel it never ends.
-pub async fn master_in_doubt(lookout: Option<Lookout>) {
-    let Some(Lookout { mut sentinel, service, master }) = lookout else { return pending().await };
+pub async fn master_in_doubt(watch: Option<SentinelWatch>) {
+    let Some(SentinelWatch { mut sentinel, service, master }) = watch else { return pending().await };
     while master_of(&mut sentinel, &service).await.is_ok_and(|named| named == master) {
         sleep(SENTINEL_POLL).await;
     }
@@ -84,7 +84,7 @@ async fn master_of(sentinel: &mut MultiplexedConnection, service: &str) -> Redis
     Ok(named.ok_or_else(|| io::Error::other(format!("Sentinel knows no master named {service}")))?)
 }
 
-/// An ACL may forbid ROLE. A replica then shows itself by refusing the first write.
+/// Fails for a replica. An ACL may forbid ROLE, and a replica then shows itself by refusing the first write.
 async fn require_master(connection: &mut MultiplexedConnection) -> RedisResult<()> {
     match cmd("ROLE").query_async::<Vec<Value>>(connection).await {
         Ok(role) if role.first() == Some(&Value::BulkString(b"master".into())) => Ok(()),
@@ -120,7 +120,7 @@ fn describe(
     Ok(address.into_connection_info()?.set_redis_settings(settings).set_tcp_settings(tcp()))
 }
 
-/// Read for each connection, so that renewed certificates need no restart.
+/// The certificates. They are read for each connection, so that renewed certificates need no restart.
 fn certificates(tls: &Tls) -> io::Result<TlsCertificates> {
     let read = |path: &Path| {
         fs::read(path).map_err(|error| io::Error::other(format!("cannot read {}: {error}", path.display())))
@@ -147,7 +147,7 @@ async fn dial(
     client.get_multiplexed_async_connection_with_config(&config).await
 }
 
-/// Left to itself, the Cluster client waits for a reply for ever and sleeps over a second between tries.
+/// Connects to a Cluster. Left to itself, the Cluster client waits for a reply for ever and sleeps over a second between tries.
 async fn cluster(endpoint: &Endpoint, response_time: Duration) -> RedisResult<ClusterConnection> {
     let seeds = endpoint.hosts.iter().map(|address| describe(endpoint, address, &endpoint.login, 0));
     let mut builder = ClusterClientBuilder::new(seeds.collect::<RedisResult<Vec<_>>>()?)

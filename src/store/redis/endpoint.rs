@@ -9,7 +9,7 @@ use std::str::FromStr;
 use percent_encoding::percent_decode_str;
 use url::Host;
 
-/// Displays as its URL, with `***` for each password.
+/// Where Redis is, and how to log in. It displays as its URL, with `***` for each password.
 #[derive(Clone)]
 pub struct Endpoint {
     pub(super) topology: Topology,

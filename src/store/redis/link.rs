@@ -3,7 +3,6 @@
 //! One task makes every connection. Requests never dial, so none can abandon an attempt half way or
 //! queue behind one, and while Redis is down each fails at once.
 
-use std::mem;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,22 +11,24 @@ use redis::{Cmd, FromRedisValue, Pipeline, RedisError, RedisResult, ScriptInvoca
 use tokio::sync::{Notify, watch};
 use tokio::time::sleep;
 
-use super::connect::{Connection, Lookout, connect, master_in_doubt};
+use super::connect::{Connection, SentinelWatch, connect, master_in_doubt};
 use super::endpoint::Endpoint;
 
-/// Between attempts to connect, and between tries while a slot moves.
+/// The time between attempts to connect, and between tries while a slot moves.
 const PAUSE: Duration = Duration::from_millis(50);
 
+#[derive(Clone)]
 pub struct Link {
     line: watch::Receiver<RedisResult<Line>>,
     response_time: Duration,
     is_cluster: bool,
 }
 
+/// The connection in use.
 #[derive(Clone)]
 struct Line {
     connection: Connection,
-    /// One for each connection, so that a late complaint cannot end its successor.
+    /// Asks for a new connection. Each has its own, so that a late request cannot end its successor.
     broken: Arc<Notify>,
 }
 
@@ -39,14 +40,15 @@ impl Line {
 
 impl Link {
     pub async fn open(endpoint: &Endpoint, response_time: Duration) -> RedisResult<Self> {
-        let (connection, lookout) = connect(endpoint, response_time).await?;
+        let (connection, sentinel) = connect(endpoint, response_time).await?;
         let first = Line::new(connection);
         let (sender, line) = watch::channel(Ok(first.clone()));
-        let (endpoint, is_cluster) = (endpoint.clone(), endpoint.is_cluster());
+        let is_cluster = endpoint.is_cluster();
+        let endpoint = endpoint.clone();
         tokio::spawn(async move {
             tokio::select! {
                 () = sender.closed() => {}
-                () = keep_connected(&endpoint, response_time, &sender, (first, lookout)) => {}
+                () = keep_connected(&endpoint, response_time, &sender, (first, sentinel)) => {}
             }
         });
         Ok(Self { line, response_time, is_cluster })
@@ -60,7 +62,7 @@ impl Link {
         self.send(|mut connection| async move { command.query_async(&mut connection).await }).await
     }
 
-    /// On Cluster, all its keys must lie in one slot.
+    /// Sends a pipeline. On Cluster, all its keys must lie in one slot.
     pub async fn pipeline<T: FromRedisValue>(&self, pipeline: &Pipeline) -> RedisResult<T> {
         self.send(|mut connection| async move { pipeline.query_async(&mut connection).await }).await
     }
@@ -69,13 +71,15 @@ impl Link {
         self.send(|mut connection| async move { script.invoke_async(&mut connection).await }).await
     }
 
-    /// Everything that the store sends may be sent twice. So a request waits out a moving slot, and
+    /// Sends a request. Everything that the store sends may be sent twice, so it waits out a moving slot, and
     /// gets one more try when a connection breaks.
     async fn send<T, F: Future<Output = RedisResult<T>>>(
         &self,
         request: impl Fn(Connection) -> F,
     ) -> RedisResult<T> {
-        let (mut lines, started, mut repeated) = (self.line.clone(), Instant::now(), false);
+        let mut lines = self.line.clone();
+        let started = Instant::now();
+        let mut repeated = false;
         loop {
             let Line { connection, broken } = lines.borrow_and_update().clone()?;
             let error = match request(connection).await {
@@ -89,15 +93,19 @@ impl Link {
             let slot_moves = self.is_cluster && matches!(error.code(), Some("TRYAGAIN" | "ASK" | "MOVED"));
             if slot_moves && started.elapsed() < self.response_time {
                 sleep(PAUSE).await;
-            } else if mem::replace(&mut repeated, true) || !(reconnect || error.is_io_error()) {
+                continue;
+            }
+            if repeated || !(reconnect || error.is_io_error()) {
                 return Err(error);
-            } else if reconnect {
+            }
+            repeated = true;
+            if reconnect {
                 lines.changed().await.map_err(|_| error)?;
             }
         }
     }
 
-    /// The Cluster client mends a closed connection, but never looks for the successor of a silent
+    /// Whether an error needs a new connection. The Cluster client mends a closed connection, but never looks for the successor of a silent
     /// node. READONLY means that a failover has left this server a replica.
     fn calls_for_new_connection(&self, error: &RedisError) -> bool {
         if self.is_cluster {
@@ -111,16 +119,16 @@ async fn keep_connected(
     endpoint: &Endpoint,
     response_time: Duration,
     lines: &watch::Sender<RedisResult<Line>>,
-    (mut line, mut lookout): (Line, Option<Lookout>),
+    (mut line, mut sentinel): (Line, Option<SentinelWatch>),
 ) {
     loop {
         let mut broken = tokio::select! {
             () = line.broken.notified() => true,
-            () = master_in_doubt(lookout) => false,
+            () = master_in_doubt(sentinel) => false,
         };
-        (line, lookout) = loop {
+        (line, sentinel) = loop {
             match connect(endpoint, response_time).await {
-                Ok((connection, lookout)) => break (Line::new(connection), lookout),
+                Ok((connection, sentinel)) => break (Line::new(connection), sentinel),
                 Err(error) => {
                     // A master outlives its sentinels, and the Cluster client knows nodes that the URL
                     // does not, so the old connection may still be the best there is.

@@ -8,7 +8,7 @@ use redis::{InfoDict, RedisResult, Value, cmd, from_redis_value, pipe};
 
 use super::Redis;
 
-/// Enough to hit every slot. A master with a third of them needs about three.
+/// How many keys to try for each master: enough to hit every slot. A master with a third of them needs about three.
 const MOST_KEYS_TRIED: u32 = 1_000_000;
 
 impl Redis {

@@ -1,17 +1,22 @@
 //! The Redis store. Lua makes its steps atomic, and each may be sent twice without harm.
 
 mod append;
+mod commands;
 mod commit;
 mod connect;
+mod documents;
 mod endpoint;
-mod fitness;
+mod format;
 mod link;
 mod masters;
+mod preflight;
+mod purge;
 mod read;
 mod snapshot;
 
 use std::num::NonZeroUsize;
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -20,31 +25,34 @@ use parking_lot::Mutex;
 use redis::{RedisError, cmd};
 
 pub use self::endpoint::Endpoint;
-pub use self::fitness::unreachable;
+use self::format::NewerFormat;
 pub use self::link::Link;
+pub use self::preflight::unreachable;
 use super::{
-    Appended, Area, Backlog, Batch, Client, FORMAT, Guard, Key, Options, Page, Prefix, Purge, Read, Readout,
-    Result, Snapshot, Store, StoreError, Write, check_format, from_json,
+    Appended, Area, Backlog, Batch, Client, Document, DocumentKind, DocumentWrite, Guard, Key, Options, Page,
+    Prefix, Purge, Read, Readout, Result, Snapshot, Store, StoreError, Write, stored,
 };
 use crate::model::experiment::Experiment;
 use crate::model::fact::EventMark;
-use crate::model::name::{ClientId, ExperimentName};
-use crate::model::token::Token;
+use crate::model::id::{CommitId, LeaseId};
+use crate::model::name::{ClientId, DocumentName, ExperimentName};
 
 const LEASES_REMEMBERED: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
 
 pub struct Redis {
     prefix: Prefix,
-    /// For what a tracking request waits on, which must not queue behind a report's megabytes.
+    /// The connection for what a tracking request waits on, which must not queue behind a report's megabytes.
     quick: Link,
+    /// The connection for everything else.
     bulk: Link,
     /// For each lease that this process has lately held, its last acknowledged commit.
-    last_steps: Mutex<LruCache<Token, Token>>,
+    last_steps: Mutex<LruCache<LeaseId, CommitId>>,
+    newer_format: Arc<NewerFormat>,
 }
 
 impl From<RedisError> for StoreError {
     fn from(error: RedisError) -> Self {
-        Self::Unavailable(error.to_string())
+        format::refusal(&error).unwrap_or_else(|| Self::Unavailable(error.to_string()))
     }
 }
 
@@ -58,44 +66,15 @@ impl Redis {
             quick: link(2).await?,
             bulk: link(30).await?,
             last_steps: Mutex::new(LruCache::new(LEASES_REMEMBERED)),
+            newer_format: Arc::default(),
         };
-        let warnings = fitness::check(&endpoint, store.masters_info().await)?;
+        let warnings = preflight::check(&endpoint, store.masters_info().await)?;
         store.claim(options.must_exist).await?;
-        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        store.watch_format();
+        for warning in warnings {
+            tracing::warn!("{warning}");
+        }
         Ok(store)
-    }
-
-    /// Records the format in an empty keyspace, and checks it in any other.
-    async fn claim(&self, must_exist: bool) -> Result<()> {
-        // In this order, since another node that starts now writes the format before any experiment.
-        let used: bool = self.quick.query(cmd("EXISTS").arg(self.shared_key("e"))).await?;
-        if let Some(found) =
-            self.quick.query::<Option<String>>(cmd("GET").arg(self.shared_key("format"))).await?
-        {
-            check_format(&found)?;
-            // From here on an older release refuses the store. A command that only reads leaves it as it is.
-            if !must_exist && found != FORMAT.to_string() {
-                self.quick.query::<()>(cmd("SET").arg(self.shared_key("format")).arg(FORMAT)).await?;
-            }
-            return Ok(());
-        }
-        if used {
-            return Err(StoreError::Unusable(format!(
-                "the keys under `{}:` were written by Sixpack; copy them to a new store with `splitmap migrate`",
-                self.prefix.as_str()
-            )));
-        }
-        if must_exist {
-            let prefix = self.prefix.as_str();
-            return Err(StoreError::Unusable(format!(
-                "there is no store under `{prefix}:` in this database"
-            )));
-        }
-        self.record_format().await
-    }
-
-    async fn record_format(&self) -> Result<()> {
-        Ok(self.quick.query(cmd("SET").arg(self.shared_key("format")).arg(FORMAT).arg("NX")).await?)
     }
 
     fn shared_key(&self, key: &str) -> String {
@@ -108,6 +87,11 @@ impl Redis {
 
     fn head_key(&self, name: &ExperimentName, part: &str) -> String {
         self.key(name, &Key::head(part))
+    }
+
+    /// The last key of a guarded script on an experiment.
+    fn experiment_format_key(&self, name: &ExperimentName) -> Result<String> {
+        self.format_key(self.head_key(name, "format"))
     }
 
     /// The set that lists an area's keys, so that none is ever found by pattern.
@@ -132,10 +116,14 @@ impl Store for Redis {
     }
 
     async fn experiment(&self, name: &ExperimentName) -> Result<Option<Experiment>> {
-        let key = Key::experiment();
-        let document: Option<Vec<u8>> =
-            self.quick.query(cmd("HGET").arg(self.key(name, &key)).arg("document")).await?;
-        document.map(|bytes| from_json(name, &key, &bytes)).transpose()
+        let key = self.key(name, &Key::experiment());
+        let document: Option<Vec<u8>> = self.quick.query(cmd("HGET").arg(key).arg("document")).await?;
+        let experiment = document.map(|bytes| stored::decode(name, &bytes)).transpose();
+        if experiment.is_err() {
+            // What a later format holds is not damage.
+            self.check_current_format().await?;
+        }
+        experiment
     }
 
     async fn backlog(&self, name: &ExperimentName) -> Result<Backlog> {
@@ -172,12 +160,12 @@ impl Store for Redis {
         keys.sort();
         Ok(keys
             .into_iter()
-            .map(Key::stored)
+            .map(Key::from_spelling)
             .map(|key| if area == Area::Staged { key.staged() } else { key })
             .collect())
     }
 
-    async fn purge(&self, name: &ExperimentName, lease: Token, what: Purge) -> Result<bool> {
+    async fn purge(&self, name: &ExperimentName, lease: LeaseId, what: Purge) -> Result<bool> {
         self.run_purge(name, lease, what).await
     }
 
@@ -193,7 +181,8 @@ impl Store for Redis {
         if marks.is_empty() {
             return Ok(Vec::new());
         }
-        let (key, mut ask) = (Key::head("events"), cmd("SMISMEMBER"));
+        let key = Key::head("events");
+        let mut ask = cmd("SMISMEMBER");
         ask.arg(self.key(name, &key));
         for mark in marks {
             ask.arg(&mark[..]);
@@ -201,8 +190,26 @@ impl Store for Redis {
         self.bulk.query(&ask).await.map_err(|error| read::blame(name, &key, error))
     }
 
+    async fn document(&self, kind: DocumentKind, name: &DocumentName) -> Result<Option<Document>> {
+        self.read_document(kind, name).await
+    }
+
+    async fn documents(
+        &self,
+        kind: DocumentKind,
+        after: Option<&DocumentName>,
+        limit: usize,
+    ) -> Result<Vec<Document>> {
+        self.list_documents(kind, after, limit).await
+    }
+
+    async fn commit_document(&self, kind: DocumentKind, write: DocumentWrite) -> Result<bool> {
+        self.write_document(kind, &write).await
+    }
+
     async fn ping(&self) -> Result<()> {
-        Ok(self.check_writable().await?)
+        self.check_writable().await?;
+        self.check_current_format().await
     }
 
     async fn sync(&self) -> Result<()> {

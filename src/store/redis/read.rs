@@ -10,7 +10,7 @@ use crate::facts::journal::Sticky;
 use crate::model::name::{ClientId, ExperimentName};
 use crate::store::{Backlog, Client, Key, Read, Readout, Result, StoreError};
 
-/// A lease expires by the server's clock, the only one that all nodes share.
+/// Gives the journal's size, and whether a lease has expired. That goes by the server's clock, the only one that all nodes share.
 static BACKLOG: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
         "#!lua flags=no-writes
@@ -19,6 +19,7 @@ static BACKLOG: LazyLock<Script> = LazyLock::new(|| {
     )
 });
 
+/// Gives each client's internal id and sticky byte.
 static CLIENTS: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
         "#!lua flags=no-writes
@@ -46,7 +47,7 @@ impl FromRedisValue for StoredId {
     }
 }
 
-/// A key of the wrong type is damage, and worth naming.
+/// The error of a read, which calls a key of the wrong type damaged and names it.
 pub fn blame(name: &ExperimentName, key: &Key, error: RedisError) -> StoreError {
     if error.code() == Some("WRONGTYPE") {
         StoreError::damaged(name, key, "it has the wrong type")
@@ -70,8 +71,10 @@ impl Redis {
             let spelled = self.key(name, key);
             match read {
                 Read::Value(_) => pipeline.cmd("GET").arg(spelled),
-                Read::Items(_, range) if range.is_empty() => {
-                    pipeline.cmd("LRANGE").arg(spelled).arg(1).arg(0)
+                // Each read needs a reply, so one that asks for nothing reads an empty range.
+                Read::Items(_, range) if range.is_empty() => pipeline.lrange(spelled, 1, 0),
+                Read::Fields(_, fields) if fields.is_empty() => {
+                    pipeline.lrange(self.head_key(name, "absent"), 1, 0)
                 }
                 Read::Items(_, range) => pipeline
                     .cmd("LRANGE")
@@ -131,7 +134,8 @@ impl Redis {
         if ranges.is_empty() {
             return Ok(Vec::new());
         }
-        let (mut pipeline, users) = (pipe(), self.head_key(name, "users"));
+        let users = self.head_key(name, "users");
+        let mut pipeline = pipe();
         for range in ranges {
             pipeline.add_command(
                 cmd("ZRANGEBYSCORE")

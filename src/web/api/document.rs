@@ -4,24 +4,25 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use utoipa::ToSchema;
 
+use super::definition::DefinitionBody;
 use super::extract::typed;
 use super::openapi::entries;
 use crate::model::Invalid;
 use crate::model::definition::{Definition, Stopping, require};
 use crate::model::experiment::{Experiment, Origin};
+use crate::model::id::ETag;
 use crate::model::time::{Timestamp, Zone};
-use crate::model::token::Token;
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Experiment)]
 pub struct Document {
     #[serde(flatten)]
-    definition: Definition,
+    definition: DefinitionBody,
     #[serde(flatten)]
     state: ReadOnly,
 }
 
-/// A body may hold these, so that a document can be sent back as it came. They change nothing.
+/// The fields that the server sets. A body may hold them, so that a document can be sent back as it came. They change nothing.
 #[derive(Serialize, ToSchema)]
 struct ReadOnly {
     /// The fraction in force: `traffic_fraction`, else the last that a request gave, else 1.
@@ -34,7 +35,7 @@ struct ReadOnly {
 
 const READ_ONLY: [&str; 4] = ["effective_traffic_fraction", "origin", "created_at", "etag"];
 
-pub fn quoted(etag: Token) -> String {
+pub fn quoted(etag: ETag) -> String {
     format!("\"{etag}\"")
 }
 
@@ -46,7 +47,7 @@ impl From<Experiment> for Document {
             created_at: experiment.created_at,
             etag: quoted(experiment.etag),
         };
-        Self { definition: experiment.definition, state }
+        Self { definition: experiment.definition.into(), state }
     }
 }
 
@@ -71,9 +72,9 @@ impl Fields {
         definition(self.0.into())
     }
 
-    /// As a JSON merge patch (RFC 7396).
+    /// Applies the fields as a JSON merge patch (RFC 7396).
     pub fn patch(&self, current: &Definition) -> Result<Definition, Invalid> {
-        let mut document = json!(current);
+        let mut document = json!(DefinitionBody::from(current.clone()));
         // Merging would drop a misspelled field whose value is null, and report success.
         for field in self.0.keys() {
             require(document.get(field).is_some(), field, "an experiment has no such field")?;
@@ -87,18 +88,19 @@ fn definition(document: Value) -> Result<Definition, Invalid> {
     for field in ["name", "alternatives"] {
         require(!document[field].is_null(), field, "is required")?;
     }
-    typed(document)
+    typed::<DefinitionBody>(document).map(Definition::from)
 }
 
 /// Derives the schemas of the document and of both bodies from the definition's, so none can drift.
 pub fn describe(schemas: &mut Map<String, Value>) {
-    let [mut new, read_only] =
-        ["Definition", "ReadOnly"].map(|name| schemas.remove(name).unwrap_or_default());
+    let mut new = schemas.remove("Definition").unwrap_or_default();
+    let read_only = schemas.remove("ReadOnly").unwrap_or_default();
     for field in READ_ONLY {
         new["properties"][field] = read_only["properties"][field].clone();
         new["properties"][field]["readOnly"] = true.into();
     }
-    let (mut shown, mut patch) = (new.clone(), new.clone());
+    let mut shown = new.clone();
+    let mut patch = new.clone();
     shown["required"] = properties(&mut new).map(|(field, _)| field.clone()).collect();
     // A later release may add fields, and a client that validates must not break on them.
     shown["additionalProperties"] = true.into();

@@ -1,6 +1,7 @@
 //! The management API, under `/api/v1`.
 
 mod backup;
+mod definition;
 mod deliveries;
 mod document;
 mod experiments;
@@ -9,6 +10,7 @@ mod openapi;
 mod plan;
 mod problem;
 mod report;
+mod schemas;
 mod segments;
 
 use actix_web::http::header::{self, HeaderName};

@@ -19,13 +19,13 @@ pub fn routes(config: &mut ServiceConfig) {
     config.service(web::resource("/openapi.json").get(served));
 }
 
-/// An optional one.
+/// An optional query parameter.
 pub fn query_parameter<T: PartialSchema>(name: &str, description: &str) -> Parameter {
     let parameter = ParameterBuilder::new().name(name).parameter_in(ParameterIn::Query);
     parameter.required(Required::False).description(Some(description)).schema(Some(T::schema())).build()
 }
 
-/// Each with the tag of its operations.
+/// What each file says of its routes, with the tag of its operations.
 fn parts() -> [(&'static str, OpenApi); 6] {
     [
         ("Experiments", experiments::Doc::openapi()),
@@ -52,7 +52,9 @@ fn describe(url: &str) -> Value {
         }
     }
     let components = &mut whole["components"];
-    components["schemas"].as_object_mut().map(document::describe);
+    if let Some(schemas) = components["schemas"].as_object_mut() {
+        document::describe(schemas);
+    }
     components["responses"] = json!({ "Problem": {
         "description": "`detail` says what is wrong. A 429 or 503 comes with Retry-After.",
         "content": { MEDIA_TYPE: { "schema": { "$ref": "#/components/schemas/Problem" } } },

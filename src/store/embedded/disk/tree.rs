@@ -50,7 +50,12 @@ impl Changes {
         self.remove(key);
     }
 
-    /// `None` if the key is not among them.
+    /// Takes back the changes of a range of keys.
+    pub fn discard(&mut self, range: Range<Vec<u8>>) {
+        self.entries.extract_if(range, |_, _| true).for_each(drop);
+    }
+
+    /// The change of a key, or `None` if it has none.
     pub fn get(&self, key: &[u8]) -> Option<Option<&Slice>> {
         self.entries.get(key).map(Option::as_ref)
     }
@@ -65,7 +70,7 @@ impl Changes {
         self.freed += later.freed;
     }
 
-    /// As a record of the log.
+    /// The changes as a record of the log.
     pub(super) fn encode(&self) -> Vec<u8> {
         let mut record = Vec::with_capacity(self.bytes + 6 * self.entries.len());
         for (key, value) in &self.entries {
@@ -144,7 +149,7 @@ impl Tree {
         })
     }
 
-    /// One thread calls it. A reader may see some of the changes before the others.
+    /// Makes the changes in memory. One thread calls it. A reader may see some of the changes before the others.
     pub fn apply(&self, changes: Changes) {
         let sequence = self.sequence.next();
         for (key, value) in changes.entries {
@@ -168,7 +173,7 @@ impl Tree {
         self.number(FIRST_LOG_KEY)
     }
 
-    /// It goes into the memtable alone, and so becomes true and durable in the same flush.
+    /// Records the first log that the tables lack. It goes into the memtable alone, and so becomes true and durable in the same flush.
     pub(super) fn set_first_log(&self, number: u64) {
         self.lsm.insert(FIRST_LOG_KEY, number.to_le_bytes(), self.sequence.next());
     }

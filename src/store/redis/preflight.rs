@@ -9,7 +9,7 @@ use redis::{ErrorKind, InfoDict, RedisError, RedisResult};
 use super::Endpoint;
 use crate::store::{Result, StoreError};
 
-/// The first with script flags, which make a full server refuse a script whole.
+/// The oldest Redis that works. It is the first with script flags, which make a full server refuse a script whole.
 const OLDEST_MAJOR: u32 = 7;
 
 /// Says why the first request failed, and what to try.
@@ -78,7 +78,7 @@ fn obstacle(server: &InfoDict, as_cluster: bool) -> Option<String> {
     }
 }
 
-/// The `volatile-` policies are safe, because no key of the store expires. Any other is unsafe even
+/// Whether a policy may delete keys. The `volatile-` policies are safe, because no key of the store expires. Any other is unsafe even
 /// without a `maxmemory`, which a managed service may hide and anyone may set later.
 fn may_evict(policy: &str) -> bool {
     !(policy.is_empty() || policy == "noeviction" || policy.starts_with("volatile-"))

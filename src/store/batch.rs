@@ -1,0 +1,60 @@
+//! "Look up or allocate, then append": a batch of tracking steps, and what became of each.
+
+use crate::facts::journal::Sticky;
+use crate::model::fact::EventHash;
+use crate::model::id::{Revision, WriterId};
+use crate::model::name::ClientId;
+
+/// Steps on one experiment, which a store applies together.
+#[derive(Debug, Clone)]
+pub struct Batch {
+    /// Who sends it. A writer has one batch in flight for each experiment.
+    pub writer: WriterId,
+    /// The writer's number for it, which is higher for each new batch.
+    pub sequence: u64,
+    /// The experiment's revision when the steps were decided.
+    pub revision: Revision,
+    pub steps: Vec<Step>,
+}
+
+impl Batch {
+    /// The most steps in a batch. It keeps a script's arguments well within the 8,000 that Lua can unpack.
+    pub const MOST_STEPS: usize = 1000;
+}
+
+/// What one tracking request asks of the store.
+#[derive(Debug, Clone)]
+pub struct Step {
+    pub client: ClientId,
+    pub action: StepAction,
+    /// What goes into the journal if the step is recorded.
+    pub record: Vec<u8>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum StepAction {
+    /// Gives an unknown client an id and this sticky byte. With `readmit`, an excluded one gets it too.
+    Arrive { sticky: Sticky, readmit: bool },
+    /// Records a participant's conversion, unless they had this event before.
+    Convert { event: Option<EventHash> },
+    /// Records nothing.
+    Look,
+}
+
+/// What became of a batch.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Appended {
+    /// It was applied, with one outcome for each step.
+    Done(Vec<StepOutcome>),
+    /// The experiment has another revision or is gone, or the writer has since sent a later batch.
+    Stale,
+    /// No internal ids are left.
+    Full,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct StepOutcome {
+    /// The client's sticky byte after the step.
+    pub sticky: Sticky,
+    pub recorded: bool,
+}

@@ -1,0 +1,89 @@
+//! Documents that belong to no experiment. Each has a kind, a name and a version, and changes by
+//! compare-and-set.
+
+use super::{Result, StoreError};
+use crate::model::id::DocumentVersion;
+use crate::model::name::DocumentName;
+
+/// What a document is for. Each kind has its own names, and is listed apart.
+///
+/// A backup carries no documents, so a kind that holds a team's data needs a frame in the backup too.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum DocumentKind {
+    /// What a store records about itself. It stays behind, since a restored store is another store.
+    Store,
+}
+
+impl DocumentKind {
+    /// The kind's word in a key.
+    pub(super) fn word(self) -> &'static str {
+        match self {
+            Self::Store => "store",
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Document {
+    pub name: DocumentName,
+    pub version: DocumentVersion,
+    /// JSON, which the store does not read.
+    pub body: Vec<u8>,
+}
+
+/// A change of one document, with the version that it must have for that.
+#[derive(Debug, Clone)]
+pub enum DocumentWrite {
+    /// Stores the document. Without a version to replace, its name must be free.
+    Put {
+        document: Document,
+        replaces: Option<DocumentVersion>,
+    },
+    Delete {
+        name: DocumentName,
+        version: DocumentVersion,
+    },
+}
+
+impl DocumentWrite {
+    pub(super) fn name(&self) -> &DocumentName {
+        match self {
+            Self::Put { document, .. } => &document.name,
+            Self::Delete { name, .. } => name,
+        }
+    }
+
+    /// The version that the stored document must have, or `None` if there must be none.
+    pub(super) fn expected_version(&self) -> Option<DocumentVersion> {
+        match self {
+            Self::Put { replaces, .. } => *replaces,
+            Self::Delete { version, .. } => Some(*version),
+        }
+    }
+}
+
+impl Document {
+    /// The length of a version in hex digits.
+    const VERSION_BYTES: usize = 16;
+
+    /// The value that a store keeps under the name: the version, and then the body.
+    pub(super) fn to_value(&self) -> Vec<u8> {
+        [self.version.to_string().as_bytes(), &self.body].concat()
+    }
+
+    pub(super) fn from_value(kind: DocumentKind, name: &[u8], value: &[u8]) -> Result<Self> {
+        Self::parse(name, value).ok_or_else(|| StoreError::Damaged {
+            key: format!("d:{}", kind.word()),
+            cause: format!("the document {} is malformed", String::from_utf8_lossy(name)),
+        })
+    }
+
+    fn parse(name: &[u8], value: &[u8]) -> Option<Self> {
+        let (version, body) = value.split_at_checked(Self::VERSION_BYTES)?;
+        Some(Self {
+            name: str::from_utf8(name).ok()?.parse().ok()?,
+            version: str::from_utf8(version).ok()?.parse().ok()?,
+            body: body.to_vec(),
+        })
+    }
+}

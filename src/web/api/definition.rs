@@ -1,0 +1,187 @@
+//! A definition as the API reads and writes it. A field's comment is its description in the OpenAPI document.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::model::condition::Condition;
+use crate::model::definition::{
+    Alternative, Definition, Direction, KpiSettings, Metric, Role, Status, Stopping,
+};
+use crate::model::name::{AlternativeName, AttributeName, ExperimentName, KpiName, Label, ProjectName};
+use crate::model::time::Zone;
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(as = Definition)]
+pub struct DefinitionBody {
+    name: ExperimentName,
+    /// Control first.
+    alternatives: Vec<AlternativeBody>,
+    /// Markdown.
+    #[serde(default)]
+    description: String,
+    #[serde(default)]
+    project: Option<ProjectName>,
+    #[serde(default)]
+    owner: Option<Label>,
+    #[serde(default)]
+    tags: Vec<Label>,
+    #[serde(default)]
+    status: Status,
+    /// Once set, every client gets this alternative.
+    #[serde(default)]
+    winner: Option<AlternativeName>,
+    /// The share of new clients who take part. While it is unset, requests may set it.
+    #[serde(default)]
+    traffic_fraction: Option<f64>,
+    /// Whether raising the traffic fraction lets in clients who were left out before.
+    #[serde(default)]
+    readmit: bool,
+    /// The zone whose days the experiment counts in. Fixed at creation.
+    #[serde(default)]
+    timezone: Zone,
+    /// `planned` for a new experiment that has a `planned_size`, and else `sequential`.
+    #[serde(default)]
+    stopping: Stopping,
+    /// Planned participants, all alternatives together.
+    #[serde(default)]
+    planned_size: Option<u64>,
+    #[serde(default)]
+    kpis: BTreeMap<KpiName, KpiBody>,
+    /// The fields of an OpenFeature context that become attributes.
+    #[serde(default)]
+    attributes: Vec<AttributeName>,
+    /// Whether OpenFeature's bulk route lists the experiment to public callers.
+    #[serde(default)]
+    client_side: bool,
+    /// Reports leave out the participants whose attributes meet it. An empty one leaves out nobody.
+    #[serde(default)]
+    exclude: Option<Condition>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, expecting = "an object with a `name`")]
+#[schema(as = Alternative)]
+struct AlternativeBody {
+    name: AlternativeName,
+    /// Its share of participants, relative to the others'. Give every alternative one, or none.
+    #[serde(default)]
+    weight: Option<f64>,
+}
+
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields, expecting = "an object of KPI settings")]
+#[schema(as = KpiSettings)]
+struct KpiBody {
+    /// Unset, it is secondary, unless no KPI is primary and this is the only one without a role.
+    role: Option<Role>,
+    direction: Direction,
+    /// Unset, it is `value` if any of the KPI's conversions has one.
+    metric: Option<Metric>,
+    /// Caps each participant's total at this quantile of the positive totals, such as 0.99.
+    cap: Option<f64>,
+    /// Counts only conversions within this many hours of first exposure.
+    window_hours: Option<f64>,
+    /// The relative harm that is acceptable, such as 0.01. A treatment ships only once it is shown to be within it.
+    margin: Option<f64>,
+    /// Leaves out conversions whose value is larger than this, positive or negative.
+    max_value: Option<f64>,
+    /// Leaves out conversions from public callers.
+    trusted_only: bool,
+    /// The team confirms that a silent or lopsided KPI is real.
+    tracking_checked: bool,
+}
+
+impl From<Definition> for DefinitionBody {
+    fn from(definition: Definition) -> Self {
+        Self {
+            name: definition.name,
+            alternatives: definition.alternatives.into_iter().map(Into::into).collect(),
+            description: definition.description,
+            project: definition.project,
+            owner: definition.owner,
+            tags: definition.tags,
+            status: definition.status,
+            winner: definition.winner,
+            traffic_fraction: definition.traffic_fraction,
+            readmit: definition.readmit,
+            timezone: definition.timezone,
+            stopping: definition.stopping,
+            planned_size: definition.planned_size,
+            kpis: definition.kpis.into_iter().map(|(name, settings)| (name, settings.into())).collect(),
+            attributes: definition.attributes,
+            client_side: definition.client_side,
+            exclude: definition.exclude,
+        }
+    }
+}
+
+impl From<DefinitionBody> for Definition {
+    fn from(body: DefinitionBody) -> Self {
+        Self {
+            name: body.name,
+            alternatives: body.alternatives.into_iter().map(Into::into).collect(),
+            description: body.description,
+            project: body.project,
+            owner: body.owner,
+            tags: body.tags,
+            status: body.status,
+            winner: body.winner,
+            traffic_fraction: body.traffic_fraction,
+            readmit: body.readmit,
+            timezone: body.timezone,
+            stopping: body.stopping,
+            planned_size: body.planned_size,
+            kpis: body.kpis.into_iter().map(|(name, settings)| (name, settings.into())).collect(),
+            attributes: body.attributes,
+            client_side: body.client_side,
+            exclude: body.exclude,
+        }
+    }
+}
+
+impl From<Alternative> for AlternativeBody {
+    fn from(alternative: Alternative) -> Self {
+        Self { name: alternative.name, weight: alternative.weight }
+    }
+}
+
+impl From<AlternativeBody> for Alternative {
+    fn from(body: AlternativeBody) -> Self {
+        Self { name: body.name, weight: body.weight }
+    }
+}
+
+impl From<KpiSettings> for KpiBody {
+    fn from(settings: KpiSettings) -> Self {
+        Self {
+            role: settings.role,
+            direction: settings.direction,
+            metric: settings.metric,
+            cap: settings.cap,
+            window_hours: settings.window_hours,
+            margin: settings.margin,
+            max_value: settings.max_value,
+            trusted_only: settings.trusted_only,
+            tracking_checked: settings.tracking_checked,
+        }
+    }
+}
+
+impl From<KpiBody> for KpiSettings {
+    fn from(body: KpiBody) -> Self {
+        Self {
+            role: body.role,
+            direction: body.direction,
+            metric: body.metric,
+            cap: body.cap,
+            window_hours: body.window_hours,
+            margin: body.margin,
+            max_value: body.max_value,
+            trusted_only: body.trusted_only,
+            tracking_checked: body.tracking_checked,
+        }
+    }
+}
