@@ -41,7 +41,7 @@ static POLICY: LazyLock<Policy> = LazyLock::new(|| Policy {
     robots: "bot".parse().unwrap(),
     ignored: vec!["10.0.0.0/8".parse().unwrap()],
     timezone: ZONE.clone(),
-    patience: Duration::ZERO,
+    timeout: Duration::ZERO,
 });
 
 fn experiment(alternatives: Vec<crate::model::name::AlternativeName>) -> Experiment {

@@ -15,7 +15,7 @@ use crate::model::fact::{Arm, Conversion, EventHash, Exposure, Fact, KpiId};
 use crate::model::time::{Day, Moment};
 
 /// Add facts source by source in the order of their ranks, call [`Ledger::settle`], then read.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Ledger {
     /// By internal id.
     seats: Vec<Seat>,
@@ -46,7 +46,7 @@ pub struct Participant {
     pub exposure: Moment,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 struct Rows {
     rows: Vec<Row>,
     /// One for each run of rows. A scan reads these in order, where looking up each seat would miss the

@@ -19,6 +19,7 @@ pub mod plan;
 pub mod population;
 mod recommendation;
 pub mod roster;
+pub mod segments;
 mod series;
 mod signs;
 mod study;

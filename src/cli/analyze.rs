@@ -8,15 +8,14 @@ use serde::de::DeserializeOwned;
 
 use super::input::{Input, refusal};
 use crate::analysis::Periods;
+use crate::ingest::analysis::Analysis;
 use crate::ingest::{self, Columns, Sheet, listed};
 use crate::model::Invalid;
 use crate::model::definition::{Definition, Direction, Metric, Role, Stopping, require};
 use crate::model::name::{ExperimentName, KpiName};
 use crate::model::slice::{DayRange, Segment, Slice};
 use crate::model::time::{Day, Granularity, Zone};
-use crate::service::deliveries::analysis::Analysis;
-use crate::view::standalone;
-use crate::view::terminal;
+use crate::view::{standalone, terminal};
 
 #[derive(Debug, Args)]
 #[command(after_help = "Example:\n  \

@@ -13,9 +13,9 @@ use ureq::http::Method;
 use super::remote;
 use super::store::{PrefixFlag, Target};
 use crate::analysis::words::counted;
-use crate::service::Engine;
 use crate::service::backups::Backup;
-use crate::service::verify::{Fault, Verification};
+use crate::service::backups::verify::{Fault, Verification};
+use crate::service::{Actor, Services};
 use crate::store::embedded::Embedded;
 use crate::store::{Location, Options, Prefix, StoreError};
 
@@ -91,17 +91,17 @@ async fn copy_from_store(
     prefix: Prefix,
     file: &mut impl Write,
 ) -> anyhow::Result<Option<StoreError>> {
-    let (engine, damage) = match store {
+    let (services, damage) = match store {
         Location::Folder(folder) => {
             let (store, damage) = Embedded::salvage(folder)?;
-            (Engine::new(Arc::new(store)), damage)
+            (Services::new(Arc::new(store)), damage)
         }
         Location::Url(_) => {
             let options = Options { prefix, must_exist: true, ..Options::default() };
-            (Engine::new(store.open(&options).await?), None)
+            (Services::new(store.open(&options).await?), None)
         }
     };
-    let mut pieces = pin!(engine.backup(true).await?);
+    let mut pieces = pin!(services.backups.backup(true).await?);
     while let Some(piece) = pieces.try_next().await? {
         file.write_all(&piece).context("cannot write the backup")?;
     }
@@ -124,7 +124,7 @@ pub struct RestoreFlags {
 
 pub async fn restore(RestoreFlags { file, target }: RestoreFlags) -> anyhow::Result<()> {
     let mut backup = Backup::open(&file).with_context(|| format!("cannot restore {}", file.display()))?;
-    backup.restore(&target.open().await?).await?;
+    target.open().await?.backups.restore(&Actor::CommandLine, &mut backup).await?;
     warn_of_gaps(&backup);
     println!("Restored {}.", counted(backup.experiments(), "experiment"));
     Ok(())
@@ -150,9 +150,9 @@ pub async fn verify(flags: VerifyFlags) -> anyhow::Result<()> {
     let verification = match (flags.store, flags.url.or_else(url_variable)) {
         (Some(store), _) => {
             let options = Options { prefix: flags.keys.prefix, must_exist: true, ..Options::default() };
-            let engine = Engine::new(store.open(&options).await?);
-            let verification = engine.verify(flags.repair).await?;
-            engine.store().sync().await?;
+            let services = Services::new(store.open(&options).await?);
+            let verification = services.backups.verify(&Actor::CommandLine, flags.repair).await?;
+            services.node.sync().await?;
             verification
         }
         (None, Some(url)) => {

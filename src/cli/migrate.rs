@@ -37,14 +37,14 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
             "--store is the source, or another Sixpack database; choose another database, --prefix or a folder"
         );
     }
-    let engine = flags.target.open().await?;
+    let services = flags.target.open().await?;
 
     let (names, mut left_out) = (source.names().await?, 0);
     for (index, name) in names.iter().enumerate() {
         let place = format!("[{}/{}]", index + 1, names.len());
         let style = ProgressStyle::with_template("{prefix} {msg} {wide_bar} {human_pos}/{human_len}")?;
         let progress = ProgressBar::no_length().with_style(style).with_prefix(place.clone());
-        let outcome = migrate::copy(&source, &engine, name, &flags.timezone, &progress).await;
+        let outcome = migrate::copy(&source, &services.experiments, name, &flags.timezone, &progress).await;
         progress.finish_and_clear();
         match outcome.with_context(|| format!("stopped at {name}; the same command continues from there"))? {
             Outcome::Copied { participants, repairs } => {
@@ -53,7 +53,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
             }
             Outcome::AlreadyThere => {
                 println!("{place} {name}: copied earlier, and left as it is");
-                let zone = engine.experiment(&name.parse()?).await?.definition.timezone;
+                let zone = services.experiments.get(&name.parse()?).await?.definition.timezone;
                 if zone != flags.timezone {
                     println!(
                         "    WARNING: it still counts its days in {zone}, not {}; \
@@ -68,7 +68,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
             }
         }
     }
-    engine.store().sync().await?;
+    services.node.sync().await?;
     for stray in source.strays(&names).await? {
         println!(
             "Ignored the keys of {}, which Sixpack does not list as an experiment",

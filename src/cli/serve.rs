@@ -15,10 +15,8 @@ use socket2::SockRef;
 
 use super::store::DEFAULT_FOLDER;
 use crate::model::time::Zone;
-use crate::service::Engine;
-use crate::service::demo;
-use crate::service::folder::Folder;
 use crate::service::tracking::{DEFAULT_ROBOTS, Policy};
+use crate::service::{Services, demo};
 use crate::sixpack::settings::SixpackSettings;
 use crate::sixpack::statsd::Statsd;
 use crate::store::{Durability, Location, Options, Prefix};
@@ -101,23 +99,31 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     };
     let access = Access::new(&flags.access, &site)?;
     let prefix = flags.prefix.or(sixpack.prefix).unwrap_or_default();
-    let engine =
-        Engine::new(store.open(&Options { prefix, durability: flags.sync, must_exist: false }).await?);
-    engine.upgrade().await.context("cannot upgrade the store")?;
-    tokio::spawn(Folder::new(engine.clone(), Duration::from_millis(flags.fold_ms)).run());
+    let services =
+        Services::new(store.open(&Options { prefix, durability: flags.sync, must_exist: false }).await?);
+    tracing::info!(%store, version = env!("CARGO_PKG_VERSION"), "opened the store");
+    services.node.upgrade().await.context("cannot upgrade the store")?;
+    services.node.start_jobs(Duration::from_millis(flags.fold_ms));
     if flags.demo {
-        demo::fill(&engine, &settings.policy).await.context("cannot fill the store with the demo")?;
+        demo::fill(&services, &settings.policy).await.context("cannot fill the store with the demo")?;
     }
 
     let tracking = web::tracking::server(
         tracking,
-        engine.clone(),
+        services.clone(),
         site.clone(),
         access.clone(),
         settings,
         caps.tracking,
     )?;
-    let dashboard = web::dashboard::server(dashboard, engine.clone(), site.clone(), access, caps.dashboard)?;
+    let dashboard = web::dashboard::server(
+        dashboard,
+        services.clone(),
+        crate::sixpack::dashboard::routes,
+        site.clone(),
+        access,
+        caps.dashboard,
+    )?;
     let (handles, stopped) = ([tracking.handle(), dashboard.handle()], stop_signal()?);
     tokio::spawn(async move {
         stopped.await;
@@ -130,7 +136,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
         println!("Shop       http://{}/shop", site.tracking);
     }
     tokio::try_join!(tracking, dashboard)?;
-    Ok(engine.store().sync().await?)
+    Ok(services.node.sync().await?)
 }
 
 impl Flags {
@@ -147,14 +153,16 @@ impl Flags {
                 self.ignore_ip.clone()
             },
             timezone: self.timezone.clone(),
-            patience: self.store_timeout_ms.map_or(store.patience(), Duration::from_millis),
+            timeout: self.store_timeout_ms.map_or(store.patience(), Duration::from_millis),
         };
         let origins = if self.cors_origin.is_empty() { &sixpack.cors_origins } else { &self.cors_origin };
         let statsd = sixpack.statsd_url.as_deref().map(Statsd::open).transpose();
+        let statsd = statsd.context("Sixpack's setting statsd_url is not usable")?.unwrap_or_default();
         Ok(Settings {
             policy: Arc::new(policy),
             cors: sixpack.with_headers(Cors::new(origins).context("--cors-origin is not usable")?)?,
-            statsd: statsd.context("Sixpack's setting statsd_url is not usable")?.unwrap_or_default(),
+            adapter: crate::sixpack::tracking::routes,
+            observer: Box::new(move |route, status, took| statsd.answered(route, status, took)),
             workers: self.workers.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
         })
     }

@@ -1,6 +1,6 @@
 //! The flags of commands that open a store themselves, without a server.
 
-use crate::service::Engine;
+use crate::service::Services;
 use crate::store::{Location, Options, Prefix};
 
 pub const DEFAULT_FOLDER: &str = "./splitmap-data";
@@ -23,8 +23,8 @@ pub struct PrefixFlag {
 
 impl Target {
     /// Creates the store if there is none.
-    pub async fn open(&self) -> anyhow::Result<Engine> {
+    pub async fn open(&self) -> anyhow::Result<Services> {
         let options = Options { prefix: self.keys.prefix.clone(), ..Options::default() };
-        Ok(Engine::new(self.store.open(&options).await?))
+        Ok(Services::new(self.store.open(&options).await?))
     }
 }

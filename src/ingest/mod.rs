@@ -5,6 +5,7 @@
 //! Nothing here knows of a store.
 
 mod alternatives;
+pub mod analysis;
 mod checks;
 mod columns;
 mod delimited;

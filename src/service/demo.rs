@@ -9,11 +9,11 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use rand_distr::{Distribution, Exp1, StandardNormal};
 
-use super::Engine;
-use super::tracking::{Arrival, Goal, Intent, Policy, Request, Tracker};
+use super::error::Error;
+use super::tracking::{Arrival, Goal, Intent, Policy, Request};
+use super::{Actor, Services};
 use crate::model::assignment::choose;
 use crate::model::definition::{Definition, Direction, KpiSettings, Role};
-use crate::model::experiment::{Experiment, Origin};
 use crate::model::name::ClientId;
 use crate::model::time::{Timestamp, WrittenTime};
 
@@ -78,21 +78,22 @@ const STORIES: &[Story] = &[
 ];
 
 /// Leaves a store that has any experiment as it is.
-pub async fn fill(engine: &Engine, policy: &Policy) -> anyhow::Result<()> {
-    if !engine.store().names().await?.is_empty() {
+pub async fn fill(services: &Services, policy: &Policy) -> anyhow::Result<()> {
+    if !services.experiments.all().await?.is_empty() {
         tracing::info!("the store is not empty, so the demo adds nothing to it");
         return Ok(());
     }
-    let policy = Policy { enabled: true, patience: Duration::from_secs(120), ..policy.clone() };
-    let (tracker, now) = (Tracker::new(engine.clone(), Arc::new(policy)), Timestamp::now().epoch());
+    let policy = Policy { enabled: true, timeout: Duration::from_secs(120), ..policy.clone() };
+    let tracker = services.tracking.tracker(Arc::new(policy));
+    let now = Timestamp::now().epoch();
     for (seed, story) in (1..).zip(STORIES) {
         let (definition, start) = (story.definition(tracker.policy()), now - story.days * DAY);
-        if engine
-            .create(Experiment::new(definition.clone(), Origin::Live, Timestamp::from_epoch(start)))
-            .await?
-            .is_none()
-        {
-            continue;
+        let created_at = Timestamp::from_epoch(start);
+        match services.experiments.create_at(&Actor::CommandLine, definition.clone(), created_at).await {
+            Ok(_) => {}
+            // Another node is filling the store too.
+            Err(Error::NameTaken(_)) => continue,
+            Err(error) => return Err(error.into()),
         }
         let mut random = StdRng::seed_from_u64(seed);
         let requests: Vec<_> = (0..story.clients)

@@ -1,12 +1,12 @@
-//! One fold: from the start of the journal to facts and rollups, in one commit.
+//! Planning one fold: the commit that takes the start of the journal into the facts and rollups.
 
 use std::collections::BTreeSet;
 use std::slice;
 
+use super::blocking;
+use super::encoding::{block_write, kpi_set, writes};
 use super::error::{Error, Result};
-use super::reading::journal_events;
-use super::rollups::{kpi_set, writes};
-use super::{Engine, Lease, block_write, blocking};
+use super::reader::{Reader, journal_events};
 use crate::facts::block::Packer;
 use crate::facts::journal::Event;
 use crate::facts::manifest::Source;
@@ -14,8 +14,8 @@ use crate::model::experiment::Phase;
 use crate::model::name::ExperimentName;
 use crate::model::token::Token;
 use crate::rollup::budget::FoldBudget;
-use crate::rollup::fold::Delta;
-use crate::store::{Guard, Key, LeaseGuard, Read, Snapshot, Write};
+use crate::rollup::fold::{Delta, Folded};
+use crate::store::{Snapshot, Write};
 
 const MOST_BYTES_A_FOLD: u64 = 4 << 20;
 
@@ -26,103 +26,61 @@ pub struct Progress {
     pub bitmap_bytes: u64,
 }
 
-impl Engine {
-    /// Folds some of the journal, unless a lease is held or another node gets there first.
-    pub(super) async fn fold(&self, name: &ExperimentName) -> Result<Option<Progress>> {
-        match self.plan_fold(name).await {
-            Ok(Some((version, writes, progress))) => {
-                let guard =
-                    Guard { version: Some(version), lease: Some(LeaseGuard::Free), ..Guard::default() };
-                Ok(self.commit(name, guard, writes).await?.then_some(progress))
-            }
-            Ok(None) | Err(Error::Moved) => Ok(None),
-            Err(error) => Err(error),
-        }
-    }
+pub struct Fold {
+    /// The rollups' version that the writes build on.
+    pub version: Token,
+    pub writes: Vec<Write>,
+    pub progress: Progress,
+}
 
-    async fn plan_fold(&self, name: &ExperimentName) -> Result<Option<(Token, Vec<Write>, Progress)>> {
-        let snapshot = self.store.snapshot(name, MOST_BYTES_A_FOLD).await?;
-        let Some(snapshot) = snapshot
-            .filter(|snapshot| snapshot.experiment.phase == Phase::Ready && !snapshot.journal.is_empty())
-        else {
-            return Ok(None);
+impl Fold {
+    /// Gives `None` if there is nothing to fold.
+    pub async fn plan(reader: &Reader, name: &ExperimentName) -> Result<Option<Self>> {
+        let snapshot = match reader.snapshot(name, MOST_BYTES_A_FOLD).await {
+            Err(Error::UnknownExperiment(_)) => return Ok(None),
+            snapshot => snapshot?,
         };
+        if snapshot.experiment.phase != Phase::Ready || snapshot.journal.is_empty() {
+            return Ok(None);
+        }
         let (snapshot, mut events) = blocking(move || first_events(snapshot)).await?;
-        self.date_conversions(&snapshot, &mut events).await?;
-        let superseded = self.superseded(&snapshot, &events).await?;
-        let (delta, packer) = blocking(move || {
-            let (mut delta, mut packer) = (Delta::default(), Packer::default());
-            for (index, event) in events.into_iter().enumerate() {
-                if !superseded.contains(&index) {
-                    delta.add(&event);
-                }
-                packer.push(&event.into());
-            }
-            (delta, packer)
-        })
-        .await;
-        let base = self.rollups(&snapshot, delta.needs(&snapshot.manifest.partitions())).await?;
-        Ok(Some(
-            blocking(move || {
-                let Snapshot { experiment, version, mut manifest, journal, .. } = snapshot;
-                let mut writes: Vec<_> = writes(&experiment, delta.fold(base)).collect();
-                let bitmaps =
-                    writes.iter().filter(|write| matches!(write, Write::Put(..) | Write::Fields(..)));
-                let progress = Progress {
-                    journal_bytes: journal.iter().map(|entry| entry.len() as u64).sum(),
-                    bitmap_bytes: bitmaps.map(|write| write.weight() as u64).sum(),
-                };
-                let known = manifest.kpis();
-                writes.extend(
-                    packer
-                        .finish()
-                        .into_iter()
-                        .map(|block| block_write(&experiment, Source::Live, &mut manifest.live, block)),
-                );
-                writes.extend(kpi_set(&experiment, &manifest.kpis() - &known));
-                writes.push(Write::Trim { entries: journal.len() as u64, bytes: progress.journal_bytes });
-                writes.push(Write::Manifest(Token::random(), manifest));
-                (version, writes, progress)
-            })
-            .await,
-        ))
+        reader.date_conversions(&snapshot, &mut events).await?;
+        let superseded = reader.superseded(&snapshot, &events).await?;
+        let (delta, packer) = blocking(move || digest(events, &superseded)).await;
+        let base = reader.rollups(&snapshot, delta.needs(&snapshot.manifest.partitions())).await?;
+        Ok(Some(blocking(move || Self::new(snapshot, delta.fold(base), packer)).await))
     }
 
-    /// The positions of the conversions that an active delivered row stands in for. They are still
-    /// facts, and count again if the delivery is rolled back.
-    pub(super) async fn superseded(&self, snapshot: &Snapshot, events: &[Event]) -> Result<BTreeSet<usize>> {
-        let marked = events.iter().enumerate().filter_map(|(index, event)| match event {
-            Event::Conversion(_, conversion) => Some((index, conversion.event?.mark(conversion.id).to_vec())),
-            _ => None,
-        });
-        let (positions, marks): (Vec<_>, Vec<_>) =
-            marked.take_while(|_| snapshot.manifest.has_active_deliveries()).unzip();
-        if marks.is_empty() {
-            return Ok(BTreeSet::new());
+    fn new(snapshot: Snapshot, folded: Folded, packer: Packer) -> Self {
+        let Snapshot { experiment, version, mut manifest, journal, .. } = snapshot;
+        let mut writes: Vec<_> = writes(&experiment, folded).collect();
+        let bitmaps = writes.iter().filter(|write| matches!(write, Write::Put(..) | Write::Fields(..)));
+        let progress = Progress {
+            journal_bytes: journal.iter().map(|entry| entry.len() as u64).sum(),
+            bitmap_bytes: bitmaps.map(|write| write.weight() as u64).sum(),
+        };
+        let known = manifest.kpis();
+        for block in packer.finish() {
+            writes.push(block_write(&experiment, Source::Live, &mut manifest.live, block));
         }
-        let found = self.read_at(snapshot, vec![Read::Fields(Key::delivered(), marks)]).await?.concat();
-        Ok(positions
-            .into_iter()
-            .zip(found)
-            .filter(|(_, found)| !found.is_empty())
-            .map(|(position, _)| position)
-            .collect())
+        writes.extend(kpi_set(&experiment, &manifest.kpis() - &known));
+        writes.push(Write::Trim { entries: journal.len() as u64, bytes: progress.journal_bytes });
+        writes.push(Write::Manifest(Token::random(), manifest));
+        Self { version, writes, progress }
     }
 }
 
-impl Lease {
-    /// Folds everything that was acknowledged before this call, and gives the snapshot after it.
-    pub async fn fold(&mut self) -> Result<Snapshot> {
-        let (engine, name) = (self.engine().clone(), self.name().clone());
-        let mut left = engine.store.backlog(&name).await?.journal_bytes;
-        while left > 0
-            && let Some((_, writes, progress)) = engine.plan_fold(&name).await?
-        {
-            self.commit(writes).await?;
-            left = left.saturating_sub(progress.journal_bytes);
+/// Every event becomes a fact, and those that are not superseded change the rollups.
+fn digest(events: Vec<Event>, superseded: &BTreeSet<usize>) -> (Delta, Packer) {
+    let mut delta = Delta::default();
+    let mut packer = Packer::default();
+    for (position, event) in events.into_iter().enumerate() {
+        if !superseded.contains(&position) {
+            delta.add(&event);
         }
-        engine.store.snapshot(&name, 0).await?.ok_or(Error::UnknownExperiment(name))
+        packer.push(&event.into());
     }
+    (delta, packer)
 }
 
 /// Cuts the snapshot's journal to what one commit should carry, and decodes that.

@@ -73,7 +73,7 @@ impl Metrics {
             "Attributes and covariates that were left out of a participation",
             metrics.attribute_drops.clone(),
         );
-        registry.register("batch_size", "Events in a store call", metrics.batch_size.clone());
+        registry.register("batch_size", "Events in a batch", metrics.batch_size.clone());
         registry.register("journal_bytes", "Events that wait to be folded", metrics.journal_bytes.clone());
         registry.register("journal_lag_seconds", "The longest wait for a fold", metrics.journal_lag.clone());
         registry.register("fold_rounds", "Passes over all journals", metrics.fold_rounds.clone());

@@ -1,85 +1,93 @@
-//! Everything that is done with a store, apart from tracking: definitions, folding, rebuilding and
-//! reading. It holds no state that another node would miss.
+//! What can be asked of Splitmap. This is the only part that sees a store, and it holds no state that
+//! another node would miss.
+//!
+//! Each field of [`Services`] answers one kind of request. They are built from five shared parts: the
+//! `catalog` of documents, the `reader`, the cache of `ledgers`, `leases`, and `journals`.
 
-mod admission;
-mod arrivals;
+mod actor;
 pub mod backups;
+mod blocking;
 mod catalog;
 pub mod deliveries;
 pub mod demo;
-mod editing;
+mod encoding;
 pub mod error;
-mod excluded;
-mod facts;
+pub mod experiments;
 mod fold;
-pub mod folder;
-mod lease;
+mod jobs;
+mod journals;
+mod leases;
 mod ledgers;
-pub mod listing;
 pub mod metrics;
+mod node;
+mod paging;
 pub mod people;
-mod reading;
-mod rebuild;
-mod removal;
-mod rewrite;
-pub mod rollups;
-pub mod segments;
-mod tally;
-mod tidy;
+mod reader;
+pub mod reports;
 pub mod tracking;
-mod unfolded;
-mod upgrade;
-pub mod verify;
 
 use std::sync::Arc;
 
-use tokio::runtime::Handle;
-
-pub use self::admission::AppendError;
-pub use self::editing::record;
-pub use self::excluded::Index;
-pub use self::facts::{Span, block_write, malformed};
-pub use self::lease::Lease;
-pub use self::ledgers::Reading;
-pub use self::reading::{State, consistently};
-pub use self::tally::{Counts, Tally};
-use self::{admission::Admission, catalog::Catalog, ledgers::Ledgers, unfolded::JournalBudget};
+pub use self::actor::Actor;
+use self::backups::Backups;
+pub use self::blocking::blocking;
+use self::catalog::Catalog;
+use self::deliveries::Deliveries;
+use self::experiments::Experiments;
+use self::journals::Journals;
+use self::leases::Leases;
+use self::ledgers::Ledgers;
+pub use self::node::Node;
+pub use self::paging::PageSize;
+use self::people::People;
+use self::reader::Reader;
+use self::reports::Reports;
+use self::tracking::Tracking;
 use crate::store::Store;
 
+/// Every service of one store. Copies share their caches.
 #[derive(Clone)]
-pub struct Engine {
+pub struct Services {
+    pub tracking: Tracking,
+    pub experiments: Experiments,
+    pub reports: Reports,
+    pub deliveries: Deliveries,
+    pub people: People,
+    pub backups: Backups,
+    pub node: Node,
+}
+
+/// What the services are built from.
+struct Parts {
     store: Arc<dyn Store>,
-    catalog: Arc<Catalog>,
-    ledgers: Arc<Ledgers>,
-    admission: Arc<Admission>,
-    journal_budget: Arc<JournalBudget>,
-    /// For work that must outlive the request that started it.
-    background: Handle,
+    catalog: Catalog,
+    reader: Reader,
+    ledgers: Ledgers,
+    leases: Leases,
+    journals: Journals,
 }
 
-impl Engine {
+impl Services {
+    /// Work that must outlive a request runs on the caller's runtime.
     pub fn new(store: Arc<dyn Store>) -> Self {
-        Self {
+        let catalog = Catalog::new(store.clone());
+        let reader = Reader::new(store.clone());
+        let parts = Parts {
+            ledgers: Ledgers::new(reader.clone()),
+            leases: Leases::new(store.clone(), catalog.clone(), reader.clone()),
+            journals: Journals::new(store.clone()),
             store,
-            catalog: Arc::default(),
-            ledgers: Arc::default(),
-            admission: Arc::default(),
-            journal_budget: Arc::default(),
-            background: Handle::current(),
+            catalog,
+            reader,
+        };
+        Self {
+            tracking: Tracking::new(&parts),
+            experiments: Experiments::new(&parts),
+            reports: Reports::new(&parts),
+            deliveries: Deliveries::new(&parts),
+            people: People::new(&parts),
+            backups: Backups::new(&parts),
+            node: Node::new(&parts),
         }
-    }
-
-    pub fn store(&self) -> &dyn Store {
-        &*self.store
-    }
-}
-
-/// Runs CPU-heavy work away from the threads that answer requests.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
-        Ok(done) => done,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // The runtime is shutting down, and is about to drop this task too.
-        Err(Err(_)) => std::future::pending().await,
     }
 }

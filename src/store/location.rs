@@ -1,13 +1,14 @@
 //! Where a store is, and opening it.
 
 use std::convert::Infallible;
+use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::embedded::Embedded;
-use super::redis::Redis;
+use super::redis::{Endpoint, Redis};
 use super::{Result, Store};
 
 /// A folder for the embedded store, or a Redis URL, which may hold a password.
@@ -59,6 +60,19 @@ impl Location {
         match self {
             Self::Folder(_) => Duration::from_secs(5),
             Self::Url(_) => Duration::from_millis(450),
+        }
+    }
+}
+
+/// For the log, so without a password.
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Folder(folder) => std::path::absolute(folder).as_ref().unwrap_or(folder).display().fmt(f),
+            Self::Url(url) => match url.parse::<Endpoint>() {
+                Ok(endpoint) => endpoint.fmt(f),
+                Err(_) => f.write_str("a Redis URL that cannot be read"),
+            },
         }
     }
 }

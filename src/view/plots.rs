@@ -6,11 +6,11 @@ use askama::filters::HtmlSafe;
 use super::chart::{self, Chart};
 use super::number::{Unit, amount, duration, short_day};
 use super::scale::Scale;
+use crate::analysis::segments::delay::{AlternativeDelays, KpiDelays};
 use crate::analysis::timeline::{Point, Timeline};
 use crate::analysis::words::{count, counted};
 use crate::analysis::{AlternativeReport, Bin, Traffic, TrafficPeriod};
 use crate::model::time::Day;
-use crate::service::segments::delay::{AlternativeDelays, KpiDelays};
 
 /// Each alternative's estimate as it stood at the end of every day.
 pub fn cumulative(timeline: &Timeline, names: &[&str]) -> Chart {

@@ -12,12 +12,12 @@ use super::scoreboard::{Group, Outcome, Scoreboard};
 use super::table::Table;
 use super::{Key, plots};
 use crate::analysis::Report;
+use crate::analysis::segments::delay::KpiDelays;
+use crate::analysis::segments::funnel::{Funnel, FunnelRemainder, FunnelStep};
+use crate::analysis::segments::heterogeneity::{EffectScale, Heterogeneity};
 use crate::analysis::words::{count, counted, listed};
 use crate::model::definition::Metric;
 use crate::model::name::KpiName;
-use crate::service::segments::delay::KpiDelays;
-use crate::service::segments::funnel::{Funnel, FunnelRemainder, FunnelStep};
-use crate::service::segments::heterogeneity::{EffectScale, Heterogeneity};
 use crate::stats::comparison::Look;
 
 /// One KPI in groups that share no participant, and whether the effect differs between them.

@@ -8,9 +8,11 @@ mod pages;
 pub mod query;
 mod secret;
 mod site;
+mod status;
 pub mod tracking;
 
 use actix_web::http::StatusCode;
+use actix_web::web::ServiceConfig;
 
 pub use self::limits::ConnectionCaps;
 pub use self::secret::Secret;
@@ -18,6 +20,9 @@ pub use self::site::{BasePath, Site};
 use crate::service::error::Error;
 use crate::service::metrics::METRICS;
 use crate::store::StoreError;
+
+/// Adds the routes of an adapter, which depends on this module and not the other way round.
+pub type Routes = fn(&mut ServiceConfig);
 
 /// What a 503 tells the caller to wait, in seconds.
 pub const RETRY_AFTER: (&str, &str) = ("retry-after", "1");
@@ -30,7 +35,7 @@ pub fn status_of(error: &Error) -> StatusCode {
     match error {
         Error::Invalid(_) => StatusCode::BAD_REQUEST,
         Error::UnknownExperiment(_) | Error::NotFound(_) => StatusCode::NOT_FOUND,
-        Error::Refused(_) => StatusCode::CONFLICT,
+        Error::Refused(_) | Error::NameTaken(_) => StatusCode::CONFLICT,
         Error::StaleEtag => StatusCode::PRECONDITION_FAILED,
         Error::Busy | Error::Moved | Error::Store(StoreError::Unavailable(_)) => {
             StatusCode::SERVICE_UNAVAILABLE

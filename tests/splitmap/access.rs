@@ -1,5 +1,7 @@
 //! Who may use the dashboard port, and from where.
 
+mod roles;
+
 use serde_json::json;
 
 use crate::api::problem;

@@ -1,5 +1,6 @@
 //! The management API: definitions, ETags, history and errors.
 
+mod codes;
 mod export;
 mod listing;
 

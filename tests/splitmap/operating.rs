@@ -1,6 +1,7 @@
 //! What an operator meets: starting, stopping, metrics, logs and a full disk.
 
 mod commands;
+mod logs;
 
 use std::collections::BTreeSet;
 use std::process::Command;

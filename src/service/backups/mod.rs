@@ -8,5 +8,33 @@ mod save;
 pub mod saved;
 #[cfg(test)]
 mod tests;
+pub mod verify;
+
+use std::sync::Arc;
 
 pub use self::restore::Backup;
+use super::Parts;
+use super::catalog::Catalog;
+use super::leases::Leases;
+use super::reader::Reader;
+use crate::store::Store;
+
+/// The service that saves, restores and checks a whole store.
+#[derive(Clone)]
+pub struct Backups {
+    store: Arc<dyn Store>,
+    catalog: Catalog,
+    reader: Reader,
+    leases: Leases,
+}
+
+impl Backups {
+    pub(super) fn new(parts: &Parts) -> Self {
+        Self {
+            store: parts.store.clone(),
+            catalog: parts.catalog.clone(),
+            reader: parts.reader.clone(),
+            leases: parts.leases.clone(),
+        }
+    }
+}

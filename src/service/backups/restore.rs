@@ -8,14 +8,18 @@ use std::path::Path;
 use anyhow::{bail, ensure};
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::Backups;
 use super::file::{self, Frames, invalid};
 use super::saved::{Entry, Head, LeftOut, Saved, next_entry, unpack_clients};
 use crate::facts::manifest::Partitions;
 use crate::model::experiment::Phase;
 use crate::model::name::ExperimentName;
 use crate::model::token::Token;
+use crate::service::Actor;
+use crate::service::encoding::block_write;
 use crate::service::error::Error;
-use crate::service::{Engine, Lease, State, block_write};
+use crate::service::leases::Lease;
+use crate::service::reader::State;
 use crate::store::{Client, Key, Write, to_json};
 
 const MARKS_A_WRITE: usize = 10_000;
@@ -53,12 +57,14 @@ impl Backup {
     pub fn experiments(&self) -> u64 {
         self.fingerprints.len() as u64
     }
+}
 
+impl Backups {
     /// Every experiment stays invisible until all are written, and is removed if one fails.
-    pub async fn restore(&mut self, engine: &Engine) -> anyhow::Result<()> {
-        let present = self.already_in(engine).await?;
+    pub async fn restore(&self, actor: &Actor, backup: &mut Backup) -> anyhow::Result<()> {
+        let present = self.already_in(actor, backup).await?;
         let mut leases = Vec::new();
-        let mut outcome = self.write_all(engine, &present, &mut leases).await;
+        let mut outcome = self.write_all(backup, &present, &mut leases).await;
         for mut lease in leases {
             if outcome.is_ok() {
                 outcome = publish(&mut lease).await;
@@ -66,35 +72,37 @@ impl Backup {
             outcome = outcome.and(lease.release().await.map_err(Into::into));
         }
         outcome?;
-        engine.upgrade().await?;
-        Ok(engine.store().sync().await?)
+        self.catalog.upgrade().await?;
+        Ok(self.store.sync().await?)
     }
 
     /// The store counts as empty if it holds only what an earlier run with this file left.
-    async fn already_in(&self, engine: &Engine) -> anyhow::Result<BTreeSet<ExperimentName>> {
+    async fn already_in(&self, actor: &Actor, backup: &Backup) -> anyhow::Result<BTreeSet<ExperimentName>> {
         let mut present = BTreeSet::new();
-        for (name, _) in engine.experiments().await? {
-            let State { snapshot, events } = engine.state(&name).await?;
+        for (name, _) in self.catalog.experiments().await? {
+            let State { snapshot, events } = self.reader.state(&name).await?;
             let head = Head {
                 experiment: snapshot.experiment,
                 manifest: snapshot.manifest,
                 next_id: snapshot.next_id,
             };
             ensure!(
-                events.is_empty() && self.fingerprints.get(&name) == Some(&fingerprint(&head)),
+                events.is_empty() && backup.fingerprints.get(&name) == Some(&fingerprint(&head)),
                 "the store is not empty: it holds the experiment {name}; restore into a new folder, Redis database or --prefix"
             );
             present.insert(name);
         }
-        if let Some(check) = engine.verify(false).await?.experiments.iter().find(|check| !check.is_sound()) {
+        if let Some(check) =
+            self.verify(actor, false).await?.experiments.iter().find(|check| !check.is_sound())
+        {
             bail!(
                 "the store holds a damaged copy of {}; delete that experiment, or restore into a new store",
                 check.name
             );
         }
-        for name in engine.store().names().await?.iter().filter(|name| !present.contains(name)) {
+        for name in self.store.names().await?.iter().filter(|name| !present.contains(name)) {
             // Taking the lease of a half-built experiment removes it.
-            match engine.lease(name).await {
+            match self.leases.take(name).await {
                 Err(Error::UnknownExperiment(_)) => {}
                 Ok(_) | Err(Error::Busy) => bail!("something else is writing {name} to the store"),
                 Err(error) => return Err(error.into()),
@@ -104,20 +112,20 @@ impl Backup {
     }
 
     async fn write_all(
-        &mut self,
-        engine: &Engine,
+        &self,
+        backup: &mut Backup,
         present: &BTreeSet<ExperimentName>,
         leases: &mut Vec<Lease>,
     ) -> anyhow::Result<()> {
-        self.frames.rewind()?;
-        while let Some(entry) = next_entry(&mut self.frames)? {
+        backup.frames.rewind()?;
+        while let Some(entry) = next_entry(&mut backup.frames)? {
             let Entry::Saved(mut saved) = entry else { continue };
             saved.head.experiment.revision = Token::random();
             let name = saved.head.experiment.name();
             if present.contains(name) {
                 continue;
             }
-            let Some(lease) = engine.build(saved.head.experiment.clone()).await? else {
+            let Some(lease) = self.leases.build(saved.head.experiment.clone()).await? else {
                 bail!("something else created {name} in the store meanwhile; stop the servers that use it");
             };
             tracing::info!(experiment = %name, "restoring");

@@ -6,14 +6,16 @@ use std::time::Duration;
 use futures_util::{Stream, StreamExt, stream};
 use tokio::sync::mpsc;
 
+use super::Backups;
 use super::file::{Kind, Writer};
 use super::saved::{Head, LeftOut, pack_clients};
 use crate::facts::block::{Block, Packer};
 use crate::facts::manifest::{Manifest, Partition, Rank, Source};
 use crate::model::experiment::Phase;
 use crate::model::name::ExperimentName;
+use crate::service::blocking;
 use crate::service::error::{Error, Result};
-use crate::service::{Engine, Span, State, blocking};
+use crate::service::reader::{Span, State};
 use crate::store::{Snapshot, StoreError, to_json};
 
 const PIECE_BYTES: usize = 256 << 10;
@@ -39,11 +41,11 @@ impl Output {
     }
 }
 
-impl Engine {
+impl Backups {
     /// The file's pieces. An experiment that cannot be read ends them in an error, unless `partial`
     /// allows a note in its place.
     pub async fn backup(&self, partial: bool) -> Result<impl Stream<Item = Result<Vec<u8>>> + use<>> {
-        let names = self.experiments().await?.into_iter().map(|(name, _)| name).collect();
+        let names = self.catalog.experiments().await?.into_iter().map(|(name, _)| name).collect();
         let (pieces, mut received) = mpsc::channel(4);
         let output = Output { writer: Writer::default(), pieces, abandoned: false };
         let saving = tokio::spawn(self.clone().save_all(names, output, partial));
@@ -88,8 +90,8 @@ impl Engine {
     /// The lease keeps folds, erasures and imports away. Tracking goes on, but only adds to the journal
     /// and above the next id, so one snapshot fixes what belongs in the backup.
     async fn save_under_lease(&self, name: &ExperimentName, output: &mut Output) -> Result<()> {
-        let (mut lease, _) = self.lease(name).await?;
-        let sent = self.send(self.state(name).await?, output).await;
+        let (mut lease, _) = self.leases.take(name).await?;
+        let sent = self.send(self.reader.state(name).await?, output).await;
         // A reset, a deletion or archiving takes the lease, and removes what was being read.
         lease.commit(Vec::new()).await?;
         lease.release().await?;
@@ -99,7 +101,7 @@ impl Engine {
     /// A store that takes no writes, such as one on a full disk, gives no lease. It needs none either, as
     /// long as nothing has changed by the end.
     async fn save_without_writing(&self, name: &ExperimentName, output: &mut Output) -> Result<()> {
-        let mut state = self.state(name).await?;
+        let mut state = self.reader.state(name).await?;
         let stamp = |snapshot: &Snapshot| (snapshot.experiment.revision, snapshot.version);
         let before = stamp(&state.snapshot);
         // A reset that could not be finished is saved as it will end.
@@ -108,7 +110,7 @@ impl Engine {
             state.snapshot.next_id = 0;
         }
         let sent = self.send(state, output).await;
-        let after = self.store().snapshot(name, 0).await?;
+        let after = self.store.snapshot(name, 0).await?;
         if after.as_ref().map(stamp) == Some(before) { sent } else { Err(Error::Busy) }
     }
 
@@ -124,14 +126,13 @@ impl Engine {
         let head = Head { experiment, manifest, next_id };
         output.frame(Kind::Head, &to_json(&head)).await?;
 
-        // Edits need no lease, so the history may have grown.
-        for entry in self.history(name).await?.iter().take(head.experiment.history as usize) {
+        for entry in &self.catalog.history(&head.experiment).await? {
             output.frame(Kind::History, &to_json(entry)).await?;
         }
         for ((source, all), (_, stored)) in head.manifest.sources().zip(stored.sources()) {
             for span in Span::all(Rank::LIVE, source, all) {
                 let folded = stored.0.get(&span.partition).map(|&to| Span { to, ..span });
-                let runs = self.facts(&head.experiment, folded.into_iter().collect()).await?;
+                let runs = self.reader.facts(&head.experiment, folded.into_iter().collect()).await?;
                 let more = (source == Source::Live).then(|| unfolded.remove(&span.partition)).flatten();
                 for block in runs.into_iter().flat_map(|run| run.blocks).chain(more.unwrap_or_default()) {
                     output.frame(Kind::Block, &block).await?;
@@ -140,7 +141,7 @@ impl Engine {
         }
         for first in (0..next_id).step_by(CLIENTS_A_FRAME as usize) {
             let ids = first..next_id.min(first + CLIENTS_A_FRAME);
-            output.frame(Kind::Clients, &pack_clients(&self.store().client_ids(name, &[ids]).await?)).await?;
+            output.frame(Kind::Clients, &pack_clients(&self.store.client_ids(name, &[ids]).await?)).await?;
         }
         Ok(())
     }

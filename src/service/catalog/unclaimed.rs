@@ -2,10 +2,10 @@
 
 use tokio::sync::Mutex;
 
+use super::Catalog;
 use crate::model::experiment::Experiment;
 use crate::model::limits;
 use crate::model::name::ExperimentName;
-use crate::service::Engine;
 use crate::service::error::{Error, Result};
 use crate::store::StoreError;
 
@@ -13,10 +13,10 @@ use crate::store::StoreError;
 #[derive(Default)]
 pub struct Unclaimed(Mutex<Vec<ExperimentName>>);
 
-impl Engine {
+impl Catalog {
     /// Like [`Self::create`], but gives false if the public has as many unclaimed experiments as it may.
     pub async fn create_for_public(&self, experiment: Experiment) -> Result<bool> {
-        let mut unclaimed = self.catalog.unclaimed.0.lock().await;
+        let mut unclaimed = self.unclaimed.0.lock().await;
         // Looking at these first keeps a refusal cheap, however many experiments the store has.
         *unclaimed = self.unclaimed_among(&unclaimed).await?;
         if unclaimed.len() < limits::PUBLIC_EXPERIMENTS {

@@ -2,13 +2,12 @@
 
 use crate::facts::journal::Sticky;
 use crate::ingest::Sheet;
-use crate::model::Invalid;
 use crate::model::experiment::Origin;
-use crate::model::limits;
 use crate::model::name::ClientId;
-use crate::service::Lease;
+use crate::model::{Invalid, limits};
 use crate::service::error::{Error, Result};
-use crate::store::{Client, Snapshot, Write};
+use crate::service::leases::Lease;
+use crate::store::{Client, Snapshot, Store, Write};
 
 const CLIENTS_A_CALL: usize = 8192;
 const STRANGER: u32 = u32::MAX;
@@ -23,7 +22,12 @@ pub struct InternalIds {
 impl InternalIds {
     /// A live experiment has ids for its participants alone. An imported one gives everyone an id,
     /// since a later chunk may hold the exposure.
-    pub async fn find(lease: &mut Lease, snapshot: &Snapshot, sheet: &Sheet) -> Result<Self> {
+    pub async fn find(
+        store: &dyn Store,
+        lease: &mut Lease,
+        snapshot: &Snapshot,
+        sheet: &Sheet,
+    ) -> Result<Self> {
         let mut found = Self { ids: Vec::new(), next: snapshot.next_id };
         let Some(clients) = sheet.clients() else {
             found.ids = (0..sheet.rows()).map(|_| found.allocate()).collect::<Result<_>>()?;
@@ -39,7 +43,7 @@ impl InternalIds {
                 .map_err(|error| Invalid::new("client", error))?;
             let known = match snapshot.next_id {
                 0 => vec![None; names.len()],
-                _ => lease.engine().store().clients(lease.name(), &names).await?,
+                _ => store.clients(lease.name(), &names).await?,
             };
             let mut new = Vec::new();
             for (name, known) in names.into_iter().zip(known) {
@@ -47,7 +51,11 @@ impl InternalIds {
                     Some(client) if !live || client.sticky.arm().is_some() => client.id,
                     _ if live => STRANGER,
                     // Their alternative depends on which versions are active, so only facts hold it.
-                    _ => new.push_mut((name, Client { id: found.allocate()?, sticky: Sticky::Unknown })).1.id,
+                    _ => {
+                        let id = found.allocate()?;
+                        new.push((name, Client { id, sticky: Sticky::Unknown }));
+                        id
+                    }
                 };
                 found.ids.push(id);
             }

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::metrics;
 use super::versions::with_active;
+use super::{Deliveries, metrics};
 use crate::analysis::ledger::Ledger;
 use crate::analysis::{self, KpiReport, Periods, Report, Study};
 use crate::facts::manifest::Manifest;
@@ -14,8 +14,9 @@ use crate::model::slice::Slice;
 use crate::model::time::{Granularity, Timestamp};
 use crate::model::token::Token;
 use crate::rollup::fold::Rollups;
+use crate::service::blocking;
 use crate::service::error::Result;
-use crate::service::{Engine, Index, Span, State, blocking, malformed};
+use crate::service::reader::{Index, Span, State, malformed};
 use crate::stats::comparison::Verdict;
 
 /// The results now, and with the version active, on the same live events.
@@ -55,58 +56,60 @@ pub struct Figures {
     pub verdict: Option<Verdict>,
 }
 
-pub async fn compare(
-    engine: &Engine,
-    name: &ExperimentName,
-    key: &ChunkKey,
-    version: Token,
-) -> Result<VersionComparison> {
-    let state = engine.state(name).await?;
-    let current = state.snapshot.manifest.clone();
-    let proposed = with_active(current.clone(), key, Some(version))?;
-    let (before, state) = report_under(engine, state, current).await?;
-    let (after, _) = report_under(engine, state, proposed).await?;
+impl Deliveries {
+    pub async fn compare(
+        &self,
+        name: &ExperimentName,
+        key: &ChunkKey,
+        version: Token,
+    ) -> Result<VersionComparison> {
+        let state = self.reader.state(name).await?;
+        let current = state.snapshot.manifest.clone();
+        let proposed = with_active(current.clone(), key, Some(version))?;
+        let (before, state) = self.report_under(state, current).await?;
+        let (after, _) = self.report_under(state, proposed).await?;
 
-    let dropped = before.kpis.iter().filter(|kpi| after.kpis.iter().all(|kept| kept.name != kpi.name));
-    let shifts = |kpi: &KpiReport| {
-        let shift = |(arm, alternative): (usize, &analysis::AlternativeReport)| ResultShift {
-            kpi: kpi.name.clone(),
-            metric: kpi.metric,
-            alternative: alternative.name.clone(),
-            before: figures(&before, &kpi.name, arm),
-            after: figures(&after, &kpi.name, arm),
+        let dropped = before.kpis.iter().filter(|kpi| after.kpis.iter().all(|kept| kept.name != kpi.name));
+        let shifts = |kpi: &KpiReport| {
+            let shift = |(arm, alternative): (usize, &analysis::AlternativeReport)| ResultShift {
+                kpi: kpi.name.clone(),
+                metric: kpi.metric,
+                alternative: alternative.name.clone(),
+                before: figures(&before, &kpi.name, arm),
+                after: figures(&after, &kpi.name, arm),
+            };
+            kpi.alternatives.iter().enumerate().map(shift).collect::<Vec<_>>()
         };
-        kpi.alternatives.iter().enumerate().map(shift).collect::<Vec<_>>()
-    };
-    Ok(VersionComparison {
-        participants: Shift { before: before.participants, after: after.participants },
-        results: after.kpis.iter().chain(dropped).flat_map(shifts).collect(),
-    })
-}
-
-/// Passes the cache of ledgers by, which holds only what is active.
-async fn report_under(engine: &Engine, state: State, manifest: Manifest) -> Result<(Report, State)> {
-    let mut rollups = Rollups::default();
-    if state.snapshot.experiment.definition.exclusion().is_some() {
-        // Another version may give participants other attributes.
-        rollups = engine.derive(&state.snapshot.experiment, &manifest).await?.folded.rollups;
+        Ok(VersionComparison {
+            participants: Shift { before: before.participants, after: after.participants },
+            results: after.kpis.iter().chain(dropped).flat_map(shifts).collect(),
+        })
     }
-    let excluded = engine.excluded(&state, Index::Derived(&rollups)).await?;
-    drop(rollups);
-    let runs = engine.facts(&state.snapshot.experiment, Span::active(&manifest).collect()).await?;
-    blocking(move || {
-        let mut experiment = state.snapshot.experiment.clone();
-        metrics::settle(&mut experiment.observed, &manifest)?;
-        let (experiment, mut ledger) = (&experiment, Ledger::default());
-        for run in runs {
-            run.add_to(&mut ledger, experiment).map_err(|run| malformed(experiment, run))?;
+
+    /// Passes the cache of ledgers by, which holds only what is active.
+    async fn report_under(&self, state: State, manifest: Manifest) -> Result<(Report, State)> {
+        let mut rollups = Rollups::default();
+        if state.snapshot.experiment.definition.exclusion().is_some() {
+            // Another version may give participants other attributes.
+            rollups = self.reader.derive(&state.snapshot.experiment, &manifest).await?.folded.rollups;
         }
-        ledger.settle(&state.events);
-        let slice = Slice::default();
-        let study = Study::new(experiment, &ledger, &excluded, &slice, Timestamp::now());
-        Ok((study.report(None, Periods::at_least(Granularity::Year))?, state))
-    })
-    .await
+        let excluded = self.reader.excluded(&state, Index::Derived(&rollups)).await?;
+        drop(rollups);
+        let runs = self.reader.facts(&state.snapshot.experiment, Span::active(&manifest).collect()).await?;
+        blocking(move || {
+            let mut experiment = state.snapshot.experiment.clone();
+            metrics::settle(&mut experiment.observed, &manifest)?;
+            let (experiment, mut ledger) = (&experiment, Ledger::default());
+            for run in runs {
+                run.add_to(&mut ledger, experiment).map_err(|run| malformed(experiment, run))?;
+            }
+            ledger.settle(&state.events);
+            let slice = Slice::default();
+            let study = Study::new(experiment, &ledger, &excluded, &slice, Timestamp::now());
+            Ok((study.report(None, Periods::at_least(Granularity::Year))?, state))
+        })
+        .await
+    }
 }
 
 fn figures(report: &Report, kpi: &KpiName, arm: usize) -> Option<Figures> {

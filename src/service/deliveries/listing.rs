@@ -5,16 +5,17 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::Deliveries;
 use crate::facts::manifest::{Chunk, Manifest, Version};
 use crate::facts::summary::Summary;
 use crate::model::name::{ChunkKey, ExperimentName, KpiName};
 use crate::model::time::{Day, Timestamp};
 use crate::model::token::Token;
-use crate::service::Engine;
-use crate::service::error::{Error, Result};
+use crate::service::error::Result;
 
 #[derive(Debug, Clone, Serialize, ToSchema)]
-pub struct Deliveries {
+#[schema(as = Deliveries)]
+pub struct DeliveryListing {
     /// In order of key.
     pub chunks: Vec<ChunkListing>,
     /// The participations, then each KPI by name.
@@ -78,7 +79,7 @@ impl VersionListing {
     }
 }
 
-impl Deliveries {
+impl DeliveryListing {
     fn new(manifest: Manifest) -> Self {
         let chunk = |(key, Chunk { active, versions })| {
             let versions =
@@ -100,8 +101,8 @@ impl Deliveries {
     }
 }
 
-pub async fn list(engine: &Engine, name: &ExperimentName) -> Result<Deliveries> {
-    let snapshot =
-        engine.store().snapshot(name, 0).await?.filter(|snapshot| snapshot.experiment.is_visible());
-    Ok(Deliveries::new(snapshot.ok_or_else(|| Error::UnknownExperiment(name.clone()))?.manifest))
+impl Deliveries {
+    pub async fn list(&self, name: &ExperimentName) -> Result<DeliveryListing> {
+        Ok(DeliveryListing::new(self.reader.snapshot(name, 0).await?.manifest))
+    }
 }

@@ -1,18 +1,43 @@
-//! Files to facts, the versions that deliver them, and facts back to a file.
+//! Imported files: each becomes a version of a chunk, and one version of each chunk counts.
 //!
 //! Every change here is made under the experiment's lease: written aside, then published by one
-//! commit. Whatever stops it earlier leaves nothing that a reader sees, and the engine tidies up.
+//! commit. Whatever stops it earlier leaves nothing that a reader sees.
 
 mod accounting;
-pub mod analysis;
 mod clients;
 pub mod comparison;
-pub mod export;
+mod draft;
 mod import;
 pub mod listing;
 mod metrics;
 pub mod upload;
 mod versions;
 
-pub use import::{Import, Imported, import};
-pub use versions::{activate, delete};
+use std::sync::Arc;
+
+pub use self::import::{Import, Imported};
+use super::Parts;
+use super::catalog::Catalog;
+use super::leases::Leases;
+use super::reader::Reader;
+use crate::store::Store;
+
+/// The service for imported files and their versions.
+#[derive(Clone)]
+pub struct Deliveries {
+    store: Arc<dyn Store>,
+    catalog: Catalog,
+    reader: Reader,
+    leases: Leases,
+}
+
+impl Deliveries {
+    pub(super) fn new(parts: &Parts) -> Self {
+        Self {
+            store: parts.store.clone(),
+            catalog: parts.catalog.clone(),
+            reader: parts.reader.clone(),
+            leases: parts.leases.clone(),
+        }
+    }
+}

@@ -2,57 +2,72 @@
 
 use serde_json::json;
 
-use super::metrics;
+use super::{Deliveries, metrics};
 use crate::facts::manifest::{Chunk, Manifest};
 use crate::model::definition::Status;
 use crate::model::edit::{Action, Change};
 use crate::model::experiment::Experiment;
 use crate::model::name::{ChunkKey, ExperimentName};
 use crate::model::token::Token;
+use crate::service::Actor;
+use crate::service::catalog::record;
 use crate::service::error::{Error, Result};
-use crate::service::{Engine, record};
 use crate::store::Write;
 
-/// Makes `version` the one that counts, which is also how to roll back. With `None`, none does.
-pub async fn activate(
-    engine: &Engine,
-    name: &ExperimentName,
-    key: &ChunkKey,
-    version: Option<Token>,
-) -> Result<()> {
-    let (mut lease, mut snapshot) = engine.lease(name).await?;
-    check_open(&snapshot.experiment)?;
-    let active = find(&mut snapshot.manifest, key, version)?.active;
-    if active != version {
-        let manifest = with_active(snapshot.manifest, key, version)?;
-        metrics::check_agreement(&snapshot.experiment.definition, &manifest)?;
-        let writes = lease.rebuild(&snapshot.experiment, manifest.clone()).await?;
-        let switch = |experiment: &mut Experiment| {
-            metrics::settle(&mut experiment.observed, &manifest)?;
-            Ok([writes.clone(), vec![history(experiment, key, "active", active, version)]].concat())
-        };
-        lease.revise(switch).await?;
+impl Deliveries {
+    /// Makes `version` the one that counts, which is also how to roll back. With `None`, none does.
+    pub async fn activate(
+        &self,
+        actor: &Actor,
+        name: &ExperimentName,
+        key: &ChunkKey,
+        version: Option<Token>,
+    ) -> Result<()> {
+        let (mut lease, mut snapshot) = self.leases.take(name).await?;
+        check_open(&snapshot.experiment)?;
+        let active = find(&mut snapshot.manifest, key, version)?.active;
+        if active != version {
+            let manifest = with_active(snapshot.manifest, key, version)?;
+            metrics::check_agreement(&snapshot.experiment.definition, &manifest)?;
+            let writes = lease.rebuild(&snapshot.experiment, manifest.clone()).await?;
+            let switch = |experiment: &mut Experiment| {
+                metrics::settle(&mut experiment.observed, &manifest)?;
+                Ok([writes.clone(), vec![history(experiment, key, "active", active, version)]].concat())
+            };
+            lease.revise(switch).await?;
+            let version = version.map_or("none".into(), |version| version.to_string());
+            tracing::info!(%actor, experiment = %name, chunk = %key, %version, "activated a version");
+        }
+        lease.release().await
     }
-    lease.release().await
-}
 
-/// A chunk goes with its last version.
-pub async fn delete(engine: &Engine, name: &ExperimentName, key: &ChunkKey, version: Token) -> Result<()> {
-    let (mut lease, snapshot) = engine.lease(name).await?;
-    let mut manifest = snapshot.manifest;
-    let chunk = find(&mut manifest, key, Some(version))?;
-    if chunk.active == Some(version) {
-        return Err(Error::Refused(format!("version {version} is active; first activate another, or none")));
+    /// A chunk goes with its last version.
+    pub async fn delete(
+        &self,
+        actor: &Actor,
+        name: &ExperimentName,
+        key: &ChunkKey,
+        version: Token,
+    ) -> Result<()> {
+        let (mut lease, snapshot) = self.leases.take(name).await?;
+        let mut manifest = snapshot.manifest;
+        let chunk = find(&mut manifest, key, Some(version))?;
+        if chunk.active == Some(version) {
+            return Err(Error::Refused(format!(
+                "version {version} is active; first activate another, or none"
+            )));
+        }
+        chunk.versions.retain(|other| other.id != version);
+        manifest.chunks.retain(|_, chunk| !chunk.versions.is_empty());
+        let unlist = |experiment: &mut _| {
+            let entry = history(experiment, key, "version", Some(version), None);
+            Ok(vec![Write::Manifest(Token::random(), manifest.clone()), entry])
+        };
+        lease.revise(unlist).await?;
+        tracing::info!(%actor, experiment = %name, chunk = %key, %version, "deleted a version");
+        // Releasing removes the facts that the manifest no longer lists.
+        lease.release().await
     }
-    chunk.versions.retain(|other| other.id != version);
-    manifest.chunks.retain(|_, chunk| !chunk.versions.is_empty());
-    let unlist = |experiment: &mut _| {
-        let entry = history(experiment, key, "version", Some(version), None);
-        Ok(vec![Write::Manifest(Token::random(), manifest.clone()), entry])
-    };
-    lease.revise(unlist).await?;
-    // Releasing removes the facts that the manifest no longer lists.
-    lease.release().await
 }
 
 pub(super) fn check_open(experiment: &Experiment) -> Result<()> {

@@ -6,6 +6,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::People;
 use crate::facts::block::Attributes;
 use crate::facts::journal::{Event, Sticky};
 use crate::facts::manifest::Collection;
@@ -18,9 +19,11 @@ use crate::model::name::{
 };
 use crate::model::slice::Slice;
 use crate::model::time::Moment;
+use crate::service::blocking;
 use crate::service::error::{Error, Result};
-use crate::service::{Engine, Reading, Span, blocking, consistently, malformed};
-use crate::store::{Client, Snapshot, StoreError};
+use crate::service::ledgers::Reading;
+use crate::service::reader::{Span, consistently, malformed};
+use crate::store::{Client, Snapshot};
 
 const MOST_CONVERSIONS: usize = 1000;
 const LOOKUPS_AT_ONCE: usize = 32;
@@ -152,7 +155,7 @@ fn enrolment(reading: &Reading, client: Client, attributes: Values) -> Enrolment
     }
 }
 
-impl Engine {
+impl People {
     pub async fn client(&self, id: &ClientId) -> Result<ClientRecord> {
         let mut experiments = Vec::new();
         for name in self.experiments_knowing(id).await? {
@@ -167,12 +170,12 @@ impl Engine {
     /// Those that are still being built too.
     pub(super) async fn experiments_knowing(&self, id: &ClientId) -> Result<Vec<ExperimentName>> {
         let knows = async |name: ExperimentName| Ok(self.stored_client(&name, id).await?.map(|_| name));
-        let found = stream::iter(self.store().names().await?).map(knows).buffered(LOOKUPS_AT_ONCE);
+        let found = stream::iter(self.store.names().await?).map(knows).buffered(LOOKUPS_AT_ONCE);
         found.try_filter_map(async |name| Ok(name)).try_collect().await
     }
 
     pub(super) async fn stored_client(&self, name: &ExperimentName, id: &ClientId) -> Result<Option<Client>> {
-        Ok(self.store().clients(name, std::slice::from_ref(id)).await?.pop().flatten())
+        Ok(self.store.clients(name, std::slice::from_ref(id)).await?.pop().flatten())
     }
 
     async fn enrolment(&self, name: &ExperimentName, id: &ClientId) -> Result<Option<Enrolment>> {
@@ -191,7 +194,7 @@ impl Engine {
         name: &ExperimentName,
         id: u32,
     ) -> Result<(Reading, Option<Values>)> {
-        let reading = self.reading(name, &Slice::default()).await?;
+        let reading = self.ledgers.read(name, &Slice::default()).await?;
         let Some(seat) = reading.ledger().participant(id) else { return Ok((reading, None)) };
         let runs = self.attribute_facts(&reading.state.snapshot, seat.exposure).await?;
         blocking(move || attributes(&reading, &runs, id, seat.exposure).map(|found| (reading, Some(found))))
@@ -200,21 +203,13 @@ impl Engine {
 
     /// The participations of the day of the client's exposure, and the corrections.
     async fn attribute_facts(&self, snapshot: &Snapshot, exposed: Moment) -> Result<Vec<Run>> {
-        let experiment = &snapshot.experiment;
-        if experiment.observed.attributes.is_empty() {
+        if snapshot.experiment.observed.attributes.is_empty() {
             return Ok(Vec::new());
         }
         let spans = Span::active(&snapshot.manifest).filter(|span| match span.partition.collection {
             Collection::Participations => span.partition.day == exposed.day(),
             other => other == Collection::Corrections,
         });
-        let runs = self.facts(experiment, spans.collect()).await;
-        // Blocks that an erasure has just rewritten look damaged.
-        if matches!(runs, Err(Error::Store(StoreError::Damaged { .. })))
-            && self.store().read(experiment.name(), Vec::new()).await?.version != Some(snapshot.version)
-        {
-            return Err(Error::Moved);
-        }
-        runs
+        self.reader.facts_at(snapshot, spans.collect()).await
     }
 }

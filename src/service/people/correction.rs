@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use roaring::RoaringBitmap;
 
+use super::People;
 use super::client::{ClientStanding, Values};
 use crate::facts::block::Packer;
 use crate::facts::manifest::Source;
@@ -13,9 +14,10 @@ use crate::model::fact::{AttributeId, Correction, Fact};
 use crate::model::name::{AttributeName, AttributeValue, ClientId, ExperimentName};
 use crate::model::token::Token;
 use crate::rollup::fold::{Folded, Group, Needs};
+use crate::service::Actor;
+use crate::service::encoding::{block_write, writes};
 use crate::service::error::{Error, Result};
-use crate::service::rollups::writes;
-use crate::service::{Engine, Lease, block_write};
+use crate::service::leases::Lease;
 use crate::store::{Snapshot, Write};
 
 /// The right value of each attribute. `None` makes it unknown.
@@ -36,10 +38,11 @@ fn moves(experiment: &Experiment, current: &Values, corrections: &Corrections) -
     moves.collect()
 }
 
-impl Engine {
+impl People {
     /// Corrects the client in one experiment, or in each where they are a participant, one by one.
     pub async fn correct(
         &self,
+        actor: &Actor,
         id: &ClientId,
         only: Option<&ExperimentName>,
         corrections: &Corrections,
@@ -49,7 +52,7 @@ impl Engine {
         for enrolment in &record.experiments {
             let name = &enrolment.experiment;
             if enrolment.standing == ClientStanding::Participant && only.is_none_or(|only| only == name) {
-                concerned.push((self.experiment(name).await?, &enrolment.attributes));
+                concerned.push((self.catalog.experiment(name).await?, &enrolment.attributes));
             }
         }
         if concerned.is_empty() {
@@ -65,23 +68,26 @@ impl Engine {
         }
         concerned.retain(|(experiment, current)| !moves(experiment, current, corrections).is_empty());
         for (experiment, _) in concerned {
-            let (mut lease, _) = self.lease(experiment.name()).await?;
+            let (mut lease, _) = self.leases.take(experiment.name()).await?;
             if let Some(client) = self.stored_client(experiment.name(), id).await? {
-                lease.correct(client.id, corrections).await?;
+                self.correct_in(&mut lease, client.id, corrections).await?;
+                tracing::info!(%actor, experiment = %experiment.name(), "corrected a client");
             }
             lease.release().await?;
         }
         Ok(())
     }
-}
 
-impl Lease {
     /// One commit holds the facts, which a rebuild needs, and the change of the index.
-    pub(super) async fn correct(&mut self, id: u32, corrections: &Corrections) -> Result<()> {
-        let engine = self.engine().clone();
-        let Some(current) = engine.read_attributes(self.name(), id).await?.1 else { return Ok(()) };
+    pub(super) async fn correct_in(
+        &self,
+        lease: &mut Lease,
+        id: u32,
+        corrections: &Corrections,
+    ) -> Result<()> {
+        let Some(current) = self.read_attributes(lease.name(), id).await?.1 else { return Ok(()) };
         // Their exposure must be in the index before it can leave it.
-        let snapshot = self.fold().await?;
+        let snapshot = lease.fold().await?;
         let moves = moves(&snapshot.experiment, &current, corrections);
         if moves.is_empty() {
             return Ok(());
@@ -90,10 +96,10 @@ impl Lease {
         for Move { attribute, from, to } in &moves {
             needs.groups.extend(from.iter().chain(to).map(|value| Group::Segment(*attribute, value.clone())));
         }
-        let index = Folded { rollups: engine.rollups(&snapshot, needs).await?, ..Folded::default() };
+        let index = Folded { rollups: self.reader.rollups(&snapshot, needs).await?, ..Folded::default() };
         let writes = plan(snapshot, index, id, moves);
         // The new revision tells a scan of the index that someone has moved within it.
-        self.revise(|_| Ok(writes.clone())).await.map(drop)
+        lease.revise(|_| Ok(writes.clone())).await.map(drop)
     }
 }
 

@@ -7,12 +7,14 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::People;
 use crate::facts::journal::Sticky;
 use crate::facts::manifest::Collection;
 use crate::model::fact::Fact;
 use crate::model::name::{ClientId, ExperimentName};
+use crate::service::Actor;
 use crate::service::error::{Error, Result};
-use crate::service::{Engine, Lease};
+use crate::service::leases::Lease;
 use crate::store::{Snapshot, Write};
 
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
@@ -36,10 +38,11 @@ fn blanked(fact: &Fact, id: u32) -> Option<Fact> {
     (blank != *fact).then_some(blank)
 }
 
-impl Engine {
+impl People {
     /// An experiment that fails does not keep the client in the others.
-    pub async fn erase(&self, id: &ClientId) -> Result<Erased> {
-        let (mut experiments, mut failure) = (Vec::new(), None);
+    pub async fn erase(&self, actor: &Actor, id: &ClientId) -> Result<Erased> {
+        let mut experiments = Vec::new();
+        let mut failure = None;
         for name in self.experiments_knowing(id).await? {
             match self.erase_in(&name, id).await {
                 Ok(()) => experiments.push(name),
@@ -47,37 +50,37 @@ impl Engine {
                 Err(error) => failure = Some(error),
             }
         }
+        // The log must not keep the id.
+        tracing::info!(%actor, experiments = experiments.len(), complete = failure.is_none(), "erased a client");
         failure.map_or(Ok(Erased { experiments }), Err)
     }
 
     async fn erase_in(&self, name: &ExperimentName, id: &ClientId) -> Result<()> {
-        let (mut lease, _) = self.lease(name).await?;
+        let (mut lease, _) = self.leases.take(name).await?;
         if let Some(client) = self.stored_client(name, id).await? {
             let forget = vec![Write::Forget(id.clone(), client.id)];
             if client.sticky == Sticky::Excluded {
                 // They have no attributes, but a readmission can bring some for as long as the id is known.
                 lease.commit(forget).await?;
-                lease.erase_attributes(client.id).await?;
+                self.erase_attributes(&mut lease, client.id).await?;
             } else {
-                lease.erase_attributes(client.id).await?;
+                self.erase_attributes(&mut lease, client.id).await?;
                 lease.commit(forget).await?;
             }
         }
         lease.release().await
     }
-}
 
-impl Lease {
-    async fn erase_attributes(&mut self, id: u32) -> Result<()> {
+    async fn erase_attributes(&self, lease: &mut Lease, id: u32) -> Result<()> {
         // The journal holds attributes too.
-        let attributes = self.fold().await?.experiment.observed.attributes;
+        let attributes = lease.fold().await?.experiment.observed.attributes;
         if attributes.is_empty() {
             return Ok(());
         }
-        self.keep_excluded(id).await?;
-        self.correct(id, &attributes.iter().map(|name| (name.clone(), None)).collect()).await?;
-        let Snapshot { experiment, mut manifest, .. } = self.fold().await?;
+        self.keep_excluded(lease, id).await?;
+        self.correct_in(lease, id, &attributes.iter().map(|name| (name.clone(), None)).collect()).await?;
+        let Snapshot { experiment, mut manifest, .. } = lease.fold().await?;
         let collections = [Collection::Participations, Collection::Corrections];
-        self.blank_facts(&experiment, &mut manifest, &collections, move |fact| blanked(fact, id)).await
+        lease.blank_facts(&experiment, &mut manifest, &collections, move |fact| blanked(fact, id)).await
     }
 }

@@ -5,16 +5,20 @@
 
 use serde_json::json;
 
+use super::People;
 use crate::model::edit::{Action, Change};
 use crate::model::limits;
 use crate::model::name::{ClientId, ExperimentName};
+use crate::service::Actor;
+use crate::service::catalog::record;
 use crate::service::error::{Error, Result};
-use crate::service::{Engine, Lease, record};
+use crate::service::leases::Lease;
 
-impl Engine {
+impl People {
     /// In one experiment, or in each that knows the client, one by one.
     pub async fn set_excluded(
         &self,
+        actor: &Actor,
         id: &ClientId,
         only: Option<&ExperimentName>,
         excluded: bool,
@@ -31,12 +35,13 @@ impl Engine {
                 outcome => outcome?,
             }
         }
+        tracing::info!(%actor, excluded, "changed whether reports count a client");
         Ok(())
     }
 
     /// The lease keeps a reset from giving the internal id to someone else meanwhile.
     async fn set_excluded_in(&self, name: &ExperimentName, id: &ClientId, excluded: bool) -> Result<()> {
-        let (mut lease, snapshot) = self.lease(name).await?;
+        let (mut lease, snapshot) = self.leases.take(name).await?;
         if let Some(client) = self.stored_client(name, id).await? {
             let listed = &snapshot.experiment.observed.excluded_clients;
             if excluded && !listed.contains(&client.id) && listed.len() >= limits::EXCLUDED_CLIENTS {
@@ -45,34 +50,32 @@ impl Engine {
                     limits::EXCLUDED_CLIENTS
                 )));
             }
-            lease.set_excluded(client.id, excluded).await?;
+            list_as_excluded(&mut lease, client.id, excluded).await?;
         }
         lease.release().await
     }
-}
-
-impl Lease {
-    /// The history tells only how many are excluded, so that it holds no client id to erase.
-    async fn set_excluded(&mut self, id: u32, excluded: bool) -> Result<()> {
-        let revised = self.revise(|experiment| {
-            let listed = &mut experiment.observed.excluded_clients;
-            let before = listed.len();
-            let changed = if excluded { listed.insert(id) } else { listed.remove(&id) };
-            let change =
-                Change { field: "excluded_clients".into(), old: json!(before), new: json!(listed.len()) };
-            Ok(changed.then(|| record(experiment, Action::Edited, vec![change])).into_iter().collect())
-        });
-        revised.await.map(drop)
-    }
 
     /// Keeps out a participant who meets `exclude`, before an erasure takes the values by which they do.
-    pub(super) async fn keep_excluded(&mut self, id: u32) -> Result<()> {
-        let experiment = self.engine().experiment(self.name()).await?;
+    pub(super) async fn keep_excluded(&self, lease: &mut Lease, id: u32) -> Result<()> {
+        let experiment = self.catalog.experiment(lease.name()).await?;
         let Some(condition) = experiment.definition.exclusion() else { return Ok(()) };
-        let attributes = self.engine().read_attributes(self.name(), id).await?.1;
+        let attributes = self.read_attributes(lease.name(), id).await?.1;
         if attributes.is_some_and(|values| condition.holds(|name| values.get(name).map(|value| &**value))) {
-            self.set_excluded(id, true).await?;
+            list_as_excluded(lease, id, true).await?;
         }
         Ok(())
     }
+}
+
+/// The history tells only how many are excluded, so that it holds no client id to erase.
+async fn list_as_excluded(lease: &mut Lease, id: u32, excluded: bool) -> Result<()> {
+    let revised = lease.revise(|experiment| {
+        let listed = &mut experiment.observed.excluded_clients;
+        let before = listed.len();
+        let changed = if excluded { listed.insert(id) } else { listed.remove(&id) };
+        let change =
+            Change { field: "excluded_clients".into(), old: json!(before), new: json!(listed.len()) };
+        Ok(changed.then(|| record(experiment, Action::Edited, vec![change])).into_iter().collect())
+    });
+    revised.await.map(drop)
 }

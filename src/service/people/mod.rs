@@ -1,6 +1,40 @@
-//! What can be asked about one client: looking them up, correcting, excluding and erasing them.
+//! Everything that shows or takes a client id: lookups, lists and exports, and correcting, excluding and
+//! erasing one client.
 
 pub mod client;
 pub mod correction;
 pub mod erasure;
 pub mod exclusion;
+pub mod export;
+pub mod participants;
+
+use std::sync::Arc;
+
+use super::Parts;
+use super::catalog::Catalog;
+use super::leases::Leases;
+use super::ledgers::Ledgers;
+use super::reader::Reader;
+use crate::store::Store;
+
+/// The service for single clients.
+#[derive(Clone)]
+pub struct People {
+    store: Arc<dyn Store>,
+    catalog: Catalog,
+    reader: Reader,
+    ledgers: Ledgers,
+    leases: Leases,
+}
+
+impl People {
+    pub(super) fn new(parts: &Parts) -> Self {
+        Self {
+            store: parts.store.clone(),
+            catalog: parts.catalog.clone(),
+            reader: parts.reader.clone(),
+            ledgers: parts.ledgers.clone(),
+            leases: parts.leases.clone(),
+        }
+    }
+}

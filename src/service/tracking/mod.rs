@@ -1,8 +1,8 @@
 //! Tracking: assigns clients and records conversions. A request is answered only after its event is in
 //! the journal, and never touches a bitmap.
 
+mod batcher;
 mod decide;
-mod lane;
 mod policy;
 mod request;
 mod traits;
@@ -15,9 +15,13 @@ use futures_util::future::join_all;
 pub use self::policy::{DEFAULT_ROBOTS, Policy};
 pub use self::request::{Answer, Arrival, Goal, Intent, Refusal, Request};
 use self::writer::Writer;
-use super::Engine;
+use super::Parts;
+use super::catalog::Catalog;
+use super::journals::Journals;
 use super::metrics::METRICS;
+use crate::model::experiment::Experiment;
 use crate::model::name::{ClientId, ExperimentName};
+use crate::store::Store;
 
 /// What became of a conversion in every experiment.
 #[derive(Debug, Default)]
@@ -27,6 +31,24 @@ pub struct Everywhere {
     pub refused: Vec<(ExperimentName, Refusal)>,
 }
 
+/// The service for events. Each thread that takes requests gets a [`Tracker`] from it.
+#[derive(Clone)]
+pub struct Tracking {
+    store: Arc<dyn Store>,
+    catalog: Catalog,
+    journals: Journals,
+}
+
+impl Tracking {
+    pub(super) fn new(parts: &Parts) -> Self {
+        Self { store: parts.store.clone(), catalog: parts.catalog.clone(), journals: parts.journals.clone() }
+    }
+
+    pub fn tracker(&self, policy: Arc<Policy>) -> Tracker {
+        Tracker { writer: Arc::new(Writer::new(self.clone(), policy)) }
+    }
+}
+
 /// One for each thread that takes requests, so that batching crosses no threads.
 #[derive(Clone)]
 pub struct Tracker {
@@ -34,14 +56,6 @@ pub struct Tracker {
 }
 
 impl Tracker {
-    pub fn new(engine: Engine, policy: Arc<Policy>) -> Self {
-        Self { writer: Arc::new(Writer::new(engine, policy)) }
-    }
-
-    pub fn engine(&self) -> &Engine {
-        &self.writer.engine
-    }
-
     pub fn policy(&self) -> &Policy {
         &self.writer.policy
     }
@@ -49,19 +63,30 @@ impl Tracker {
     /// Queues the request at once, before the future is polled. Requests for one experiment are applied
     /// in the order of these calls, and those that wait together share a store call.
     pub fn track(&self, request: Request) -> impl Future<Output = Result<Answer, Refusal>> + use<> {
-        let answer = tokio::time::timeout(self.policy().patience, self.writer.enqueue(request));
+        let answer = tokio::time::timeout(self.policy().timeout, self.writer.enqueue(request));
         async move {
             let answer = answer.await.ok().and_then(Result::ok).unwrap_or_else(|| Err(Refusal::late()));
             answer.inspect_err(|refusal| METRICS.dropped(refusal.reason()))
         }
     }
 
+    /// Every experiment's name, in order.
+    pub async fn names(&self) -> Result<Vec<ExperimentName>, Refusal> {
+        self.in_time(self.writer.service.store.names()).await
+    }
+
+    /// An experiment, perhaps as it was half a second ago.
+    pub async fn experiment(&self, name: &ExperimentName) -> Result<Arc<Experiment>, Refusal> {
+        let experiment = self.in_time(self.writer.service.catalog.recent(name)).await?;
+        experiment.filter(|found| found.is_visible()).ok_or(Refusal::UnknownExperiment)
+    }
+
     /// Gives a read of the store as long as an event gets.
-    pub async fn patiently<T, E: Into<Refusal>>(
+    pub async fn in_time<T, E: Into<Refusal>>(
         &self,
         read: impl Future<Output = Result<T, E>>,
     ) -> Result<T, Refusal> {
-        let read = tokio::time::timeout(self.policy().patience, read).await;
+        let read = tokio::time::timeout(self.policy().timeout, read).await;
         read.map_err(|_| Refusal::late())?.map_err(Into::into)
     }
 
@@ -74,7 +99,7 @@ impl Tracker {
         goal: &Goal,
         trusted: bool,
     ) -> Result<Everywhere, Refusal> {
-        let names = self.patiently(self.engine().store().names()).await?;
+        let names = self.names().await?;
         let intent = Intent::Convert(goal.clone());
         decide::permit(&intent, trusted)?;
         let request = |experiment: &ExperimentName| Request {

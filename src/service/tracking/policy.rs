@@ -31,7 +31,7 @@ pub struct Policy {
     /// For experiments that a request creates.
     pub timezone: Zone,
     /// How long a request waits for the store.
-    pub patience: Duration,
+    pub timeout: Duration,
 }
 
 impl Policy {

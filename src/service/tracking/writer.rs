@@ -11,11 +11,10 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use super::lane::Lane;
-use super::{Answer, Policy, Refusal, Request};
+use super::batcher::Batcher;
+use super::{Answer, Policy, Refusal, Request, Tracking};
 use crate::model::name::ExperimentName;
 use crate::model::token::Token;
-use crate::service::Engine;
 use crate::store::Batch;
 
 /// Past this many waiting requests, a thread refuses new ones.
@@ -27,7 +26,7 @@ pub struct Pending {
 }
 
 pub struct Writer {
-    pub engine: Engine,
+    pub service: Tracking,
     pub policy: Arc<Policy>,
     pub id: Token,
     sequence: AtomicU64,
@@ -49,8 +48,8 @@ impl Pending {
 }
 
 impl Writer {
-    pub fn new(engine: Engine, policy: Arc<Policy>) -> Self {
-        Self { engine, policy, id: Token::random(), sequence: AtomicU64::new(1), queues: Mutex::default() }
+    pub fn new(service: Tracking, policy: Arc<Policy>) -> Self {
+        Self { service, policy, id: Token::random(), sequence: AtomicU64::new(1), queues: Mutex::default() }
     }
 
     pub fn next_sequence(&self) -> u64 {
@@ -78,7 +77,7 @@ impl Writer {
 
     async fn drain(self: Arc<Self>, name: ExperimentName) {
         while let Some(requests) = self.take(&name) {
-            Lane::new(&self, &name, requests).run().await;
+            Batcher::new(&self, &name, requests).run().await;
         }
     }
 

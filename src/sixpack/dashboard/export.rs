@@ -1,7 +1,7 @@
 //! Sixpack's CSV export: three tables, a blank line apart.
 
 use crate::ingest::text::guard;
-use crate::service::Tally;
+use crate::service::reports::Tally;
 
 pub fn csv(tally: &Tally) -> Vec<u8> {
     let definition = &tally.experiment.definition;

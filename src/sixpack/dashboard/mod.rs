@@ -4,7 +4,6 @@ mod export;
 mod shapes;
 
 use std::fmt;
-use std::time::Duration;
 
 use actix_web::http::{StatusCode, header};
 use actix_web::web::{self, Bytes, Data, Json, ServiceConfig};
@@ -18,13 +17,10 @@ use crate::model::Invalid;
 use crate::model::definition::{Definition, Status};
 use crate::model::name::KpiName;
 use crate::service::error::Error;
-use crate::service::metrics::METRICS;
-use crate::service::tracking::Refusal;
-use crate::service::{Engine, Tally};
+use crate::service::reports::Tally;
+use crate::web::access::{Allowed, Read, Write};
 use crate::web::query::{Query, experiment_in_path};
 use crate::web::{RETRY_AFTER, Site, status_of};
-
-const STATUS_PATIENCE: Duration = Duration::from_millis(450);
 
 pub fn routes(config: &mut ServiceConfig) {
     let action = |name| {
@@ -52,24 +48,11 @@ pub fn routes(config: &mut ServiceConfig) {
     }
 }
 
-pub async fn status(engine: Data<Engine>, query: Query) -> HttpResponse {
-    let answer = match tokio::time::timeout(STATUS_PATIENCE, engine.store().ping()).await {
-        Ok(Ok(())) => Ok(json!({ "version": env!("CARGO_PKG_VERSION") })),
-        Ok(Err(error)) => {
-            // The tracking port is public, so the cause goes to the log alone.
-            METRICS.store_failed("write to the store", &error);
-            Err(Refusal::Unavailable("the store cannot be reached, or refuses writes".into()).into())
-        }
-        Err(_) => Err(Refusal::late().into()),
-    };
-    crate::web::tracking::answer::respond(&query, answer)
-}
-
-async fn list(engine: Data<Engine>, query: Query) -> Result<Json<Value>, Failure> {
+async fn list(allowed: Allowed<Read>, query: Query) -> Result<Json<Value>, Failure> {
     let (period, mut experiments) = (query.period()?.unwrap_or_default(), Vec::new());
-    for (name, experiment) in engine.experiments().await? {
+    for (name, experiment) in allowed.experiments().all().await? {
         if experiment.is_ok_and(|experiment| experiment.definition.status == Status::Running) {
-            match engine.tally(&name, &KpiName::unnamed(), Some(period)).await {
+            match allowed.reports().tally(&name, &KpiName::unnamed(), Some(period)).await {
                 Ok(tally) => experiments.push(Statistics::new(&tally, None, period)),
                 Err(error) if status_of(&error) == StatusCode::SERVICE_UNAVAILABLE => {
                     return Err(error.into());
@@ -83,13 +66,14 @@ async fn list(engine: Data<Engine>, query: Query) -> Result<Json<Value>, Failure
 }
 
 async fn tally(
-    engine: &Engine,
+    allowed: &Allowed<Read>,
     request: &HttpRequest,
     query: &Query,
 ) -> Result<(Tally, Option<KpiName>), Failure> {
     let kpi = query.one::<KpiName>("kpi")?.filter(|kpi| kpi.named().is_some());
     let name = experiment_in_path(request)?;
-    let tally = engine
+    let tally = allowed
+        .reports()
         .tally(
             &name,
             &kpi.clone().unwrap_or_else(KpiName::unnamed),
@@ -105,16 +89,16 @@ async fn tally(
 }
 
 async fn statistics(
-    engine: Data<Engine>,
+    allowed: Allowed<Read>,
     request: HttpRequest,
     query: Query,
 ) -> Result<Json<Statistics>, Failure> {
-    let (tally, kpi) = tally(&engine, &request, &query).await?;
+    let (tally, kpi) = tally(&allowed, &request, &query).await?;
     Ok(Json(Statistics::new(&tally, kpi, query.period()?.unwrap_or_default())))
 }
 
-async fn export(engine: Data<Engine>, request: HttpRequest, query: Query) -> Result<HttpResponse, Failure> {
-    let (tally, _) = tally(&engine, &request, &query).await?;
+async fn export(allowed: Allowed<Read>, request: HttpRequest, query: Query) -> Result<HttpResponse, Failure> {
+    let (tally, _) = tally(&allowed, &request, &query).await?;
     let file = format!("attachment; filename=sixpack_export_{}.csv", Site::escape(tally.experiment.name()));
     Ok(HttpResponse::Ok()
         .content_type("text/csv; charset=utf-8")
@@ -123,14 +107,14 @@ async fn export(engine: Data<Engine>, request: HttpRequest, query: Query) -> Res
 }
 
 /// What each action's handler needs.
-type Action = (Data<Engine>, Data<Site>, HttpRequest);
+type Action = (Allowed<Write>, Data<Site>, HttpRequest);
 
 async fn edit(
-    (engine, site, request): Action,
+    (allowed, site, request): Action,
     edit: impl Fn(&mut Definition),
 ) -> Result<HttpResponse, Failure> {
     let name = experiment_in_path(&request)?;
-    let edited = engine.edit(&name, None, |definition| {
+    let edited = allowed.experiments().edit(allowed.actor(), &name, None, |definition| {
         edit(definition);
         Ok(())
     });
@@ -169,14 +153,14 @@ async fn describe(action: Action, form: Bytes) -> Result<HttpResponse, Failure> 
     edit(action, |definition| definition.description = description.into()).await
 }
 
-async fn reset((engine, site, request): Action) -> Result<HttpResponse, Failure> {
+async fn reset((allowed, site, request): Action) -> Result<HttpResponse, Failure> {
     let name = experiment_in_path(&request)?;
-    engine.reset(&name, None).await?;
+    allowed.experiments().reset(allowed.actor(), &name, None).await?;
     Ok(redirect(site.experiment(&name)))
 }
 
-async fn delete((engine, site, request): Action) -> Result<HttpResponse, Failure> {
-    engine.delete(&experiment_in_path(&request)?, None).await?;
+async fn delete((allowed, site, request): Action) -> Result<HttpResponse, Failure> {
+    allowed.experiments().delete(allowed.actor(), &experiment_in_path(&request)?, None).await?;
     Ok(redirect(site.home()))
 }
 

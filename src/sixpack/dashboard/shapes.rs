@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::model::definition::Status;
 use crate::model::name::{AlternativeName, ExperimentName, KpiName};
 use crate::model::time::Granularity;
-use crate::service::{Counts, Tally};
+use crate::service::reports::{Counts, Tally};
 use crate::view::markdown;
 
 #[derive(Serialize)]

@@ -3,33 +3,31 @@
 //! An experiment stays invisible until its last commit, so an interrupted copy leaves nothing that a
 //! second run must reconcile.
 
+mod assignments;
 mod record;
 mod repair;
-mod roll;
 mod source;
 
 use anyhow::Result;
 use indicatif::ProgressBar;
 
+use self::assignments::{Assignments, Dating};
 use self::record::Record;
 pub use self::repair::Repairs;
 use self::repair::{Oddity, Repair};
-use self::roll::{Dating, Roll};
 use self::source::Series;
 pub use self::source::Source;
 use crate::facts::block::Packer;
 use crate::facts::journal::Sticky;
-use crate::facts::manifest::{self, Manifest};
 use crate::model::definition::{Metric, Status};
-use crate::model::edit::Action;
-use crate::model::experiment::{Experiment, Phase};
+use crate::model::experiment::Experiment;
 use crate::model::fact::KpiId;
 use crate::model::name::KpiName;
 use crate::model::time::Zone;
 use crate::model::{Invalid, limits};
-use crate::service::error::Error;
-use crate::service::{self, Engine, Lease, block_write};
-use crate::store::{Client, Write};
+use crate::service::Actor;
+use crate::service::experiments::Experiments;
+use crate::service::experiments::copying::{Incoming, Start};
 
 pub enum Outcome {
     Copied {
@@ -44,7 +42,7 @@ pub enum Outcome {
 /// Copies one experiment, whose days Sixpack counted in `zone`.
 pub async fn copy(
     source: &Source,
-    engine: &Engine,
+    experiments: &Experiments,
     name: &str,
     zone: &Zone,
     progress: &ProgressBar,
@@ -55,52 +53,38 @@ pub async fn copy(
         Err(cause) => return Ok(Outcome::LeftOut(cause.to_string())),
     };
     let family = source.family(&experiment.definition, &Series::of(&experiment.definition, None)).await?;
-    let roll = Roll::new(&family, source.excluded(name).await?, &mut repairs);
-    let Some(next_id) = u32::try_from(roll.next_id()).ok().filter(|next| *next <= limits::CLIENTS) else {
+    let assignments = Assignments::new(&family, source.excluded(name).await?, &mut repairs);
+    let Some(next_id) = u32::try_from(assignments.next_id()).ok().filter(|next| *next <= limits::CLIENTS)
+    else {
         return Ok(Outcome::LeftOut(format!("it has more than {} clients", limits::CLIENTS)));
     };
-    let lease = match begin(engine, &experiment).await? {
-        Start::Lease(lease) => lease,
+    let incoming = match experiments.begin_copy(&Actor::CommandLine, &experiment).await? {
+        Start::Began(incoming) => *incoming,
         Start::Taken(holder) if record.is_copied_as(&holder) => return Ok(Outcome::AlreadyThere),
         Start::Taken(_) => {
             return Ok(Outcome::LeftOut("the store has another experiment of that name".into()));
         }
     };
-    let mut copy =
-        Copying { source, progress, roll: &roll, lease, experiment, packer: Packer::default(), repairs };
+    let mut copy = Copying {
+        source,
+        progress,
+        assignments: &assignments,
+        incoming,
+        experiment,
+        packer: Packer::default(),
+        repairs,
+    };
     copy.clients().await?;
     copy.facts(&record).await?;
     let repairs = copy.publish(next_id).await?;
-    Ok(Outcome::Copied { participants: roll.participants(), repairs })
-}
-
-enum Start {
-    Lease(Lease),
-    Taken(Box<Experiment>),
-}
-
-async fn begin(engine: &Engine, experiment: &Experiment) -> Result<Start> {
-    loop {
-        if let Some(lease) = engine.build(experiment.clone()).await? {
-            return Ok(Start::Lease(lease));
-        }
-        match engine.store().experiment(experiment.name()).await? {
-            Some(holder) if holder.is_visible() => return Ok(Start::Taken(holder.into())),
-            // Taking the lease of an interrupted copy clears it away.
-            _ => match engine.lease(experiment.name()).await {
-                Ok((lease, _)) => lease.release().await?,
-                Err(Error::UnknownExperiment(_)) => {}
-                Err(error) => return Err(error.into()),
-            },
-        }
-    }
+    Ok(Outcome::Copied { participants: assignments.participants(), repairs })
 }
 
 struct Copying<'a> {
     source: &'a Source,
     progress: &'a ProgressBar,
-    roll: &'a Roll,
-    lease: Lease,
+    assignments: &'a Assignments,
+    incoming: Incoming,
     experiment: Experiment,
     packer: Packer,
     repairs: Repairs,
@@ -130,28 +114,28 @@ impl Copying<'_> {
             read += page.len() as u64;
             let mut clients = Vec::new();
             for (text, id) in page {
-                let sticky = self.roll.sticky(id);
+                let sticky = self.assignments.sticky(id);
                 if sticky == Sticky::Unknown || last_id.replace(id) == Some(id) {
                     idle += 1;
                 } else if let Some(client) = str::from_utf8(&text).ok().and_then(|text| text.parse().ok()) {
-                    clients.push((client, Client { id, sticky }));
+                    clients.push((client, id, sticky));
                 } else {
                     unusable += 1;
                 }
             }
             named += clients.len() as u64;
-            self.lease.commit(vec![Write::Clients(clients)]).await?;
+            self.incoming.add_clients(clients).await?;
             self.progress.set_position(read);
         }
         self.repairs.count(None, Oddity::NeverParticipated, idle);
         self.repairs.count(None, Oddity::UnusableId, unusable);
-        self.repairs.count(None, Oddity::NoId, self.roll.clients() - named - unusable);
+        self.repairs.count(None, Oddity::NoId, self.assignments.clients() - named - unusable);
         Ok(())
     }
 
     async fn facts(&mut self, record: &Record) -> Result<()> {
-        self.roll.pack_exclusions(&mut self.packer);
-        self.date(self.roll.exposures(), None).await?;
+        self.assignments.pack_exclusions(&mut self.packer);
+        self.date(self.assignments.exposures(), None).await?;
         self.conversions(&KpiName::unnamed()).await?;
         for text in &record.kpis {
             match text.parse() {
@@ -165,7 +149,7 @@ impl Copying<'_> {
     async fn conversions(&mut self, kpi: &KpiName) -> Result<()> {
         let definition = &self.experiment.definition;
         let family = self.source.family(definition, &Series::of(definition, Some(kpi))).await?;
-        let converters = self.roll.conversions(kpi, &family, &mut self.repairs);
+        let converters = self.assignments.conversions(kpi, &family, &mut self.repairs);
         if converters.is_empty() {
             return Ok(());
         }
@@ -193,22 +177,7 @@ impl Copying<'_> {
 
     async fn publish(self, next_id: u32) -> Result<Repairs> {
         self.announce("rollups", 1);
-        let Self { mut lease, experiment, packer, repairs, .. } = self;
-        let mut manifest = Manifest::default();
-        let blocks = packer.finish().into_iter();
-        let live = manifest::Source::Live;
-        lease
-            .write_aside(blocks.map(|block| block_write(&experiment, live, &mut manifest.live, block)))
-            .await?;
-        let swap = lease.rebuild(&experiment, manifest).await?;
-        let published = lease.revise(|stored| {
-            stored.observed = experiment.observed.clone();
-            stored.phase = Phase::Ready;
-            let created = service::record(stored, Action::Created, Vec::new());
-            Ok([Write::NextId(next_id), created].into_iter().chain(swap.iter().cloned()).collect())
-        });
-        published.await?;
-        lease.release().await?;
-        Ok(repairs)
+        self.incoming.publish(&self.experiment, self.packer, next_id).await?;
+        Ok(self.repairs)
     }
 }

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, bail, ensure};
 use redis::{Cmd, FromRedisValue, cmd};
 use roaring::RoaringBitmap;
 
+use super::assignments::{Family, bitmap};
 use super::record::Record;
-use super::roll::{Family, bitmap};
 use crate::model::definition::Definition;
 use crate::model::name::KpiName;
 use crate::model::time::Day;

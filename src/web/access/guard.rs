@@ -1,39 +1,18 @@
 //! The checks that every request to the dashboard port passes first.
 
-use std::sync::LazyLock;
-
 use actix_web::body::MessageBody;
-use actix_web::dev::{ResourceDef, ServiceRequest, ServiceResponse};
-use actix_web::http::{Method, StatusCode, header};
+use actix_web::dev::{ServiceRequest, ServiceResponse};
+use actix_web::http::{StatusCode, header};
 use actix_web::middleware::{DefaultHeaders, Next};
 use actix_web::web::Data;
 use actix_web::{HttpMessage, HttpRequest, HttpResponse, ResponseError};
 
+use super::permission::Ruling;
 use super::{Access, Denial, Viewer, login, origin, session};
 use crate::view::advice::capitalized;
 use crate::web::Site;
 use crate::web::api::Problem;
 use crate::web::pages::refusal_page;
-
-/// The login page, and what it loads.
-static PUBLIC: LazyLock<ResourceDef> =
-    LazyLock::new(|| ResourceDef::new(["/login", "/logout", "/static/{file}"]));
-
-/// Sixpack's export is a POST that changes nothing.
-static READING_POSTS: LazyLock<ResourceDef> =
-    LazyLock::new(|| ResourceDef::new(["/experiments/{name}/export", "/experiments/{name}/export/"]));
-
-/// These and the routes below them show client ids, or are forms for a change.
-static FOR_EDITORS: LazyLock<ResourceDef> = LazyLock::new(|| {
-    ResourceDef::prefix([
-        "/api/v1/backup",
-        "/api/v1/client",
-        "/api/v1/experiments/{name}/{route:participants|events[^/]*}",
-        "/client",
-        "/new",
-        "/experiments/{name}/{page:edit|actions|upload}",
-    ])
-});
 
 pub fn security_headers() -> DefaultHeaders {
     let policy = "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; \
@@ -48,59 +27,51 @@ pub fn security_headers() -> DefaultHeaders {
         .add((header::CACHE_CONTROL, "private, no-cache"))
 }
 
-pub async fn guard(
+/// Refuses a request that another site may have made a browser send.
+pub async fn check_origin(
+    access: Data<Access>,
+    request: ServiceRequest,
+    next: Next<impl MessageBody + 'static>,
+) -> actix_web::Result<ServiceResponse> {
+    let asked = request.request();
+    let reason = if access.is_open() && !access.guarded_by_proxy && !origin::is_for_loopback(asked) {
+        "without a password, the dashboard answers only as localhost; set SPLITMAP_PASSWORD, or pass \
+         --guarded-by-proxy if a proxy checks who may use it"
+    } else if !asked.method().is_safe() && origin::is_cross_site(asked) {
+        "a request from another site cannot change anything"
+    } else {
+        return Ok(next.call(request).await?.map_into_boxed_body());
+    };
+    let refusal = forbid(asked, reason);
+    Ok(request.into_response(refusal))
+}
+
+/// Identifies the caller before the handler, and afterwards makes sure that it asked for a permission.
+pub async fn authorize(
     access: Data<Access>,
     site: Data<Site>,
     request: ServiceRequest,
     next: Next<impl MessageBody + 'static>,
 ) -> actix_web::Result<ServiceResponse> {
-    match admit(&access, &site, request.request()) {
-        Ok(()) => Ok(next.call(request).await?.map_into_boxed_body()),
-        Err(Refusal::Forbidden(reason)) => {
-            let response = forbid(request.request(), reason);
-            Ok(request.into_response(response))
+    let viewer = match access.identify(request.request()) {
+        Ok(viewer) => viewer,
+        Err(denial) => {
+            let challenge = challenge(request.request(), &site, denial);
+            return Ok(request.into_response(challenge));
         }
-        Err(Refusal::Unidentified(denial)) => {
-            let response = challenge(request.request(), &site, denial);
-            Ok(request.into_response(response))
-        }
-    }
-}
-
-enum Refusal {
-    Unidentified(Denial),
-    Forbidden(&'static str),
-}
-
-fn admit(access: &Access, site: &Site, request: &HttpRequest) -> Result<(), Refusal> {
-    // As the router sees it, with `%62ackup` decoded.
-    let path = request.match_info().as_str();
-    let route = path.strip_prefix(site.base.as_str()).unwrap_or(path);
-    if route == "/_status" {
-        return Ok(());
-    }
-    if access.is_open() && !access.guarded_by_proxy && !origin::is_for_loopback(request) {
-        return Err(Refusal::Forbidden(
-            "without a password, the dashboard answers only as localhost; set SPLITMAP_PASSWORD, or pass \
-             --guarded-by-proxy if a proxy checks who may use it",
-        ));
-    }
-    if !request.method().is_safe() && origin::is_cross_site(request) {
-        return Err(Refusal::Forbidden("a request from another site cannot change anything"));
-    }
-    if PUBLIC.is_match(route) {
-        return Ok(());
-    }
-    let viewer = access.identify(request).map_err(Refusal::Unidentified)?;
+    };
     request.extensions_mut().insert::<Viewer>(viewer);
-    if viewer.can_edit || only_reads(request.method(), route) {
-        return Ok(());
-    }
-    Err(Refusal::Forbidden("the read-only password cannot change anything, or show client ids"))
-}
-
-fn only_reads(method: &Method, route: &str) -> bool {
-    if method.is_safe() { !FOR_EDITORS.is_match(route) } else { READING_POSTS.is_match(route) }
+    let response = next.call(request).await?.map_into_boxed_body();
+    let ruling = response.request().extensions().get::<Ruling>().copied();
+    let reason = match ruling {
+        Some(Ruling::Granted) => return Ok(response),
+        Some(Ruling::Denied) => "the read-only password cannot change anything, or show client ids",
+        None if response.status().is_success() => "this route names no permission, so it is closed",
+        // A redirect, or the router's own "no such route".
+        None => return Ok(response),
+    };
+    let refusal = forbid(response.request(), reason);
+    Ok(response.into_response(refusal))
 }
 
 fn wants_page(request: &HttpRequest) -> bool {
@@ -127,4 +98,45 @@ fn challenge(request: &HttpRequest, site: &Site, denial: Denial) -> HttpResponse
         response.add_cookie(&session::end(request, site)).expect("a base path is fit for a header");
     }
     response
+}
+
+#[cfg(test)]
+mod tests {
+    use actix_web::middleware::from_fn;
+    use actix_web::{App, test, web};
+    use clap::Parser;
+
+    use super::*;
+    use crate::web::access::AccessFlags;
+
+    #[derive(Parser)]
+    struct Flags {
+        #[command(flatten)]
+        access: AccessFlags,
+    }
+
+    #[actix_web::test]
+    async fn a_route_that_names_no_permission_is_closed_even_to_an_editor() {
+        let address = "127.0.0.1:1".parse().unwrap();
+        let site = Site {
+            base: Default::default(),
+            tracking: address,
+            dashboard: address,
+            timezone: "UTC".parse().unwrap(),
+            demo: false,
+        };
+        let access = Access::new(&Flags::parse_from(["serve", "--password=full"]).access, &site).unwrap();
+        let app = App::new()
+            .app_data(Data::new(access))
+            .app_data(Data::new(site))
+            .route("/new-route", web::get().to(async || "a secret"))
+            .wrap(from_fn(authorize));
+        let request =
+            test::TestRequest::get().uri("/new-route").insert_header(("authorization", "Bearer full"));
+
+        let response = test::call_service(&test::init_service(app).await, request.to_request()).await;
+
+        assert_eq!(response.status(), StatusCode::FORBIDDEN);
+        assert!(!String::from_utf8_lossy(&test::read_body(response).await).contains("a secret"));
+    }
 }

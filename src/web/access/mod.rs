@@ -5,6 +5,7 @@
 mod guard;
 mod login;
 mod origin;
+mod permission;
 mod session;
 mod throttle;
 mod trust;
@@ -18,9 +19,10 @@ use clap::builder::{BoolishValueParser, NonEmptyStringValueParser};
 use ipnet::IpNet;
 use parking_lot::Mutex;
 
-pub use self::guard::{guard, security_headers};
+pub use self::guard::{authorize, check_origin, security_headers};
 pub use self::login::routes;
 pub use self::origin::address_range;
+pub use self::permission::{Allowed, Export, Guarded, Read, Write};
 use self::session::Sessions;
 use self::throttle::Throttle;
 use self::trust::Trust;

@@ -1,12 +1,12 @@
 //! Backup and verification beside a running server.
 
-use actix_web::HttpResponse;
-use actix_web::web::{self, Bytes, Data, Json, ServiceConfig};
+use actix_web::web::{Bytes, Json, ServiceConfig};
+use actix_web::{HttpResponse, web};
 use futures_util::TryStreamExt;
 
 use super::problem::Result;
-use crate::service::Engine;
-use crate::service::verify::Verification;
+use crate::service::backups::verify::Verification;
+use crate::web::access::{Allowed, Export, Write};
 use crate::web::query::Query;
 
 #[derive(utoipa::OpenApi)]
@@ -26,8 +26,8 @@ pub fn routes(config: &mut ServiceConfig) {
     params(("partial" = Option<bool>, Query, description = "Go on past an experiment that cannot be read, with a note in the file")),
     responses((status = 200, description = "A file for `splitmap restore`", content_type = "application/octet-stream")),
 )]
-async fn backup(engine: Data<Engine>, query: Query) -> Result<HttpResponse> {
-    let pieces = engine.backup(query.one("partial")?.unwrap_or(false)).await?;
+async fn backup(allowed: Allowed<Export>, query: Query) -> Result<HttpResponse> {
+    let pieces = allowed.backups().backup(query.one("partial")?.unwrap_or(false)).await?;
     Ok(HttpResponse::Ok()
         .content_type("application/octet-stream")
         .insert_header(super::attachment("splitmap.backup"))
@@ -43,6 +43,6 @@ async fn backup(engine: Data<Engine>, query: Query) -> Result<HttpResponse> {
     params(("repair" = Option<bool>, Query, description = "Rebuild the rollups of each experiment in which some are wrong")),
     responses((status = 200, description = "What was found", body = Verification)),
 )]
-async fn verify(engine: Data<Engine>, query: Query) -> Result<Json<Verification>> {
-    Ok(Json(engine.verify(query.one("repair")?.unwrap_or(false)).await?))
+async fn verify(allowed: Allowed<Write>, query: Query) -> Result<Json<Verification>> {
+    Ok(Json(allowed.backups().verify(allowed.actor(), query.one("repair")?.unwrap_or(false)).await?))
 }

@@ -1,4 +1,4 @@
-//! Deliveries, and the export of events.
+//! DeliveryListing, and the export of events.
 
 use std::fmt::Display;
 use std::str::FromStr;
@@ -19,14 +19,13 @@ use crate::ingest::Columns;
 use crate::model::Invalid;
 use crate::model::name::ExperimentName;
 use crate::model::token::Token;
-use crate::service::Engine;
-use crate::service::deliveries::comparison::{VersionComparison, compare};
-use crate::service::deliveries::export::EventLog;
-use crate::service::deliveries::listing::{self, Deliveries};
+use crate::service::deliveries::comparison::VersionComparison;
+use crate::service::deliveries::listing::DeliveryListing;
 use crate::service::deliveries::upload::{Upload, check_size};
-use crate::service::deliveries::{self, Import, Imported};
+use crate::service::deliveries::{Import, Imported};
 use crate::service::error::Error;
 use crate::web::Site;
+use crate::web::access::{Allowed, Export, Read, Write};
 use crate::web::query::Query;
 
 #[derive(utoipa::OpenApi)]
@@ -79,10 +78,10 @@ fn in_path<T: FromStr<Err: Display>>(request: &HttpRequest, part: &str) -> Resul
 /// List the deliveries, by chunk and by collection
 #[utoipa::path(
     get, path = "/experiments/{name}/deliveries",
-    responses((status = 200, description = "The deliveries", body = Deliveries))
+    responses((status = 200, description = "The deliveries", body = DeliveryListing))
 )]
-async fn list_deliveries(engine: Data<Engine>, Named(name): Named) -> Result<Json<Deliveries>> {
-    Ok(Json(listing::list(&engine, &name).await?))
+async fn list_deliveries(allowed: Allowed<Read>, Named(name): Named) -> Result<Json<DeliveryListing>> {
+    Ok(Json(allowed.deliveries().list(&name).await?))
 }
 
 /// Import a file as a new version of a chunk
@@ -111,7 +110,7 @@ async fn list_deliveries(engine: Data<Engine>, Named(name): Named) -> Result<Jso
     )
 )]
 async fn upload_delivery(
-    engine: Data<Engine>,
+    allowed: Allowed<Write>,
     site: Data<Site>,
     Named(name): Named,
     query: Query,
@@ -119,7 +118,7 @@ async fn upload_delivery(
     body: Payload,
 ) -> Result<HttpResponse> {
     let import = query.import(name)?;
-    import.check(&engine).await?;
+    allowed.deliveries().check(&import).await?;
     if query.one("check")?.unwrap_or(false) {
         return Ok(HttpResponse::NoContent().finish());
     }
@@ -131,7 +130,8 @@ async fn upload_delivery(
         );
     }
     let upload = Upload::receive(body).await?;
-    Ok(HttpResponse::Created().json(deliveries::import(&engine, import, upload, &site.timezone).await?))
+    Ok(HttpResponse::Created()
+        .json(allowed.deliveries().import(allowed.actor(), import, upload, &site.timezone).await?))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -148,16 +148,16 @@ struct Activation {
     put, path = "/experiments/{name}/deliveries/{chunk}/active",
     params(("chunk" = String, Path)),
     request_body = Activation,
-    responses((status = 200, description = "The deliveries afterwards", body = Deliveries))
+    responses((status = 200, description = "The deliveries afterwards", body = DeliveryListing))
 )]
 async fn activate_version(
-    engine: Data<Engine>,
+    allowed: Allowed<Write>,
     Named(name): Named,
     request: HttpRequest,
     Body(Activation { version }): Body<Activation>,
-) -> Result<Json<Deliveries>> {
-    deliveries::activate(&engine, &name, &in_path(&request, "chunk")?, version).await?;
-    Ok(Json(listing::list(&engine, &name).await?))
+) -> Result<Json<DeliveryListing>> {
+    allowed.deliveries().activate(allowed.actor(), &name, &in_path(&request, "chunk")?, version).await?;
+    Ok(Json(allowed.deliveries().list(&name).await?))
 }
 
 /// Delete a version that is not active
@@ -170,11 +170,14 @@ async fn activate_version(
     )
 )]
 async fn delete_version(
-    engine: Data<Engine>,
+    allowed: Allowed<Write>,
     Named(name): Named,
     request: HttpRequest,
 ) -> Result<HttpResponse> {
-    deliveries::delete(&engine, &name, &in_path(&request, "chunk")?, in_path(&request, "version")?).await?;
+    allowed
+        .deliveries()
+        .delete(allowed.actor(), &name, &in_path(&request, "chunk")?, in_path(&request, "version")?)
+        .await?;
     Ok(HttpResponse::NoContent().finish())
 }
 
@@ -185,11 +188,16 @@ async fn delete_version(
     responses((status = 200, description = "The results before and after", body = VersionComparison))
 )]
 async fn compare_version(
-    engine: Data<Engine>,
+    allowed: Allowed<Read>,
     Named(name): Named,
     request: HttpRequest,
 ) -> Result<Json<VersionComparison>> {
-    Ok(Json(compare(&engine, &name, &in_path(&request, "chunk")?, in_path(&request, "version")?).await?))
+    Ok(Json(
+        allowed
+            .deliveries()
+            .compare(&name, &in_path(&request, "chunk")?, in_path(&request, "version")?)
+            .await?,
+    ))
 }
 
 /// Export the events as a CSV log
@@ -201,10 +209,10 @@ async fn compare_version(
     params(SliceParameters),
     responses((status = 200, description = "One row an event", body = String, content_type = "text/csv"))
 )]
-async fn export_events(engine: Data<Engine>, Named(name): Named, query: Query) -> Result<HttpResponse> {
-    let log = EventLog::read(&engine, &name, &query.slice()?).await?;
+async fn export_events(allowed: Allowed<Export>, Named(name): Named, query: Query) -> Result<HttpResponse> {
+    let pieces = allowed.people().export(&name, &query.slice()?).await?;
     Ok(HttpResponse::Ok()
         .content_type("text/csv; charset=utf-8")
         .insert_header(attachment(&format!("{name}-events.csv")))
-        .streaming(log.into_csv(Engine::clone(&engine)).map_ok(Bytes::from)))
+        .streaming(pieces.map_ok(Bytes::from)))
 }

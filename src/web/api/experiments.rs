@@ -15,18 +15,15 @@ use super::openapi::query_parameter;
 use super::problem::{Problem, Result};
 use crate::model::definition::{Status, require};
 use crate::model::edit::HistoryEntry;
-use crate::model::experiment::{Experiment, Origin};
+use crate::model::experiment::Experiment;
 use crate::model::name::ExperimentName;
 use crate::model::removal::Names;
-use crate::model::time::Timestamp;
 use crate::model::token::Token;
-use crate::service::Engine;
+use crate::service::PageSize;
 use crate::service::error::Error;
 use crate::web::Site;
+use crate::web::access::{Allowed, Read, Write};
 use crate::web::query::{Query, parse};
-
-const DEFAULT_PAGE: usize = 100;
-const LARGEST_PAGE: usize = 1000;
 
 #[derive(utoipa::OpenApi)]
 #[openapi(paths(
@@ -90,14 +87,13 @@ struct History {
     ),
     responses((status = 200, description = "One page.", body = ExperimentList))
 )]
-async fn list_experiments(engine: Data<Engine>, query: Query) -> Result<Json<ExperimentList>> {
-    let limit = query.one("limit")?.unwrap_or(DEFAULT_PAGE);
-    require((1..=LARGEST_PAGE).contains(&limit), "limit", &format!("must be from 1 to {LARGEST_PAGE}"))?;
+async fn list_experiments(allowed: Allowed<Read>, query: Query) -> Result<Json<ExperimentList>> {
+    let limit = PageSize::new(query.one("limit")?)?;
     // As hex, a cursor goes into a URL as it is.
     let name_in = |cursor| String::from_utf8(hex::decode(cursor).ok()?).ok()?.parse().ok();
     let after = query.text("cursor").map(name_in);
     require(after != Some(None), "cursor", "must be the `next` of an earlier answer")?;
-    let listing = engine.list(&(&query).try_into()?, after.flatten().as_ref(), limit).await?;
+    let listing = allowed.experiments().list(&(&query).try_into()?, after.flatten().as_ref(), limit).await?;
     let damaged = |(name, error): (_, Error)| DamagedExperiment { name, detail: error.to_string() };
     Ok(Json(ExperimentList {
         experiments: listing.experiments.into_iter().map(Document::from).collect(),
@@ -119,19 +115,16 @@ async fn list_experiments(engine: Data<Engine>, query: Query) -> Result<Json<Exp
     ))
 )]
 async fn create_experiment(
-    engine: Data<Engine>,
+    allowed: Allowed<Write>,
     site: Data<Site>,
     Body(fields): Body<Fields>,
 ) -> Result<HttpResponse> {
     let definition = fields.into_definition(&site.timezone)?;
-    let name = definition.name.clone();
-    let created = engine.create(Experiment::new(definition, Origin::Live, Timestamp::now())).await?;
-    let created =
-        created.ok_or_else(|| Error::Refused(format!("there is already an experiment called {name}")))?;
+    let created = allowed.experiments().create(allowed.actor(), definition).await?;
     let mut response = HttpResponse::Created();
     response.insert_header((
         header::LOCATION,
-        format!("{}{PREFIX}/experiments/{}", site.base, Site::escape(&name)),
+        format!("{}{PREFIX}/experiments/{}", site.base, Site::escape(created.name())),
     ));
     Ok(show(response, created))
 }
@@ -142,8 +135,8 @@ async fn create_experiment(
     path = "/experiments/{name}",
     responses((status = 200, description = "Traffic never changes the ETag.", body = Document, headers(("ETag" = String))))
 )]
-async fn read_experiment(engine: Data<Engine>, Named(name): Named) -> Result<HttpResponse> {
-    Ok(show(HttpResponse::Ok(), engine.experiment(&name).await?))
+async fn read_experiment(allowed: Allowed<Read>, Named(name): Named) -> Result<HttpResponse> {
+    Ok(show(HttpResponse::Ok(), allowed.experiments().get(&name).await?))
 }
 
 /// Change an experiment
@@ -160,15 +153,20 @@ async fn read_experiment(engine: Data<Engine>, Named(name): Named) -> Result<Htt
     responses((status = 200, description = "Changed.", body = Document, headers(("ETag" = String))))
 )]
 async fn change_experiment(
-    engine: Data<Engine>,
+    allowed: Allowed<Write>,
     request: HttpRequest,
     Named(name): Named,
     Body(fields): Body<Fields>,
 ) -> Result<HttpResponse> {
-    let edited = engine.edit(&name, IfMatch::check(&engine, &name, &request).await?, |definition| {
-        *definition = fields.patch(definition)?;
-        Ok(())
-    });
+    let edited = allowed.experiments().edit(
+        allowed.actor(),
+        &name,
+        IfMatch::check(&allowed, &name, &request).await?,
+        |definition| {
+            *definition = fields.patch(definition)?;
+            Ok(())
+        },
+    );
     Ok(show(HttpResponse::Ok(), edited.await?))
 }
 
@@ -180,11 +178,14 @@ async fn change_experiment(
     responses((status = 204, description = "Deleted."))
 )]
 async fn delete_experiment(
-    engine: Data<Engine>,
+    allowed: Allowed<Write>,
     request: HttpRequest,
     Named(name): Named,
 ) -> Result<HttpResponse> {
-    engine.delete(&name, IfMatch::check(&engine, &name, &request).await?).await?;
+    allowed
+        .experiments()
+        .delete(allowed.actor(), &name, IfMatch::check(&allowed, &name, &request).await?)
+        .await?;
     Ok(HttpResponse::NoContent().finish())
 }
 
@@ -198,12 +199,15 @@ async fn delete_experiment(
     responses((status = 200, description = "Reset.", body = Document, headers(("ETag" = String))))
 )]
 async fn reset_experiment(
-    engine: Data<Engine>,
+    allowed: Allowed<Write>,
     request: HttpRequest,
     Named(name): Named,
 ) -> Result<HttpResponse> {
-    engine.reset(&name, IfMatch::check(&engine, &name, &request).await?).await?;
-    read_experiment(engine, Named(name)).await
+    allowed
+        .experiments()
+        .reset(allowed.actor(), &name, IfMatch::check(&allowed, &name, &request).await?)
+        .await?;
+    Ok(show(HttpResponse::Ok(), allowed.experiments().get(&name).await?))
 }
 
 /// Remove a KPI, with its conversions, covariates and settings
@@ -214,13 +218,16 @@ async fn reset_experiment(
     responses((status = 204, description = "Removed, and its name is free."))
 )]
 async fn remove_kpi(
-    engine: Data<Engine>,
+    allowed: Allowed<Write>,
     request: HttpRequest,
     Named(name): Named,
     path: Path<(String, String)>,
 ) -> Result<HttpResponse> {
     let names = Names { kpis: [parse("kpi", &path.1)?].into(), ..Names::default() };
-    engine.remove_names(&name, IfMatch::optional(&engine, &name, &request).await?, &names).await?;
+    allowed
+        .experiments()
+        .remove_names(allowed.actor(), &name, IfMatch::optional(&allowed, &name, &request).await?, &names)
+        .await?;
     Ok(HttpResponse::NoContent().finish())
 }
 
@@ -232,13 +239,16 @@ async fn remove_kpi(
     responses((status = 204, description = "Removed, and its name is free. One that `exclude` tests gets 409."))
 )]
 async fn remove_attribute(
-    engine: Data<Engine>,
+    allowed: Allowed<Write>,
     request: HttpRequest,
     Named(name): Named,
     path: Path<(String, String)>,
 ) -> Result<HttpResponse> {
     let names = Names { attributes: [parse("attribute", &path.1)?].into(), ..Names::default() };
-    engine.remove_names(&name, IfMatch::optional(&engine, &name, &request).await?, &names).await?;
+    allowed
+        .experiments()
+        .remove_names(allowed.actor(), &name, IfMatch::optional(&allowed, &name, &request).await?, &names)
+        .await?;
     Ok(HttpResponse::NoContent().finish())
 }
 
@@ -248,8 +258,8 @@ async fn remove_attribute(
     path = "/experiments/{name}/history",
     responses((status = 200, description = "Each change with its time, and its old and new values.", body = History))
 )]
-async fn read_history(engine: Data<Engine>, Named(name): Named) -> Result<Json<History>> {
-    Ok(Json(History { history: engine.history(&name).await? }))
+async fn read_history(allowed: Allowed<Read>, Named(name): Named) -> Result<Json<History>> {
+    Ok(Json(History { history: allowed.experiments().history(&name).await? }))
 }
 
 fn show(mut response: HttpResponseBuilder, experiment: Experiment) -> HttpResponse {
@@ -262,25 +272,29 @@ struct IfMatch;
 impl IfMatch {
     /// For a change that names what it removes, and so cannot undo someone else's unseen.
     async fn optional(
-        engine: &Engine,
+        allowed: &Allowed<Write>,
         name: &ExperimentName,
         request: &HttpRequest,
     ) -> Result<Option<Token>> {
         if !request.headers().contains_key(header::IF_MATCH) {
             return Ok(None);
         }
-        Self::check(engine, name, request).await
+        Self::check(allowed, name, request).await
     }
 
     /// Which of the caller's ETags the change must still find when it commits, or `None` for `*`.
-    async fn check(engine: &Engine, name: &ExperimentName, request: &HttpRequest) -> Result<Option<Token>> {
+    async fn check(
+        allowed: &Allowed<Write>,
+        name: &ExperimentName,
+        request: &HttpRequest,
+    ) -> Result<Option<Token>> {
         let headers = request.headers().get_all(header::IF_MATCH);
         let tags: Vec<_> =
             headers.flat_map(|tags| tags.to_str().unwrap_or_default().split(',')).map(str::trim).collect();
         if tags == ["*"] {
             return Ok(None);
         }
-        let current = engine.experiment(name).await?.etag;
+        let current = allowed.experiments().get(name).await?.etag;
         if tags.is_empty() {
             let detail = "send If-Match with the experiment's ETag, or with * to override any other change";
             return Err(Problem::new(StatusCode::PRECONDITION_REQUIRED, detail));

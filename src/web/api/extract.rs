@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 use super::problem::Problem;
 use crate::model::Invalid;
 use crate::model::name::ExperimentName;
-use crate::service::listing::Filter;
+use crate::service::experiments::listing::Filter;
 use crate::web::query::{Query, experiment_in_path};
 
 /// Room for the largest definition, with every character escaped.

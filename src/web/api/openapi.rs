@@ -9,13 +9,14 @@ use utoipa::{OpenApi as _, PartialSchema};
 use super::problem::{MEDIA_TYPE, Problem};
 use super::{PREFIX, backup, deliveries, document, experiments, plan, report, segments};
 use crate::web::Site;
+use crate::web::access::{Allowed, Read};
 
 #[derive(utoipa::OpenApi)]
 #[openapi(info(title = "Splitmap"), components(schemas(Problem)))]
 struct Doc;
 
 pub fn routes(config: &mut ServiceConfig) {
-    let served = async |site: Data<Site>| Json(describe(&format!("{}{PREFIX}", site.base)));
+    let served = async |_: Allowed<Read>, site: Data<Site>| Json(describe(&format!("{}{PREFIX}", site.base)));
     config.service(web::resource("/openapi.json").get(served));
 }
 

@@ -6,6 +6,7 @@ use utoipa::IntoParams;
 use super::problem::Result;
 use crate::analysis::plan::{Plan, PlanRequest};
 use crate::model::Invalid;
+use crate::web::access::{Allowed, Read};
 use crate::web::query::Query;
 
 #[derive(utoipa::OpenApi)]
@@ -23,7 +24,7 @@ pub fn routes(config: &mut ServiceConfig) {
     params(PlanRequest),
     responses((status = 200, description = "What it takes to find the lift.", body = Plan))
 )]
-async fn plan(query: Query) -> Result<Json<Plan>> {
+async fn plan(_: Allowed<Read>, query: Query) -> Result<Json<Plan>> {
     // Ignoring a misspelt parameter would give a plausible plan for another question.
     let known: Vec<_> = PlanRequest::into_params(|| None).into_iter().map(|known| known.name).collect();
     if let Some((name, _)) = query.0.iter().find(|(name, _)| !known.iter().any(|known| known == name)) {

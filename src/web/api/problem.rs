@@ -21,10 +21,12 @@ pub const MEDIA_TYPE: &str = "application/problem+json";
 /// What went wrong, as RFC 9457 spells it.
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Problem {
-    /// Always `about:blank`: the status says what kind of problem it is.
+    /// Always `about:blank`: `code` says what kind of problem it is.
     r#type: &'static str,
     title: &'static str,
     status: u16,
+    /// A word for programs to match on, which keeps its meaning in later releases.
+    code: &'static str,
     detail: String,
     /// The parameter or field at fault.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -38,9 +40,27 @@ impl Problem {
             r#type: "about:blank",
             title,
             status: status.as_u16(),
+            code: code_of(status),
             detail: detail.to_string(),
             parameter: None,
         }
+    }
+}
+
+/// The code of a refusal that HTTP's own rules give, before any service is asked.
+fn code_of(status: StatusCode) -> &'static str {
+    match status {
+        StatusCode::UNAUTHORIZED => "unauthorized",
+        StatusCode::FORBIDDEN => "forbidden",
+        StatusCode::NOT_FOUND => "unknown_route",
+        StatusCode::METHOD_NOT_ALLOWED => "wrong_method",
+        StatusCode::REQUEST_TIMEOUT => "too_slow",
+        StatusCode::PAYLOAD_TOO_LARGE => "too_large",
+        StatusCode::PRECONDITION_REQUIRED => "etag_required",
+        StatusCode::TOO_MANY_REQUESTS => "throttled",
+        StatusCode::SERVICE_UNAVAILABLE => "busy",
+        other if other.is_client_error() => "invalid",
+        _ => "internal",
     }
 }
 
@@ -48,6 +68,7 @@ impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let problem = Self::new(status_of(&error), &error);
         Self {
+            code: error.code(),
             parameter: if let Error::Invalid(invalid) = error { Some(invalid.parameter) } else { None },
             ..problem
         }

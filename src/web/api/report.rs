@@ -1,7 +1,7 @@
 //! The report, as JSON and as CSV.
 
-use actix_web::HttpResponse;
-use actix_web::web::{self, Data, Json, ServiceConfig};
+use actix_web::web::{Json, ServiceConfig};
+use actix_web::{HttpResponse, web};
 use utoipa::IntoParams;
 use utoipa::openapi::path::{Parameter, ParameterIn};
 
@@ -10,8 +10,8 @@ use super::openapi::query_parameter;
 use super::problem::Result;
 use crate::analysis::{Periods, Report};
 use crate::model::time::{Day, Granularity};
-use crate::service::Engine;
 use crate::view::spreadsheet;
+use crate::web::access::{Allowed, Read};
 use crate::web::query::Query;
 
 #[derive(utoipa::OpenApi)]
@@ -52,8 +52,8 @@ impl IntoParams for SliceParameters {
     params(("period" = Option<Granularity>, Query, nullable = false), SliceParameters),
     responses((status = 200, description = "Every acknowledged event is in it.", body = Report))
 )]
-async fn report(engine: Data<Engine>, Named(name): Named, query: Query) -> Result<Json<Report>> {
-    Ok(Json(engine.report(&name, &query.slice()?, Periods::asked(query.period()?)).await?))
+async fn report(allowed: Allowed<Read>, Named(name): Named, query: Query) -> Result<Json<Report>> {
+    Ok(Json(allowed.reports().report(&name, &query.slice()?, Periods::asked(query.period()?)).await?))
 }
 
 /// Export an experiment's results
@@ -68,8 +68,8 @@ async fn report(engine: Data<Engine>, Named(name): Named, query: Query) -> Resul
         body = String
     ))
 )]
-async fn report_csv(engine: Data<Engine>, name: Named, query: Query) -> Result<HttpResponse> {
-    let Json(report) = report(engine, name, query).await?;
+async fn report_csv(allowed: Allowed<Read>, name: Named, query: Query) -> Result<HttpResponse> {
+    let Json(report) = report(allowed, name, query).await?;
     Ok(HttpResponse::Ok()
         .content_type("text/csv; charset=utf-8")
         .insert_header(super::attachment(&format!("{}.csv", report.experiment)))

@@ -1,6 +1,7 @@
 //! Breakdowns, cohorts, funnels, delays, participants and single clients.
 
-use actix_web::web::{self, Data, Json, ServiceConfig};
+use actix_web::web;
+use actix_web::web::{Json, ServiceConfig};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
@@ -8,18 +9,19 @@ use super::extract::{Body, Named};
 use super::problem::Result;
 use super::report::SliceParameters;
 use crate::analysis::Periods;
+use crate::analysis::segments::breakdown::Breakdown;
+use crate::analysis::segments::cohorts::Cohorts;
+use crate::analysis::segments::delay::Delays;
+use crate::analysis::segments::funnel::Funnel;
 use crate::model::definition::require;
 use crate::model::name::ExperimentName;
 use crate::model::time::Granularity;
-use crate::service::Engine;
+use crate::service::PageSize;
 use crate::service::people::client::ClientRecord;
 use crate::service::people::correction::Corrections;
 use crate::service::people::erasure::Erased;
-use crate::service::segments::breakdown::Breakdown;
-use crate::service::segments::cohorts::Cohorts;
-use crate::service::segments::delay::Delays;
-use crate::service::segments::funnel::Funnel;
-use crate::service::segments::participants::{ParticipantPage, USUAL_PAGE};
+use crate::service::people::participants::ParticipantPage;
+use crate::web::access::{Allowed, Export, Read, Write};
 use crate::web::query::Query;
 
 #[derive(utoipa::OpenApi)]
@@ -47,9 +49,10 @@ pub fn routes(config: &mut ServiceConfig) {
     ),
     responses((status = 200, description = "The segments add up to the total.", body = Breakdown))
 )]
-async fn breakdown(engine: Data<Engine>, Named(name): Named, query: Query) -> Result<Json<Breakdown>> {
+async fn breakdown(allowed: Allowed<Read>, Named(name): Named, query: Query) -> Result<Json<Breakdown>> {
     Ok(Json(
-        engine
+        allowed
+            .reports()
             .breakdown(&name, &query.required("by")?, &query.slice()?, Periods::asked(query.period()?))
             .await?,
     ))
@@ -65,9 +68,9 @@ async fn breakdown(engine: Data<Engine>, Named(name): Named, query: Query) -> Re
     ),
     responses((status = 200, description = "The cohorts add up to the total.", body = Cohorts))
 )]
-async fn cohorts(engine: Data<Engine>, Named(name): Named, query: Query) -> Result<Json<Cohorts>> {
+async fn cohorts(allowed: Allowed<Read>, Named(name): Named, query: Query) -> Result<Json<Cohorts>> {
     let period = query.choice("period")?.unwrap_or(Granularity::Week);
-    Ok(Json(engine.cohorts(&name, &query.slice()?, period).await?))
+    Ok(Json(allowed.reports().cohorts(&name, &query.slice()?, period).await?))
 }
 
 /// Count the participants left after each of a series of KPIs
@@ -80,8 +83,8 @@ async fn cohorts(engine: Data<Engine>, Named(name): Named, query: Query) -> Resu
     ),
     responses((status = 200, description = "By step and alternative.", body = Funnel))
 )]
-async fn funnel(engine: Data<Engine>, Named(name): Named, query: Query) -> Result<Json<Funnel>> {
-    Ok(Json(engine.funnel(&name, &query.all("step")?, &query.slice()?).await?))
+async fn funnel(allowed: Allowed<Read>, Named(name): Named, query: Query) -> Result<Json<Funnel>> {
+    Ok(Json(allowed.reports().funnel(&name, &query.all("step")?, &query.slice()?).await?))
 }
 
 /// Read the time from first exposure to first conversion
@@ -91,8 +94,8 @@ async fn funnel(engine: Data<Engine>, Named(name): Named, query: Query) -> Resul
     params(SliceParameters),
     responses((status = 200, description = "By KPI and alternative.", body = Delays))
 )]
-async fn delays(engine: Data<Engine>, Named(name): Named, query: Query) -> Result<Json<Delays>> {
-    Ok(Json(engine.delays(&name, &query.slice()?).await?))
+async fn delays(allowed: Allowed<Read>, Named(name): Named, query: Query) -> Result<Json<Delays>> {
+    Ok(Json(allowed.reports().delays(&name, &query.slice()?).await?))
 }
 
 /// List participants
@@ -107,12 +110,13 @@ async fn delays(engine: Data<Engine>, Named(name): Named, query: Query) -> Resul
     responses((status = 200, description = "Those in the segments and days. `kpi` and `as_of` have no effect.", body = ParticipantPage))
 )]
 async fn participants(
-    engine: Data<Engine>,
+    allowed: Allowed<Export>,
     Named(name): Named,
     query: Query,
 ) -> Result<Json<ParticipantPage>> {
-    let (cursor, limit) = (query.one("cursor")?.unwrap_or(0), query.one("limit")?.unwrap_or(USUAL_PAGE));
-    Ok(Json(engine.participants(&name, &query.slice()?, cursor, limit).await?))
+    let cursor = query.one("cursor")?.unwrap_or(0);
+    let limit = PageSize::new(query.one("limit")?)?;
+    Ok(Json(allowed.people().participants(&name, &query.slice()?, cursor, limit).await?))
 }
 
 /// Look up a client
@@ -122,8 +126,8 @@ async fn participants(
     params(("id" = String, Query, description = "The client id.")),
     responses((status = 200, description = "An unknown client is in no experiment.", body = ClientRecord))
 )]
-async fn client(engine: Data<Engine>, query: Query) -> Result<Json<ClientRecord>> {
-    Ok(Json(engine.client(&query.required("id")?).await?))
+async fn client(allowed: Allowed<Export>, query: Query) -> Result<Json<ClientRecord>> {
+    Ok(Json(allowed.people().client(&query.required("id")?).await?))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -150,7 +154,7 @@ struct ClientPatch {
     responses((status = 200, description = "The client after the change.", body = ClientRecord))
 )]
 async fn correct_client(
-    engine: Data<Engine>,
+    allowed: Allowed<Write>,
     query: Query,
     Body(patch): Body<ClientPatch>,
 ) -> Result<Json<ClientRecord>> {
@@ -164,12 +168,12 @@ async fn correct_client(
         "differs between the query and the body",
     )?;
     if let Some(attributes) = attributes {
-        engine.correct(&id, only.as_ref(), &attributes).await?;
+        allowed.people().correct(allowed.actor(), &id, only.as_ref(), &attributes).await?;
     }
     if let Some(excluded) = excluded {
-        engine.set_excluded(&id, only.as_ref(), excluded).await?;
+        allowed.people().set_excluded(allowed.actor(), &id, only.as_ref(), excluded).await?;
     }
-    Ok(Json(engine.client(&id).await?))
+    Ok(Json(allowed.people().client(&id).await?))
 }
 
 /// Erase a client's id and attributes
@@ -179,6 +183,6 @@ async fn correct_client(
     params(("id" = String, Query, description = "The client id.")),
     responses((status = 200, description = "Totals are as they were. After an error, ask again.", body = Erased))
 )]
-async fn erase_client(engine: Data<Engine>, query: Query) -> Result<Json<Erased>> {
-    Ok(Json(engine.erase(&query.required("id")?).await?))
+async fn erase_client(allowed: Allowed<Write>, query: Query) -> Result<Json<Erased>> {
+    Ok(Json(allowed.people().erase(allowed.actor(), &query.required("id")?).await?))
 }

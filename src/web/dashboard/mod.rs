@@ -1,4 +1,4 @@
-//! The dashboard port: pages, the API, Sixpack's dashboard routes and metrics.
+//! The dashboard port: pages, the API, metrics and an adapter's routes.
 
 mod pace;
 
@@ -13,13 +13,13 @@ use actix_web::web::{self, Data};
 use actix_web::{App, HttpResponse, HttpServer, ResponseError};
 use futures_util::TryFutureExt;
 
-use super::access::{self, Access};
+use super::access::{self, Access, Allowed, Guarded, Read};
 use super::api::Problem;
 use super::limits::{self, Excess, Limits};
-use super::{Site, api, pages};
-use crate::service::Engine;
+use super::status::status;
+use super::{Routes, Site, api, pages};
+use crate::service::Services;
 use crate::service::metrics::{self, METRICS};
-use crate::sixpack;
 
 /// Of JSON or a form. Only an upload is longer, and that goes to a file as it arrives.
 const LARGEST_HELD_BODY: usize = 1 << 20;
@@ -27,38 +27,46 @@ const LARGEST_HELD_BODY: usize = 1 << 20;
 /// Reports are computed on other threads, so one is enough to take requests.
 pub fn server(
     listener: TcpListener,
-    engine: Engine,
+    services: Services,
+    adapter: Routes,
     site: Site,
     access: Access,
     connections: usize,
 ) -> io::Result<Server> {
-    let (engine, site, access) = (Data::new(engine), Data::new(site), Data::new(access));
+    let node = Data::new(services.node.clone());
+    let services = Data::new(Guarded::new(services));
+    let site = Data::new(site);
+    let access = Data::new(access);
     let refuse = |excess: Excess| Problem::new(excess.status(), excess).error_response();
     let limits = Data::new(Limits::new(connections, LARGEST_HELD_BODY, refuse));
     let connections_for_a_thread = limits.connections_for_a_thread(1);
     let on_connect = limits.on_connect();
     let server = HttpServer::new(move || {
-        let routes = web::scope(site.base.as_str())
-            .route("/_status", web::get().to(sixpack::dashboard::status))
-            .route(
-                "/metrics",
-                web::get()
-                    .to(async || HttpResponse::Ok().content_type(metrics::CONTENT_TYPE).body(METRICS.text())),
-            )
-            .configure(access::routes)
+        let guarded = web::scope("")
+            .route("/metrics", web::get().to(show_metrics))
             .configure(api::routes)
-            .configure(sixpack::dashboard::routes)
-            .configure(pages::routes);
+            .configure(adapter)
+            .configure(pages::routes)
+            .wrap(from_fn(access::authorize));
+        // Logging in, and what that page loads, come before the guard.
+        let checked = web::scope("")
+            .configure(access::routes)
+            .configure(pages::assets::routes)
+            .service(guarded)
+            .wrap(from_fn(access::check_origin));
+        let outside_the_base =
+            web::scope("").wrap(from_fn(access::authorize)).wrap(from_fn(access::check_origin));
         App::new()
-            .app_data(engine.clone())
+            .app_data(node.clone())
+            .app_data(services.clone())
             .app_data(site.clone())
             .app_data(access.clone())
             .app_data(limits.clone())
-            .route("/_status", web::get().to(sixpack::dashboard::status))
-            .service(routes)
+            .route("/_status", web::get().to(status))
+            .service(web::scope(site.base.as_str()).route("/_status", web::get().to(status)).service(checked))
+            .service(outside_the_base)
             .default_service(web::to(pages::fallback))
             .wrap(from_fn(pace::refuse_slow_bodies))
-            .wrap(from_fn(access::guard))
             .wrap(from_fn(limits::enforce))
             .wrap(access::security_headers())
             .wrap_fn(|mut request, service| {
@@ -82,4 +90,8 @@ pub fn server(
         .shutdown_timeout(10)
         .listen(listener)?
         .run())
+}
+
+async fn show_metrics(_: Allowed<Read>) -> HttpResponse {
+    HttpResponse::Ok().content_type(metrics::CONTENT_TYPE).body(METRICS.text())
 }

@@ -1,7 +1,7 @@
 //! One-step changes to an experiment, each with a page that says what it does and asks first.
 
 use actix_web::http::StatusCode;
-use actix_web::web::{Bytes, Data, Path};
+use actix_web::web::{Bytes, Path};
 use askama::Template;
 use serde::Deserialize;
 
@@ -14,9 +14,9 @@ use crate::model::definition::{Definition, Role, Status, require};
 use crate::model::experiment::{Experiment, Origin};
 use crate::model::name::{ExperimentName, KpiName};
 use crate::model::removal::Names;
-use crate::service::Engine;
 use crate::service::error::Result;
 use crate::view::number::percentage;
+use crate::web::access::{Allowed, Write};
 use crate::web::query::Query;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, Deserialize)]
@@ -155,7 +155,7 @@ impl Action {
         }
     }
 
-    async fn perform(self, engine: &Engine, name: &ExperimentName, fields: &Query) -> Result<()> {
+    async fn perform(self, allowed: &Allowed<Write>, name: &ExperimentName, fields: &Query) -> Result<()> {
         let etag = Some(fields.required("etag")?);
         match self {
             Self::Remove => {
@@ -164,11 +164,15 @@ impl Action {
                     attributes: fields.all("attribute")?.into_iter().collect(),
                 };
                 require(!names.is_empty(), "Names", "choose at least one")?;
-                engine.remove_names(name, etag, &names).await
+                allowed.experiments().remove_names(allowed.actor(), name, etag, &names).await
             }
-            Self::Reset => engine.reset(name, etag).await,
-            Self::Delete => engine.delete(name, etag).await,
-            _ => engine.edit(name, etag, |definition| self.edit(definition, fields)).await.map(drop),
+            Self::Reset => allowed.experiments().reset(allowed.actor(), name, etag).await,
+            Self::Delete => allowed.experiments().delete(allowed.actor(), name, etag).await,
+            _ => allowed
+                .experiments()
+                .edit(allowed.actor(), name, etag, |definition| self.edit(definition, fields))
+                .await
+                .map(drop),
         }
     }
 
@@ -230,23 +234,26 @@ impl Question {
 
 pub async fn ask(
     frame: Frame,
-    engine: Data<Engine>,
+    allowed: Allowed<Write>,
     Named(name): Named,
     chosen: Path<Chosen>,
     fields: Query,
 ) -> Outcome {
-    show(StatusCode::OK, &Question::new(frame, engine.experiment(&name).await?, chosen.action, &fields))
+    show(
+        StatusCode::OK,
+        &Question::new(frame, allowed.experiments().get(&name).await?, chosen.action, &fields),
+    )
 }
 
 pub async fn perform(
     frame: Frame,
-    engine: Data<Engine>,
+    allowed: Allowed<Write>,
     Named(name): Named,
     chosen: Path<Chosen>,
     body: Bytes,
 ) -> Outcome {
     let (action, fields) = (chosen.action, Query::new(&body));
-    let error = match action.perform(&engine, &name, &fields).await {
+    let error = match action.perform(&allowed, &name, &fields).await {
         Ok(()) if action == Action::Delete => return Ok(redirect(frame.site.home())),
         Ok(()) => return Ok(redirect(frame.site.experiment(&name))),
         Err(error) => error,
@@ -255,6 +262,6 @@ pub async fn perform(
     if status == StatusCode::PRECONDITION_FAILED {
         message += " Nothing was done. Look at its history, or confirm to go ahead.";
     }
-    let question = Question::new(frame, engine.experiment(&name).await?, action, &fields);
+    let question = Question::new(frame, allowed.experiments().get(&name).await?, action, &fields);
     show(status, &Question { refusal: Some(message), ..question })
 }

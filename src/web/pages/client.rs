@@ -1,7 +1,7 @@
 //! Looking up one client, correcting their attributes, excluding them from reports and erasing them.
 
 use actix_web::http::StatusCode;
-use actix_web::web::{Bytes, Data};
+use actix_web::web::Bytes;
 use askama::Template;
 
 use super::confirm::Confirm;
@@ -9,10 +9,10 @@ use super::failure::Outcome;
 use super::fields::parse;
 use super::frame::{Frame, redirect, show, with_query};
 use crate::model::name::{AttributeName, ClientId};
-use crate::service::Engine;
 use crate::service::people::client::{ClientRecord, ClientStanding, Enrolment};
 use crate::service::people::correction::Corrections;
 use crate::view::number::Unit;
+use crate::web::access::{Allowed, Export, Write};
 use crate::web::query::{self, Query};
 
 #[derive(Template)]
@@ -50,20 +50,20 @@ fn time(written: &str) -> String {
     written.replace('T', " ").replace('Z', " UTC")
 }
 
-pub async fn page(frame: Frame, engine: Data<Engine>, query: Query) -> Outcome {
+pub async fn page(frame: Frame, allowed: Allowed<Export>, query: Query) -> Outcome {
     let record = match query.one("id")? {
-        Some(id) => Some(engine.client(&id).await?),
+        Some(id) => Some(allowed.people().client(&id).await?),
         None => None,
     };
     let mut attributes = Vec::new();
     for enrolment in record.iter().flat_map(|record| &record.experiments) {
-        let experiment = engine.experiment(&enrolment.experiment).await?;
+        let experiment = allowed.experiments().get(&enrolment.experiment).await?;
         attributes.push(experiment.observed.attributes.iter().cloned().collect());
     }
     show(StatusCode::OK, &Client { frame, record, attributes })
 }
 
-pub async fn correct(frame: Frame, engine: Data<Engine>, query: Query, body: Bytes) -> Outcome {
+pub async fn correct(frame: Frame, allowed: Allowed<Write>, query: Query, body: Bytes) -> Outcome {
     let (id, form): (ClientId, _) = (query.required("id")?, Query::new(&body));
     let mut corrections = Corrections::new();
     let rows = form.texts("attribute").zip(form.texts("was").zip(form.texts("value")));
@@ -71,18 +71,24 @@ pub async fn correct(frame: Frame, engine: Data<Engine>, query: Query, body: Byt
         corrections.insert(query::parse("attribute", attribute)?, parse(attribute, value)?);
     }
     if !corrections.is_empty() {
-        engine.correct(&id, Some(&form.required("experiment")?), &corrections).await?;
+        allowed
+            .people()
+            .correct(allowed.actor(), &id, Some(&form.required("experiment")?), &corrections)
+            .await?;
     }
     Ok(redirect(url(&frame, "", &id)))
 }
 
-pub async fn exclude(frame: Frame, engine: Data<Engine>, query: Query, body: Bytes) -> Outcome {
+pub async fn exclude(frame: Frame, allowed: Allowed<Write>, query: Query, body: Bytes) -> Outcome {
     let (id, form): (ClientId, _) = (query.required("id")?, Query::new(&body));
-    engine.set_excluded(&id, form.one("experiment")?.as_ref(), form.required("excluded")?).await?;
+    allowed
+        .people()
+        .set_excluded(allowed.actor(), &id, form.one("experiment")?.as_ref(), form.required("excluded")?)
+        .await?;
     Ok(redirect(url(&frame, "", &id)))
 }
 
-pub async fn ask(frame: Frame, query: Query) -> Outcome {
+pub async fn ask(frame: Frame, _: Allowed<Write>, query: Query) -> Outcome {
     let id: ClientId = query.required("id")?;
     let confirm = Confirm {
         question: format!("Erase “{id}”?"),
@@ -95,8 +101,8 @@ pub async fn ask(frame: Frame, query: Query) -> Outcome {
     show(StatusCode::OK, &confirm)
 }
 
-pub async fn erase(frame: Frame, engine: Data<Engine>, query: Query) -> Outcome {
+pub async fn erase(frame: Frame, allowed: Allowed<Write>, query: Query) -> Outcome {
     let id: ClientId = query.required("id")?;
-    engine.erase(&id).await?;
+    allowed.people().erase(allowed.actor(), &id).await?;
     Ok(redirect(url(&frame, "", &id)))
 }

@@ -3,7 +3,7 @@
 
 use actix_web::HttpRequest;
 use actix_web::http::StatusCode;
-use actix_web::web::{Bytes, Data};
+use actix_web::web::Bytes;
 use askama::Template;
 
 use super::confirm::Confirm;
@@ -14,13 +14,11 @@ use super::view::View;
 use crate::analysis::words::count;
 use crate::model::definition::Status;
 use crate::model::name::{ChunkKey, ExperimentName, KpiName};
-use crate::service::Engine;
-use crate::service::deliveries;
-use crate::service::deliveries::comparison::compare;
-use crate::service::deliveries::listing::{self, Deliveries, VersionListing};
+use crate::service::deliveries::listing::{DeliveryListing, VersionListing};
 use crate::service::error::{Error, Result};
 use crate::view::table::Table;
 use crate::view::versions;
+use crate::web::access::{Allowed, Read, Write};
 use crate::web::query::Query;
 
 #[derive(Template)]
@@ -28,7 +26,7 @@ use crate::web::query::Query;
 struct List {
     frame: Frame,
     head: Head,
-    deliveries: Deliveries,
+    deliveries: DeliveryListing,
 }
 
 #[derive(Template)]
@@ -58,33 +56,36 @@ fn can_deliver(frame: &Frame, head: &Head) -> bool {
 }
 
 /// The route's `{version}`, and the chunk that holds it.
-async fn find(
-    engine: &Engine,
+async fn find<P>(
+    allowed: &Allowed<P>,
     name: &ExperimentName,
     request: &HttpRequest,
 ) -> Result<(ChunkKey, VersionListing)> {
     let id = request.match_info().query("version");
-    let found = listing::list(engine, name).await?.chunks.into_iter().find_map(|chunk| {
+    let found = allowed.deliveries().list(name).await?.chunks.into_iter().find_map(|chunk| {
         Some((chunk.key, chunk.versions.into_iter().find(|version| version.id.to_string() == id)?))
     });
     found.ok_or_else(|| Error::NotFound("there is no such version; it may have been deleted".into()))
 }
 
-pub async fn list(frame: Frame, engine: Data<Engine>, Named(name): Named, view: View) -> Outcome {
-    let head = Head::new(&frame, engine.experiment(&name).await?, Tab::Deliveries, view);
-    show(StatusCode::OK, &List { frame, head, deliveries: listing::list(&engine, &name).await? })
+pub async fn list(frame: Frame, allowed: Allowed<Read>, Named(name): Named, view: View) -> Outcome {
+    let head = Head::new(&frame, allowed.experiments().get(&name).await?, Tab::Deliveries, view);
+    show(StatusCode::OK, &List { frame, head, deliveries: allowed.deliveries().list(&name).await? })
 }
 
 pub async fn version(
     frame: Frame,
-    engine: Data<Engine>,
+    allowed: Allowed<Read>,
     Named(name): Named,
     request: HttpRequest,
 ) -> Outcome {
-    let head = Head::new(&frame, engine.experiment(&name).await?, Tab::Deliveries, View::default());
-    let (chunk, version) = find(&engine, &name, &request).await?;
-    let comparison =
-        if version.active { None } else { Some(compare(&engine, &name, &chunk, version.id).await?) };
+    let head = Head::new(&frame, allowed.experiments().get(&name).await?, Tab::Deliveries, View::default());
+    let (chunk, version) = find(&allowed, &name, &request).await?;
+    let comparison = if version.active {
+        None
+    } else {
+        Some(allowed.deliveries().compare(&name, &chunk, version.id).await?)
+    };
     let comparison = comparison.map(|comparison| versions::table(&head.experiment.definition, &comparison));
     show(StatusCode::OK, &Version { frame, head, chunk, version, comparison })
 }
@@ -92,22 +93,22 @@ pub async fn version(
 /// Makes the version count, or stop counting.
 pub async fn activate(
     frame: Frame,
-    engine: Data<Engine>,
+    allowed: Allowed<Write>,
     Named(name): Named,
     request: HttpRequest,
     body: Bytes,
 ) -> Outcome {
-    let (chunk, version) = find(&engine, &name, &request).await?;
+    let (chunk, version) = find(&allowed, &name, &request).await?;
     let active: bool = Query::new(&body).required("active")?;
     // A page from before another version was activated must not switch that one off.
     if active != version.active {
-        deliveries::activate(&engine, &name, &chunk, active.then_some(version.id)).await?;
+        allowed.deliveries().activate(allowed.actor(), &name, &chunk, active.then_some(version.id)).await?;
     }
     Ok(redirect(frame.site.experiment(&name) + "deliveries"))
 }
 
-pub async fn ask(frame: Frame, engine: Data<Engine>, Named(name): Named, request: HttpRequest) -> Outcome {
-    let (chunk, version) = find(&engine, &name, &request).await?;
+pub async fn ask(frame: Frame, allowed: Allowed<Write>, Named(name): Named, request: HttpRequest) -> Outcome {
+    let (chunk, version) = find(&allowed, &name, &request).await?;
     let back = format!("{}deliveries/{}", frame.site.experiment(&name), version.id);
     let confirm = Confirm {
         frame,
@@ -120,8 +121,13 @@ pub async fn ask(frame: Frame, engine: Data<Engine>, Named(name): Named, request
     show(StatusCode::OK, &confirm)
 }
 
-pub async fn delete(frame: Frame, engine: Data<Engine>, Named(name): Named, request: HttpRequest) -> Outcome {
-    let (chunk, version) = find(&engine, &name, &request).await?;
-    deliveries::delete(&engine, &name, &chunk, version.id).await?;
+pub async fn delete(
+    frame: Frame,
+    allowed: Allowed<Write>,
+    Named(name): Named,
+    request: HttpRequest,
+) -> Outcome {
+    let (chunk, version) = find(&allowed, &name, &request).await?;
+    allowed.deliveries().delete(allowed.actor(), &name, &chunk, version.id).await?;
     Ok(redirect(frame.site.experiment(&name) + "deliveries"))
 }

@@ -1,7 +1,7 @@
 //! The form that creates an experiment, and edits one.
 
 use actix_web::http::StatusCode;
-use actix_web::web::{Bytes, Data};
+use actix_web::web::Bytes;
 use askama::Template;
 
 use super::condition::{COMPARISONS, ConditionRow};
@@ -13,10 +13,9 @@ use super::history::{Told, tell};
 use super::planner;
 use crate::model::Invalid;
 use crate::model::definition::Definition;
-use crate::model::experiment::{Experiment, Origin};
-use crate::model::time::Timestamp;
-use crate::service::Engine;
+use crate::model::experiment::Experiment;
 use crate::service::error::{Error, Result};
+use crate::web::access::{Allowed, Write};
 use crate::web::query::{Query, check_length};
 
 const ROLES: Choices =
@@ -123,7 +122,7 @@ impl Form {
     }
 }
 
-pub async fn new(frame: Frame) -> Outcome {
+pub async fn new(frame: Frame, _: Allowed<Write>) -> Outcome {
     let alternatives =
         ["control", ""].map(|name| AlternativeRow { name: name.into(), weight: String::new() });
     let timezone = frame.site.timezone.to_string();
@@ -131,51 +130,58 @@ pub async fn new(frame: Frame) -> Outcome {
         .show(StatusCode::OK)
 }
 
-pub async fn create(frame: Frame, engine: Data<Engine>, body: Bytes) -> Outcome {
+pub async fn create(frame: Frame, allowed: Allowed<Write>, body: Bytes) -> Outcome {
     check_length("form", &body)?;
     let fields = Query::new(&body);
     let mut form = Form::creating(frame, Draft::typed(&fields));
     if form.assist(field(&fields, "intent")) {
         return form.show(StatusCode::OK);
     }
-    match start(&engine, &form.frame, form.draft.clone().trimmed()).await {
+    match start(&allowed, &form.frame, form.draft.clone().trimmed()).await {
         Ok(experiment) => Ok(redirect(form.frame.site.experiment(experiment.name()))),
         Err(error) => form.refuse(error),
     }
 }
 
-async fn start(engine: &Engine, frame: &Frame, draft: Draft) -> Result<Experiment> {
+async fn start(allowed: &Allowed<Write>, frame: &Frame, draft: Draft) -> Result<Experiment> {
     let name = draft.name.parse().map_err(|error| Invalid::new("Name", error))?;
     let timezone = parse("Time zone", &draft.timezone)?.unwrap_or_else(|| frame.site.timezone.clone());
     let mut definition = Definition { readmit: true, ..Definition::new(name, Vec::new(), timezone) };
     draft.apply(&Draft::default(), &mut definition)?;
-    let created = engine.create(Experiment::new(definition, Origin::Live, Timestamp::now())).await?;
-    created.ok_or_else(|| Error::Refused(format!("there is already an experiment called “{}”", draft.name)))
+    allowed.experiments().create(allowed.actor(), definition).await
 }
 
-pub async fn edit(frame: Frame, engine: Data<Engine>, Named(name): Named) -> Outcome {
-    Form::editing(frame, &engine.experiment(&name).await?).show(StatusCode::OK)
+pub async fn edit(frame: Frame, allowed: Allowed<Write>, Named(name): Named) -> Outcome {
+    Form::editing(frame, &allowed.experiments().get(&name).await?).show(StatusCode::OK)
 }
 
-pub async fn save(frame: Frame, engine: Data<Engine>, Named(name): Named, body: Bytes) -> Outcome {
+pub async fn save(frame: Frame, allowed: Allowed<Write>, Named(name): Named, body: Bytes) -> Outcome {
     check_length("form", &body)?;
     let fields = Query::new(&body);
     let began: Draft =
         serde_json::from_str(field(&fields, "began")).map_err(|error| Invalid::new("began", error))?;
     let etag = fields.required("etag")?;
-    let mut form = Form::editing(frame.clone(), &engine.experiment(&name).await?);
+    let mut form = Form::editing(frame.clone(), &allowed.experiments().get(&name).await?);
     form.draft = Draft::typed(&fields);
     form.carried.iter_mut().for_each(|(name, value)| *value = field(&fields, name).into());
     if form.assist(field(&fields, "intent")) {
         return form.show(StatusCode::OK);
     }
     let typed = form.draft.clone().trimmed();
-    match engine.edit(&name, Some(etag), |definition| Ok(typed.apply(&began, definition)?)).await {
+    match allowed
+        .experiments()
+        .edit(allowed.actor(), &name, Some(etag), |definition| Ok(typed.apply(&began, definition)?))
+        .await
+    {
         Ok(_) => Ok(redirect(form.back)),
         Err(Error::StaleEtag) => {
-            let now = Form::editing(frame, &engine.experiment(&name).await?);
-            let since =
-                engine.history(&name).await?.into_iter().skip(field(&fields, "history").parse().unwrap_or(0));
+            let now = Form::editing(frame, &allowed.experiments().get(&name).await?);
+            let since = allowed
+                .experiments()
+                .history(&name)
+                .await?
+                .into_iter()
+                .skip(field(&fields, "history").parse().unwrap_or(0));
             let conflict = Some(since.flat_map(|entry| entry.changes).map(tell).collect());
             Form { draft: typed.rebase(&began, &now.draft), conflict, ..now }
                 .show(StatusCode::PRECONDITION_FAILED)

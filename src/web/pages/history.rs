@@ -1,7 +1,6 @@
 //! Every change to an experiment, with its old and new values.
 
 use actix_web::http::StatusCode;
-use actix_web::web::Data;
 use askama::Template;
 use serde_json::Value;
 
@@ -11,7 +10,7 @@ use super::head::{Head, Tab};
 use super::view::View;
 use crate::model::edit::{Action, Change, HistoryEntry};
 use crate::model::time::Timestamp;
-use crate::service::Engine;
+use crate::web::access::{Allowed, Read};
 
 #[derive(Template)]
 #[template(path = "experiment/history.html")]
@@ -35,9 +34,9 @@ pub struct Told {
     pub new: Option<String>,
 }
 
-pub async fn page(frame: Frame, engine: Data<Engine>, Named(name): Named, view: View) -> Outcome {
-    let head = Head::new(&frame, engine.experiment(&name).await?, Tab::History, view);
-    let entries = engine.history(&name).await?.into_iter().rev().map(entry).collect();
+pub async fn page(frame: Frame, allowed: Allowed<Read>, Named(name): Named, view: View) -> Outcome {
+    let head = Head::new(&frame, allowed.experiments().get(&name).await?, Tab::History, view);
+    let entries = allowed.experiments().history(&name).await?.into_iter().rev().map(entry).collect();
     show(StatusCode::OK, &History { frame, head, entries })
 }
 

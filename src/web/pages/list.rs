@@ -8,13 +8,13 @@ use askama::Template;
 
 use super::failure::Outcome;
 use super::frame::{Frame, Link, show, with_query};
-use super::gist::{Gist, Gists};
 use super::head::status_name;
 use super::snippet::Snippet;
+use super::summary::{Summaries, Summary};
 use crate::model::definition::{Definition, Status};
 use crate::model::name::ExperimentName;
-use crate::service::Engine;
-use crate::service::listing::Filter;
+use crate::service::experiments::listing::Filter;
+use crate::web::access::{Allowed, Read};
 use crate::web::query::Query;
 
 const PAGE: usize = 25;
@@ -46,7 +46,7 @@ struct Row<'a> {
     name: &'a ExperimentName,
     /// `None` if it cannot be read.
     definition: Option<&'a Definition>,
-    gist: Gist,
+    summary: Summary,
     is_old: bool,
 }
 
@@ -58,8 +58,8 @@ fn values<'a>(facet: &str, definition: &'a Definition) -> Vec<&'a str> {
     }
 }
 
-pub async fn page(frame: Frame, engine: Data<Engine>, gists: Data<Gists>, query: Query) -> Outcome {
-    let all = engine.experiments().await?;
+pub async fn page(frame: Frame, allowed: Allowed<Read>, summaries: Data<Summaries>, query: Query) -> Outcome {
+    let all = allowed.experiments().all().await?;
     let definitions = || all.iter().filter_map(|(_, loaded)| Some(&loaded.as_ref().ok()?.definition));
     let filter = Filter::try_from(&query)?;
     let status = filter.status;
@@ -75,13 +75,13 @@ pub async fn page(frame: Frame, engine: Data<Engine>, gists: Data<Gists>, query:
     let shown = found.chunks(PAGE).nth(number - 1).unwrap_or_default();
 
     let readable: Vec<_> = shown.iter().filter_map(|(_, loaded)| loaded.as_ref().ok()).collect();
-    let mut gists = gists.of(&engine, &readable).await.into_iter();
+    let mut summaries = summaries.of(allowed.reports(), &readable).await.into_iter();
     let rows = shown.iter().filter_map(|(name, loaded)| {
-        let (definition, (gist, is_old)) = match loaded {
-            Ok(experiment) => (Some(&experiment.definition), gists.next()?),
-            Err(error) => (None, (Gist::unreadable(error.clone()), false)),
+        let (definition, (summary, is_old)) = match loaded {
+            Ok(experiment) => (Some(&experiment.definition), summaries.next()?),
+            Err(error) => (None, (Summary::unreadable(error.clone()), false)),
         };
-        Some(Row { name, definition, gist, is_old })
+        Some(Row { name, definition, summary, is_old })
     });
 
     // This list with one parameter changed, from its first page.

@@ -1,7 +1,7 @@
 //! The dashboard's pages. They are rendered here, need no script, and load nothing from another host.
 
 mod action;
-mod assets;
+pub mod assets;
 mod client;
 mod condition;
 mod confirm;
@@ -11,7 +11,6 @@ mod failure;
 mod fields;
 mod form;
 mod frame;
-mod gist;
 mod head;
 mod history;
 mod list;
@@ -19,6 +18,7 @@ mod planner;
 mod results;
 mod slices;
 mod snippet;
+mod summary;
 mod upload;
 mod view;
 
@@ -30,7 +30,7 @@ use askama::Template;
 
 pub use self::failure::refusal_page;
 use self::frame::{Frame, Named, html, redirect};
-use self::gist::Gists;
+use self::summary::Summaries;
 use super::Site;
 use crate::model::limits;
 
@@ -41,7 +41,7 @@ const VERSION: &str = "/experiments/{name}/deliveries/{version}";
 /// These take every path that is left, so they come last.
 pub fn routes(config: &mut ServiceConfig) {
     let pages = web::scope("")
-        .app_data(Data::new(Gists::default()))
+        .app_data(Data::new(Summaries::default()))
         .app_data(PayloadConfig::new(FORM_BYTES))
         .service(resource("").get(async |frame: Frame| redirect(frame.site.home())))
         .service(resource("/").get(list::page))
@@ -62,9 +62,8 @@ pub fn routes(config: &mut ServiceConfig) {
         )
         .service(resource("/experiments/{name}/history").get(history::page))
         .service(resource("/experiments/{name}/edit").get(form::edit).post(form::save))
-        .service(resource("/experiments/{name}/actions/{action}").get(action::ask).post(action::perform))
-        .configure(assets::routes);
-    config.service(pages.wrap(from_fn(view::tidy)).wrap(from_fn(failure::explain)));
+        .service(resource("/experiments/{name}/actions/{action}").get(action::ask).post(action::perform));
+    config.service(pages.wrap(from_fn(view::shorten_url)).wrap(from_fn(failure::explain)));
 }
 
 /// For any path on the dashboard port that has no route, outside the base path too.

@@ -1,7 +1,6 @@
 //! An experiment's first page: what to do, and the figures behind it.
 
 use actix_web::http::StatusCode;
-use actix_web::web::Data;
 use askama::Template;
 
 use super::failure::Outcome;
@@ -11,18 +10,19 @@ use super::head::{Head, Tab};
 use super::snippet::Snippet;
 use super::view::View;
 use crate::analysis::{NextStep, Periods, Report};
-use crate::model::Invalid;
 use crate::model::definition::Status;
-use crate::model::experiment::{Experiment, Origin};
+use crate::model::experiment::Origin;
 use crate::model::name::KpiName;
 use crate::model::slice::AsOf;
 use crate::model::time::Granularity;
-use crate::service::{Engine, Reading, blocking};
+use crate::service::blocking;
+use crate::service::reports::Overview;
 use crate::view::advice::{self, Advice};
 use crate::view::detail::{Detail, TrafficDetail, rollups};
 use crate::view::progress::{self, Progress};
 use crate::view::scoreboard::Scoreboard;
 use crate::view::table::Table;
+use crate::web::access::{Allowed, Read};
 
 #[derive(Template)]
 #[template(path = "experiment/results.html")]
@@ -46,35 +46,22 @@ struct Focus {
     rollups: Option<Table>,
 }
 
-pub async fn page(frame: Frame, engine: Data<Engine>, Named(name): Named, view: View) -> Outcome {
-    let reading = engine.reading(&name, &view.slice()).await?;
+pub async fn page(frame: Frame, allowed: Allowed<Read>, Named(name): Named, view: View) -> Outcome {
     let chosen = view.clone();
-    let (experiment, report, focus) = blocking(move || work_out(&reading, &chosen)).await?;
-    Ok(html(StatusCode::OK, blocking(move || render(frame, experiment, &report, focus, view)).await?))
+    let focus = move |report: &Report| chosen.focus(report).map(|kpi| kpi.name.clone());
+    let overview =
+        allowed.reports().overview(&name, &view.slice(), Periods::at_least(view.period), focus).await?;
+    Ok(html(StatusCode::OK, blocking(move || render(frame, overview, view)).await?))
 }
 
-fn work_out(reading: &Reading, view: &View) -> Result<(Experiment, Report, Option<Focus>), Invalid> {
-    let (study, members) = (reading.study(), reading.members.as_ref());
-    let report = study.report(members, Periods::at_least(view.period))?;
-    let focus = view.focus(&report).map(|kpi| {
-        let timelines: Vec<_> =
-            study.kpis().filter(|own| own.name == kpi.name).map(|own| study.timeline(own, members)).collect();
-        Focus {
-            name: kpi.name.clone(),
-            detail: Detail::new(&report, kpi, &timelines),
-            rollups: rollups(&report, kpi),
-        }
+fn render(frame: Frame, overview: Overview, view: View) -> askama::Result<String> {
+    let Overview { experiment, report, timeline } = overview;
+    let report = &report;
+    let focus = view.focus(report).map(|kpi| Focus {
+        name: kpi.name.clone(),
+        detail: Detail::new(report, kpi, timeline.as_slice()),
+        rollups: rollups(report, kpi),
     });
-    Ok((study.experiment.clone(), report, focus))
-}
-
-fn render(
-    frame: Frame,
-    experiment: Experiment,
-    report: &Report,
-    focus: Option<Focus>,
-    view: View,
-) -> askama::Result<String> {
     let mut head = Head::new(&frame, experiment, Tab::Results, view);
     head.participants = Some(report.participants);
     let definition = &head.experiment.definition;

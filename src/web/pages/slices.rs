@@ -3,24 +3,23 @@
 use std::cmp::Reverse;
 
 use actix_web::http::StatusCode;
-use actix_web::web::Data;
 use askama::Template;
 
 use super::failure::Outcome;
 use super::frame::{Frame, Link, Named, show};
 use super::head::{Head, Tab};
 use super::view::View;
+use crate::analysis::segments::breakdown::BreakdownSegment;
+use crate::analysis::segments::heterogeneity::Heterogeneity;
 use crate::analysis::{KpiReport, Periods, Report};
 use crate::model::name::{AttributeName, KpiName};
 use crate::model::slice::Slice;
 use crate::model::time::Granularity;
-use crate::service::Engine;
 use crate::service::error::Result;
-use crate::service::segments::breakdown::BreakdownSegment;
-use crate::service::segments::heterogeneity::Heterogeneity;
 use crate::view::chart::Chart;
 use crate::view::slices::{self, FunnelDetail, Groups, Part};
 use crate::view::table::Table;
+use crate::web::access::{Allowed, Read};
 
 /// How many KPIs a funnel has before the reader chooses.
 const SUGGESTED_STEPS: usize = 3;
@@ -69,8 +68,8 @@ fn series() -> Periods {
 }
 
 /// The report on everyone in view, which has the experiment's alarms and says which KPIs there are.
-async fn overview(engine: &Engine, head: &Head) -> Result<Report> {
-    engine.report(head.experiment.name(), &head.view.slice(), series()).await
+async fn overview(allowed: &Allowed<Read>, head: &Head) -> Result<Report> {
+    allowed.reports().report(head.experiment.name(), &head.view.slice(), series()).await
 }
 
 fn warnings(report: &Report) -> Vec<String> {
@@ -96,18 +95,18 @@ impl Shown {
     }
 }
 
-pub async fn breakdown(frame: Frame, engine: Data<Engine>, Named(name): Named, view: View) -> Outcome {
-    let head = Head::new(&frame, engine.experiment(&name).await?, Tab::Breakdown, view);
+pub async fn breakdown(frame: Frame, allowed: Allowed<Read>, Named(name): Named, view: View) -> Outcome {
+    let head = Head::new(&frame, allowed.experiments().get(&name).await?, Tab::Breakdown, view);
     let known = &head.experiment.observed.attributes;
     let by = head.view.by.as_ref().or(known.iter().next());
     let link = |name: &AttributeName| {
         Link::new(name, head.link(|view| view.by = Some(name.clone()))).current(Some(name) == by)
     };
     let attributes = known.iter().map(link).collect();
-    let report = overview(&engine, &head).await?;
+    let report = overview(&allowed, &head).await?;
     let mut shown = None;
     if let Some((by, (kpi, slice))) = by.zip(focus(&head, &report)) {
-        let breakdown = engine.breakdown(&name, by, &slice, series()).await?;
+        let breakdown = allowed.reports().breakdown(&name, by, &slice, series()).await?;
         let parts = breakdown.segments.iter().map(|segment| part(&head, segment)).collect();
         shown = Shown::new("segments", kpi, head.kpis(&report, ""), parts, &breakdown.heterogeneity);
     }
@@ -120,23 +119,23 @@ fn part<'a>(head: &Head, segment: &'a BreakdownSegment) -> Part<'a> {
     (segment.title().into(), segment.value.as_ref().map(|_| results.on(&head.url)), &segment.report)
 }
 
-pub async fn timing(frame: Frame, engine: Data<Engine>, Named(name): Named, view: View) -> Outcome {
-    let head = Head::new(&frame, engine.experiment(&name).await?, Tab::Timing, view);
-    let report = overview(&engine, &head).await?;
+pub async fn timing(frame: Frame, allowed: Allowed<Read>, Named(name): Named, view: View) -> Outcome {
+    let head = Head::new(&frame, allowed.experiments().get(&name).await?, Tab::Timing, view);
+    let report = overview(&allowed, &head).await?;
     let mut shown = None;
     let mut delays = None;
     if let Some((kpi, slice)) = focus(&head, &report) {
-        let cohorts = engine.cohorts(&name, &slice, Granularity::Week).await?;
+        let cohorts = allowed.reports().cohorts(&name, &slice, Granularity::Week).await?;
         let weeks = cohorts.cohorts.iter().map(|week| (week.title().into(), None, &week.report)).collect();
         shown = Shown::new("weeks", kpi, head.kpis(&report, ""), weeks, &cohorts.heterogeneity);
-        delays = engine.delays(&name, &slice).await?.kpis.first().and_then(slices::delays);
+        delays = allowed.reports().delays(&name, &slice).await?.kpis.first().and_then(slices::delays);
     }
     show(StatusCode::OK, &Timing { frame, head, warnings: warnings(&report), shown, delays })
 }
 
-pub async fn funnel(frame: Frame, engine: Data<Engine>, Named(name): Named, view: View) -> Outcome {
-    let head = Head::new(&frame, engine.experiment(&name).await?, Tab::Funnel, view);
-    let report = overview(&engine, &head).await?;
+pub async fn funnel(frame: Frame, allowed: Allowed<Read>, Named(name): Named, view: View) -> Outcome {
+    let head = Head::new(&frame, allowed.experiments().get(&name).await?, Tab::Funnel, view);
+    let report = overview(&allowed, &head).await?;
     // A funnel narrows, so the KPI that most people reach is likely its first step.
     let mut kpis: Vec<&KpiReport> = report.kpis.iter().collect();
     kpis.sort_by_key(|kpi| Reverse(kpi.alternatives.iter().map(|arm| arm.converters).sum::<u64>()));
@@ -144,8 +143,11 @@ pub async fn funnel(frame: Frame, engine: Data<Engine>, Named(name): Named, view
     if steps.is_empty() {
         steps.extend(kpis.iter().take(SUGGESTED_STEPS).map(|kpi| kpi.name.clone()));
     }
-    let funnel =
-        if steps.is_empty() { None } else { Some(engine.funnel(&name, &steps, &head.view.slice()).await?) };
+    let funnel = if steps.is_empty() {
+        None
+    } else {
+        Some(allowed.reports().funnel(&name, &steps, &head.view.slice()).await?)
+    };
     let page = Funnel {
         frame,
         head,

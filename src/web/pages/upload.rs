@@ -3,7 +3,6 @@
 use actix_multipart::{Field, Multipart};
 use actix_web::HttpRequest;
 use actix_web::http::StatusCode;
-use actix_web::web::Data;
 use askama::Template;
 use futures_util::TryStreamExt;
 
@@ -14,10 +13,10 @@ use crate::model::Invalid;
 use crate::model::definition::require;
 use crate::model::experiment::{Experiment, Origin};
 use crate::model::name::ExperimentName;
-use crate::service::Engine;
+use crate::service::deliveries::Imported;
 use crate::service::deliveries::upload::Upload;
-use crate::service::deliveries::{self, Imported};
 use crate::service::error::{Error, Result};
+use crate::web::access::{Allowed, Write};
 use crate::web::query::{Query, experiment_in_path};
 
 /// The form has fewer fields than this, and only the file is large.
@@ -42,9 +41,9 @@ struct Form {
 }
 
 impl Form {
-    async fn new(engine: &Engine, request: &HttpRequest) -> Result<Self> {
+    async fn new(allowed: &Allowed<Write>, request: &HttpRequest) -> Result<Self> {
         let experiment = match request.match_info().get("name") {
-            Some(_) => Some(engine.experiment(&experiment_in_path(request)?).await?),
+            Some(_) => Some(allowed.experiments().get(&experiment_in_path(request)?).await?),
             None => None,
         };
         Ok(Self {
@@ -100,17 +99,24 @@ impl Form {
         parameters
     }
 
-    async fn import(&mut self, engine: &Engine, parts: Multipart) -> Result<(ExperimentName, Imported)> {
+    async fn import(
+        &mut self,
+        allowed: &Allowed<Write>,
+        parts: Multipart,
+    ) -> Result<(ExperimentName, Imported)> {
         let upload = self.receive(parts).await?;
         let name = match &self.experiment {
             Some(experiment) => experiment.name().clone(),
             None => self.typed.required("experiment")?,
         };
-        if self.experiment.is_none() && engine.experiment(&name).await.is_ok() {
+        if self.experiment.is_none() && allowed.experiments().get(&name).await.is_ok() {
             return Err(Error::Refused(format!("“{name}” exists already; upload to it from its own page")));
         }
         let request = self.parameters().import(name.clone())?;
-        Ok((name, deliveries::import(engine, request, upload, &self.frame.site.timezone).await?))
+        Ok((
+            name,
+            allowed.deliveries().import(allowed.actor(), request, upload, &self.frame.site.timezone).await?,
+        ))
     }
 }
 
@@ -124,13 +130,13 @@ async fn text_of(mut field: Field) -> Result<String> {
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-pub async fn page(engine: Data<Engine>, request: HttpRequest) -> Outcome {
-    show(StatusCode::OK, &Form::new(&engine, &request).await?)
+pub async fn page(allowed: Allowed<Write>, request: HttpRequest) -> Outcome {
+    show(StatusCode::OK, &Form::new(&allowed, &request).await?)
 }
 
-pub async fn import(engine: Data<Engine>, request: HttpRequest, parts: Multipart) -> Outcome {
-    let mut form = Form::new(&engine, &request).await?;
-    match form.import(&engine, parts).await {
+pub async fn import(allowed: Allowed<Write>, request: HttpRequest, parts: Multipart) -> Outcome {
+    let mut form = Form::new(&allowed, &request).await?;
+    match form.import(&allowed, parts).await {
         Ok((name, imported)) => {
             Ok(redirect(format!("{}deliveries/{}", form.frame.site.experiment(&name), imported.version.id)))
         }

@@ -88,7 +88,7 @@ impl FromRequest for View {
 
 /// Sends a form's query on to a URL worth sharing: without its empty fields, and with the filter's
 /// `attribute` and `value` as one more `segment`.
-pub async fn tidy(
+pub async fn shorten_url(
     query: Query,
     request: ServiceRequest,
     next: Next<impl MessageBody + 'static>,

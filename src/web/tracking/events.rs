@@ -13,10 +13,10 @@ use super::answer::{Failure, Success, Tracked, respond};
 use super::body::{posted, read_body, too_large};
 use super::json::{self, Fields, Unread, scalar};
 use super::params::{MOST_ENTRIES, too_many_entries};
+use super::single::{conversion, participation};
 use crate::model::Invalid;
 use crate::service::metrics::METRICS;
 use crate::service::tracking::Tracker;
-use crate::sixpack::tracking::{conversion, participation};
 use crate::web::query::Query;
 
 const MOST_EVENTS: usize = 1_000;

@@ -9,11 +9,12 @@ mod ofrep;
 pub mod params;
 mod script;
 mod shop;
+mod single;
 
 use std::io;
 use std::net::TcpListener;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use actix_web::dev::{Server, Service};
 use actix_web::http::Method;
@@ -23,36 +24,50 @@ use actix_web::{App, HttpRequest, HttpServer, guard};
 use futures_util::TryFutureExt;
 
 pub use self::cors::Cors;
-use super::Site;
-use super::access::Access;
+pub use self::single::get_or_post;
+use super::access::{Access, Hidden};
 use super::limits::{self, Limits};
-use crate::service::Engine;
+use super::status::status;
+use super::{Routes, Site};
+use crate::service::Services;
+use crate::service::experiments::Experiments;
 use crate::service::metrics::METRICS;
+use crate::service::reports::Reports;
 use crate::service::tracking::{Policy, Tracker};
-use crate::sixpack::{self, statsd::Statsd};
+
+/// Is told of each answer: its route's name, its status, and how long it took.
+pub type Observer = Box<dyn Fn(&str, u16, Duration) + Send + Sync>;
 
 pub struct Settings {
     pub policy: Arc<Policy>,
     pub cors: Cors,
-    pub statsd: Statsd,
+    pub adapter: Routes,
+    pub observer: Observer,
     pub workers: usize,
 }
 
 /// What every handler on this port works with. Each thread has its own.
 pub struct Port {
     pub tracker: Tracker,
-    pub access: Access,
+    access: Access,
+    services: Services,
 }
 
 impl Port {
     pub fn trusts(&self, request: &HttpRequest) -> bool {
         self.access.trusts(request)
     }
+
+    /// The services that tell an experiment's figures, if this caller may know them.
+    pub fn results(&self, request: &HttpRequest) -> Result<(&Experiments, &Reports), Hidden> {
+        self.access.shows_details(request)?;
+        Ok((&self.services.experiments, &self.services.reports))
+    }
 }
 
 pub fn server(
     listener: TcpListener,
-    engine: Engine,
+    services: Services,
     site: Site,
     access: Access,
     settings: Settings,
@@ -64,15 +79,20 @@ pub fn server(
     let on_connect = limits.on_connect();
     let server = HttpServer::new(move || {
         let settings = settings.clone();
-        let port =
-            Port { tracker: Tracker::new(engine.clone(), settings.policy.clone()), access: access.clone() };
+        let port = Port {
+            tracker: services.tracking.tracker(settings.policy.clone()),
+            access: access.clone(),
+            services: services.clone(),
+        };
         App::new()
             .app_data(Data::new(port))
-            .app_data(Data::new(engine.clone()))
+            .app_data(Data::new(services.node.clone()))
             .app_data(Data::new(site.clone()))
             .app_data(limits.clone())
             .service(web::scope("").guard(guard::Options()).default_service(web::to(cors::preflight)))
-            .configure(sixpack::tracking::routes)
+            .configure(single::routes)
+            .service(web::resource("/_status").to(status))
+            .configure(settings.adapter)
             .configure(events::routes)
             .configure(ofrep::routes)
             .configure(script::routes)
@@ -92,7 +112,7 @@ pub fn server(
                     settings.cors.allow(&mut response);
                     let (status, took) = (response.status().as_u16(), started.elapsed());
                     METRICS.answered(route, status, took);
-                    settings.statsd.answered(route, status, took);
+                    (settings.observer)(route, status, took);
                     response
                 })
             })

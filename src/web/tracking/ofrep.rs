@@ -1,8 +1,6 @@
 //! OpenFeature's remote evaluation protocol (OFREP) 0.3.0. An experiment is a string flag, whose value and
 //! variant are the client's alternative.
 
-use std::sync::Arc;
-
 use actix_web::http::StatusCode;
 use actix_web::http::header::ContentType;
 use actix_web::web::{Bytes, Data, Payload, ServiceConfig};
@@ -92,7 +90,7 @@ async fn one_flag(port: Data<Port>, request: HttpRequest, payload: Payload) -> H
         let body = body(payload).await?;
         let context = Context::parse(&body)?;
         let name = key.parse().map_err(|_| Refusal::UnknownExperiment)?;
-        let experiment = find(&port.tracker, &name).await?;
+        let experiment = port.tracker.experiment(&name).await?;
         Ok::<_, Fault>(evaluate(&port.tracker, &experiment, &context, Exposure::Record).await?)
     };
     match evaluation.await {
@@ -121,11 +119,10 @@ async fn body(payload: Payload) -> Result<Bytes, Fault> {
 }
 
 async fn evaluate_all(tracker: &Tracker, context: &Context<'_>, trusted: bool) -> Result<Flags, Refusal> {
-    let mut names = tracker.patiently(tracker.engine().store().names()).await?;
-    // The ETag must not depend on the order in which a store lists them.
-    names.sort_unstable();
+    // They come in order, so the ETag does not depend on the store.
+    let names = tracker.names().await?;
     let evaluations = join_all(names.iter().map(|name| async move {
-        let experiment = find(tracker, name).await?;
+        let experiment = tracker.experiment(name).await?;
         if !trusted && !experiment.definition.client_side {
             return Err(Refusal::UnknownExperiment);
         }
@@ -145,11 +142,6 @@ async fn evaluate_all(tracker: &Tracker, context: &Context<'_>, trusted: bool) -
         }
     }
     Ok(Flags { flags })
-}
-
-async fn find(tracker: &Tracker, name: &ExperimentName) -> Result<Arc<Experiment>, Refusal> {
-    let experiment = tracker.patiently(tracker.engine().recent(name)).await?;
-    experiment.filter(|found| found.is_visible()).ok_or(Refusal::UnknownExperiment)
 }
 
 async fn evaluate(

@@ -8,7 +8,7 @@ use url::Url;
 
 use super::Port;
 use super::answer::respond;
-use crate::sixpack::tracking::participation;
+use super::single::participation;
 use crate::web::Site;
 use crate::web::query::Query;
 

@@ -45,7 +45,7 @@ fn case(intent: Intent) -> Case {
         robots: "bot".parse().unwrap(),
         ignored: Vec::new(),
         timezone: Zone::default(),
-        patience: Duration::ZERO,
+        timeout: Duration::ZERO,
     };
     Case { experiment: Some(experiment), request, policy }
 }

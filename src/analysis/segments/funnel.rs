@@ -1,0 +1,91 @@
+//! How many participants are left after each of a series of KPIs.
+
+use roaring::RoaringBitmap;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::analysis::roster::find;
+use crate::analysis::{Estimate, Study, Warning};
+use crate::model::Invalid;
+use crate::model::name::{AlternativeName, ExperimentName, KpiName};
+use crate::stats::comparison::{Kind, Summary};
+use crate::stats::rate::Tally;
+
+#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
+pub struct Funnel {
+    pub experiment: ExperimentName,
+    /// It covers only some participants, so its comparisons are hints and not verdicts.
+    pub exploratory: bool,
+    /// Everyone, before the first step. Control first.
+    pub alternatives: Vec<FunnelEntry>,
+    pub steps: Vec<FunnelStep>,
+    /// The whole experiment's.
+    pub warnings: Vec<Warning>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
+pub struct FunnelEntry {
+    pub name: AlternativeName,
+    pub participants: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
+pub struct FunnelStep {
+    pub kpi: KpiName,
+    /// Control first.
+    pub alternatives: Vec<FunnelRemainder>,
+}
+
+/// One alternative after one step.
+#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
+pub struct FunnelRemainder {
+    pub name: AlternativeName,
+    /// Those who converted on this step's KPI and on every earlier one, in any order.
+    pub participants: u64,
+    /// As a share of those left after the step before. It is not tested, since the treatment may have
+    /// changed who got that far.
+    pub continued: Option<f64>,
+    /// As a share of all the alternative's participants.
+    pub rate: Estimate,
+}
+
+/// The steps are the KPIs of the study's slice.
+pub fn funnel(study: &Study, members: Option<&RoaringBitmap>) -> Result<Funnel, Invalid> {
+    let experiment = study.experiment;
+    let population = study.population(members);
+    let judge = study.judge(&population);
+    let name = |arm: usize| experiment.definition.alternatives[arm].name.clone();
+    let (mut left, mut before) = (None::<RoaringBitmap>, population.sizes.clone());
+    let mut steps = Vec::new();
+    for step in &study.slice.kpis {
+        let kpi = find(&study.roster, "step", step)?;
+        let (mut ids, mut after) = (RoaringBitmap::new(), vec![0; before.len()]);
+        population.converters(kpi, |id, participant, _| {
+            if left.as_ref().is_none_or(|left| left.contains(id)) {
+                ids.insert(id);
+                after[participant.arm.index()] += 1;
+            }
+        });
+        let among = |counts: &[u64], arm: usize| Tally { participants: counts[arm], converters: after[arm] };
+        let rates: Vec<_> =
+            (0..after.len()).map(|arm| Summary::of_rate(among(&population.sizes, arm))).collect();
+        let rates = judge.estimates(Kind::Rate, kpi.direction, None, &rates).into_iter().enumerate();
+        let alternatives = rates.map(|(arm, rate)| FunnelRemainder {
+            name: name(arm),
+            participants: after[arm],
+            continued: among(&before, arm).rate(),
+            rate,
+        });
+        steps.push(FunnelStep { kpi: step.clone(), alternatives: alternatives.collect() });
+        (left, before) = (Some(ids), after);
+    }
+    let entries = population.sizes.iter().enumerate();
+    let alternatives = entries.map(|(arm, &participants)| FunnelEntry { name: name(arm), participants });
+    Ok(Funnel {
+        experiment: experiment.name().clone(),
+        exploratory: study.slice.is_exploratory(),
+        alternatives: alternatives.collect(),
+        steps,
+        warnings: study.alarms().to_vec(),
+    })
+}

@@ -1,0 +1,167 @@
+//! Reading and writing experiments' documents.
+
+mod history;
+mod unclaimed;
+mod upgrade;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+pub use self::history::record;
+use self::unclaimed::Unclaimed;
+use super::error::{Error, Result};
+use crate::facts::manifest::Manifest;
+use crate::model::edit::Action;
+use crate::model::experiment::{Experiment, Phase};
+use crate::model::limits;
+use crate::model::name::ExperimentName;
+use crate::model::token::Token;
+use crate::store::{Guard, Store, Write};
+
+/// Bounds how long another node's edit goes unseen by answers that record nothing. Whatever is recorded
+/// is checked against the store.
+const FRESH: Duration = Duration::from_millis(500);
+
+#[derive(Clone)]
+pub struct Catalog {
+    store: Arc<dyn Store>,
+    cached: Arc<Mutex<Cached>>,
+    unclaimed: Arc<Unclaimed>,
+}
+
+#[derive(Default)]
+struct Cached {
+    experiments: HashMap<ExperimentName, (Instant, Arc<Experiment>)>,
+    /// Keeps a read that crossed a write from being cached.
+    writes: u64,
+}
+
+impl Catalog {
+    pub fn new(store: Arc<dyn Store>) -> Self {
+        Self { store, cached: Arc::default(), unclaimed: Arc::default() }
+    }
+
+    /// In any phase, and perhaps half a second old.
+    pub async fn recent(&self, name: &ExperimentName) -> Result<Option<Arc<Experiment>>> {
+        let (now, writes) = {
+            let cached = self.cached.lock();
+            match cached.experiments.get(name) {
+                Some((read, experiment)) if read.elapsed() < FRESH => return Ok(Some(experiment.clone())),
+                _ => (Instant::now(), cached.writes),
+            }
+        };
+        let experiment = self.store.experiment(name).await?.map(Arc::new);
+        let mut cached = self.cached.lock();
+        match &experiment {
+            Some(experiment) if cached.writes == writes => {
+                cached.experiments.insert(name.clone(), (now, experiment.clone()))
+            }
+            _ => cached.experiments.remove(name),
+        };
+        Ok(experiment)
+    }
+
+    /// Makes [`Self::recent`] ask the store.
+    pub fn expire(&self, name: &ExperimentName) {
+        let mut cached = self.cached.lock();
+        cached.writes += 1;
+        cached.experiments.remove(name);
+    }
+
+    /// As it is now.
+    pub async fn experiment(&self, name: &ExperimentName) -> Result<Experiment> {
+        let experiment = self.store.experiment(name).await?;
+        experiment.filter(Experiment::is_visible).ok_or_else(|| Error::UnknownExperiment(name.clone()))
+    }
+
+    /// Every experiment by name. One that cannot be read does not hide the others.
+    pub async fn experiments(&self) -> Result<Vec<(ExperimentName, Result<Experiment>)>> {
+        let names = self.store.names().await?;
+        let loaded = futures_util::future::join_all(names.iter().map(|name| self.experiment(name))).await;
+        Ok(names
+            .into_iter()
+            .zip(loaded)
+            .filter(|(_, loaded)| !matches!(loaded, Err(Error::UnknownExperiment(_))))
+            .collect())
+    }
+
+    /// Gives `None` if the name is taken.
+    pub async fn create(&self, experiment: Experiment) -> Result<Option<Experiment>> {
+        self.create_with(experiment, Token::random(), Vec::new()).await
+    }
+
+    /// Like [`Self::create`], with the rollups' first version and further writes in the same commit.
+    pub async fn create_with(
+        &self,
+        mut experiment: Experiment,
+        version: Token,
+        mut writes: Vec<Write>,
+    ) -> Result<Option<Experiment>> {
+        experiment.definition.validate()?;
+        self.names_with_room().await?;
+        if experiment.history == 0 && experiment.phase == Phase::Ready {
+            writes.push(record(&mut experiment, Action::Created, Vec::new()));
+        }
+        writes.extend([
+            Write::Experiment(experiment.clone().into()),
+            Write::Manifest(version, Manifest::default()),
+        ]);
+        let created =
+            self.commit(experiment.name(), Guard { absent: true, ..Guard::default() }, writes).await?;
+        Ok(created.then_some(experiment))
+    }
+
+    /// Every experiment's name, provided that the store has room for one more.
+    async fn names_with_room(&self) -> Result<Vec<ExperimentName>> {
+        let names = self.store.names().await?;
+        if names.len() >= limits::EXPERIMENTS {
+            return Err(Error::Refused(format!(
+                "a store holds at most {} experiments; delete some",
+                limits::EXPERIMENTS
+            )));
+        }
+        Ok(names)
+    }
+
+    /// Changes the document in any phase, with the writes that `change` returns, and starts over if
+    /// someone else changes it meanwhile. Gives `None` if `guard` does not hold.
+    pub async fn revise(
+        &self,
+        name: &ExperimentName,
+        mut change: impl FnMut(&mut Experiment, &mut Guard) -> Result<Vec<Write>>,
+    ) -> Result<Option<Experiment>> {
+        let mut tried = None;
+        loop {
+            let current =
+                self.store.experiment(name).await?.ok_or_else(|| Error::UnknownExperiment(name.clone()))?;
+            if tried.replace(current.revision) == Some(current.revision) {
+                return Ok(None);
+            }
+            let mut next = current.clone();
+            let mut guard = Guard { revision: Some(current.revision), ..Guard::default() };
+            let mut writes = change(&mut next, &mut guard)?;
+            if next == current && writes.is_empty() {
+                self.expire(name);
+                return Ok(Some(current));
+            }
+            next.revision = Token::random();
+            writes.push(Write::Experiment(next.clone().into()));
+            if self.commit(name, guard, writes).await? {
+                return Ok(Some(next));
+            }
+        }
+    }
+
+    /// Makes the writes if the guard holds, and says whether it did.
+    pub async fn commit(&self, name: &ExperimentName, guard: Guard, writes: Vec<Write>) -> Result<bool> {
+        let revises = writes.iter().any(|write| matches!(write, Write::Experiment(_) | Write::Remove));
+        let done = self.store.commit(name, guard, writes).await;
+        if revises {
+            self.expire(name);
+        }
+        Ok(done?)
+    }
+}

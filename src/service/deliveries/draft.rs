@@ -1,0 +1,173 @@
+//! A new version between reading its file and publishing it.
+
+use super::accounting::Accounting;
+use super::clients::InternalIds;
+use super::listing::VersionListing;
+use super::versions::{history, with_active};
+use super::{Import, Imported, metrics};
+use crate::facts::block::Packer;
+use crate::facts::manifest::{Collection, Manifest, Partitions, Source, Version};
+use crate::facts::summary::Summary;
+use crate::ingest::Sheet;
+use crate::model::edit::Action;
+use crate::model::experiment::{Experiment, Origin, Phase};
+use crate::model::fact::KpiId;
+use crate::model::name::ChunkKey;
+use crate::model::room::NoRoom;
+use crate::model::time::Timestamp;
+use crate::model::token::Token;
+use crate::service::blocking;
+use crate::service::catalog::record;
+use crate::service::encoding::block_write;
+use crate::service::error::{Error, Result};
+use crate::service::leases::Lease;
+use crate::service::reader::{Reader, Span, malformed};
+use crate::store::{Snapshot, Store, Write};
+
+/// A version whose facts are stored, but which the manifest does not list yet.
+pub struct Draft {
+    /// With the file's KPIs and attributes.
+    experiment: Experiment,
+    manifest: Manifest,
+    version: Version,
+    /// How many conversions the file has of each.
+    kpis: Vec<(KpiId, u64)>,
+    next_id: u32,
+}
+
+impl Draft {
+    pub async fn write(
+        store: &dyn Store,
+        lease: &mut Lease,
+        snapshot: Snapshot,
+        mut sheet: Sheet,
+        request: &Import,
+    ) -> Result<Self> {
+        let mut experiment = snapshot.experiment.clone();
+        if experiment.origin == Origin::Live {
+            // Traffic must not take these KPIs' ids in the meantime. A bare name shows nowhere.
+            let reserve = |experiment: &mut Experiment| {
+                for kpi in sheet.kpis() {
+                    experiment.admit_kpi(&kpi.name, true).map_err(NoRoom::for_kpi)?;
+                }
+                Ok(Vec::new())
+            };
+            experiment = lease.revise(reserve).await?;
+        }
+        let mut others = snapshot.manifest.clone();
+        others.chunks.remove(&request.chunk);
+        for kpi in sheet.kpis() {
+            experiment.observed.add_kpi(&kpi.name)?;
+            if let Some(own) = kpi.metric {
+                let metric = metrics::in_force(&experiment.observed, &others, &kpi.name).unwrap_or(own);
+                metrics::set(&mut experiment.observed, &kpi.name, metric)?;
+            }
+        }
+        let numbering = sheet.number(&experiment.definition, &mut experiment.observed)?;
+        let ids = InternalIds::find(store, lease, &snapshot, &sheet).await?;
+        sheet.forget_clients();
+        // Everyone who was found is now a participant in the facts, and not just in the journal.
+        let manifest = lease.fold().await?.manifest;
+
+        let kpis =
+            numbering.kpis().zip(sheet.kpis()).map(|(id, kpi)| (id, kpi.conversions() as u64)).collect();
+        let summary = Summary {
+            file: request.file_name.as_ref().map(ToString::to_string),
+            rows: sheet.rows() as u64,
+            collections: Vec::new(),
+            kpis: sheet.delivered_kpis(&numbering),
+            notes: std::mem::take(&mut sheet.notes),
+        };
+        let next_id = ids.next;
+        let blocks = blocking(move || {
+            let mut packer = Packer::default();
+            sheet.facts(&numbering, |client| ids.of(client), |fact| packer.push(fact));
+            packer.finish()
+        });
+        let (id, mut partitions) = (Token::random(), Partitions::default());
+        let store = |block| block_write(&experiment, Source::Delivery(id), &mut partitions, block);
+        lease.write_aside(blocks.await.into_iter().map(store)).await?;
+        let version = Version { id, created_at: Timestamp::now(), summary, partitions };
+        Ok(Self { experiment, manifest, version, kpis, next_id })
+    }
+
+    fn listed_under(&self, chunk: &ChunkKey) -> Manifest {
+        let mut manifest = self.manifest.clone();
+        manifest.chunks.entry(chunk.clone()).or_default().versions.push(self.version.clone());
+        manifest
+    }
+
+    /// As if the version were active, even when it is to be staged.
+    async fn account(&self, reader: &Reader, chunk: &ChunkKey) -> Result<Summary> {
+        let manifest = with_active(self.listed_under(chunk), chunk, Some(self.version.id))?;
+        let concerned = |span: &Span| match span.partition.collection {
+            Collection::Conversions(kpi) => self.kpis.iter().any(|&(own, _)| own == kpi),
+            other => other == Collection::Participations,
+        };
+        let runs =
+            reader.facts(&self.experiment, Span::active(&manifest).filter(concerned).collect()).await?;
+        let (experiment, kpis) = (self.experiment.clone(), self.kpis.clone());
+        let (version, mut summary) = (Source::Delivery(self.version.id), self.version.summary.clone());
+        blocking(move || {
+            let accounting = Accounting { experiment: &experiment, runs: &runs, version };
+            accounting.add_to(&mut summary, &kpis).map_err(|run| malformed(&experiment, run))?;
+            Ok(summary)
+        })
+        .await
+    }
+
+    pub async fn publish(
+        mut self,
+        lease: &mut Lease,
+        Import { chunk, stage, .. }: Import,
+    ) -> Result<Imported> {
+        self.version.summary = self.account(lease.reader(), &chunk).await?;
+        let (manifest, id) = (self.listed_under(&chunk), self.version.id);
+        let replaced = manifest.chunks[&chunk].active.filter(|_| !stage);
+        let manifest = if stage { manifest } else { with_active(manifest, &chunk, Some(id))? };
+        let mut writes = if stage {
+            vec![Write::Manifest(Token::random(), manifest.clone())]
+        } else {
+            metrics::check_agreement(&self.experiment.definition, &manifest)?;
+            lease.rebuild(&self.experiment, manifest.clone()).await?
+        };
+        writes.extend((self.experiment.origin == Origin::Import).then_some(Write::NextId(self.next_id)));
+        let publish = |current: &mut Experiment| {
+            let mut writes = writes.clone();
+            adopt(current, &self.experiment)?;
+            metrics::settle(&mut current.observed, &manifest)?;
+            if current.phase == Phase::Building {
+                current.phase = Phase::Ready;
+                writes.push(record(current, Action::Created, Vec::new()));
+            }
+            writes.push(history(
+                current,
+                &chunk,
+                if stage { "staged" } else { "active" },
+                replaced,
+                Some(id),
+            ));
+            Ok(writes)
+        };
+        lease.revise(publish).await?;
+        Ok(Imported { chunk, replaced, version: VersionListing::new(&self.version, !stage) })
+    }
+}
+
+/// Brings the file's KPIs and attributes into the document, which edits and traffic may have changed
+/// since the facts were numbered by it.
+fn adopt(current: &mut Experiment, drafted: &Experiment) -> Result<()> {
+    let (observed, wanted) = (&mut current.observed, &drafted.observed);
+    let mut same = current.definition.arms().eq(drafted.definition.arms())
+        && drafted
+            .definition
+            .arms()
+            .all(|arm| current.definition.alternative(arm) == drafted.definition.alternative(arm));
+    for id in wanted.kpi_ids() {
+        same &= observed.add_kpi(&wanted.kpi(id).name)? == id;
+    }
+    for name in wanted.attributes.iter() {
+        same &= Some(observed.add_attribute(name)?) == wanted.attribute_id(name);
+    }
+    if same { Ok(()) } else { Err(Error::Busy) }
+}

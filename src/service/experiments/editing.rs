@@ -1,0 +1,166 @@
+//! What a team does to an experiment: edit, archive, reset, delete, and remove names.
+
+use super::Experiments;
+use crate::facts::manifest::Manifest;
+use crate::model::definition::{Definition, Status};
+use crate::model::edit::{Action, Allowed, allowed, changes};
+use crate::model::experiment::{Decision, Experiment, Launch, Observed, Origin, Phase};
+use crate::model::name::ExperimentName;
+use crate::model::removal::Names;
+use crate::model::time::Timestamp;
+use crate::model::token::Token;
+use crate::service::Actor;
+use crate::service::catalog::record;
+use crate::service::error::{Error, Result};
+use crate::store::Write;
+
+/// `etag` is the one that the editor saw, or `None` to override.
+fn check(experiment: &Experiment, etag: Option<Token>) -> Result<()> {
+    if !experiment.is_visible() {
+        return Err(Error::UnknownExperiment(experiment.name().clone()));
+    }
+    if etag.is_some_and(|etag| etag != experiment.etag) {
+        return Err(Error::StaleEtag);
+    }
+    Ok(())
+}
+
+fn redefine(experiment: &mut Experiment, next: Definition, action: Action) -> Write {
+    let changes = changes(&experiment.definition, &next);
+    experiment.definition = next;
+    experiment.etag = Token::random();
+    record(experiment, action, changes)
+}
+
+impl Experiments {
+    /// Changes the definition, unless that would invalidate the results.
+    pub async fn edit(
+        &self,
+        actor: &Actor,
+        name: &ExperimentName,
+        etag: Option<Token>,
+        mut edit: impl FnMut(&mut Definition) -> Result<()>,
+    ) -> Result<Experiment> {
+        let mut lease = None;
+        let mut refusal = Error::Busy;
+        let launched = self.store.snapshot(name, 0).await?.is_some_and(|snapshot| snapshot.next_id > 0);
+        let edited = self.catalog.revise(name, |experiment, guard| {
+            check(experiment, etag)?;
+            let mut next = experiment.definition.clone();
+            edit(&mut next)?;
+            next.validate()?;
+            match allowed(experiment, &next) {
+                Allowed::Always => {}
+                Allowed::BeforeTraffic(reason) => {
+                    guard.unused = true;
+                    refusal = Error::Refused(reason.into());
+                }
+                Allowed::Never(reason) => return Err(Error::Refused(reason.into())),
+            }
+            let planned_size = experiment.definition.planned_size;
+            if launched && experiment.origin == Origin::Live && next.planned_size != planned_size {
+                experiment.launch.get_or_insert(Launch { planned_size });
+            }
+            experiment.decision.follow(next.winner.is_some(), Timestamp::now());
+            experiment.decision.reopened &= launched;
+            // Archiving releases the client ids, and the lease makes sure that some node does.
+            let archives =
+                next.status == Status::Archived && experiment.definition.status != Status::Archived;
+            lease = archives.then(Token::random);
+            let entry = (next != experiment.definition).then(|| redefine(experiment, next, Action::Edited));
+            Ok(entry.into_iter().chain(lease.map(|lease| Write::Lease(Some(lease)))).collect())
+        });
+        let edited = edited.await?.ok_or(refusal)?;
+        tracing::info!(%actor, experiment = %name, "edited");
+        if let Some(lease) = lease {
+            self.leases.finish(name, lease).await?;
+        }
+        Ok(edited)
+    }
+
+    /// Clears data, deliveries, winner and pause, and keeps every other setting.
+    pub async fn reset(&self, actor: &Actor, name: &ExperimentName, etag: Option<Token>) -> Result<()> {
+        self.clear(name, etag, |experiment| {
+            experiment.phase = Phase::Resetting;
+            experiment.launch = None;
+            experiment.decision = Decision::default();
+            experiment.observed =
+                Observed { traffic_fraction: experiment.observed.traffic_fraction, ..Observed::default() };
+            let next = Definition { status: Status::Running, winner: None, ..experiment.definition.clone() };
+            Some(redefine(experiment, next, Action::Reset))
+        })
+        .await?;
+        tracing::info!(%actor, experiment = %name, "reset");
+        Ok(())
+    }
+
+    pub async fn delete(&self, actor: &Actor, name: &ExperimentName, etag: Option<Token>) -> Result<()> {
+        self.clear(name, etag, |experiment| {
+            experiment.phase = Phase::Deleting;
+            None
+        })
+        .await?;
+        tracing::info!(%actor, experiment = %name, "deleted");
+        Ok(())
+    }
+
+    /// Removes KPIs and attributes with their data. Releasing the lease does the work.
+    pub async fn remove_names(
+        &self,
+        actor: &Actor,
+        name: &ExperimentName,
+        etag: Option<Token>,
+        names: &Names,
+    ) -> Result<()> {
+        let (mut lease, _) = self.leases.take(name).await?;
+        let begun = lease.revise(|experiment| {
+            check(experiment, etag)?;
+            check_removable(experiment, names)?;
+            experiment.observed.removing = names.clone();
+            Ok(Vec::new())
+        });
+        begun.await?;
+        lease.release().await?;
+        // Archiving may have taken the lease, and with it the work.
+        if self.get(name).await?.observed.removing == *names {
+            self.leases.take(name).await?.0.release().await?;
+        }
+        tracing::info!(%actor, experiment = %name, kpis = names.kpis.len(), attributes = names.attributes.len(), "removed names");
+        Ok(())
+    }
+
+    /// One commit stops all writes and takes the lease from whoever has it. The clearing follows.
+    async fn clear(
+        &self,
+        name: &ExperimentName,
+        etag: Option<Token>,
+        change: impl Fn(&mut Experiment) -> Option<Write>,
+    ) -> Result<()> {
+        let lease = Token::random();
+        let stopped = self.catalog.revise(name, |experiment, _| {
+            check(experiment, etag)?;
+            let writes = [Write::Manifest(Token::random(), Manifest::default()), Write::Lease(Some(lease))];
+            Ok(change(experiment).into_iter().chain(writes).collect())
+        });
+        stopped.await?.ok_or(Error::Busy)?;
+        self.ledgers.remove(name);
+        self.leases.finish(name, lease).await
+    }
+}
+
+fn check_removable(experiment: &Experiment, names: &Names) -> Result<()> {
+    let (known, name) = (experiment.names(), experiment.name());
+    if let Some(kpi) = names.kpis.difference(&known.kpis).next() {
+        return Err(Error::NotFound(format!("{name} has no KPI called {kpi}")));
+    }
+    if let Some(attribute) = names.attributes.difference(&known.attributes).next() {
+        return Err(Error::NotFound(format!("{name} has no attribute called {attribute}")));
+    }
+    let mut tested = experiment.definition.exclude.iter().flat_map(|condition| condition.0.keys());
+    match tested.find(|attribute| names.attributes.contains(attribute)) {
+        Some(attribute) => Err(Error::Refused(format!(
+            "{attribute} decides who is excluded from reports; take it out of `exclude` first"
+        ))),
+        None => Ok(()),
+    }
+}

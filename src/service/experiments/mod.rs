@@ -1,0 +1,72 @@
+//! Experiments' definitions: creating, finding, changing and removing them.
+
+pub mod copying;
+mod editing;
+pub mod listing;
+
+use std::sync::Arc;
+
+use super::catalog::Catalog;
+use super::error::{Error, Result};
+use super::leases::Leases;
+use super::ledgers::Ledgers;
+use super::{Actor, Parts};
+use crate::model::definition::Definition;
+use crate::model::edit::HistoryEntry;
+use crate::model::experiment::{Experiment, Origin};
+use crate::model::name::ExperimentName;
+use crate::model::time::Timestamp;
+use crate::store::Store;
+
+/// The service for definitions and their history.
+#[derive(Clone)]
+pub struct Experiments {
+    store: Arc<dyn Store>,
+    catalog: Catalog,
+    ledgers: Ledgers,
+    leases: Leases,
+}
+
+impl Experiments {
+    pub(super) fn new(parts: &Parts) -> Self {
+        Self {
+            store: parts.store.clone(),
+            catalog: parts.catalog.clone(),
+            ledgers: parts.ledgers.clone(),
+            leases: parts.leases.clone(),
+        }
+    }
+
+    pub async fn get(&self, name: &ExperimentName) -> Result<Experiment> {
+        self.catalog.experiment(name).await
+    }
+
+    /// Every experiment by name. One that cannot be read does not hide the others.
+    pub async fn all(&self) -> Result<Vec<(ExperimentName, Result<Experiment>)>> {
+        self.catalog.experiments().await
+    }
+
+    /// Every change to an experiment, oldest first.
+    pub async fn history(&self, name: &ExperimentName) -> Result<Vec<HistoryEntry>> {
+        self.catalog.history(&self.get(name).await?).await
+    }
+
+    /// Creates an experiment that takes live traffic.
+    pub async fn create(&self, actor: &Actor, definition: Definition) -> Result<Experiment> {
+        self.create_at(actor, definition, Timestamp::now()).await
+    }
+
+    pub(super) async fn create_at(
+        &self,
+        actor: &Actor,
+        definition: Definition,
+        at: Timestamp,
+    ) -> Result<Experiment> {
+        let name = definition.name.clone();
+        let Some(created) = self.catalog.create(Experiment::new(definition, Origin::Live, at)).await? else {
+            return Err(Error::NameTaken(name));
+        };
+        tracing::info!(%actor, experiment = %name, "created");
+        Ok(created)
+    }
+}

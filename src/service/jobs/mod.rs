@@ -1,0 +1,8 @@
+//! Work that every node does in the background. `Node::start_jobs` lists it.
+
+mod arrivals;
+mod folding;
+mod supervisor;
+
+pub(super) use self::folding::Folding;
+pub(super) use self::supervisor::Supervisor;

@@ -1,0 +1,100 @@
+//! Appending to journals, and keeping each within its limit.
+//!
+//! Every report reads the whole journal, and under a lease nothing is folded. So past the limit a batch
+//! waits for folds to make room, and is refused when they make none.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use crate::model::name::ExperimentName;
+use crate::store::{Action, Appended, Batch, Store, StoreError};
+
+/// One to two million ordinary events, which take a reader up to about 500 MB.
+pub const MOST_JOURNAL_BYTES: u64 = 32 << 20;
+/// How much a node appends before it asks again, so about how far each can take a journal past the limit.
+const BYTES_BETWEEN_CHECKS: u64 = 256 << 10;
+/// The store puts an internal id and a sticky byte before each record.
+const RECORD_HEAD_BYTES: u64 = 5;
+/// How long a journal may stay full before batches no longer wait for room.
+const LONGEST_WAIT: Duration = Duration::from_secs(1);
+const PAUSE: Duration = Duration::from_millis(10);
+
+#[derive(Debug, thiserror::Error)]
+pub enum AppendError {
+    /// Nothing was written, so trying again is safe.
+    #[error(
+        "{} MiB of the experiment's events wait to be folded, which is the limit; try again shortly",
+        MOST_JOURNAL_BYTES >> 20
+    )]
+    JournalFull,
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+#[derive(Clone)]
+pub struct Journals {
+    store: Arc<dyn Store>,
+    /// What this node last learned of each journal that it appends to.
+    rooms: Arc<Mutex<HashMap<ExperimentName, Room>>>,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Room {
+    /// This many more bytes may be appended without asking.
+    Allowance(u64),
+    FullSince(Instant),
+}
+
+impl Journals {
+    pub fn new(store: Arc<dyn Store>) -> Self {
+        Self { store, rooms: Arc::default() }
+    }
+
+    /// Appends the batch, once the experiment's journal has room.
+    pub async fn append(&self, name: &ExperimentName, batch: &Batch) -> Result<Appended, AppendError> {
+        let recording = batch.steps.iter().filter(|step| !matches!(step.action, Action::Look));
+        let bytes = recording.map(|step| RECORD_HEAD_BYTES + step.record.len() as u64).sum();
+        if bytes > 0 && !self.spend(name, bytes) {
+            while self.store.backlog(name).await?.journal_bytes >= MOST_JOURNAL_BYTES {
+                if self.note_full(name) >= LONGEST_WAIT {
+                    return Err(AppendError::JournalFull);
+                }
+                tokio::time::sleep(PAUSE).await;
+            }
+            self.renew(name);
+        }
+        Ok(self.store.append(name, batch).await?)
+    }
+
+    fn spend(&self, name: &ExperimentName, bytes: u64) -> bool {
+        match self.rooms.lock().get_mut(name) {
+            Some(Room::Allowance(left)) if *left >= bytes => {
+                *left -= bytes;
+                true
+            }
+            _ => false,
+        }
+    }
+
+    fn renew(&self, name: &ExperimentName) {
+        self.rooms.lock().insert(name.clone(), Room::Allowance(BYTES_BETWEEN_CHECKS));
+    }
+
+    /// Notes that the journal is full, and gives for how long it has been.
+    fn note_full(&self, name: &ExperimentName) -> Duration {
+        let mut rooms = self.rooms.lock();
+        if let Some(Room::FullSince(since)) = rooms.get(name) {
+            return since.elapsed();
+        }
+        rooms.insert(name.clone(), Room::FullSince(Instant::now()));
+        Duration::ZERO
+    }
+
+    /// Forgets the experiments that are gone. `names` are in order.
+    pub fn retain(&self, names: &[ExperimentName]) {
+        self.rooms.lock().retain(|name, _| names.binary_search(name).is_ok());
+    }
+}

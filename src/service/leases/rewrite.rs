@@ -1,0 +1,101 @@
+//! Taking attribute values and covariates out of stored facts, for an erasure or the removal of a name.
+
+use std::sync::Arc;
+
+use super::Lease;
+use crate::facts::block::{Attributes, Block, Packer, unpack};
+use crate::facts::codec::Malformed;
+use crate::facts::manifest::{Collection, Extent, Manifest, Partition, Rank};
+use crate::facts::run::MalformedRun;
+use crate::model::experiment::Experiment;
+use crate::model::fact::Fact;
+use crate::model::token::Token;
+use crate::service::blocking;
+use crate::service::error::Result;
+use crate::service::reader::{Span, malformed};
+use crate::store::{Key, Write};
+
+/// Bounds a commit to a few megabytes.
+const BLOCKS_BYTES_A_COMMIT: usize = 4 << 20;
+
+/// Gives a fact with less in it, or `None` to leave it as it is.
+type Blank = dyn Fn(&Fact) -> Option<Fact> + Send + Sync;
+
+impl Lease {
+    /// Rewrites these collections in every source, and keeps `manifest` in step with each commit.
+    pub async fn blank_facts(
+        &mut self,
+        experiment: &Experiment,
+        manifest: &mut Manifest,
+        collections: &[Collection],
+        blank: impl Fn(&Fact) -> Option<Fact> + Send + Sync + 'static,
+    ) -> Result<()> {
+        let spans: Vec<_> = (manifest.sources())
+            .flat_map(|(source, partitions)| Span::all(Rank::LIVE, source, partitions))
+            .filter(|span| collections.contains(&span.partition.collection))
+            .collect();
+        let blank: Arc<Blank> = Arc::new(blank);
+        for span in spans {
+            let mut runs = self.reader().facts(experiment, vec![span]).await?;
+            let (own, blank) = (experiment.clone(), blank.clone());
+            let steps = blocking(move || plan(&own, span, runs.remove(0).blocks, &*blank)).await;
+            let steps =
+                steps.map_err(|_| malformed(experiment, MalformedRun(span.source, span.partition)))?;
+            for (mut writes, checksum) in steps {
+                manifest.source_mut(span.source).0.insert(span.partition, Extent { checksum, ..span.to });
+                writes.push(Write::Manifest(Token::random(), manifest.clone()));
+                self.commit(writes).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The commits that rewrite a whole partition, each with the partition's checksum after it.
+fn plan(
+    experiment: &Experiment,
+    span: Span,
+    mut blocks: Vec<Vec<u8>>,
+    blank: &Blank,
+) -> std::result::Result<Vec<(Vec<Write>, u64)>, Malformed> {
+    let key = Key::facts(experiment, span.source, span.partition);
+    let mut steps = Vec::new();
+    let mut writes = Vec::new();
+    let mut bytes = 0;
+    for at in 0..blocks.len() {
+        if let Some(item) = rewritten(experiment, span.partition, &blocks[at], blank)? {
+            bytes += item.len();
+            blocks[at].clone_from(&item);
+            writes.push(Write::Replace { key: key.clone(), at: at as u64, item });
+        }
+        let is_last = at + 1 == blocks.len();
+        if !writes.is_empty() && (is_last || bytes >= BLOCKS_BYTES_A_COMMIT) {
+            let first = Extent::default().checksum;
+            let checksum = blocks.iter().fold(first, |sum, block| Extent::checksum_after(sum, block));
+            steps.push((std::mem::take(&mut writes), checksum));
+            bytes = 0;
+        }
+    }
+    Ok(steps)
+}
+
+/// The block with its facts blanked, if that changes any.
+fn rewritten(
+    experiment: &Experiment,
+    partition: Partition,
+    block: &[u8],
+    blank: &Blank,
+) -> std::result::Result<Option<Vec<u8>>, Malformed> {
+    let mut found = false;
+    unpack(experiment, partition, block, Attributes::Read, |fact| found = found || blank(fact).is_some())?;
+    if !found {
+        return Ok(None);
+    }
+    let mut packer = Packer::default();
+    unpack(experiment, partition, block, Attributes::Read, |fact| {
+        packer.push(blank(fact).as_ref().unwrap_or(fact));
+    })?;
+    // Blanking only shortens a block, so the packer has no cause to split it.
+    let [block] = <[Block; 1]>::try_from(packer.finish()).map_err(|_| Malformed)?;
+    Ok(Some(block.bytes))
+}

@@ -1,0 +1,228 @@
+//! A bounded cache of ledgers, which new blocks advance so that a report does not read its facts again.
+//!
+//! Readers share a ledger. One who must advance it while others read works on a copy, so a quick report
+//! never waits for a slow breakdown.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use lru::LruCache;
+use roaring::RoaringBitmap;
+use tokio::sync::{
+    Mutex, OwnedRwLockReadGuard, OwnedRwLockWriteGuard, OwnedSemaphorePermit, RwLock, Semaphore,
+};
+
+use super::blocking;
+use super::error::{Error, Result};
+use super::reader::{Index, Reader, Span, State, consistently, malformed};
+use crate::analysis::Study;
+use crate::analysis::ledger::Ledger;
+use crate::facts::manifest::{Collection, Extent, Manifest, Partition, Source};
+use crate::model::experiment::Experiment;
+use crate::model::name::ExperimentName;
+use crate::model::slice::Slice;
+use crate::model::time::Timestamp;
+use crate::store::{Snapshot, StoreError};
+
+/// The ledger in use always stays, whatever its size.
+const BUDGET_BYTES: usize = 512 << 20;
+/// What the ledgers that only earlier readers still hold may take together. Past it, a reader waits for them.
+const SUPERSEDED_BYTES: usize = 512 << 20;
+
+#[derive(Clone)]
+pub struct Ledgers {
+    reader: Reader,
+    cache: Arc<parking_lot::Mutex<LruCache<ExperimentName, Entry>>>,
+    /// A permit for each byte of [`SUPERSEDED_BYTES`].
+    room_for_copies: Arc<Semaphore>,
+}
+
+#[derive(Default)]
+struct Entry {
+    /// Locked by one reader at a time, while they bring it up to date.
+    cached: Arc<Mutex<Cached>>,
+    bytes: usize,
+}
+
+/// A ledger, and the room that it takes once a copy has replaced it in the cache.
+#[derive(Default)]
+struct Shared {
+    ledger: Ledger,
+    room: OnceLock<OwnedSemaphorePermit>,
+}
+
+#[derive(Default)]
+struct Cached {
+    shared: Arc<RwLock<Shared>>,
+    /// Whether the ledger holds the loaded blocks and nothing else: no events of a journal.
+    is_settled: bool,
+    sources: Vec<Source>,
+    /// The ledger names KPIs by places, which a removal frees for other names.
+    removals: u64,
+    loaded: HashMap<(Source, Partition), Extent>,
+}
+
+/// One state of an experiment, loaded for a slice.
+pub struct Reading {
+    pub state: State,
+    /// The internal ids in the slice's segments, if it has any.
+    pub members: Option<RoaringBitmap>,
+    /// The internal ids that the team has left out of reports.
+    pub excluded: RoaringBitmap,
+    pub slice: Slice,
+    shared: OwnedRwLockReadGuard<Shared>,
+}
+
+impl Reading {
+    pub fn experiment(&self) -> &Experiment {
+        &self.state.snapshot.experiment
+    }
+
+    /// Holds at least the facts that the slice needs.
+    pub fn ledger(&self) -> &Ledger {
+        &self.shared.ledger
+    }
+
+    /// It takes a pass over the participants, so it belongs on a thread that may block.
+    pub fn study(&self) -> Study<'_> {
+        Study::new(self.experiment(), self.ledger(), &self.excluded, &self.slice, Timestamp::now())
+    }
+}
+
+impl Cached {
+    /// Whether the manifest can be what was loaded and more. The new blocks' checksums settle it.
+    fn is_behind(&self, manifest: &Manifest) -> bool {
+        let extends = |span: &Span| {
+            let loaded = self.loaded.get(&(span.source, span.partition));
+            loaded.is_some_and(|loaded| *loaded == span.to || loaded.blocks < span.to.blocks)
+        };
+        self.sources.iter().copied().eq(manifest.active().map(|(_, source, _)| source))
+            && Span::active(manifest).filter(extends).count() == self.loaded.len()
+    }
+
+    fn reached(&self, span: &Span) -> Extent {
+        self.loaded.get(&(span.source, span.partition)).copied().unwrap_or_default()
+    }
+
+    fn missing(&self, snapshot: &Snapshot, slice: &Slice) -> Vec<Span> {
+        // Every day is read, since the whole experiment's alarms show beside any part of it.
+        let wanted = |Partition { collection, .. }| match collection {
+            Collection::Participations => true,
+            Collection::Conversions(kpi) => {
+                slice.kpis.is_empty() || slice.kpis.contains(&snapshot.experiment.observed.kpi(kpi).name)
+            }
+            Collection::Exclusions | Collection::Corrections => false,
+        };
+        let spans = Span::active(&snapshot.manifest).filter(|span| wanted(span.partition));
+        let rest = spans.map(|span| Span { from: self.reached(&span), ..span });
+        rest.filter(|span| span.from != span.to).collect()
+    }
+}
+
+impl Ledgers {
+    pub fn new(reader: Reader) -> Self {
+        Self {
+            reader,
+            cache: Arc::new(LruCache::unbounded().into()),
+            room_for_copies: Arc::new(Semaphore::new(SUPERSEDED_BYTES)),
+        }
+    }
+
+    /// The experiment as it is now, with a ledger that holds what the slice needs.
+    pub async fn read(&self, name: &ExperimentName, slice: &Slice) -> Result<Reading> {
+        let reading = consistently(|| self.try_read(name, slice)).await;
+        match &reading {
+            Ok(reading) => self.resize(name, reading.ledger().bytes()),
+            Err(Error::UnknownExperiment(_)) => self.remove(name),
+            Err(_) => {}
+        }
+        reading
+    }
+
+    pub fn remove(&self, name: &ExperimentName) {
+        self.cache.lock().pop(name);
+    }
+
+    async fn try_read(&self, name: &ExperimentName, slice: &Slice) -> Result<Reading> {
+        // The lock comes first, so that the cache is never ahead of the state.
+        let entry = self.cache.lock().get_or_insert(name.clone(), Entry::default).cached.clone();
+        let mut cached = entry.lock_owned().await;
+        let state = self.reader.state(name).await?;
+        let members = self.reader.members(&state, &slice.segments).await?;
+        let excluded = self.reader.excluded(&state, Index::Stored).await?;
+        let Snapshot { experiment, manifest, .. } = &state.snapshot;
+        let removals = experiment.observed.removals;
+        if !cached.is_behind(manifest) || cached.removals != removals {
+            let sources = manifest.active().map(|(_, source, _)| source).collect();
+            *cached = Cached { removals, sources, ..Cached::default() };
+        }
+        let slice = slice.clone();
+        let spans = cached.missing(&state.snapshot, &slice);
+        if cached.is_settled && spans.is_empty() && state.events.is_empty() {
+            let shared = cached.shared.clone().read_owned().await;
+            if manifest.kpis().into_iter().all(|kpi| shared.ledger.has_kpi(kpi)) {
+                return Ok(Reading { state, members, excluded, slice, shared });
+            }
+        }
+        let runs = match self.reader.facts_at(&state.snapshot, spans.clone()).await {
+            Err(error @ (Error::Moved | Error::Store(StoreError::Damaged { .. }))) => {
+                // The new blocks may only fail to continue the cached ones, after a reset for instance.
+                let was_warm = !std::mem::take(&mut *cached).loaded.is_empty();
+                return Err(if was_warm { Error::Moved } else { error });
+            }
+            runs => runs?,
+        };
+        let mut shared = self.writable(&mut cached).await;
+        blocking(move || {
+            let Snapshot { experiment, manifest, .. } = &state.snapshot;
+            // If anything below fails, the cache stays empty.
+            let mut next = std::mem::take(&mut *cached);
+            for run in runs {
+                run.add_to(&mut shared.ledger, experiment).map_err(|run| malformed(experiment, run))?;
+            }
+            next.loaded.extend(spans.iter().map(|span| ((span.source, span.partition), span.to)));
+            shared.ledger.mention(manifest.kpis());
+            shared.ledger.settle(&state.events);
+            next.is_settled = state.events.is_empty();
+            *cached = next;
+            Ok(Reading { state, members, excluded, slice, shared: shared.downgrade() })
+        })
+        .await
+    }
+
+    /// The cached ledger if nobody reads it. Otherwise a copy takes its place, or without room for one,
+    /// this waits for the readers.
+    async fn writable(&self, cached: &mut Cached) -> OwnedRwLockWriteGuard<Shared> {
+        if let Ok(unread) = cached.shared.clone().try_write_owned() {
+            return unread;
+        }
+        let old = cached.shared.clone().read_owned().await;
+        // However large a ledger is, there is room for one copy.
+        let bytes = old.ledger.bytes().min(SUPERSEDED_BYTES) as u32;
+        match self.room_for_copies.clone().try_acquire_many_owned(bytes) {
+            Ok(room) => {
+                let ledger = blocking(move || {
+                    old.room.get_or_init(|| room);
+                    old.ledger.clone()
+                });
+                cached.shared = Arc::new(RwLock::new(Shared { ledger: ledger.await, room: OnceLock::new() }));
+            }
+            Err(_) => drop(old),
+        }
+        cached.shared.clone().write_owned().await
+    }
+
+    fn resize(&self, name: &ExperimentName, bytes: usize) {
+        let mut cache = self.cache.lock();
+        if let Some(entry) = cache.get_mut(name) {
+            entry.bytes = bytes;
+        }
+        let mut total: usize = cache.iter().map(|(_, entry)| entry.bytes).sum();
+        while total > BUDGET_BYTES && cache.len() > 1 {
+            total -= cache.pop_lru().map_or(0, |(_, entry)| entry.bytes);
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! This process as one node of a store: its start, its jobs, its health and its end.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Parts;
+use super::catalog::Catalog;
+use super::error::Result;
+use super::jobs::{Folding, Supervisor};
+use super::journals::Journals;
+use super::leases::Leases;
+use super::metrics::METRICS;
+use super::reader::Reader;
+use super::tracking::Refusal;
+use crate::store::Store;
+
+/// Sixpack's clients, and many load balancers, give up after half a second.
+const HEALTH_TIMEOUT: Duration = Duration::from_millis(450);
+
+#[derive(Clone)]
+pub struct Node {
+    pub(super) store: Arc<dyn Store>,
+    pub(super) catalog: Catalog,
+    pub(super) reader: Reader,
+    pub(super) leases: Leases,
+    pub(super) journals: Journals,
+    supervisor: Supervisor,
+}
+
+impl Node {
+    pub(super) fn new(parts: &Parts) -> Self {
+        Self {
+            store: parts.store.clone(),
+            catalog: parts.catalog.clone(),
+            reader: parts.reader.clone(),
+            leases: parts.leases.clone(),
+            journals: parts.journals.clone(),
+            supervisor: Supervisor::default(),
+        }
+    }
+
+    /// Brings the store's documents to this release's format.
+    pub async fn upgrade(&self) -> Result<()> {
+        self.catalog.upgrade().await
+    }
+
+    /// An event will wait about `fold_within` at most to be folded.
+    pub fn start_jobs(&self, fold_within: Duration) {
+        let node = self.clone();
+        self.supervisor.supervise("folding", move || Folding::new(node.clone(), fold_within).run());
+    }
+
+    /// Fails unless the store would take a write, and every job runs. Anyone may ask, so the cause goes to
+    /// the log alone.
+    pub async fn check_health(&self) -> std::result::Result<(), Refusal> {
+        if let Some(job) = self.supervisor.failing() {
+            return Err(Refusal::Unavailable(format!("the {job} job cannot run")));
+        }
+        let ping = tokio::time::timeout(HEALTH_TIMEOUT, self.store.ping()).await;
+        ping.map_err(|_| Refusal::late())?.map_err(|error| {
+            METRICS.store_failed("write to the store", &error);
+            Refusal::Unavailable("the store cannot be reached, or refuses writes".into())
+        })
+    }
+
+    /// Makes every write so far durable, before the process ends.
+    pub async fn sync(&self) -> Result<()> {
+        Ok(self.store.sync().await?)
+    }
+}

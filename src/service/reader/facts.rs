@@ -1,0 +1,96 @@
+//! Reading blocks of facts.
+
+use super::Reader;
+use crate::analysis::derive::{Derived, derive};
+use crate::facts::manifest::{Extent, Manifest, Partition, Partitions, Rank, Source};
+use crate::facts::run::{MalformedRun, Run};
+use crate::model::experiment::Experiment;
+use crate::service::blocking;
+use crate::service::error::{Error, Result};
+use crate::store::{Key, Read, Snapshot, StoreError};
+
+/// The part of a partition between two of its extents.
+#[derive(Debug, Clone, Copy)]
+pub struct Span {
+    pub rank: Rank,
+    pub source: Source,
+    pub partition: Partition,
+    pub from: Extent,
+    pub to: Extent,
+}
+
+impl Span {
+    /// A source's partitions, whole.
+    pub fn all(rank: Rank, source: Source, partitions: &Partitions) -> impl Iterator<Item = Self> {
+        partitions.0.iter().map(move |(&partition, &to)| Self {
+            rank,
+            source,
+            partition,
+            from: Extent::default(),
+            to,
+        })
+    }
+
+    /// The active partitions, whole and by rank.
+    pub fn active(manifest: &Manifest) -> impl Iterator<Item = Self> {
+        manifest.active().flat_map(|(rank, source, partitions)| Self::all(rank, source, partitions))
+    }
+
+    fn key(&self, experiment: &Experiment) -> Key {
+        Key::facts(experiment, self.source, self.partition)
+    }
+
+    fn matches(&self, blocks: &[Vec<u8>]) -> bool {
+        blocks.iter().fold(self.from.checksum, |checksum, block| Extent::checksum_after(checksum, block))
+            == self.to.checksum
+    }
+}
+
+pub fn malformed(experiment: &Experiment, run: MalformedRun) -> Error {
+    StoreError::damaged(experiment.name(), &Key::facts(experiment, run.0, run.1), run).into()
+}
+
+impl Reader {
+    /// Fetches the spans in one pipeline. Blocks never change, so checksums stand in for a version
+    /// check, and a long read does not have to start over because a fold came between.
+    pub async fn facts(&self, experiment: &Experiment, spans: Vec<Span>) -> Result<Vec<Run>> {
+        if spans.is_empty() {
+            return Ok(Vec::new());
+        }
+        let reads =
+            spans.iter().map(|span| Read::Items(span.key(experiment), span.from.blocks..span.to.blocks));
+        let values = self.store.read(experiment.name(), reads.collect()).await?.values;
+        let checked = blocking(move || {
+            let mut runs = Vec::new();
+            for (span, blocks) in spans.into_iter().zip(values) {
+                if !span.matches(&blocks) {
+                    return Err(span);
+                }
+                let Span { rank, source, partition, .. } = span;
+                runs.push(Run { rank, source, partition, blocks });
+            }
+            Ok(runs)
+        });
+        let cause = "its blocks do not match their checksum";
+        Ok(checked
+            .await
+            .map_err(|span| StoreError::damaged(experiment.name(), &span.key(experiment), cause))?)
+    }
+
+    /// Like [`Self::facts`], for a reader without the lease. A reset, an erasure or a failover since the
+    /// snapshot looks like damage, and gives [`Error::Moved`].
+    pub async fn facts_at(&self, snapshot: &Snapshot, spans: Vec<Span>) -> Result<Vec<Run>> {
+        let runs = self.facts(&snapshot.experiment, spans).await;
+        if matches!(runs, Err(Error::Store(StoreError::Damaged { .. }))) && self.has_moved(snapshot).await? {
+            return Err(Error::Moved);
+        }
+        runs
+    }
+
+    /// What the rollups must be for the manifest's active facts, which are already stored.
+    pub async fn derive(&self, experiment: &Experiment, manifest: &Manifest) -> Result<Derived> {
+        let runs = self.facts(experiment, Span::active(manifest).collect()).await?;
+        let experiment = experiment.clone();
+        blocking(move || derive(&experiment, &runs).map_err(|run| malformed(&experiment, run))).await
+    }
+}

@@ -1,0 +1,203 @@
+//! Works through one experiment's waiting requests in order, in as few store calls as they allow.
+
+use std::collections::VecDeque;
+use std::slice;
+use std::time::Duration;
+
+use super::decide::{Decision, Reply, decide, learn, repeat};
+use super::writer::{Pending, Writer};
+use super::{Intent, Refusal, Request};
+use crate::facts::journal::Sticky;
+use crate::model::experiment::{Experiment, Phase};
+use crate::model::name::ExperimentName;
+use crate::model::time::Timestamp;
+use crate::model::{Invalid, limits};
+use crate::service::error::Error;
+use crate::service::journals::AppendError;
+use crate::service::metrics::METRICS;
+use crate::store::{Appended, Batch, Step};
+
+const CLEARING_PAUSE: Duration = Duration::from_millis(10);
+
+/// A request whose step is in the batch.
+struct Asked {
+    pending: Pending,
+    reply: Reply,
+    dropped_traits: usize,
+}
+
+pub struct Batcher<'a> {
+    writer: &'a Writer,
+    name: &'a ExperimentName,
+    waiting: VecDeque<Pending>,
+}
+
+impl<'a> Batcher<'a> {
+    pub fn new(writer: &'a Writer, name: &'a ExperimentName, waiting: VecDeque<Pending>) -> Self {
+        Self { writer, name, waiting }
+    }
+
+    pub async fn run(mut self) {
+        loop {
+            // Nobody was told that these would be recorded.
+            self.waiting.retain(|pending| !pending.reply.is_closed());
+            if self.waiting.is_empty() {
+                return;
+            }
+            match self.writer.service.catalog.recent(self.name).await {
+                Ok(Some(experiment)) if experiment.phase != Phase::Ready => {
+                    tokio::time::sleep(CLEARING_PAUSE).await;
+                    self.writer.service.catalog.expire(self.name);
+                }
+                Ok(experiment) => self.advance(experiment.as_deref()).await,
+                Err(error) => return refuse(self.waiting, &error.into()),
+            }
+        }
+    }
+
+    /// Decides requests up to the first that must change the experiment. That one goes alone, after
+    /// those before it.
+    async fn advance(&mut self, experiment: Option<&Experiment>) {
+        let now = Timestamp::now();
+        let mut steps = Vec::with_capacity(self.waiting.len());
+        let mut asked = Vec::with_capacity(self.waiting.len());
+        while let Some(mut pending) = self.waiting.pop_front() {
+            let prepared = match decide(experiment, &pending.request, &self.writer.policy, now) {
+                Ok(Decision::Ask { step, reply, dropped_traits }) => {
+                    steps.push(step);
+                    asked.push(Asked { pending, reply, dropped_traits });
+                    continue;
+                }
+                Ok(Decision::Answer(answer)) => {
+                    let bot =
+                        matches!(&pending.request.intent, Intent::Participate(arrival) if arrival.ignored);
+                    METRICS.dropped(if bot { "bot" } else { "forced_or_closed" });
+                    pending.answer(Ok(answer));
+                    continue;
+                }
+                Err(refusal) => {
+                    pending.answer(Err(refusal));
+                    continue;
+                }
+                Ok(_) if !steps.is_empty() => Ok(()),
+                Ok(Decision::Create(new)) => self.create(*new).await,
+                Ok(Decision::Learn) => self.learn(&mut pending.request).await,
+            };
+            match prepared {
+                Ok(()) => self.waiting.push_front(pending),
+                Err(refusal) => pending.answer(Err(refusal)),
+            }
+            break;
+        }
+        if let Some(experiment) = experiment
+            && !steps.is_empty()
+        {
+            METRICS.batch_size.observe(steps.len() as f64);
+            let (steps, asked) = self.append(experiment, steps, asked).await;
+            if !steps.is_empty() {
+                self.append(experiment, steps, asked).await;
+            }
+        }
+    }
+
+    async fn create(&self, experiment: Experiment) -> Result<(), Refusal> {
+        let catalog = &self.writer.service.catalog;
+        if !experiment.created_by_public {
+            catalog.create(experiment).await?;
+        } else if !catalog.create_for_public(experiment).await? {
+            return Err(Refusal::TooManyUnclaimed);
+        }
+        Ok(())
+    }
+
+    /// What is not recorded must not use up names: a stranger's KPI, or a returning client's traits.
+    async fn learn(&self, request: &mut Request) -> Result<(), Refusal> {
+        let catalog = &self.writer.service.catalog;
+        let known = self.writer.service.store.clients(self.name, slice::from_ref(&request.client)).await?;
+        let participates = known.iter().flatten().any(|client| client.sticky.arm().is_some());
+        match &mut request.intent {
+            Intent::Convert(_) if !participates => return Err(Refusal::NotParticipating),
+            Intent::Participate(arrival) if participates => {
+                arrival.attributes.clear();
+                arrival.covariates.clear();
+            }
+            _ => {}
+        }
+        let learned = catalog.revise(self.name, |experiment, _| {
+            if experiment.phase == Phase::Ready {
+                learn(experiment, request, Timestamp::now())?;
+            }
+            Ok(Vec::new())
+        });
+        match learned.await {
+            Ok(_) => Ok(()),
+            Err(Error::UnknownExperiment(_)) => {
+                catalog.expire(self.name);
+                Ok(())
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Answers the requests, but for the trusted repeats, which it gives back with a further step each.
+    async fn append(
+        &mut self,
+        experiment: &Experiment,
+        steps: Vec<Step>,
+        asked: Vec<Asked>,
+    ) -> (Vec<Step>, Vec<Asked>) {
+        let batch = Batch {
+            writer: self.writer.id,
+            sequence: self.writer.next_sequence(),
+            revision: experiment.revision,
+            steps,
+        };
+        let refusal = match self.writer.service.journals.append(self.name, &batch).await {
+            Ok(Appended::Done(outcomes)) => {
+                let mut repeats = Vec::new();
+                for (Asked { pending, reply, dropped_traits }, outcome) in asked.into_iter().zip(outcomes) {
+                    if outcome.recorded && dropped_traits > 0 {
+                        METRICS.dropped_attributes("no_room", dropped_traits);
+                    }
+                    match (reply, outcome.sticky) {
+                        (Reply::TrustedEvent(conversion), Sticky::In(_)) if !outcome.recorded => {
+                            METRICS.dropped("repeated_event_id");
+                            let step = repeat(&pending.request, conversion);
+                            repeats.push((step, Asked { pending, reply: Reply::Repeat, dropped_traits }));
+                            continue;
+                        }
+                        (Reply::Removed, Sticky::In(_)) => METRICS.dropped("removed_kpi"),
+                        (Reply::Conversion, Sticky::In(_)) if !outcome.recorded => {
+                            METRICS.dropped("repeated_event_id")
+                        }
+                        (Reply::Stored(_), Sticky::Excluded) => METRICS.dropped("traffic_fraction"),
+                        _ => {}
+                    }
+                    pending.answer(reply.answer(&experiment.definition, outcome.sticky));
+                }
+                return repeats.into_iter().unzip();
+            }
+            Ok(Appended::Stale) => {
+                self.writer.service.catalog.expire(self.name);
+                for asked in asked.into_iter().rev() {
+                    self.waiting.push_front(asked.pending);
+                }
+                return Default::default();
+            }
+            Ok(Appended::Full) => {
+                Invalid::new("client_id", format!("an experiment holds at most {} clients", limits::CLIENTS))
+                    .into()
+            }
+            Err(full @ AppendError::JournalFull) => Refusal::Unavailable(full.to_string()),
+            Err(AppendError::Store(error)) => error.into(),
+        };
+        refuse(asked.into_iter().map(|asked| asked.pending), &refusal);
+        Default::default()
+    }
+}
+
+fn refuse(requests: impl IntoIterator<Item = Pending>, refusal: &Refusal) {
+    for pending in requests {
+        pending.answer(Err(refusal.clone()));
+    }
+}

@@ -1,0 +1,129 @@
+//! What a route of the dashboard port needs of its caller.
+//!
+//! A handler reaches the services only through an [`Allowed`] argument, whose type names the permission.
+//! The guard refuses to pass on the answer of one that names none, so a new route is closed until it does.
+
+use std::future::{Ready, ready};
+use std::marker::PhantomData;
+
+use actix_web::dev::Payload;
+use actix_web::error::ErrorForbidden;
+use actix_web::web::Data;
+use actix_web::{FromRequest, HttpMessage, HttpRequest};
+
+use super::{Access, Viewer, origin};
+use crate::service::backups::Backups;
+use crate::service::deliveries::Deliveries;
+use crate::service::experiments::Experiments;
+use crate::service::people::People;
+use crate::service::reports::Reports;
+use crate::service::{Actor, Services};
+
+pub trait Permission {
+    fn is_held_by(viewer: Viewer) -> bool;
+}
+
+/// To see definitions and results.
+pub struct Read;
+/// To see client ids and events too.
+pub struct Export;
+/// To change anything, and to see the forms for that.
+pub struct Write;
+
+impl Permission for Read {
+    fn is_held_by(_: Viewer) -> bool {
+        true
+    }
+}
+
+impl Permission for Export {
+    fn is_held_by(viewer: Viewer) -> bool {
+        viewer.can_edit
+    }
+}
+
+impl Permission for Write {
+    fn is_held_by(viewer: Viewer) -> bool {
+        viewer.can_edit
+    }
+}
+
+pub trait SeesClients {}
+impl SeesClients for Export {}
+impl SeesClients for Write {}
+
+/// The services as the dashboard port holds them, where only [`Allowed`] can get at them.
+pub struct Guarded(Services);
+
+impl Guarded {
+    pub fn new(services: Services) -> Self {
+        Self(services)
+    }
+}
+
+/// Tells the guard what came of the permission that a request's handler named.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Ruling {
+    Granted,
+    Denied,
+}
+
+/// Proof that the caller holds the permission `P`, and the way to the services that it opens.
+pub struct Allowed<P> {
+    services: Data<Guarded>,
+    actor: Actor,
+    permission: PhantomData<P>,
+}
+
+impl<P> Allowed<P> {
+    pub fn experiments(&self) -> &Experiments {
+        &self.services.0.experiments
+    }
+
+    pub fn reports(&self) -> &Reports {
+        &self.services.0.reports
+    }
+
+    pub fn deliveries(&self) -> &Deliveries {
+        &self.services.0.deliveries
+    }
+}
+
+impl<P: SeesClients> Allowed<P> {
+    pub fn people(&self) -> &People {
+        &self.services.0.people
+    }
+
+    pub fn backups(&self) -> &Backups {
+        &self.services.0.backups
+    }
+}
+
+impl Allowed<Write> {
+    /// Every command asks for this, so no other permission can change anything.
+    pub fn actor(&self) -> &Actor {
+        &self.actor
+    }
+}
+
+impl<P: Permission> FromRequest for Allowed<P> {
+    type Error = actix_web::Error;
+    type Future = Ready<actix_web::Result<Self>>;
+
+    fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
+        // Only the guard identifies a caller, so a route outside it is denied too.
+        let viewer = request.extensions().get::<Viewer>().copied();
+        if !viewer.is_some_and(P::is_held_by) {
+            request.extensions_mut().insert(Ruling::Denied);
+            return ready(Err(ErrorForbidden("this is not allowed")));
+        }
+        request.extensions_mut().insert(Ruling::Granted);
+        let access = request.app_data::<Data<Access>>().expect("the dashboard's app holds its access rules");
+        let services = request.app_data::<Data<Guarded>>().expect("the dashboard's app holds its services");
+        ready(Ok(Self {
+            services: services.clone(),
+            actor: Actor::Dashboard(origin::caller(request, &access.trusted_proxies)),
+            permission: PhantomData,
+        }))
+    }
+}
