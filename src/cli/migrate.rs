@@ -6,7 +6,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::store::Target;
 use crate::analysis::words::counted;
 use crate::model::time::Zone;
-use crate::sixpack::migrate::{self, Outcome, Source};
+use crate::sixpack::migrate::{self, Migration, Source};
 use crate::store::redis::Endpoint;
 use crate::store::{Location, Prefix};
 
@@ -47,11 +47,11 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
         let outcome = migrate::copy(&source, &services.experiments, name, &flags.timezone, &progress).await;
         progress.finish_and_clear();
         match outcome.with_context(|| format!("stopped at {name}; the same command continues from there"))? {
-            Outcome::Copied { participants, repairs } => {
+            Migration::Copied { participants, repairs } => {
                 println!("{place} {name}: copied {}", counted(participants, "participant"));
                 repairs.0.iter().for_each(|repair| println!("    {repair}"));
             }
-            Outcome::AlreadyThere => {
+            Migration::AlreadyThere => {
                 println!("{place} {name}: copied earlier, and left as it is");
                 let zone = services.experiments.get(&name.parse()?).await?.definition.timezone;
                 if zone != flags.timezone {
@@ -62,7 +62,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
                     );
                 }
             }
-            Outcome::LeftOut(cause) => {
+            Migration::LeftOut(cause) => {
                 left_out += 1;
                 println!("{place} {}: NOT COPIED: {cause}", name.escape_debug());
             }

@@ -53,24 +53,24 @@ fn kpi_name(text: &str) -> Result<(), InvalidName> {
 /// Requests and files are held to this where an id enters. It is no rule of [`ClientId`], since stored data
 /// may hold such an id, and the team must be able to look it up and erase it.
 pub fn is_placeholder(text: &str) -> bool {
-    matches!(
-        text,
-        "undefined"
-            | "null"
-            | "NULL"
-            | "(null)"
-            | "None"
-            | "<nil>"
-            | "NaN"
-            | "nan"
-            | "NA"
-            | "N/A"
-            | "n/a"
-            | "#N/A"
-            | "<NA>"
-            | "\\N"
-            | "[object Object]"
-    )
+    // In any letter case. The others are not, since Nan and Nil are names too.
+    let words = ["undefined", "null", "(null)", "none"];
+    words.iter().any(|word| word.eq_ignore_ascii_case(text))
+        || matches!(
+            text,
+            "00000000-0000-0000-0000-000000000000"
+                | "nil"
+                | "<nil>"
+                | "NaN"
+                | "nan"
+                | "NA"
+                | "N/A"
+                | "n/a"
+                | "#N/A"
+                | "<NA>"
+                | "\\N"
+                | "[object Object]"
+        )
 }
 
 macro_rules! checked_text {

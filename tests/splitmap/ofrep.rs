@@ -198,3 +198,16 @@ fn while_redis_refuses_writes_fetching_all_flags_fails_whole() {
         assert_eq!(fetch_all(&server, client("u2"), &[]).ok(), before);
     }
 }
+
+#[test]
+fn a_context_field_that_exclude_tests_is_kept_without_being_listed() {
+    let server = Server::start(Backend::Embedded);
+    create(&server, "button", json!({"exclude": {"plan": {"not": ["paid"]}}}));
+
+    for (id, plan) in [("u0", "paid"), ("u1", "paid"), ("u2", "free")] {
+        evaluate(&server, "button", json!({"targetingKey": id, "plan": plan})).ok();
+    }
+
+    let report = server.report("button", "");
+    assert_eq!((&report["participants"], &report["excluded"]), (&json!(2), &json!(1)));
+}

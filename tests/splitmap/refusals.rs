@@ -109,7 +109,9 @@ fn a_placeholder_is_no_client_id_and_no_event_id(backend: Backend) {
     server.participate("x", "Nan", "");
     let placeholders = ["undefined", "null", "NULL", "None", "<nil>", "NaN", "(null)", "[object Object]"];
 
-    for id in placeholders {
+    let others = ["Undefined", "none", "nil", " ", "00000000-0000-0000-0000-000000000000"];
+
+    for id in placeholders.into_iter().chain(others) {
         for route in ["participate?experiment=x", "convert?experiment=x", "convert?experiment=_all"] {
             let answer = server.tracking.get(&format!("/{route}&client_id={}", escape(id)));
             assert_eq!((answer.status, &answer.json()["parameter"]), (400, &json!("client_id")), "{id}");

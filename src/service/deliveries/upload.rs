@@ -14,7 +14,7 @@ use crate::service::error::{Error, Result};
 use crate::store::StoreError;
 
 /// A sender who is silent for this long has gone.
-const PATIENCE: Duration = Duration::from_secs(60);
+const LONGEST_STALL: Duration = Duration::from_secs(60);
 
 /// The file has no name, so not even a killed server leaves it behind.
 pub struct Upload(pub(super) File);
@@ -43,7 +43,7 @@ impl Upload {
             |cause: &dyn Display| Invalid::new("file", format!("the upload was cut short: {cause}"));
         let (mut body, mut size) = (pin!(body), 0);
         while let Some(bytes) =
-            tokio::time::timeout(PATIENCE, body.next()).await.map_err(|error| cut_short(&error))?
+            tokio::time::timeout(LONGEST_STALL, body.next()).await.map_err(|error| cut_short(&error))?
         {
             let bytes = bytes.map_err(|error| cut_short(&error))?;
             size += bytes.as_ref().len() as u64;

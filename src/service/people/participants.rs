@@ -17,7 +17,7 @@ use crate::model::time::Period;
 use crate::rollup::fold::{Cell, Group, Needs};
 use crate::service::PageSize;
 use crate::service::error::{Error, Result};
-use crate::service::reader::{State, consistently};
+use crate::service::reader::{Index, State, consistently};
 
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
 pub struct ParticipantPage {
@@ -34,6 +34,10 @@ pub struct ListedParticipant {
     /// Null if it was erased, released by archiving, or not in the imported file.
     pub client_id: Option<ClientId>,
     pub alternative: AlternativeName,
+    /// Present, and true, if the team has left them out of reports.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schema(required = false)]
+    pub excluded: bool,
 }
 
 /// Runs of consecutive ids.
@@ -62,6 +66,7 @@ impl People {
     ) -> Result<ParticipantPage> {
         let state = self.reader.state(name).await?;
         let members = self.reader.members(&state, &slice.segments).await?;
+        let excluded = self.reader.excluded(&state, Index::Stored).await?;
         let (mut total, mut page) = (0, BTreeMap::new());
         for (arm, mut ids) in self.exposed(&state, slice.days).await? {
             if let Some(members) = &members {
@@ -80,6 +85,7 @@ impl People {
         let listed = ids.iter().map(|id| ListedParticipant {
             client_id: clients.remove(id),
             alternative: experiment.definition.alternative(page[id]).clone(),
+            excluded: excluded.contains(*id),
         });
         Ok(ParticipantPage {
             total,

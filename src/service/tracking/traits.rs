@@ -19,6 +19,7 @@ pub fn place(experiment: &Experiment, arrival: &Arrival, trusted: bool) -> Optio
     let observed = &experiment.observed;
     let attribute_room = LazyCell::new(|| experiment.room_for_attributes());
     let kpi_room = LazyCell::new(|| experiment.room_for_kpis());
+    let is_trusted_only = |name| experiment.definition.kpis.get(name).is_some_and(|kpi| kpi.trusted_only);
     let mut placed = Placed::default();
     for (name, value) in &arrival.attributes {
         match observed.attribute_id(name) {
@@ -31,6 +32,8 @@ pub fn place(experiment: &Experiment, arrival: &Arrival, trusted: bool) -> Optio
     for (name, value) in &arrival.covariates {
         match observed.kpi_id(name) {
             _ if observed.removing.kpis.contains(name) => {}
+            // An exposure does not say who sent it, so a report could not leave this out later.
+            _ if !trusted && is_trusted_only(name) => {}
             Some(id) => placed.traits.covariates.push((id, *value)),
             None if kpi_room.takes(name, trusted).is_ok() => return None,
             None => placed.dropped += 1,

@@ -107,10 +107,10 @@ async fn export(allowed: Allowed<Read>, request: HttpRequest, query: Query) -> R
 }
 
 /// What each action's handler needs.
-type Action = (Allowed<Write>, Data<Site>, HttpRequest);
+type Posted = (Allowed<Write>, Data<Site>, HttpRequest);
 
 async fn edit(
-    (allowed, site, request): Action,
+    (allowed, site, request): Posted,
     edit: impl Fn(&mut Definition),
 ) -> Result<HttpResponse, Failure> {
     let name = experiment_in_path(&request)?;
@@ -122,17 +122,17 @@ async fn edit(
     Ok(redirect(site.experiment(&name)))
 }
 
-async fn choose_winner(action: Action, form: Bytes) -> Result<HttpResponse, Failure> {
+async fn choose_winner(posted: Posted, form: Bytes) -> Result<HttpResponse, Failure> {
     let winner = Some(Query::new(&form).required("alternative_name")?);
-    edit(action, |definition| definition.winner.clone_from(&winner)).await
+    edit(posted, |definition| definition.winner.clone_from(&winner)).await
 }
 
-async fn clear_winner(action: Action) -> Result<HttpResponse, Failure> {
-    edit(action, |definition| definition.winner = None).await
+async fn clear_winner(posted: Posted) -> Result<HttpResponse, Failure> {
+    edit(posted, |definition| definition.winner = None).await
 }
 
-async fn toggle_pause(action: Action) -> Result<HttpResponse, Failure> {
-    edit(action, |definition| {
+async fn toggle_pause(posted: Posted) -> Result<HttpResponse, Failure> {
+    edit(posted, |definition| {
         definition.status = match definition.status {
             Status::Running => Status::Paused,
             Status::Paused => Status::Running,
@@ -142,24 +142,24 @@ async fn toggle_pause(action: Action) -> Result<HttpResponse, Failure> {
     .await
 }
 
-async fn archive(action: Action) -> Result<HttpResponse, Failure> {
-    edit(action, |definition| definition.status = Status::Archived).await
+async fn archive(posted: Posted) -> Result<HttpResponse, Failure> {
+    edit(posted, |definition| definition.status = Status::Archived).await
 }
 
-async fn describe(action: Action, form: Bytes) -> Result<HttpResponse, Failure> {
+async fn describe(posted: Posted, form: Bytes) -> Result<HttpResponse, Failure> {
     let form = Query::new(&form);
     let description =
         form.texts("description").next().ok_or_else(|| Invalid::new("description", "is required"))?;
-    edit(action, |definition| definition.description = description.into()).await
+    edit(posted, |definition| definition.description = description.into()).await
 }
 
-async fn reset((allowed, site, request): Action) -> Result<HttpResponse, Failure> {
+async fn reset((allowed, site, request): Posted) -> Result<HttpResponse, Failure> {
     let name = experiment_in_path(&request)?;
     allowed.experiments().reset(allowed.actor(), &name, None).await?;
     Ok(redirect(site.experiment(&name)))
 }
 
-async fn delete((allowed, site, request): Action) -> Result<HttpResponse, Failure> {
+async fn delete((allowed, site, request): Posted) -> Result<HttpResponse, Failure> {
     allowed.experiments().delete(allowed.actor(), &experiment_in_path(&request)?, None).await?;
     Ok(redirect(site.home()))
 }

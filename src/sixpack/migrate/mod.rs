@@ -29,7 +29,7 @@ use crate::service::Actor;
 use crate::service::experiments::Experiments;
 use crate::service::experiments::copying::{Incoming, Start};
 
-pub enum Outcome {
+pub enum Migration {
     Copied {
         participants: u64,
         repairs: Repairs,
@@ -46,23 +46,23 @@ pub async fn copy(
     name: &str,
     zone: &Zone,
     progress: &ProgressBar,
-) -> Result<Outcome> {
+) -> Result<Migration> {
     let (record, mut repairs) = (source.record(name).await?, Repairs::default());
     let experiment = match record.experiment(zone, &mut repairs) {
         Ok(experiment) => experiment,
-        Err(cause) => return Ok(Outcome::LeftOut(cause.to_string())),
+        Err(cause) => return Ok(Migration::LeftOut(cause.to_string())),
     };
     let family = source.family(&experiment.definition, &Series::of(&experiment.definition, None)).await?;
     let assignments = Assignments::new(&family, source.excluded(name).await?, &mut repairs);
     let Some(next_id) = u32::try_from(assignments.next_id()).ok().filter(|next| *next <= limits::CLIENTS)
     else {
-        return Ok(Outcome::LeftOut(format!("it has more than {} clients", limits::CLIENTS)));
+        return Ok(Migration::LeftOut(format!("it has more than {} clients", limits::CLIENTS)));
     };
     let incoming = match experiments.begin_copy(&Actor::CommandLine, &experiment).await? {
         Start::Began(incoming) => *incoming,
-        Start::Taken(holder) if record.is_copied_as(&holder) => return Ok(Outcome::AlreadyThere),
+        Start::Taken(holder) if record.is_copied_as(&holder) => return Ok(Migration::AlreadyThere),
         Start::Taken(_) => {
-            return Ok(Outcome::LeftOut("the store has another experiment of that name".into()));
+            return Ok(Migration::LeftOut("the store has another experiment of that name".into()));
         }
     };
     let mut copy = Copying {
@@ -77,7 +77,7 @@ pub async fn copy(
     copy.clients().await?;
     copy.facts(&record).await?;
     let repairs = copy.publish(next_id).await?;
-    Ok(Outcome::Copied { participants: assignments.participants(), repairs })
+    Ok(Migration::Copied { participants: assignments.participants(), repairs })
 }
 
 struct Copying<'a> {

@@ -16,7 +16,7 @@ use futures_util::{StreamExt, stream};
 use crate::web::api::Problem;
 
 /// Waiting for the sender uses this up, and every byte earns some of it back.
-const PATIENCE: Duration = Duration::from_secs(20);
+const LONGEST_STALL: Duration = Duration::from_secs(20);
 const EARNED_BY_A_BYTE: Duration = Duration::from_millis(1);
 
 pub async fn refuse_slow_bodies(
@@ -24,16 +24,16 @@ pub async fn refuse_slow_bodies(
     next: Next<impl MessageBody + 'static>,
 ) -> actix_web::Result<ServiceResponse> {
     let gave_up = Rc::new(Cell::new(false));
-    let start = (request.take_payload(), PATIENCE, gave_up.clone());
-    let paced = stream::try_unfold(start, async |(mut body, patience, gave_up)| {
+    let start = (request.take_payload(), LONGEST_STALL, gave_up.clone());
+    let paced = stream::try_unfold(start, async |(mut body, allowance, gave_up)| {
         let asked = Instant::now();
-        let Ok(chunk) = tokio::time::timeout(patience, body.next()).await else {
+        let Ok(chunk) = tokio::time::timeout(allowance, body.next()).await else {
             gave_up.set(true);
             return Err(PayloadError::Io(ErrorKind::TimedOut.into()));
         };
         Ok(chunk.transpose()?.map(|chunk| {
-            let left = patience.saturating_sub(asked.elapsed()) + EARNED_BY_A_BYTE * chunk.len() as u32;
-            (chunk, (body, left.min(PATIENCE), gave_up))
+            let left = allowance.saturating_sub(asked.elapsed()) + EARNED_BY_A_BYTE * chunk.len() as u32;
+            (chunk, (body, left.min(LONGEST_STALL), gave_up))
         }))
     });
     request.set_payload(Payload::from(paced.boxed_local()));

@@ -6,7 +6,7 @@ use askama::Template;
 use serde::Deserialize;
 
 use super::draft::Draft;
-use super::failure::{Failure, Outcome};
+use super::failure::{Failure, PageResult};
 use super::fields::{field, parse, spelling, traffic, word};
 use super::frame::{Frame, Named, redirect, show};
 use crate::model::Invalid;
@@ -21,7 +21,7 @@ use crate::web::query::Query;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Action {
+pub enum Command {
     Pause,
     Resume,
     Ramp,
@@ -41,7 +41,7 @@ pub enum Action {
 
 #[derive(Deserialize)]
 pub struct Chosen {
-    action: Action,
+    action: Command,
 }
 
 #[derive(Template)]
@@ -50,13 +50,13 @@ struct Question {
     frame: Frame,
     url: String,
     experiment: Experiment,
-    action: Action,
+    action: Command,
     /// The winner, the KPI, the percentage of traffic, or `public` for the names that public callers added.
     choice: String,
     refusal: Option<String>,
 }
 
-impl Action {
+impl Command {
     pub fn path(self) -> String {
         spelling(self)
     }
@@ -216,9 +216,9 @@ impl Question {
         draft.kpis.into_iter().map(|row| row.name).collect()
     }
 
-    fn new(frame: Frame, experiment: Experiment, action: Action, fields: &Query) -> Self {
+    fn new(frame: Frame, experiment: Experiment, action: Command, fields: &Query) -> Self {
         let choice = match field(fields, "choice") {
-            "" if action == Action::Ramp => percentage(experiment.traffic_fraction()),
+            "" if action == Command::Ramp => percentage(experiment.traffic_fraction()),
             choice => choice.into(),
         };
         Self {
@@ -238,7 +238,7 @@ pub async fn ask(
     Named(name): Named,
     chosen: Path<Chosen>,
     fields: Query,
-) -> Outcome {
+) -> PageResult {
     show(
         StatusCode::OK,
         &Question::new(frame, allowed.experiments().get(&name).await?, chosen.action, &fields),
@@ -251,10 +251,10 @@ pub async fn perform(
     Named(name): Named,
     chosen: Path<Chosen>,
     body: Bytes,
-) -> Outcome {
+) -> PageResult {
     let (action, fields) = (chosen.action, Query::new(&body));
     let error = match action.perform(&allowed, &name, &fields).await {
-        Ok(()) if action == Action::Delete => return Ok(redirect(frame.site.home())),
+        Ok(()) if action == Command::Delete => return Ok(redirect(frame.site.home())),
         Ok(()) => return Ok(redirect(frame.site.experiment(&name))),
         Err(error) => error,
     };

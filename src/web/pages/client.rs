@@ -5,7 +5,7 @@ use actix_web::web::Bytes;
 use askama::Template;
 
 use super::confirm::Confirm;
-use super::failure::Outcome;
+use super::failure::PageResult;
 use super::fields::parse;
 use super::frame::{Frame, redirect, show, with_query};
 use crate::model::name::{AttributeName, ClientId};
@@ -50,7 +50,7 @@ fn time(written: &str) -> String {
     written.replace('T', " ").replace('Z', " UTC")
 }
 
-pub async fn page(frame: Frame, allowed: Allowed<Export>, query: Query) -> Outcome {
+pub async fn page(frame: Frame, allowed: Allowed<Export>, query: Query) -> PageResult {
     let record = match query.one("id")? {
         Some(id) => Some(allowed.people().client(&id).await?),
         None => None,
@@ -63,7 +63,7 @@ pub async fn page(frame: Frame, allowed: Allowed<Export>, query: Query) -> Outco
     show(StatusCode::OK, &Client { frame, record, attributes })
 }
 
-pub async fn correct(frame: Frame, allowed: Allowed<Write>, query: Query, body: Bytes) -> Outcome {
+pub async fn correct(frame: Frame, allowed: Allowed<Write>, query: Query, body: Bytes) -> PageResult {
     let (id, form): (ClientId, _) = (query.required("id")?, Query::new(&body));
     let mut corrections = Corrections::new();
     let rows = form.texts("attribute").zip(form.texts("was").zip(form.texts("value")));
@@ -79,7 +79,7 @@ pub async fn correct(frame: Frame, allowed: Allowed<Write>, query: Query, body: 
     Ok(redirect(url(&frame, "", &id)))
 }
 
-pub async fn exclude(frame: Frame, allowed: Allowed<Write>, query: Query, body: Bytes) -> Outcome {
+pub async fn exclude(frame: Frame, allowed: Allowed<Write>, query: Query, body: Bytes) -> PageResult {
     let (id, form): (ClientId, _) = (query.required("id")?, Query::new(&body));
     allowed
         .people()
@@ -88,7 +88,7 @@ pub async fn exclude(frame: Frame, allowed: Allowed<Write>, query: Query, body: 
     Ok(redirect(url(&frame, "", &id)))
 }
 
-pub async fn ask(frame: Frame, _: Allowed<Write>, query: Query) -> Outcome {
+pub async fn ask(frame: Frame, _: Allowed<Write>, query: Query) -> PageResult {
     let id: ClientId = query.required("id")?;
     let confirm = Confirm {
         question: format!("Erase “{id}”?"),
@@ -101,7 +101,7 @@ pub async fn ask(frame: Frame, _: Allowed<Write>, query: Query) -> Outcome {
     show(StatusCode::OK, &confirm)
 }
 
-pub async fn erase(frame: Frame, allowed: Allowed<Write>, query: Query) -> Outcome {
+pub async fn erase(frame: Frame, allowed: Allowed<Write>, query: Query) -> PageResult {
     let id: ClientId = query.required("id")?;
     allowed.people().erase(allowed.actor(), &id).await?;
     Ok(redirect(url(&frame, "", &id)))

@@ -7,7 +7,7 @@ use actix_web::web::Bytes;
 use askama::Template;
 
 use super::confirm::Confirm;
-use super::failure::Outcome;
+use super::failure::PageResult;
 use super::frame::{Frame, Named, redirect, show};
 use super::head::{Head, Tab};
 use super::view::View;
@@ -68,7 +68,7 @@ async fn find<P>(
     found.ok_or_else(|| Error::NotFound("there is no such version; it may have been deleted".into()))
 }
 
-pub async fn list(frame: Frame, allowed: Allowed<Read>, Named(name): Named, view: View) -> Outcome {
+pub async fn list(frame: Frame, allowed: Allowed<Read>, Named(name): Named, view: View) -> PageResult {
     let head = Head::new(&frame, allowed.experiments().get(&name).await?, Tab::Deliveries, view);
     show(StatusCode::OK, &List { frame, head, deliveries: allowed.deliveries().list(&name).await? })
 }
@@ -78,7 +78,7 @@ pub async fn version(
     allowed: Allowed<Read>,
     Named(name): Named,
     request: HttpRequest,
-) -> Outcome {
+) -> PageResult {
     let head = Head::new(&frame, allowed.experiments().get(&name).await?, Tab::Deliveries, View::default());
     let (chunk, version) = find(&allowed, &name, &request).await?;
     let comparison = if version.active {
@@ -97,7 +97,7 @@ pub async fn activate(
     Named(name): Named,
     request: HttpRequest,
     body: Bytes,
-) -> Outcome {
+) -> PageResult {
     let (chunk, version) = find(&allowed, &name, &request).await?;
     let active: bool = Query::new(&body).required("active")?;
     // A page from before another version was activated must not switch that one off.
@@ -107,7 +107,12 @@ pub async fn activate(
     Ok(redirect(frame.site.experiment(&name) + "deliveries"))
 }
 
-pub async fn ask(frame: Frame, allowed: Allowed<Write>, Named(name): Named, request: HttpRequest) -> Outcome {
+pub async fn ask(
+    frame: Frame,
+    allowed: Allowed<Write>,
+    Named(name): Named,
+    request: HttpRequest,
+) -> PageResult {
     let (chunk, version) = find(&allowed, &name, &request).await?;
     let back = format!("{}deliveries/{}", frame.site.experiment(&name), version.id);
     let confirm = Confirm {
@@ -126,7 +131,7 @@ pub async fn delete(
     allowed: Allowed<Write>,
     Named(name): Named,
     request: HttpRequest,
-) -> Outcome {
+) -> PageResult {
     let (chunk, version) = find(&allowed, &name, &request).await?;
     allowed.deliveries().delete(allowed.actor(), &name, &chunk, version.id).await?;
     Ok(redirect(frame.site.experiment(&name) + "deliveries"))

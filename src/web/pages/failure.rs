@@ -13,7 +13,7 @@ use crate::service::error::Error;
 use crate::view::advice::capitalized;
 use crate::web::status_of;
 
-pub type Outcome = Result<HttpResponse, Failure>;
+pub type PageResult = Result<HttpResponse, Failure>;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]

@@ -6,7 +6,7 @@ use askama::Template;
 
 use super::condition::{COMPARISONS, ConditionRow};
 use super::draft::{AlternativeRow, Draft, KpiRow};
-use super::failure::{Failure, Outcome};
+use super::failure::{Failure, PageResult};
 use super::fields::{Choices, field, parse};
 use super::frame::{Frame, Named, redirect, show};
 use super::history::{Told, tell};
@@ -105,7 +105,7 @@ impl Form {
         if self.is_new { STOPPING } else { &STOPPING[1..] }
     }
 
-    fn show(mut self, status: StatusCode) -> Outcome {
+    fn show(mut self, status: StatusCode) -> PageResult {
         if self.draft.kpis.is_empty() {
             self.draft.kpis.push(KpiRow::default());
         }
@@ -116,13 +116,13 @@ impl Form {
     }
 
     /// Whatever went wrong, what was typed stays.
-    fn refuse(self, error: Error) -> Outcome {
+    fn refuse(self, error: Error) -> PageResult {
         let Failure { status, message } = error.into();
         Self { refusal: Some(format!("Not saved. {message}")), ..self }.show(status)
     }
 }
 
-pub async fn new(frame: Frame, _: Allowed<Write>) -> Outcome {
+pub async fn new(frame: Frame, _: Allowed<Write>) -> PageResult {
     let alternatives =
         ["control", ""].map(|name| AlternativeRow { name: name.into(), weight: String::new() });
     let timezone = frame.site.timezone.to_string();
@@ -130,7 +130,7 @@ pub async fn new(frame: Frame, _: Allowed<Write>) -> Outcome {
         .show(StatusCode::OK)
 }
 
-pub async fn create(frame: Frame, allowed: Allowed<Write>, body: Bytes) -> Outcome {
+pub async fn create(frame: Frame, allowed: Allowed<Write>, body: Bytes) -> PageResult {
     check_length("form", &body)?;
     let fields = Query::new(&body);
     let mut form = Form::creating(frame, Draft::typed(&fields));
@@ -151,11 +151,11 @@ async fn start(allowed: &Allowed<Write>, frame: &Frame, draft: Draft) -> Result<
     allowed.experiments().create(allowed.actor(), definition).await
 }
 
-pub async fn edit(frame: Frame, allowed: Allowed<Write>, Named(name): Named) -> Outcome {
+pub async fn edit(frame: Frame, allowed: Allowed<Write>, Named(name): Named) -> PageResult {
     Form::editing(frame, &allowed.experiments().get(&name).await?).show(StatusCode::OK)
 }
 
-pub async fn save(frame: Frame, allowed: Allowed<Write>, Named(name): Named, body: Bytes) -> Outcome {
+pub async fn save(frame: Frame, allowed: Allowed<Write>, Named(name): Named, body: Bytes) -> PageResult {
     check_length("form", &body)?;
     let fields = Query::new(&body);
     let began: Draft =

@@ -9,7 +9,7 @@ use actix_web::{FromRequest, HttpRequest, HttpResponse};
 use askama::Template;
 
 use super::assets;
-use super::failure::{Failure, Outcome};
+use super::failure::{Failure, PageResult};
 use crate::model::name::ExperimentName;
 use crate::web::Site;
 use crate::web::access::Viewer;
@@ -87,7 +87,7 @@ pub fn with_query(path: &str, pairs: impl IntoIterator<Item = (impl AsRef<str>, 
     if query.is_empty() { path.into() } else { format!("{path}?{}", query.replace("%3A", ":")) }
 }
 
-pub fn show(status: StatusCode, page: &impl Template) -> Outcome {
+pub fn show(status: StatusCode, page: &impl Template) -> PageResult {
     Ok(html(status, page.render()?))
 }
 

@@ -1,6 +1,6 @@
 //! What every page of one experiment has: its title, actions, tabs and filters.
 
-use super::action::Action;
+use super::action::Command;
 use super::frame::{Frame, Link};
 use super::view::View;
 use crate::analysis::words::counted;
@@ -126,19 +126,19 @@ impl Head {
         (!text.is_empty() && is_short == under_title).then(|| markdown::to_html(text))
     }
 
-    pub fn toggle(&self) -> Option<Action> {
-        [Action::Pause, Action::Resume].into_iter().find(|action| action.suits(&self.experiment))
+    pub fn toggle(&self) -> Option<Command> {
+        [Command::Pause, Command::Resume].into_iter().find(|action| action.suits(&self.experiment))
     }
 
-    pub fn actions(&self) -> Vec<Action> {
+    pub fn actions(&self) -> Vec<Command> {
         let all = [
-            Action::Ramp,
-            Action::Winner,
-            Action::Reopen,
-            Action::Remove,
-            Action::Archive,
-            Action::Reset,
-            Action::Delete,
+            Command::Ramp,
+            Command::Winner,
+            Command::Reopen,
+            Command::Remove,
+            Command::Archive,
+            Command::Reset,
+            Command::Delete,
         ];
         all.into_iter().filter(|action| action.suits(&self.experiment)).collect()
     }

@@ -4,7 +4,7 @@ use actix_web::http::StatusCode;
 use askama::Template;
 use serde_json::Value;
 
-use super::failure::Outcome;
+use super::failure::PageResult;
 use super::frame::{Frame, Named, show};
 use super::head::{Head, Tab};
 use super::view::View;
@@ -34,7 +34,7 @@ pub struct Told {
     pub new: Option<String>,
 }
 
-pub async fn page(frame: Frame, allowed: Allowed<Read>, Named(name): Named, view: View) -> Outcome {
+pub async fn page(frame: Frame, allowed: Allowed<Read>, Named(name): Named, view: View) -> PageResult {
     let head = Head::new(&frame, allowed.experiments().get(&name).await?, Tab::History, view);
     let entries = allowed.experiments().history(&name).await?.into_iter().rev().map(entry).collect();
     show(StatusCode::OK, &History { frame, head, entries })

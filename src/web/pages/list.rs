@@ -6,7 +6,7 @@ use actix_web::http::StatusCode;
 use actix_web::web::Data;
 use askama::Template;
 
-use super::failure::Outcome;
+use super::failure::PageResult;
 use super::frame::{Frame, Link, show, with_query};
 use super::head::status_name;
 use super::snippet::Snippet;
@@ -58,7 +58,12 @@ fn values<'a>(facet: &str, definition: &'a Definition) -> Vec<&'a str> {
     }
 }
 
-pub async fn page(frame: Frame, allowed: Allowed<Read>, summaries: Data<Summaries>, query: Query) -> Outcome {
+pub async fn page(
+    frame: Frame,
+    allowed: Allowed<Read>,
+    summaries: Data<Summaries>,
+    query: Query,
+) -> PageResult {
     let all = allowed.experiments().all().await?;
     let definitions = || all.iter().filter_map(|(_, loaded)| Some(&loaded.as_ref().ok()?.definition));
     let filter = Filter::try_from(&query)?;

@@ -3,7 +3,7 @@
 use actix_web::http::StatusCode;
 use askama::Template;
 
-use super::failure::Outcome;
+use super::failure::PageResult;
 use super::fields::spelling;
 use super::frame::{Frame, Link, Named, html, with_query};
 use super::head::{Head, Tab};
@@ -46,7 +46,7 @@ struct Focus {
     rollups: Option<Table>,
 }
 
-pub async fn page(frame: Frame, allowed: Allowed<Read>, Named(name): Named, view: View) -> Outcome {
+pub async fn page(frame: Frame, allowed: Allowed<Read>, Named(name): Named, view: View) -> PageResult {
     let chosen = view.clone();
     let focus = move |report: &Report| chosen.focus(report).map(|kpi| kpi.name.clone());
     let overview =

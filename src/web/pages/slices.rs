@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use actix_web::http::StatusCode;
 use askama::Template;
 
-use super::failure::Outcome;
+use super::failure::PageResult;
 use super::frame::{Frame, Link, Named, show};
 use super::head::{Head, Tab};
 use super::view::View;
@@ -95,7 +95,7 @@ impl Shown {
     }
 }
 
-pub async fn breakdown(frame: Frame, allowed: Allowed<Read>, Named(name): Named, view: View) -> Outcome {
+pub async fn breakdown(frame: Frame, allowed: Allowed<Read>, Named(name): Named, view: View) -> PageResult {
     let head = Head::new(&frame, allowed.experiments().get(&name).await?, Tab::Breakdown, view);
     let known = &head.experiment.observed.attributes;
     let by = head.view.by.as_ref().or(known.iter().next());
@@ -119,7 +119,7 @@ fn part<'a>(head: &Head, segment: &'a BreakdownSegment) -> Part<'a> {
     (segment.title().into(), segment.value.as_ref().map(|_| results.on(&head.url)), &segment.report)
 }
 
-pub async fn timing(frame: Frame, allowed: Allowed<Read>, Named(name): Named, view: View) -> Outcome {
+pub async fn timing(frame: Frame, allowed: Allowed<Read>, Named(name): Named, view: View) -> PageResult {
     let head = Head::new(&frame, allowed.experiments().get(&name).await?, Tab::Timing, view);
     let report = overview(&allowed, &head).await?;
     let mut shown = None;
@@ -133,7 +133,7 @@ pub async fn timing(frame: Frame, allowed: Allowed<Read>, Named(name): Named, vi
     show(StatusCode::OK, &Timing { frame, head, warnings: warnings(&report), shown, delays })
 }
 
-pub async fn funnel(frame: Frame, allowed: Allowed<Read>, Named(name): Named, view: View) -> Outcome {
+pub async fn funnel(frame: Frame, allowed: Allowed<Read>, Named(name): Named, view: View) -> PageResult {
     let head = Head::new(&frame, allowed.experiments().get(&name).await?, Tab::Funnel, view);
     let report = overview(&allowed, &head).await?;
     // A funnel narrows, so the KPI that most people reach is likely its first step.

@@ -6,7 +6,7 @@ use actix_web::http::StatusCode;
 use askama::Template;
 use futures_util::TryStreamExt;
 
-use super::failure::{Failure, Outcome};
+use super::failure::{Failure, PageResult};
 use super::fields::{Choices, field};
 use super::frame::{Frame, redirect, show};
 use crate::model::Invalid;
@@ -130,11 +130,11 @@ async fn text_of(mut field: Field) -> Result<String> {
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-pub async fn page(allowed: Allowed<Write>, request: HttpRequest) -> Outcome {
+pub async fn page(allowed: Allowed<Write>, request: HttpRequest) -> PageResult {
     show(StatusCode::OK, &Form::new(&allowed, &request).await?)
 }
 
-pub async fn import(allowed: Allowed<Write>, request: HttpRequest, parts: Multipart) -> Outcome {
+pub async fn import(allowed: Allowed<Write>, request: HttpRequest, parts: Multipart) -> PageResult {
     let mut form = Form::new(&allowed, &request).await?;
     match form.import(&allowed, parts).await {
         Ok((name, imported)) => {

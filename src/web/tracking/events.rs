@@ -23,13 +23,13 @@ const MOST_EVENTS: usize = 1_000;
 
 #[derive(Serialize)]
 struct Results {
-    results: Vec<Outcome>,
+    results: Vec<EventResult>,
 }
 
 /// What the single route would answer, and with which status.
 #[derive(Serialize)]
 #[serde(untagged)]
-enum Outcome {
+enum EventResult {
     Done {
         #[serde(flatten)]
         answer: Success<Tracked>,
@@ -42,7 +42,7 @@ enum Outcome {
     },
 }
 
-impl From<Result<Tracked, Failure>> for Outcome {
+impl From<Result<Tracked, Failure>> for EventResult {
     fn from(result: Result<Tracked, Failure>) -> Self {
         match result {
             Ok(body) => Self::Done { answer: Success { body }, code: StatusCode::OK.as_u16() },
@@ -73,7 +73,7 @@ fn split(body: &[u8]) -> Result<Vec<&RawValue>, Failure> {
 }
 
 /// Queues events before it waits for any, so that those of one experiment share a store call.
-async fn track(tracker: &Tracker, events: &[&RawValue], trusted: bool) -> Vec<Outcome> {
+async fn track(tracker: &Tracker, events: &[&RawValue], trusted: bool) -> Vec<EventResult> {
     let mut outcomes = Vec::with_capacity(events.len());
     let mut queued = Vec::with_capacity(events.len());
     for event in events {
@@ -96,7 +96,7 @@ async fn track(tracker: &Tracker, events: &[&RawValue], trusted: bool) -> Vec<Ou
         }
     }
     settle(&mut queued, &mut outcomes).await;
-    outcomes.into_iter().map(Outcome::from).collect()
+    outcomes.into_iter().map(EventResult::from).collect()
 }
 
 fn is_unavailable(outcome: &Result<Tracked, Failure>) -> bool {

@@ -220,7 +220,7 @@ impl<'a> Context<'a> {
     /// A context often holds personal data, so only what the definition asks for is kept.
     fn attributes(&self, definition: &Definition) -> Vec<(AttributeName, AttributeValue)> {
         let mut attributes = Vec::new();
-        for name in &definition.attributes {
+        for name in definition.declared_attributes() {
             match self.attribute(name) {
                 Ok(Some(value)) => attributes.push((name.clone(), value)),
                 Ok(None) => {}

@@ -57,6 +57,9 @@ fn an_excluded_client_leaves_reports_and_can_come_back(backend: Backend) {
 
     let record = exclude(&server, "bo&experiment=x", true);
 
+    let listed = ask(&server, "participants?limit=2").ok();
+    let expected = json!([{"client_id": "ada", "alternative": "a"}, {"client_id": "bo", "alternative": "b", "excluded": true}]);
+    assert_eq!(listed["participants"], expected);
     assert_eq!(each(&record["experiments"], "/excluded"), json!([true, false]));
     assert_eq!(counted(&server), (13.0, 1));
     assert_eq!(ask(&server, "breakdown?by=country").ok()["participants"], 3);

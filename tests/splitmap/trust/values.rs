@@ -84,3 +84,16 @@ fn a_public_conversion_cannot_take_a_trusted_ones_event_id(backend: Backend) {
         assert_eq!(server.api("POST", "/verify", &Value::Null).ok()["experiments"][0]["findings"], json!([]));
     }
 }
+
+#[test]
+fn a_trusted_only_kpi_takes_its_covariate_from_trusted_callers_alone() {
+    let server = with_settings(Backend::Embedded, json!({"trusted_only": true}));
+    server.convert("x", "ada", "&kpi=buy&value=5");
+    let is_adjusted = || server.report("x", "")["kpis"][0]["cuped"].clone();
+
+    public(&server, "/participate?experiment=x&client_id=stranger&pre.buy=1e15").ok();
+    assert_eq!(is_adjusted(), false);
+
+    server.enrol("x", "cy", "a", "&pre.buy=3");
+    assert_eq!(is_adjusted(), true);
+}
