@@ -15,11 +15,6 @@ const COOKIE_CATS: &str = "--alternative=version --control=gate_30 --client=user
 const HILLSTROM: &str =
     "--alternative=segment --control=no-e-mail --kpi=visit --kpi=conversion --kpi=spend --attribute=channel";
 
-on_every_store!(
-    #[ignore = "needs SPLITMAP_REAL_DATA"]
-    import_reproduces_the_reference_results
-);
-
 pub fn file(content: impl AsRef<[u8]>) -> NamedTempFile {
     let mut file = NamedTempFile::new().unwrap();
     file.write_all(content.as_ref()).unwrap();
@@ -96,8 +91,10 @@ fn analyze_reproduces_the_reference_results() {
     assert_reference(&hillstrom(covariates), "hillstrom", "/cuped");
 }
 
-fn import_reproduces_the_reference_results(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+#[ignore = "needs SPLITMAP_REAL_DATA"]
+fn import_reproduces_the_reference_results() {
+    let server = Server::start(Backend::Embedded);
     for (name, columns) in [("cookie_cats", COOKIE_CATS), ("hillstrom", HILLSTROM)] {
         let flags = format!("--experiment={name} --chunk=all {columns}");
         outcome(&mut server.import(&real_data(&format!("{name}.csv")), &flags)).unwrap();

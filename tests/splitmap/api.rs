@@ -15,12 +15,8 @@ use crate::support::{Backend, Server, in_parallel};
 
 on_every_store!(
     the_least_body_creates_a_running_experiment,
-    a_change_needs_the_current_etag,
     of_twenty_edits_with_one_etag_exactly_one_wins,
     traffic_never_changes_an_etag,
-    a_fraction_set_here_outlasts_the_defaults_of_client_libraries,
-    a_patch_changes_only_what_it_names,
-    a_document_can_be_sent_back_as_it_came,
     an_edit_that_would_invalidate_results_is_refused_with_the_reason,
     the_history_holds_every_change_with_its_old_and_new_values,
     any_name_survives_the_path,
@@ -79,8 +75,9 @@ fn the_least_body_creates_a_running_experiment(backend: Backend) {
     assert_eq!((&other["readmit"], &other["timezone"]), (&json!(false), &json!("UTC")));
 }
 
-fn a_change_needs_the_current_etag(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn a_change_needs_the_current_etag() {
+    let server = Server::start(Backend::Embedded);
     create(&server, "x", json!({}));
     let stale = etag(&server);
     assert_eq!(patch(&server, &format!("\"0\", {stale}"), &json!({ "owner": "ada" })).status, 200);
@@ -149,8 +146,9 @@ fn traffic_never_changes_an_etag(backend: Backend) {
     );
 }
 
-fn a_fraction_set_here_outlasts_the_defaults_of_client_libraries(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn a_fraction_set_here_outlasts_the_defaults_of_client_libraries() {
+    let server = Server::start(Backend::Embedded);
     create(&server, "x", json!({ "traffic_fraction": 0.1 }));
     let participants = || {
         for client in 0..200 {
@@ -166,8 +164,9 @@ fn a_fraction_set_here_outlasts_the_defaults_of_client_libraries(backend: Backen
     assert_eq!(participants(), 200, "raising it readmits");
 }
 
-fn a_patch_changes_only_what_it_names(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn a_patch_changes_only_what_it_names() {
+    let server = Server::start(Backend::Embedded);
     let kpis = json!({ "refund": { "role": "guardrail" }, "spend": { "cap": 0.99 } });
     let mut expected = create(&server, "x", json!({ "owner": "ada", "tags": ["q1"], "kpis": kpis })).json();
     let change = json!({ "status": "paused", "owner": null, "kpis": { "refund": { "direction": "lower" }, "spend": null } });
@@ -183,8 +182,9 @@ fn a_patch_changes_only_what_it_names(backend: Backend) {
     assert_eq!(edited, expected);
 }
 
-fn a_document_can_be_sent_back_as_it_came(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn a_document_can_be_sent_back_as_it_came() {
+    let server = Server::start(Backend::Embedded);
     server.enrol("x", "ada", "a", "&weights=90&weights=10&traffic_fraction=0.5");
     let mut document = patch(&server, "*", &json!({ "kpis": { "spend": { "cap": 0.99 } } })).ok();
     assert_eq!(patch(&server, &etag(&server), &document).ok(), document);

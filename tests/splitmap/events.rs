@@ -11,15 +11,10 @@ use crate::support::{Backend, Server, eventually};
 
 on_every_store!(
     each_event_is_answered_as_its_own_route_would,
-    a_bad_event_is_named_and_does_not_stop_the_others,
     events_apply_in_order_within_each_experiment,
     a_thousand_events_share_a_few_store_calls_and_a_repeat_counts_once,
     more_attribute_values_than_one_fold_takes_are_all_indexed,
-    attributes_and_ids_may_be_numbers_and_keep_their_digits,
-    a_body_that_is_not_a_short_array_is_refused_whole,
-    any_content_type_will_do_and_so_will_a_byte_order_mark,
     a_conversion_in_all_reaches_the_open_experiments_that_the_client_is_in,
-    a_conversion_in_all_keeps_its_place_among_other_events,
 );
 
 fn post(server: &Server, body: &str) -> Answer {
@@ -77,8 +72,9 @@ fn each_event_is_answered_as_its_own_route_would(backend: Backend) {
     }
 }
 
-fn a_bad_event_is_named_and_does_not_stop_the_others(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn a_bad_event_is_named_and_does_not_stop_the_others() {
+    let server = Server::start(Backend::Embedded);
     let ada = r#""experiment": "x", "client_id": "ada""#;
     let bad = [
         ("7".to_owned(), "event"),
@@ -168,8 +164,9 @@ fn more_attribute_values_than_one_fold_takes_are_all_indexed(backend: Backend) {
     run(&["verify", "--url", &server.dashboard.url]).ok();
 }
 
-fn attributes_and_ids_may_be_numbers_and_keep_their_digits(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn attributes_and_ids_may_be_numbers_and_keep_their_digits() {
+    let server = Server::start(Backend::Embedded);
 
     let found = results(
         &server,
@@ -184,8 +181,9 @@ fn attributes_and_ids_may_be_numbers_and_keep_their_digits(backend: Backend) {
     assert_eq!(server.report("x", "")["participants"], 2);
 }
 
-fn a_body_that_is_not_a_short_array_is_refused_whole(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn a_body_that_is_not_a_short_array_is_refused_whole() {
+    let server = Server::start(Backend::Embedded);
     let event = join("x", "ada");
     let refused = [
         (String::new(), 400, "JSON array"),
@@ -211,8 +209,9 @@ fn a_body_that_is_not_a_short_array_is_refused_whole(backend: Backend) {
     assert_eq!(results(&server, "[]").len(), 0);
 }
 
-fn any_content_type_will_do_and_so_will_a_byte_order_mark(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn any_content_type_will_do_and_so_will_a_byte_order_mark() {
+    let server = Server::start(Backend::Embedded);
 
     for (client, content_type, start) in
         [("ada", "application/json", ""), ("bob", "application/x-www-form-urlencoded", "\u{feff}")]
@@ -243,8 +242,9 @@ fn a_conversion_in_all_reaches_the_open_experiments_that_the_client_is_in(backen
     assert_eq!(server.convert("_all", "stranger", "")["experiments"], json!([]));
 }
 
-fn a_conversion_in_all_keeps_its_place_among_other_events(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn a_conversion_in_all_keeps_its_place_among_other_events() {
+    let server = Server::start(Backend::Embedded);
     server.participate("after", "bob", "");
 
     let found =
@@ -256,7 +256,7 @@ fn a_conversion_in_all_keeps_its_place_among_other_events(backend: Backend) {
 
 #[test]
 fn with_redis_down_batches_openfeature_and_the_metrics_each_tell_of_it() {
-    let server = Server::with(Backend::Redis, &["--store-timeout-ms", "450"], &[]);
+    let server = Server::start(Backend::Redis);
     // A busy machine can outlast that timeout while Redis is up.
     eventually("ada takes part", || codes(&results(&server, json!([join("known", "ada")]))) == [200]);
     let mut redis = ::redis::Client::open(&*server.store.location).unwrap().get_connection().unwrap();

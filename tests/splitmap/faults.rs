@@ -15,11 +15,12 @@ const FOLD: &str = "\r\nLTRIM\r\n";
 
 /// A node that folds all the time, and waits for the store only as long as it does by default.
 fn hasty_node(store: Store) -> Server {
-    Server::on(Arc::new(store), &["--fold-ms", "25", "--store-timeout-ms", "450"], &[])
+    Server::on(Arc::new(store), &["--fold-ms", "25"], &[])
 }
 
+/// A node that waits out a fault.
 fn patient_node(store: Store) -> Server {
-    Server::on(Arc::new(store), &["--fold-ms", "25"], &[])
+    Server::on(Arc::new(store), &["--fold-ms", "25", "--store-timeout-ms", "60000"], &[])
 }
 
 fn id(node: &RedisServer) -> String {

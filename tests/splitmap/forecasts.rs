@@ -7,8 +7,6 @@ use crate::support::{Backend, Server, in_parallel};
 on_every_store!(
     a_range_of_days_reads_the_same_from_a_cold_and_a_warm_cache,
     a_plan_made_after_launch_does_not_retune_the_test,
-    one_client_dated_far_ahead_does_not_change_the_pace,
-    negative_values_where_lower_is_better_get_a_warning,
 );
 
 /// 200 clients in each alternative, of whom that many convert.
@@ -61,16 +59,18 @@ fn a_plan_made_after_launch_does_not_retune_the_test(backend: Backend) {
     );
 }
 
-fn one_client_dated_far_ahead_does_not_change_the_pace(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn one_client_dated_far_ahead_does_not_change_the_pace() {
+    let server = Server::start(Backend::Embedded);
     fill(&server, "2024-01-01", [40, 40], "", "");
     server.participate("x", "stray", "&datetime=2025-01-01");
     server.api("PATCH", "/experiments/x", &json!({"planned_size": 4401})).ok();
     assert_eq!(server.report("x", "")["recommendation"]["more_days"], 10);
 }
 
-fn negative_values_where_lower_is_better_get_a_warning(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn negative_values_where_lower_is_better_get_a_warning() {
+    let server = Server::start(Backend::Embedded);
     fill(&server, "2024-01-01", [20, 80], "", "&value=-20");
     assert_eq!(server.report("x", "")["warnings"], json!([]));
     server.api("PATCH", "/experiments/x", &json!({"kpis": {"buy": {"direction": "lower"}}})).ok();

@@ -12,7 +12,6 @@ on_every_store!(
     a_reset_keeps_the_settings_and_clears_the_counts,
     a_reset_under_traffic_leaves_whole_counts,
     deleting_an_experiment_touches_no_other_key,
-    another_site_cannot_use_sixpacks_actions,
     the_demo_fills_only_an_empty_store,
 );
 
@@ -95,8 +94,9 @@ fn deleting_an_experiment_touches_no_other_key(backend: Backend) {
     assert_eq!(server.dump(), before);
 }
 
-fn another_site_cannot_use_sixpacks_actions(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn another_site_cannot_use_sixpacks_actions() {
+    let server = Server::start(Backend::Embedded);
     fill(&server, "x");
     for action in ["winner/", "winner/reset/", "reset/", "delete/", "pause", "archive", "description"] {
         for header in

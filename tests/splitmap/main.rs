@@ -23,6 +23,7 @@ mod nodes;
 mod ofrep;
 mod operating;
 mod pages;
+mod planned_failures;
 mod real_data;
 mod refusals;
 mod segments;

@@ -7,13 +7,7 @@ use crate::support::{Backend, Server};
 
 on_every_store!(
     evaluating_one_flag_assigns_and_records_the_exposure_once,
-    only_declared_context_fields_become_attributes,
-    the_reason_says_why_a_client_is_not_split,
-    an_error_has_the_key_a_code_and_details,
     fetching_all_flags_records_nothing_and_honours_earlier_assignments,
-    the_etag_of_all_flags_changes_only_with_the_answer,
-    a_list_or_long_text_in_an_attribute_is_dropped_and_the_flag_is_given,
-    the_public_is_told_only_of_client_side_experiments,
 );
 
 const FLAGS: &str = "/ofrep/v1/evaluate/flags";
@@ -57,8 +51,9 @@ fn evaluating_one_flag_assigns_and_records_the_exposure_once(backend: Backend) {
     assert_eq!(server.convert("button", "u2", "")["alternative"]["name"], "blue");
 }
 
-fn only_declared_context_fields_become_attributes(backend: Backend) {
-    let mut server = with_button(backend);
+#[test]
+fn only_declared_context_fields_become_attributes() {
+    let mut server = with_button(Backend::Embedded);
     let context =
         json!({"targetingKey": "u2", "country": "SE", "seats": 5, "email": "u2@example.com", "cart": [{}]});
 
@@ -72,8 +67,9 @@ fn only_declared_context_fields_become_attributes(backend: Backend) {
     assert!(stored.contains("country") && !stored.contains("email") && !stored.contains("example.com"));
 }
 
-fn the_reason_says_why_a_client_is_not_split(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn the_reason_says_why_a_client_is_not_split() {
+    let server = Server::start(Backend::Embedded);
     let cases = [
         ("decided", json!({"winner": "blue"}), "blue", "STATIC"),
         ("på paus 50%", json!({"status": "paused"}), "red", "DISABLED"),
@@ -92,8 +88,9 @@ fn the_reason_says_why_a_client_is_not_split(backend: Backend) {
     }
 }
 
-fn an_error_has_the_key_a_code_and_details(backend: Backend) {
-    let server = with_button(backend);
+#[test]
+fn an_error_has_the_key_a_code_and_details() {
+    let server = with_button(Backend::Embedded);
     let long = json!({"context": client(&"x".repeat(257))}).to_string();
     let u2 = r#"{"context": {"targetingKey": "u2"}}"#;
     let cases = [
@@ -140,8 +137,9 @@ fn fetching_all_flags_records_nothing_and_honours_earlier_assignments(backend: B
     assert_eq!(server.dump(), before);
 }
 
-fn the_etag_of_all_flags_changes_only_with_the_answer(backend: Backend) {
-    let server = with_button(backend);
+#[test]
+fn the_etag_of_all_flags_changes_only_with_the_answer() {
+    let server = with_button(Backend::Embedded);
     let first = fetch_all(&server, client("u2"), &[]);
     let status = |id| fetch_all(&server, client(id), &[("if-none-match", first.header("etag"))]).status;
 
@@ -153,8 +151,9 @@ fn the_etag_of_all_flags_changes_only_with_the_answer(backend: Backend) {
     assert_eq!(status("u2"), 200);
 }
 
-fn a_list_or_long_text_in_an_attribute_is_dropped_and_the_flag_is_given(backend: Backend) {
-    let server = with_button(backend);
+#[test]
+fn a_list_or_long_text_in_an_attribute_is_dropped_and_the_flag_is_given() {
+    let server = with_button(Backend::Embedded);
 
     for (id, country) in [("u0", json!(["SE"])), ("u1", json!({})), ("u2", json!("x".repeat(257)))] {
         let context = json!({"targetingKey": id, "country": country, "seats": 5});
@@ -166,8 +165,9 @@ fn a_list_or_long_text_in_an_attribute_is_dropped_and_the_flag_is_given(backend:
     assert_eq!(server.metric(r#"dropped_attributes_total{reason="unusable"}"#), 3.0);
 }
 
-fn the_public_is_told_only_of_client_side_experiments(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn the_public_is_told_only_of_client_side_experiments() {
+    let server = Server::start(Backend::Embedded);
     create(&server, "banner", json!({"client_side": true}));
     create(&server, "secret-price", json!({}));
     let page = [("origin", "https://shop.example")];

@@ -9,15 +9,7 @@ use crate::support::{Backend, Server, eventually, in_parallel};
 
 on_every_store!(
     the_first_page_shows_a_kpi_that_has_a_name,
-    fewer_refunds_lead_where_lower_is_better,
-    nothing_to_compare_still_gives_a_page,
     the_list_pages_through_200_experiments_while_tracking_goes_on,
-    an_experiment_both_paused_and_archived_is_listed_as_archived,
-    every_link_form_and_asset_stays_under_the_base_path,
-    a_stale_form_keeps_what_was_typed_and_the_other_edit,
-    new_weights_for_a_running_test_are_refused_with_the_reason,
-    a_stale_page_cannot_delete,
-    a_filter_that_makes_no_sense_says_why,
 );
 
 fn unescape(html: &str) -> String {
@@ -84,8 +76,9 @@ fn the_first_page_shows_a_kpi_that_has_a_name(backend: Backend) {
     assert!(!words(&page).contains("_default"));
 }
 
-fn fewer_refunds_lead_where_lower_is_better(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn fewer_refunds_lead_where_lower_is_better() {
+    let server = Server::start(Backend::Embedded);
     fill(&server, "x", 1000, "refund", [100, 50]);
     assert_says(&server.dashboard.get("/experiments/x/"), 200, "Keep “a”");
 
@@ -99,8 +92,9 @@ fn fewer_refunds_lead_where_lower_is_better(backend: Backend) {
     eventually("the list agrees", || words(&server.dashboard.get("/")).contains("Ship “b”"));
 }
 
-fn nothing_to_compare_still_gives_a_page(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn nothing_to_compare_still_gives_a_page() {
+    let server = Server::start(Backend::Embedded);
     server.dashboard.post_form("/new", "name=nobody&alternative=a&alternative=b&kpi=buy");
     fill(&server, "none", 100, "buy", [0, 0]);
     fill(&server, "all", 100, "buy", [100, 100]);
@@ -134,8 +128,9 @@ fn the_list_pages_through_200_experiments_while_tracking_goes_on(backend: Backen
     assert_eq!(listed(&server, "q=X199"), ["x199"]);
 }
 
-fn an_experiment_both_paused_and_archived_is_listed_as_archived(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn an_experiment_both_paused_and_archived_is_listed_as_archived() {
+    let server = Server::start(Backend::Embedded);
     for (name, actions) in [("both", &["pause", "archive"][..]), ("paused", &["pause"]), ("running", &[])] {
         server.participate(name, "ada", "");
         actions.iter().for_each(|action| server.act(name, action, ""));
@@ -146,8 +141,9 @@ fn an_experiment_both_paused_and_archived_is_listed_as_archived(backend: Backend
     assert_eq!(listed(&server, "page=1"), ["paused", "running"]);
 }
 
-fn every_link_form_and_asset_stays_under_the_base_path(backend: Backend) {
-    let server = Server::with(backend, &["--base-path", "/tools/ab"], &[]);
+#[test]
+fn every_link_form_and_asset_stays_under_the_base_path() {
+    let server = Server::with(Backend::Embedded, &["--base-path", "/tools/ab"], &[]);
     let (name, markup) = ("50% off? #1 & <i> \"é\" %2F", escape("<i>'\"&"));
     for (client, day) in [("ada", 5), ("bo", 6)] {
         server.participate(name, client, &format!("&attr.a{markup}={markup}&datetime=2024-01-0{day}"));
@@ -176,8 +172,9 @@ fn every_link_form_and_asset_stays_under_the_base_path(backend: Backend) {
     }
 }
 
-fn a_stale_form_keeps_what_was_typed_and_the_other_edit(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn a_stale_form_keeps_what_was_typed_and_the_other_edit() {
+    let server = Server::start(Backend::Embedded);
     server.participate("x", "ada", "");
     let (path, opened) = ("/experiments/x/edit", server.dashboard.get("/experiments/x/edit"));
     server.convert("x", "ada", "&kpi=buy");
@@ -193,8 +190,9 @@ fn a_stale_form_keeps_what_was_typed_and_the_other_edit(backend: Backend) {
     assert_says(&server.dashboard.get("/experiments/x/history"), 200, "traffic_fraction 0.07 to 0.5");
 }
 
-fn new_weights_for_a_running_test_are_refused_with_the_reason(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn new_weights_for_a_running_test_are_refused_with_the_reason() {
+    let server = Server::start(Backend::Embedded);
     server.participate("x", "ada", "");
 
     let form = filled(&server.dashboard.get("/experiments/x/edit"), &[("weight", "90"), ("weight", "10")]);
@@ -204,8 +202,9 @@ fn new_weights_for_a_running_test_are_refused_with_the_reason(backend: Backend) 
     assert!(filled(&refused, &[]).contains("weight=90"));
 }
 
-fn a_stale_page_cannot_delete(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn a_stale_page_cannot_delete() {
+    let server = Server::start(Backend::Embedded);
     server.participate("x", "ada", "");
     let path = "/experiments/x/actions/delete";
     let question = server.dashboard.get(path);
@@ -220,8 +219,9 @@ fn a_stale_page_cannot_delete(backend: Backend) {
     assert_says(&server.dashboard.get("/experiments/x/"), 404, "There is no experiment called x.");
 }
 
-fn a_filter_that_makes_no_sense_says_why(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn a_filter_that_makes_no_sense_says_why() {
+    let server = Server::start(Backend::Embedded);
     server.participate("x", "ada", "&attr.country=SE");
 
     for (query, status, expected) in [

@@ -4,13 +4,10 @@ use serde_json::json;
 
 use crate::support::{Backend, Server, assert_close, in_parallel, json_fixture, real_data};
 
-on_every_store!(
-    #[ignore = "needs SPLITMAP_REAL_DATA"]
-    cookie_cats_replayed_over_http_matches_scipy
-);
-
-fn cookie_cats_replayed_over_http_matches_scipy(backend: Backend) {
-    let server = Server::with(backend, &["--fold-ms", "2000"], &[]);
+#[test]
+#[ignore = "needs SPLITMAP_REAL_DATA"]
+fn cookie_cats_replayed_over_http_matches_scipy() {
+    let server = Server::with(Backend::Embedded, &["--fold-ms", "2000"], &[]);
     let rows: Vec<[String; 5]> = csv::Reader::from_path(real_data("cookie_cats.csv"))
         .unwrap()
         .deserialize()

@@ -11,21 +11,17 @@ use crate::support::server::totals;
 use crate::support::{Backend, Server, Store};
 
 on_every_store!(
-    a_bad_parameter_is_named_and_stores_nothing,
     an_experiment_has_at_most_100_kpis_and_32_attributes,
-    traits_that_are_not_recorded_use_up_no_names,
-    a_placeholder_is_no_client_id_and_no_event_id,
     a_stored_client_called_null_can_be_restored_looked_up_and_erased,
-    a_misspelled_filter_is_refused,
-    no_request_however_mangled_gets_a_5xx_or_anything_but_json,
 );
 
 fn repeated(count: usize, parameter: impl Fn(usize) -> String) -> String {
     (0..count).map(parameter).collect()
 }
 
-fn a_bad_parameter_is_named_and_stores_nothing(backend: Backend) {
-    let mut server = Server::start(backend);
+#[test]
+fn a_bad_parameter_is_named_and_stores_nothing() {
+    let mut server = Server::start(Backend::Embedded);
     server.participate("x", "ada", "");
     let before = server.dump();
     let (new, convert) = (
@@ -91,8 +87,9 @@ fn an_experiment_has_at_most_100_kpis_and_32_attributes(backend: Backend) {
     assert_eq!((report["kpis"].as_array().unwrap().len(), &report["participants"]), (100, &json!(1)));
 }
 
-fn traits_that_are_not_recorded_use_up_no_names(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn traits_that_are_not_recorded_use_up_no_names() {
+    let server = Server::start(Backend::Embedded);
     server.participate("x", "ada", "");
     let traits = repeated(32, |number| format!("&attr.a{number}=1"))
         + &repeated(100, |number| format!("&pre.k{number}=1"));
@@ -104,8 +101,9 @@ fn traits_that_are_not_recorded_use_up_no_names(backend: Backend) {
     assert_eq!(server.report("x", "segment=device:phone&kpi=buy")["participants"], 1);
 }
 
-fn a_placeholder_is_no_client_id_and_no_event_id(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn a_placeholder_is_no_client_id_and_no_event_id() {
+    let server = Server::start(Backend::Embedded);
     server.participate("x", "Nan", "");
     let placeholders = ["undefined", "null", "NULL", "None", "<nil>", "NaN", "(null)", "[object Object]"];
 
@@ -149,8 +147,9 @@ fn a_stored_client_called_null_can_be_restored_looked_up_and_erased(backend: Bac
     assert_eq!(server.report("x", "")["participants"], 2);
 }
 
-fn a_misspelled_filter_is_refused(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn a_misspelled_filter_is_refused() {
+    let server = Server::start(Backend::Embedded);
     server.participate("x", "ada", "&attr.device=phone");
     server.convert("x", "ada", "&kpi=buy");
     for (query, detail) in
@@ -168,7 +167,8 @@ fn a_misspelled_filter_is_refused(backend: Backend) {
 }
 
 /// Starts from a good request, and splices in pieces that parsers get wrong.
-fn no_request_however_mangled_gets_a_5xx_or_anything_but_json(backend: Backend) {
+#[test]
+fn no_request_however_mangled_gets_a_5xx_or_anything_but_json() {
     const NAMES: [&str; 16] = [
         "experiment",
         "client_id",
@@ -213,7 +213,7 @@ fn no_request_however_mangled_gets_a_5xx_or_anything_but_json(backend: Backend) 
         "{:}",
         "\"\\",
     ];
-    let (server, mut random) = (Server::start(backend), StdRng::seed_from_u64(1));
+    let (server, mut random) = (Server::start(Backend::Embedded), StdRng::seed_from_u64(1));
     server.participate("x", "ada", "");
     for _ in 0..600 {
         let route = *["participate", "convert"].choose(&mut random).unwrap();

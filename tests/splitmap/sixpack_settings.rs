@@ -37,7 +37,7 @@ impl Bare {
         command.arg("serve").current_dir(&folder).envs(variables.iter().copied());
         let ports = ["SIXPACK_PORT", "SIXPACK_WEB_PORT"].map(|variable| {
             let port = free_port();
-            command.env(variable, port.to_string()).env("SPLITMAP_STORE_TIMEOUT_MS", "60000");
+            command.env(variable, port.to_string());
             Port::new(&format!("http://127.0.0.1:{port}"))
         });
         Self { command, ports, process: None, _folder: folder }

@@ -5,10 +5,7 @@ use serde_json::Value;
 use crate::support::http::escape;
 use crate::support::{Backend, Server, fixture, json_fixture};
 
-on_every_store!(
-    every_recorded_request_gets_sixpacks_answer,
-    clients_get_the_alternatives_that_sixpack_gave_them
-);
+on_every_store!(every_recorded_request_gets_sixpacks_answer,);
 
 fn every_recorded_request_gets_sixpacks_answer(backend: Backend) {
     let server = Server::with(backend, &[], &[("SIXPACK_CONFIG_IGNORE_IPS", "203.0.113.9")]);
@@ -105,8 +102,9 @@ pub fn assert_holds(found: &Value, expected: &Value, at: &str) {
     }
 }
 
-fn clients_get_the_alternatives_that_sixpack_gave_them(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn clients_get_the_alternatives_that_sixpack_gave_them() {
+    let server = Server::start(Backend::Embedded);
     let rows: Vec<[String; 4]> = csv::Reader::from_path(fixture("assignments.csv"))
         .unwrap()
         .deserialize()

@@ -14,22 +14,14 @@ on_every_store!(
     a_client_who_converts_many_times_is_one_converter,
     only_clients_inside_the_traffic_fraction_count,
     simultaneous_first_requests_get_one_answer,
-    a_named_kpi_is_reported_without_a_default_one,
     an_event_id_counts_once_across_a_restart,
     a_client_participates_on_the_first_day_only,
     changing_the_fraction_moves_nobody,
     weights_outlast_a_restart,
-    alternatives_may_be_reordered_but_not_changed,
-    phones_count_and_crawlers_do_not,
-    extreme_counts_give_a_valid_report,
     a_recorded_force_sticks,
     prefetch_and_strangers_store_nothing,
-    days_are_those_of_the_zone_at_creation,
     a_conversion_without_a_time_is_never_before_its_exposure,
-    all_succeeds_once_it_has_recorded_and_names_the_experiments_that_refused,
     callers_who_disagree_about_the_fraction_each_get_their_own_and_still_share_batches,
-    only_participants_convert_during_a_pause,
-    a_kpi_is_judged_on_value_once_any_conversion_has_one,
     any_text_is_a_client_id_and_any_script_a_name,
 );
 
@@ -96,8 +88,9 @@ fn simultaneous_first_requests_get_one_answer(backend: Backend) {
     );
 }
 
-fn a_named_kpi_is_reported_without_a_default_one(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn a_named_kpi_is_reported_without_a_default_one() {
+    let server = Server::start(Backend::Embedded);
     server.participate("x", "ada", "");
     server.convert("x", "ada", "&kpi=signup");
 
@@ -172,8 +165,9 @@ fn weights_outlast_a_restart(backend: Backend) {
     assert_eq!(report["alternatives"][1]["expected_share"], 0.1);
 }
 
-fn alternatives_may_be_reordered_but_not_changed(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn alternatives_may_be_reordered_but_not_changed() {
+    let server = Server::start(Backend::Embedded);
     let ask = |experiment, alternatives: &str| {
         let alternatives = alternatives.replace(',', "&alternatives=");
         server
@@ -197,8 +191,10 @@ fn alternatives_may_be_reordered_but_not_changed(backend: Backend) {
     assert_eq!(server.tracking.get("/experiments/y").status, 404);
 }
 
-fn phones_count_and_crawlers_do_not(backend: Backend) {
-    let server = Server::with(backend, &["--ignore-ip", "10.1.0.0/16", "--ignore-ip", "2001:db8::/32"], &[]);
+#[test]
+fn phones_count_and_crawlers_do_not() {
+    let server =
+        Server::with(Backend::Embedded, &["--ignore-ip", "10.1.0.0/16", "--ignore-ip", "2001:db8::/32"], &[]);
     let counted = |client: &str, parameter: &str, value: &str| {
         arrive(&server, client, &format!("&{parameter}={}", escape(value)))["participating"] == true
     };
@@ -240,8 +236,9 @@ fn phones_count_and_crawlers_do_not(backend: Backend) {
     assert_eq!(server.report("x", "")["participants"], 8);
 }
 
-fn extreme_counts_give_a_valid_report(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn extreme_counts_give_a_valid_report() {
+    let server = Server::start(Backend::Embedded);
     for (experiment, size, converters) in
         [("some", 100, [0, 30]), ("none", 100, [0, 0]), ("all", 100, [100, 100]), ("empty", 0, [0, 0])]
     {
@@ -290,8 +287,10 @@ fn prefetch_and_strangers_store_nothing(backend: Backend) {
     assert_eq!(server.dump(), before);
 }
 
-fn days_are_those_of_the_zone_at_creation(backend: Backend) {
-    let mut first = Server::with(backend, &["--timezone", "Asia/Tokyo"], &[("TZ", "America/Los_Angeles")]);
+#[test]
+fn days_are_those_of_the_zone_at_creation() {
+    let mut first =
+        Server::with(Backend::Embedded, &["--timezone", "Asia/Tokyo"], &[("TZ", "America/Los_Angeles")]);
     first.enrol("x", "ada", "a", "&datetime=2024-12-31T15:30:00Z");
     first.kill();
     let server = Server::on(first.store.clone(), &[], &[]);
@@ -306,8 +305,9 @@ fn days_are_those_of_the_zone_at_creation(backend: Backend) {
     );
 }
 
-fn only_participants_convert_during_a_pause(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn only_participants_convert_during_a_pause() {
+    let server = Server::start(Backend::Embedded);
     server.enrol("x", "ada", "b", "");
     server.act("x", "pause", "");
     assert_eq!(server.participate("x", "bo", ""), "a");
@@ -322,8 +322,9 @@ fn only_participants_convert_during_a_pause(backend: Backend) {
     assert_eq!(totals(&server.report("x", ""), "_default"), expected);
 }
 
-fn a_kpi_is_judged_on_value_once_any_conversion_has_one(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn a_kpi_is_judged_on_value_once_any_conversion_has_one() {
+    let server = Server::start(Backend::Embedded);
     server.participate("x", "ada", "");
     let metric_after = |more| {
         server.convert("x", "ada", more);
@@ -363,8 +364,9 @@ fn a_conversion_without_a_time_is_never_before_its_exposure(backend: Backend) {
     }
 }
 
-fn all_succeeds_once_it_has_recorded_and_names_the_experiments_that_refused(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn all_succeeds_once_it_has_recorded_and_names_the_experiments_that_refused() {
+    let server = Server::start(Backend::Embedded);
     let covariates: String = (0..100).map(|number| format!("&pre.k{number}=1")).collect();
     server.participate("full", "ada", &covariates);
     assert_eq!(server.try_convert("_all", "ada", "&kpi=new").status, 400);

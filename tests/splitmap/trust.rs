@@ -9,16 +9,7 @@ use crate::support::http::Answer;
 use crate::support::server::totals;
 use crate::support::{Backend, Server, in_parallel};
 
-on_every_store!(
-    only_the_token_creates_an_experiment,
-    record_force_and_datetime_need_the_token,
-    a_traffic_fraction_without_the_token_is_ignored,
-    anyone_may_take_part_preview_and_convert,
-    each_batched_event_is_held_to_the_same_rules,
-    without_a_token_the_public_cannot_date_force_or_read,
-    a_public_callers_fraction_is_read_only_at_creation,
-    the_public_may_create_100_experiments_that_the_team_has_not_touched,
-);
+on_every_store!(the_public_may_create_100_experiments_that_the_team_has_not_touched,);
 
 const TOKEN: &[(&str, &str)] = &[("authorization", "Bearer s3cret")];
 const PAGE: &[(&str, &str)] = &[("origin", "https://shop.example")];
@@ -44,8 +35,9 @@ fn public(server: &Server, path: &str) -> Answer {
     server.tracking.send("GET", path, PAGE, &[])
 }
 
-fn only_the_token_creates_an_experiment(backend: Backend) {
-    let server = guarded(backend);
+#[test]
+fn only_the_token_creates_an_experiment() {
+    let server = guarded(Backend::Embedded);
     let path = format!("{ENTER}&client_id=ada");
 
     for more in ["", "&prefetch=true", "&force=b"] {
@@ -64,8 +56,9 @@ fn only_the_token_creates_an_experiment(backend: Backend) {
     assert_eq!(trusted(&server, &path)["participating"], true);
 }
 
-fn record_force_and_datetime_need_the_token(backend: Backend) {
-    let server = with_ada_in_x(backend);
+#[test]
+fn record_force_and_datetime_need_the_token() {
+    let server = with_ada_in_x(Backend::Embedded);
     let cases = [
         (format!("{ENTER}&client_id=bob&force=b&record_force=true"), "record_force"),
         (format!("{ENTER}&client_id=cy&datetime=2024-01-30"), "datetime"),
@@ -90,8 +83,9 @@ fn record_force_and_datetime_need_the_token(backend: Backend) {
     assert_eq!(counts(), (3, 2));
 }
 
-fn a_traffic_fraction_without_the_token_is_ignored(backend: Backend) {
-    let server = with_ada_in_x(backend);
+#[test]
+fn a_traffic_fraction_without_the_token_is_ignored() {
+    let server = with_ada_in_x(Backend::Embedded);
     let enter = |client, fraction| format!("{ENTER}&client_id={client}&traffic_fraction={fraction}");
 
     assert_eq!(server.tracking.get(&enter("bob", "1e-12")).ok()["participating"], true);
@@ -99,8 +93,9 @@ fn a_traffic_fraction_without_the_token_is_ignored(backend: Backend) {
     assert_eq!(server.tracking.get(&enter("dee", "1")).ok()["participating"], false);
 }
 
-fn anyone_may_take_part_preview_and_convert(backend: Backend) {
-    let server = with_ada_in_x(backend);
+#[test]
+fn anyone_may_take_part_preview_and_convert() {
+    let server = with_ada_in_x(Backend::Embedded);
 
     server.participate("x", "bob", "&attr.country=SE&record_force=false");
     assert_eq!(server.participate("x", "cy", "&force=b"), "b");
@@ -115,8 +110,9 @@ fn anyone_may_take_part_preview_and_convert(backend: Backend) {
     assert_eq!((found.participants, found.converters, found.sum), (3, 2, 7.0));
 }
 
-fn each_batched_event_is_held_to_the_same_rules(backend: Backend) {
-    let server = with_ada_in_x(backend);
+#[test]
+fn each_batched_event_is_held_to_the_same_rules() {
+    let server = with_ada_in_x(Backend::Embedded);
     let events = json!([
         {"type": "participate", "experiment": "new", "client_id": "ada", "alternatives": ["a", "b"]},
         {"type": "participate", "experiment": "x", "client_id": "bob", "force": "b", "record_force": true},
@@ -132,8 +128,9 @@ fn each_batched_event_is_held_to_the_same_rules(backend: Backend) {
     assert_eq!(codes(TOKEN), json!([200, 200, 200, 200]));
 }
 
-fn without_a_token_the_public_cannot_date_force_or_read(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn without_a_token_the_public_cannot_date_force_or_read() {
+    let server = Server::start(Backend::Embedded);
     public(&server, &format!("{ENTER}&client_id=ada")).ok();
 
     for path in [
@@ -154,8 +151,9 @@ fn without_a_token_the_public_cannot_date_force_or_read(backend: Backend) {
     assert_eq!([&details["total_participants"], &details["total_conversions"]], [1, 0]);
 }
 
-fn a_public_callers_fraction_is_read_only_at_creation(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn a_public_callers_fraction_is_read_only_at_creation() {
+    let server = Server::start(Backend::Embedded);
 
     for (client, fraction) in [("ada", "1e-12"), ("bob", "1")] {
         let answer = public(&server, &format!("{ENTER}&client_id={client}&traffic_fraction={fraction}"));

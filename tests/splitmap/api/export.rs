@@ -8,12 +8,7 @@ use super::create;
 use crate::support::http::escape;
 use crate::support::{Backend, Server, in_parallel};
 
-on_every_store!(
-    where_lower_is_better_the_lower_one_leads_in_json_and_csv_alike,
-    an_export_covers_what_was_asked_for_and_text_stays_text,
-    an_export_before_any_conversion_holds_the_traffic,
-    no_export_holds_a_formula_for_a_spreadsheet_that_splits_at_semicolons,
-);
+on_every_store!(an_export_covers_what_was_asked_for_and_text_stays_text,);
 
 type Row = HashMap<String, String>;
 
@@ -30,8 +25,9 @@ fn cells(rows: &[Row], columns: &[&str]) -> Vec<String> {
     rows.iter().map(|row| Vec::from_iter(columns.iter().map(|&column| &*row[column])).join("|")).collect()
 }
 
-fn where_lower_is_better_the_lower_one_leads_in_json_and_csv_alike(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn where_lower_is_better_the_lower_one_leads_in_json_and_csv_alike() {
+    let server = Server::start(Backend::Embedded);
     create(&server, "x", json!({ "kpis": { "refund": { "direction": "lower" } } }));
     in_parallel(8, &Vec::from_iter(0..1000), |&number| {
         for (arm, refunds) in [("a", 100), ("b", 50)] {
@@ -105,8 +101,9 @@ fn an_export_covers_what_was_asked_for_and_text_stays_text(backend: Backend) {
     );
 }
 
-fn an_export_before_any_conversion_holds_the_traffic(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn an_export_before_any_conversion_holds_the_traffic() {
+    let server = Server::start(Backend::Embedded);
     server.enrol("x", "ada", "b", "&datetime=2024-01-05");
     assert_eq!(
         cells(&export(&server, "x", "period=year"), &["kpi", "alternative", "period", "participants"]),
@@ -114,8 +111,9 @@ fn an_export_before_any_conversion_holds_the_traffic(backend: Backend) {
     );
 }
 
-fn no_export_holds_a_formula_for_a_spreadsheet_that_splits_at_semicolons(backend: Backend) {
-    let (server, text) = (Server::start(backend), "x;=1+1");
+#[test]
+fn no_export_holds_a_formula_for_a_spreadsheet_that_splits_at_semicolons() {
+    let (server, text) = (Server::start(Backend::Embedded), "x;=1+1");
     let alternatives = json!([{ "name": "a" }, { "name": text }]);
     let body = json!({ "name": text, "alternatives": alternatives, "description": "x\n=1+1\t@y" });
     server.api("POST", "/experiments", &body).ok();

@@ -5,11 +5,7 @@ use serde_json::{Value, json};
 use super::{create, problem};
 use crate::support::{Backend, Server};
 
-on_every_store!(
-    filters_combine_and_a_search_covers_every_field,
-    paging_neither_skips_nor_repeats_while_experiments_come_and_go,
-    an_experiment_both_paused_and_archived_is_on_the_archived_list,
-);
+on_every_store!(paging_neither_skips_nor_repeats_while_experiments_come_and_go,);
 
 /// The names on a page, a space apart, and its `next`.
 fn page(server: &Server, query: &str) -> (String, Option<String>) {
@@ -18,8 +14,9 @@ fn page(server: &Server, query: &str) -> (String, Option<String>) {
     (names.collect::<Vec<_>>().join(" "), list["next"].as_str().map(Into::into))
 }
 
-fn filters_combine_and_a_search_covers_every_field(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn filters_combine_and_a_search_covers_every_field() {
+    let server = Server::start(Backend::Embedded);
     create(&server, "cart", json!({ "project": "shop", "owner": "Åsa", "tags": ["mobile", "q1"] }));
     create(&server, "pay", json!({ "project": "shop", "status": "paused", "kpis": { "refund": {} } }));
     create(&server, "mail", json!({ "description": "A *shorter* subject", "tags": ["q1"] }));
@@ -61,8 +58,9 @@ fn paging_neither_skips_nor_repeats_while_experiments_come_and_go(backend: Backe
     }
 }
 
-fn an_experiment_both_paused_and_archived_is_on_the_archived_list(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn an_experiment_both_paused_and_archived_is_on_the_archived_list() {
+    let server = Server::start(Backend::Embedded);
     create(&server, "x", json!({ "status": "paused" }));
     server.api("PATCH", "/experiments/x", &json!({ "status": "archived" })).ok();
     server.act("x", "pause", "");

@@ -50,7 +50,8 @@ fn limit_replies(server: &Server, size: &str) {
 }
 
 fn a_journal_under_a_lease_stops_at_its_limit_and_loses_nothing(backend: Backend) {
-    let server = Server::with(backend, &["--fold-ms", "1000"], &MEMORY_CAP);
+    // The only 503 here must be the journal's, however long these batches of 1.6 MB take.
+    let server = Server::with(backend, &["--fold-ms", "1000", "--store-timeout-ms", "60000"], &MEMORY_CAP);
     // More than the sockets of a backup can hold.
     let mut clients: usize = (0..7).map(|batch| acknowledged(&send_heavy_clients(&server, batch))).sum();
     assert_eq!(clients, 1400);

@@ -11,8 +11,7 @@ on_every_store!(
     a_correction_to_the_same_value_writes_nothing,
     a_correction_survives_a_redelivery_and_a_rollback,
     corrections_at_once_leave_each_client_in_one_segment,
-    a_bad_correction_changes_nothing,
-    archiving_releases_the_client_ids_and_keeps_every_report
+    archiving_releases_the_client_ids_and_keeps_every_report,
 );
 
 pub(super) const PEOPLE: &str = "alternative=arm&control=a&client=id&attribute=country";
@@ -118,8 +117,9 @@ fn corrections_at_once_leave_each_client_in_one_segment(backend: Backend) {
     assert_verified(&server);
 }
 
-fn a_bad_correction_changes_nothing(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn a_bad_correction_changes_nothing() {
+    let server = Server::start(Backend::Embedded);
     server.participate("x", "ada", "&attr.country=SE");
 
     let misspelled = correct(&server, "ada", json!({"country": "NO", "contry": "NO"}));

@@ -8,17 +8,9 @@ use crate::support::{Backend, Server, assert_close, json_fixture, real_data};
 on_every_store!(
     attributes_are_fixed_at_first_exposure,
     each_segment_has_its_own_denominator_and_they_add_up,
-    a_degenerate_segment_shows_counts_and_reasons_and_spoils_no_other,
     a_breakdown_keeps_the_50_largest_values_apart,
-    a_breakdown_tests_each_split_and_whether_the_effect_differs,
-    cohorts_show_the_lift_of_each_week_of_exposure,
     a_funnel_keeps_those_who_did_every_step_so_far,
-    delays_run_from_first_exposure_to_first_conversion,
-    delays_between_dates_are_whole_days,
     participants_come_in_pages,
-    a_bad_question_names_its_parameter,
-    #[ignore = "needs SPLITMAP_REAL_DATA"]
-    hillstroms_web_channel_matches_scipy
 );
 
 /// A file in which each group has these (participants, converters) in `a` and in `b`.
@@ -70,8 +62,9 @@ fn each_segment_has_its_own_denominator_and_they_add_up(backend: Backend) {
     assert_eq!(segments[1]["report"], server.report("x", "segment=kind:member"));
 }
 
-fn a_degenerate_segment_shows_counts_and_reasons_and_spoils_no_other(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn a_degenerate_segment_shows_counts_and_reasons_and_spoils_no_other() {
+    let server = Server::start(Backend::Embedded);
     let mut file = String::from("group,arm,spend\nlonely,a,25\n");
     for row in 0..150 {
         file += &format!("flat,a,10\nflat,b,10\nusual,a,{}\nusual,b,{}\n", row % 3, row % 3 + 2);
@@ -121,8 +114,9 @@ fn a_breakdown_keeps_the_50_largest_values_apart(backend: Backend) {
     assert_eq!(Value::from_iter(found), Value::from_iter(large.chain(rest)));
 }
 
-fn a_breakdown_tests_each_split_and_whether_the_effect_differs(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn a_breakdown_tests_each_split_and_whether_the_effect_differs() {
+    let server = Server::start(Backend::Embedded);
     let file = groups(&[
         ("NO", [(500, 100), (500, 90)]),
         ("SE", [(400, 40), (400, 80)]),
@@ -142,8 +136,9 @@ fn a_breakdown_tests_each_split_and_whether_the_effect_differs(backend: Backend)
     assert_close(&test["p_value"], 0.001_401_470_326_039_3, 1e-9);
 }
 
-fn cohorts_show_the_lift_of_each_week_of_exposure(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn cohorts_show_the_lift_of_each_week_of_exposure() {
+    let server = Server::start(Backend::Embedded);
     let file = groups(&[
         ("2026-03-16", [(200, 40), (200, 120)]),
         ("2026-03-22", [(200, 40), (200, 40)]),
@@ -184,8 +179,9 @@ fn a_funnel_keeps_those_who_did_every_step_so_far(backend: Backend) {
     assert_eq!(each(steps, "/alternatives/1/continued"), json!([0.0, null]));
 }
 
-fn delays_run_from_first_exposure_to_first_conversion(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn delays_run_from_first_exposure_to_first_conversion() {
+    let server = Server::start(Backend::Embedded);
     let conversions = [
         ("ada", "03-02T12:00:59"),
         ("ada", "03-09T12:00:00"),
@@ -209,8 +205,9 @@ fn delays_run_from_first_exposure_to_first_conversion(backend: Backend) {
     assert_eq!(a["bins"][6], json!({"low_seconds": 172_800, "high_seconds": 345_600, "converters": 1}));
 }
 
-fn delays_between_dates_are_whole_days(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn delays_between_dates_are_whole_days() {
+    let server = Server::start(Backend::Embedded);
     server.enrol("x", "ada", "a", "&datetime=2026-03-02T12:00:00Z");
     deliver(&server, "orders", "client=id&time=day&kpi=buy", "id,day,buy\nada,2026-03-02,yes\n");
 
@@ -240,8 +237,9 @@ fn participants_come_in_pages(backend: Backend) {
     assert_eq!(pages, [first, json!([["client-17", "client-22", "client-27"], ["b", "a", "b"]])]);
 }
 
-fn a_bad_question_names_its_parameter(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn a_bad_question_names_its_parameter() {
+    let server = Server::start(Backend::Embedded);
     for number in 0..263 {
         let day = format!("2025-{:02}-{:02}", number / 28 + 1, number % 28 + 1);
         server.enrol("x", &day, "a", &format!("&attr.country=SE&datetime={day}"));
@@ -267,8 +265,10 @@ fn a_bad_question_names_its_parameter(backend: Backend) {
     assert_eq!(server.api("GET", "/experiments/y/breakdown?by=country", &Value::Null).status, 404);
 }
 
-fn hillstroms_web_channel_matches_scipy(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+#[ignore = "needs SPLITMAP_REAL_DATA"]
+fn hillstroms_web_channel_matches_scipy() {
+    let server = Server::start(Backend::Embedded);
     let columns =
         "alternative=segment&control=No+E-Mail&kpi=visit&kpi=conversion&kpi=spend&attribute=channel";
     deliver(&server, "all", columns, &std::fs::read_to_string(real_data("hillstrom.csv")).unwrap());

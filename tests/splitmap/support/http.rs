@@ -1,8 +1,12 @@
 //! HTTP as a test wants it: no redirects followed, and any status is an answer.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 use ureq::Agent;
 use ureq::http::{HeaderMap, Request};
+
+use super::retry::Retries;
 
 #[derive(Debug, Clone)]
 pub struct Answer {
@@ -15,6 +19,7 @@ pub struct Answer {
 pub struct Port {
     pub url: String,
     agent: Agent,
+    retries: Arc<Retries>,
 }
 
 pub fn escape(text: &str) -> String {
@@ -54,7 +59,7 @@ impl Port {
             .max_idle_connections(64)
             .max_idle_connections_per_host(64)
             .max_idle_age(std::time::Duration::from_secs(2));
-        Self { url: url.into(), agent: config.build().into() }
+        Self { url: url.into(), agent: config.build().into(), retries: Arc::default() }
     }
 
     pub fn try_send(
@@ -79,7 +84,12 @@ impl Port {
 
     #[track_caller]
     pub fn send(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &[u8]) -> Answer {
-        self.try_send(method, path, headers, body).unwrap()
+        loop {
+            let answer = self.try_send(method, path, headers, body).unwrap();
+            if !self.retries.allow(path, body, &answer) {
+                return answer;
+            }
+        }
     }
 
     #[track_caller]

@@ -4,6 +4,7 @@
 pub mod redis;
 pub mod http;
 pub mod keys;
+mod retry;
 pub mod server;
 
 use std::path::PathBuf;

@@ -3,6 +3,7 @@
 mod certificates;
 mod cluster;
 mod process;
+mod saboteur;
 mod wire;
 
 use std::io::Write;
@@ -14,9 +15,13 @@ use tempfile::TempDir;
 pub use self::certificates::Certificates;
 pub use self::cluster::Cluster;
 pub use self::process::{RedisServer, free_port};
+pub use self::saboteur::{Failure, Saboteur};
 pub use self::wire::{Fault, Wire};
 
 /// Runs each of these `fn(Backend)` as a test on every kind of store.
+///
+/// It is for what a store could get wrong, and for one test of each feature. Any other behaviour is a plain
+/// `#[test]` on the embedded store.
 macro_rules! on_every_store {
     ($($(#[$attribute:meta])* $test:ident),* $(,)?) => {
         mod embedded {

@@ -30,18 +30,13 @@ impl Server {
         Self::on(Arc::new(Store::new(backend)), flags, variables)
     }
 
-    /// Folds often, so that every test meets folds at odd moments, and is patient with a busy machine.
-    /// `flags` and `variables` override both.
+    /// Folds often, so that every test meets folds at odd moments. `flags` and `variables` override that.
     pub fn on(store: Arc<Store>, flags: &[&str], variables: &[(&str, &str)]) -> Self {
         let log = NamedTempFile::new().unwrap();
         let mut command = splitmap();
         command.arg("serve").args(store.flags()).args(flags);
         command.envs([("SPLITMAP_LISTEN", "127.0.0.1:0"), ("SPLITMAP_DASHBOARD", "127.0.0.1:0")]);
-        command.envs([
-            ("SPLITMAP_FOLD_MS", "250"),
-            ("SPLITMAP_STORE_TIMEOUT_MS", "60000"),
-            ("SPLITMAP_WORKERS", "2"),
-        ]);
+        command.envs([("SPLITMAP_FOLD_MS", "250"), ("SPLITMAP_WORKERS", "2")]);
         let mut process = command
             .envs(variables.iter().copied())
             .stdout(Stdio::piped())
@@ -77,13 +72,15 @@ impl Server {
         self.process.wait().unwrap();
     }
 
+    /// Sends a signal such as `STOP`.
+    pub fn send_signal(&self, signal: &str) {
+        let kill = format!("kill -{signal} {}", self.pid());
+        assert!(std::process::Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    }
+
     /// Sends a signal such as `TERM`, and waits for the end.
     pub fn signal(&mut self, signal: &str) -> ExitStatus {
-        std::process::Command::new("sh")
-            .arg("-c")
-            .arg(format!("kill -{signal} {}", self.pid()))
-            .status()
-            .unwrap();
+        self.send_signal(signal);
         self.process.wait().unwrap()
     }
 

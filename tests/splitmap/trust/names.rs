@@ -6,11 +6,7 @@ use super::public;
 use crate::support::server::totals;
 use crate::support::{Backend, Server};
 
-on_every_store!(
-    declared_names_have_places_kept_for_them,
-    public_callers_share_half_of_each_table,
-    declaring_a_name_takes_it_out_of_the_publics_share,
-);
+on_every_store!(public_callers_share_half_of_each_table,);
 
 const DROPPED: &str = r#"dropped_attributes_total{reason="no_room"}"#;
 
@@ -38,8 +34,10 @@ fn convert_from_a_page(server: &Server, more: &str) -> u16 {
     public(server, &format!("/convert?experiment=x&client_id=ada{more}")).status
 }
 
-fn declared_names_have_places_kept_for_them(backend: Backend) {
-    let server = with_x(backend, json!({"kpis": {"buy": {}, "refund": {}}, "attributes": ["country"]}));
+#[test]
+fn declared_names_have_places_kept_for_them() {
+    let server =
+        with_x(Backend::Embedded, json!({"kpis": {"buy": {}, "refund": {}}, "attributes": ["country"]}));
     server.participate("x", "flood", &flood("junk"));
     assert_eq!(server.metric(DROPPED), 3.0);
 
@@ -72,8 +70,9 @@ fn public_callers_share_half_of_each_table(backend: Backend) {
     assert_eq!(server.report("x", "segment=team14:1")["participants"], 1);
 }
 
-fn declaring_a_name_takes_it_out_of_the_publics_share(backend: Backend) {
-    let server = with_x(backend, json!({}));
+#[test]
+fn declaring_a_name_takes_it_out_of_the_publics_share() {
+    let server = with_x(Backend::Embedded, json!({}));
     enter_from_a_page(&server, "ada", &flood("junk"));
     let refusal = public(&server, "/convert?experiment=x&client_id=ada&kpi=buy");
     assert!(refusal.status == 400 && refusal.text().contains("declare"), "{}", refusal.text());
