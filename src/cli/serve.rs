@@ -102,6 +102,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     let services =
         Services::new(store.open(&Options { prefix, durability: flags.sync, must_exist: false }).await?);
     tracing::info!(%store, version = env!("CARGO_PKG_VERSION"), "opened the store");
+    services.node.log_store_identity().await;
     services.node.upgrade().await.context("cannot upgrade the store")?;
     services.node.start_jobs(Duration::from_millis(flags.fold_ms));
     if flags.demo {
@@ -153,7 +154,7 @@ impl Flags {
                 self.ignore_ip.clone()
             },
             timezone: self.timezone.clone(),
-            timeout: self.store_timeout_ms.map_or(store.patience(), Duration::from_millis),
+            timeout: self.store_timeout_ms.map_or(store.timeout(), Duration::from_millis),
         };
         let origins = if self.cors_origin.is_empty() { &sixpack.cors_origins } else { &self.cors_origin };
         let statsd = sixpack.statsd_url.as_deref().map(Statsd::open).transpose();

@@ -7,39 +7,46 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::summary::Summary;
 use crate::model::fact::{Fact, KpiId};
+use crate::model::id::DeliveryVersion;
 use crate::model::name::ChunkKey;
 use crate::model::time::{Day, Timestamp};
-use crate::model::token::Token;
+use crate::model::unknown::UnknownFields;
 
 /// The list of all the facts that an experiment has. A block that it does not list counts for nothing.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
     pub live: Partitions,
     pub chunks: BTreeMap<ChunkKey, Chunk>,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
 }
 
 /// A named part of the delivered data. At most one of its versions counts.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Chunk {
-    pub active: Option<Token>,
+    pub active: Option<DeliveryVersion>,
     /// Oldest first.
     pub versions: Vec<Version>,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
 }
 
 /// One imported file.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Version {
-    pub id: Token,
+    pub id: DeliveryVersion,
     pub created_at: Timestamp,
     pub summary: Summary,
     pub partitions: Partitions,
+    #[serde(flatten)]
+    pub unknown: UnknownFields,
 }
 
 /// Where facts came from: tracking, or one version of a chunk.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Source {
     Live,
-    Delivery(Token),
+    Delivery(DeliveryVersion),
 }
 
 /// Where a source stands among the active ones: live facts first, then the chunks in key order.

@@ -13,9 +13,9 @@ use super::manifest::{Chunk, Manifest, Partition, Partitions, Rank, Source, Vers
 use super::samples::{Damage, damaged, experiment, facts, packed, seeded};
 use super::summary::Summary;
 use crate::model::fact::{Arm, AttributeId, Conversion, Exposure, Fact, KpiId, Traits};
+use crate::model::id::DeliveryVersion;
 use crate::model::limits;
 use crate::model::time::{Day, Moment, Timestamp};
-use crate::model::token::Token;
 
 fn unpacked(blocks: &[Block]) -> Vec<Fact> {
     let experiment = experiment();
@@ -136,10 +136,11 @@ fn listed(blocks: &[Block]) -> Partitions {
 fn version(kpi: u8) -> Version {
     let partitions = listed(&packed([Fact::Conversion(conversion(0, kpi, "2026-01-01"))]));
     Version {
-        id: Token::random(),
+        id: DeliveryVersion::random(),
         created_at: Timestamp::from_epoch(0),
         summary: Summary::default(),
         partitions,
+        unknown: Default::default(),
     }
 }
 
@@ -158,9 +159,12 @@ fn live_facts_rank_first_then_each_chunks_active_version_by_key() {
         (Rank(2), Source::Delivery(february.id)),
     ];
     let chunks = [
-        ("2026-02", Chunk { active: Some(february.id), versions: vec![replaced, february] }),
-        ("2025-12", Chunk { active: None, versions: vec![staged] }),
-        ("2026-01", Chunk { active: Some(january.id), versions: vec![january] }),
+        (
+            "2026-02",
+            Chunk { active: Some(february.id), versions: vec![replaced, february], ..Chunk::default() },
+        ),
+        ("2025-12", Chunk { active: None, versions: vec![staged], ..Chunk::default() }),
+        ("2026-01", Chunk { active: Some(january.id), versions: vec![january], ..Chunk::default() }),
     ];
     let chunks = chunks.map(|(key, chunk)| (key.parse().unwrap(), chunk)).into();
     let manifest = Manifest { chunks, ..Manifest::default() };

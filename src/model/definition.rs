@@ -125,6 +125,10 @@ pub enum Metric {
 }
 
 impl Definition {
+    /// `readmit` in an experiment that the team creates. One that a request creates keeps Sixpack's way, and
+    /// readmits nobody. [`Stopping::usual`] is the other default that the team gets.
+    pub const USUAL_READMIT: bool = true;
+
     /// A running experiment with equal weights and no settings.
     pub fn new(name: ExperimentName, alternatives: Vec<AlternativeName>, timezone: Zone) -> Self {
         Self {

@@ -9,8 +9,6 @@ use super::definition::{Definition, Status, Stopping};
 use super::experiment::{Experiment, Origin};
 use super::time::Timestamp;
 
-pub use self::HistoryAction as Action;
-
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct HistoryEntry {
     pub at: Timestamp,

@@ -17,7 +17,6 @@ pub mod room;
 pub mod slice;
 pub mod slots;
 pub mod time;
-pub mod token;
 pub mod unknown;
 
 /// A value that was refused at the door, with the field or parameter that carried it.

@@ -11,8 +11,8 @@ use crate::facts::block::Packer;
 use crate::facts::journal::Event;
 use crate::facts::manifest::Source;
 use crate::model::experiment::Phase;
+use crate::model::id::RollupVersion;
 use crate::model::name::ExperimentName;
-use crate::model::token::Token;
 use crate::rollup::budget::FoldBudget;
 use crate::rollup::fold::{Delta, Folded};
 use crate::store::{Snapshot, Write};
@@ -28,7 +28,7 @@ pub struct Progress {
 
 pub struct Fold {
     /// The rollups' version that the writes build on.
-    pub version: Token,
+    pub version: RollupVersion,
     pub writes: Vec<Write>,
     pub progress: Progress,
 }
@@ -65,7 +65,7 @@ impl Fold {
         }
         writes.extend(kpi_set(&experiment, &manifest.kpis() - &known));
         writes.push(Write::Trim { entries: journal.len() as u64, bytes: progress.journal_bytes });
-        writes.push(Write::Manifest(Token::random(), manifest));
+        writes.push(Write::Manifest(RollupVersion::random(), manifest));
         Self { version, writes, progress }
     }
 }

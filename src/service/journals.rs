@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use crate::model::name::ExperimentName;
-use crate::store::{Action, Appended, Batch, Store, StoreError};
+use crate::store::{Appended, Batch, StepAction, Store, StoreError};
 
 /// One to two million ordinary events, which take a reader up to about 500 MB.
 pub const MOST_JOURNAL_BYTES: u64 = 32 << 20;
@@ -55,7 +55,7 @@ impl Journals {
 
     /// Appends the batch, once the experiment's journal has room.
     pub async fn append(&self, name: &ExperimentName, batch: &Batch) -> Result<Appended, AppendError> {
-        let recording = batch.steps.iter().filter(|step| !matches!(step.action, Action::Look));
+        let recording = batch.steps.iter().filter(|step| !matches!(step.action, StepAction::Look));
         let bytes = recording.map(|step| RECORD_HEAD_BYTES + step.record.len() as u64).sum();
         if bytes > 0 && !self.spend(name, bytes) {
             while self.store.backlog(name).await?.journal_bytes >= MOST_JOURNAL_BYTES {

@@ -14,6 +14,7 @@ mod encoding;
 pub mod error;
 pub mod experiments;
 mod fold;
+mod identity;
 mod jobs;
 mod journals;
 mod leases;

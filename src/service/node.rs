@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::Parts;
 use super::catalog::Catalog;
 use super::error::Result;
+use super::identity::Identity;
 use super::jobs::{Folding, Supervisor};
 use super::journals::Journals;
 use super::leases::Leases;
@@ -36,6 +37,14 @@ impl Node {
             leases: parts.leases.clone(),
             journals: parts.journals.clone(),
             supervisor: Supervisor::default(),
+        }
+    }
+
+    /// Logs the store's id. A store that takes no writes may have none yet, and is served all the same.
+    pub async fn log_store_identity(&self) {
+        match Identity::of(&*self.store).await {
+            Ok(Identity { id, since }) => tracing::info!(store_id = %id, %since, "identified the store"),
+            Err(error) => tracing::warn!(%error, "cannot identify the store"),
         }
     }
 

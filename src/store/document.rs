@@ -1,6 +1,8 @@
 //! Documents that belong to no experiment. Each has a kind, a name and a version, and changes by
 //! compare-and-set.
 
+use serde::de::DeserializeOwned;
+
 use super::{Result, StoreError};
 use crate::model::id::DocumentVersion;
 use crate::model::name::DocumentName;
@@ -66,16 +68,18 @@ impl Document {
     /// The length of a version in hex digits.
     const VERSION_BYTES: usize = 16;
 
+    /// Reads the body, and calls the document damaged if it is anything else.
+    pub fn read<T: DeserializeOwned>(&self, kind: DocumentKind) -> Result<T> {
+        serde_json::from_slice(&self.body).map_err(|_| malformed(kind, self.name.as_bytes()))
+    }
+
     /// The value that a store keeps under the name: the version, and then the body.
     pub(super) fn to_value(&self) -> Vec<u8> {
         [self.version.to_string().as_bytes(), &self.body].concat()
     }
 
     pub(super) fn from_value(kind: DocumentKind, name: &[u8], value: &[u8]) -> Result<Self> {
-        Self::parse(name, value).ok_or_else(|| StoreError::Damaged {
-            key: format!("d:{}", kind.word()),
-            cause: format!("the document {} is malformed", String::from_utf8_lossy(name)),
-        })
+        Self::parse(name, value).ok_or_else(|| malformed(kind, name))
     }
 
     fn parse(name: &[u8], value: &[u8]) -> Option<Self> {
@@ -85,5 +89,12 @@ impl Document {
             version: str::from_utf8(version).ok()?.parse().ok()?,
             body: body.to_vec(),
         })
+    }
+}
+
+fn malformed(kind: DocumentKind, name: &[u8]) -> StoreError {
+    StoreError::Damaged {
+        key: format!("d:{}", kind.word()),
+        cause: format!("the document {} is malformed", String::from_utf8_lossy(name)),
     }
 }

@@ -50,10 +50,6 @@ impl Location {
         })
     }
 
-    pub fn patience(&self) -> Duration {
-        self.timeout()
-    }
-
     /// How long a tracking request waits for this store. Sixpack's clients give up after half a second,
     /// and should hear of an unreachable server before that; a local disk is only ever slow.
     pub fn timeout(&self) -> Duration {

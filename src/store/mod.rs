@@ -21,7 +21,6 @@ use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 
 pub use self::batch::{Appended, Batch, Step, StepAction, StepOutcome};
-pub use self::batch::{StepAction as Action, StepOutcome as Outcome};
 pub use self::commit::{Guard, LEASE_TIME, LeaseGuard, Purge, Write};
 pub use self::document::{Document, DocumentKind, DocumentWrite};
 pub use self::error::{Result, StoreError};

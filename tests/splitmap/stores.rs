@@ -30,7 +30,7 @@ struct Subject {
     writer: WriterId,
     sequence: Cell<u64>,
     runtime: Runtime,
-    _place: support::Store,
+    place: support::Store,
 }
 
 impl Subject {
@@ -51,7 +51,7 @@ impl Subject {
             writer: WriterId::random(),
             sequence: Cell::new(0),
             runtime,
-            _place: place,
+            place,
         };
         assert!(subject.create(&subject.experiment));
         subject

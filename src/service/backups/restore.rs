@@ -13,8 +13,8 @@ use super::file::{self, Frames, invalid};
 use super::saved::{Entry, Head, LeftOut, Saved, next_entry, unpack_clients};
 use crate::facts::manifest::Partitions;
 use crate::model::experiment::Phase;
+use crate::model::id::Revision;
 use crate::model::name::ExperimentName;
-use crate::model::token::Token;
 use crate::service::Actor;
 use crate::service::encoding::block_write;
 use crate::service::error::Error;
@@ -120,7 +120,7 @@ impl Backups {
         backup.frames.rewind()?;
         while let Some(entry) = next_entry(&mut backup.frames)? {
             let Entry::Saved(mut saved) = entry else { continue };
-            saved.head.experiment.revision = Token::random();
+            saved.head.experiment.revision = Revision::random();
             let name = saved.head.experiment.name();
             if present.contains(name) {
                 continue;

@@ -1,14 +1,14 @@
 //! An experiment's history: one entry for each change that the team made.
 
 use super::Catalog;
-use crate::model::edit::{Action, Change, HistoryEntry};
+use crate::model::edit::{Change, HistoryAction, HistoryEntry};
 use crate::model::experiment::Experiment;
 use crate::model::time::Timestamp;
 use crate::service::error::Result;
 use crate::store::{Key, Read, Write, from_json, to_json};
 
 /// The write that adds an entry to the history. It goes in one commit with the document.
-pub fn record(experiment: &mut Experiment, action: Action, changes: Vec<Change>) -> Write {
+pub fn record(experiment: &mut Experiment, action: HistoryAction, changes: Vec<Change>) -> Write {
     experiment.history += 1;
     let entry = HistoryEntry { at: Timestamp::now(), action, changes };
     Write::Push { key: Key::history(), at: experiment.history - 1, items: vec![to_json(&entry)] }

@@ -14,11 +14,11 @@ pub use self::history::record;
 use self::unclaimed::Unclaimed;
 use super::error::{Error, Result};
 use crate::facts::manifest::Manifest;
-use crate::model::edit::Action;
+use crate::model::edit::HistoryAction;
 use crate::model::experiment::{Experiment, Phase};
+use crate::model::id::{Revision, RollupVersion};
 use crate::model::limits;
 use crate::model::name::ExperimentName;
-use crate::model::token::Token;
 use crate::store::{Guard, Store, Write};
 
 /// Bounds how long another node's edit goes unseen by answers that record nothing. Whatever is recorded
@@ -90,20 +90,20 @@ impl Catalog {
 
     /// Gives `None` if the name is taken.
     pub async fn create(&self, experiment: Experiment) -> Result<Option<Experiment>> {
-        self.create_with(experiment, Token::random(), Vec::new()).await
+        self.create_with(experiment, RollupVersion::random(), Vec::new()).await
     }
 
     /// Like [`Self::create`], with the rollups' first version and further writes in the same commit.
     pub async fn create_with(
         &self,
         mut experiment: Experiment,
-        version: Token,
+        version: RollupVersion,
         mut writes: Vec<Write>,
     ) -> Result<Option<Experiment>> {
         experiment.definition.validate()?;
         self.names_with_room().await?;
         if experiment.history == 0 && experiment.phase == Phase::Ready {
-            writes.push(record(&mut experiment, Action::Created, Vec::new()));
+            writes.push(record(&mut experiment, HistoryAction::Created, Vec::new()));
         }
         writes.extend([
             Write::Experiment(experiment.clone().into()),
@@ -147,7 +147,7 @@ impl Catalog {
                 self.expire(name);
                 return Ok(Some(current));
             }
-            next.revision = Token::random();
+            next.revision = Revision::random();
             writes.push(Write::Experiment(next.clone().into()));
             if self.commit(name, guard, writes).await? {
                 return Ok(Some(next));

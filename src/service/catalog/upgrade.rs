@@ -3,7 +3,7 @@
 //! Each document is upgraded in one commit and says that it has been, so any node can resume the work.
 
 use super::Catalog;
-use crate::model::edit::{Action, HistoryEntry};
+use crate::model::edit::{HistoryAction, HistoryEntry};
 use crate::model::experiment::Decision;
 use crate::model::name::ExperimentName;
 use crate::model::time::Timestamp;
@@ -48,7 +48,7 @@ impl Catalog {
 fn decision(history: &[HistoryEntry], has_winner: bool) -> Decision {
     let mut decision = Decision::default();
     for entry in history {
-        if entry.action == Action::Reset {
+        if entry.action == HistoryAction::Reset {
             decision = Decision::default();
         } else if let Some(change) = entry.changes.iter().find(|change| change.field == "winner") {
             decision.follow(!change.new.is_null(), entry.at);
@@ -66,7 +66,7 @@ mod tests {
     use super::*;
     use crate::model::edit::Change;
 
-    fn entry(second: i64, action: Action, winner: Option<Value>) -> HistoryEntry {
+    fn entry(second: i64, action: HistoryAction, winner: Option<Value>) -> HistoryEntry {
         let change = winner.map(|new| Change { field: "winner".into(), old: Value::Null, new });
         HistoryEntry { at: Timestamp::from_epoch(second), action, changes: change.into_iter().collect() }
     }
@@ -75,12 +75,12 @@ mod tests {
     fn the_history_says_when_the_winner_was_chosen_and_whether_one_was_cleared() {
         let at = |second| Some(Timestamp::from_epoch(second));
         let history = [
-            entry(10, Action::Created, None),
-            entry(20, Action::Edited, Some(json!("b"))),
-            entry(30, Action::Edited, Some(json!("a"))),
-            entry(40, Action::Edited, Some(Value::Null)),
-            entry(50, Action::Edited, Some(json!("b"))),
-            entry(60, Action::Reset, Some(Value::Null)),
+            entry(10, HistoryAction::Created, None),
+            entry(20, HistoryAction::Edited, Some(json!("b"))),
+            entry(30, HistoryAction::Edited, Some(json!("a"))),
+            entry(40, HistoryAction::Edited, Some(Value::Null)),
+            entry(50, HistoryAction::Edited, Some(json!("b"))),
+            entry(60, HistoryAction::Reset, Some(Value::Null)),
         ];
         assert_eq!(decision(&history[..1], true), Decision { at: at(10), reopened: false });
         assert_eq!(decision(&history[..3], true), Decision { at: at(20), reopened: false });

@@ -9,10 +9,10 @@ use crate::analysis::ledger::Ledger;
 use crate::analysis::{self, KpiReport, Periods, Report, Study};
 use crate::facts::manifest::Manifest;
 use crate::model::definition::Metric;
+use crate::model::id::DeliveryVersion;
 use crate::model::name::{AlternativeName, ChunkKey, ExperimentName, KpiName};
 use crate::model::slice::Slice;
 use crate::model::time::{Granularity, Timestamp};
-use crate::model::token::Token;
 use crate::rollup::fold::Rollups;
 use crate::service::blocking;
 use crate::service::error::Result;
@@ -61,7 +61,7 @@ impl Deliveries {
         &self,
         name: &ExperimentName,
         key: &ChunkKey,
-        version: Token,
+        version: DeliveryVersion,
     ) -> Result<VersionComparison> {
         let state = self.reader.state(name).await?;
         let current = state.snapshot.manifest.clone();

@@ -9,13 +9,14 @@ use crate::facts::block::Packer;
 use crate::facts::manifest::{Collection, Manifest, Partitions, Source, Version};
 use crate::facts::summary::Summary;
 use crate::ingest::Sheet;
-use crate::model::edit::Action;
+use crate::model::edit::HistoryAction;
 use crate::model::experiment::{Experiment, Origin, Phase};
 use crate::model::fact::KpiId;
+use crate::model::id::{DeliveryVersion, RollupVersion};
 use crate::model::name::ChunkKey;
 use crate::model::room::NoRoom;
 use crate::model::time::Timestamp;
-use crate::model::token::Token;
+use crate::model::unknown::UnknownFields;
 use crate::service::blocking;
 use crate::service::catalog::record;
 use crate::service::encoding::block_write;
@@ -84,10 +85,12 @@ impl Draft {
             sheet.facts(&numbering, |client| ids.of(client), |fact| packer.push(fact));
             packer.finish()
         });
-        let (id, mut partitions) = (Token::random(), Partitions::default());
+        let id = DeliveryVersion::random();
+        let mut partitions = Partitions::default();
         let store = |block| block_write(&experiment, Source::Delivery(id), &mut partitions, block);
         lease.write_aside(blocks.await.into_iter().map(store)).await?;
-        let version = Version { id, created_at: Timestamp::now(), summary, partitions };
+        let version =
+            Version { id, created_at: Timestamp::now(), summary, partitions, unknown: UnknownFields::new() };
         Ok(Self { experiment, manifest, version, kpis, next_id })
     }
 
@@ -126,7 +129,7 @@ impl Draft {
         let replaced = manifest.chunks[&chunk].active.filter(|_| !stage);
         let manifest = if stage { manifest } else { with_active(manifest, &chunk, Some(id))? };
         let mut writes = if stage {
-            vec![Write::Manifest(Token::random(), manifest.clone())]
+            vec![Write::Manifest(RollupVersion::random(), manifest.clone())]
         } else {
             metrics::check_agreement(&self.experiment.definition, &manifest)?;
             lease.rebuild(&self.experiment, manifest.clone()).await?
@@ -138,7 +141,7 @@ impl Draft {
             metrics::settle(&mut current.observed, &manifest)?;
             if current.phase == Phase::Building {
                 current.phase = Phase::Ready;
-                writes.push(record(current, Action::Created, Vec::new()));
+                writes.push(record(current, HistoryAction::Created, Vec::new()));
             }
             writes.push(history(
                 current,

@@ -15,9 +15,9 @@ use crate::model::Invalid;
 use crate::model::definition::{Definition, Stopping, require};
 use crate::model::experiment::{Experiment, Origin};
 use crate::model::fact::Arm;
+use crate::model::id::DeliveryVersion;
 use crate::model::name::{ChunkKey, ExperimentName, Label};
 use crate::model::time::{Timestamp, Zone};
-use crate::model::token::Token;
 use crate::service::error::{Error, Result};
 use crate::service::leases::Lease;
 use crate::service::{Actor, blocking};
@@ -45,7 +45,7 @@ pub struct Imported {
     pub chunk: ChunkKey,
     /// The version that this one took the place of.
     #[schema(value_type = Option<String>)]
-    pub replaced: Option<Token>,
+    pub replaced: Option<DeliveryVersion>,
     #[serde(flatten)]
     pub version: VersionListing,
 }

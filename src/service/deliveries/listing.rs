@@ -8,9 +8,9 @@ use utoipa::ToSchema;
 use super::Deliveries;
 use crate::facts::manifest::{Chunk, Manifest, Version};
 use crate::facts::summary::Summary;
+use crate::model::id::DeliveryVersion;
 use crate::model::name::{ChunkKey, ExperimentName, KpiName};
 use crate::model::time::{Day, Timestamp};
-use crate::model::token::Token;
 use crate::service::error::Result;
 
 #[derive(Debug, Clone, Serialize, ToSchema)]
@@ -27,7 +27,7 @@ pub struct ChunkListing {
     pub key: ChunkKey,
     /// The id of the version that counts.
     #[schema(value_type = Option<String>)]
-    pub active: Option<Token>,
+    pub active: Option<DeliveryVersion>,
     /// Oldest first.
     pub versions: Vec<VersionListing>,
 }
@@ -36,7 +36,7 @@ pub struct ChunkListing {
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct VersionListing {
     #[schema(value_type = String)]
-    pub id: Token,
+    pub id: DeliveryVersion,
     pub active: bool,
     pub created_at: Timestamp,
     /// Null if no row has a time.
@@ -58,7 +58,7 @@ pub struct CollectionListing {
 pub struct Holding {
     pub chunk: ChunkKey,
     #[schema(value_type = String)]
-    pub id: Token,
+    pub id: DeliveryVersion,
     pub active: bool,
     /// The rows that counted at import.
     pub used: u64,
@@ -81,7 +81,7 @@ impl VersionListing {
 
 impl DeliveryListing {
     fn new(manifest: Manifest) -> Self {
-        let chunk = |(key, Chunk { active, versions })| {
+        let chunk = |(key, Chunk { active, versions, .. })| {
             let versions =
                 versions.iter().map(|version| VersionListing::new(version, Some(version.id) == active));
             ChunkListing { key, active, versions: versions.collect() }

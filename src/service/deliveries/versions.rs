@@ -5,10 +5,10 @@ use serde_json::json;
 use super::{Deliveries, metrics};
 use crate::facts::manifest::{Chunk, Manifest};
 use crate::model::definition::Status;
-use crate::model::edit::{Action, Change};
+use crate::model::edit::{Change, HistoryAction};
 use crate::model::experiment::Experiment;
+use crate::model::id::{DeliveryVersion, RollupVersion};
 use crate::model::name::{ChunkKey, ExperimentName};
-use crate::model::token::Token;
 use crate::service::Actor;
 use crate::service::catalog::record;
 use crate::service::error::{Error, Result};
@@ -21,7 +21,7 @@ impl Deliveries {
         actor: &Actor,
         name: &ExperimentName,
         key: &ChunkKey,
-        version: Option<Token>,
+        version: Option<DeliveryVersion>,
     ) -> Result<()> {
         let (mut lease, mut snapshot) = self.leases.take(name).await?;
         check_open(&snapshot.experiment)?;
@@ -47,7 +47,7 @@ impl Deliveries {
         actor: &Actor,
         name: &ExperimentName,
         key: &ChunkKey,
-        version: Token,
+        version: DeliveryVersion,
     ) -> Result<()> {
         let (mut lease, snapshot) = self.leases.take(name).await?;
         let mut manifest = snapshot.manifest;
@@ -61,7 +61,7 @@ impl Deliveries {
         manifest.chunks.retain(|_, chunk| !chunk.versions.is_empty());
         let unlist = |experiment: &mut _| {
             let entry = history(experiment, key, "version", Some(version), None);
-            Ok(vec![Write::Manifest(Token::random(), manifest.clone()), entry])
+            Ok(vec![Write::Manifest(RollupVersion::random(), manifest.clone()), entry])
         };
         lease.revise(unlist).await?;
         tracing::info!(%actor, experiment = %name, chunk = %key, %version, "deleted a version");
@@ -81,7 +81,11 @@ pub(super) fn check_open(experiment: &Experiment) -> Result<()> {
 }
 
 /// The chunk, which must have the version if one is given.
-fn find<'a>(manifest: &'a mut Manifest, key: &ChunkKey, version: Option<Token>) -> Result<&'a mut Chunk> {
+fn find<'a>(
+    manifest: &'a mut Manifest,
+    key: &ChunkKey,
+    version: Option<DeliveryVersion>,
+) -> Result<&'a mut Chunk> {
     let chunk =
         manifest.chunks.get_mut(key).ok_or_else(|| Error::NotFound(format!("there is no chunk {key}")))?;
     match version {
@@ -95,7 +99,7 @@ fn find<'a>(manifest: &'a mut Manifest, key: &ChunkKey, version: Option<Token>) 
 pub(super) fn with_active(
     mut manifest: Manifest,
     key: &ChunkKey,
-    version: Option<Token>,
+    version: Option<DeliveryVersion>,
 ) -> Result<Manifest> {
     find(&mut manifest, key, version)?.active = version;
     Ok(manifest)
@@ -105,9 +109,9 @@ pub(super) fn history(
     experiment: &mut Experiment,
     key: &ChunkKey,
     what: &str,
-    old: Option<Token>,
-    new: Option<Token>,
+    old: Option<DeliveryVersion>,
+    new: Option<DeliveryVersion>,
 ) -> Write {
     let change = Change { field: format!("deliveries.{key}.{what}"), old: json!(old), new: json!(new) };
-    record(experiment, Action::Delivered, vec![change])
+    record(experiment, HistoryAction::Delivered, vec![change])
 }

@@ -4,7 +4,7 @@ use super::Experiments;
 use crate::facts::block::Packer;
 use crate::facts::journal::Sticky;
 use crate::facts::manifest::{Manifest, Source};
-use crate::model::edit::Action;
+use crate::model::edit::HistoryAction;
 use crate::model::experiment::{Experiment, Phase};
 use crate::model::name::ClientId;
 use crate::service::Actor;
@@ -62,7 +62,7 @@ impl Incoming {
         let published = lease.revise(|stored| {
             stored.observed = experiment.observed.clone();
             stored.phase = Phase::Ready;
-            let created = record(stored, Action::Created, Vec::new());
+            let created = record(stored, HistoryAction::Created, Vec::new());
             Ok([vec![Write::NextId(next_id), created], swap.clone()].concat())
         });
         published.await?;

@@ -3,19 +3,19 @@
 use super::Experiments;
 use crate::facts::manifest::Manifest;
 use crate::model::definition::{Definition, Status};
-use crate::model::edit::{Action, Allowed, allowed, changes};
+use crate::model::edit::{Allowed, HistoryAction, allowed, changes};
 use crate::model::experiment::{Decision, Experiment, Launch, Observed, Origin, Phase};
+use crate::model::id::{ETag, LeaseId, RollupVersion};
 use crate::model::name::ExperimentName;
 use crate::model::removal::Names;
 use crate::model::time::Timestamp;
-use crate::model::token::Token;
 use crate::service::Actor;
 use crate::service::catalog::record;
 use crate::service::error::{Error, Result};
 use crate::store::Write;
 
 /// `etag` is the one that the editor saw, or `None` to override.
-fn check(experiment: &Experiment, etag: Option<Token>) -> Result<()> {
+fn check(experiment: &Experiment, etag: Option<ETag>) -> Result<()> {
     if !experiment.is_visible() {
         return Err(Error::UnknownExperiment(experiment.name().clone()));
     }
@@ -25,10 +25,10 @@ fn check(experiment: &Experiment, etag: Option<Token>) -> Result<()> {
     Ok(())
 }
 
-fn redefine(experiment: &mut Experiment, next: Definition, action: Action) -> Write {
+fn redefine(experiment: &mut Experiment, next: Definition, action: HistoryAction) -> Write {
     let changes = changes(&experiment.definition, &next);
     experiment.definition = next;
-    experiment.etag = Token::random();
+    experiment.etag = ETag::random();
     record(experiment, action, changes)
 }
 
@@ -38,7 +38,7 @@ impl Experiments {
         &self,
         actor: &Actor,
         name: &ExperimentName,
-        etag: Option<Token>,
+        etag: Option<ETag>,
         mut edit: impl FnMut(&mut Definition) -> Result<()>,
     ) -> Result<Experiment> {
         let mut lease = None;
@@ -66,8 +66,9 @@ impl Experiments {
             // Archiving releases the client ids, and the lease makes sure that some node does.
             let archives =
                 next.status == Status::Archived && experiment.definition.status != Status::Archived;
-            lease = archives.then(Token::random);
-            let entry = (next != experiment.definition).then(|| redefine(experiment, next, Action::Edited));
+            lease = archives.then(LeaseId::random);
+            let entry =
+                (next != experiment.definition).then(|| redefine(experiment, next, HistoryAction::Edited));
             Ok(entry.into_iter().chain(lease.map(|lease| Write::Lease(Some(lease)))).collect())
         });
         let edited = edited.await?.ok_or(refusal)?;
@@ -79,7 +80,7 @@ impl Experiments {
     }
 
     /// Clears data, deliveries, winner and pause, and keeps every other setting.
-    pub async fn reset(&self, actor: &Actor, name: &ExperimentName, etag: Option<Token>) -> Result<()> {
+    pub async fn reset(&self, actor: &Actor, name: &ExperimentName, etag: Option<ETag>) -> Result<()> {
         self.clear(name, etag, |experiment| {
             experiment.phase = Phase::Resetting;
             experiment.launch = None;
@@ -87,14 +88,14 @@ impl Experiments {
             experiment.observed =
                 Observed { traffic_fraction: experiment.observed.traffic_fraction, ..Observed::default() };
             let next = Definition { status: Status::Running, winner: None, ..experiment.definition.clone() };
-            Some(redefine(experiment, next, Action::Reset))
+            Some(redefine(experiment, next, HistoryAction::Reset))
         })
         .await?;
         tracing::info!(%actor, experiment = %name, "reset");
         Ok(())
     }
 
-    pub async fn delete(&self, actor: &Actor, name: &ExperimentName, etag: Option<Token>) -> Result<()> {
+    pub async fn delete(&self, actor: &Actor, name: &ExperimentName, etag: Option<ETag>) -> Result<()> {
         self.clear(name, etag, |experiment| {
             experiment.phase = Phase::Deleting;
             None
@@ -109,7 +110,7 @@ impl Experiments {
         &self,
         actor: &Actor,
         name: &ExperimentName,
-        etag: Option<Token>,
+        etag: Option<ETag>,
         names: &Names,
     ) -> Result<()> {
         let (mut lease, _) = self.leases.take(name).await?;
@@ -133,13 +134,14 @@ impl Experiments {
     async fn clear(
         &self,
         name: &ExperimentName,
-        etag: Option<Token>,
+        etag: Option<ETag>,
         change: impl Fn(&mut Experiment) -> Option<Write>,
     ) -> Result<()> {
-        let lease = Token::random();
+        let lease = LeaseId::random();
         let stopped = self.catalog.revise(name, |experiment, _| {
             check(experiment, etag)?;
-            let writes = [Write::Manifest(Token::random(), Manifest::default()), Write::Lease(Some(lease))];
+            let writes =
+                [Write::Manifest(RollupVersion::random(), Manifest::default()), Write::Lease(Some(lease))];
             Ok(change(experiment).into_iter().chain(writes).collect())
         });
         stopped.await?.ok_or(Error::Busy)?;

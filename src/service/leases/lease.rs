@@ -2,8 +2,8 @@
 
 use super::{Heartbeat, Leases, held};
 use crate::model::experiment::Experiment;
+use crate::model::id::{LeaseId, RollupVersion};
 use crate::model::name::ExperimentName;
-use crate::model::token::Token;
 use crate::service::error::{Error, Result};
 use crate::service::fold::Fold;
 use crate::service::reader::Reader;
@@ -15,9 +15,9 @@ const COMMIT_WEIGHT: usize = 2 << 20;
 pub struct Lease {
     leases: Leases,
     name: ExperimentName,
-    token: Token,
+    token: LeaseId,
     /// The rollups' version, which only the holder moves.
-    pub(super) version: Token,
+    pub(super) version: RollupVersion,
     /// `None` once released, and while borrowed.
     heartbeat: Option<Heartbeat>,
 }
@@ -27,8 +27,8 @@ impl Lease {
     pub(super) fn new(
         leases: &Leases,
         name: &ExperimentName,
-        token: Token,
-        version: Token,
+        token: LeaseId,
+        version: RollupVersion,
         heartbeat: Option<Heartbeat>,
     ) -> Self {
         Self { leases: leases.clone(), name: name.clone(), token, version, heartbeat }
@@ -46,7 +46,7 @@ impl Lease {
         Guard { version: Some(self.version), ..held(self.token) }
     }
 
-    fn version_after(&self, writes: &[Write]) -> Token {
+    fn version_after(&self, writes: &[Write]) -> RollupVersion {
         for write in writes {
             if let Write::Manifest(version, _) = write {
                 return *version;

@@ -20,8 +20,8 @@ use super::catalog::Catalog;
 use super::error::{Error, Result};
 use super::reader::Reader;
 use crate::model::experiment::{Experiment, Phase};
+use crate::model::id::{LeaseId, RollupVersion};
 use crate::model::name::ExperimentName;
-use crate::model::token::Token;
 use crate::store::{Guard, LEASE_TIME, LeaseGuard, Snapshot, Store, Write};
 
 /// Long enough to outlast the lease of a node that died.
@@ -45,7 +45,7 @@ impl Drop for Heartbeat {
     }
 }
 
-fn held(lease: Token) -> Guard {
+fn held(lease: LeaseId) -> Guard {
     Guard { lease: Some(LeaseGuard::Held(lease)), ..Guard::default() }
 }
 
@@ -67,7 +67,8 @@ impl Leases {
             }
             tokio::time::sleep(Duration::from_millis(25)).await;
         };
-        let mut lease = self.hold(name, token, token);
+        // The true version is known only after recovery, which needs the lease kept alive.
+        let mut lease = self.hold(name, token, RollupVersion::random());
         self.recover(name, token).await?;
         let snapshot =
             self.store.snapshot(name, 0).await?.ok_or_else(|| Error::UnknownExperiment(name.clone()))?;
@@ -79,22 +80,25 @@ impl Leases {
     /// removed otherwise. Gives `None` if the name is taken, even by such an experiment; taking that
     /// one's lease waits for it, or removes it.
     pub async fn build(&self, mut experiment: Experiment) -> Result<Option<Lease>> {
-        let (name, token, version) = (experiment.name().clone(), Token::random(), Token::random());
+        let name = experiment.name().clone();
+        let token = LeaseId::random();
+        let version = RollupVersion::random();
         experiment.phase = Phase::Building;
         let created = self.catalog.create_with(experiment, version, vec![Write::Lease(Some(token))]).await?;
         Ok(created.map(|_| self.hold(&name, token, version)))
     }
 
-    async fn try_take(&self, name: &ExperimentName) -> Result<Option<Token>> {
-        let (token, free) = (Token::random(), Guard { lease: Some(LeaseGuard::Free), ..Guard::default() });
+    async fn try_take(&self, name: &ExperimentName) -> Result<Option<LeaseId>> {
+        let token = LeaseId::random();
+        let free = Guard { lease: Some(LeaseGuard::Free), ..Guard::default() };
         Ok(self.catalog.commit(name, free, vec![Write::Lease(Some(token))]).await?.then_some(token))
     }
 
-    fn hold(&self, name: &ExperimentName, token: Token, version: Token) -> Lease {
+    fn hold(&self, name: &ExperimentName, token: LeaseId, version: RollupVersion) -> Lease {
         Lease::new(self, name, token, version, Some(self.keep_alive(name, token)))
     }
 
-    fn keep_alive(&self, name: &ExperimentName, token: Token) -> Heartbeat {
+    fn keep_alive(&self, name: &ExperimentName, token: LeaseId) -> Heartbeat {
         let catalog = self.catalog.clone();
         let name = name.clone();
         Heartbeat(self.background.spawn(async move {

@@ -3,7 +3,7 @@
 use super::Lease;
 use crate::facts::manifest::Manifest;
 use crate::model::experiment::Experiment;
-use crate::model::token::Token;
+use crate::model::id::RollupVersion;
 use crate::service::encoding::all_writes;
 use crate::service::error::Result;
 use crate::store::Write;
@@ -14,6 +14,6 @@ impl Lease {
     pub async fn rebuild(&mut self, experiment: &Experiment, manifest: Manifest) -> Result<Vec<Write>> {
         let derived = self.reader().derive(experiment, &manifest).await?;
         self.write_aside(all_writes(experiment, derived).map(Write::staged)).await?;
-        Ok(vec![Write::Swap, Write::Manifest(Token::random(), manifest)])
+        Ok(vec![Write::Swap, Write::Manifest(RollupVersion::random(), manifest)])
     }
 }

@@ -8,8 +8,8 @@ use tokio::task::JoinHandle;
 use super::{Lease, Leases, held};
 use crate::model::definition::Status;
 use crate::model::experiment::Phase;
+use crate::model::id::LeaseId;
 use crate::model::name::ExperimentName;
-use crate::model::token::Token;
 use crate::service::error::{Error, Result};
 use crate::store::{Area, Guard, Key, Purge, Snapshot, Write};
 
@@ -26,16 +26,16 @@ impl Leases {
     }
 
     /// Recovers, and releases the lease. It runs to its end even if the caller goes away.
-    pub async fn finish(&self, name: &ExperimentName, lease: Token) -> Result<()> {
+    pub async fn finish(&self, name: &ExperimentName, lease: LeaseId) -> Result<()> {
         self.start_finishing(name, lease).await.unwrap_or(Err(Error::Busy))
     }
 
-    pub(super) fn start_finishing(&self, name: &ExperimentName, lease: Token) -> JoinHandle<Result<()>> {
+    pub(super) fn start_finishing(&self, name: &ExperimentName, lease: LeaseId) -> JoinHandle<Result<()>> {
         let leases = self.clone();
         let name = name.clone();
         self.background.spawn(async move {
             // A new token shuts out any commit of the holder's that is still on its way.
-            let token = Token::random();
+            let token = LeaseId::random();
             if !leases.catalog.commit(&name, held(lease), vec![Write::Lease(Some(token))]).await? {
                 return Ok(());
             }
@@ -50,7 +50,7 @@ impl Leases {
         })
     }
 
-    pub(super) async fn recover(&self, name: &ExperimentName, lease: Token) -> Result<()> {
+    pub(super) async fn recover(&self, name: &ExperimentName, lease: LeaseId) -> Result<()> {
         let Some(mut snapshot) = self.store.snapshot(name, 0).await? else { return Ok(()) };
         if snapshot.experiment.phase == Phase::Ready && !snapshot.experiment.observed.removing.is_empty() {
             // A removal may rebuild, which needs an empty stage.
@@ -84,7 +84,7 @@ impl Leases {
         }
     }
 
-    async fn remove_unlisted_facts(&self, snapshot: &Snapshot, lease: Token) -> Result<()> {
+    async fn remove_unlisted_facts(&self, snapshot: &Snapshot, lease: LeaseId) -> Result<()> {
         let Snapshot { experiment, manifest, version, .. } = snapshot;
         let mut listed = HashSet::new();
         if experiment.phase == Phase::Ready {

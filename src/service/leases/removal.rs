@@ -8,11 +8,11 @@ use super::Lease;
 use crate::facts::block::{Attributes, Packer};
 use crate::facts::manifest::{Collection, Manifest, Rank, Source};
 use crate::facts::run::Run;
-use crate::model::edit::Action;
+use crate::model::edit::HistoryAction;
 use crate::model::experiment::Experiment;
 use crate::model::fact::{AttributeId, EventMark, Fact, KpiId};
+use crate::model::id::{ETag, RollupVersion};
 use crate::model::removal::Names;
-use crate::model::token::Token;
 use crate::service::blocking;
 use crate::service::catalog::record;
 use crate::service::encoding::block_write;
@@ -61,12 +61,12 @@ impl Lease {
             writes.extend(self.rebuild(&experiment, manifest).await?);
         } else {
             writes.extend(places.attributes.iter().map(|&id| Write::Delete(Key::index(&experiment, id))));
-            writes.push(Write::Manifest(Token::random(), manifest));
+            writes.push(Write::Manifest(RollupVersion::random(), manifest));
         }
         let completed = self.revise(|experiment| {
             let changes = experiment.complete_removal();
-            experiment.etag = Token::random();
-            Ok([writes.clone(), vec![record(experiment, Action::Removed, changes)]].concat())
+            experiment.etag = ETag::random();
+            Ok([writes.clone(), vec![record(experiment, HistoryAction::Removed, changes)]].concat())
         });
         completed.await.map(drop)
     }
@@ -115,7 +115,7 @@ impl Lease {
         for block in kept.finish() {
             writes.push(block_write(experiment, Source::Live, &mut manifest.live, block));
         }
-        writes.push(Write::Manifest(Token::random(), manifest.clone()));
+        writes.push(Write::Manifest(RollupVersion::random(), manifest.clone()));
         Ok(writes)
     }
 }

@@ -9,7 +9,7 @@ use crate::facts::manifest::{Collection, Extent, Manifest, Partition, Rank};
 use crate::facts::run::MalformedRun;
 use crate::model::experiment::Experiment;
 use crate::model::fact::Fact;
-use crate::model::token::Token;
+use crate::model::id::RollupVersion;
 use crate::service::blocking;
 use crate::service::error::Result;
 use crate::service::reader::{Span, malformed};
@@ -43,7 +43,7 @@ impl Lease {
                 steps.map_err(|_| malformed(experiment, MalformedRun(span.source, span.partition)))?;
             for (mut writes, checksum) in steps {
                 manifest.source_mut(span.source).0.insert(span.partition, Extent { checksum, ..span.to });
-                writes.push(Write::Manifest(Token::random(), manifest.clone()));
+                writes.push(Write::Manifest(RollupVersion::random(), manifest.clone()));
                 self.commit(writes).await?;
             }
         }

@@ -11,8 +11,8 @@ use crate::facts::manifest::Source;
 use crate::model::Invalid;
 use crate::model::experiment::Experiment;
 use crate::model::fact::{AttributeId, Correction, Fact};
+use crate::model::id::RollupVersion;
 use crate::model::name::{AttributeName, AttributeValue, ClientId, ExperimentName};
-use crate::model::token::Token;
 use crate::rollup::fold::{Folded, Group, Needs};
 use crate::service::Actor;
 use crate::service::encoding::{block_write, writes};
@@ -117,6 +117,6 @@ fn plan(snapshot: Snapshot, mut index: Folded, id: u32, moves: Vec<Move>) -> Vec
     }
     let store = |block| block_write(&experiment, Source::Live, &mut manifest.live, block);
     let mut plan: Vec<_> = packer.finish().into_iter().map(store).chain(writes(&experiment, index)).collect();
-    plan.push(Write::Manifest(Token::random(), manifest));
+    plan.push(Write::Manifest(RollupVersion::random(), manifest));
     plan
 }

@@ -6,7 +6,7 @@
 use serde_json::json;
 
 use super::People;
-use crate::model::edit::{Action, Change};
+use crate::model::edit::{Change, HistoryAction};
 use crate::model::limits;
 use crate::model::name::{ClientId, ExperimentName};
 use crate::service::Actor;
@@ -75,7 +75,7 @@ async fn list_as_excluded(lease: &mut Lease, id: u32, excluded: bool) -> Result<
         let changed = if excluded { listed.insert(id) } else { listed.remove(&id) };
         let change =
             Change { field: "excluded_clients".into(), old: json!(before), new: json!(listed.len()) };
-        Ok(changed.then(|| record(experiment, Action::Edited, vec![change])).into_iter().collect())
+        Ok(changed.then(|| record(experiment, HistoryAction::Edited, vec![change])).into_iter().collect())
     });
     revised.await.map(drop)
 }

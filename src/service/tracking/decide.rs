@@ -10,7 +10,7 @@ use crate::model::experiment::{Experiment, Origin};
 use crate::model::fact::{Arm, Conversion, EventHash};
 use crate::model::room::NoRoom;
 use crate::model::time::{Moment, Timestamp, WrittenTime};
-use crate::store::{Action, Step};
+use crate::store::{Step, StepAction};
 
 pub enum Decision {
     /// Nothing to ask the store.
@@ -165,13 +165,13 @@ fn participate(
     let arm = admitted.then(|| forced.unwrap_or_else(|| choose(definition, &request.client)));
     let reply = forced.map_or(Reply::Stored(arm.unwrap_or(Arm::CONTROL)), Reply::Forced);
     let (action, record) = match arm {
-        _ if arrival.prefetch => (Action::Look, Vec::new()),
+        _ if arrival.prefetch => (StepAction::Look, Vec::new()),
         Some(arm) => (
-            Action::Arrive { sticky: Sticky::In(arm), readmit: definition.readmit || forced.is_some() },
+            StepAction::Arrive { sticky: Sticky::In(arm), readmit: definition.readmit || forced.is_some() },
             arrival_record(moment, &traits),
         ),
         None => {
-            (Action::Arrive { sticky: Sticky::Excluded, readmit: false }, arrival_record(moment, &traits))
+            (StepAction::Arrive { sticky: Sticky::Excluded, readmit: false }, arrival_record(moment, &traits))
         }
     };
     let step = Step { client: request.client.clone(), action, record };
@@ -222,12 +222,12 @@ fn convert(
         dropped_traits: 0,
     };
     if observed.removing.kpis.contains(&goal.kpi) {
-        return Ok(ask(Action::Look, Vec::new(), Reply::Removed));
+        return Ok(ask(StepAction::Look, Vec::new(), Reply::Removed));
     }
     let Some(kpi) = observed.kpi_id(&goal.kpi) else {
         return Ok(match experiment.room_for_kpis().takes(&goal.kpi, names_freely(goal, request.trusted)) {
             Ok(()) => Decision::Learn,
-            Err(reason) => ask(Action::Look, Vec::new(), Reply::NoRoom(reason)),
+            Err(reason) => ask(StepAction::Look, Vec::new(), Reply::NoRoom(reason)),
         });
     };
     if !observed.kpi(kpi).covers(goal.metric()) {
@@ -246,13 +246,13 @@ fn convert(
     };
     let reply =
         if request.trusted && event.is_some() { Reply::TrustedEvent(conversion) } else { Reply::Conversion };
-    Ok(ask(Action::Convert { event }, conversion_record(&conversion), reply))
+    Ok(ask(StepAction::Convert { event }, conversion_record(&conversion), reply))
 }
 
 /// Stores a trusted conversion whose event id was taken, once, since a public caller may have taken it.
 pub fn repeat(request: &Request, conversion: Conversion) -> Step {
     let repeat = Conversion { repeat: true, ..conversion };
-    let action = Action::Convert { event: repeat.stored_hash() };
+    let action = StepAction::Convert { event: repeat.stored_hash() };
     Step { client: request.client.clone(), action, record: conversion_record(&repeat) }
 }
 

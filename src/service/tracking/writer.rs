@@ -13,8 +13,8 @@ use tokio::sync::oneshot;
 
 use super::batcher::Batcher;
 use super::{Answer, Policy, Refusal, Request, Tracking};
+use crate::model::id::WriterId;
 use crate::model::name::ExperimentName;
-use crate::model::token::Token;
 use crate::store::Batch;
 
 /// Past this many waiting requests, a thread refuses new ones.
@@ -28,7 +28,7 @@ pub struct Pending {
 pub struct Writer {
     pub service: Tracking,
     pub policy: Arc<Policy>,
-    pub id: Token,
+    pub id: WriterId,
     sequence: AtomicU64,
     queues: Mutex<Queues>,
 }
@@ -49,7 +49,13 @@ impl Pending {
 
 impl Writer {
     pub fn new(service: Tracking, policy: Arc<Policy>) -> Self {
-        Self { service, policy, id: Token::random(), sequence: AtomicU64::new(1), queues: Mutex::default() }
+        Self {
+            service,
+            policy,
+            id: WriterId::random(),
+            sequence: AtomicU64::new(1),
+            queues: Mutex::default(),
+        }
     }
 
     pub fn next_sequence(&self) -> u64 {

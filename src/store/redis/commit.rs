@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use redis::{RedisError, Script, cmd};
+use redis::{RedisError, Script};
 
 use super::Redis;
 use super::commands::Commands;
@@ -26,9 +26,7 @@ fn or_any(id: Option<impl ToString>) -> String {
 }
 
 impl Redis {
-    /// Commits, and keeps the set of names in step. That set lies in another Cluster slot, so a name joins
-    /// it first and leaves it last. Each side then repeats the addition, in case a deletion and a creation
-    /// crossed.
+    /// Commits, and keeps the set of names in step.
     pub(super) async fn run_commit(
         &self,
         name: &ExperimentName,
@@ -44,7 +42,7 @@ impl Redis {
         if guard.absent {
             // Redis may have come back empty, and names without a format would pass for Sixpack's.
             self.record_format().await?;
-            self.change_names("SADD", name).await?;
+            self.add_name(name).await?;
         }
 
         let mut done = self.run_commands(commands, guard).await?;
@@ -53,16 +51,11 @@ impl Redis {
             done = self.experiment(name).await?.is_none();
         }
         if done && removes {
-            self.change_names("SREM", name).await?;
-        }
-        if done && (guard.absent || (removes && self.experiment(name).await?.is_some())) {
-            self.change_names("SADD", name).await?;
+            self.remove_name(name).await?;
+        } else if done && guard.absent {
+            self.add_name(name).await?;
         }
         Ok(done)
-    }
-
-    async fn change_names(&self, command: &str, name: &ExperimentName) -> Result<()> {
-        Ok(self.quick.query(cmd(command).arg(self.shared_key("e")).arg(&**name)).await?)
     }
 
     /// Runs the commands if the guard holds, and says whether it did.

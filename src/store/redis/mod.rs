@@ -9,6 +9,7 @@ mod endpoint;
 mod format;
 mod link;
 mod masters;
+mod names;
 mod preflight;
 mod purge;
 mod read;
@@ -17,7 +18,7 @@ mod snapshot;
 use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use lru::LruCache;
@@ -37,7 +38,8 @@ use crate::model::fact::EventMark;
 use crate::model::id::{CommitId, LeaseId};
 use crate::model::name::{ClientId, DocumentName, ExperimentName};
 
-const LEASES_REMEMBERED: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
+/// How many leases, and how many missing experiments, a process keeps track of.
+const REMEMBERED: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
 
 pub struct Redis {
     prefix: Prefix,
@@ -47,6 +49,8 @@ pub struct Redis {
     bulk: Link,
     /// For each lease that this process has lately held, its last acknowledged commit.
     last_steps: Mutex<LruCache<LeaseId, CommitId>>,
+    /// For each name whose experiment was not found, when that began.
+    missing_since: Mutex<LruCache<ExperimentName, Instant>>,
     newer_format: Arc<NewerFormat>,
 }
 
@@ -65,7 +69,8 @@ impl Redis {
             prefix: options.prefix.clone(),
             quick: link(2).await?,
             bulk: link(30).await?,
-            last_steps: Mutex::new(LruCache::new(LEASES_REMEMBERED)),
+            last_steps: Mutex::new(LruCache::new(REMEMBERED)),
+            missing_since: Mutex::new(LruCache::new(REMEMBERED)),
             newer_format: Arc::default(),
         };
         let warnings = preflight::check(&endpoint, store.masters_info().await)?;

@@ -10,12 +10,14 @@ use crate::facts::journal::Sticky;
 use crate::model::name::{ClientId, ExperimentName};
 use crate::store::{Backlog, Client, Key, Read, Readout, Result, StoreError};
 
-/// Gives the journal's size, and whether a lease has expired. That goes by the server's clock, the only one that all nodes share.
+/// Gives the journal's size, whether a lease has expired, and whether the experiment exists. A lease
+/// expires by the server's clock, the only one that all nodes share.
 static BACKLOG: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
         "#!lua flags=no-writes
         local state = redis.call('HMGET', KEYS[1], 'journal_bytes', 'lease', 'lease_until')
-        return { state[1] or '0', state[2] and tonumber(state[3]) <= redis.call('TIME')[1] * 1000 and 1 or 0 }",
+        return { state[1] or '0', state[2] and tonumber(state[3]) <= redis.call('TIME')[1] * 1000 and 1 or 0,
+                 redis.call('EXISTS', KEYS[1]) }",
     )
 });
 
@@ -58,8 +60,9 @@ pub fn blame(name: &ExperimentName, key: &Key, error: RedisError) -> StoreError 
 
 impl Redis {
     pub(super) async fn read_backlog(&self, name: &ExperimentName) -> Result<Backlog> {
-        let (journal_bytes, abandoned) =
+        let (journal_bytes, abandoned, exists) =
             self.quick.script(&BACKLOG.key(self.head_key(name, "state"))).await?;
+        self.note_presence(name, exists).await?;
         Ok(Backlog { journal_bytes, abandoned })
     }
 

@@ -17,8 +17,8 @@ use super::problem::{Problem, Result};
 use super::report::SliceParameters;
 use crate::ingest::Columns;
 use crate::model::Invalid;
+use crate::model::id::DeliveryVersion;
 use crate::model::name::ExperimentName;
-use crate::model::token::Token;
 use crate::service::deliveries::comparison::VersionComparison;
 use crate::service::deliveries::listing::DeliveryListing;
 use crate::service::deliveries::upload::{Upload, check_size};
@@ -140,7 +140,7 @@ struct Activation {
     /// A version's id, or null for the chunk not to count at all.
     #[serde(deserialize_with = "Option::deserialize")]
     #[schema(value_type = Option<String>, required)]
-    version: Option<Token>,
+    version: Option<DeliveryVersion>,
 }
 
 /// Activate a version, or roll back to one

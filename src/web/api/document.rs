@@ -65,7 +65,7 @@ impl From<Map<String, Value>> for Fields {
 
 impl Fields {
     pub fn into_definition(mut self, timezone: &Zone) -> Result<Definition, Invalid> {
-        self.0.entry("readmit").or_insert(true.into());
+        self.0.entry("readmit").or_insert(Definition::USUAL_READMIT.into());
         self.0.entry("timezone").or_insert(json!(timezone));
         let has_planned_size = self.0.get("planned_size").is_some_and(|size| !size.is_null());
         self.0.entry("stopping").or_insert(json!(Stopping::usual(has_planned_size)));
@@ -105,7 +105,7 @@ pub fn describe(schemas: &mut Map<String, Value>) {
     // A later release may add fields, and a client that validates must not break on them.
     shown["additionalProperties"] = true.into();
 
-    new["properties"]["readmit"]["default"] = true.into();
+    new["properties"]["readmit"]["default"] = Definition::USUAL_READMIT.into();
     new["examples"] = json!([{ "name": "checkout", "alternatives": [{ "name": "old" }, { "name": "new" }] }]);
 
     let mut kpi = schemas["KpiSettings"].clone();

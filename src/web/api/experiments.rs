@@ -16,9 +16,9 @@ use super::problem::{Problem, Result};
 use crate::model::definition::{Status, require};
 use crate::model::edit::HistoryEntry;
 use crate::model::experiment::Experiment;
+use crate::model::id::ETag;
 use crate::model::name::ExperimentName;
 use crate::model::removal::Names;
-use crate::model::token::Token;
 use crate::service::PageSize;
 use crate::service::error::Error;
 use crate::web::Site;
@@ -275,7 +275,7 @@ impl IfMatch {
         allowed: &Allowed<Write>,
         name: &ExperimentName,
         request: &HttpRequest,
-    ) -> Result<Option<Token>> {
+    ) -> Result<Option<ETag>> {
         if !request.headers().contains_key(header::IF_MATCH) {
             return Ok(None);
         }
@@ -287,7 +287,7 @@ impl IfMatch {
         allowed: &Allowed<Write>,
         name: &ExperimentName,
         request: &HttpRequest,
-    ) -> Result<Option<Token>> {
+    ) -> Result<Option<ETag>> {
         let headers = request.headers().get_all(header::IF_MATCH);
         let tags: Vec<_> =
             headers.flat_map(|tags| tags.to_str().unwrap_or_default().split(',')).map(str::trim).collect();

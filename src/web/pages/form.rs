@@ -146,7 +146,8 @@ pub async fn create(frame: Frame, allowed: Allowed<Write>, body: Bytes) -> PageR
 async fn start(allowed: &Allowed<Write>, frame: &Frame, draft: Draft) -> Result<Experiment> {
     let name = draft.name.parse().map_err(|error| Invalid::new("Name", error))?;
     let timezone = parse("Time zone", &draft.timezone)?.unwrap_or_else(|| frame.site.timezone.clone());
-    let mut definition = Definition { readmit: true, ..Definition::new(name, Vec::new(), timezone) };
+    let mut definition =
+        Definition { readmit: Definition::USUAL_READMIT, ..Definition::new(name, Vec::new(), timezone) };
     draft.apply(&Draft::default(), &mut definition)?;
     allowed.experiments().create(allowed.actor(), definition).await
 }

@@ -8,7 +8,7 @@ use super::failure::PageResult;
 use super::frame::{Frame, Named, show};
 use super::head::{Head, Tab};
 use super::view::View;
-use crate::model::edit::{Action, Change, HistoryEntry};
+use crate::model::edit::{Change, HistoryAction, HistoryEntry};
 use crate::model::time::Timestamp;
 use crate::web::access::{Allowed, Read};
 
@@ -42,11 +42,11 @@ pub async fn page(frame: Frame, allowed: Allowed<Read>, Named(name): Named, view
 
 fn entry(HistoryEntry { at, action, changes }: HistoryEntry) -> Entry {
     let title = match action {
-        Action::Created => "Created",
-        Action::Edited => "Edited",
-        Action::Removed => "Removed with their data",
-        Action::Reset => "Reset",
-        Action::Delivered => "Deliveries changed",
+        HistoryAction::Created => "Created",
+        HistoryAction::Edited => "Edited",
+        HistoryAction::Removed => "Removed with their data",
+        HistoryAction::Reset => "Reset",
+        HistoryAction::Delivered => "Deliveries changed",
     };
     Entry { at, title, changes: changes.into_iter().map(tell).collect() }
 }

@@ -10,11 +10,11 @@ use tokio::sync::{Semaphore, watch};
 use super::failure::Failure;
 use crate::analysis::{Periods, Report};
 use crate::model::experiment::Experiment;
+use crate::model::id::ETag;
 use crate::model::limits;
 use crate::model::name::ExperimentName;
 use crate::model::slice::Slice;
 use crate::model::time::Granularity;
-use crate::model::token::Token;
 use crate::service::error::{Error, Result};
 use crate::service::reports::Reports;
 use crate::view::advice::Advice;
@@ -44,7 +44,7 @@ pub struct Summaries {
 #[derive(Clone)]
 struct Slot {
     /// A summary of other settings, or from before a reset, would mislead.
-    etag: Token,
+    etag: ETag,
     summary: Option<Summary>,
     rests_until: Instant,
 }

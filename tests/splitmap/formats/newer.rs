@@ -80,6 +80,18 @@ const IN_DOCUMENT: [&str; 6] = [
     "/observed/kpis/0",
 ];
 
+/// The same for the manifest.
+const IN_MANIFEST: [&str; 3] = ["", "/chunks/orders", "/chunks/orders/versions/0"];
+
+fn stored_manifest(server: &Server) -> Value {
+    let (key, mut redis) = server.store.reach("e:x:manifest");
+    serde_json::from_str(&redis.get::<_, String>(key).unwrap()).unwrap()
+}
+
+fn deliver(server: &Server, value: u32) {
+    server.upload("x", "chunk=orders&client=user&kpi=spend", &format!("user,spend\nada,{value}\n")).ok();
+}
+
 fn stored_document(server: &Server) -> Value {
     let (key, mut redis) = server.store.reach("e:x");
     serde_json::from_str(&redis.hget::<_, _, String>(key, "document").unwrap()).unwrap()
@@ -119,7 +131,10 @@ fn fields_of_a_later_release_outlast_edits_traffic_and_backups() {
         server.enrol("x", "ada", "a", "");
         server.convert("x", "ada", "&kpi=buy");
         server.api("PATCH", "/experiments/x", &json!({"kpis": {"buy": {"role": "primary"}}})).ok();
+        deliver(&server, 5);
         server.wait_for_fold();
+        let (key, mut redis) = server.store.reach("e:x:manifest");
+        redis.set::<_, _, ()>(key, with_later_fields(stored_manifest(&server), &IN_MANIFEST)).unwrap();
         let (key, mut redis) = server.store.reach("e:x");
         let document = with_later_fields(stored_document(&server), &IN_DOCUMENT);
         redis.hset::<_, _, _, ()>(key, "document", document).unwrap();
@@ -129,12 +144,15 @@ fn fields_of_a_later_release_outlast_edits_traffic_and_backups() {
         assert!(!shown.to_string().contains("later"), "{shown}");
         assert_eq!(server.api("PATCH", "/experiments/x", &json!({"later": 1})).status, 400);
         server.convert("x", "ada", "&kpi=refund&value=2");
+        deliver(&server, 6);
         server.wait_for_fold();
         assert_eq!(stored_document(&server)["definition"]["description"], "Why");
         assert_has_later_fields(&stored_document(&server), &IN_DOCUMENT);
+        assert_has_later_fields(&stored_manifest(&server), &IN_MANIFEST);
 
         let server = moved(&server);
         assert_has_later_fields(&stored_document(&server), &IN_DOCUMENT);
+        assert_has_later_fields(&stored_manifest(&server), &IN_MANIFEST);
 
         // What was said of a KPI goes with it, and what belongs to the data goes with a reset.
         server.api("PATCH", "/experiments/x", &json!({"kpis": {"buy": null}})).ok();

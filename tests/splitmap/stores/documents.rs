@@ -3,8 +3,10 @@
 use futures_util::future::try_join_all;
 
 use super::*;
+use crate::support::Server;
 
 on_every_store!(
+    a_server_logs_the_same_id_for_as_long_as_it_has_the_same_store,
     a_document_changes_only_from_the_version_that_the_writer_saw,
     documents_are_listed_in_pages_by_the_bytes_of_their_names,
     of_writers_who_race_for_a_name_one_gets_it,
@@ -82,4 +84,13 @@ fn of_writers_who_race_for_a_name_one_gets_it(backend: Backend) {
     let winners: Vec<_> =
         (0..8).filter(|&version| made[version as usize]).map(|version| document("x", version)).collect();
     assert_eq!(x.documents(None, 9), winners);
+}
+
+fn a_server_logs_the_same_id_for_as_long_as_it_has_the_same_store(backend: Backend) {
+    let logged_id = |server: &Server| server.log().rsplit_once("store_id=").unwrap().1[..16].to_owned();
+    let mut server = Server::start(backend);
+    let first = logged_id(&server);
+    server.kill();
+    assert_eq!(logged_id(&Server::on(server.store.clone(), &[], &[])), first);
+    assert_ne!(logged_id(&Server::start(backend)), first);
 }

@@ -114,3 +114,20 @@ fn an_expired_lease_is_free_and_its_holder_may_renew_it(backend: Backend) {
     assert!(!x.backlog().abandoned);
     assert!(!holds(&x, FREE));
 }
+
+#[test]
+fn redis_drops_a_name_whose_creation_was_cut_short() {
+    Backend::Redis.run(|backend| {
+        let x = Subject::new(backend);
+        let (_, mut redis) = x.place.reach("e:x");
+        ::redis::cmd("SADD").arg("sxp:e").arg("ghost").exec(&mut redis).unwrap();
+        let names_after_a_round = || {
+            for name in x.wait(x.store.names()) {
+                x.wait(x.store.backlog(&name));
+            }
+            x.wait(x.store.names())
+        };
+        assert_eq!(names_after_a_round().len(), 2);
+        eventually("the name is gone", || names_after_a_round() == [x.name.clone()]);
+    });
+}

@@ -106,7 +106,7 @@ impl Case {
     /// What the store is to remember of a new client, and whether an excluded one is let in.
     #[track_caller]
     fn admission(&self) -> (Sticky, bool) {
-        let Action::Arrive { sticky, readmit } = self.ask().0.action else { panic!("no arrival") };
+        let StepAction::Arrive { sticky, readmit } = self.ask().0.action else { panic!("no arrival") };
         (sticky, readmit)
     }
 
@@ -175,7 +175,7 @@ fn a_force_is_recorded_only_when_asked_and_then_even_outside_the_traffic() {
 #[test]
 fn a_prefetch_only_looks() {
     let case = arriving(Arrival { prefetch: true, ..Arrival::default() });
-    assert!(matches!(case.ask().0.action, Action::Look));
+    assert!(matches!(case.ask().0.action, StepAction::Look));
     assert_eq!(case.answer_for(Sticky::Unknown), Ok(answer("b", false)));
 }
 
