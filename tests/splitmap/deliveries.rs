@@ -1,8 +1,10 @@
-//! Deliveries: importing, replacing, rolling back, and the export of events.
+//! Deliveries: importing, replacing and rolling back.
+
+mod export;
+mod live;
 
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
 use rand::rngs::StdRng;
@@ -18,16 +20,11 @@ use crate::support::{Backend, Server, Store, eventually, splitmap};
 on_every_store!(
     replacing_and_rolling_back_equal_a_fresh_import_and_readers_see_only_whole_states,
     kill_9_in_mid_import_leaves_the_previous_state_and_no_leftovers,
-    delivered_conversions_join_live_participants_and_the_summary_says_what_was_left_out,
-    of_one_event_id_in_two_chunks_the_greatest_key_wins_in_either_order,
-    tracking_goes_on_while_versions_are_activated,
     a_staged_version_changes_nothing_and_shows_what_it_would_change,
     a_later_chunk_may_bring_the_exposure_or_a_conflict,
     a_refused_import_leaves_nothing_behind,
     only_active_versions_decide_a_metric,
     a_mistyped_alternative_stops_counting_once_its_file_is_replaced,
-    an_export_of_live_events_reads_back_to_the_same_result,
-    an_export_of_an_import_keeps_conflicts_segments_and_covariates,
 );
 
 const COLUMNS: &str =
@@ -232,85 +229,6 @@ fn kill_9_in_mid_import_leaves_the_previous_state_and_no_leftovers(backend: Back
     }
 }
 
-fn delivered_conversions_join_live_participants_and_the_summary_says_what_was_left_out(backend: Backend) {
-    let server = Server::start(backend);
-    server.enrol("x", "ada", "a", "&datetime=2026-01-10");
-    server.enrol("x", "bo", "b", "&datetime=2026-01-10");
-    server.convert("x", "ada", "&kpi=buy&value=20&event_id=1&datetime=2026-01-11");
-    let orders = "user,day,amount,order\n\
-        ada,2026-01-11,18,1\nbo,2026-01-12,5,2\nbo,2026-01-12,5,2\nbo,2026-01-09,7,3\ncy,2026-01-12,9,4\n";
-
-    let version = server.upload("x", &format!("chunk=january&{ORDERS}"), orders).ok();
-
-    let left_out = json!({"not_a_participant": 1, "before_exposure": 1, "in_two_alternatives": 0, "repeated_event_id": 1});
-    assert_eq!(
-        version["collections"],
-        json!([{"kpi": "buy", "used": 2, "left_out": left_out, "supersedes": 1}])
-    );
-    assert_eq!((&version["rows"], &version["notes"]), (&json!(5), &json!([])));
-    let bought = || totals(&server.report("x", ""), "buy");
-    assert_eq!(bought(), Totals { participants: 2, converters: 2, magnitudes: 2, sum: 23.0 });
-
-    server.convert("x", "bo", "&kpi=buy&value=6&event_id=2");
-    assert_eq!(bought().sum, 23.0);
-    server.activate("january", &Value::Null);
-    assert_eq!(bought().sum, 26.0);
-
-    let without_ids = server.upload("x", "chunk=january&client=user&kpi=buy", "user,buy\nada,1\n").ok();
-    assert!(without_ids["notes"][0].as_str().unwrap().contains("add up"), "{without_ids}");
-    assert_eq!(bought().sum, 27.0);
-}
-
-fn of_one_event_id_in_two_chunks_the_greatest_key_wins_in_either_order(backend: Backend) {
-    let server = Server::start(backend);
-    let (first, second) = (("week-1", "2026-01-12,30"), ("week-2", "2026-01-11,7"));
-    for (experiment, chunks) in [("y", [first, second]), ("x", [second, first])] {
-        server.enrol(experiment, "ada", "a", "&datetime=2026-01-10");
-        for (chunk, cells) in chunks {
-            let orders = format!("user,day,amount,order\nada,{cells},1\n");
-            server.upload(experiment, &format!("chunk={chunk}&{ORDERS}"), &orders).ok();
-        }
-        let bought = totals(&server.report(experiment, ""), "buy");
-        assert_eq!(bought, Totals { participants: 1, converters: 1, magnitudes: 1, sum: 7.0 });
-    }
-    server.activate("week-2", &Value::Null);
-    assert_eq!(totals(&server.report("x", ""), "buy").sum, 30.0);
-}
-
-fn tracking_goes_on_while_versions_are_activated(backend: Backend) {
-    let mut server = Server::with(backend, &["--fold-ms", "20"], &[]);
-    server.enrol("x", "ada", "a", "&datetime=2026-01-10");
-    let done = AtomicBool::new(false);
-    let tracked = thread::scope(|scope| {
-        let tracking = scope.spawn(|| {
-            let track = |client: &u32| {
-                server.participate("x", &client.to_string(), "");
-                server.convert("x", &client.to_string(), "&kpi=buy&value=1");
-            };
-            (0..).take_while(|&client| client < 20 || !done.load(Ordering::Relaxed)).inspect(track).count()
-                as u64
-        });
-        let deliver = |amount| {
-            server.upload(
-                "x",
-                &format!("chunk=c&{ORDERS}"),
-                &format!("user,day,amount,order\nada,2026-01-11,{amount},1\n"),
-            )
-        };
-        let statuses: Vec<_> = (991..=1000).map(|amount| deliver(amount).status).collect();
-        done.store(true, Ordering::Relaxed);
-        assert_eq!(statuses, [201; 10]);
-        tracking.join().unwrap()
-    });
-
-    let (count, sum) = (tracked + 1, tracked as f64 + 1000.0);
-    assert_eq!(
-        totals(&server.report("x", ""), "buy"),
-        Totals { participants: count, converters: count, magnitudes: count, sum }
-    );
-    assert_eq!(server.dump()["c:x/buy:_all:sum:all"][&Vec::new()], sum.to_string().as_bytes());
-}
-
 fn a_staged_version_changes_nothing_and_shows_what_it_would_change(backend: Backend) {
     let mut server = Server::start(backend);
     let import =
@@ -423,72 +341,4 @@ fn import_sends_the_password_and_words_a_refusal_for_the_command_line() {
             .starts_with("error: --event-id: there is no column")
     );
     assert!(with_password("--kpi=spend").unwrap().0.starts_with("x: 50 rows in version "));
-}
-
-const EXPORTED: &str = "--client=client --alternative=alternative --time=time --event=event --value=value \
-    --exposure=_exposure --stopping=sequential";
-
-fn export(server: &Server, query: &str) -> String {
-    let answer = server.dashboard.get(&format!("/api/v1/experiments/x/events.csv?{query}"));
-    assert_eq!((answer.status, answer.header("content-type")), (200, "text/csv; charset=utf-8"));
-    assert!(answer.bytes.starts_with(b"\xef\xbb\xbfclient,"), "a byte order mark, for Excel");
-    answer.text()
-}
-
-fn an_export_of_live_events_reads_back_to_the_same_result(backend: Backend) {
-    let server = Server::start(backend);
-    let texts =
-        ["=1+1", "'=1+1", "+46", "@cmd", "-", "a, \"b\"\n€", " ada", "ada", "NULL", "x;=1+1", "x;'=1+1"];
-    // Tracking takes `NULL` as an attribute's value, but not as an id.
-    let clients = texts.map(|text| if text == "NULL" { "bo" } else { text });
-    for (at, text) in texts.into_iter().enumerate() {
-        server.enrol(
-            "x",
-            clients[at],
-            ["a", "b"][at % 2],
-            &format!("&datetime=2026-01-{:02}T12:00:00&attr.note={}", at + 1, escape(text)),
-        );
-        if at == 4 {
-            server.wait_for_fold();
-        }
-    }
-    server.convert("x", "bo", "&kpi=refund&value=-2.5");
-    server.convert("x", "=1+1", "&kpi=refund");
-    clients.iter().for_each(|client| drop(server.convert("x", client, "&datetime=2026-02-01")));
-
-    let log = export(&server, "");
-
-    for record in csv::Reader::from_reader(log.as_bytes()).into_records().map(Result::unwrap) {
-        assert!([0, 5].iter().all(|&cell| !record[cell].starts_with(['=', '+', '-', '@'])), "{record:?}");
-    }
-    let (log, flags) = (file(log), format!("{EXPORTED} --control=a --attribute=note=attr.note"));
-    assert_same(&analysis(log.path(), &flags)["kpis"], &server.report("x", "")["kpis"]);
-    let segment = server.report("x", &format!("segment={}", escape("note:=1+1")));
-    assert_eq!(segment["participants"], 1);
-    assert_same(&analysis(log.path(), &format!("{flags} --segment=note:=1+1"))["kpis"], &segment["kpis"]);
-    assert_eq!(analysis(log.path(), &format!("{flags} --segment=note:x;=1+1"))["participants"], 1);
-
-    server.convert("x", "ada", "&kpi=refund&value=-4&datetime=2025-12-01");
-    let with_an_early_refund = analysis(file(export(&server, "")).path(), &flags);
-    assert_same(&with_an_early_refund["kpis"], &server.report("x", "")["kpis"]);
-}
-
-fn an_export_of_an_import_keeps_conflicts_segments_and_covariates(backend: Backend) {
-    let server = Server::start(backend);
-    server.deliver("x", "1", &month(1, 1, 9000));
-    server.upload("x", "chunk=anonymous&alternative=arm&kpi=spend", &month(2, 2, 50)).ok();
-    let flags = format!("{EXPORTED} --pre=spend=pre.spend --primary=paid");
-
-    for query in ["", "segment=country:SE&from=2026-01-03"] {
-        let (found, mut expected) =
-            (analysis(file(export(&server, query)).path(), &flags), server.report("x", query));
-        assert!(expected["conflicts"].as_u64().unwrap() > 0 && expected["kpis"][1]["cuped"] == true);
-        // Of clients in two alternatives, only the exposures are exported.
-        for kpi in expected["kpis"].as_array_mut().unwrap() {
-            kpi["left_out"]["in_two_alternatives"] = json!(0);
-        }
-        for part in ["participants", "conflicts", "kpis"] {
-            assert_same(&found[part], &expected[part]);
-        }
-    }
 }
