@@ -149,5 +149,7 @@ fn a_reset() {
 #[test]
 fn deleting_an_experiment() {
     let states = live().fail_each_commit(call("DELETE", "/experiments/x", Value::Null));
-    assert_eq!(states.after["keys"], json!(["sxp:format"]));
+    assert_eq!(states.change("/listed"), json!([1, 0]));
+    assert!(states.before["keys"].to_string().contains(":x"));
+    assert!(!states.after["keys"].to_string().contains(":x"), "{}", states.after["keys"]);
 }

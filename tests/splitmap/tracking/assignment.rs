@@ -115,7 +115,8 @@ fn phones_count_and_crawlers_do_not() {
     let server =
         Server::with(Backend::Embedded, &["--ignore-ip", "10.1.0.0/16", "--ignore-ip", "2001:db8::/32"], &[]);
     let counted = |client: &str, parameter: &str, value: &str| {
-        arrive(&server, client, &format!("&{parameter}={}", escape(value)))["participating"] == true
+        arrive(&server, &format!("client-{client}"), &format!("&{parameter}={}", escape(value)))["participating"]
+            == true
     };
     for (agent, expected) in [
         (
