@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use super::Study;
-use super::document::{PlanProgress, Report};
 use super::horizon::plan_end;
 use super::judge::{Judge, kind};
-use super::treatment::{Evidence, Treatment};
-use super::words::percent;
+use super::recommendation::{Evidence, Purpose, Treatment, Wait};
+use super::roster::longest_window;
+use super::{PlanProgress, Report, Study};
 use crate::model::definition::{Status, Stopping};
+use crate::model::experiment::Origin;
 use crate::model::time::{Day, Timestamp, WrittenTime};
-use crate::stats::comparison::Margin;
+use crate::stats::finding::Margin;
 use crate::stats::gate::gate_growth;
 use crate::stats::planning::sequential_growth;
 use crate::stats::rate::Tally;
@@ -18,34 +18,40 @@ use crate::stats::rate::Tally;
 /// How many days of traffic a forecast goes by: one of each weekday.
 const RECENT_DAYS: i32 = 7;
 
-/// How many more participants and days it takes, and for what.
-pub struct Wait {
-    /// 0 while a plan only waits for conversions.
-    pub participants: u64,
-    pub days: Option<u64>,
-    /// The start of a sentence.
-    pub purpose: String,
-}
-
 /// `None` without a planned size.
 pub fn progress(study: &Study) -> Option<PlanProgress> {
     let definition = &study.experiment.definition;
     let planned_size = definition.planned_size.filter(|_| study.slice.as_of.is_none())?;
     let participants = study.whole.size();
     let remaining = planned_size.saturating_sub(participants);
+    let window_hours = longest_window(&study.roster);
     let is_planned = definition.stopping == Stopping::Planned;
-    let complete = if is_planned { study.horizon.is_complete } else { remaining == 0 };
-    let ends_on = if !complete && definition.winner.is_some() {
-        None
-    } else if remaining == 0 {
-        study.horizon.plan_end.and_then(|end| day_of(study, end))
+    // Under the other rules a file is taken as it is, and only a window is worth waiting for.
+    let awaits_conversions = is_planned || (window_hours > 0.0 && study.experiment.origin == Origin::Live);
+    let end_after = |day: Day| plan_end(day, window_hours, &definition.timezone);
+
+    let (complete, ends_on) = if remaining > 0 {
+        let days = days_to_gather(study, remaining);
+        let full_on = days.and_then(|days| day_of(study, study.now)?.plus(days as i64));
+        (
+            false,
+            if awaits_conversions { full_on.and_then(|day| day_of(study, end_after(day)?)) } else { full_on },
+        )
+    } else if is_planned {
+        (study.horizon.is_complete, study.horizon.plan_end.and_then(|end| day_of(study, end)))
     } else {
-        let full_on =
-            days_to_gather(study, remaining).and_then(|days| day_of(study, study.now)?.plus(days as i64));
-        let end = |day| day_of(study, plan_end(day, &study.roster, &definition.timezone)?);
-        if is_planned { full_on.and_then(end) } else { full_on }
+        let full_on = study.whole.day_of_nth(planned_size).and_then(|(day, _)| day);
+        let end = full_on.filter(|_| awaits_conversions).and_then(end_after);
+        let last_second = study.horizon.as_of.unwrap_or(study.now);
+        (end.is_none_or(|end| end < last_second), end.and_then(|end| day_of(study, end)))
     };
-    Some(PlanProgress { participants, planned_size, complete, ends_on })
+    let is_stopped_early = !complete && definition.winner.is_some();
+    Some(PlanProgress {
+        participants,
+        planned_size,
+        complete,
+        ends_on: ends_on.filter(|_| !is_stopped_early),
+    })
 }
 
 fn day_of(study: &Study, time: Timestamp) -> Option<Day> {
@@ -59,10 +65,8 @@ pub fn wait(report: &Report, study: &Study, judge: &Judge, open: &[Treatment]) -
         let days =
             plan.ends_on.zip(day_of(study, study.now)).map(|(end, today)| end.since(today).max(1) as u64);
         let purpose = match plan.ends_on {
-            Some(end) if participants == 0 => {
-                format!("All planned participants are in, and their conversions count through {end}")
-            }
-            _ => "The plan calls for".into(),
+            Some(until) if participants == 0 => Purpose::Conversions { until },
+            _ => Purpose::Plan,
         };
         return Some(Wait { participants, days, purpose });
     }
@@ -78,7 +82,7 @@ pub fn wait(report: &Report, study: &Study, judge: &Judge, open: &[Treatment]) -
 /// How many times the present participants a result takes.
 struct Growth {
     times: f64,
-    purpose: String,
+    purpose: Purpose,
 }
 
 /// A treatment needs one of its goals, and all of its doubts settled.
@@ -95,7 +99,7 @@ fn growth(Evidence { kpi, arm, versus }: Evidence, judge: &Judge) -> Option<Grow
     let [a, b] = arms.map(|arm| Tally { participants: arm.participants, converters: arm.converters });
     let times = gate_growth(kind(kpi.metric), a, b)?;
     if times > 1.0 {
-        return Some(Growth { times, purpose: "A verdict takes at least".into() });
+        return Some(Growth { times, purpose: Purpose::Gate });
     }
     let error = versus.standard_error?;
     let rule = judge.rule(arm, kpi.direction);
@@ -103,14 +107,11 @@ fn growth(Evidence { kpi, arm, versus }: Evidence, judge: &Judge) -> Option<Grow
         arms[0].deciding(kpi.metric).estimate.map(f64::abs).filter(|baseline| baseline.is_normal());
     let (difference, purpose) = match kpi.margin.filter(|_| versus.margin == Some(Margin::Undecided)) {
         // If the treatment changes nothing, the whole margin lies between it and harm.
-        Some(margin) => (margin * baseline?, format!("Ruling out a harm of {} takes about", percent(margin))),
+        Some(margin) => (margin * baseline?, Purpose::Margin(margin)),
         None => {
             // A difference within its standard error is mostly noise, and would forecast forever.
             let difference = versus.difference?.abs().max(error);
-            let confirming = |baseline| {
-                format!("Confirming a difference of {} takes about", percent(difference / baseline))
-            };
-            (difference, baseline.map_or("A verdict takes about".into(), confirming))
+            (difference, Purpose::Difference { lift: baseline.map(|baseline| difference / baseline) })
         }
     };
     let progress = (a.participants + b.participants) as f64 / rule.tuning;

@@ -12,7 +12,9 @@ const REACH: f64 = 3.0;
 /// One histogram for each alternative's magnitudes, all with the same bins.
 pub fn histograms(columns: &[&[f64]], moments: &[Moments]) -> Vec<Vec<Bin>> {
     let mut all = Moments::default();
-    moments.iter().for_each(|moments| all.merge(moments));
+    for moments in moments {
+        all.merge(moments);
+    }
     if all.count == 0 {
         return vec![Vec::new(); columns.len()];
     }
@@ -24,7 +26,9 @@ pub fn histograms(columns: &[&[f64]], moments: &[Moments]) -> Vec<Vec<Bin>> {
     let histogram = |column: &&[f64]| {
         let mut bins: Vec<Bin> =
             edges.windows(2).map(|edge| Bin { low: edge[0], high: edge[1], count: 0 }).collect();
-        column.iter().for_each(|&value| bins[place(inner, value)].count += 1);
+        for &value in *column {
+            bins[place(inner, value)].count += 1;
+        }
         bins
     };
     columns.iter().map(histogram).collect()

@@ -1,7 +1,7 @@
 //! Where an experiment's analysis ends: at the team's decision, or with its plan.
 
+use super::ledger::{Ledger, Participant, Row};
 use super::population::Population;
-use super::roster::Kpi;
 use crate::model::definition::Stopping;
 use crate::model::experiment::{Experiment, Origin};
 use crate::model::slice::AsOf;
@@ -15,6 +15,8 @@ pub struct Horizon {
     pub as_of: Option<Timestamp>,
     /// The last second of the plan, once all its participants are in and have dates.
     pub plan_end: Option<Timestamp>,
+    /// The day of the plan's last participant, once they are in and have a date.
+    pub full_on: Option<Day>,
     /// The plan has run its course, so its final test decides.
     pub is_complete: bool,
     pub cutoff: Cutoff,
@@ -47,28 +49,58 @@ impl Cutoff {
         self.end.is_none_or(|end| moment <= end)
     }
 
+    /// Whether both a conversion and whoever made it lie within the analysis.
+    pub fn holds_row(&self, ledger: &Ledger, row: &Row) -> bool {
+        let holds = |participant: Participant| self.holds_participant(row.id, participant.exposure);
+        self.holds_event(row.moment) && ledger.participant(row.id).is_none_or(holds)
+    }
+
     fn place(&self, id: u32, exposure: Moment) -> Place {
         // Multiplying by an odd number maps no two ids to one, and this one spreads any run of them evenly.
         (exposure, if self.shuffles_ties { id.wrapping_mul(0x9e37_79b1) } else { id })
     }
 }
 
-impl Horizon {
-    /// The experiment's own end. `everyone` has no cutoff.
-    pub fn of(experiment: &Experiment, roster: &[Kpi], everyone: &Population, now: Timestamp) -> Self {
+/// A plan whose participants are all in.
+#[derive(Debug, Clone, Copy)]
+pub struct FullPlan {
+    /// Of the last participant's exposure.
+    day: Option<Day>,
+    cutoff: Cutoff,
+}
+
+impl FullPlan {
+    /// `None` without planned stopping, or short of the size. `everyone` has no cutoff.
+    pub fn of(experiment: &Experiment, everyone: &Population) -> Option<Self> {
         let definition = &experiment.definition;
-        let decided = experiment.decision.at;
+        let size = definition.planned_size.filter(|_| definition.stopping == Stopping::Planned)?;
+        let (day, earlier) = everyone.day_of_nth(size)?;
         let mut cutoff = Cutoff { shuffles_ties: experiment.origin == Origin::Import, ..Cutoff::default() };
-        let planned_size = definition.planned_size.filter(|_| definition.stopping == Stopping::Planned);
-        let Some(last) = planned_size.and_then(|size| nth_place(everyone, size, cutoff)) else {
-            return Self::default().ending(decided, &definition.timezone);
-        };
-        cutoff.last = Some(last).filter(|_| Some(everyone.size()) > planned_size);
-        let plan_end = last.0.day().and_then(|day| plan_end(day, roster, &definition.timezone));
+        if everyone.size() > size {
+            let mut places = Vec::new();
+            everyone.participants(|id, participant| {
+                if participant.exposure.day() == day {
+                    places.push(cutoff.place(id, participant.exposure));
+                }
+            });
+            let (_, last, _) = places.select_nth_unstable((size - earlier - 1) as usize);
+            cutoff.last = Some(*last);
+        }
+        Some(Self { day, cutoff })
+    }
+}
+
+impl Horizon {
+    /// The experiment's own end. `window_hours` is the longest of the KPIs that decide.
+    pub fn of(experiment: &Experiment, plan: Option<FullPlan>, window_hours: f64, now: Timestamp) -> Self {
+        let zone = &experiment.definition.timezone;
+        let decided = experiment.decision.at;
+        let Some(FullPlan { day, cutoff }) = plan else { return Self::default().ending(decided, zone) };
+        let plan_end = day.and_then(|day| plan_end(day, window_hours, zone));
         let is_complete =
             plan_end.is_none_or(|end| end < now && decided.is_none_or(|decided| end <= decided));
         let as_of = if is_complete { plan_end.or(decided) } else { decided };
-        Self { as_of, plan_end, is_complete, cutoff }.ending(as_of, &definition.timezone)
+        Self { as_of, plan_end, full_on: day, is_complete, cutoff }.ending(as_of, zone)
     }
 
     /// Everything up to a moment that a reader chose, whatever the plan or the decision.
@@ -89,35 +121,14 @@ impl Horizon {
     }
 }
 
-/// The last second of a plan whose last participant comes on `day`: that day's end, plus the longest
-/// window of a KPI that decides.
-pub fn plan_end(day: Day, roster: &[Kpi], zone: &Zone) -> Option<Timestamp> {
-    let windows = roster.iter().filter(|kpi| kpi.decides()).filter_map(|kpi| kpi.window_hours);
-    let window = (windows.fold(0.0, f64::max) * 3600.0).ceil() as i64;
+/// The last second of a plan whose last participant comes on `day`: that day's end, plus a window.
+pub fn plan_end(day: Day, window_hours: f64, zone: &Zone) -> Option<Timestamp> {
+    let window = (window_hours * 3600.0).ceil() as i64;
     Some(Timestamp::from_epoch(last_second(day, zone)?.epoch() + window))
 }
 
-fn last_second(day: Day, zone: &Zone) -> Option<Timestamp> {
+pub fn last_second(day: Day, zone: &Zone) -> Option<Timestamp> {
     let midnight = WrittenTime::Local((i64::from(day.number()) + 1) * DAY_SECONDS);
     let midnight = zone.locate(midnight).ok()?.second()?;
     Some(Timestamp::from_epoch(i64::from(midnight) - 1))
-}
-
-/// The place of the participant who came `nth`, counting from 1, if so many have come.
-fn nth_place(everyone: &Population, nth: u64, cutoff: Cutoff) -> Option<Place> {
-    let mut earlier = 0;
-    for (day, count) in everyone.by_day() {
-        if earlier + count < nth {
-            earlier += count;
-            continue;
-        }
-        let mut places = Vec::new();
-        everyone.participants(|id, participant| {
-            if participant.exposure.day() == day {
-                places.push(cutoff.place(id, participant.exposure));
-            }
-        });
-        return Some(*places.select_nth_unstable((nth - earlier - 1) as usize).1);
-    }
-    None
 }

@@ -1,14 +1,13 @@
 //! Judging: from summaries of the alternatives to estimates, comparisons and verdicts.
 
-use super::Study;
-use super::document::{Estimate, SampleRatio, VersusControl};
 use super::population::Population;
-use super::words;
+use super::{Estimate, Explanation, SampleRatio, Study, VersusControl};
 use crate::model::definition::{Direction, Metric, Role, Stopping};
 use crate::model::experiment::{Experiment, Origin};
 use crate::stats::bayes::{self, Posterior, Standing};
 use crate::stats::chi_squared;
-use crate::stats::comparison::{Comparison, Kind, Look, Margin, Reason, Rule, Summary};
+use crate::stats::comparison::{Comparison, Kind, Look, Reason, Rule, Summary};
+use crate::stats::finding::Margin;
 use crate::stats::sample::{Pair, Sample};
 use crate::stats::sequential::DEFAULT_TUNING;
 
@@ -52,8 +51,13 @@ impl Judge {
             Stopping::Planned if study.horizon.is_complete => Look::Final,
             Stopping::Planned | Stopping::Sequential => Look::Sequential,
         };
-        let early = look == Look::Fixed
+        let is_early = look == Look::Fixed
             && definition.planned_size.is_some_and(|planned| study.whole.size() < planned);
+        let hold = if withholds_verdicts {
+            Some(Reason::SampleRatioMismatch)
+        } else {
+            is_early.then_some(Reason::BeforePlannedSize)
+        };
         let total_weight: f64 = weights.clone().sum();
         Self {
             comparisons: (treatments * primaries) as u32,
@@ -62,9 +66,13 @@ impl Judge {
             look,
             planned_size: definition.planned_size,
             tuned_size: experiment.tuned_size(),
-            hold: (withholds_verdicts.then_some(Reason::SampleRatioMismatch))
-                .or(early.then_some(Reason::BeforePlannedSize)),
+            hold,
         }
+    }
+
+    /// The places of the alternatives that get participants.
+    pub fn arms_in_use(&self) -> impl Iterator<Item = usize> {
+        (0..self.shares.len()).filter(|&arm| self.shares[arm] > 0.0)
     }
 
     /// The rule for comparing the alternative at `treatment` with control.
@@ -121,7 +129,8 @@ impl Judge {
         margin: Option<f64>,
         chance_to_beat: Option<f64>,
     ) -> VersusControl {
-        let (pair, finding) = (comparison.pair, comparison.finding());
+        let pair = comparison.pair;
+        let finding = comparison.finding();
         let margin = margin.map(|margin| finding.against(margin));
         VersusControl {
             difference: pair.map(Pair::difference),
@@ -136,10 +145,15 @@ impl Judge {
             verdict: finding.verdict,
             non_inferior: margin.map(|margin| margin == Margin::Within),
             reason_code: finding.reason,
-            reason: words::reason(finding.reason, finding.verdict, self.planned_size.unwrap_or(0)),
+            reason: Explanation {
+                reason: finding.reason,
+                verdict: finding.verdict,
+                planned_size: self.planned_size,
+            },
             pair,
             margin,
             looks_harmed: comparison.looks_harmed(),
+            sway: None,
         }
     }
 }

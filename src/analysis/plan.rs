@@ -3,7 +3,8 @@
 use serde::Serialize;
 use utoipa::{IntoParams, ToSchema};
 
-use crate::model::definition::{Direction, Stopping, require, validate_margin};
+use super::refusal::PlanRefusal;
+use crate::model::definition::{Direction, Stopping, validate_margin};
 use crate::model::{Invalid, limits};
 use crate::stats::comparison::Kind;
 use crate::stats::planning::{DEFAULT_POWER, Goal, gate_size, margin_contrast};
@@ -70,14 +71,15 @@ pub struct PlannedSize {
 
 impl PlanRequest {
     pub fn plan(&self) -> Result<Plan, Invalid> {
-        let (power, primary_kpis) = (self.power.unwrap_or(DEFAULT_POWER), self.primary_kpis.unwrap_or(1));
-        require((0.5..1.0).contains(&power), "power", "must be at least 0.5 and below 1, such as 0.8")?;
+        let power = self.power.unwrap_or(DEFAULT_POWER);
+        let primary_kpis = self.primary_kpis.unwrap_or(1);
+        require((0.5..1.0).contains(&power), PlanRefusal::Power)?;
         let kpis_fit = (1..=limits::KPIS).contains(&(primary_kpis as usize));
-        require(kpis_fit, "primary_kpis", &format!("must be from 1 to {}", limits::KPIS))?;
+        require(kpis_fit, PlanRefusal::PrimaryKpis)?;
         let has_traffic = self.daily_participants.is_none_or(|daily| is_positive(daily) && daily >= 0.01);
-        require(has_traffic, "daily_participants", "must be from 0.01 to 1e15")?;
+        require(has_traffic, PlanRefusal::DailyParticipants)?;
         let has_window = self.window_hours.is_none_or(|hours| hours > 0.0 && hours <= limits::WINDOW_HOURS);
-        require(has_window, "window_hours", "must be above 0 and at most ten years")?;
+        require(has_window, PlanRefusal::WindowHours)?;
         let (difference, variances) = self.contrast()?;
         let weights = &self.weights()?;
         let kind = if self.stddev.is_some() { Kind::Mean } else { Kind::Rate };
@@ -110,11 +112,7 @@ impl PlanRequest {
     fn contrast(&self) -> Result<(f64, [f64; 2]), Invalid> {
         match (self.lift, self.margin) {
             (Some(lift), None) => {
-                require(
-                    is_positive(lift.abs()),
-                    "lift",
-                    "must be a share other than 0, such as 0.1 for +10%",
-                )?;
+                require(is_positive(lift.abs()), PlanRefusal::Lift)?;
                 Ok((self.baseline * lift, self.variances()?))
             }
             (None, Some(margin)) => {
@@ -122,35 +120,29 @@ impl PlanRequest {
                 let harm = if self.direction == Some(Direction::Lower) { margin } else { -margin };
                 Ok(margin_contrast(self.baseline, self.variances()?[0], harm))
             }
-            (None, None) => Err(Invalid::new("lift", "is required, unless `margin` is given")),
-            (Some(_), Some(_)) => Err(Invalid::new("margin", "takes the place of `lift`; give only one")),
+            (None, None) => Err(PlanRefusal::LiftMissing.into()),
+            (Some(_), Some(_)) => Err(PlanRefusal::LiftAndMargin.into()),
         }
     }
 
     fn variances(&self) -> Result<[f64; 2], Invalid> {
         if let Some(stddev) = self.stddev {
-            require(is_positive(stddev), "stddev", "must be above 0 and at most 1e15")?;
-            require(is_positive(self.baseline.abs()), "baseline", "must not be 0, or beyond 1e15 in size")?;
+            require(is_positive(stddev), PlanRefusal::Stddev)?;
+            require(is_positive(self.baseline.abs()), PlanRefusal::BaselineValue)?;
             return Ok([stddev * stddev; 2]);
         }
         let is_rate = |rate: f64| rate > 0.0 && rate < 1.0;
-        let detail = "must be a rate between 0 and 1, such as 0.05; for a value, give `stddev` too";
-        require(is_rate(self.baseline), "baseline", detail)?;
-        require(is_rate(self.treatment_mean()), "lift", "must leave the rate between 0 and 1; 0.1 is +10%")?;
+        require(is_rate(self.baseline), PlanRefusal::BaselineRate)?;
+        require(is_rate(self.treatment_mean()), PlanRefusal::LiftLeavesRates)?;
         Ok([self.baseline, self.treatment_mean()].map(|rate| rate * (1.0 - rate)))
     }
 
     fn weights(&self) -> Result<Vec<f64>, Invalid> {
         let given = self.weights.len();
         let count = self.alternatives.unwrap_or(given.max(2));
-        let detail = format!("must be from 2 to {}", limits::ALTERNATIVES);
-        require((2..=limits::ALTERNATIVES).contains(&count), "alternatives", &detail)?;
-        require(given == 0 || given == count, "weights", "give one for every alternative, or none")?;
-        require(
-            self.weights.iter().copied().all(is_positive),
-            "weights",
-            "must be above 0 and at most 1e15",
-        )?;
+        require((2..=limits::ALTERNATIVES).contains(&count), PlanRefusal::Alternatives)?;
+        require(given == 0 || given == count, PlanRefusal::WeightCount)?;
+        require(self.weights.iter().copied().all(is_positive), PlanRefusal::WeightSize)?;
         Ok(if given == 0 { vec![1.0; count] } else { self.weights.clone() })
     }
 
@@ -158,9 +150,9 @@ impl PlanRequest {
     fn size(&self, for_power: f64, weights: &[f64]) -> Result<PlannedSize, Invalid> {
         let rates = self.stddev.is_none().then(|| [self.baseline, self.treatment_mean()]);
         let participants = for_power.max(gate_size(rates, weights));
-        let detail = "is too small to find at this baseline and split, with any number of participants";
-        let parameter = if self.margin.is_some() { "margin" } else { "lift" };
-        require(for_power.is_finite() && participants <= MOST_PARTICIPANTS, parameter, detail)?;
+        let refusal =
+            if self.margin.is_some() { PlanRefusal::MarginTooSmall } else { PlanRefusal::LiftTooSmall };
+        require(for_power.is_finite() && participants <= MOST_PARTICIPANTS, refusal)?;
         let waiting = (self.window_hours.unwrap_or(0.0) / 24.0).ceil();
         let days = self.daily_participants.map(|daily| ((participants / daily).ceil() + waiting) as u64);
         Ok(PlannedSize { participants: participants as u64, days })
@@ -169,4 +161,8 @@ impl PlanRequest {
 
 fn is_positive(number: f64) -> bool {
     number > 0.0 && number <= limits::MAGNITUDE
+}
+
+fn require(holds: bool, refusal: PlanRefusal) -> Result<(), PlanRefusal> {
+    if holds { Ok(()) } else { Err(refusal) }
 }

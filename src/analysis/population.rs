@@ -7,7 +7,7 @@ use roaring::RoaringBitmap;
 
 use super::document::LeftOutConversions;
 use super::horizon::Cutoff;
-use super::ledger::{Ledger, Participant, Row};
+use super::ledger::{Converter, Ledger, Participant, Row};
 use super::roster::Kpi;
 use crate::facts::by_day::ByDay;
 use crate::model::fact::Arm;
@@ -47,6 +47,13 @@ pub struct Population<'a> {
     pub daily: Daily<u64>,
     /// Participants by alternative.
     pub sizes: Vec<u64>,
+}
+
+/// What one KPI's figures do not count.
+pub struct Omissions {
+    pub conversions: LeftOutConversions,
+    /// By alternative, the participants who have a conversion that is dated before their exposure.
+    pub early_converters: Vec<u64>,
 }
 
 impl Selection<'_> {
@@ -104,10 +111,28 @@ impl<'a> Population<'a> {
         days
     }
 
-    /// The KPI's covariate by internal id, if any participant came with one.
+    /// The day on which the `nth` participant came, counting from 1, and how many came before that day.
+    /// `None` if fewer have come.
+    pub fn day_of_nth(&self, nth: u64) -> Option<(Option<Day>, u64)> {
+        let mut earlier = 0;
+        for (day, count) in self.by_day() {
+            if earlier + count >= nth {
+                return Some((day, earlier));
+            }
+            earlier += count;
+        }
+        None
+    }
+
+    /// The KPI's covariate by internal id, if any participant came with one and it is fit to adjust by. It is 0
+    /// where it is missing or over the KPI's largest value.
     pub fn covariates(&self, kpi: &Kpi) -> Option<impl Fn(u32) -> f64 + use<'a>> {
-        let column = self.ledger.covariates(kpi.id?)?;
-        let covariate = move |id: u32| column.get(id as usize).copied().unwrap_or(0.0);
+        let column = self.ledger.covariates(kpi.id?).filter(|_| kpi.covariate_fault.is_none())?;
+        let max_value = kpi.max_value.unwrap_or(f64::INFINITY);
+        let covariate = move |id: u32| match column.get(id as usize) {
+            Some(&value) if value.abs() <= max_value => value,
+            _ => 0.0,
+        };
         let mut given = self.selection.takes_all_members();
         if !given {
             self.participants(|id, _| given |= covariate(id) != 0.0);
@@ -132,52 +157,62 @@ impl<'a> Population<'a> {
         while let some @ [_, ..] = ids.next_many(&mut buffer) {
             // In a loop of their own, the lookups wait for memory together.
             seats.extend(some.iter().map(|&id| (id, self.ledger.participant(id))));
-            seats.drain(..).filter_map(|(id, seat)| Some((id, seat?))).for_each(&mut consider);
+            for (id, participant) in seats.drain(..) {
+                if let Some(participant) = participant {
+                    consider((id, participant));
+                }
+            }
         }
     }
 
-    /// Visits each converter, in order of id, with their conversions that count: at least one. Gives how
-    /// many did not count.
-    pub fn converters(
-        &self,
-        kpi: &Kpi,
-        mut visit: impl FnMut(u32, Participant, &[Row]),
-    ) -> LeftOutConversions {
+    /// Visits each converter, in order of id, with their conversions that count: at least one.
+    pub fn converters(&self, kpi: &Kpi, mut visit: impl FnMut(u32, Participant, &[Row])) -> Omissions {
         let mut left_out = LeftOutConversions::default();
-        let Some(kpi_id) = kpi.id else { return left_out };
+        let mut early_converters = vec![0; self.sizes.len()];
+        let Some(kpi_id) = kpi.id else { return Omissions { conversions: left_out, early_converters } };
         let mut counted = Vec::new();
-        let sifted = self.ledger.converters(kpi_id, self.wanted(), |id, participant, rows| {
-            if rows.iter().all(|row| self.objection(kpi, participant, row).is_none()) {
-                return visit(id, participant, rows);
-            }
-            counted.clear();
-            for row in rows {
-                match self.objection(kpi, participant, row) {
-                    None => counted.push(*row),
-                    Some(Objection::AfterEnd) => left_out.after_end += 1,
-                    Some(Objection::Untrusted) => left_out.untrusted += 1,
-                    Some(Objection::OverMaxValue) => left_out.over_max_value += 1,
-                    Some(Objection::BeforeExposure) => left_out.before_exposure += 1,
-                    Some(Objection::OutsideWindow) => left_out.outside_window += 1,
+        let dropped = self.ledger.scan(kpi_id, self.wanted(), |converter| {
+            let Converter { id, participant, mut rows, had_early_rows } = converter;
+            let early_so_far = left_out.before_exposure;
+            if rows
+                .iter()
+                .any(|row| row.has_public_value() || self.objection(kpi, participant, row).is_some())
+            {
+                counted.clear();
+                for row in rows.iter().map(|row| as_trusted(kpi, row)) {
+                    match self.objection(kpi, participant, &row) {
+                        None => counted.push(row),
+                        Some(Objection::AfterEnd) => left_out.after_end += 1,
+                        Some(Objection::Untrusted) => left_out.untrusted += 1,
+                        Some(Objection::OverMaxValue) => left_out.over_max_value += 1,
+                        Some(Objection::BeforeExposure) => left_out.before_exposure += 1,
+                        Some(Objection::OutsideWindow) => left_out.outside_window += 1,
+                    }
                 }
+                rows = &counted;
             }
-            if !counted.is_empty() {
-                visit(id, participant, &counted);
+            if had_early_rows || left_out.before_exposure > early_so_far {
+                early_converters[participant.arm.index()] += 1;
+            }
+            if !rows.is_empty() {
+                visit(id, participant, rows);
             }
         });
-        left_out.before_exposure += sifted.before_exposure;
-        left_out.repeated_event_id = sifted.repeated_event_id;
-        left_out.not_a_participant = sifted.not_a_participant;
-        left_out.in_two_alternatives = sifted.in_two_alternatives;
-        left_out
+        left_out.before_exposure += dropped.before_exposure;
+        left_out.repeated_event_id = dropped.repeated_event_id;
+        left_out.not_a_participant = dropped.not_a_participant;
+        left_out.in_two_alternatives = dropped.in_two_alternatives;
+        Omissions { conversions: left_out, early_converters }
     }
 
     /// Visits the conversions that count, and those that only their distance from the exposure keeps out.
     pub fn conversions(&self, kpi: &Kpi, mut visit: impl FnMut(u32, Participant, &Row)) {
         let Some(kpi_id) = kpi.id else { return };
         self.ledger.converters(kpi_id, self.wanted(), |id, participant, rows| {
-            for row in rows.iter().filter(|row| self.objection_to_row(kpi, row).is_none()) {
-                visit(id, participant, row);
+            for row in rows.iter().map(|row| as_trusted(kpi, row)) {
+                if self.objection_to_row(kpi, &row).is_none() {
+                    visit(id, participant, &row);
+                }
             }
         });
     }
@@ -194,8 +229,12 @@ impl<'a> Population<'a> {
     /// Whether the KPI has a conversion with a value, among those that its settings and the cutoff let in,
     /// of anyone who is not excluded.
     pub fn has_values(&self, kpi: &Kpi) -> bool {
+        let Selection { excluded, cutoff, .. } = self.selection;
         let counts = |row: &Row| {
-            !self.selection.excluded.contains(row.id) && self.objection_to_row(kpi, row).is_none()
+            as_trusted(kpi, row).value().is_some()
+                && !excluded.contains(row.id)
+                && cutoff.holds_row(self.ledger, row)
+                && self.objection_to_row(kpi, row).is_none()
         };
         kpi.id.is_some_and(|id| self.ledger.has_value(id, counts))
     }
@@ -209,10 +248,14 @@ impl<'a> Population<'a> {
     /// A window includes its first second and not its end. What is undated passes every window.
     #[inline]
     fn objection(&self, kpi: &Kpi, participant: Participant, row: &Row) -> Option<Objection> {
-        self.objection_to_row(kpi, row).or_else(|| match row.delay(participant.exposure)? {
-            ..0 => Some(Objection::BeforeExposure),
-            seconds => (seconds as f64 >= kpi.window_hours? * 3600.0).then_some(Objection::OutsideWindow),
-        })
+        if let Some(objection) = self.objection_to_row(kpi, row) {
+            return Some(objection);
+        }
+        let seconds = row.delay(participant.exposure)?;
+        if seconds < 0 {
+            return Some(Objection::BeforeExposure);
+        }
+        (seconds as f64 >= kpi.window_hours? * 3600.0).then_some(Objection::OutsideWindow)
     }
 
     #[inline]
@@ -222,9 +265,15 @@ impl<'a> Population<'a> {
         } else if kpi.trusted_only && row.is_public() {
             Some(Objection::Untrusted)
         } else {
-            (kpi.max_value? < row.value()?.abs()).then_some(Objection::OverMaxValue)
+            kpi.is_over_max(row.value()?).then_some(Objection::OverMaxValue)
         }
     }
+}
+
+/// The row, less a public caller's value if the KPI would not take it. The trusted conversion still counts.
+fn as_trusted(kpi: &Kpi, row: &Row) -> Row {
+    let is_refused = kpi.trusted_only || row.value().is_some_and(|value| kpi.is_over_max(value));
+    if row.has_public_value() && is_refused { row.without_value() } else { *row }
 }
 
 /// Why a participant's conversion does not count.
@@ -238,6 +287,8 @@ enum Objection {
 
 fn bits(ids: &RoaringBitmap) -> Vec<u64> {
     let mut bits = vec![0; ids.max().map_or(0, |id| id as usize / 64 + 1)];
-    ids.iter().for_each(|id| bits[id as usize / 64] |= 1 << (id % 64));
+    for id in ids {
+        bits[id as usize / 64] |= 1 << (id % 64);
+    }
     bits
 }

@@ -5,8 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::document::{Magnitudes, SeriesPeriod, TrafficPeriod};
 use super::measure::Activity;
 use super::population::{Daily, Population, in_order};
-use super::words::count;
-use crate::model::Invalid;
+use super::refusal::Refusal;
 use crate::model::time::{Day, Granularity, Period};
 
 /// The most rows that one answer's series have together. Every alternative has a row in every period, so
@@ -43,7 +42,7 @@ impl Periods {
         self,
         population: &Population,
         conversions: impl Iterator<Item = &'a Daily<Activity>> + Clone,
-    ) -> Result<Option<Granularity>, Invalid> {
+    ) -> Result<Option<Granularity>, Refusal> {
         use Granularity::{Day, Month, Week, Year};
         for length in [Day, Week, Month, Year].into_iter().skip_while(|&length| length != self.shortest) {
             let exposed = periods(&population.daily, length);
@@ -55,11 +54,7 @@ impl Periods {
                 return Ok(Some(length));
             }
             if self.is_exact {
-                let most = count(MOST_ROWS as u64);
-                let detail = format!(
-                    "the series would have over {most} rows; choose a longer period, fewer days or fewer KPIs"
-                );
-                return Err(Invalid::new("period", detail));
+                return Err(Refusal::TooManySeriesRows { most: MOST_ROWS });
             }
         }
         Ok(None)

@@ -3,18 +3,17 @@
 
 use std::sync::OnceLock;
 
+use rayon::prelude::*;
 use roaring::RoaringBitmap;
 
-use super::document::Warning;
-use super::horizon::{Cutoff, Horizon};
+use super::horizon::{Cutoff, FullPlan, Horizon};
 use super::judge::Judge;
 use super::ledger::Ledger;
-use super::parallel::each_kpi;
 use super::population::{Population, Selection};
-use super::roster::{Kpi, roster};
-use super::signs::{self, Signs};
-use super::{health, tracking};
-use crate::model::definition::Metric;
+use super::roster::{Kpi, longest_window, roster, sole_kpi};
+use super::warnings::{self, Signs, Warning};
+use super::{covariate, kpis_per_thread};
+use crate::model::definition::{Metric, Role};
 use crate::model::experiment::Experiment;
 use crate::model::slice::{DayRange, Slice};
 use crate::model::time::Timestamp;
@@ -32,7 +31,8 @@ pub struct Study<'a> {
 }
 
 impl<'a> Study<'a> {
-    /// The ledger needs every participant and the conversions of the slice's KPIs, and must know of the others.
+    /// The ledger needs every participant and the conversions that [`super::roster::needs_conversions`]
+    /// names, and must know of the other KPIs.
     pub fn new(
         experiment: &'a Experiment,
         ledger: &'a Ledger,
@@ -40,22 +40,32 @@ impl<'a> Study<'a> {
         slice: &'a Slice,
         now: Timestamp,
     ) -> Self {
-        let definition = &experiment.definition;
-        let mut roster = roster(experiment, ledger);
+        let alternatives = experiment.definition.alternatives.len();
         let selection =
             Selection { days: DayRange::default(), members: None, excluded, cutoff: Cutoff::default() };
-        let mut whole = Population::new(definition.alternatives.len(), ledger, selection);
+        let mut whole = Population::new(alternatives, ledger, selection);
+        let plan = FullPlan::of(experiment, &whole);
+        let own_horizon = |window_hours| Horizon::of(experiment, plan, window_hours, now);
+
+        let mut roster = roster(experiment, ledger);
+        if let Some(sole) = sole_kpi(&roster, &whole, own_horizon) {
+            roster[sole].role = Role::Primary;
+        }
         let horizon = match slice.as_of {
             Some(as_of) => Horizon::at(as_of, experiment, now),
-            None => Horizon::of(experiment, &roster, &whole, now),
+            None => own_horizon(longest_window(&roster)),
         };
         if !horizon.cutoff.leaves_everyone() {
-            whole =
-                Population::new(whole.sizes.len(), ledger, Selection { cutoff: horizon.cutoff, ..selection });
+            whole = Population::new(alternatives, ledger, Selection { cutoff: horizon.cutoff, ..selection });
         }
-        for kpi in roster.iter_mut().filter(|kpi| !kpi.has_chosen_metric) {
-            kpi.metric = if whole.has_values(kpi) { Metric::Value } else { Metric::Rate };
-        }
+        roster.par_iter_mut().with_min_len(kpis_per_thread(whole.size())).for_each(|kpi| {
+            if !kpi.has_chosen_metric {
+                kpi.metric = if whole.has_values(kpi) { Metric::Value } else { Metric::Rate };
+            }
+            if kpi.is_in(slice) {
+                kpi.covariate_fault = covariate::fault(&whole, kpi);
+            }
+        });
         Self { experiment, slice, roster, horizon, whole, now, alarms: OnceLock::new() }
     }
 
@@ -88,26 +98,12 @@ impl<'a> Study<'a> {
     /// What is wrong with the whole experiment, as far as the slice's KPIs show. It goes with every part.
     pub fn alarms(&self) -> &[Warning] {
         self.alarms.get_or_init(|| {
-            let mut kpis: Vec<_> = self.kpis().collect();
-            let signs = each_kpi(self.whole.size(), &mut kpis, |kpi| signs::gather(&self.whole, kpi));
-            self.alarms_from(signs.iter().map(Vec::as_slice))
+            let kpis: Vec<&Kpi> = self.kpis().collect();
+            let gather = |kpi: &&Kpi| Signs::gather(&self.whole, kpi, |_, _, _| {});
+            let signs: Vec<Signs> =
+                kpis.par_iter().with_min_len(kpis_per_thread(self.whole.size())).map(gather).collect();
+            warnings::of_experiment(self, signs.iter())
         })
-    }
-
-    /// The same, for a caller who has gathered each of [`Self::kpis`]' signs over everyone.
-    pub(super) fn alarms_from<'s>(&self, signs: impl Iterator<Item = &'s [Signs]>) -> Vec<Warning> {
-        let judge = self.judge(&self.whole);
-        let arms = tracking::Arms {
-            definition: &self.experiment.definition,
-            sizes: &self.whole.sizes,
-            judge: &judge,
-        };
-        let mut alarms = health::of_experiment(self, &judge);
-        alarms.extend(arms.participants_stopped(&self.whole.daily, &self.roster));
-        for (kpi, signs) in self.kpis().zip(signs) {
-            alarms.extend(arms.faults(kpi, signs));
-        }
-        alarms
     }
 
     /// How many participants the team has left out, of those who would otherwise be in `population`.

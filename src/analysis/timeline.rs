@@ -13,13 +13,10 @@ use crate::model::definition::Metric;
 use crate::model::fact::Arm;
 use crate::model::name::KpiName;
 use crate::model::time::Day;
-use crate::stats::Interval;
-use crate::stats::comparison::{Comparison, Look, Rule, Summary};
-use crate::stats::cuped::Covariate;
-use crate::stats::moments::Moments;
-use crate::stats::quantile;
-use crate::stats::rate::Tally;
-use crate::stats::sample::{Pair, Sample};
+use crate::stats::aggregate::{Aggregate, Converters};
+use crate::stats::comparison::{Comparison, Look, Summary};
+use crate::stats::sample::Pair;
+use crate::stats::{Interval, quantile};
 
 /// The most points that a timeline has, all alternatives together. Past it, some days are skipped.
 const MOST_POINTS: usize = 10_000;
@@ -45,33 +42,37 @@ pub struct Point {
     pub band: Option<Interval>,
 }
 
-/// Sums over participants of the outcome y and the covariate x. Raw sums, because a later purchase
-/// changes an outcome that is already counted.
+/// What one day did to one alternative's aggregate.
 #[derive(Clone, Copy, Default)]
-struct Sums {
-    tally: Tally,
-    y: f64,
-    yy: f64,
-    xy: f64,
-    x: Moments,
+struct Change {
+    /// The day's new participants, and its converters with their totals at its end.
+    added: Aggregate,
+    /// Those of its converters who had converted before, with the totals that they had then.
+    outdated: Converters,
 }
 
 impl Study<'_> {
     /// The timeline of one KPI of [`Study::report`].
     pub fn timeline(&self, kpi: &Kpi, members: Option<&RoaringBitmap>) -> Timeline {
         let population = self.population(members);
-        let (judge, changes) = (self.judge(&population), changes(&population, kpi));
+        let judge = self.judge(&population);
+        let changes = changes(&population, kpi);
         let all_days: BTreeSet<Day> = changes.keys().filter_map(|&(day, _)| day).collect();
-        let every = (all_days.len() * population.sizes.len()).div_ceil(MOST_POINTS).max(1);
-        let days: BTreeSet<Day> = all_days.iter().copied().rev().step_by(every).collect();
+        let step = (all_days.len() * population.sizes.len()).div_ceil(MOST_POINTS).max(1);
+        let shown_days: BTreeSet<Day> = all_days.iter().copied().rev().step_by(step).collect();
         let summaries = |arm: usize| {
-            let on = |day| changes.get(&(day, Arm(arm as u8))).copied().unwrap_or_default();
-            let mut sums = on(None);
+            let mut so_far = Aggregate::default();
             let mut summaries = Vec::new();
-            for &day in &all_days {
-                sums.add(&on(Some(day)));
-                if days.contains(&day) {
-                    summaries.push(sums.summary());
+            for day in [None].into_iter().chain(all_days.iter().copied().map(Some)) {
+                if let Some(change) = changes.get(&(day, Arm(arm as u8))) {
+                    so_far.converters.remove(&change.outdated);
+                    so_far.merge(&change.added);
+                }
+                if day.is_some_and(|day| shown_days.contains(&day)) {
+                    summaries.push(match kpi.metric {
+                        Metric::Rate => so_far.rate(),
+                        Metric::Value => so_far.value(),
+                    });
                 }
             }
             summaries
@@ -80,7 +81,12 @@ impl Study<'_> {
         let alternatives = (0..population.sizes.len())
             .map(|arm| points(&judge, kpi, arm, &control, &summaries(arm)))
             .collect();
-        Timeline { kpi: kpi.name.clone(), metric: kpi.metric, days: days.into_iter().collect(), alternatives }
+        Timeline {
+            kpi: kpi.name.clone(),
+            metric: kpi.metric,
+            days: shown_days.into_iter().collect(),
+            alternatives,
+        }
     }
 }
 
@@ -89,7 +95,7 @@ fn points(judge: &Judge, kpi: &Kpi, arm: usize, control: &[Summary], own: &[Summ
     let point = |day: usize| {
         let mut rule = judge.rule(arm, kpi.direction);
         if rule.look == Look::Final && day + 1 < own.len() {
-            rule = Rule { look: Look::Sequential, ..rule };
+            rule.look = Look::Sequential;
         }
         let versus = (arm > 0).then(|| Comparison::new(kind(kpi.metric), &control[day], &own[day], rule));
         Point {
@@ -101,16 +107,16 @@ fn points(judge: &Judge, kpi: &Kpi, arm: usize, control: &[Summary], own: &[Summ
     (0..own.len()).map(point).collect()
 }
 
-/// What each day added to the sums.
-fn changes(population: &Population, kpi: &Kpi) -> Daily<Sums> {
-    let mut changes = Daily::<Sums>::default();
+fn changes(population: &Population, kpi: &Kpi) -> Daily<Change> {
+    let mut changes = Daily::<Change>::default();
     for (&key, &count) in &population.daily {
-        changes.entry(key).or_default().tally.participants = count;
+        changes.entry(key).or_default().added.participants = count;
     }
     let covariate = population.covariates(kpi);
     if let Some(covariate) = &covariate {
         population.participants(|id, participant| {
-            changes.entry((participant.exposure.day(), participant.arm)).or_default().x.push(covariate(id));
+            let change = changes.entry((participant.exposure.day(), participant.arm)).or_default();
+            change.added.covariate.push(covariate(id));
         });
     }
     let limit = limit(population, kpi).unwrap_or(f64::INFINITY);
@@ -118,19 +124,18 @@ fn changes(population: &Population, kpi: &Kpi) -> Daily<Sums> {
     population.converters(kpi, |id, participant, rows| {
         rows.clone_into(&mut in_order);
         in_order.sort_by_key(|row| row.moment);
-        let x = covariate.as_ref().map_or(0.0, |covariate| covariate(id));
-        let (mut total, mut before) = (0.0_f64, 0.0);
-        for (index, row) in in_order.iter().enumerate() {
-            total += row.value().unwrap_or(0.0);
-            let y = if kpi.metric == Metric::Rate { 1.0 } else { total.min(limit) };
-            // Nobody may convert before they are counted as a participant.
-            let day = row.moment.day().max(participant.exposure.day());
-            let sums = changes.entry((day, participant.arm)).or_default();
-            sums.tally.converters += u64::from(index == 0);
-            sums.y += y - before;
-            sums.yy += y * y - before * before;
-            sums.xy += x * (y - before);
-            before = y;
+        // Nobody may convert before they are counted as a participant.
+        let day_of = |row: &Row| row.moment.day().max(participant.exposure.day());
+        let covariate = covariate.as_ref().map_or(0.0, |covariate| covariate(id));
+        let mut earlier_total: Option<f64> = None;
+        for rows in in_order.chunk_by(|this, next| day_of(this) == day_of(next)) {
+            let change = changes.entry((day_of(&rows[0]), participant.arm)).or_default();
+            if let Some(total) = earlier_total {
+                change.outdated.push(total.min(limit), covariate);
+            }
+            let total = earlier_total.unwrap_or(0.0) + rows.iter().filter_map(Row::value).sum::<f64>();
+            change.added.converters.push(total.min(limit), covariate);
+            earlier_total = Some(total);
         }
     });
     changes
@@ -142,29 +147,4 @@ fn limit(population: &Population, kpi: &Kpi) -> Option<f64> {
     let mut totals = Vec::new();
     population.converters(kpi, |_, _, rows| totals.push(rows.iter().filter_map(Row::value).sum()));
     quantile::cap(totals.into_iter(), quantile)
-}
-
-impl Sums {
-    fn add(&mut self, other: &Self) {
-        self.tally.participants += other.tally.participants;
-        self.tally.converters += other.tally.converters;
-        self.y += other.y;
-        self.yy += other.yy;
-        self.xy += other.xy;
-        self.x.merge(&other.x);
-    }
-
-    fn summary(&self) -> Summary {
-        let mean = self.y / self.tally.participants as f64;
-        let Moments { count, mean: x_mean, m2, .. } = self.x;
-        Summary {
-            tally: self.tally,
-            sample: Sample::new(self.tally.participants, mean, (self.yy - mean * self.y).max(0.0)),
-            covariate: (count > 0).then_some(Covariate {
-                mean: x_mean,
-                m2,
-                co_moment: self.xy - x_mean * self.y,
-            }),
-        }
-    }
 }

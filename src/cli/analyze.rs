@@ -15,6 +15,7 @@ use crate::model::definition::{Definition, Direction, Metric, Role, Stopping, re
 use crate::model::name::{ExperimentName, KpiName};
 use crate::model::slice::{DayRange, Segment, Slice};
 use crate::model::time::{Day, Granularity, Zone};
+use crate::view::wording::results::left_out;
 use crate::view::{standalone, terminal};
 
 #[derive(Debug, Args)]
@@ -115,7 +116,7 @@ pub fn run(flags: Flags) -> anyhow::Result<()> {
     let report =
         analysis.report(Periods::asked(flags.period)).map_err(|error| refusal(&flags.file, error))?;
     for kpi in &report.kpis {
-        if let Some(reasons) = kpi.left_out.in_words() {
+        if let Some(reasons) = left_out(&kpi.left_out) {
             eprintln!("Note: Conversions left out of {}: {reasons}.", kpi.name);
         }
     }

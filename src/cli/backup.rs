@@ -12,12 +12,12 @@ use ureq::http::Method;
 
 use super::remote;
 use super::store::{PrefixFlag, Target};
-use crate::analysis::words::counted;
 use crate::service::backups::Backup;
 use crate::service::backups::verify::{Fault, Verification};
 use crate::service::{Actor, Services};
 use crate::store::embedded::Embedded;
 use crate::store::{Location, Options, Prefix, StoreError};
+use crate::view::words::counted;
 
 #[derive(clap::Args)]
 pub struct BackupFlags {

@@ -8,7 +8,6 @@ use ureq::http::Method;
 
 use super::input::{Input, refusal};
 use super::remote;
-use crate::analysis::words::{count, counted};
 use crate::ingest::Columns;
 use crate::model::Invalid;
 use crate::model::name::{ChunkKey, ExperimentName};
@@ -17,6 +16,7 @@ use crate::service::deliveries::comparison::{Figures, ResultShift, VersionCompar
 use crate::service::deliveries::upload::check_size;
 use crate::view::number::{MISSING, Unit};
 use crate::view::terminal;
+use crate::view::words::{count, counted};
 use crate::web::Site;
 
 #[derive(clap::Args)]

@@ -4,11 +4,11 @@ use anyhow::{Context, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::store::Target;
-use crate::analysis::words::counted;
 use crate::model::time::Zone;
 use crate::sixpack::migrate::{self, Migration, Source};
 use crate::store::redis::Endpoint;
 use crate::store::{Location, Prefix};
+use crate::view::words::counted;
 
 #[derive(clap::Args)]
 pub struct Flags {

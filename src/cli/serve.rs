@@ -78,7 +78,15 @@ pub struct Flags {
     access: AccessFlags,
 }
 
+/// Lowers the priority of a thread that works on large reports, since tracking sits in page loads. Only Linux
+/// keeps a priority for each thread.
+fn give_way_to_tracking() {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::nice(5);
+}
+
 pub async fn run(flags: Flags) -> anyhow::Result<()> {
+    rayon::ThreadPoolBuilder::new().start_handler(|_| give_way_to_tracking()).build_global()?;
     let sixpack = SixpackSettings::read()?;
     let store = flags.store.as_ref().or(sixpack.store.as_ref()).cloned();
     let store = store.unwrap_or_else(|| Location::Folder(DEFAULT_FOLDER.into()));

@@ -80,7 +80,7 @@ impl Stopping {
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct KpiSettings {
-    /// The KPI's part in the decision. Unset, it is secondary, unless no KPI is primary and this is the only one without a role.
+    /// The KPI's part in the decision. Unset, it is secondary, unless it is the only KPI.
     pub role: Option<Role>,
     pub direction: Direction,
     /// What is compared. Unset, it is `value` if any of the KPI's conversions has one.
@@ -171,6 +171,24 @@ impl Definition {
     /// Each alternative's weight, control first; 1 each where none were given.
     pub fn weights(&self) -> impl Iterator<Item = f64> + Clone {
         self.alternatives.iter().map(|alternative| alternative.weight.unwrap_or(1.0))
+    }
+
+    /// Whether the two give the same recommendation on any data, once tracking is confirmed.
+    pub fn decides_as(&self, other: &Self) -> bool {
+        self.exclude == other.exclude && self.deciding_kpis().eq(other.deciding_kpis())
+    }
+
+    /// The settings of the KPIs that may decide, less `tracking_checked`.
+    fn deciding_kpis(&self) -> impl Iterator<Item = (&KpiName, KpiSettings)> {
+        let has_primary = self.kpis.values().any(|kpi| kpi.role == Some(Role::Primary));
+        self.kpis.iter().filter_map(move |(name, settings)| {
+            let settings = KpiSettings { tracking_checked: false, ..settings.clone() };
+            let may_decide = match settings.role {
+                Some(role) => role != Role::Secondary,
+                None => !has_primary && settings != KpiSettings::default(),
+            };
+            may_decide.then_some((name, settings))
+        })
     }
 
     /// `exclude`, unless it is empty, and so would hold for everyone.

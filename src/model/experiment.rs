@@ -17,6 +17,8 @@ pub struct Experiment {
     /// The plan at a live experiment's first client, once the planned size has been edited since.
     pub launch: Option<Launch>,
     pub decision: Decision,
+    /// When settings that the recommendation depends on were last edited, if that was after the first client.
+    pub rules_edited_at: Option<Timestamp>,
     pub origin: Origin,
     pub created_by_public: bool,
     pub phase: Phase,
@@ -89,6 +91,7 @@ impl Experiment {
             definition,
             observed: Observed::default(),
             launch: None,
+            rules_edited_at: None,
             origin,
             created_by_public: false,
             phase: Phase::Ready,

@@ -5,12 +5,13 @@ use utoipa::ToSchema;
 
 use super::cuped::{self, Covariate};
 use super::few_events::Events;
+use super::finding::Finding;
 use super::fixed::{FixedTest, Welch};
 use super::gate::{gate, needs_guard, suffices_for_one_look};
 use super::rate::{Tally, newcombe};
 use super::sample::{NEGLIGIBLE, Pair, Sample};
 use super::test::Test;
-use super::{ALPHA, Interval, planned, sequential};
+use super::{ALPHA, planned, sequential};
 
 /// What is averaged.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -108,24 +109,6 @@ pub struct Comparison {
     /// Of a rate for which the normal tests do not hold.
     few_events: Option<Events>,
     rule: Rule,
-}
-
-/// What the deciding test found.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Finding {
-    /// Empty while no test can give a verdict.
-    pub test: Test,
-    pub verdict: Verdict,
-    pub reason: Reason,
-    lower_is_better: bool,
-}
-
-/// Where a treatment's lift stands against the harm that is acceptable.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Margin {
-    Within,
-    Beyond,
-    Undecided,
 }
 
 impl Comparison {
@@ -236,22 +219,6 @@ impl Comparison {
             Some(welch) => welch.p_value() / 2.0 < ALPHA,
             // Where no outcome varies, any difference beyond rounding is real.
             None => pair.difference().abs() > NEGLIGIBLE * pair.control.mean.abs(),
-        }
-    }
-}
-
-impl Finding {
-    /// An interval's harmful end and its other end, as harms: above 0 is worse than control.
-    pub fn harms(&self, [low, high]: Interval) -> (f64, f64) {
-        if self.lower_is_better { (high, low) } else { (-low, -high) }
-    }
-
-    /// `margin` is the relative harm that is acceptable.
-    pub fn against(&self, margin: f64) -> Margin {
-        match self.test.lift_interval.map(|interval| self.harms(interval)) {
-            Some((worst, _)) if worst <= margin => Margin::Within,
-            Some((_, least)) if least > margin => Margin::Beyond,
-            _ => Margin::Undecided,
         }
     }
 }

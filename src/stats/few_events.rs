@@ -9,7 +9,7 @@ use statrs::function::factorial::ln_binomial;
 
 use super::distributions::normal_critical;
 use super::rate::Tally;
-use super::test::Test;
+use super::test::{LiftLimit, Test};
 use super::{ALPHA, Interval, finite};
 
 /// The always-valid test gets this share of [`ALPHA`], since the normal one takes over at the gate.
@@ -28,9 +28,8 @@ impl Events {
     pub fn new(control: Tally, treatment: Tally) -> Option<Self> {
         let are_converters = control.converters + treatment.converters
             <= control.non_converters() + treatment.non_converters();
-        let events = |tally: Tally| match are_converters {
-            true => tally,
-            false => Tally { converters: tally.non_converters(), ..tally },
+        let events = |tally: Tally| {
+            if are_converters { tally } else { Tally { converters: tally.non_converters(), ..tally } }
         };
         (control.participants > 0 && treatment.participants > 0).then(|| Self {
             control: events(control),
@@ -117,12 +116,14 @@ impl Events {
             Some(_) => [limit(observed, low, is_allowed), limit(observed, fair, is_allowed)],
         };
         let corners = || shares.into_iter().flat_map(|share| pooled.map(|pooled| self.rates(share, pooled)));
+        let lifts = || corners().map(|[control, treatment]| treatment.max(0.0) / control.max(0.0) - 1.0);
+        let lift_interval = span(lifts());
+        let least_lift = finite(lifts().fold(f64::INFINITY, f64::min));
         Test {
             p_value: own,
             interval: span(corners().map(|[control, treatment]| (treatment - control).clamp(-1.0, 1.0))),
-            lift_interval: span(
-                corners().map(|[control, treatment]| treatment.max(0.0) / control.max(0.0) - 1.0),
-            ),
+            lift_interval,
+            lift_limit: least_lift.filter(|_| lift_interval.is_none()).map(LiftLimit::AtLeast),
         }
     }
 

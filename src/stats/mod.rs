@@ -2,15 +2,19 @@
 //!
 //! Every test is two-sided at [`ALPHA`]. What cannot be computed is `None`, never NaN or infinity.
 
+pub mod aggregate;
+pub mod balance;
 pub mod bayes;
 pub mod chi_squared;
 pub mod comparison;
 pub mod cuped;
 mod distributions;
 pub mod few_events;
+pub mod finding;
 pub mod fixed;
 pub mod gate;
 pub mod moments;
+pub mod outliers;
 pub mod planned;
 pub mod planning;
 pub mod quantile;

@@ -53,6 +53,21 @@ impl Moments {
         self.sum_parts.1 += other.sum_parts.1;
     }
 
+    /// Undoes a merge of `part`.
+    pub fn remove(&mut self, part: &Self) {
+        if part.count == self.count {
+            *self = Self::default();
+            return;
+        }
+        let share = part.count as f64 / self.count as f64;
+        self.count -= part.count;
+        self.add_to_sum(-part.sum_parts.0);
+        self.sum_parts.1 -= part.sum_parts.1;
+        self.mean = self.sum() / self.count as f64;
+        let delta = part.mean - self.mean;
+        self.m2 = (self.m2 - part.m2 - delta * delta * self.count as f64 * share).max(0.0);
+    }
+
     fn add_to_sum(&mut self, value: f64) {
         let (sum, lost) = &mut self.sum_parts;
         let next = *sum + value;

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::sample::Pair;
+use super::sample::{NEGLIGIBLE, Pair};
 use super::{Interval, around};
 
 /// A two-sided test, corrected for the number of comparisons. Its intervals exclude 0 exactly when its
@@ -17,15 +17,27 @@ pub struct Test {
     /// Of the lift. Null until control's estimate is clearly away from 0.
     #[schema(value_type = Option<Vec<f64>>, min_items = 2, max_items = 2)]
     pub lift_interval: Option<Interval>,
+    /// What is known of the lift while it has no interval.
+    #[serde(skip)]
+    pub lift_limit: Option<LiftLimit>,
+}
+
+/// The one end of a lift's interval that is left where control's true figure could be 0.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum LiftLimit {
+    AtLeast(f64),
+    AtMost(f64),
 }
 
 impl Test {
     /// A test whose interval reaches `half_width` to each side of the difference.
     pub fn symmetric(pair: Pair, p_value: f64, half_width: f64) -> Self {
+        let lift_interval = fieller(pair, half_width);
         Self {
             p_value: Some(p_value.min(1.0)),
             interval: around(pair.difference(), half_width),
-            lift_interval: fieller(pair, half_width),
+            lift_interval,
+            lift_limit: if lift_interval.is_none() { fieller_limit(pair, half_width) } else { None },
         }
     }
 }
@@ -52,4 +64,21 @@ fn fieller(pair: Pair, half_width: f64) -> Option<Interval> {
     // A lift has the sign of the difference, also where control's mean is negative.
     let centre = (ratio / lead - 1.0) * pair.control.mean.signum();
     around(centre, (ratio * ratio * a + b * lead).sqrt() / lead)
+}
+
+/// Fieller's limit for control's mean over the treatment's, turned into one for the lift. It needs only the
+/// treatment's mean to be clearly away from 0.
+fn fieller_limit(pair: Pair, half_width: f64) -> Option<LiftLimit> {
+    let (w_control, w_treatment) = pair.mean_variances()?;
+    let scale = (half_width / pair.treatment.mean).powi(2);
+    let [a, b] = [w_control, w_treatment].map(|w| scale * (w / (w_control + w_treatment)));
+    let ratio = (pair.control.mean / pair.treatment.mean).abs();
+    let lead = Some(1.0 - b).filter(|&lead| lead > 0.0)?;
+    let greatest_ratio = (ratio + (ratio * ratio * b + a * lead).sqrt()) / lead;
+    let least_size = 1.0 / greatest_ratio.max(NEGLIGIBLE) - 1.0;
+    Some(if pair.treatment.mean > 0.0 {
+        LiftLimit::AtLeast(least_size)
+    } else {
+        LiftLimit::AtMost(-least_size)
+    })
 }

@@ -6,10 +6,11 @@ use proptest::test_runner::RngSeed;
 use super::ALPHA;
 use super::bayes::{Posterior, chance_to_beat, standings};
 use super::chi_squared::{heterogeneity, sample_ratio};
-use super::comparison::{Comparison, Finding, Kind, Look, Margin, Reason, Rule, Summary, Verdict};
+use super::comparison::{Comparison, Kind, Look, Reason, Rule, Summary, Verdict};
 use super::cuped::Covariate;
 use super::distributions::{t_critical, t_tails};
 use super::few_events::{Events, chance_of_none};
+use super::finding::{Finding, Margin};
 use super::gate::gate;
 use super::moments::Moments;
 use super::planning::sequential_growth;
@@ -282,7 +283,7 @@ fn assert_lawful(kind: Kind, arms: [Summary; 2], rule: Rule) {
         comparison.pair.map(|pair| (pair.lift(), chance_to_beat(pair, false))),
     ));
     assert_finite(arms.map(|arm| (arm.tally.wilson(), arm.sample.and_then(Sample::interval))));
-    let Test { p_value, interval, lift_interval } = test;
+    let Test { p_value, interval, lift_interval, .. } = test;
     for p_value in [p_value, fixed.p_value].into_iter().flatten() {
         assert!((0.0..=1.0).contains(&p_value));
     }

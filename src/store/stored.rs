@@ -39,6 +39,8 @@ struct StoredExperiment {
     definition: StoredDefinition,
     observed: Observed,
     launch: Option<Launch>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    rules_edited_at: Option<Timestamp>,
     #[serde(default)]
     decision: Decision,
     origin: Origin,
@@ -117,6 +119,7 @@ impl From<Experiment> for StoredExperiment {
             definition: StoredDefinition::new(experiment.definition, &mut experiment.unknown),
             observed: experiment.observed,
             launch: experiment.launch,
+            rules_edited_at: experiment.rules_edited_at,
             decision: experiment.decision,
             origin: experiment.origin,
             created_by_public: experiment.created_by_public,
@@ -138,6 +141,7 @@ impl From<StoredExperiment> for Experiment {
             definition: stored.definition.into_definition(&mut unknown),
             observed: stored.observed,
             launch: stored.launch,
+            rules_edited_at: stored.rules_edited_at,
             decision: stored.decision,
             origin: stored.origin,
             created_by_public: stored.created_by_public,

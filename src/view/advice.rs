@@ -1,6 +1,7 @@
 //! The recommendation, as the first thing on a page.
 
-use crate::analysis::{Action, Recommendation, Report};
+use super::wording::recommendation::{grounds, headline};
+use crate::analysis::{Action, Recommendation, Report, Warning};
 
 /// What to do, in a few words, and why.
 #[derive(Clone)]
@@ -22,8 +23,8 @@ impl Advice {
         };
         Self {
             tone,
-            headline: recommendation.headline.clone(),
-            grounds: capitalized(&recommendation.grounds),
+            headline: headline(&recommendation.reasoning),
+            grounds: capitalized(&grounds(&recommendation.reasoning)),
         }
     }
 
@@ -48,7 +49,7 @@ pub fn capitalized(text: &str) -> String {
 }
 
 /// The report's warnings, less one that the advice already gives.
-pub fn warnings<'a>(report: &'a Report, advice: Option<&Advice>) -> Vec<&'a str> {
-    let messages = report.warnings.iter().map(|warning| warning.message.as_str());
-    messages.filter(|&message| advice.is_none_or(|advice| !advice.grounds.contains(message))).collect()
+pub fn warnings(report: &Report, advice: Option<&Advice>) -> Vec<String> {
+    let messages = report.warnings.iter().map(Warning::message);
+    messages.filter(|message| advice.is_none_or(|advice| !advice.grounds.contains(message))).collect()
 }

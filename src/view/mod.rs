@@ -17,6 +17,8 @@ pub mod standalone;
 pub mod table;
 pub mod terminal;
 pub mod versions;
+pub mod wording;
+pub mod words;
 
 use askama::Template;
 use askama::filters::HtmlSafe;

@@ -1,6 +1,6 @@
 //! Figures as text.
 
-use crate::analysis::words::{count, lift};
+use super::words::{count, lift};
 use crate::model::definition::Metric;
 use crate::model::time::Day;
 use crate::stats::Interval;

@@ -6,9 +6,9 @@ use askama::filters::HtmlSafe;
 use super::chart::{self, Chart};
 use super::number::{Unit, amount, duration, short_day};
 use super::scale::Scale;
+use super::words::{count, counted};
 use crate::analysis::segments::delay::{AlternativeDelays, KpiDelays};
 use crate::analysis::timeline::{Point, Timeline};
-use crate::analysis::words::{count, counted};
 use crate::analysis::{AlternativeReport, Bin, Traffic, TrafficPeriod};
 use crate::model::time::Day;
 

@@ -3,7 +3,7 @@
 use askama::Template;
 use askama::filters::HtmlSafe;
 
-use crate::analysis::words::{count, counted};
+use super::words::{count, counted};
 use crate::analysis::{PlanProgress, Report};
 
 #[derive(Template)]

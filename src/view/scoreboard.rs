@@ -6,10 +6,12 @@ use askama::filters::HtmlSafe;
 use super::Key;
 use super::number::{Unit, amount};
 use super::scale::Scale;
-use crate::analysis::words::{count, percent};
+use super::wording::results::left_out;
+use super::words::{count, percent};
 use crate::analysis::{Estimate, KpiReport, Report, VersusControl};
 use crate::model::definition::{Direction, Metric, Role};
-use crate::stats::comparison::{Look, Margin, Reason, Verdict};
+use crate::stats::comparison::{Look, Reason, Verdict};
+use crate::stats::finding::Margin;
 
 #[derive(Template)]
 #[template(path = "report/scoreboard.html")]
@@ -181,7 +183,7 @@ fn settings(kpi: &KpiReport) -> String {
         kpi.window_hours.map(|hours| format!("within {} h of exposure", amount(hours))),
         kpi.cap.and_then(|cap| Some(format!("{} capped at {}", count(cap.capped), amount(cap.value?)))),
         kpi.margin.map(|margin| format!("up to {} worse is acceptable", percent(margin))),
-        kpi.left_out.in_words().map(|reasons| format!("conversions left out: {reasons}")),
+        left_out(&kpi.left_out).map(|reasons| format!("conversions left out: {reasons}")),
         kpi.tracking_checked.then(|| "tracking confirmed".into()),
         kpi.cuped.then(|| "lift adjusted by CUPED".into()),
     ];

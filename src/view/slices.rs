@@ -10,12 +10,12 @@ use super::chart::Chart;
 use super::number::{Unit, duration, p_value};
 use super::scoreboard::{Group, Outcome, Scoreboard};
 use super::table::Table;
+use super::words::{count, counted, listed};
 use super::{Key, plots};
 use crate::analysis::Report;
 use crate::analysis::segments::delay::KpiDelays;
 use crate::analysis::segments::funnel::{Funnel, FunnelRemainder, FunnelStep};
 use crate::analysis::segments::heterogeneity::{EffectScale, Heterogeneity};
-use crate::analysis::words::{count, counted, listed};
 use crate::model::definition::Metric;
 use crate::model::name::KpiName;
 use crate::stats::comparison::Look;
@@ -77,12 +77,11 @@ fn finding(kind: &str, mut tests: Vec<&Heterogeneity>) -> String {
             capitalized(&named.join(" and "))
         )
     };
-    let left_out: BTreeSet<&str> = tests.iter().flat_map(|test| &test.left_out).map(String::as_str).collect();
+    let left_out: BTreeSet<String> =
+        tests.iter().flat_map(|test| &test.left_out).map(ToString::to_string).collect();
     if !left_out.is_empty() {
-        finding += &format!(
-            " This leaves out {}, for too little data or an uneven split.",
-            listed(left_out.into_iter(), "and")
-        );
+        finding +=
+            &format!(" This leaves out {}, for too little data or an uneven split.", listed(left_out, "and"));
     }
     finding
 }

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::wording::results::left_out;
 use crate::analysis::{Action, AlternativeReport, Estimate, KpiReport, Magnitudes, Report, Traffic};
 use crate::ingest::text::guard;
 use crate::model::definition::{Direction, Metric, Role, Stopping};
@@ -100,14 +101,14 @@ fn kpi_rows(scope: &Row, report: &Report, kpi: &KpiReport, arm: &AlternativeRepo
     let named = Row { kpi: guard(&kpi.name).into(), alternative: guard(&arm.name).into(), ..scope.clone() };
     let warnings =
         report.warnings.iter().filter(|warning| warning.kpi.as_ref().is_none_or(|own| *own == kpi.name));
-    let warnings: Vec<_> = warnings.map(|warning| warning.message.as_str()).collect();
+    let warnings: Vec<_> = warnings.map(|warning| warning.message()).collect();
     let advice = report.recommendation.as_ref();
     // A verdict must not travel without what qualifies it.
     let total = Row {
         margin: kpi.margin,
-        left_out: kpi.left_out.in_words().unwrap_or_default(),
+        left_out: left_out(&kpi.left_out).unwrap_or_default(),
         recommendation: advice.map(|advice| advice.action),
-        advice: guard(advice.map_or("", |advice| &advice.message)).into(),
+        advice: guard(&advice.map(|advice| advice.message()).unwrap_or_default()).into(),
         warnings: guard(&warnings.join(" ")).into(),
         rate: arm.rate.estimate,
         value: arm.value.as_ref().and_then(|value| value.estimate),
@@ -150,7 +151,7 @@ impl Row {
             p_value: versus.deciding.p_value,
             non_inferior: versus.non_inferior,
             verdict: Some(versus.verdict),
-            reason: Some(guard(&versus.reason).into()),
+            reason: Some(guard(&versus.reason.to_string()).into()),
             stopping: Some(stopping),
             ..self
         }

@@ -7,8 +7,8 @@ use super::advice::{self, Advice};
 use super::detail::{Detail, TrafficDetail, rollups};
 use super::scoreboard::{Scoreboard, by_role};
 use super::table::Table;
+use super::words::counted;
 use crate::analysis::timeline::Timeline;
-use crate::analysis::words::counted;
 use crate::analysis::{KpiReport, Report};
 
 #[derive(Template)]
@@ -18,7 +18,7 @@ struct Standalone<'a> {
     report: &'a Report,
     participants: String,
     advice: Option<Advice>,
-    warnings: Vec<&'a str>,
+    warnings: Vec<String>,
     scoreboard: Scoreboard,
     kpis: Vec<(&'a KpiReport, Detail, Option<Table>)>,
     traffic: TrafficDetail,

@@ -1,7 +1,7 @@
 //! A report as text for a terminal.
 
 use super::number::{MISSING, Unit, amount, p_value};
-use crate::analysis::words::{count, counted, percent};
+use super::words::{count, counted, percent};
 use crate::analysis::{AlternativeReport, KpiReport, NextStep, Recommendation, Report, VersusControl};
 use crate::model::definition::{Direction, Metric, Role};
 use crate::stats::comparison::{Look, Reason, Verdict};
@@ -22,7 +22,7 @@ pub fn grid(rows: &[Vec<String>], words: usize) -> String {
 
 pub fn report(report: &Report) -> String {
     let kpis = report.kpis.iter().map(kpi_table);
-    let warnings = report.warnings.iter().map(|warning| format!("Warning: {}\n", warning.message));
+    let warnings = report.warnings.iter().map(|warning| format!("Warning: {}\n", warning.message()));
     let advice = report.recommendation.iter().map(recommendation);
     let sections: Vec<_> = [heading(report)].into_iter().chain(kpis).chain(warnings).chain(advice).collect();
     sections.join("\n")
@@ -37,7 +37,7 @@ fn recommendation(advice: &Recommendation) -> String {
         Some(NextStep::EditKpi) => " See --metric and --lower.",
         Some(NextStep::MakeWinner(_)) | None => "",
     };
-    format!("Recommendation: {}{flag}\n", advice.message)
+    format!("Recommendation: {}{flag}\n", advice.message())
 }
 
 fn heading(report: &Report) -> String {

@@ -2,7 +2,7 @@
 
 use super::number::{MISSING, Unit};
 use super::table::Table;
-use crate::analysis::words::count;
+use super::words::count;
 use crate::model::definition::{Definition, Metric};
 use crate::service::deliveries::comparison::{Figures, VersionComparison};
 use crate::stats::comparison::Verdict;

@@ -8,8 +8,8 @@ use roaring::RoaringBitmap;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::check_size;
 use super::heterogeneity::{self, Heterogeneity};
+use super::{GroupTitle, check_size};
 use crate::analysis::{Periods, Report, Study, Warning};
 use crate::facts::journal::Event;
 use crate::model::Invalid;
@@ -85,15 +85,19 @@ impl Sorter {
 
     /// A value that comes twice finds its participants taken.
     pub fn add(&mut self, value: AttributeValue, mut ids: RoaringBitmap) {
-        ids.extend(self.unfolded.remove(&value).into_iter().flatten());
+        if let Some(unfolded) = self.unfolded.remove(&value) {
+            ids |= unfolded;
+        }
         let ids: RoaringBitmap = ids.into_iter().filter(|&id| self.unknown.remove(id)).collect();
         if ids.is_empty() {
             return;
         }
         self.values += 1;
         self.largest.insert((Reverse(ids.len()), value), ids);
-        if self.largest.len() > MOST_VALUES {
-            self.other.extend(self.largest.pop_last().into_iter().flat_map(|(_, ids)| ids));
+        if self.largest.len() > MOST_VALUES
+            && let Some((_, smallest)) = self.largest.pop_last()
+        {
+            self.other |= smallest;
         }
     }
 
@@ -134,11 +138,11 @@ impl Sorter {
 }
 
 impl BreakdownSegment {
-    pub fn title(&self) -> &str {
+    pub fn title(&self) -> GroupTitle {
         match (&self.value, self.kind) {
-            (Some(value), _) => value,
-            (None, SegmentKind::Other) => "Other values",
-            (None, _) => "Unknown",
+            (Some(value), _) => GroupTitle::Named(value.to_string()),
+            (None, SegmentKind::Other) => GroupTitle::OtherValues,
+            (None, _) => GroupTitle::NoValue,
         }
     }
 }

@@ -7,8 +7,9 @@ use roaring::RoaringBitmap;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::check_size;
 use super::heterogeneity::{self, Heterogeneity};
+use super::{GroupTitle, check_size};
+use crate::analysis::refusal::Refusal;
 use crate::analysis::{Periods, Report, Study, Warning};
 use crate::model::Invalid;
 use crate::model::name::ExperimentName;
@@ -37,8 +38,8 @@ pub struct Cohort {
 }
 
 impl Cohort {
-    pub fn title(&self) -> &str {
-        self.period.as_deref().unwrap_or("Undated")
+    pub fn title(&self) -> GroupTitle {
+        self.period.clone().map_or(GroupTitle::Undated, GroupTitle::Named)
     }
 }
 
@@ -56,11 +57,7 @@ pub fn cohorts(
         *by_period.entry(day.map(|day| day.period(period))).or_default() |= ids;
     }
     if by_period.len() > MOST_COHORTS {
-        let detail = format!(
-            "there would be {} cohorts, and {MOST_COHORTS} is the most; choose a longer period, or fewer days",
-            by_period.len()
-        );
-        return Err(Invalid::new("period", detail));
+        return Err(Refusal::TooManyCohorts { cohorts: by_period.len(), most: MOST_COHORTS }.into());
     }
     check_size(study, by_period.len())?;
     let periods = Periods::at_least(period).shared_by(by_period.len());

@@ -55,11 +55,14 @@ pub fn funnel(study: &Study, members: Option<&RoaringBitmap>) -> Result<Funnel, 
     let population = study.population(members);
     let judge = study.judge(&population);
     let name = |arm: usize| experiment.definition.alternatives[arm].name.clone();
-    let (mut left, mut before) = (None::<RoaringBitmap>, population.sizes.clone());
+    // Those who have taken every step so far. Before the first, that is everyone.
+    let mut left: Option<RoaringBitmap> = None;
+    let mut before = population.sizes.clone();
     let mut steps = Vec::new();
     for step in &study.slice.kpis {
         let kpi = find(&study.roster, "step", step)?;
-        let (mut ids, mut after) = (RoaringBitmap::new(), vec![0; before.len()]);
+        let mut ids = RoaringBitmap::new();
+        let mut after = vec![0; before.len()];
         population.converters(kpi, |id, participant, _| {
             if left.as_ref().is_none_or(|left| left.contains(id)) {
                 ids.insert(id);
@@ -77,7 +80,8 @@ pub fn funnel(study: &Study, members: Option<&RoaringBitmap>) -> Result<Funnel, 
             rate,
         });
         steps.push(FunnelStep { kpi: step.clone(), alternatives: alternatives.collect() });
-        (left, before) = (Some(ids), after);
+        left = Some(ids);
+        before = after;
     }
     let entries = population.sizes.iter().enumerate();
     let alternatives = entries.map(|(arm, &participants)| FunnelEntry { name: name(arm), participants });

@@ -3,6 +3,7 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::GroupTitle;
 use crate::analysis::judge::kind;
 use crate::analysis::{AlternativeReport, Report};
 use crate::model::name::{AlternativeName, KpiName};
@@ -20,7 +21,8 @@ pub struct Heterogeneity {
     /// How many groups were compared: those with enough data for a verdict.
     pub compared: usize,
     /// The titles of the other groups.
-    pub left_out: Vec<String>,
+    #[schema(value_type = Vec<String>)]
+    pub left_out: Vec<GroupTitle>,
     /// Of "the effect is the same in all of them", for one look and uncorrected. Null below two.
     pub p_value: Option<f64>,
     /// The p-value is below 0.05.
@@ -37,17 +39,17 @@ pub enum EffectScale {
 
 /// One test for each KPI and treatment, from each group's title and report. The groups share no
 /// participant and are of one state of one experiment, so their reports list the same KPIs.
-pub(super) fn tests(groups: &[(&str, &Report)]) -> Vec<Heterogeneity> {
+pub(super) fn tests(groups: &[(GroupTitle, &Report)]) -> Vec<Heterogeneity> {
     let Some((_, first)) = groups.first() else { return Vec::new() };
     let mut tests = Vec::new();
     for (index, kpi) in first.kpis.iter().enumerate() {
         for (arm, treatment) in kpi.alternatives.iter().enumerate().skip(1) {
             let mut pairs = Vec::new();
             let mut left_out = Vec::new();
-            for &(title, report) in groups {
+            for (title, report) in groups {
                 match trusted_pair(report, index, arm) {
                     Some(pair) => pairs.push(pair),
-                    None => left_out.push(title.into()),
+                    None => left_out.push(title.clone()),
                 }
             }
             let (scale, effects) = match pairs.iter().map(|pair| pair.log_ratio()).collect::<Option<Vec<_>>>()

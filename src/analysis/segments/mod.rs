@@ -8,23 +8,35 @@ pub mod delay;
 pub mod funnel;
 pub mod heterogeneity;
 
-use super::Study;
-use super::words::count;
-use crate::model::Invalid;
+use serde::{Serialize, Serializer};
+
+use super::refusal::Refusal;
+use super::{Study, as_text};
 
 /// The most results in one answer, where a result is one KPI in one alternative of one group.
 const MOST_RESULTS: usize = 12_000;
 
-/// Refuses a report on each of so many groups that they would pass [`MOST_RESULTS`].
-fn check_size(study: &Study, groups: usize) -> Result<(), Invalid> {
-    let results = groups * study.kpis().count().max(1) * study.whole.sizes.len();
-    if results <= MOST_RESULTS {
-        return Ok(());
+/// What a group of participants is called.
+#[derive(Debug, Clone, PartialEq)]
+pub enum GroupTitle {
+    /// An attribute's value, or a period.
+    Named(String),
+    OtherValues,
+    NoValue,
+    Undated,
+}
+
+impl Serialize for GroupTitle {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        as_text(self, serializer)
     }
-    let detail = format!(
-        "there would be {} results, one for each group, KPI and alternative, and {} is the most; name fewer KPIs or days",
-        count(results as u64),
-        count(MOST_RESULTS as u64)
-    );
-    Err(Invalid::new("kpi", detail))
+}
+
+/// Refuses a report on each of so many groups that they would pass [`MOST_RESULTS`].
+fn check_size(study: &Study, groups: usize) -> Result<(), Refusal> {
+    let results = groups * study.kpis().count().max(1) * study.whole.sizes.len();
+    if results > MOST_RESULTS {
+        return Err(Refusal::TooManyResults { results, most: MOST_RESULTS });
+    }
+    Ok(())
 }

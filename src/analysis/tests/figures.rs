@@ -58,7 +58,7 @@ fn cuped_removes_a_head_start() {
     for place in 0..200 {
         let (before, noise) = (f64::from(place / 2), f64::from(place % 2));
         trial.buyer(0, Some(before), &[before + noise]);
-        trial.buyer(1, Some(before + 30.0), &[before + 30.0 + noise]);
+        trial.buyer(1, Some(before + 5.0), &[before + 5.0 + noise]);
     }
 
     let report = trial.report();
@@ -156,7 +156,7 @@ fn asking_for_one_kpi_changes_neither_its_role_nor_its_figures() {
 }
 
 #[test]
-fn the_only_kpi_without_a_role_is_primary_and_one_with_only_settings_comes_last() {
+fn a_kpi_without_a_role_is_secondary_among_several_and_one_with_only_settings_comes_last() {
     let mut trial = Trial::of_rates(10, &[("refund", [1, 1]), ("buy", [1, 1]), ("cart", [1, 1])]);
     trial.settings("refund").role = Some(Role::Guardrail);
     trial.settings("cart").role = Some(Role::Secondary);
@@ -166,7 +166,7 @@ fn the_only_kpi_without_a_role_is_primary_and_one_with_only_settings_comes_last(
     let roles: Vec<_> = report.kpis.iter().map(|kpi| (&*kpi.name, kpi.role)).collect();
     let expected = [
         ("refund", Role::Guardrail),
-        ("buy", Role::Primary),
+        ("buy", Role::Secondary),
         ("cart", Role::Secondary),
         ("absent", Role::Secondary),
     ];

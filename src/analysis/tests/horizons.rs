@@ -1,6 +1,7 @@
 //! Where the analysis ends: with a plan, at a decision, or where a reader asks.
 
 use super::{Trial, day, noon, on, versus};
+use crate::analysis::warnings::WarningCode;
 use crate::analysis::{Action, Report};
 use crate::model::definition::Stopping;
 use crate::model::experiment::Origin;
@@ -121,4 +122,32 @@ fn another_moment_counts_only_what_had_happened_by_then() {
     let report = Trial::of_rates(1000, &[("buy", [100, 200])]).sliced(&slice, Granularity::Day);
 
     assert_eq!((report.participants, converters(&report)), (400, vec![20, 40]));
+}
+
+#[test]
+fn a_kpi_that_first_comes_after_the_end_changes_nothing() {
+    let mut by_plan = planned(2000);
+    let mut by_winner = Trial::of_rates(1000, &[("buy", [100, 200])]);
+    by_winner.experiment.decision.at = Some(noon(10));
+    by_winner.definition().winner = "b".parse().ok();
+    for trial in [&mut by_plan, &mut by_winner] {
+        trial.now = noon(30);
+        trial.convert(1, "newsletter", on(20), None);
+        assert_eq!((trial.advice().action, trial.warnings()), (Action::Ship, vec![]));
+
+        trial.convert(1, "newsletter", on(5), None);
+        assert_eq!(trial.warnings(), [WarningCode::NoPrimaryKpi]);
+    }
+}
+
+#[test]
+fn settings_that_are_edited_once_the_plan_is_full_raise_a_warning() {
+    let mut trial = planned(2000);
+    trial.now = noon(30);
+    trial.experiment.rules_edited_at = Some(noon(9));
+    assert_eq!(trial.warnings(), []);
+
+    trial.experiment.rules_edited_at = Some(noon(10));
+    trial.settings("buy").window_hours = Some(1000.0);
+    assert_eq!(trial.warnings(), [WarningCode::SettingsChanged], "even if that reopens the plan");
 }

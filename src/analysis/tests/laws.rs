@@ -101,8 +101,9 @@ proptest! {
             let versus = estimate.versus_control.as_ref().unwrap();
             assert_near(last.estimate, estimate.estimate.unwrap());
             assert_near(last.lift, versus.lift.unwrap());
-            if let Some([_, high]) = last.band {
-                assert_near(Some(high), versus.deciding.lift_interval.unwrap()[1]);
+            assert_eq!(last.band.is_some(), versus.deciding.lift_interval.is_some());
+            for (own, expected) in last.band.into_iter().flatten().zip(versus.deciding.lift_interval.into_iter().flatten()) {
+                assert_near(Some(own), expected);
             }
         }
     }

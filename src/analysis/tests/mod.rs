@@ -5,12 +5,14 @@ mod horizons;
 mod laws;
 mod recommendations;
 mod safeguards;
+mod values;
 
 use roaring::RoaringBitmap;
 
 use super::ledger::Ledger;
 use super::timeline::Timeline;
-use super::{Periods, Recommendation, Report, Study, VersusControl, WarningCode};
+use super::warnings::WarningCode;
+use super::{Action, Periods, Recommendation, Report, Study, VersusControl};
 use crate::facts::manifest::Rank;
 use crate::model::definition::{Definition, Direction, KpiSettings, Metric, Role};
 use crate::model::experiment::{Experiment, Origin};
@@ -38,6 +40,8 @@ struct Trial {
     clients: u32,
     excluded: RoaringBitmap,
     now: Timestamp,
+    /// Of the conversions that are added from now on.
+    rank: Rank,
 }
 
 impl Trial {
@@ -51,6 +55,7 @@ impl Trial {
             clients: 0,
             excluded: RoaringBitmap::new(),
             now: noon(9),
+            rank: Rank::LIVE,
         }
     }
 
@@ -92,7 +97,7 @@ impl Trial {
         let kpi = self.experiment.observed.add_conversion(&kpi.parse().unwrap(), metric).unwrap();
         let conversion =
             Conversion { id, kpi, moment, clocked: false, public: false, repeat: false, value, event: None };
-        self.ledger.add(&Fact::Conversion(conversion), Rank::LIVE);
+        self.ledger.add(&Fact::Conversion(conversion), self.rank);
     }
 
     /// A participant who makes these purchases, under the KPI `spend`, on the first day.
@@ -101,8 +106,9 @@ impl Trial {
         purchases.iter().for_each(|&value| self.convert(id, "spend", on(0), Some(value)));
     }
 
-    /// Makes it a guardrail of which less is better.
+    /// Makes it a guardrail of which less is better, beside the primary KPI `buy`.
     fn guard(&mut self, kpi: &str) -> &mut KpiSettings {
+        self.settings("buy").role = Some(Role::Primary);
         let settings = self.settings(kpi);
         *settings = KpiSettings {
             role: Some(Role::Guardrail),
@@ -143,6 +149,16 @@ impl Trial {
     fn report(&mut self) -> Report {
         self.sliced(&Slice::default(), Granularity::Day)
     }
+}
+
+/// The blocking warning's code, and the alternative that it and the recommendation name.
+fn fault(trial: &mut Trial) -> Option<(WarningCode, String)> {
+    let warning = trial.report().warnings.into_iter().find(|warning| warning.blocking)?;
+    let name = warning.alternative.map(|name| name.to_string()).unwrap_or_default();
+    let advice = trial.advice();
+    assert_eq!(advice.action, Action::FixSetup);
+    assert!(name.is_empty() || advice.message().contains(&format!("“{name}”")), "{}", advice.message());
+    Some((warning.code, name))
 }
 
 /// The second alternative against control, on the first KPI's deciding metric.

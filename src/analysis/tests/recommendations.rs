@@ -1,15 +1,17 @@
-use super::{Trial, on, versus};
-use crate::analysis::{Action, WarningCode};
+use super::{Trial, day, fault, noon, on, versus};
+use crate::analysis::Action;
+use crate::analysis::warnings::WarningCode;
 use crate::model::definition::{Direction, Metric, Role, Status, Stopping};
 use crate::model::experiment::Origin;
 use crate::stats::comparison::{Reason, Verdict};
+use crate::view::wording::recommendation as wording;
 
 #[test]
 fn of_two_winners_the_greater_is_shipped() {
     let advice = Trial::of_rates(1000, &[("buy", [100, 200, 250, 90])]).advice();
 
     assert_eq!((advice.action, advice.alternative.as_deref()), (Action::Ship, Some("c")));
-    assert_eq!(advice.message, "Ship “c”: it is better than control on “buy” (+150.0%).");
+    assert_eq!(advice.message(), "Ship “c”: it is better than control on “buy” (+150.0%).");
 }
 
 #[test]
@@ -21,7 +23,7 @@ fn a_worse_guardrail_blocks_shipping_and_a_worse_secondary_kpi_does_not() {
 
     trial.guard("refund");
     let message = "Keep “a”: “b” is better than control on “buy” (+100.0%), but is worse on the guardrail “refund” (+200.0%).";
-    assert_eq!((trial.advice().action, &*trial.advice().message), (Action::KeepControl, message));
+    assert_eq!((trial.advice().action, &*trial.advice().message()), (Action::KeepControl, message));
 }
 
 #[test]
@@ -43,7 +45,7 @@ fn an_undecided_experiment_runs_to_its_planned_size_and_no_further() {
     let mut trial = Trial::of_rates(1000, &[("buy", [100, 110])]);
     trial.definition().planned_size = Some(5100);
     let message = "Keep running: no alternative is clearly better yet. The plan calls for 3,100 more participants (16 days).";
-    assert_eq!(trial.advice().message, message);
+    assert_eq!(trial.advice().message(), message);
 
     trial.definition().status = Status::Paused;
     assert_eq!((trial.advice().more_participants, trial.advice().more_days), (Some(3100), None));
@@ -102,7 +104,7 @@ fn an_uneven_split_withholds_the_verdict_unless_an_import_gave_no_weights() {
     assert!(
         trial
             .advice()
-            .message
+            .message()
             .starts_with("Fix the set-up first. “b” has 44.4% of the participants instead of 50.0%")
     );
 
@@ -142,10 +144,13 @@ fn a_guardrail_that_only_looks_harmed_holds_a_win_back_until_the_end() {
     let grounds =
         "“b” is better than control on “buy” (+50.0%), but looks worse on the guardrail “cancel” (+233.3%).";
     assert_eq!(trial.advice().action, Action::KeepRunning);
-    assert!(trial.advice().grounds.starts_with(grounds));
+    assert!(wording::grounds(&trial.advice().reasoning).starts_with(grounds));
 
     trial.definition().planned_size = Some(2000);
-    assert_eq!((trial.advice().action, &*trial.advice().grounds), (Action::KeepControl, grounds));
+    assert_eq!(
+        (trial.advice().action, &*wording::grounds(&trial.advice().reasoning)),
+        (Action::KeepControl, grounds)
+    );
 }
 
 #[test]
@@ -178,7 +183,7 @@ fn shipping_names_the_harm_that_a_guardrail_still_allows() {
         .sequential
         .lift_interval
         .unwrap();
-    let message = trial.advice().message;
+    let message = trial.advice().message();
     assert!(message.starts_with("Ship “b”"), "{message}");
     assert!(
         message.contains(&format!("“refund” may still be up to {:.1}% worse.", worst * 100.0)),
@@ -216,7 +221,7 @@ fn a_guardrail_with_a_margin_must_be_shown_to_be_within_it() {
     trial.guard("refund").margin = Some(0.05);
     let advice = trial.advice();
     assert_eq!(advice.action, Action::KeepRunning);
-    assert!(advice.message.contains("Ruling out a harm of 5.0% takes about"), "{}", advice.message);
+    assert!(advice.message().contains("Ruling out a harm of 5.0% takes about"), "{}", advice.message());
 
     trial.guard("refund").margin = Some(0.3);
     assert_eq!(trial.advice().action, Action::Ship);
@@ -226,14 +231,90 @@ fn a_guardrail_with_a_margin_must_be_shown_to_be_within_it() {
 fn a_winner_and_a_pause_are_in_the_recommendation_itself() {
     let mut trial = Trial::of_rates(1000, &[("buy", [100, 110])]);
     trial.definition().status = Status::Paused;
-    assert!(trial.advice().message.starts_with("Resume to find out: "));
+    assert!(trial.advice().message().starts_with("Resume to find out: "));
 
     trial.definition().winner = "b".parse().ok();
     let advice = trial.advice();
     assert!(
         advice
-            .message
+            .message()
             .starts_with("“b” is the winner: that was the team's choice. The results say: Keep “a”")
     );
     assert_eq!((advice.action, advice.next_step), (Action::KeepControl, None));
+}
+
+#[test]
+fn a_kpi_is_not_made_primary_by_being_the_only_one_without_a_role() {
+    let beside_latency = |purchases| {
+        let mut trial = Trial::of_rates(1000, &[("purchase", purchases), ("slow", [100, 300])]);
+        trial.settings("purchase").role = Some(Role::Guardrail);
+        trial
+    };
+
+    assert_eq!(fault(&mut beside_latency([200, 200])), Some((WarningCode::NoPrimaryKpi, String::new())));
+    let message = "Keep “a”: “b” is worse on the guardrail “purchase” (-50.0%).";
+    assert_eq!(beside_latency([200, 100]).advice().message(), message, "whichever is chosen");
+}
+
+#[test]
+fn a_margin_is_settled_where_the_lift_has_only_one_limit() {
+    // Control's few events leave the lift without an upper limit, both over the gate and under it.
+    for refunds in [[4, 70], [0, 70], [3, 40], [0, 40]] {
+        let mut trial = Trial::of_rates(1000, &[("buy", [200, 300]), ("refund", refunds)]);
+        trial.guard("refund").margin = Some(0.1);
+        trial.settings("refund").tracking_checked = true;
+        assert_eq!(trial.advice().action, Action::KeepControl, "{refunds:?}");
+
+        trial.settings("refund").direction = Direction::Higher;
+        assert_eq!(trial.advice().action, Action::Ship, "{refunds:?}");
+    }
+}
+
+#[test]
+fn a_size_that_is_reached_waits_for_the_windows_that_are_open() {
+    for stopping in [Stopping::Fixed, Stopping::Sequential] {
+        let mut trial = Trial::of_rates(1000, &[("buy", [40, 50])]);
+        trial.definition().stopping = stopping;
+        trial.definition().planned_size = Some(2000);
+        trial.settings("buy").window_hours = Some(168.0);
+        trial.now = noon(10);
+        let advice = trial.advice();
+        assert_eq!(
+            (advice.action, advice.more_participants, advice.more_days),
+            (Action::KeepRunning, Some(0), Some(6))
+        );
+        assert_eq!(trial.report().plan.unwrap().ends_on, Some(day(16)));
+
+        trial.now = noon(17);
+        assert_eq!(trial.advice().action, Action::KeepControl);
+    }
+}
+
+#[test]
+fn a_finished_test_of_few_events_keeps_control_and_a_live_one_goes_on() {
+    let mut trial = Trial::of_rates(1000, &[("buy", [10, 12])]);
+    trial.definition().stopping = Stopping::Fixed;
+    assert_eq!(trial.advice().action, Action::KeepRunning);
+
+    trial.experiment.origin = Origin::Import;
+    assert_eq!(trial.advice().action, Action::KeepControl);
+}
+
+#[test]
+fn a_kpi_of_only_excluded_clients_leaves_the_sole_kpi_primary() {
+    let mut trial = Trial::of_rates(1000, &[("junk", [1, 0]), ("buy", [100, 200])]);
+    assert_eq!(trial.advice().action, Action::FixSetup);
+
+    trial.excluded.insert(0);
+    assert_eq!(trial.advice().message(), "Ship “b”: it is better than control on “buy” (+101.8%).");
+}
+
+#[test]
+fn a_misspelled_exclusion_is_warned_of_and_blocks_if_it_leaves_nobody() {
+    let mut trial = Trial::of_rates(300, &[("buy", [30, 90])]);
+    trial.definition().exclude = serde_json::from_str(r#"{"contry": {"not": ["SE"]}}"#).unwrap();
+    assert_eq!(trial.warnings(), [WarningCode::UnknownAttribute]);
+
+    trial.excluded.extend(0..600);
+    assert_eq!(fault(&mut trial), Some((WarningCode::EveryoneExcluded, String::new())));
 }

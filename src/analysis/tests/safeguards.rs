@@ -3,20 +3,13 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::{Trial, noon, on, versus};
-use crate::analysis::{Action, WarningCode};
+use super::{Trial, fault, noon, on, versus};
+use crate::analysis::Action;
+use crate::analysis::warnings::WarningCode;
+use crate::facts::manifest::Rank;
 use crate::model::definition::{Direction, KpiSettings, Metric, Role, Stopping};
+use crate::model::experiment::Origin;
 use crate::stats::comparison::Verdict;
-
-/// The blocking warning's code, and the alternative that it and the recommendation name.
-fn fault(trial: &mut Trial) -> Option<(WarningCode, String)> {
-    let warning = trial.report().warnings.into_iter().find(|warning| warning.blocking)?;
-    let name = warning.alternative.map(|name| name.to_string()).unwrap_or_default();
-    let advice = trial.advice();
-    assert_eq!(advice.action, Action::FixSetup);
-    assert!(name.is_empty() || advice.message.contains(&format!("“{name}”")), "{}", advice.message);
-    Some((warning.code, name))
-}
 
 #[test]
 fn a_silent_or_lopsided_alternative_blocks_until_it_is_confirmed() {
@@ -98,6 +91,89 @@ fn a_silent_guardrail_with_a_margin_is_a_fault_and_not_a_reason_to_wait() {
     trial.guard("refund").margin = Some(0.1);
 
     assert_eq!(trial.advice().action, Action::FixSetup);
+}
+
+#[test]
+fn nothing_ships_on_an_alternative_without_converters_where_many_were_likely() {
+    let mut trial = Trial::new(2);
+    trial.experiment.origin = Origin::Import;
+    trial.definition().stopping = Stopping::Fixed;
+    trial.definition().alternatives[0].weight = Some(1.0);
+    trial.definition().alternatives[1].weight = Some(9.0);
+    for place in 0..10_000 {
+        let id = trial.expose(u8::from(place >= 1000), on(0), None);
+        if place >= 10_000 - 85 {
+            trial.convert(id, "buy", on(0), None);
+        }
+    }
+    let message = "Fix the set-up first. None of the 1,000 participants in “a” has converted on “buy”.";
+    assert!(trial.advice().message().starts_with(message), "{}", trial.advice().message());
+
+    trial.settings("buy").tracking_checked = true;
+    assert_eq!(trial.advice().action, Action::Ship);
+}
+
+/// 300 of 1,000 buy in each alternative, and so many of those purchases are dated the day before the exposure.
+fn dated_early(early: [u32; 2], rank: Rank) -> Trial {
+    let mut trial = Trial::of_rates::<2>(1000, &[]);
+    trial.rank = rank;
+    for (arm, early) in (0..).zip(early) {
+        for place in 0..300 {
+            let day = i64::from(place % 10) - i64::from(place < early);
+            trial.convert(1000 * arm + place, "buy", on(day), None);
+        }
+    }
+    trial
+}
+
+#[test]
+fn conversions_from_before_the_exposure_block_where_one_alternative_has_most_of_them() {
+    for rank in [Rank::LIVE, Rank(1)] {
+        let blocked = Some((WarningCode::ConversionsBeforeExposure, "a".into()));
+        assert_eq!(fault(&mut dated_early([150, 0], rank)), blocked);
+        assert_eq!(dated_early([150, 135], rank).warnings(), []);
+        assert_eq!(dated_early([4, 0], rank).warnings(), []);
+    }
+}
+
+/// 200 join each alternative on each of five days, and no more come. `delay` gives the days that each of an
+/// alternative's buyers takes, and `None` for one whose purchase is lost.
+fn after_enrolment(buyers: [u32; 2], delay: impl Fn(u8, u32) -> Option<i64>) -> Trial {
+    let mut trial = Trial::new(2);
+    for (arm, buyers) in (0..).zip(buyers) {
+        for place in 0..1000 {
+            let exposure = i64::from(place % 5);
+            let id = trial.expose(arm, on(exposure), None);
+            if let Some(delay) = delay(arm, place).filter(|_| place < buyers) {
+                trial.convert(id, "buy", on(exposure + delay), None);
+            }
+        }
+    }
+    trial
+}
+
+#[test]
+fn an_alternative_that_converts_sooner_has_not_stopped_once_nobody_new_comes() {
+    let spread = |place: u32| i64::from(place / 5 % 6);
+    for buyers in [[150, 220], [150, 90]] {
+        let mut trial = after_enrolment(buyers, |arm, place| Some(if arm == 0 { spread(place) } else { 0 }));
+        assert_eq!(trial.warnings(), [], "{buyers:?}");
+    }
+    let mut shorter_trial = after_enrolment([150, 150], |arm, _| Some(if arm == 0 { 7 } else { 3 }));
+    assert_eq!(shorter_trial.warnings(), []);
+}
+
+#[test]
+fn conversions_that_are_lost_are_still_found_after_enrolment_or_behind_a_lead() {
+    let stopped = Some((WarningCode::TrackingStopped, "b".into()));
+    let mut at_the_same_pace = after_enrolment([300, 300], |arm, place| {
+        let delay = i64::from(place / 5 % 6);
+        (arm == 0 || i64::from(place % 5) + delay <= 4).then_some(delay)
+    });
+    assert_eq!(fault(&mut at_the_same_pace), stopped);
+
+    let mut far_ahead = after_enrolment([150, 600], |arm, place| (arm == 0 || place % 5 <= 2).then_some(0));
+    assert_eq!(fault(&mut far_ahead), stopped);
 }
 
 /// Each alternative's converters out of 600, and the KPI's settings.

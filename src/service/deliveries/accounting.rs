@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use crate::analysis::ledger::{Ledger, LeftOut};
+use crate::analysis::ledger::Ledger;
 use crate::facts::block::Attributes;
 use crate::facts::manifest::{Collection, Source};
 use crate::facts::run::{MalformedRun, Run};
@@ -61,7 +61,7 @@ impl Accounting<'_> {
         let collection = Collection::Conversions(kpi);
         let others: Vec<_> = self.runs(collection, false).collect();
         let (mut used, mut marks, mut rank) = (0, HashSet::default(), None);
-        let mut left_out = LeftOutRows::from(ledger.converters(
+        let mut left_out = ledger.converters(
             kpi,
             |_| true,
             |id, _, rows| {
@@ -71,7 +71,7 @@ impl Accounting<'_> {
                     rows.iter().filter(|_| !others.is_empty()).filter_map(|row| Some(row.event?.mark(id))),
                 );
             },
-        ));
+        );
         // Strangers' rows never became facts.
         left_out.not_a_participant += rows - used - left_out.total();
 
@@ -104,12 +104,5 @@ impl Accounting<'_> {
             CollectionSummary { kpi: Some(name.clone()), used: used - superseded, left_out, supersedes },
             note,
         ))
-    }
-}
-
-impl From<LeftOut> for LeftOutRows {
-    fn from(left_out: LeftOut) -> Self {
-        let LeftOut { not_a_participant, in_two_alternatives, repeated_event_id, before_exposure } = left_out;
-        Self { not_a_participant, before_exposure, in_two_alternatives, repeated_event_id }
     }
 }

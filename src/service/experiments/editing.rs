@@ -61,6 +61,9 @@ impl Experiments {
             if launched && experiment.origin == Origin::Live && next.planned_size != planned_size {
                 experiment.launch.get_or_insert(Launch { planned_size });
             }
+            if launched && !experiment.definition.decides_as(&next) {
+                experiment.rules_edited_at = Some(experiment.decision.stamp(Timestamp::now()));
+            }
             experiment.decision.follow(next.winner.is_some(), Timestamp::now());
             experiment.decision.reopened &= launched;
             // Archiving releases the client ids, and the lease makes sure that some node does.
@@ -84,6 +87,7 @@ impl Experiments {
         self.clear(name, etag, |experiment| {
             experiment.phase = Phase::Resetting;
             experiment.launch = None;
+            experiment.rules_edited_at = None;
             experiment.decision = Decision::default();
             experiment.observed =
                 Observed { traffic_fraction: experiment.observed.traffic_fraction, ..Observed::default() };

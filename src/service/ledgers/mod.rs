@@ -20,6 +20,7 @@ use super::error::{Error, Result};
 use super::reader::{Index, Reader, Span, State, consistently, malformed};
 use crate::analysis::Study;
 use crate::analysis::ledger::Ledger;
+use crate::analysis::roster::needs_conversions;
 use crate::facts::manifest::{Collection, Extent, Manifest, Partition, Source};
 use crate::model::experiment::Experiment;
 use crate::model::name::ExperimentName;
@@ -107,12 +108,13 @@ impl Cached {
         self.loaded.get(&(span.source, span.partition)).copied().unwrap_or_default()
     }
 
-    fn missing(&self, snapshot: &Snapshot, slice: &Slice) -> Vec<Span> {
+    fn missing(&self, snapshot: &Snapshot, excluded: &RoaringBitmap, slice: &Slice) -> Vec<Span> {
         // Every day is read, since the whole experiment's alarms show beside any part of it.
         let wanted = |Partition { collection, .. }| match collection {
             Collection::Participations => true,
             Collection::Conversions(kpi) => {
-                slice.kpis.is_empty() || slice.kpis.contains(&snapshot.experiment.observed.kpi(kpi).name)
+                let experiment = &snapshot.experiment;
+                needs_conversions(experiment, excluded, slice, &experiment.observed.kpi(kpi).name)
             }
             Collection::Exclusions | Collection::Corrections => false,
         };
@@ -160,7 +162,7 @@ impl Ledgers {
             *cached = Cached { removals, sources, ..Cached::default() };
         }
         let slice = slice.clone();
-        let spans = cached.missing(&state.snapshot, &slice);
+        let spans = cached.missing(&state.snapshot, &excluded, &slice);
         if cached.is_settled && spans.is_empty() && state.events.is_empty() {
             let shared = cached.shared.clone().read_owned().await;
             if manifest.kpis().into_iter().all(|kpi| shared.ledger.has_kpi(kpi)) {

@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use crate::analysis::words::count;
 use crate::model::Invalid;
 use crate::model::limits::{DESCRIPTION_BYTES, TEXT_BYTES};
 use crate::model::name::KpiName;
+use crate::view::words::count;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Repair {

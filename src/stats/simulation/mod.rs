@@ -8,7 +8,8 @@ use rand::SeedableRng;
 use rand::rngs::SmallRng;
 
 use self::shop::{Day, Shop};
-use super::comparison::{Comparison, Finding, Kind, Look, Margin, Rule, Verdict};
+use super::comparison::{Comparison, Kind, Look, Rule, Verdict};
+use super::finding::{Finding, Margin};
 use super::planning::{DEFAULT_POWER, Goal, margin_contrast};
 use super::sequential::DEFAULT_TUNING;
 

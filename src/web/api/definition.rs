@@ -75,7 +75,7 @@ struct AlternativeBody {
 #[serde(default, deny_unknown_fields, expecting = "an object of KPI settings")]
 #[schema(as = KpiSettings)]
 struct KpiBody {
-    /// Unset, it is secondary, unless no KPI is primary and this is the only one without a role.
+    /// Unset, it is secondary, unless it is the only KPI.
     role: Option<Role>,
     direction: Direction,
     /// Unset, it is `value` if any of the KPI's conversions has one.

@@ -11,13 +11,13 @@ use super::failure::PageResult;
 use super::frame::{Frame, Named, redirect, show};
 use super::head::{Head, Tab};
 use super::view::View;
-use crate::analysis::words::count;
 use crate::model::definition::Status;
 use crate::model::name::{ChunkKey, ExperimentName, KpiName};
 use crate::service::deliveries::listing::{DeliveryListing, VersionListing};
 use crate::service::error::{Error, Result};
 use crate::view::table::Table;
 use crate::view::versions;
+use crate::view::words::count;
 use crate::web::access::{Allowed, Read, Write};
 use crate::web::query::Query;
 

@@ -3,7 +3,6 @@
 use super::action::Command;
 use super::frame::{Frame, Link};
 use super::view::View;
-use crate::analysis::words::counted;
 use crate::analysis::{KpiReport, Report};
 use crate::model::definition::Status;
 use crate::model::experiment::{Experiment, Origin};
@@ -11,6 +10,7 @@ use crate::model::slice::DayRange;
 use crate::view::markdown;
 use crate::view::number::percentage;
 use crate::view::scoreboard::by_role;
+use crate::view::words::counted;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Tab {

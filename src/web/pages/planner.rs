@@ -3,9 +3,9 @@
 use super::draft::{Draft, KpiRow};
 use super::fields::{field, number, share, word};
 use crate::analysis::plan::{Plan, PlanRequest, PlannedSize};
-use crate::analysis::words::counted;
 use crate::model::Invalid;
 use crate::model::definition::{Stopping, require};
+use crate::view::words::counted;
 use crate::web::query::Query;
 
 /// The planner's inputs, which are not stored.
@@ -48,15 +48,14 @@ impl Planner {
     }
 }
 
-/// The named KPIs that are primary, or else the only one without a role.
+/// The named KPIs that are primary, or else a sole one without a role.
 fn primaries(draft: &Draft) -> Vec<&KpiRow> {
     let with_role = |role: &str| {
         draft.kpis.iter().filter(|row| !row.name.is_empty() && row.role == role).collect::<Vec<_>>()
     };
-    match (with_role("primary"), with_role("")) {
-        (chosen, others) if chosen.is_empty() && others.len() == 1 => others,
-        (chosen, _) => chosen,
-    }
+    let is_sole = draft.kpis.iter().filter(|row| !row.name.is_empty()).count() == 1;
+    let chosen = with_role("primary");
+    if chosen.is_empty() && is_sole { with_role("") } else { chosen }
 }
 
 fn deciding(draft: &Draft) -> Vec<&KpiRow> {

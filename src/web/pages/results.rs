@@ -31,7 +31,7 @@ struct Results<'a> {
     head: Head,
     report: &'a Report,
     advice: Option<Advice>,
-    warnings: Vec<&'a str>,
+    warnings: Vec<String>,
     progress: Option<Progress>,
     snippet: Option<Snippet>,
     scoreboard: Scoreboard,

@@ -73,7 +73,7 @@ async fn overview(allowed: &Allowed<Read>, head: &Head) -> Result<Report> {
 }
 
 fn warnings(report: &Report) -> Vec<String> {
-    report.warnings.iter().map(|warning| warning.message.clone()).collect()
+    report.warnings.iter().map(|warning| warning.message()).collect()
 }
 
 /// The KPI in focus, and the participants in view on that KPI alone.
@@ -116,7 +116,7 @@ pub async fn breakdown(frame: Frame, allowed: Allowed<Read>, Named(name): Named,
 fn part<'a>(head: &Head, segment: &'a BreakdownSegment) -> Part<'a> {
     let results =
         View { segments: segment.report.segments.clone(), kpi: head.view.kpi.clone(), ..head.view.filters() };
-    (segment.title().into(), segment.value.as_ref().map(|_| results.on(&head.url)), &segment.report)
+    (segment.title().to_string(), segment.value.as_ref().map(|_| results.on(&head.url)), &segment.report)
 }
 
 pub async fn timing(frame: Frame, allowed: Allowed<Read>, Named(name): Named, view: View) -> PageResult {
@@ -126,7 +126,8 @@ pub async fn timing(frame: Frame, allowed: Allowed<Read>, Named(name): Named, vi
     let mut delays = None;
     if let Some((kpi, slice)) = focus(&head, &report) {
         let cohorts = allowed.reports().cohorts(&name, &slice, Granularity::Week).await?;
-        let weeks = cohorts.cohorts.iter().map(|week| (week.title().into(), None, &week.report)).collect();
+        let weeks =
+            cohorts.cohorts.iter().map(|week| (week.title().to_string(), None, &week.report)).collect();
         shown = Shown::new("weeks", kpi, head.kpis(&report, ""), weeks, &cohorts.heterogeneity);
         delays = allowed.reports().delays(&name, &slice).await?.kpis.first().and_then(slices::delays);
     }

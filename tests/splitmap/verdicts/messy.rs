@@ -78,7 +78,8 @@ fn a_guardrail_with_few_events_that_is_plainly_harmed_blocks_shipping() {
 #[test]
 fn broken_tracking_asks_for_a_fix_and_names_the_alternative() {
     let server = Server::start(Backend::Embedded);
-    let guardrail = json!({"kpis": {"refund": {"role": "guardrail", "direction": "lower"}}});
+    let guardrail =
+        json!({"kpis": {"buy": {"role": "primary"}, "refund": {"role": "guardrail", "direction": "lower"}}});
     of_rates(&server, "none", 2000, &[("buy", [0, 200])]);
     of_rates(&server, "one", 2000, &[("buy", [1, 200])]);
     of_rates(&server, "values", 2000, &[("buy", [200, 0])]);

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{arms, conversion, edit, exposure, track};
+use super::{arms, conversion, edit, exposure, of_rates, track};
 use crate::pages::{assert_says, filled};
 use crate::support::{Backend, Server, assert_close};
 
@@ -129,4 +129,24 @@ fn the_form_plans_for_the_largest_size_that_any_margin_needs_and_sets_the_window
         ]),
         json!(["planned", 71_698, 72.0, 72.0, 0.1])
     );
+}
+
+#[test]
+fn editing_what_decides_after_the_end_raises_a_warning_and_a_new_kpi_changes_nothing() {
+    let mut server = Server::start(Backend::Embedded);
+    of_rates(&server, "x", 1000, &[("buy", [100, 160])]);
+    edit(&server, "x", json!({"kpis": {"buy": {"window_hours": 24}}}));
+    edit(&server, "x", json!({"winner": "b"}));
+    server.convert("x", "a1", "&kpi=newsletter");
+    edit(&server, "x", json!({"description": "Done", "kpis": {"buy": {"tracking_checked": true}}}));
+    server.wait_for_fold();
+    server.restart();
+    for query in ["kpi=buy", ""] {
+        let report = server.report("x", query);
+        assert_eq!(json!([report["recommendation"]["action"], report["warnings"]]), json!(["ship", []]));
+    }
+
+    edit(&server, "x", json!({"kpis": {"buy": {"window_hours": 48}}}));
+    assert_eq!(server.report("x", "")["warnings"][0]["code"], "settings_changed");
+    assert_says(&server.dashboard.get("/experiments/x/"), 200, "were changed after the winner was chosen");
 }

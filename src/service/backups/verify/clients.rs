@@ -3,12 +3,12 @@
 use roaring::RoaringBitmap;
 
 use super::{Fault, Finding};
-use crate::analysis::words::counted;
 use crate::facts::client_facts::ClientFacts;
 use crate::facts::journal::{Event, Sticky};
 use crate::model::name::ExperimentName;
 use crate::service::backups::Backups;
 use crate::service::error::Result;
+use crate::view::words::counted;
 
 const CLIENTS_A_READ: u32 = 5000;
 const MARKS_A_READ: usize = 5000;

@@ -8,13 +8,13 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Fault, Finding, READS_AT_ONCE, damage};
 use crate::analysis::derive::Derived;
-use crate::analysis::words::counted;
 use crate::model::experiment::Experiment;
 use crate::service::backups::Backups;
 use crate::service::blocking;
 use crate::service::encoding::{all_writes, bitmap, parse_moments};
 use crate::service::error::Result;
 use crate::store::{Area, Figure, Key, Read, Snapshot, StoreError, Write};
+use crate::view::words::counted;
 
 /// Of a cell's largest magnitude.
 const TOLERANCE: f64 = 1e-9;

@@ -1,0 +1,125 @@
+//! One KPI's part of a report.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{Estimate, QuantileEstimate};
+use crate::model::definition::{Direction, Metric, Role};
+use crate::model::name::{AlternativeName, KpiName};
+use crate::stats::moments::Moments;
+
+#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
+pub struct KpiReport {
+    pub name: KpiName,
+    /// Which of each alternative's estimates decides: `rate` or `value`.
+    pub metric: Metric,
+    pub role: Role,
+    pub direction: Direction,
+    /// Only conversions within this many hours of first exposure count.
+    pub window_hours: Option<f64>,
+    pub cap: Option<Cap>,
+    /// The relative harm that is acceptable.
+    pub margin: Option<f64>,
+    /// The team has confirmed that silent or lopsided counts are real.
+    pub tracking_checked: bool,
+    pub left_out: LeftOutConversions,
+    /// Whether comparisons are adjusted by a covariate that participants came with.
+    pub cuped: bool,
+    /// Control first.
+    pub alternatives: Vec<AlternativeReport>,
+}
+
+/// Conversions that do not count, each under its first reason.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, ToSchema)]
+pub struct LeftOutConversions {
+    /// Of a client whom no active file makes a participant.
+    pub not_a_participant: u64,
+    pub in_two_alternatives: u64,
+    pub repeated_event_id: u64,
+    /// After the report's `as_of`.
+    pub after_end: u64,
+    /// From a public caller, under `trusted_only`.
+    pub untrusted: u64,
+    pub over_max_value: u64,
+    pub before_exposure: u64,
+    pub outside_window: u64,
+}
+
+/// The limit on each participant's total. It changes `value` alone.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, ToSchema)]
+pub struct Cap {
+    /// Of the positive totals, all alternatives together.
+    pub quantile: f64,
+    /// Null until some total is positive.
+    pub value: Option<f64>,
+    /// How many participants' totals were above it.
+    pub capped: u64,
+}
+
+/// One KPI in one alternative.
+#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
+pub struct AlternativeReport {
+    pub name: AlternativeName,
+    pub participants: u64,
+    pub converters: u64,
+    /// Null if no conversion has a value.
+    pub magnitudes: Option<Magnitudes>,
+    /// Converters over participants.
+    pub rate: Estimate,
+    /// Per participant, those who did not convert counting 0. Null for a KPI without values.
+    pub value: Option<Estimate>,
+    /// Per conversion that has a value. It describes, and does not decide: the treatment may have
+    /// changed who converts.
+    pub value_per_conversion: Option<Estimate>,
+    /// The median, 90th and 99th percentile of participants' totals. Empty for a KPI without values.
+    pub quantiles: Vec<QuantileEstimate>,
+    /// Of the magnitudes, in the same bins for every alternative.
+    pub histogram: Vec<Bin>,
+    /// Every period in which any alternative has an event, oldest first.
+    pub series: Vec<SeriesPeriod>,
+}
+
+/// The values of single conversions.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, ToSchema)]
+pub struct Magnitudes {
+    pub count: u64,
+    pub sum: f64,
+    pub mean: f64,
+    /// Null below two values.
+    pub stddev: Option<f64>,
+}
+
+/// Magnitudes from `low` up to but not including `high`; the last bin includes both. The bins are
+/// equally wide, except that the first and last stretch to hold outliers.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, ToSchema)]
+pub struct Bin {
+    pub low: f64,
+    pub high: f64,
+    pub count: u64,
+}
+
+/// Each event counts in its own period. Undated events are in none.
+#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
+pub struct SeriesPeriod {
+    /// `2026-03-20`, `2026-W12`, `2026-03` or `2026`.
+    pub period: String,
+    /// Those first exposed in the period.
+    pub participants: u64,
+    /// Those who first converted in the period.
+    pub converters: u64,
+    pub magnitudes: Option<Magnitudes>,
+}
+
+impl AlternativeReport {
+    /// The estimate that decides, given its KPI's metric.
+    pub fn deciding(&self, metric: Metric) -> &Estimate {
+        self.value.as_ref().filter(|_| metric == Metric::Value).unwrap_or(&self.rate)
+    }
+}
+
+impl Magnitudes {
+    pub fn of(moments: &Moments) -> Option<Self> {
+        let (count, sum) = (moments.count, moments.sum());
+        (count > 0).then(|| Self { count, sum, mean: sum / count as f64, stddev: moments.stddev() })
+    }
+}

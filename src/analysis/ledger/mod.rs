@@ -1,0 +1,223 @@
+//! The ledger: an experiment's facts joined by client, in memory.
+//!
+//! It settles what no single fact can: a client's first exposure, who is in two alternatives, and which
+//! conversions count. Reports and rebuilds both read it, so they cannot disagree.
+
+mod conversions;
+mod row;
+mod seats;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+
+use rayon::prelude::*;
+
+use self::conversions::{ClientRows, Conversions};
+pub use self::row::Row;
+pub use self::seats::Participant;
+use self::seats::{Seat, Seats};
+use super::kpis_per_thread;
+use crate::facts::journal::Event;
+use crate::facts::manifest::Rank;
+use crate::facts::summary::LeftOutRows;
+use crate::model::fact::{Arm, Fact, KpiId};
+use crate::model::time::Day;
+
+/// Add facts source by source in the order of their ranks, call [`Ledger::settle`], then read.
+#[derive(Debug, Clone, Default)]
+pub struct Ledger {
+    seats: Seats,
+    conversions: BTreeMap<KpiId, Conversions>,
+    /// The journal is laid over the rest, and taken off again when its events return as blocks.
+    journal_seats: Vec<u32>,
+    journal_rows: BTreeMap<KpiId, Vec<Row>>,
+}
+
+/// A participant who has conversions under one KPI.
+pub struct Converter<'a> {
+    pub id: u32,
+    pub participant: Participant,
+    /// Those that stand, in no order. There may be none.
+    pub rows: &'a [Row],
+    /// A delivered conversion was dropped for being dated before the exposure.
+    pub had_early_rows: bool,
+}
+
+impl Ledger {
+    pub fn add(&mut self, fact: &Fact, rank: Rank) {
+        if !self.journal_seats.is_empty() {
+            self.remove_journal_seats();
+        }
+        match fact {
+            Fact::Exposure(exposure) => self.seats.expose(exposure),
+            Fact::Conversion(conversion) => {
+                self.conversions.entry(conversion.kpi).or_default().push(Row::new(conversion, rank));
+            }
+            Fact::Exclusion(_) | Fact::Correction(_) => {}
+        }
+    }
+
+    /// Says which KPIs have blocks, since a question may not need them added.
+    pub fn mention(&mut self, kpis: BTreeSet<KpiId>) {
+        self.conversions.retain(|kpi, _| kpis.contains(kpi));
+        for kpi in kpis {
+            self.conversions.entry(kpi).or_default();
+        }
+    }
+
+    /// Makes the ledger readable, with `journal` in place of the one given before.
+    pub fn settle(&mut self, journal: &[Event]) {
+        self.remove_journal_seats();
+        self.journal_rows.clear();
+        let seats_changed = self.seats.take_changed();
+        let stale: Vec<_> =
+            self.conversions.values_mut().filter(|kpi| seats_changed || !kpi.is_joined()).collect();
+        let per_thread = kpis_per_thread(self.seats.id_limit().into());
+        stale.into_par_iter().with_min_len(per_thread).for_each(|kpi| kpi.join(&self.seats));
+
+        for event in journal {
+            match event {
+                Event::Exposure(exposure) if self.seats.get(exposure.id) == Seat::Vacant => {
+                    self.seats.expose(exposure);
+                    self.journal_seats.push(exposure.id);
+                }
+                Event::Conversion(_, conversion) => {
+                    let row = Row::new(conversion, Rank::LIVE);
+                    self.journal_rows.entry(conversion.kpi).or_default().push(row);
+                }
+                Event::Exposure(_) | Event::Exclusion(_) => {}
+            }
+        }
+        for rows in self.journal_rows.values_mut() {
+            rows.sort_by_key(|row| row.id);
+        }
+    }
+
+    fn remove_journal_seats(&mut self) {
+        for id in mem::take(&mut self.journal_seats) {
+            self.seats.vacate(id);
+        }
+    }
+
+    pub fn participant(&self, id: u32) -> Option<Participant> {
+        match self.seats.get(id) {
+            Seat::Taken(participant) => Some(participant),
+            Seat::Vacant | Seat::Conflict => None,
+        }
+    }
+
+    /// In order of id.
+    pub fn participants(&self) -> impl Iterator<Item = (u32, Participant)> {
+        (0..self.seats.id_limit()).filter_map(|id| Some((id, self.participant(id)?)))
+    }
+
+    /// How many were first exposed to each alternative on each day, in no order.
+    pub fn daily_participants(&self) -> impl Iterator<Item = (Option<Day>, Arm, u64)> {
+        self.seats.daily()
+    }
+
+    /// Clients who were seen in two alternatives, and so are not participants.
+    pub fn conflicts(&self) -> u64 {
+        self.seats.conflicts()
+    }
+
+    /// The KPI's covariate by internal id. It is 0 where it was missing, and past the end.
+    pub fn covariates(&self, kpi: KpiId) -> Option<&[f64]> {
+        self.seats.covariates(kpi)
+    }
+
+    /// Whether any active fact is a conversion under this KPI.
+    pub fn has_kpi(&self, kpi: KpiId) -> bool {
+        self.conversions.contains_key(&kpi) || self.journal_rows.contains_key(&kpi)
+    }
+
+    fn journal_rows(&self, kpi: KpiId) -> &[Row] {
+        self.journal_rows.get(&kpi).map_or(&[], Vec::as_slice)
+    }
+
+    /// All of the KPI's rows, whether or not they count.
+    pub fn rows(&self, kpi: KpiId) -> impl Iterator<Item = &Row> {
+        self.conversions.get(&kpi).into_iter().flat_map(Conversions::rows).chain(self.journal_rows(kpi))
+    }
+
+    /// Whether any of the KPI's rows that have a value passes the test.
+    pub fn has_value(&self, kpi: KpiId, passes: impl Fn(&Row) -> bool) -> bool {
+        let blocks = self.conversions.get(&kpi).filter(|conversions| conversions.has_values());
+        let rows = blocks.into_iter().flat_map(Conversions::rows).chain(self.journal_rows(kpi));
+        let is_candidate = |row: &Row| row.value().is_some() && passes(row);
+        let mut has_repeat = false;
+        for row in rows.filter(|row| is_candidate(row)) {
+            if !row.is_repeat() {
+                return true;
+            }
+            has_repeat = true;
+        }
+        // A repeat has a say only where it stands in for a public row.
+        let mut found = false;
+        if has_repeat {
+            self.converters(kpi, |_| true, |_, _, rows| found |= rows.iter().any(is_candidate));
+        }
+        found
+    }
+
+    /// Visits each converter in order of id, with their conversions that count: at least one, in no
+    /// order. Clients for whom `wanted` is false are skipped, and missing from the result too.
+    pub fn converters(
+        &self,
+        kpi: KpiId,
+        wanted: impl FnMut(u32) -> bool,
+        mut visit: impl FnMut(u32, Participant, &[Row]),
+    ) -> LeftOutRows {
+        self.scan(kpi, wanted, |Converter { id, participant, rows, .. }| {
+            if !rows.is_empty() {
+                visit(id, participant, rows);
+            }
+        })
+    }
+
+    /// Like [`Self::converters`], but it also visits those who have no conversion left.
+    pub fn scan(
+        &self,
+        kpi: KpiId,
+        wanted: impl FnMut(u32) -> bool,
+        mut visit: impl FnMut(Converter),
+    ) -> LeftOutRows {
+        let none = Conversions::default();
+        let conversions = self.conversions.get(&kpi).unwrap_or(&none);
+        let mut left_out = LeftOutRows::default();
+        let mut merged = Vec::new();
+        conversions.each_client(self.journal_rows(kpi), wanted, |client| {
+            let ClientRows { id, seat, from_blocks, from_journal } = client;
+            let count = (from_blocks.len() + from_journal.len()) as u64;
+            let seat = if matches!(seat, Seat::Vacant) { self.seats.get(id) } else { seat };
+            let participant = match seat {
+                Seat::Vacant => return left_out.not_a_participant += count,
+                Seat::Conflict => return left_out.in_two_alternatives += count,
+                Seat::Taken(participant) => participant,
+            };
+            let early_so_far = left_out.before_exposure;
+            let mut rows = from_blocks;
+            // Tracking has already checked live rows against each other.
+            if !from_journal.is_empty() || rows.iter().any(|row| row.rank != Rank::LIVE || row.is_repeat()) {
+                merged.clear();
+                merged.extend(from_blocks.iter().chain(from_journal));
+                row::drop_repeats_and_early(&mut merged, participant.exposure, &mut left_out);
+                rows = &merged;
+            }
+            visit(Converter {
+                id,
+                participant,
+                rows,
+                had_early_rows: left_out.before_exposure > early_so_far,
+            });
+        });
+        left_out
+    }
+
+    /// About how much memory it holds.
+    pub fn bytes(&self) -> usize {
+        self.seats.bytes()
+            + self.conversions.values().map(Conversions::bytes).sum::<usize>()
+            + self.journal_rows.values().map(|rows| size_of_val(&rows[..])).sum::<usize>()
+    }
+}

@@ -1,0 +1,170 @@
+//! What the primary KPIs and the guardrails say of one treatment, and whether that lets it ship.
+
+use super::{Effect, Harm, Merit, Objection, Risk, RiskLimit};
+use crate::analysis::warnings::Concern;
+use crate::analysis::{KpiReport, Report, VersusControl};
+use crate::model::definition::{Direction, Metric, Role};
+use crate::model::name::AlternativeName;
+use crate::stats::Interval;
+use crate::stats::comparison::Verdict;
+use crate::stats::few_events::chance_of_none;
+use crate::stats::finding::Margin;
+
+/// Nothing ships where one alternative's lack of converters is less likely than this.
+const SILENT_CHANCE: f64 = 1e-3;
+
+/// One treatment's result on one KPI.
+#[derive(Clone, Copy)]
+pub struct Evidence<'a> {
+    pub kpi: &'a KpiReport,
+    pub arm: usize,
+    pub versus: &'a VersusControl,
+}
+
+pub struct Treatment<'a> {
+    pub name: &'a AlternativeName,
+    evidence: Vec<Evidence<'a>>,
+}
+
+impl<'a> Treatment<'a> {
+    pub fn new(report: &'a Report, arm: usize) -> Self {
+        let evidence = report.kpis.iter().filter(|kpi| kpi.role != Role::Secondary).filter_map(|kpi| {
+            let versus = kpi.alternatives[arm].deciding(kpi.metric).versus_control.as_ref()?;
+            Some(Evidence { kpi, arm, versus })
+        });
+        Self { name: &report.alternatives[arm].name, evidence: evidence.collect() }
+    }
+
+    /// On the primary KPIs and the guardrails.
+    pub fn evidence(&self) -> impl Iterator<Item = Evidence<'a>> {
+        self.evidence.iter().copied()
+    }
+
+    pub fn primaries(&self) -> impl Iterator<Item = Evidence<'a>> {
+        self.evidence().filter(|evidence| evidence.kpi.role == Role::Primary)
+    }
+
+    /// The primary KPIs on which it must improve: those without a margin.
+    pub fn goals(&self) -> impl Iterator<Item = Evidence<'a>> {
+        self.primaries().filter(|evidence| evidence.kpi.margin.is_none())
+    }
+
+    pub fn wins(&self) -> impl Iterator<Item = Evidence<'a>> {
+        self.goals().filter(|evidence| evidence.versus.verdict == Verdict::Better)
+    }
+
+    /// Its first win or, where every primary KPI has a margin, the first of them once all are within it.
+    pub fn merit(&self) -> Option<Merit> {
+        let evidence = if self.goals().next().is_some() {
+            self.wins().next()?
+        } else if self.primaries().all(|evidence| evidence.versus.margin == Some(Margin::Within)) {
+            self.primaries().next()?
+        } else {
+            return None;
+        };
+        Some(Merit(evidence.effect()))
+    }
+
+    /// Whether the primary KPIs ask for nothing more.
+    pub fn leads(&self) -> bool {
+        self.merit().is_some()
+    }
+
+    /// Whether it does a harm that more data is not expected to undo.
+    pub fn is_ruled_out(&self) -> bool {
+        self.evidence().any(Evidence::rules_out)
+    }
+
+    /// What keeps it from shipping, though it may not rule it out.
+    pub fn doubts(&self) -> impl Iterator<Item = Evidence<'a>> {
+        self.evidence().filter(|evidence| evidence.doubt().is_some())
+    }
+
+    /// Why it is ruled out, or else why it is held back in spite of its lead.
+    pub fn objection(&self) -> Option<Objection> {
+        let harm = match self.evidence().find(|evidence| evidence.rules_out()) {
+            Some(evidence) => Harm::Shown(evidence.effect()),
+            None if self.leads() => self.evidence().find_map(Evidence::doubt)?,
+            None => return None,
+        };
+        Some(Objection { treatment: self.name.clone(), merit: self.merit(), harm })
+    }
+}
+
+impl Evidence<'_> {
+    fn effect(self) -> Effect {
+        Effect {
+            kpi: self.kpi.name.clone(),
+            role: self.kpi.role,
+            lift: self.versus.lift,
+            margin: self.kpi.margin,
+        }
+    }
+
+    fn rules_out(self) -> bool {
+        match self.versus.margin {
+            Some(margin) => margin == Margin::Beyond,
+            None => self.versus.verdict == Verdict::Worse,
+        }
+    }
+
+    fn doubt(self) -> Option<Harm> {
+        if let Some(sway) = self.versus.sway.filter(|sway| sway.hides_harm) {
+            let effect = Effect { lift: sway.lift_without, ..self.effect() };
+            return Some(Harm::BehindOutliers { effect, outliers: sway.outliers });
+        }
+        let is_doubtful = match self.versus.margin {
+            Some(margin) => margin != Margin::Within,
+            None => self.kpi.role == Role::Guardrail && self.versus.looks_harmed,
+        };
+        is_doubtful.then(|| Harm::Suspected(self.effect()))
+    }
+
+    /// Nobody has converted on it in any alternative, and the team has not said that this is real.
+    pub fn is_silent(self) -> bool {
+        !self.kpi.tracking_checked && self.kpi.alternatives.iter().all(|arm| arm.converters == 0)
+    }
+
+    /// A lack of converters that is too slight for a blocking warning, and too great to ship on.
+    pub fn tracking_fault(self) -> Option<Concern> {
+        let kpi = self.kpi.name.clone();
+        if self.is_silent() {
+            return Some(Concern::Unmeasured { kpi, role: self.kpi.role });
+        }
+        let pair = [0, self.arm].map(|arm| &self.kpi.alternatives[arm]);
+        let silent = pair.into_iter().find(|arm| arm.converters == 0)?;
+        let converters = pair[0].converters + pair[1].converters;
+        let participants = pair[0].participants + pair[1].participants;
+        let is_suspect = chance_of_none(silent.participants, converters, participants) < SILENT_CHANCE;
+        (is_suspect && !self.kpi.tracking_checked).then(|| Concern::SilentAlternative {
+            kpi,
+            alternative: silent.name.clone(),
+            participants: silent.participants,
+        })
+    }
+
+    pub fn gain(self) -> f64 {
+        let difference = self.versus.difference.unwrap_or(0.0);
+        if self.kpi.direction == Direction::Lower { -difference } else { difference }
+    }
+
+    /// For a guardrail that is not known to be better, the worst that the data still allow.
+    pub fn remaining_risk(self) -> Option<Risk> {
+        if self.kpi.role != Role::Guardrail || self.versus.verdict == Verdict::Better {
+            return None;
+        }
+        let lower_is_better = self.kpi.direction == Direction::Lower;
+        let worst = |[low, high]: Interval| if lower_is_better { high } else { -low };
+        let test = self.versus.deciding;
+        let limit = match (test.lift_interval, test.interval) {
+            // An interval that allows the loss of everything has ruled out nothing.
+            (Some(lifts), _) if !lower_is_better && worst(lifts) >= 1.0 => RiskLimit::Unknown,
+            (Some(lifts), _) => RiskLimit::Relative(worst(lifts)),
+            (None, Some(differences)) if self.kpi.metric == Metric::Rate => {
+                RiskLimit::Absolute(worst(differences))
+            }
+            _ => RiskLimit::Unknown,
+        };
+        Some(Risk { guardrail: self.kpi.name.clone(), limit })
+    }
+}
