@@ -15,7 +15,8 @@ fn bucket(salt: &str, experiment: &ExperimentName, client: &ClientId) -> u32 {
     u32::from_be_bytes([digest[0], digest[1], digest[2], digest[3]]) >> 4
 }
 
-/// A new client's alternative. At equal weights this is Sixpack's choice, so that a client keeps their alternative across a move.
+/// A new client's alternative. At equal weights this is Sixpack's choice, so that a client keeps
+/// their alternative across a move.
 pub fn choose(definition: &Definition, client: &ClientId) -> Arm {
     let bucket = bucket("", &definition.name, client);
     let weights = definition.weights();
@@ -33,7 +34,8 @@ pub fn choose(definition: &Definition, client: &ClientId) -> Arm {
     Arm(definition.alternatives.len() as u8 - 1)
 }
 
-/// Whether a new client takes part. It is drawn apart from the alternative, so that raising the fraction only ever adds clients.
+/// Whether a new client takes part. It is drawn apart from the alternative, so that raising the
+/// fraction only ever adds clients.
 pub fn in_traffic(experiment: &ExperimentName, client: &ClientId, fraction: f64) -> bool {
     fraction >= 1.0 || f64::from(bucket("traffic:", experiment, client)) / BUCKETS < fraction
 }

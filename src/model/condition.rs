@@ -10,7 +10,8 @@ use super::definition::require;
 use super::name::{AttributeName, AttributeValue};
 use super::{Invalid, limits};
 
-/// Entries that must all hold: `{"country": ["SE", "NO"], "plan": {"not": ["free"]}, "age": {"gte": 18}}`.
+/// Entries that must all hold:
+/// `{"country": ["SE", "NO"], "plan": {"not": ["free"]}, "age": {"gte": 18}}`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Condition(pub BTreeMap<AttributeName, Requirement>);
 

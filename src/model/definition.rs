@@ -1,7 +1,8 @@
 //! What a team decides about an experiment.
 //!
 //! Nothing reads these structs from JSON. The store and the API each have a form of their own, in
-//! `store/stored.rs` and `web/api/definition.rs`. They are written as JSON only to name changes in the history.
+//! `store/stored.rs` and `web/api/definition.rs`. They are written as JSON only to name changes in
+//! the history.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,7 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use super::condition::Condition;
 use super::fact::Arm;
+pub use super::kpi::{Direction, KpiSettings, Metric, Role, validate_margin};
 use super::name::{AlternativeName, AttributeName, ExperimentName, KpiName, Label, ProjectName};
+pub use super::require;
 use super::time::Zone;
 use super::{Invalid, limits};
 
@@ -40,7 +43,8 @@ pub struct Definition {
     pub attributes: Vec<AttributeName>,
     /// Whether OpenFeature's bulk route lists the experiment to public callers.
     pub client_side: bool,
-    /// A condition on attributes. Reports leave out the participants who meet it, and an empty one leaves out nobody.
+    /// A condition on attributes. Reports leave out the participants who meet it, and an empty one
+    /// leaves out nobody.
     pub exclude: Option<Condition>,
 }
 
@@ -60,8 +64,9 @@ pub enum Status {
     Archived,
 }
 
-/// When the results may be looked at. `sequential` may be looked at any time. So may `planned`, which also ends at `planned_size` with a final
-/// test, and so needs far fewer participants. `fixed` may be looked at once, at the end.
+/// When the results may be looked at. `sequential` may be looked at any time. So may `planned`,
+/// which also ends at `planned_size` with a final test, and so needs far fewer participants.
+/// `fixed` may be looked at once, at the end.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Stopping {
@@ -78,55 +83,9 @@ impl Stopping {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
-pub struct KpiSettings {
-    /// The KPI's part in the decision. Unset, it is secondary, unless it is the only KPI.
-    pub role: Option<Role>,
-    pub direction: Direction,
-    /// What is compared. Unset, it is `value` if any of the KPI's conversions has one.
-    pub metric: Option<Metric>,
-    /// Caps each participant's total at this quantile of the positive totals, such as 0.99.
-    pub cap: Option<f64>,
-    /// Counts only conversions within this many hours of first exposure.
-    pub window_hours: Option<f64>,
-    /// The relative harm that is acceptable, such as 0.01. A treatment ships only once it is shown to be within it.
-    pub margin: Option<f64>,
-    /// Leaves out conversions whose value is larger than this, positive or negative.
-    pub max_value: Option<f64>,
-    /// Leaves out conversions from public callers.
-    pub trusted_only: bool,
-    /// The team confirms that a silent or lopsided KPI is real.
-    pub tracking_checked: bool,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Role {
-    Primary,
-    Secondary,
-    Guardrail,
-}
-
-/// Which way is better.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Direction {
-    #[default]
-    Higher,
-    Lower,
-}
-
-/// What decides: the share who convert, or the value per participant.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Metric {
-    Rate,
-    Value,
-}
-
 impl Definition {
-    /// `readmit` in an experiment that the team creates. One that a request creates keeps Sixpack's way, and
-    /// readmits nobody. [`Stopping::usual`] is the other default that the team gets.
+    /// `readmit` in an experiment that the team creates. One that a request creates keeps Sixpack's
+    /// way, and readmits nobody. [`Stopping::usual`] is the other default that the team gets.
     pub const USUAL_READMIT: bool = true;
 
     /// A running experiment with equal weights and no settings.
@@ -246,20 +205,6 @@ impl Definition {
     }
 }
 
-impl KpiSettings {
-    fn validate(&self, kpi: &KpiName) -> Result<(), Invalid> {
-        let cap = self.cap.is_none_or(|quantile| quantile > 0.0 && quantile < 1.0);
-        require(cap, &format!("kpis.{kpi}.cap"), "must be a quantile between 0 and 1, such as 0.99")?;
-        if let Some(margin) = self.margin {
-            validate_margin(&format!("kpis.{kpi}.margin"), margin)?;
-        }
-        let max_value = self.max_value.is_none_or(|most| most > 0.0 && most <= limits::MAGNITUDE);
-        require(max_value, &format!("kpis.{kpi}.max_value"), "must be above 0 and at most 1e15")?;
-        let window = self.window_hours.is_none_or(|hours| hours > 0.0 && hours <= limits::WINDOW_HOURS);
-        require(window, &format!("kpis.{kpi}.window_hours"), "must be above 0 and at most ten years")
-    }
-}
-
 pub fn validate_alternatives<'a>(
     names: impl ExactSizeIterator<Item = &'a AlternativeName>,
 ) -> Result<(), Invalid> {
@@ -272,14 +217,6 @@ pub fn validate_alternatives<'a>(
 pub fn validate_fraction(fraction: f64) -> Result<f64, Invalid> {
     require(fraction > 0.0 && fraction <= 1.0, "traffic_fraction", "must be above 0 and at most 1")?;
     Ok(fraction)
-}
-
-pub fn validate_margin(parameter: &str, margin: f64) -> Result<(), Invalid> {
-    require(margin > 0.0 && margin < 1.0, parameter, "must be a share between 0 and 1, such as 0.01 for 1%")
-}
-
-pub fn require(holds: bool, parameter: &str, detail: &str) -> Result<(), Invalid> {
-    if holds { Ok(()) } else { Err(Invalid::new(parameter, detail)) }
 }
 
 pub fn at_most(count: usize, limit: usize, parameter: &str, unit: &str) -> Result<(), Invalid> {

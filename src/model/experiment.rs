@@ -32,13 +32,14 @@ pub struct Experiment {
     pub unknown: UnknownSettings,
 }
 
-/// What choosing a winner has done to the analysis. From then on everyone sees the winner, so what they
-/// do says nothing of their own alternative.
+/// What choosing a winner has done to the analysis. From then on everyone sees the winner, so what
+/// they do says nothing of their own alternative.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Decision {
     /// The last second of the analysis, while there is a winner.
     pub at: Option<Timestamp>,
-    /// A winner was cleared, so the analysis includes a time when everyone saw the same alternative.
+    /// A winner was cleared, so the analysis includes a time when everyone saw the same
+    /// alternative.
     pub reopened: bool,
 }
 
@@ -73,7 +74,8 @@ pub enum Origin {
     Import,
 }
 
-/// Whether an experiment is in use. Any phase but `Ready` is work under a lease, which any node finishes or undoes once it expires.
+/// Whether an experiment is in use. Any phase but `Ready` is work under a lease, which any node
+/// finishes or undoes once it expires.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Phase {
@@ -108,8 +110,8 @@ impl Experiment {
         &self.definition.name
     }
 
-    /// The size that the always-valid test is tuned to. Choosing it after seeing data would void the
-    /// test's guarantee.
+    /// The size that the always-valid test is tuned to. Choosing it after seeing data would void
+    /// the test's guarantee.
     pub fn tuned_size(&self) -> Option<u64> {
         self.launch.map_or(self.definition.planned_size, |launch| launch.planned_size)
     }

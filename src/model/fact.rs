@@ -72,17 +72,18 @@ pub struct Conversion {
     /// The time is a server's own, so it counts as no earlier than the exposure, whatever two
     /// nodes' clocks say.
     pub clocked: bool,
-    /// It came from a caller who was not trusted.
+    /// Whether it came from a caller who was not trusted.
     pub public: bool,
-    /// A trusted caller sent it with an event id that was taken. The rollups keep the first to arrive, and
-    /// a report counts this one in its place if that was public.
+    /// A trusted caller sent it with an event id that was taken. The rollups keep the first to
+    /// arrive, and a report counts this one in its place if that was public.
     pub repeat: bool,
     pub value: Option<f64>,
     pub event: Option<EventHash>,
 }
 
 impl Conversion {
-    /// The hash in the mark that keeps a tracked conversion from being stored twice. A repeat has its own.
+    /// The hash in the mark that keeps a tracked conversion from being stored twice. A repeat has
+    /// its own.
     pub fn stored_hash(&self) -> Option<EventHash> {
         let EventHash(hash) = self.event?;
         let inverse = NonZeroU64::new(!hash.get()).unwrap_or(NonZeroU64::MIN);

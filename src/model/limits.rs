@@ -10,13 +10,14 @@ pub const PUBLIC_EXPERIMENTS: usize = 100;
 pub const ALTERNATIVES: usize = 100;
 pub const KPIS: usize = 100;
 pub const ATTRIBUTES: usize = 32;
-/// In all of one condition's lists together.
+/// The values in all of one condition's lists together.
 pub const CONDITION_VALUES: usize = 1000;
 /// Clients excluded one by one. The experiment's document lists them.
 pub const EXCLUDED_CLIENTS: usize = 10_000;
 pub const TAGS: usize = 32;
 /// A Redis string, which holds one byte a client, ends at 512 MB.
 pub const CLIENTS: u32 = 500_000_000;
-/// Up to here an `f64` holds every whole number, and sums of squares stay far from overflow.
+/// The largest size of a value. Up to here an `f64` holds every whole number, and sums of squares
+/// stay far from overflow.
 pub const MAGNITUDE: f64 = 1e15;
 pub const WINDOW_HOURS: f64 = 24.0 * 3660.0;

@@ -9,6 +9,7 @@ pub mod edit;
 pub mod experiment;
 pub mod fact;
 pub mod id;
+mod kpi;
 pub mod limits;
 pub mod name;
 mod observed;
@@ -31,4 +32,9 @@ impl Invalid {
     pub fn new(parameter: impl Into<String>, detail: impl ToString) -> Self {
         Self { parameter: parameter.into(), detail: detail.to_string() }
     }
+}
+
+/// Refuses `parameter` with this detail, unless the rule holds.
+pub fn require(holds: bool, parameter: &str, detail: &str) -> Result<(), Invalid> {
+    if holds { Ok(()) } else { Err(Invalid::new(parameter, detail)) }
 }

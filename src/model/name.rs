@@ -50,8 +50,8 @@ fn kpi_name(text: &str) -> Result<(), InvalidName> {
 /// Whether text is how programs spell a value that they do not have. Taken for an id, it would
 /// merge everyone who has none.
 ///
-/// Requests and files are held to this where an id enters. It is no rule of [`ClientId`], since stored data
-/// may hold such an id, and the team must be able to look it up and erase it.
+/// Requests and files are held to this where an id enters. It is no rule of [`ClientId`], since
+/// stored data may hold such an id, and the team must be able to look it up and erase it.
 pub fn is_placeholder(text: &str) -> bool {
     // In any letter case. The others are not, since Nan and Nil are names too.
     let words = ["undefined", "null", "(null)", "none"];

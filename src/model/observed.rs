@@ -1,4 +1,5 @@
-//! What traffic has taught an experiment: the names of its KPIs and attributes, and its traffic fraction.
+//! What traffic has taught an experiment: the names of its KPIs and attributes, and its traffic
+//! fraction.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +14,8 @@ use super::time::Timestamp;
 use super::unknown::UnknownFields;
 use super::{Invalid, limits};
 
-/// What belongs to the data, and goes with a reset. Facts name KPIs and attributes by their places here.
+/// What belongs to the data, and goes with a reset. Facts name KPIs and attributes by their places
+/// here.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Observed {
     /// The last fraction that a request gave.
@@ -45,8 +47,8 @@ pub struct Observed {
 
 /// How often requests have changed the traffic fraction in the minute that began at `since`.
 ///
-/// Each change rewrites the document and voids the batches in flight, so callers who disagree about the
-/// fraction must not change it with every request.
+/// Each change rewrites the document and voids the batches in flight, so callers who disagree about
+/// the fraction must not change it with every request.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FractionChanges {
     since: Timestamp,
@@ -131,7 +133,8 @@ impl Observed {
         })))
     }
 
-    /// Like [`Self::add_kpi`], for a conversion: any one with a value makes the KPI's metric `Value`.
+    /// Like [`Self::add_kpi`], for a conversion: any one with a value makes the KPI's metric
+    /// `Value`.
     pub fn add_conversion(&mut self, name: &KpiName, metric: Metric) -> Result<KpiId, Invalid> {
         let id = self.add_kpi(name)?;
         if self.kpi(id).metric.is_none() {

@@ -41,7 +41,8 @@ impl Experiment {
         Names { kpis, attributes }
     }
 
-    /// Frees the names that were being removed, once no fact uses them. Gives the changes for the history.
+    /// Frees the names that were being removed, once no fact uses them. Gives the changes for the
+    /// history.
     pub fn complete_removal(&mut self) -> Vec<Change> {
         let observed = &mut self.observed;
         let Names { kpis, attributes } = std::mem::take(&mut observed.removing);

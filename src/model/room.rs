@@ -1,7 +1,7 @@
 //! Which new names may be added to an experiment's tables of KPIs and attributes.
 //!
-//! A name that the definition declares has a place kept for it. Any other takes one of the places that are
-//! left, and public callers together get at most half of a table.
+//! A name that the definition declares has a place kept for it. Any other takes one of the places
+//! that are left, and public callers together get at most half of a table.
 
 use std::collections::BTreeSet;
 

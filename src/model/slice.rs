@@ -78,7 +78,8 @@ impl DayRange {
         }
     }
 
-    /// Whether an exposure on this day is in the range. An undated one lies only in the unbounded range.
+    /// Whether an exposure on this day is in the range. An undated one lies only in the unbounded
+    /// range.
     pub fn holds_exposure(self, day: Option<Day>) -> bool {
         match day {
             Some(day) => self.from.is_none_or(|from| from <= day) && self.to.is_none_or(|to| day <= to),

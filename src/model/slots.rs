@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-/// A removed entry leaves a vacant place, which the next new one takes. Callers keep it below 256 places.
+/// A removed entry leaves a vacant place, which the next new one takes. Callers keep it below 256
+/// places.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Slots<T>(Vec<Option<T>>);

@@ -18,7 +18,8 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// The most steps in a batch. It keeps a script's arguments well within the 8,000 that Lua can unpack.
+    /// The most steps in a batch. It keeps a script's arguments well within the 8,000 that Lua can
+    /// unpack.
     pub const MOST_STEPS: usize = 1000;
 }
 
@@ -33,7 +34,8 @@ pub struct Step {
 
 #[derive(Debug, Clone, Copy)]
 pub enum StepAction {
-    /// Gives an unknown client an id and this sticky byte. With `readmit`, an excluded one gets it too.
+    /// Gives an unknown client an id and this sticky byte. With `readmit`, an excluded one gets it
+    /// too.
     Arrive { sticky: Sticky, readmit: bool },
     /// Records a participant's conversion, unless they had this event before.
     Convert { event: Option<EventHash> },

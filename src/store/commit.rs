@@ -37,7 +37,8 @@ pub enum LeaseGuard {
 pub enum Write {
     /// Replaces the experiment's document.
     Experiment(Box<Experiment>),
-    /// Replaces the manifest, with a new version. Every commit that changes a rollup or a fact that counts has one.
+    /// Replaces the manifest, with a new version. Every commit that changes a rollup or a fact that
+    /// counts has one.
     Manifest(RollupVersion, Manifest),
     /// Takes, renews or releases the lease.
     Lease(Option<LeaseId>),
@@ -55,7 +56,8 @@ pub enum Write {
     Members(Key, Vec<Vec<u8>>),
     /// Removes a key of any type.
     Delete(Key),
-    /// Replaces all rollups with the staged ones. Needs the lease, and no other rollup in its commit.
+    /// Replaces all rollups with the staged ones. Needs the lease, and no other rollup in its
+    /// commit.
     Swap,
     /// Adds clients, in order of id and above every id in use. They stay uncommitted until `NextId`
     /// passes them.

@@ -9,7 +9,8 @@ use crate::model::name::DocumentName;
 
 /// What a document is for. Each kind has its own names, and is listed apart.
 ///
-/// A backup carries no documents, so a kind that holds a team's data needs a frame in the backup too.
+/// A backup carries no documents, so a kind that holds a team's data needs a frame in the backup
+/// too.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum DocumentKind {
     /// What a store records about itself. It stays behind, since a restored store is another store.

@@ -7,7 +7,8 @@ pub type Result<T> = std::result::Result<T, StoreError>;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum StoreError {
-    /// The store cannot be used now, and may be later. A write that failed this way may have happened.
+    /// The store cannot be used now, and may be later. A write that failed this way may have
+    /// happened.
     #[error("the store is unavailable: {0}")]
     Unavailable(String),
     /// A key holds something that Splitmap did not write.

@@ -17,8 +17,8 @@ pub fn is_known(found: &str) -> bool {
     found.parse().is_ok_and(|format: u32| (1..=FORMAT).contains(&format))
 }
 
-/// The error of a running node whose store a later release has upgraded. The store is unavailable and
-/// not unusable, since an upgraded node can answer the same request.
+/// The error of a running node whose store a later release has upgraded. The store is unavailable
+/// and not unusable, since an upgraded node can answer the same request.
 pub fn upgraded_meanwhile(found: &str) -> StoreError {
     StoreError::Unavailable(format!("it now {}", too_new(found)))
 }

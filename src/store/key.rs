@@ -6,8 +6,8 @@ use crate::model::fact::{AttributeId, KpiId};
 use crate::model::name::ExperimentName;
 use crate::rollup::fold::{Cell, Group};
 
-/// A key within an experiment. It holds the spelling without prefix and experiment: `c/buy:a:sum:all`
-/// stands for `sxp:c:E/buy:a:sum:all`.
+/// A key within an experiment. It holds the spelling without prefix and experiment:
+/// `c/buy:a:sum:all` stands for `sxp:c:E/buy:a:sum:all`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Key(String);
 

@@ -50,8 +50,9 @@ impl Location {
         })
     }
 
-    /// How long a tracking request waits for this store. Sixpack's clients give up after half a second,
-    /// and should hear of an unreachable server before that; a local disk is only ever slow.
+    /// How long a tracking request waits for this store. Sixpack's clients give up after half a
+    /// second, and should hear of an unreachable server before that; a local disk is only ever
+    /// slow.
     pub fn timeout(&self) -> Duration {
         match self {
             Self::Folder(_) => Duration::from_secs(5),

@@ -1,7 +1,8 @@
 //! Storage: one narrow trait, on an embedded database and on Redis.
 //!
-//! A store knows two things: "look up or allocate, then append" and "compare, then write". Every other
-//! rule lives above it. The tests in `tests/splitmap/stores/` hold each store to what this trait says.
+//! A store knows two things: "look up or allocate, then append" and "compare, then write". Every
+//! other rule lives above it. The tests in `tests/splitmap/stores/` hold each store to what this
+//! trait says.
 
 mod batch;
 mod commit;
@@ -34,8 +35,8 @@ use crate::model::fact::EventMark;
 use crate::model::id::LeaseId;
 use crate::model::name::{ClientId, DocumentName, ExperimentName};
 
-/// Where experiments and documents are kept. Once a later release has upgraded the store, every write,
-/// snapshot and ping fails.
+/// Where experiments and documents are kept. Once a later release has upgraded the store, every
+/// write, snapshot and ping fails.
 #[async_trait]
 pub trait Store: Send + Sync {
     /// The experiments' names, in order. One may be being created, or have just been deleted.
@@ -50,7 +51,8 @@ pub trait Store: Send + Sync {
     /// Sending a batch that recorded anything again changes nothing and gives the same outcomes.
     async fn append(&self, name: &ExperimentName, batch: &Batch) -> Result<Appended>;
 
-    /// One consistent state, with the journal's entries up to the first that reaches `journal_bytes`.
+    /// One consistent state, with the journal's entries up to the first that reaches
+    /// `journal_bytes`.
     async fn snapshot(&self, name: &ExperimentName, journal_bytes: u64) -> Result<Option<Snapshot>>;
 
     /// Reads in one pipeline, but not atomically.
@@ -62,18 +64,19 @@ pub trait Store: Send + Sync {
     /// Makes all the writes, in order, if the guard holds, and says whether it did.
     async fn commit(&self, name: &ExperimentName, guard: Guard, writes: Vec<Write>) -> Result<bool>;
 
-    /// The keys of an area other than the head, in order. A hash that lost its last field may be among
-    /// them until it is deleted.
+    /// The keys of an area other than the head, in order. A hash that lost its last field may be
+    /// among them until it is deleted.
     async fn keys(&self, name: &ExperimentName, area: Area) -> Result<Vec<Key>>;
 
-    /// Removes something too large for one commit, bit by bit while `lease` is held. Says whether it
-    /// was held to the end.
+    /// Removes something too large for one commit, bit by bit while `lease` is held. Says whether
+    /// it was held to the end.
     async fn purge(&self, name: &ExperimentName, lease: LeaseId, what: Purge) -> Result<bool>;
 
     /// What the store remembers of each of these clients.
     async fn clients(&self, name: &ExperimentName, ids: &[ClientId]) -> Result<Vec<Option<Client>>>;
 
-    /// The clients whose internal ids lie in any of the ranges, in the ranges' order and then by id.
+    /// The clients whose internal ids lie in any of the ranges, in the ranges' order and then by
+    /// id.
     async fn client_ids(&self, name: &ExperimentName, ranges: &[Range<u32>]) -> Result<Vec<(u32, ClientId)>>;
 
     /// Whether the store has each of these marks of live conversions.
@@ -81,8 +84,8 @@ pub trait Store: Send + Sync {
 
     async fn document(&self, kind: DocumentKind, name: &DocumentName) -> Result<Option<Document>>;
 
-    /// The first `limit` documents of a kind in the order of their names' bytes, from the start or after
-    /// a name.
+    /// The first `limit` documents of a kind in the order of their names' bytes, from the start or
+    /// after a name.
     async fn documents(
         &self,
         kind: DocumentKind,

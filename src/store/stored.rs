@@ -157,7 +157,8 @@ impl From<StoredExperiment> for Experiment {
 }
 
 impl StoredDefinition {
-    /// Takes from `unknown` the fields of the definition, and of the alternatives and KPIs that it still has.
+    /// Takes from `unknown` the fields of the definition, and of the alternatives and KPIs that it
+    /// still has.
     fn new(definition: Definition, unknown: &mut UnknownSettings) -> Self {
         let mut alternatives = Vec::new();
         for Alternative { name, weight } in definition.alternatives {

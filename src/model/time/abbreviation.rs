@@ -6,8 +6,8 @@ use std::fmt;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Abbreviation([u8; 5]);
 
-/// Those with one meaning, under their offset from UTC in minutes. `CST`, `PST`, `IST`, `BST` and `AST`
-/// are among those with several.
+/// The abbreviations with one meaning, under their offset from UTC in minutes. `CST`, `PST`, `IST`,
+/// `BST` and `AST` are among those with several.
 const ONE_MEANING: &[(i64, &[&str])] = &[
     (-600, &["HST"]),
     (-540, &["AKST"]),

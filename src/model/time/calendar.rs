@@ -16,7 +16,8 @@ use super::{DAY_SECONDS, InvalidTime, utc};
 pub struct Day(NonZeroU16);
 
 impl Day {
-    /// In these years a day fits 16 bits and a second 32, and neither is ever 0.
+    /// The days of 1971 to 2099, counted from 1970. In these years a day fits 16 bits and a second
+    /// 32, and neither is ever 0.
     const NUMBERS: RangeInclusive<i64> = 365..=47_481;
 
     /// The day that many days after 1970-01-01.

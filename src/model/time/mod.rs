@@ -68,7 +68,7 @@ impl TryFrom<String> for Timestamp {
 #[repr(C, packed(2))] // Reports hold one a participant.
 pub struct Moment {
     day: Option<Day>,
-    /// Since the epoch; 0 when unknown.
+    /// Seconds since the epoch; 0 when unknown.
     second: u32,
 }
 

@@ -169,7 +169,8 @@ fn compact(text: &str) -> Option<WrittenTime> {
         .map(|time| WrittenTime::Local(time.and_utc().timestamp()))
 }
 
-/// A count since 1970. The number of digits tells seconds from milli-, micro- and nanoseconds, and all from `20240130`.
+/// A count since 1970. The number of digits tells seconds from milli-, micro- and nanoseconds, and
+/// all from `20240130`.
 fn epoch(text: &str) -> Option<Timestamp> {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
     if !whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit()) {
@@ -205,8 +206,9 @@ fn year_last(text: &str) -> Option<WrittenTime> {
     })
 }
 
-/// Drops the name that follows an offset: JavaScript's `GMT+0100 (Central European Standard Time)`, and
-/// Java's `+01:00[Europe/Stockholm]`. Without an offset the name matters, so it stays and is refused.
+/// Drops the name that follows an offset: JavaScript's `GMT+0100 (Central European Standard Time)`,
+/// and Java's `+01:00[Europe/Stockholm]`. Without an offset the name matters, so it stays and is
+/// refused.
 fn without_zone_name(text: &str) -> &str {
     if !text.ends_with([')', ']']) {
         return text;

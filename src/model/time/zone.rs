@@ -35,7 +35,8 @@ impl Zone {
         Ok(Moment::from_parts(Some(day.ok_or(InvalidTime::OutOfRange)?), Some(second)))
     }
 
-    /// The instant at which the clock showed this. A time that happened twice is the first; one that was skipped moves forward.
+    /// The instant at which the clock showed this. A time that happened twice is the first; one
+    /// that was skipped moves forward.
     fn instant_of(&self, clock: i64) -> i64 {
         let before = self.offset(clock - DAY_SECONDS);
         let after = self.offset(clock + DAY_SECONDS);
@@ -43,7 +44,8 @@ impl Zone {
         clock - if fits(before) || !fits(after) { before } else { after }
     }
 
-    /// The offset that a name stands for. `CST` is Chicago's time in Chicago and China's in Shanghai. In other zones it is refused.
+    /// The offset that a name stands for. `CST` is Chicago's time in Chicago and China's in
+    /// Shanghai. In other zones it is refused.
     fn offset_called(&self, name: Abbreviation, clock: i64) -> Result<i64, InvalidTime> {
         for epoch in [clock - DAY_SECONDS, clock + DAY_SECONDS] {
             if let Ok(local) = self.0.1.find_local_time_type(epoch)

@@ -1,7 +1,7 @@
 //! From client ids to internal ids, and back.
 //!
-//! The way back is a page for each run of ids given out together, so that a new client costs one entry
-//! and not two. An erased client leaves an empty item in their page.
+//! The way back is a page for each run of ids given out together, so that a new client costs one
+//! entry and not two. An erased client leaves an empty item in their page.
 
 use std::ops::Range;
 

@@ -1,4 +1,5 @@
-//! What every step on an experiment needs. It is kept in memory, so asking for it never waits for the disk.
+//! What every step on an experiment needs. It is kept in memory, so asking for it never waits for
+//! the disk.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -22,9 +23,11 @@ pub struct Head {
     pub counters: Counters,
     /// When the lease expires. It is not stored, since a lease does not outlive its process.
     pub lease_until: Option<Instant>,
-    /// A lock that is held while whole tables are dropped. Whoever takes the lease purges first, and so waits for that.
+    /// A lock that is held while whole tables are dropped. Whoever takes the lease purges first,
+    /// and so waits for that.
     pub dropping: Arc<Mutex<()>>,
-    /// Each writer's last recorded batch. It is not stored, since a writer does not outlive its process.
+    /// Each writer's last recorded batch. It is not stored, since a writer does not outlive its
+    /// process.
     pub last_batches: Arc<HashMap<WriterId, Arc<LastBatch>>>,
 }
 
@@ -40,7 +43,8 @@ pub struct State {
     pub revision: Revision,
     pub version: RollupVersion,
     pub lease: Option<LeaseId>,
-    /// Which of two places holds the rollups. The other holds the staged ones, so a swap moves nothing.
+    /// Which of two places holds the rollups. The other holds the staged ones, so a swap moves
+    /// nothing.
     pub side: bool,
 }
 

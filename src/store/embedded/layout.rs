@@ -48,8 +48,8 @@ pub fn area_prefix(name: &ExperimentName, side: bool, area: Area) -> Vec<u8> {
     entry_key(name, tag, &[])
 }
 
-/// The key of one part of an experiment's key. A string has one empty `part`. A hash's fields, a set's members and the positions
-/// of a list's runs are parts.
+/// The key of one part of an experiment's key. A string has one empty `part`. A hash's fields, a
+/// set's members and the positions of a list's runs are parts.
 pub fn data_key(name: &ExperimentName, side: bool, key: &Key, part: &[u8]) -> Vec<u8> {
     [&area_prefix(name, side, key.area()), key.unstaged().as_bytes(), &[0], part].concat()
 }

@@ -1,6 +1,6 @@
-//! The embedded store: a folder that one process owns. One thread makes every change, which makes steps
-//! atomic. No thread that answers requests ever touches the disk. No other release can upgrade the folder
-//! meanwhile, so its format is checked only when it is opened.
+//! The embedded store: a folder that one process owns. One thread makes every change, which makes
+//! steps atomic. No thread that answers requests ever touches the disk. No other release can
+//! upgrade the folder meanwhile, so its format is checked only when it is opened.
 
 mod append;
 mod clients;
@@ -48,7 +48,8 @@ struct Data {
     tree: Tree,
     /// Each experiment's head. It is never locked while the disk is used.
     heads: RwLock<HashMap<ExperimentName, Result<Head>>>,
-    /// A lock that is exclusive while a group is applied. A reader who shares it sees the tree and the heads agree.
+    /// A lock that is exclusive while a group is applied. A reader who shares it sees the tree and
+    /// the heads agree.
     applying: RwLock<()>,
     _folder: Folder,
 }
@@ -86,8 +87,8 @@ impl Embedded {
         })
     }
 
-    /// Opens what can be read of a store that may be damaged, for reading alone. If its latest writes are
-    /// lost, it also gives the damage that took them.
+    /// Opens what can be read of a store that may be damaged, for reading alone. If its latest
+    /// writes are lost, it also gives the damage that took them.
     pub fn salvage(path: &Path) -> Result<(Self, Option<StoreError>)> {
         opening(path, || {
             let folder = Folder::lock(path, true)?;
@@ -116,7 +117,8 @@ async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send +
     tokio::task::spawn_blocking(work).await.map_err(|error| StoreError::Unavailable(error.to_string()))?
 }
 
-/// Opens a store, and makes every failure say which folder is unusable, since waiting would not help.
+/// Opens a store, and makes every failure say which folder is unusable, since waiting would not
+/// help.
 fn opening<T>(path: &Path, open: impl FnOnce() -> Result<T>) -> Result<T> {
     open().map_err(|error| match error {
         StoreError::Unavailable(cause) => {
@@ -126,8 +128,8 @@ fn opening<T>(path: &Path, open: impl FnOnce() -> Result<T>) -> Result<T> {
     })
 }
 
-/// Starts a thread that the store cannot do without. If it panics the process exits, so that a supervisor
-/// restarts it.
+/// Starts a thread that the store cannot do without. If it panics the process exits, so that a
+/// supervisor restarts it.
 fn spawn_vital(name: &'static str, work: impl FnOnce() + Send + 'static) -> Result<()> {
     std::thread::Builder::new().name(name.into()).spawn(move || {
         if catch_unwind(AssertUnwindSafe(work)).is_err() {

@@ -109,7 +109,8 @@ impl Embedded {
 }
 
 impl Data {
-    /// The pages at or above the next id, if there are any. Tracking may be giving out ids meanwhile, so this looks at the counter and the pages together.
+    /// The pages at or above the next id, if there are any. Tracking may be giving out ids
+    /// meanwhile, so this looks at the counter and the pages together.
     fn uncommitted_pages(&self, name: &ExperimentName) -> Result<Option<Range<Vec<u8>>>> {
         let _still = self.applying.read();
         let next_id = self.head(name)?.map_or(0, |head| head.counters.next_id);

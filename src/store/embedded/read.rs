@@ -65,7 +65,8 @@ impl Data {
         }
     }
 
-    /// The items of a list in a range. A list is runs of items, each under the position of its first.
+    /// The items of a list in a range. A list is runs of items, each under the position of its
+    /// first.
     fn items(&self, list: &[u8], range: &Range<u64>) -> Result<Vec<Vec<u8>>> {
         let at = |position: u64| [list, &position.to_be_bytes()].concat();
         let run = (range.start > 0).then(|| self.tree.range(at(0)..=at(range.start)).next_back()).flatten();

@@ -1,5 +1,6 @@
-//! The one thread that changes the store. Whatever waits at one moment, for any experiment, is a **group**:
-//! its steps are decided in turn, logged as one record with one sync, and only then applied and answered.
+//! The one thread that changes the store. Whatever waits at one moment, for any experiment, is a
+//! **group**: its steps are decided in turn, logged as one record with one sync, and only then
+//! applied and answered.
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
@@ -16,7 +17,8 @@ use crate::model::name::ExperimentName;
 use crate::service::metrics::METRICS;
 use crate::store::{Result, StoreError};
 
-/// The most steps in the queue. Further callers wait outside the queue, where giving up leaves nothing behind.
+/// The most steps in the queue. Further callers wait outside the queue, where giving up leaves
+/// nothing behind.
 const MOST_QUEUED: usize = 4096;
 const GROUP_BYTES: usize = 2 << 20;
 const TICK: Duration = Duration::from_secs(1);
@@ -25,7 +27,8 @@ const TICK: Duration = Duration::from_secs(1);
 type Reply = Box<dyn FnOnce(Result<()>)>;
 
 struct Job {
-    /// The experiment whose keys the step reads in ranges, if any. A range shows no change of its group.
+    /// The experiment whose keys the step reads in ranges, if any. A range shows no change of its
+    /// group.
     reads_ranges_of: Option<ExperimentName>,
     decide: Box<dyn FnOnce(&mut Group) -> Reply + Send>,
 }
@@ -91,7 +94,8 @@ impl Writer {
         Ok(Self { jobs, places: Arc::new(Semaphore::new(MOST_QUEUED)), upkeep })
     }
 
-    /// Queues a step and waits for its result. Once it is queued, it runs even if the caller goes away.
+    /// Queues a step and waits for its result. Once it is queued, it runs even if the caller goes
+    /// away.
     pub async fn run<T: Send + 'static>(
         &self,
         reads_ranges_of: Option<&ExperimentName>,
@@ -133,7 +137,8 @@ fn write_all(data: &Data, mut recorder: Recorder, queue: &Receiver<Job>) {
     }
 }
 
-/// Decides, logs and answers one group. Gives back a job that it took, and that must wait for the next group.
+/// Decides, logs and answers one group. Gives back a job that it took, and that must wait for the
+/// next group.
 fn write_group(data: &Data, recorder: &mut Recorder, jobs: impl Iterator<Item = Job>) -> Option<Job> {
     let writable = recorder.make_room();
     let mut group =

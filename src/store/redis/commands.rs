@@ -9,7 +9,8 @@ use crate::model::experiment::Experiment;
 use crate::model::name::{ClientId, ExperimentName};
 use crate::store::{Area, Client, Key, Result, Store, Write, to_json};
 
-/// The most arguments of one command: even, so that pairs stay together, and well within what Lua can unpack.
+/// The most arguments of one command: even, so that pairs stay together, and well within what Lua
+/// can unpack.
 const ARGUMENTS_A_COMMAND: usize = 2000;
 
 /// The commands of one commit.
@@ -21,7 +22,8 @@ pub struct Commands<'a> {
     /// The commands, each after its length.
     pub arguments: Vec<Vec<u8>>,
     pub renews_lease: bool,
-    /// Whether it changes only the lease. Renewals come from another task, so they are not among its steps.
+    /// Whether it changes only the lease. Renewals come from another task, so they are not among
+    /// its steps.
     pub only_lease: bool,
     /// Whether it adds data, and so must be refused when memory is full.
     pub grows: bool,
@@ -194,7 +196,8 @@ impl<'a> Commands<'a> {
         self.grows = true;
         self.on_head("ZADD", "users", clients.iter().flat_map(|(id, client)| [text(client.id), text(id)]));
         let runs = clients.chunk_by(|(_, this), (_, next)| this.id + 1 == next.id);
-        // An absent byte reads as unknown, so imported clients need none, and a failed import leaves none.
+        // An absent byte reads as unknown, so imported clients need none, and a failed import
+        // leaves none.
         for run in runs.filter(|run| run.iter().any(|(_, client)| client.sticky != Sticky::Unknown)) {
             let stickies = run.iter().map(|(_, client)| client.sticky.to_byte()).collect();
             self.on_head("SETRANGE", "arms", [text(run[0].1.id), stickies]);

@@ -13,8 +13,8 @@ use crate::store::{Guard, LEASE_TIME, LeaseGuard, Result, Store, StoreError, Wri
 
 /// The script for a commit that adds data. It is refused whole when memory is full.
 static GROWING: LazyLock<Script> = LazyLock::new(|| guarded_script("", include_str!("commit.lua")));
-/// The script for any other. It runs when memory is full, so that an experiment can still be paused,
-/// archived or deleted.
+/// The script for any other. It runs when memory is full, so that an experiment can still be
+/// paused, archived or deleted.
 static SMALL: LazyLock<Script> =
     LazyLock::new(|| guarded_script("flags=allow-oom", include_str!("commit.lua")));
 
@@ -47,7 +47,8 @@ impl Redis {
 
         let mut done = self.run_commands(commands, guard).await?;
         if removes && !done {
-            // A removal also removes the commit's id, so one that is sent again finds nothing and fails.
+            // A removal also removes the commit's id, so one that is sent again finds nothing and
+            // fails.
             done = self.experiment(name).await?.is_none();
         }
         if done && removes {

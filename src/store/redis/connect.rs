@@ -20,8 +20,8 @@ use super::endpoint::{Endpoint, Login, Tls, Topology};
 
 const CONNECT_TIME: Duration = Duration::from_secs(2);
 
-/// How often to ask the sentinel for the master. After a planned failover the old master takes writes for some ten seconds more, and all are lost.
-/// Asking this often cuts that short.
+/// How often to ask the sentinel for the master. After a planned failover the old master takes
+/// writes for some ten seconds more, and all are lost. Asking this often cuts that short.
 const SENTINEL_POLL: Duration = Duration::from_millis(100);
 
 type Address = (String, u16);
@@ -43,7 +43,8 @@ pub async fn connect(
     endpoint: &Endpoint,
     response_time: Duration,
 ) -> RedisResult<(Connection, Option<SentinelWatch>)> {
-    // Built with two providers, as any dependency can cause, rustls picks neither. A repeat does nothing.
+    // Built with two providers, as any dependency can cause, rustls picks neither. A repeat does
+    // nothing.
     drop(rustls::crypto::aws_lc_rs::default_provider().install_default());
     let server = async |address| {
         dial(endpoint, describe(endpoint, address, &endpoint.login, endpoint.database)?, response_time).await
@@ -70,7 +71,8 @@ pub async fn connect(
     }
 }
 
-/// Ends when the sentinel names another master or stops answering. Without a sentinel it never ends.
+/// Ends when the sentinel names another master or stops answering. Without a sentinel it never
+/// ends.
 pub async fn master_in_doubt(watch: Option<SentinelWatch>) {
     let Some(SentinelWatch { mut sentinel, service, master }) = watch else { return pending().await };
     while master_of(&mut sentinel, &service).await.is_ok_and(|named| named == master) {
@@ -84,7 +86,8 @@ async fn master_of(sentinel: &mut MultiplexedConnection, service: &str) -> Redis
     Ok(named.ok_or_else(|| io::Error::other(format!("Sentinel knows no master named {service}")))?)
 }
 
-/// Fails for a replica. An ACL may forbid ROLE, and a replica then shows itself by refusing the first write.
+/// Fails for a replica. An ACL may forbid ROLE, and a replica then shows itself by refusing the
+/// first write.
 async fn require_master(connection: &mut MultiplexedConnection) -> RedisResult<()> {
     match cmd("ROLE").query_async::<Vec<Value>>(connection).await {
         Ok(role) if role.first() == Some(&Value::BulkString(b"master".into())) => Ok(()),
@@ -120,7 +123,8 @@ fn describe(
     Ok(address.into_connection_info()?.set_redis_settings(settings).set_tcp_settings(tcp()))
 }
 
-/// The certificates. They are read for each connection, so that renewed certificates need no restart.
+/// The certificates. They are read for each connection, so that renewed certificates need no
+/// restart.
 fn certificates(tls: &Tls) -> io::Result<TlsCertificates> {
     let read = |path: &Path| {
         fs::read(path).map_err(|error| io::Error::other(format!("cannot read {}: {error}", path.display())))
@@ -147,7 +151,8 @@ async fn dial(
     client.get_multiplexed_async_connection_with_config(&config).await
 }
 
-/// Connects to a Cluster. Left to itself, the Cluster client waits for a reply for ever and sleeps over a second between tries.
+/// Connects to a Cluster. Left to itself, the Cluster client waits for a reply for ever and sleeps
+/// over a second between tries.
 async fn cluster(endpoint: &Endpoint, response_time: Duration) -> RedisResult<ClusterConnection> {
     let seeds = endpoint.hosts.iter().map(|address| describe(endpoint, address, &endpoint.login, 0));
     let mut builder = ClusterClientBuilder::new(seeds.collect::<RedisResult<Vec<_>>>()?)

@@ -73,7 +73,8 @@ fn host(text: &str, default_port: u16) -> Result<(String, u16), InvalidUrl> {
 impl FromStr for Endpoint {
     type Err = InvalidUrl;
 
-    /// The `url` crate takes only one host, and ends a password at a `/`, which generated ones often hold.
+    /// The `url` crate takes only one host, and ends a password at a `/`, which generated ones
+    /// often hold.
     fn from_str(text: &str) -> Result<Self, InvalidUrl> {
         let (scheme, rest) = text.trim().split_once("://").ok_or(SCHEME)?;
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));

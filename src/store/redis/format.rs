@@ -1,9 +1,10 @@
 //! Recording the storage format, and keeping off a store that a later release has upgraded.
 //!
-//! Each atomic step first reads a key that holds the format. On one server that is the store's `format`.
-//! A script on Cluster can read only its own slot, so there each experiment and each kind of document has
-//! a key of its own, which a later release sets before it changes anything in that slot. A node on
-//! Cluster also looks at the store's `format` twice a second, and so stops everywhere soon after.
+//! Each atomic step first reads a key that holds the format. On one server that is the store's
+//! `format`. A script on Cluster can read only its own slot, so there each experiment and each kind
+//! of document has a key of its own, which a later release sets before it changes anything in that
+//! slot. A node on Cluster also looks at the store's `format` twice a second, and so stops
+//! everywhere soon after.
 
 use std::sync::{Arc, LazyLock, Weak};
 use std::time::Duration;
@@ -65,7 +66,8 @@ impl Redis {
     /// Records the format in an empty keyspace, and checks it in any other.
     pub(super) async fn claim(&self, must_exist: bool) -> Result<()> {
         let prefix = self.prefix.as_str();
-        // In this order, since another node that starts now writes the format before any experiment.
+        // In this order, since another node that starts now writes the format before any
+        // experiment.
         let has_experiments: bool = self.quick.query(cmd("EXISTS").arg(self.shared_key("e"))).await?;
         let found: Option<String> = self.quick.query(cmd("GET").arg(self.shared_key("format"))).await?;
         match found {
@@ -104,8 +106,8 @@ impl Redis {
         self.newer_format.look(&self.quick, &self.shared_key("format")).await
     }
 
-    /// The last key of a guarded script, given the one in the script's own Cluster slot. Fails if the
-    /// Cluster is already known to have a newer format.
+    /// The last key of a guarded script, given the one in the script's own Cluster slot. Fails if
+    /// the Cluster is already known to have a newer format.
     pub(super) fn format_key(&self, in_slot: String) -> Result<String> {
         if !self.quick.is_cluster() {
             return Ok(self.shared_key("format"));

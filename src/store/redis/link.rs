@@ -28,7 +28,8 @@ pub struct Link {
 #[derive(Clone)]
 struct Line {
     connection: Connection,
-    /// Asks for a new connection. Each has its own, so that a late request cannot end its successor.
+    /// Asks for a new connection. Each has its own, so that a late request cannot end its
+    /// successor.
     broken: Arc<Notify>,
 }
 
@@ -71,8 +72,8 @@ impl Link {
         self.send(|mut connection| async move { script.invoke_async(&mut connection).await }).await
     }
 
-    /// Sends a request. Everything that the store sends may be sent twice, so it waits out a moving slot, and
-    /// gets one more try when a connection breaks.
+    /// Sends a request. Everything that the store sends may be sent twice, so it waits out a moving
+    /// slot, and gets one more try when a connection breaks.
     async fn send<T, F: Future<Output = RedisResult<T>>>(
         &self,
         request: impl Fn(Connection) -> F,
@@ -105,8 +106,9 @@ impl Link {
         }
     }
 
-    /// Whether an error needs a new connection. The Cluster client mends a closed connection, but never looks for the successor of a silent
-    /// node. READONLY means that a failover has left this server a replica.
+    /// Whether an error needs a new connection. The Cluster client mends a closed connection, but
+    /// never looks for the successor of a silent node. READONLY means that a failover has left this
+    /// server a replica.
     fn calls_for_new_connection(&self, error: &RedisError) -> bool {
         if self.is_cluster {
             return error.is_timeout();
@@ -130,8 +132,8 @@ async fn keep_connected(
             match connect(endpoint, response_time).await {
                 Ok((connection, sentinel)) => break (Line::new(connection), sentinel),
                 Err(error) => {
-                    // A master outlives its sentinels, and the Cluster client knows nodes that the URL
-                    // does not, so the old connection may still be the best there is.
+                    // A master outlives its sentinels, and the Cluster client knows nodes that the
+                    // URL does not, so the old connection may still be the best there is.
                     broken |= line.broken.notified().now_or_never().is_some();
                     let usable = !broken || endpoint.is_cluster();
                     lines.send_modify(|held| *held = if usable { Ok(line.clone()) } else { Err(error) });

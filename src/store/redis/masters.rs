@@ -1,4 +1,5 @@
-//! Asking every master. A Cluster routes by key, so each is reached through a key that it would hold.
+//! Asking every master. A Cluster routes by key, so each is reached through a key that it would
+//! hold.
 
 use std::collections::{HashMap, HashSet};
 
@@ -8,7 +9,8 @@ use redis::{InfoDict, RedisResult, Value, cmd, from_redis_value, pipe};
 
 use super::Redis;
 
-/// How many keys to try for each master: enough to hit every slot. A master with a third of them needs about three.
+/// How many keys to try for each master: enough to hit every slot. A master with a third of them
+/// needs about three.
 const MOST_KEYS_TRIED: u32 = 1_000_000;
 
 impl Redis {
@@ -18,7 +20,8 @@ impl Redis {
         if !self.quick.is_cluster() {
             return Ok(vec![key(0)]);
         }
-        // The first command leads to a master, where the second alone might go to a replica that is down.
+        // The first command leads to a master, where the second alone might go to a replica that is
+        // down.
         let mut ask = pipe();
         ask.exists(self.shared_key("format")).ignore().cmd("CLUSTER").arg("SLOTS");
         let (ranges,): (Vec<Vec<Value>>,) = self.quick.pipeline(&ask).await?;
@@ -38,9 +41,9 @@ impl Redis {
         Ok(masters.into_values().filter_map(key_in).collect())
     }
 
-    /// Fails if any master would refuse a tracking request: for want of memory, disk or replicas, or
-    /// because it has become a replica. Redis checks all of those before it starts a script that may
-    /// write, so this one need not.
+    /// Fails if any master would refuse a tracking request: for want of memory, disk or replicas,
+    /// or because it has become a replica. Redis checks all of those before it starts a script that
+    /// may write, so this one need not.
     pub(super) async fn check_writable(&self) -> RedisResult<()> {
         let keys = self.probe_keys().await?;
         let calls: Vec<_> =

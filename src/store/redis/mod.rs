@@ -43,7 +43,8 @@ const REMEMBERED: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
 
 pub struct Redis {
     prefix: Prefix,
-    /// The connection for what a tracking request waits on, which must not queue behind a report's megabytes.
+    /// The connection for what a tracking request waits on, which must not queue behind a report's
+    /// megabytes.
     quick: Link,
     /// The connection for everything else.
     bulk: Link,

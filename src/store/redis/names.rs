@@ -1,8 +1,9 @@
 //! The set of experiments' names.
 //!
-//! It lies in another Cluster slot than the experiments, so a name joins it first and leaves it last. Each
-//! side then repeats the addition, in case a deletion and a creation crossed. A creation or a deletion that
-//! fails half way leaves a name without an experiment, which is removed once it has stayed so.
+//! It lies in another Cluster slot than the experiments, so a name joins it first and leaves it
+//! last. Each side then repeats the addition, in case a deletion and a creation crossed. A creation
+//! or a deletion that fails half way leaves a name without an experiment, which is removed once it
+//! has stayed so.
 
 use std::time::{Duration, Instant};
 

@@ -9,7 +9,8 @@ use redis::{ErrorKind, InfoDict, RedisError, RedisResult};
 use super::Endpoint;
 use crate::store::{Result, StoreError};
 
-/// The oldest Redis that works. It is the first with script flags, which make a full server refuse a script whole.
+/// The oldest Redis that works. It is the first with script flags, which make a full server refuse
+/// a script whole.
 const OLDEST_MAJOR: u32 = 7;
 
 /// Says why the first request failed, and what to try.
@@ -37,7 +38,8 @@ pub fn check(endpoint: &Endpoint, masters: Vec<RedisResult<InfoDict>>) -> Result
                 warnings.extend(risks(&master).map(String::from));
             }
             Err(error) if error.code() == Some("NOAUTH") => return Err(unreachable(endpoint, &error)),
-            // An ACL may forbid INFO, and a Cluster may have a node down. Neither should keep a node from starting.
+            // An ACL may forbid INFO, and a Cluster may have a node down. Neither should keep a
+            // node from starting.
             Err(error) => {
                 warnings.insert(format!(
                     "cannot check Redis's version, eviction policy and persistence: {error}"
@@ -78,8 +80,9 @@ fn obstacle(server: &InfoDict, as_cluster: bool) -> Option<String> {
     }
 }
 
-/// Whether a policy may delete keys. The `volatile-` policies are safe, because no key of the store expires. Any other is unsafe even
-/// without a `maxmemory`, which a managed service may hide and anyone may set later.
+/// Whether a policy may delete keys. The `volatile-` policies are safe, because no key of the store
+/// expires. Any other is unsafe even without a `maxmemory`, which a managed service may hide and
+/// anyone may set later.
 fn may_evict(policy: &str) -> bool {
     !(policy.is_empty() || policy == "noeviction" || policy.starts_with("volatile-"))
 }

@@ -46,7 +46,8 @@ impl Redis {
 
     async fn purge_uncommitted(&self, name: &ExperimentName, guard: Guard) -> Result<bool> {
         loop {
-            // The highest id first and the counter second: tracking may be giving out ids meanwhile.
+            // The highest id first and the counter second: tracking may be giving out ids
+            // meanwhile.
             let Some(highest) = self.highest_id(name).await? else { return Ok(true) };
             let next_id: Option<StoredId> =
                 self.bulk.query(cmd("HGET").arg(self.head_key(name, "state")).arg("next_id")).await?;

@@ -10,8 +10,8 @@ use crate::facts::journal::Sticky;
 use crate::model::name::{ClientId, ExperimentName};
 use crate::store::{Backlog, Client, Key, Read, Readout, Result, StoreError};
 
-/// Gives the journal's size, whether a lease has expired, and whether the experiment exists. A lease
-/// expires by the server's clock, the only one that all nodes share.
+/// Gives the journal's size, whether a lease has expired, and whether the experiment exists. A
+/// lease expires by the server's clock, the only one that all nodes share.
 static BACKLOG: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
         "#!lua flags=no-writes

@@ -1,8 +1,9 @@
-//! Reading one consistent state. Redis serves nobody else during a script, so a long journal comes in
-//! pieces.
+//! Reading one consistent state. Redis serves nobody else during a script, so a long journal comes
+//! in pieces.
 //!
-//! Entries never change, and an entry's position counts those that folds have trimmed before it. So the
-//! pieces belong to the state as it was in the first call, whatever is appended or folded meanwhile.
+//! Entries never change, and an entry's position counts those that folds have trimmed before it. So
+//! the pieces belong to the state as it was in the first call, whatever is appended or folded
+//! meanwhile.
 
 use std::sync::LazyLock;
 
@@ -76,7 +77,8 @@ impl Redis {
         Ok(Some((snapshot, JournalSpan { revision, start, entries })))
     }
 
-    /// Reads the other pieces, and says whether the entries were still there. A fold may overtake the reader.
+    /// Reads the other pieces, and says whether the entries were still there. A fold may overtake
+    /// the reader.
     async fn complete_journal(
         &self,
         name: &ExperimentName,

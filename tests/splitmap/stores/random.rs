@@ -32,8 +32,8 @@ fn answers_as_the_embedded_store_does(backend: Backend) {
     }
 }
 
-/// Draws operations, and makes them on one store. Revisions and versions come from a few small numbers, so that a guard often
-/// holds and often does not.
+/// Draws operations, and makes them on one store. Revisions and versions come from a few small
+/// numbers, so that a guard often holds and often does not.
 struct Player {
     x: Subject,
     random: StdRng,

@@ -1,5 +1,5 @@
-//! Finding damaged files. lsm-tree checks each block that it reads. It also records a checksum of each
-//! whole table and of its list of tables, but never compares those, so that is done here.
+//! Finding damaged files. lsm-tree checks each block that it reads. It also records a checksum of
+//! each whole table and of its list of tables, but never compares those, so that is done here.
 
 use std::cmp::Reverse;
 use std::fs::{self, File};
@@ -14,7 +14,7 @@ use super::log;
 use super::tree::Tree;
 use crate::store::{Result, StoreError};
 
-/// Keeps a start short however large the store is.
+/// How much of the newest tables a start checks. It keeps a start short however large the store is.
 const BYTES_CHECKED_AT_START: u64 = 512 << 20;
 /// Holds the number of the list of tables in use (8 bytes), its checksum (16), and a zero.
 const POINTER_FILE: &str = "current";
@@ -89,8 +89,8 @@ pub fn table_list(tree_folder: &Path) -> Result<Vec<Table>> {
     Ok(read_tables(section.buf_reader(&path)?)?)
 }
 
-/// A flush or compaction that failed at its very end may have left the pointer at a list that the tree in
-/// memory never took up. This points it at the one in use.
+/// A flush or compaction that failed at its very end may have left the pointer at a list that the
+/// tree in memory never took up. This points it at the one in use.
 pub fn restore_pointer(tree_folder: &Path, list_in_use: u64) -> Result<()> {
     let path = tree_folder.join(POINTER_FILE);
     let pointer = pointer(tree_folder, list_in_use)?;

@@ -6,7 +6,8 @@ use std::path::Path;
 
 use crate::store::StoreError;
 
-/// Format 1 has this file too, and its release refuses a folder in which it holds anything else.
+/// The file that names the format. Format 1 has it too, and its release refuses a folder in which
+/// it holds anything else.
 pub const FORMAT_FILE: &str = "version";
 pub const LOCK_FILE: &str = "lock";
 pub const TREE_FOLDER: &str = "tree";
@@ -22,7 +23,8 @@ impl From<io::Error> for StoreError {
     }
 }
 
-/// After a power cut, the file is either as before or whole. It is left open for writing.
+/// Replaces a file. After a power cut, it is either as before or whole. It is left open for
+/// writing.
 pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<File> {
     let draft = path.with_file_name("draft");
     let mut file = File::create(&draft)?;

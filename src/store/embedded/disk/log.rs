@@ -1,7 +1,7 @@
 //! The write-ahead log: a header, records, and then zeros. keyspace.md gives the bytes.
 //!
-//! The header says how much of the file has been synced. That is what tells damage from a crash: a bad
-//! record before that point is damage, and one after it is a write that never finished.
+//! The header says how much of the file has been synced. That is what tells damage from a crash: a
+//! bad record before that point is damage, and one after it is a write that never finished.
 
 use std::fs::{self, File};
 use std::io::{self, Seek, SeekFrom, Write};
@@ -17,8 +17,8 @@ pub const FIRST: u64 = 1;
 const EXTENSION: &str = ".log";
 /// One disk sector holds it, so it is never half written.
 const HEADER_BYTES: u64 = 16;
-/// Zeros are written ahead of the records. A sync is then twice as fast, since the file's length stays,
-/// and a full disk is noticed before it takes half a record.
+/// The zeros that are written ahead of the records. A sync is then twice as fast, since the file's
+/// length stays, and a full disk is noticed before it takes half a record.
 static ROOM: [u8; 256 << 10] = [0; _];
 const LEAST_ROOM: u64 = 64 << 10;
 
@@ -39,7 +39,7 @@ pub struct Log {
 /// A log as it was found.
 pub struct Contents {
     pub number: u64,
-    /// Up to the first that is not whole.
+    /// The records, up to the first that is not whole.
     pub records: Vec<Vec<u8>>,
     pub damage: Option<StoreError>,
     /// Where those records end.
@@ -50,7 +50,7 @@ pub fn path(folder: &Path, number: u64) -> PathBuf {
     folder.join(format!("{number}{EXTENSION}"))
 }
 
-/// Of the logs in a folder, in order.
+/// The numbers of the logs in a folder, in order.
 pub fn numbers(folder: &Path) -> io::Result<Vec<u64>> {
     let mut numbers = Vec::new();
     for entry in fs::read_dir(folder)? {
@@ -89,7 +89,8 @@ pub fn read(folder: &Path, number: u64) -> io::Result<Contents> {
     Ok(Contents { number, records, damage, end })
 }
 
-/// Holds only in its own place, so that stale bytes from elsewhere on the disk are never taken for data.
+/// A checksum that holds only in its own place, so that stale bytes from elsewhere on the disk are
+/// never taken for data.
 fn checksum(bytes: &[u8], number: u64, at: u64) -> [u8; 8] {
     xxh3_64_with_seed(bytes, (number << 32) ^ at).to_le_bytes()
 }
@@ -140,7 +141,7 @@ impl Log {
         self.synced + self.unsynced.len() as u64
     }
 
-    /// Makes it ready for a record, also after a failure, or says why it is not.
+    /// Makes the log ready for a record, also after a failure, or says why it is not.
     pub fn make_room(&mut self) -> io::Result<()> {
         if self.disturbed {
             self.file.set_len(self.end())?;
@@ -191,7 +192,8 @@ impl Log {
         Ok(())
     }
 
-    /// It reaches the disk with the next sync. If it never does, the earlier header is still true.
+    /// Writes the header, which reaches the disk with the next sync. If it never does, the earlier
+    /// header is still true.
     fn write_header(&mut self) {
         self.disturbed |= write_at(&self.file, 0, &header(self.number, self.synced)).is_err();
     }

@@ -47,8 +47,8 @@ impl Folder {
         }
     }
 
-    /// Creates, upgrades or recovers the store. A damaged one is refused before any file is changed, and
-    /// a sound one opens on a full disk too.
+    /// Creates, upgrades or recovers the store. A damaged one is refused before any file is
+    /// changed, and a sound one opens on a full disk too.
     pub fn open(&self, options: &Options) -> Result<(Tree, Recorder)> {
         let path = &self.path;
         if !path.join(FORMAT_FILE).try_exists()? {
@@ -72,7 +72,8 @@ impl Folder {
         Ok((tree.clone(), Recorder::start(tree, log, sync_each_write)?))
     }
 
-    /// Opens what can be read of a store, for reading alone. Also gives the damage that cut the log short.
+    /// Opens what can be read of a store, for reading alone. Also gives the damage that cut the log
+    /// short.
     pub fn salvage(&self) -> Result<(Tree, Option<StoreError>)> {
         if upgrade::is_needed(&self.path)? {
             return Err(StoreError::Unavailable("it has format 1; serve it once to upgrade it".into()));

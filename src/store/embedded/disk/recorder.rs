@@ -13,11 +13,13 @@ use crate::store::Result;
 
 /// A checkpoint starts once the memtable or the log has this much.
 pub const CHECKPOINT_BYTES: u64 = 16 << 20;
-/// Writes wait here while the checkpoint before is unfinished. That bounds memory, and a start's replay.
+/// The most unflushed bytes. Writes wait here while the checkpoint before is unfinished. That
+/// bounds memory, and a start's replay.
 const MOST_BYTES: u64 = 2 * CHECKPOINT_BYTES;
 /// Holds [`Upkeep::freed`], so that a restart does not forget it.
 const FREED_KEY: &[u8] = b"freed";
-/// Giving freed space back rewrites every table, so it waits for this share of their size.
+/// The share of the tables' size that must be freed before it is given back, since that rewrites
+/// every table.
 const FREED_SHARE: u64 = 10;
 const LEAST_FREED_BYTES: u64 = 64 << 10;
 
@@ -26,7 +28,7 @@ pub struct Recorder {
     log: Log,
     sync_each_write: bool,
     pub upkeep: Arc<Upkeep>,
-    /// Whatever the memtable's size.
+    /// Whether a checkpoint is wanted, whatever the memtable's size.
     checkpoint_due: bool,
     reclaim_due: bool,
     freed_in_log: u64,
@@ -49,8 +51,8 @@ impl Recorder {
         })
     }
 
-    /// Waits until a write would be taken, or says why it would not. Each call tries afresh, so writes
-    /// resume as soon as a fault has passed.
+    /// Waits until a write would be taken, or says why it would not. Each call tries afresh, so
+    /// writes resume as soon as a fault has passed.
     pub fn make_room(&mut self) -> Result<()> {
         self.log.make_room()?;
         loop {
@@ -72,7 +74,8 @@ impl Recorder {
         }
     }
 
-    /// Comes after [`Self::make_room`]. The changes must then be applied to the tree, unless it fails.
+    /// Logs the changes, after [`Self::make_room`]. The changes must then be applied to the tree,
+    /// unless it fails.
     pub fn record(&mut self, changes: &mut Changes) -> Result<()> {
         let freed = self.upkeep.freed.load(SeqCst) + changes.freed;
         if freed != self.freed_in_log {

@@ -16,8 +16,9 @@ use crate::store::{Result, StoreError};
 
 const CACHE_BYTES: u64 = 64 << 20;
 const OPEN_TABLES: usize = 64;
-/// lsm-tree numbers its lists of tables from 0 at each start, and reads from the latest list below the
-/// reader's sequence number. Changes are numbered above them all, so a reader always gets the latest.
+/// The sequence number of the first change. lsm-tree numbers its lists of tables from 0 at each
+/// start, and reads from the latest list below the reader's sequence number. Changes are numbered
+/// above them all, so a reader always gets the latest.
 const FIRST_SEQUENCE: SeqNo = 1 << 48;
 /// Holds the number of the first log whose changes the tables lack.
 const FIRST_LOG_KEY: &[u8] = b"log";
@@ -118,7 +119,8 @@ impl From<lsm_tree::Error> for StoreError {
 
 impl Tree {
     pub(super) fn open(folder: &Path) -> Result<Self> {
-        // In pieces, filters and indexes share the cache, so that memory does not grow with the store.
+        // In pieces, filters and indexes share the cache, so that memory does not grow with the
+        // store.
         let in_pieces = || PartitioningPolicy::new([false, true]);
         let lsm = Config::new(folder.join(TREE_FOLDER), Default::default(), Default::default())
             .use_cache(Arc::new(Cache::with_capacity_bytes(CACHE_BYTES)))
@@ -149,7 +151,8 @@ impl Tree {
         })
     }
 
-    /// Makes the changes in memory. One thread calls it. A reader may see some of the changes before the others.
+    /// Makes the changes in memory. One thread calls it. A reader may see some of the changes
+    /// before the others.
     pub fn apply(&self, changes: Changes) {
         let sequence = self.sequence.next();
         for (key, value) in changes.entries {
@@ -173,7 +176,8 @@ impl Tree {
         self.number(FIRST_LOG_KEY)
     }
 
-    /// Records the first log that the tables lack. It goes into the memtable alone, and so becomes true and durable in the same flush.
+    /// Records the first log that the tables lack. It goes into the memtable alone, and so becomes
+    /// true and durable in the same flush.
     pub(super) fn set_first_log(&self, number: u64) {
         self.lsm.insert(FIRST_LOG_KEY, number.to_le_bytes(), self.sequence.next());
     }

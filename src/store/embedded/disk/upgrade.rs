@@ -1,7 +1,7 @@
 //! From format 1, which is a fjall database with the same keys and values in four keyspaces.
 //!
-//! Its files are only read, until the format file says that the copy is whole. So an upgrade that is cut
-//! short starts over, and the release before can open the folder until then.
+//! Its files are only read, until the format file says that the copy is whole. So an upgrade that
+//! is cut short starts over, and the release before can open the folder until then.
 
 use std::fs;
 use std::io;
@@ -21,7 +21,8 @@ use crate::store::{FORMAT, Result, StoreError, check_format};
 const MAGIC: &[u8; 4] = b"FJL\x03";
 const KEYSPACES: [&str; 4] = ["meta", "clients", "log", "data"];
 const KEYSPACES_FOLDER: &str = "keyspaces";
-/// fjall cuts a journal off at the first fault without a word, so it only gets to open a mirror.
+/// The folder of a mirror of the old files. fjall cuts a journal off at the first fault without a
+/// word, so it only gets to open a mirror.
 const MIRROR_FOLDER: &str = "upgrade";
 const FORMAT_KEY: &[u8] = b"format";
 
@@ -86,7 +87,8 @@ fn copy_through_mirror(folder: &Path) -> Result<()> {
         for entry in keyspace(name)?.iter() {
             let (key, value) = entry.into_inner()?;
             if key != FORMAT_KEY {
-                // A value shares the memory of the whole block that it was read from, unless it is copied.
+                // A value shares the memory of the whole block that it was read from, unless it is
+                // copied.
                 changes.put(key.to_vec(), &value[..]);
             }
             if changes.bytes as u64 >= CHECKPOINT_BYTES {
@@ -124,7 +126,8 @@ fn open_mirror(folder: &Path) -> Result<Database> {
     Ok(database)
 }
 
-/// A crash leaves at most the start of a batch. The last batch's end may itself be what is damaged.
+/// Whether the bytes that fjall dropped are more than a crash explains. A crash leaves at most the
+/// start of a batch. The last batch's end may itself be what is damaged.
 fn holds_a_whole_batch(dropped: &[u8]) -> bool {
     let wrong_bits = |end: &[u8; 4]| (u32::from_le_bytes(*end) ^ u32::from_le_bytes(*MAGIC)).count_ones();
     dropped.windows(MAGIC.len()).any(|bytes| bytes == MAGIC)
@@ -153,7 +156,8 @@ fn journals(folder: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(journals)
 }
 
-/// fjall replaces and removes these files, but never changes one that is in use.
+/// Mirrors a folder with hard links. fjall replaces and removes these files, but never changes one
+/// that is in use.
 fn link_all(from: &Path, to: &Path) -> io::Result<()> {
     fs::create_dir_all(to)?;
     for entry in fs::read_dir(from)? {

@@ -1,5 +1,5 @@
-//! The two threads that write tables: one flushes memtables, and one compacts. Each tries a failed step
-//! again until it works, and neither ever waits for the thread that writes the log.
+//! The two threads that write tables: one flushes memtables, and one compacts. Each tries a failed
+//! step again until it works, and neither ever waits for the thread that writes the log.
 
 use std::collections::HashSet;
 use std::fs;
@@ -23,18 +23,21 @@ use crate::store::embedded::spawn_vital;
 use crate::store::{Result, StoreError};
 
 const TABLE_BYTES: u64 = 32 << 20;
-/// Each flush adds a run that lookups must try, and that the next compaction must keep open.
+/// The most runs that may wait for a compaction. Each flush adds a run that lookups must try, and
+/// that the next compaction must keep open.
 const MOST_NEW_RUNS: usize = 100;
-/// A reader holds on to the tables that it started with, so no old value need be kept for it.
+/// Tells lsm-tree to keep no old values. A reader holds on to the tables that it started with, so
+/// no old value need be kept for it.
 const KEEP_NONE: SeqNo = SeqNo::MAX;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_FLUSH_PAUSE: Duration = Duration::from_secs(1);
-/// Each try at a compaction may fill the disk again.
+/// The longest pause after a failed compaction. Each try may fill the disk again.
 const LONGEST_COMPACTION_PAUSE: Duration = Duration::from_secs(60);
 const PAUSE_AFTER_FAILED_REWRITE: Duration = Duration::from_secs(600);
 
 pub struct Checkpoint {
-    /// lsm-tree would free it under a lock that every read needs. Held here, it is freed afterwards.
+    /// The memtable to flush. lsm-tree would free it under a lock that every read needs. Held here,
+    /// it is freed afterwards.
     pub memtable: Option<Arc<Memtable>>,
     /// The logs before it are spent once the memtable is flushed.
     pub first_log: u64,
@@ -54,7 +57,8 @@ pub struct Upkeep {
     rewrite_failed_at: Mutex<Option<Instant>>,
     flush_failure: Mutex<Option<StoreError>>,
     compaction_failure: Mutex<Option<StoreError>>,
-    /// Shared while a table is written, and exclusive while half-written ones are removed.
+    /// A lock that is shared while a table is written, and exclusive while half-written ones are
+    /// removed.
     writing_tables: RwLock<()>,
 }
 
@@ -82,7 +86,7 @@ impl Upkeep {
         Ok(upkeep)
     }
 
-    /// Only while no other is being flushed.
+    /// Starts a checkpoint. The one before must be finished.
     pub(super) fn begin(&self, checkpoint: Checkpoint) {
         self.flushing.store(true, SeqCst);
         self.reclaiming.fetch_or(checkpoint.reclaim.is_some(), SeqCst);
@@ -95,8 +99,9 @@ impl Upkeep {
         self.flush_failure.lock().clone().or(compaction)
     }
 
-    /// A rewrite of every table keeps the old ones until its end, and must not keep filling the disk.
-    /// Freed bytes may take less room compressed, so they are counted on only until a rewrite fails.
+    /// A rewrite of every table keeps the old ones until its end, and must not keep filling the
+    /// disk. Freed bytes may take less room compressed, so they are counted on only until a rewrite
+    /// fails.
     pub(super) fn can_rewrite(&self) -> bool {
         let saved = match *self.rewrite_failed_at.lock() {
             None => self.freed.load(SeqCst),
@@ -107,8 +112,9 @@ impl Upkeep {
         fs4::available_space(&self.tree.folder).is_ok_and(|free| free > needed)
     }
 
-    /// Removes the tables that hold only keys in the range, which needs no free space and little time.
-    /// Older values of those keys may show again, so the caller must then remove what is left.
+    /// Removes the tables that hold only keys in the range, which needs no free space and little
+    /// time. Older values of those keys may show again, so the caller must then remove what is
+    /// left.
     pub fn drop_tables(&self, range: Range<Vec<u8>>) -> Result<()> {
         let writing = self.writing_tables.read();
         let dropped = self.tree.lsm.drop_range(range).and_then(|()| {
@@ -160,7 +166,8 @@ impl Upkeep {
         }
     }
 
-    /// It is tried once, so that a failing rewrite does not hold up other compactions.
+    /// Rewrites every table, if that is due. It is tried once, so that a failing rewrite does not
+    /// hold up other compactions.
     fn rewrite_if_due(&self) -> Result<()> {
         let Some(freed) = self.rewrite_due.lock().take() else { return Ok(()) };
         let rewritten = self.tree.lsm.major_compact(TABLE_BYTES, KEEP_NONE);
