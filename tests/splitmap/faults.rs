@@ -131,7 +131,9 @@ fn an_edit_or_a_deletion_whose_reply_is_lost_happens_once() {
     wire.set("UNLINK\r\n$15\r\nsxp:e:x:commits", Fault::ReplyLost);
     node.act("x", "delete/", "");
     wire.wait_for_fault();
-    assert_eq!(redis.run::<Vec<String>>("KEYS *"), ["sxp:format"]);
+    let mut keys: Vec<String> = redis.run("KEYS *");
+    keys.sort();
+    assert_eq!(keys, ["sxp:d:store", "sxp:d:store:commits", "sxp:d:store:names", "sxp:format"]);
 }
 
 #[test]
