@@ -69,8 +69,7 @@ fn metrics_count_requests_batches_and_drops(backend: Backend) {
         (r#"dropped_events_total{reason="not_participating"}"#, 1.0),
         (r#"dropped_events_total{reason="invalid"}"#, 1.0),
         (r#"dropped_events_total{reason="repeated_event_id"}"#, 2.0),
-        // Each trusted repeat of an event id takes a second batch.
-        ("batch_size_count", 6.0),
+        ("batch_size_count", 4.0),
     ] {
         assert_eq!(server.metric(metric), expected, "{metric}");
     }

@@ -153,3 +153,15 @@ fn deleting_an_experiment() {
     assert!(states.before["keys"].to_string().contains(":x"));
     assert!(!states.after["keys"].to_string().contains(":x"), "{}", states.after["keys"]);
 }
+
+#[test]
+fn removing_a_kpi() {
+    let states = live().fail_each_commit(call("DELETE", "/experiments/x/kpis/buy", Value::Null));
+    assert_eq!(states.change("/kpis/0/name"), json!(["buy", null]));
+}
+
+#[test]
+fn excluding_a_client() {
+    let states = live().fail_each_commit(call("PATCH", "/client?id=ada", json!({"excluded": true})));
+    assert_eq!(states.change("/participants"), json!([2, 1]));
+}

@@ -107,7 +107,7 @@ fn a_placeholder_is_no_client_id_and_no_event_id() {
     server.participate("x", "Nan", "");
     let placeholders = ["undefined", "null", "NULL", "None", "<nil>", "NaN", "(null)", "[object Object]"];
 
-    let others = ["Undefined", "none", "nil", " ", "00000000-0000-0000-0000-000000000000"];
+    let others = ["Undefined", "none", "nil", "00000000-0000-0000-0000-000000000000"];
 
     for id in placeholders.into_iter().chain(others) {
         for route in ["participate?experiment=x", "convert?experiment=x", "convert?experiment=_all"] {

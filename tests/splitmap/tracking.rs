@@ -170,7 +170,7 @@ fn a_kpi_is_judged_on_value_once_any_conversion_has_one() {
 fn any_text_is_a_client_id_and_any_script_a_name(backend: Backend) {
     let server = Server::start(backend);
     let (experiment, longest) = ("按钮 50% <b>&.json", "é".repeat(128));
-    for client in ["a:b/{c}", "\0", " A ", "a\r\nb", "%41", "A", &longest] {
+    for client in ["a:b/{c}", "\0", " ", "a\r\nb", "%41", "A", &longest] {
         server.participate(experiment, client, "");
         assert_eq!(server.convert(experiment, client, "&kpi=k%C3%B6p")["client_id"], client);
     }

@@ -85,7 +85,7 @@ fn client(query: &Query) -> Result<ClientId, Failure> {
 }
 
 pub fn client_id(parameter: &str, text: &str) -> Result<ClientId, Invalid> {
-    if is_placeholder(text) || (!text.is_empty() && text.trim().is_empty()) {
+    if is_placeholder(text) {
         let detail = format!("`{text}` is how a program spells a missing value; send the visitor's own id");
         return Err(Invalid::new(parameter, detail));
     }
