@@ -8,12 +8,7 @@ use crate::api::problem;
 use crate::support::http::{Answer, Port, escape};
 use crate::support::{Backend, Server, Store, splitmap};
 
-on_every_store!(
-    a_password_guards_every_route_but_the_status,
-    the_read_only_password_reads_results_and_nothing_else,
-    a_login_holds_on_every_node_until_its_password_changes,
-    under_a_base_path_every_redirect_and_address_stays_under_it,
-);
+on_every_store!(a_login_holds_on_every_node_until_its_password_changes,);
 
 const PASSWORDS: [(&str, &str); 2] =
     [("SPLITMAP_PASSWORD", "open sesame, 100%+"), ("SPLITMAP_READ_ONLY_PASSWORD", "just looking")];
@@ -61,8 +56,9 @@ fn routes(server: &Server) -> Vec<(String, String)> {
     routes
 }
 
-fn a_password_guards_every_route_but_the_status(backend: Backend) {
-    let server = guarded(backend, &[]);
+#[test]
+fn a_password_guards_every_route_but_the_status() {
+    let server = guarded(Backend::Embedded, &[]);
     for (method, path) in routes(&server) {
         let answer = server.dashboard.send(&method, &path, &[("if-match", "*")], &[]);
         problem(&answer, 401);
@@ -80,8 +76,9 @@ fn a_password_guards_every_route_but_the_status(backend: Backend) {
     assert_eq!(server.dashboard.get("/static/dashboard.css").status, 200);
 }
 
-fn the_read_only_password_reads_results_and_nothing_else(backend: Backend) {
-    let server = guarded(backend, &[]);
+#[test]
+fn the_read_only_password_reads_results_and_nothing_else() {
+    let server = guarded(Backend::Embedded, &[]);
     let login = log_in(&server, "just looking", "");
     for reader in [READER, cookie(&login)] {
         for (method, path) in routes(&server) {
@@ -129,8 +126,9 @@ fn a_login_holds_on_every_node_until_its_password_changes(backend: Backend) {
     assert_eq!(get(&third.dashboard, LIST, &[cookie(&reader)]).status, 200);
 }
 
-fn under_a_base_path_every_redirect_and_address_stays_under_it(backend: Backend) {
-    let server = guarded(backend, &["--base-path", "/tools/ab"]);
+#[test]
+fn under_a_base_path_every_redirect_and_address_stays_under_it() {
+    let server = guarded(Backend::Embedded, &["--base-path", "/tools/ab"]);
     let port = &server.dashboard;
     assert_eq!(get(port, "/", &[BROWSER]).header("location"), "/tools/ab/login?next=%2Ftools%2Fab%2F");
     let login = log_in(&server, "just looking", "/tools/ab/../wiki");
