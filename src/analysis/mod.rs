@@ -7,6 +7,7 @@
 //! Nothing here knows of a store, and the time is passed in. Nothing here is put into words either: a
 //! finding is a type with figures, whose `Display` is in `view/wording`.
 
+mod counting;
 mod covariate;
 pub mod derive;
 mod document;

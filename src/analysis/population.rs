@@ -1,13 +1,12 @@
-//! The participants that a question is about, and their conversions that count.
+//! The participants that a question is about.
 
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use roaring::RoaringBitmap;
 
-use super::document::LeftOutConversions;
 use super::horizon::Cutoff;
-use super::ledger::{Converter, Ledger, Participant, Row};
+use super::ledger::{Ledger, Participant};
 use super::roster::Kpi;
 use crate::facts::by_day::ByDay;
 use crate::model::fact::Arm;
@@ -49,20 +48,13 @@ pub struct Population<'a> {
     pub sizes: Vec<u64>,
 }
 
-/// What one KPI's figures do not count.
-pub struct Omissions {
-    pub conversions: LeftOutConversions,
-    /// By alternative, the participants who have a conversion that is dated before their exposure.
-    pub early_converters: Vec<u64>,
-}
-
 impl Selection<'_> {
     /// Whether every member passes, so that none needs to be looked at.
-    fn takes_all_members(&self) -> bool {
+    pub(super) fn takes_all_members(&self) -> bool {
         self.days == DayRange::default() && self.excluded.is_empty() && self.cutoff.leaves_everyone()
     }
 
-    fn takes(&self, id: u32, participant: Participant) -> bool {
+    pub(super) fn takes(&self, id: u32, participant: Participant) -> bool {
         self.days.holds_exposure(participant.exposure.day())
             && self.cutoff.holds_participant(id, participant.exposure)
             && !self.excluded.contains(id)
@@ -165,124 +157,11 @@ impl<'a> Population<'a> {
         }
     }
 
-    /// Visits each converter, in order of id, with their conversions that count: at least one.
-    pub fn converters(&self, kpi: &Kpi, mut visit: impl FnMut(u32, Participant, &[Row])) -> Omissions {
-        let mut left_out = LeftOutConversions::default();
-        let mut early_converters = vec![0; self.sizes.len()];
-        let Some(kpi_id) = kpi.id else { return Omissions { conversions: left_out, early_converters } };
-        let mut counted = Vec::new();
-        let dropped = self.ledger.scan(kpi_id, self.wanted(), |converter| {
-            let Converter { id, participant, mut rows, had_early_rows } = converter;
-            let early_so_far = left_out.before_exposure;
-            if rows
-                .iter()
-                .any(|row| row.has_public_value() || self.objection(kpi, participant, row).is_some())
-            {
-                counted.clear();
-                for row in rows.iter().map(|row| as_trusted(kpi, row)) {
-                    match self.objection(kpi, participant, &row) {
-                        None => counted.push(row),
-                        Some(Objection::AfterEnd) => left_out.after_end += 1,
-                        Some(Objection::Untrusted) => left_out.untrusted += 1,
-                        Some(Objection::OverMaxValue) => left_out.over_max_value += 1,
-                        Some(Objection::BeforeExposure) => left_out.before_exposure += 1,
-                        Some(Objection::OutsideWindow) => left_out.outside_window += 1,
-                    }
-                }
-                rows = &counted;
-            }
-            if had_early_rows || left_out.before_exposure > early_so_far {
-                early_converters[participant.arm.index()] += 1;
-            }
-            if !rows.is_empty() {
-                visit(id, participant, rows);
-            }
-        });
-        left_out.before_exposure += dropped.before_exposure;
-        left_out.repeated_event_id = dropped.repeated_event_id;
-        left_out.not_a_participant = dropped.not_a_participant;
-        left_out.in_two_alternatives = dropped.in_two_alternatives;
-        Omissions { conversions: left_out, early_converters }
-    }
-
-    /// Visits the conversions that count, and those that only their distance from the exposure keeps out.
-    pub fn conversions(&self, kpi: &Kpi, mut visit: impl FnMut(u32, Participant, &Row)) {
-        let Some(kpi_id) = kpi.id else { return };
-        self.ledger.converters(kpi_id, self.wanted(), |id, participant, rows| {
-            for row in rows.iter().map(|row| as_trusted(kpi, row)) {
-                if self.objection_to_row(kpi, &row).is_none() {
-                    visit(id, participant, &row);
-                }
-            }
-        });
-    }
-
-    /// Says whether a client's conversions concern this population, if only to be counted as left out.
-    fn wanted(&self) -> impl Fn(u32) -> bool {
-        let takes_all = self.selection.takes_all_members();
-        move |id| {
-            let is_taken = |participant| self.selection.takes(id, participant);
-            self.is_member(id) && (takes_all || self.ledger.participant(id).is_none_or(is_taken))
-        }
-    }
-
-    /// Whether the KPI has a conversion with a value, among those that its settings and the cutoff let in,
-    /// of anyone who is not excluded.
-    pub fn has_values(&self, kpi: &Kpi) -> bool {
-        let Selection { excluded, cutoff, .. } = self.selection;
-        let counts = |row: &Row| {
-            as_trusted(kpi, row).value().is_some()
-                && !excluded.contains(row.id)
-                && cutoff.holds_row(self.ledger, row)
-                && self.objection_to_row(kpi, row).is_none()
-        };
-        kpi.id.is_some_and(|id| self.ledger.has_value(id, counts))
-    }
-
-    fn is_member(&self, id: u32) -> bool {
+    pub(super) fn is_member(&self, id: u32) -> bool {
         let has_bit =
             |bits: &Vec<u64>| bits.get(id as usize / 64).is_some_and(|word| word >> (id % 64) & 1 == 1);
         self.member_bits.as_ref().is_none_or(has_bit)
     }
-
-    /// A window includes its first second and not its end. What is undated passes every window.
-    #[inline]
-    fn objection(&self, kpi: &Kpi, participant: Participant, row: &Row) -> Option<Objection> {
-        if let Some(objection) = self.objection_to_row(kpi, row) {
-            return Some(objection);
-        }
-        let seconds = row.delay(participant.exposure)?;
-        if seconds < 0 {
-            return Some(Objection::BeforeExposure);
-        }
-        (seconds as f64 >= kpi.window_hours? * 3600.0).then_some(Objection::OutsideWindow)
-    }
-
-    #[inline]
-    fn objection_to_row(&self, kpi: &Kpi, row: &Row) -> Option<Objection> {
-        if !self.selection.cutoff.holds_event(row.moment) {
-            Some(Objection::AfterEnd)
-        } else if kpi.trusted_only && row.is_public() {
-            Some(Objection::Untrusted)
-        } else {
-            kpi.is_over_max(row.value()?).then_some(Objection::OverMaxValue)
-        }
-    }
-}
-
-/// The row, less a public caller's value if the KPI would not take it. The trusted conversion still counts.
-fn as_trusted(kpi: &Kpi, row: &Row) -> Row {
-    let is_refused = kpi.trusted_only || row.value().is_some_and(|value| kpi.is_over_max(value));
-    if row.has_public_value() && is_refused { row.without_value() } else { *row }
-}
-
-/// Why a participant's conversion does not count.
-enum Objection {
-    AfterEnd,
-    Untrusted,
-    OverMaxValue,
-    BeforeExposure,
-    OutsideWindow,
 }
 
 fn bits(ids: &RoaringBitmap) -> Vec<u64> {

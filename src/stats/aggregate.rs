@@ -107,7 +107,8 @@ impl Converters {
 
     /// What the distance between two groups' means adds to their joint co-moment.
     fn co_moment_between(&self, other: &Self) -> f64 {
-        let (own_count, other_count) = (self.totals.count as f64, other.totals.count as f64);
+        let own_count = self.totals.count as f64;
+        let other_count = other.totals.count as f64;
         let weight = own_count * other_count / (own_count + other_count);
         (other.covariate_mean - self.covariate_mean) * (other.totals.mean - self.totals.mean) * weight
     }
@@ -163,7 +164,8 @@ mod tests {
         let totals = participants.iter().map(|(_, total)| total.unwrap_or(0.0)).collect();
         for (summary, outcomes) in [(aggregate.rate(), converted), (aggregate.value(), totals)] {
             let (y_mean, y) = centred(outcomes);
-            let (sample, covariate) = (summary.sample.unwrap(), summary.covariate.unwrap());
+            let sample = summary.sample.unwrap();
+            let covariate = summary.covariate.unwrap();
             for (actual, expected) in [
                 (sample.size, size),
                 (sample.mean, y_mean),

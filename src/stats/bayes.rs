@@ -30,10 +30,12 @@ pub struct Standing {
 impl Posterior {
     /// A rate under a uniform prior: Beta(1 + converters, 1 + the others).
     pub fn of_rate(tally: Tally) -> Self {
-        let (yes, no) = (tally.converters as f64, tally.non_converters() as f64);
+        let yes = tally.converters as f64;
+        let no = tally.non_converters() as f64;
         let mean = (yes + 1.0) / (yes + no + 2.0);
         let reach = REACH * (mean * (1.0 - mean) / (yes + no + 3.0)).sqrt();
-        let (start, end) = ((mean - reach).max(0.0), (mean + reach).min(1.0));
+        let start = (mean - reach).max(0.0);
+        let end = (mean + reach).min(1.0);
         // statrs's Beta distribution function is wrong for large shapes. The density relative to
         // its value at the mean is accurate for any, and much cheaper.
         Self::tabulate(start, end, |share| {
@@ -45,7 +47,8 @@ impl Posterior {
     /// A mean under a flat prior. `None` if the sample does not vary.
     pub fn of_mean(sample: Sample) -> Option<Self> {
         let reach = REACH * sample.mean_variance()?.sqrt();
-        let (start, end) = (sample.mean - reach, sample.mean + reach);
+        let start = sample.mean - reach;
+        let end = sample.mean + reach;
         let log_density = |share: f64| -(REACH * (2.0 * share - 1.0)).powi(2) / 2.0;
         (start < end).then(|| Self::tabulate(start, end, log_density))
     }
@@ -56,11 +59,13 @@ impl Posterior {
         let steps = 2 * CELLS;
         let mut area = 0.0;
         let mut cumulative = vec![0.0];
-        cumulative.extend((0..steps).map(|step| {
+        for step in 0..steps {
             area += log_density((step as f64 + 0.5) / steps as f64).exp();
-            area
-        }));
-        cumulative.iter_mut().for_each(|part| *part /= area);
+            cumulative.push(area);
+        }
+        for part in &mut cumulative {
+            *part /= area;
+        }
         Self { start, end, cumulative }
     }
 
@@ -74,7 +79,8 @@ impl Posterior {
         let steps = self.cumulative.len() - 1;
         let place = ((x - self.start) / (self.end - self.start)).clamp(0.0, 1.0) * steps as f64;
         let step = (place as usize).min(steps - 1);
-        let (low, high) = (self.cumulative[step], self.cumulative[step + 1]);
+        let low = self.cumulative[step];
+        let high = self.cumulative[step + 1];
         low + (high - low) * (place - step as f64)
     }
 
@@ -91,7 +97,10 @@ impl Posterior {
 /// loss ∫ F(1 - G) dx. The grid is everywhere as fine as the narrowest posterior there needs.
 pub fn standings(posteriors: &[&Posterior]) -> Vec<Standing> {
     let mut standings = vec![Standing::default(); posteriors.len()];
-    let [mut at_edge, mut at_middle, mut earlier] = [(); 3].map(|()| vec![0.0; posteriors.len()]);
+    // By posterior: F at the cell's lower edge and at its middle, and the product of F over those before it.
+    let mut at_edge = vec![0.0; posteriors.len()];
+    let mut at_middle = vec![0.0; posteriors.len()];
+    let mut earlier = vec![0.0; posteriors.len()];
     let mut x = posteriors.iter().map(|posterior| posterior.start).fold(f64::INFINITY, f64::min);
     while let Some(next) = posteriors.iter().filter_map(|posterior| posterior.next_point(x)).reduce(f64::min)
     {
@@ -103,7 +112,8 @@ pub fn standings(posteriors: &[&Posterior]) -> Vec<Standing> {
         }
         let mut later = 1.0;
         for (arm, posterior) in posteriors.iter().enumerate().rev() {
-            let (others, edge) = (earlier[arm] * later, posterior.chance_below(next));
+            let others = earlier[arm] * later;
+            let edge = posterior.chance_below(next);
             standings[arm].chance_best += (edge - at_edge[arm]).max(0.0) * others;
             standings[arm].expected_loss += (next - x) * at_middle[arm] * (1.0 - others);
             later *= at_middle[arm];
@@ -112,7 +122,9 @@ pub fn standings(posteriors: &[&Posterior]) -> Vec<Standing> {
         x = next;
     }
     let total: f64 = standings.iter().map(|standing| standing.chance_best).sum();
-    standings.iter_mut().for_each(|standing| standing.chance_best /= total);
+    for standing in &mut standings {
+        standing.chance_best /= total;
+    }
     standings
 }
 

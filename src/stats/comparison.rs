@@ -161,7 +161,8 @@ impl Comparison {
     }
 
     pub fn fixed(&self) -> FixedTest {
-        let (welch, corrected) = (self.welch(), self.test(Look::Fixed));
+        let welch = self.welch();
+        let corrected = self.test(Look::Fixed);
         let [control, treatment] = self.tallies;
         FixedTest {
             p_value: match self.few_events {

@@ -35,7 +35,8 @@ pub fn t_tails(t: f64, freedom: f64) -> f64 {
 ///
 /// Found by bisection, since statrs's own inverse is wrong at 1e7 degrees and never returns at 2e7.
 pub fn t_critical(tails: f64, freedom: f64) -> f64 {
-    let (mut low, mut high) = (0.0, 1.0 / tails);
+    let mut low = 0.0;
+    let mut high = 1.0 / tails;
     while high - low > 1e-13 * high {
         let middle = f64::midpoint(low, high);
         if t_tails(middle, freedom) > tails { low = middle } else { high = middle }

@@ -57,7 +57,8 @@ impl Events {
     /// The always-valid test. Its evidence is the likelihood of the events' shares under a Beta prior,
     /// over that under the fair share. By Ville's inequality it seldom ever grows large by chance.
     pub fn sequential(self, comparisons: u32) -> Test {
-        let (in_control, in_treatment) = (self.control.converters as f64, self.treatment.converters as f64);
+        let in_control = self.control.converters as f64;
+        let in_treatment = self.treatment.converters as f64;
         let prior = [2.0 * self.fair_share(), 2.0 * (1.0 - self.fair_share())];
         let mixture = ln_beta(in_treatment + prior[0], in_control + prior[1]) - ln_beta(prior[0], prior[1]);
         let penalty = f64::from(comparisons) / SEQUENTIAL_SHARE;
@@ -71,10 +72,12 @@ impl Events {
     /// Fisher's exact test, for one look.
     pub fn fisher(self, comparisons: u32) -> Test {
         let tables = Tables::new(self);
-        let (controls, treated) = (self.control.participants as f64, self.treatment.participants as f64);
+        let controls = self.control.participants as f64;
+        let treated = self.treatment.participants as f64;
         let count = self.count();
         let p_value = |share: f64| {
-            let (in_control, in_treatment) = (count * (1.0 - share), count * share);
+            let in_control = count * (1.0 - share);
+            let in_treatment = count * share;
             let odds_ratio = in_treatment / (treated - in_treatment) / (in_control / (controls - in_control));
             (tables.two_sided(odds_ratio.ln()) * f64::from(comparisons)).min(1.0)
         };
@@ -90,7 +93,8 @@ impl Events {
     /// Fisher's one-sided p-value for the treatment having the higher conversion rate, or else the lower.
     pub fn fisher_one_sided(self, higher: bool) -> f64 {
         let tables = Tables::new(self);
-        let (chances, observed) = (tables.chances(0.0), tables.observed);
+        let chances = tables.chances(0.0);
+        let observed = tables.observed;
         let tail = if higher == self.are_converters { &chances[observed..] } else { &chances[..=observed] };
         tail.iter().sum()
     }
@@ -165,8 +169,10 @@ struct Tables {
 impl Tables {
     /// Leaves out tables so far from both the observed and the expected one that they add nothing.
     fn new(events: Events) -> Self {
-        let (count, observed) = (events.pooled().converters, events.treatment.converters);
-        let (controls, treated) = (events.control.participants, events.treatment.participants);
+        let count = events.pooled().converters;
+        let observed = events.treatment.converters;
+        let controls = events.control.participants;
+        let treated = events.treatment.participants;
         let expected = (events.count() * events.fair_share()) as u64;
         let reach = 100 + 12 * (observed.abs_diff(expected) + 100).isqrt();
         let first = observed.min(expected).saturating_sub(reach).max(count.saturating_sub(controls));

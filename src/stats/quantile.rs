@@ -75,6 +75,7 @@ impl Ranking {
 /// A fixed-horizon interval for the difference of two quantiles. `None` when ties leave both
 /// without a width, which would claim a certainty that is not there.
 pub fn quantile_difference(control: Quantile, treatment: Quantile) -> Option<Interval> {
-    let (a, b) = (control.interval?, treatment.interval?);
+    let a = control.interval?;
+    let b = treatment.interval?;
     (a[0] < a[1] || b[0] < b[1]).then(|| difference_interval((control.estimate, a), (treatment.estimate, b)))
 }

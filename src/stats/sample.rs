@@ -80,14 +80,16 @@ impl Pair {
     /// `None` unless both means are positive.
     pub fn log_ratio(self) -> Option<(f64, f64)> {
         let (w_control, w_treatment) = self.mean_variances()?;
-        let (a, b) = (self.control.mean, self.treatment.mean);
+        let a = self.control.mean;
+        let b = self.treatment.mean;
         let error = finite((w_control.sqrt() / a).hypot(w_treatment.sqrt() / b))?;
         (a > 0.0 && b > 0.0).then(|| (b.ln() - a.ln(), error))
     }
 
     /// The control's and the treatment's squared standard errors, unless neither varies.
     pub fn mean_variances(self) -> Option<(f64, f64)> {
-        let (control, treatment) = (self.control.mean_variance()?, self.treatment.mean_variance()?);
+        let control = self.control.mean_variance()?;
+        let treatment = self.treatment.mean_variance()?;
         (control + treatment).is_normal().then_some((control, treatment))
     }
 

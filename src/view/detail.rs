@@ -8,7 +8,7 @@ use super::number::{MISSING, Unit, p_value};
 use super::scoreboard::measure;
 use super::table::Table;
 use super::words::count;
-use super::{Key, plots};
+use super::{Key, plots, traffic};
 use crate::analysis::timeline::Timeline;
 use crate::analysis::{AlternativeReport, Estimate, KpiReport, Magnitudes, Report, VersusControl};
 use crate::model::definition::Metric;
@@ -35,7 +35,7 @@ impl Detail {
     pub fn new(report: &Report, kpi: &KpiReport, timelines: &[Timeline]) -> Self {
         let names = names(report);
         let timeline = timelines.iter().find(|timeline| timeline.kpi == kpi.name && timeline.days.len() > 1);
-        let valued = kpi.alternatives.iter().any(|alternative| alternative.magnitudes.is_some());
+        let has_values = kpi.alternatives.iter().any(|alternative| alternative.magnitudes.is_some());
         Self {
             measure: measure(kpi.metric),
             keys: keys(report),
@@ -43,8 +43,8 @@ impl Detail {
             lifts: timeline.map(|timeline| plots::lifts(timeline, &names)).unwrap_or_default(),
             test: report.test,
             statistics: statistics(report, kpi),
-            magnitudes: valued.then(|| magnitudes(report, kpi)),
-            histograms: if valued { plots::histograms(&kpi.alternatives) } else { Vec::new() },
+            magnitudes: has_values.then(|| magnitudes(report, kpi)),
+            histograms: if has_values { plots::histograms(&kpi.alternatives) } else { Vec::new() },
         }
     }
 }
@@ -76,7 +76,7 @@ impl TrafficDetail {
             (_, true) => "The split is too far from the weights to be chance (p < 0.001).".into(),
             (p, false) => format!("The split agrees with the weights (p = {}).", p_value(p)),
         };
-        Self { chart: plots::traffic(&report.alternatives), split, check }
+        Self { chart: traffic::chart(&report.alternatives), split, check }
     }
 }
 
@@ -173,7 +173,9 @@ fn magnitude_columns(table: &mut Table, rows: &[Option<Magnitudes>]) {
 /// One KPI's counts in each period, the latest first. `None` if no event has a date.
 pub fn rollups(report: &Report, kpi: &KpiReport) -> Option<Table> {
     let periods = &kpi.alternatives[0].series;
-    periods.first()?;
+    if periods.is_empty() {
+        return None;
+    }
     let cells = || {
         (0..periods.len()).rev().flat_map(|index| kpi.alternatives.iter().map(move |arm| &arm.series[index]))
     };

@@ -4,6 +4,7 @@
 
 pub mod advice;
 pub mod chart;
+mod columns;
 pub mod detail;
 pub mod markdown;
 pub mod number;
@@ -16,6 +17,7 @@ pub mod spreadsheet;
 pub mod standalone;
 pub mod table;
 pub mod terminal;
+pub mod traffic;
 pub mod versions;
 pub mod wording;
 pub mod words;

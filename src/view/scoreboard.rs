@@ -94,13 +94,18 @@ impl Scoreboard {
 
     /// The labels of the axis's two ends, if anything is drawn on it.
     fn ends(&self, group: &Group) -> Option<[String; 2]> {
-        group.results.iter().find_map(|result| result.estimate.versus_control.as_ref()?.lift)?;
+        let mut comparisons =
+            group.results.iter().filter_map(|result| result.estimate.versus_control.as_ref());
+        if comparisons.all(|versus| versus.lift.is_none()) {
+            return None;
+        }
         let reach = self.scale(group).step;
         Some([-reach, reach].map(|end| Unit::Lift.tick(end, reach / 10.0).replace(".0%", "%")))
     }
 
     fn whisker(&self, group: &Group, versus: &VersusControl) -> Option<Whisker> {
-        let (scale, lift) = (self.scale(group), versus.lift?);
+        let scale = self.scale(group);
+        let lift = versus.lift?;
         let [low, high] = versus.deciding.lift_interval.unwrap_or([lift; 2]).map(|limit| scale.place(limit));
         let [left, right] = [low, high].map(|place| place.clamp(0.0, 100.0));
         Some(Whisker {
@@ -128,8 +133,14 @@ impl Group {
             converters: alternative.converters,
             estimate: alternative.deciding(kpi.metric).clone(),
         });
-        let (note, metric) = (String::new(), kpi.metric);
-        Self { title, link: None, badge: None, note, metric, results: results.collect() }
+        Self {
+            title,
+            link: None,
+            badge: None,
+            note: String::new(),
+            metric: kpi.metric,
+            results: results.collect(),
+        }
     }
 }
 

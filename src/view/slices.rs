@@ -47,9 +47,10 @@ impl Groups {
             })
         };
         let scoreboard = Scoreboard::on_one_axis(parts.into_iter().filter_map(group).collect(), test);
-        let finding = match is_withheld {
-            true => format!("The {kind} are not compared while the split is uneven."),
-            false => finding(kind, tests.iter().filter(|test| test.kpi == *kpi).collect()),
+        let finding = if is_withheld {
+            format!("The {kind} are not compared while the split is uneven.")
+        } else {
+            finding(kind, tests.iter().filter(|test| test.kpi == *kpi).collect())
         };
         Self { finding, scoreboard }
     }
@@ -132,7 +133,9 @@ impl<'a> FunnelDetail<'a> {
 /// How long converters take. `None` unless some conversion and its exposure both have a time.
 pub fn delays(kpi: &KpiDelays) -> Option<(Chart, Table)> {
     let arms = || kpi.alternatives.iter();
-    arms().find_map(|arm| arm.median_seconds)?;
+    if arms().all(|arm| arm.median_seconds.is_none()) {
+        return None;
+    }
     let mut table =
         Table::of_alternatives(format!("Time to convert on {}", kpi.name), arms().map(|arm| &*arm.name));
     let help = "Converters whose exposure and first conversion both have a time.";

@@ -26,7 +26,8 @@ struct Standalone<'a> {
 
 /// `source` names the file that the report is of.
 pub fn page(source: &str, report: &Report, timelines: &[Timeline]) -> askama::Result<String> {
-    let (advice, kpis) = (Advice::of(report), by_role(report));
+    let advice = Advice::of(report);
+    let kpis = by_role(report);
     let anchor =
         |kpi: &KpiReport| format!("#kpi-{}", kpis.iter().take_while(|other| other.name != kpi.name).count());
     Standalone {

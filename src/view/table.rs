@@ -68,7 +68,9 @@ impl Table {
     /// Adds a column, from one cell for each row.
     pub fn column<C: Into<Cell>>(&mut self, title: &str, help: &str, cells: impl Iterator<Item = C>) {
         self.columns.push(Column { title: title.into(), help: help.into() });
-        self.rows.iter_mut().zip(cells).for_each(|(row, cell)| row.cells.push(cell.into()));
+        for (row, cell) in self.rows.iter_mut().zip(cells) {
+            row.cells.push(cell.into());
+        }
     }
 }
 

@@ -115,7 +115,8 @@ fn settings(kpi: &KpiReport) -> Vec<String> {
 }
 
 fn comparison(versus: &VersusControl) -> [String; 4] {
-    let (interval, p) = (versus.deciding.lift_interval, versus.deciding.p_value);
+    let interval = versus.deciding.lift_interval;
+    let p = versus.deciding.p_value;
     let span = if interval.is_some() { Unit::Lift.span(interval) } else { MISSING.into() };
     [Unit::Lift.show(versus.lift), span, p_value(p), verdict(versus.verdict).into()]
 }

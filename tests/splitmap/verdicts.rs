@@ -4,6 +4,7 @@ mod messy;
 mod plans;
 pub mod reference;
 mod size;
+mod views;
 
 use serde_json::{Value, json};
 

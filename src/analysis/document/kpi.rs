@@ -119,7 +119,8 @@ impl AlternativeReport {
 
 impl Magnitudes {
     pub fn of(moments: &Moments) -> Option<Self> {
-        let (count, sum) = (moments.count, moments.sum());
+        let count = moments.count;
+        let sum = moments.sum();
         (count > 0).then(|| Self { count, sum, mean: sum / count as f64, stddev: moments.stddev() })
     }
 }

@@ -107,7 +107,8 @@ fn bins(edges: &[u64], delays: &[u64]) -> Vec<DelayBin> {
 }
 
 pub fn delays(study: &Study, members: Option<&RoaringBitmap>) -> Delays {
-    let (definition, population) = (&study.experiment.definition, study.population(members));
+    let definition = &study.experiment.definition;
+    let population = study.population(members);
     Delays {
         experiment: definition.name.clone(),
         exploratory: study.slice.is_exploratory(),

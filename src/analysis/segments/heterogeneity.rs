@@ -81,7 +81,8 @@ fn difference(pair: Pair) -> Option<(f64, f64)> {
 /// The treatment and control as they were tested, if their standard errors can be trusted.
 fn trusted_pair(report: &Report, kpi: usize, arm: usize) -> Option<Pair> {
     let kpi = &report.kpis[kpi];
-    let (control, treatment) = (&kpi.alternatives[0], &kpi.alternatives[arm]);
+    let control = &kpi.alternatives[0];
+    let treatment = &kpi.alternatives[arm];
     let tally =
         |arm: &AlternativeReport| Tally { participants: arm.participants, converters: arm.converters };
     if report.sample_ratio.withholds_verdicts

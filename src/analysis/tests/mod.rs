@@ -1,6 +1,8 @@
 //! Reports on small experiments whose right figures can be worked out by hand.
 
 mod figures;
+mod guardrails;
+mod healthy;
 mod horizons;
 mod laws;
 mod recommendations;

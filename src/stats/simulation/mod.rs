@@ -160,7 +160,8 @@ impl Design {
             Aim::Lift(lift) => format!("{:+.0}%", 100.0 * lift),
             Aim::Margin(margin) => format!("margin {:.0}%", 100.0 * margin),
         };
-        let (false_verdicts, power) = (100.0 * outcome.false_verdicts, 100.0 * outcome.power);
+        let false_verdicts = 100.0 * outcome.false_verdicts;
+        let power = 100.0 * outcome.power;
         println!("| {:?} | {name} | {aim} | {size} | {false_verdicts:.1}% | {power:.1}% |", self.last_look);
         outcome
     }

@@ -18,7 +18,7 @@ use crate::model::time::Granularity;
 use crate::service::error::{Error, Result};
 use crate::service::reports::Reports;
 use crate::view::advice::Advice;
-use crate::view::plots::Sparkline;
+use crate::view::traffic::Sparkline;
 
 /// How long the list waits for reports. Those that take longer finish for its next reader.
 const LONGEST_WAIT: Duration = Duration::from_millis(400);

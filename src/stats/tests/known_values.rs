@@ -1,39 +1,16 @@
-//! Single values from SciPy and the papers, and laws that hold for any input.
+//! Single values from SciPy and the papers.
 
-use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
-
-use super::ALPHA;
-use super::bayes::{Posterior, chance_to_beat, standings};
-use super::chi_squared::{heterogeneity, sample_ratio};
-use super::comparison::{Comparison, Kind, Look, Reason, Rule, Summary, Verdict};
-use super::cuped::Covariate;
-use super::distributions::{t_critical, t_tails};
-use super::few_events::{Events, chance_of_none};
-use super::finding::{Finding, Margin};
-use super::gate::gate;
-use super::moments::Moments;
-use super::planning::sequential_growth;
-use super::quantile::{Ranking, cap};
-use super::rate::{Tally, newcombe};
-use super::sample::{Pair, Sample};
-use super::test::Test;
-
-const RULE: Rule =
-    Rule { look: Look::Sequential, lower_is_better: false, comparisons: 1, tuning: 5000.0, hold: None };
-
-fn tally(converters: u64, participants: u64) -> Tally {
-    Tally { participants, converters }
-}
-
-fn of_rates(control: Tally, treatment: Tally, rule: Rule) -> Finding {
-    Comparison::new(Kind::Rate, &Summary::of_rate(control), &Summary::of_rate(treatment), rule).finding()
-}
-
-#[track_caller]
-fn assert_near(actual: f64, expected: f64, tolerance: f64) {
-    assert!((actual - expected).abs() <= tolerance, "{actual} is not {expected}");
-}
+use super::{RULE, assert_near, of_rates, tally};
+use crate::stats::ALPHA;
+use crate::stats::bayes::{Posterior, standings};
+use crate::stats::chi_squared::{heterogeneity, sample_ratio};
+use crate::stats::comparison::{Kind, Look, Reason, Rule, Verdict};
+use crate::stats::distributions::{t_critical, t_tails};
+use crate::stats::few_events::{Events, chance_of_none};
+use crate::stats::finding::Margin;
+use crate::stats::gate::gate;
+use crate::stats::planning::sequential_growth;
+use crate::stats::rate::newcombe;
 
 #[test]
 fn students_t_matches_scipy_up_to_a_billion_degrees_of_freedom() {
@@ -212,157 +189,4 @@ fn a_forecast_from_a_tenth_of_the_planned_size_arrives_at_the_planned_size() {
     // A 5% rate and a lift of 10% take 119,608 participants.
     let error = ((0.05 * 0.95 + 0.055 * 0.945) / (11_960.8_f64 / 2.0)).sqrt();
     assert_near(sequential_growth(0.005, error, 0.1, 1), 10.0, 1e-3);
-}
-
-fn sizes() -> impl Strategy<Value = u64> {
-    prop_oneof![0..4u64, 0..3000u64, 0..=1_000_000_000u64, Just(1_000_000_000)]
-}
-
-fn tallies() -> impl Strategy<Value = Tally> {
-    sizes()
-        .prop_flat_map(|all| (prop_oneof![0..=all.min(2), 0..=all, all.saturating_sub(2)..=all], Just(all)))
-        .prop_map(|(converters, participants)| tally(converters, participants))
-}
-
-fn magnitudes() -> impl Strategy<Value = f64> {
-    let extremes = prop::sample::select(vec![0.0, 9.99, 1e9 + 0.5, 1e15, -1e15, 1e-150, 1e-300, 5e-324]);
-    prop_oneof![extremes, -100.0..100.0, -1e15..1e15]
-}
-
-/// Converters who spend one of two amounts, and whose covariate may be in proportion to that.
-fn spenders() -> impl Strategy<Value = Summary> {
-    (tallies(), magnitudes(), magnitudes(), prop::option::of(magnitudes())).prop_map(
-        |(tally, one, other, x)| {
-            let alike = |count, value: f64| Moments {
-                count,
-                mean: value,
-                m2: 0.0,
-                sum_parts: (value * count as f64, 0.0),
-            };
-            let mut totals = Moments::default();
-            totals.merge(&alike(tally.converters / 2, one));
-            totals.merge(&alike(tally.converters - totals.count, other));
-            let sample = Sample::with_zeros(totals, tally.participants);
-            totals.pad_with_zeros(tally.participants);
-            let covariate = x.map(|x| Covariate {
-                mean: x * totals.mean,
-                m2: x * x * totals.m2,
-                co_moment: x * totals.m2,
-            });
-            Summary { tally, sample, covariate }
-        },
-    )
-}
-
-fn rules() -> impl Strategy<Value = Rule> {
-    let tunings = prop_oneof![Just(1.0), Just(5000.0), Just(1.8e19)];
-    let looks = prop::sample::select(vec![Look::Sequential, Look::Final, Look::Fixed]);
-    (looks, any::<bool>(), prop_oneof![Just(1), 1..9900u32], tunings).prop_map(
-        |(look, lower_is_better, comparisons, tuning)| Rule {
-            look,
-            lower_is_better,
-            comparisons,
-            tuning,
-            hold: None,
-        },
-    )
-}
-
-fn assert_finite(figures: impl std::fmt::Debug) {
-    let text = format!("{figures:?}");
-    assert!(!text.contains("NaN") && !text.contains("inf"), "{text}");
-}
-
-fn assert_lawful(kind: Kind, arms: [Summary; 2], rule: Rule) {
-    let comparison = Comparison::new(kind, &arms[0], &arms[1], rule);
-    let (finding, fixed, test) = (comparison.finding(), comparison.fixed(), comparison.test(rule.look));
-    assert_finite((
-        comparison,
-        test,
-        fixed,
-        comparison.pair.map(|pair| (pair.lift(), chance_to_beat(pair, false))),
-    ));
-    assert_finite(arms.map(|arm| (arm.tally.wilson(), arm.sample.and_then(Sample::interval))));
-    let Test { p_value, interval, lift_interval, .. } = test;
-    for p_value in [p_value, fixed.p_value].into_iter().flatten() {
-        assert!((0.0..=1.0).contains(&p_value));
-    }
-    for [low, high] in [interval, lift_interval].into_iter().flatten() {
-        assert!(low <= high);
-        assert_eq!(
-            p_value.is_some_and(|p_value| p_value < ALPHA),
-            low > 0.0 || high < 0.0,
-            "{comparison:?} {test:?}"
-        );
-    }
-    for interval in [finding.test.interval, finding.test.lift_interval].into_iter().flatten() {
-        let (worst, least) = finding.harms(interval);
-        assert_eq!(
-            (finding.verdict == Verdict::Better, finding.verdict == Verdict::Worse),
-            (worst < 0.0, least > 0.0)
-        );
-    }
-    let flipped =
-        Comparison::new(kind, &arms[0], &arms[1], Rule { lower_is_better: !rule.lower_is_better, ..rule });
-    assert_eq!(finding.verdict == Verdict::Better, flipped.finding().verdict == Verdict::Worse);
-    assert_eq!(comparison.pair.map(Pair::difference), flipped.pair.map(Pair::difference));
-}
-
-fn assert_lawful_standings(posteriors: &[Posterior]) {
-    let standings = standings(&posteriors.iter().collect::<Vec<_>>());
-    assert_finite(&standings);
-    assert!(standings.iter().all(|standing| standing.chance_best >= 0.0 && standing.expected_loss >= 0.0));
-    assert_near(standings.iter().map(|standing| standing.chance_best).sum(), 1.0, 1e-9);
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
-
-    #[test]
-    fn any_two_rates_compare_lawfully(arms in [tallies(), tallies()], rule in rules()) {
-        assert_lawful(Kind::Rate, arms.map(Summary::of_rate), rule);
-    }
-
-    #[test]
-    fn any_two_values_compare_lawfully(arms in [spenders(), spenders()], rule in rules()) {
-        assert_lawful(Kind::Mean, arms, rule);
-    }
-
-    #[test]
-    fn any_split_can_be_checked(arms in prop::collection::vec((sizes(), magnitudes().prop_map(f64::abs)), 2..6)) {
-        assert_finite(sample_ratio(arms.into_iter()));
-    }
-
-    #[test]
-    fn quantiles_and_caps_are_those_of_the_sorted_totals(
-        totals in prop::collection::vec(magnitudes(), 0..60),
-        zeros in 0..60usize,
-    ) {
-        let mut sorted = [totals.clone(), vec![0.0; zeros]].concat();
-        sorted.sort_by(f64::total_cmp);
-        let at = |values: &[f64], percent: usize| values.get((values.len() * percent).div_ceil(100).max(1) - 1).copied();
-        let mut ranking = Ranking::new(totals.clone(), sorted.len() as u64);
-        for percent in [50, 7, 99, 90] {
-            let quantile = percent as f64 / 100.0;
-            assert_eq!(ranking.quantile(quantile).map(|found| found.estimate), at(&sorted, percent));
-            let positive = &sorted[sorted.partition_point(|&total| total <= 0.0)..];
-            assert_eq!(cap(totals.iter().copied(), quantile), at(positive, percent));
-        }
-    }
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
-
-    #[test]
-    fn chances_of_any_rates_add_up_to_one(arms in prop::collection::vec(tallies(), 2..5)) {
-        assert_lawful_standings(&arms.into_iter().map(Posterior::of_rate).collect::<Vec<_>>());
-    }
-
-    #[test]
-    fn chances_of_any_values_add_up_to_one(arms in prop::collection::vec(spenders(), 4)) {
-        let posteriors: Vec<_> = arms.iter().filter_map(|arm| Some(Posterior::of_mean(arm.sample?)?.negated())).collect();
-        prop_assume!(!posteriors.is_empty());
-        assert_lawful_standings(&posteriors);
-    }
 }
