@@ -115,7 +115,9 @@ impl Evidence<'_> {
         }
         let is_doubtful = match self.versus.margin {
             Some(margin) => margin != Margin::Within,
-            None => self.kpi.role == Role::Guardrail && self.versus.looks_harmed,
+            None if self.kpi.role == Role::Guardrail => self.versus.looks_harmed,
+            // Too little data for any test must not let a primary KPI pass as not worse.
+            None => self.versus.looks_harmed && self.versus.deciding.p_value.is_none(),
         };
         is_doubtful.then(|| Harm::Suspected(self.effect()))
     }

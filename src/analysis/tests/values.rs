@@ -128,6 +128,16 @@ fn an_outlier_that_hides_a_loss_on_a_second_primary_kpi_holds_the_win_back() {
 }
 
 #[test]
+fn a_second_primary_kpi_with_too_few_values_for_a_test_holds_the_win_back_if_it_looks_harmed() {
+    for (orders, action) in [(5, Action::KeepRunning), (17, Action::Ship)] {
+        let mut trial = guarded([&[(20, Some(50.0))], &[(orders, Some(50.0))]]);
+        trial.settings("revenue").role = Some(Role::Primary);
+
+        assert_eq!(trial.advice().action, action);
+    }
+}
+
+#[test]
 fn an_outlier_in_a_healthy_guardrail_lets_the_win_ship_and_no_loss_is_put_above_everything() {
     let advice = guarded([&[(200, Some(50.0))], &[(200, Some(50.0)), (1, Some(50_000.0))]]).advice();
 
