@@ -7,6 +7,7 @@ pub mod cli;
 mod facts;
 pub mod fuzzing;
 mod ingest;
+mod metrics;
 mod model;
 mod rollup;
 mod service;

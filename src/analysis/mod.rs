@@ -31,6 +31,7 @@ mod study;
 #[cfg(test)]
 mod tests;
 pub mod timeline;
+pub mod versions;
 pub mod warnings;
 
 use std::fmt::Display;

@@ -8,11 +8,11 @@ use ureq::http::Method;
 
 use super::input::{Input, refusal};
 use super::remote;
+use crate::analysis::versions::{Figures, ResultShift, VersionComparison};
 use crate::ingest::Columns;
 use crate::model::Invalid;
 use crate::model::name::{ChunkKey, ExperimentName};
 use crate::service::deliveries::Imported;
-use crate::service::deliveries::comparison::{Figures, ResultShift, VersionComparison};
 use crate::service::deliveries::upload::check_size;
 use crate::view::number::{MISSING, Unit};
 use crate::view::terminal;
@@ -54,8 +54,8 @@ pub fn run(flags: Flags) -> anyhow::Result<()> {
     imported.version.summary.notes.iter().for_each(|note| eprintln!("Note: {note}"));
     print!("{}", summary(&flags.experiment, &imported));
     if flags.stage {
-        let (chunk, id) =
-            (format!("{}/{}", flags.deliveries(), Site::escape(&flags.chunk)), imported.version.id);
+        let chunk = format!("{}/{}", flags.deliveries(), Site::escape(&flags.chunk));
+        let id = imported.version.id;
         let mut answer =
             remote::call(&flags.url, Method::GET, &format!("{chunk}/versions/{id}/comparison"), ())?;
         println!("\n{}", comparison(&answer.body_mut().read_json()?));
@@ -80,7 +80,8 @@ impl Flags {
             ("stopping", self.stopping.as_deref().unwrap_or_default()),
             ("file_name", &input.name),
         ];
-        let (own, columns) = (serde_html_form::to_string(own)?, serde_html_form::to_string(&self.columns)?);
+        let own = serde_html_form::to_string(own)?;
+        let columns = serde_html_form::to_string(&self.columns)?;
         let path = format!("{}?{own}&{columns}", self.deliveries());
         // A refusal that comes in the middle of an upload would show only as a broken connection.
         remote::call(&self.url, Method::POST, &format!("{path}&check=true"), ())?;
@@ -123,7 +124,8 @@ fn summary(experiment: &ExperimentName, Imported { chunk, replaced, version }: &
         }
         rows.push(vec![name, count(collection.used), count(collection.left_out.total())]);
     }
-    let (read, grid) = (counted(version.summary.rows, "row"), terminal::grid(&rows, 1));
+    let read = counted(version.summary.rows, "row");
+    let grid = terminal::grid(&rows, 1);
     format!("{experiment}: {read} in version {} of chunk {chunk}, {state}.\n{grid}{reasons}", version.id)
 }
 

@@ -39,7 +39,8 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     }
     let services = flags.target.open().await?;
 
-    let (names, mut left_out) = (source.names().await?, 0);
+    let names = source.names().await?;
+    let mut left_out = 0;
     for (index, name) in names.iter().enumerate() {
         let place = format!("[{}/{}]", index + 1, names.len());
         let style = ProgressStyle::with_template("{prefix} {msg} {wide_bar} {human_pos}/{human_len}")?;

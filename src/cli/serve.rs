@@ -133,7 +133,8 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
         access,
         caps.dashboard,
     )?;
-    let (handles, stopped) = ([tracking.handle(), dashboard.handle()], stop_signal()?);
+    let handles = [tracking.handle(), dashboard.handle()];
+    let stopped = stop_signal()?;
     tokio::spawn(async move {
         stopped.await;
         tracing::info!("stopping once the requests in progress are answered");
@@ -193,7 +194,8 @@ fn bind(address: &str, flag: &str) -> anyhow::Result<TcpListener> {
 #[cfg(unix)]
 fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}

@@ -72,7 +72,8 @@ fn members(
     numbering: &Numbering,
     segments: &[Segment],
 ) -> RoaringBitmap {
-    let (mut seen, mut members) = (RoaringBitmap::new(), RoaringBitmap::new());
+    let mut seen = RoaringBitmap::new();
+    let mut members = RoaringBitmap::new();
     sheet.facts(numbering, Some, |fact| {
         let Fact::Exposure(exposure) = fact else { return };
         let earliest = ledger.participant(exposure.id).is_some_and(|seat| seat.exposure == exposure.moment);

@@ -87,7 +87,8 @@ pub async fn fill(services: &Services, policy: &Policy) -> anyhow::Result<()> {
     let tracker = services.tracking.tracker(Arc::new(policy));
     let now = Timestamp::now().epoch();
     for (seed, story) in (1..).zip(STORIES) {
-        let (definition, start) = (story.definition(tracker.policy()), now - story.days * DAY);
+        let definition = story.definition(tracker.policy());
+        let start = now - story.days * DAY;
         let created_at = Timestamp::from_epoch(start);
         match services.experiments.create_at(&Actor::CommandLine, definition.clone(), created_at).await {
             Ok(_) => {}

@@ -58,7 +58,8 @@ fn decimal(number: f64) -> Vec<u8> {
 /// What a fold changed. Lazy, since a rebuild's magnitudes take far more room as text.
 pub fn writes(experiment: &Experiment, folded: Folded) -> impl Iterator<Item = Write> {
     let Folded { rollups: Rollups { mut groups, magnitudes }, changed, appended } = folded;
-    let (mut bitmaps, mut index) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+    let mut bitmaps = Vec::new();
+    let mut index = BTreeMap::<_, Vec<_>>::new();
     for group in changed {
         let bytes = serialized(groups.remove(&group).unwrap_or_default());
         match &group {

@@ -19,7 +19,6 @@ mod jobs;
 mod journals;
 mod leases;
 mod ledgers;
-pub mod metrics;
 mod node;
 mod paging;
 pub mod people;

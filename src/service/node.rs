@@ -10,9 +10,9 @@ use super::identity::Identity;
 use super::jobs::{Folding, Supervisor};
 use super::journals::Journals;
 use super::leases::Leases;
-use super::metrics::METRICS;
 use super::reader::Reader;
 use super::tracking::Refusal;
+use crate::metrics::METRICS;
 use crate::store::Store;
 
 /// Sixpack's clients, and many load balancers, give up after half a second.

@@ -3,8 +3,8 @@
 use super::number::{MISSING, Unit};
 use super::table::Table;
 use super::words::count;
+use crate::analysis::versions::{Figures, VersionComparison};
 use crate::model::definition::{Definition, Metric};
-use crate::service::deliveries::comparison::{Figures, VersionComparison};
 use crate::stats::comparison::Verdict;
 
 pub fn table(definition: &Definition, comparison: &VersionComparison) -> Table {

@@ -17,8 +17,8 @@ use actix_web::web::ServiceConfig;
 pub use self::limits::ConnectionCaps;
 pub use self::secret::Secret;
 pub use self::site::{BasePath, Site};
+use crate::metrics::METRICS;
 use crate::service::error::Error;
-use crate::service::metrics::METRICS;
 use crate::store::StoreError;
 
 /// Adds the routes of an adapter, which depends on this module and not the other way round.

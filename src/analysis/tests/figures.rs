@@ -56,7 +56,8 @@ fn value_per_conversion_takes_its_variance_from_participants() {
 fn cuped_removes_a_head_start() {
     let mut trial = Trial::new(2);
     for place in 0..200 {
-        let (before, noise) = (f64::from(place / 2), f64::from(place % 2));
+        let before = f64::from(place / 2);
+        let noise = f64::from(place % 2);
         trial.buyer(0, Some(before), &[before + noise]);
         trial.buyer(1, Some(before + 5.0), &[before + 5.0 + noise]);
     }
@@ -72,7 +73,9 @@ fn cuped_removes_a_head_start() {
 #[test]
 fn one_price_in_both_alternatives_is_not_a_difference() {
     let mut trial = Trial::new(2);
-    (0..700).for_each(|place| trial.buyer(u8::from(place % 7 < 3), Some(0.1), &[9.99]));
+    for place in 0..700 {
+        trial.buyer(u8::from(place % 7 < 3), Some(0.1), &[9.99]);
+    }
     trial
         .definition()
         .alternatives
@@ -88,7 +91,9 @@ fn one_price_in_both_alternatives_is_not_a_difference() {
 #[test]
 fn a_histogram_has_round_bins_and_an_outlier_stretches_only_the_last() {
     let mut trial = Trial::new(2);
-    (0..1000).for_each(|place| trial.buyer(0, None, &[f64::from(place % 100)]));
+    for place in 0..1000 {
+        trial.buyer(0, None, &[f64::from(place % 100)]);
+    }
     trial.buyer(1, None, &[500.0]);
 
     let arms = &trial.report().kpis[0].alternatives;
@@ -150,7 +155,8 @@ fn asking_for_one_kpi_changes_neither_its_role_nor_its_figures() {
     trial.settings("rate").role = Some(Role::Primary);
 
     let only = Slice { kpis: vec!["cart".parse().unwrap()], ..Slice::default() };
-    let (whole, filtered) = (trial.report(), trial.sliced(&only, Granularity::Day));
+    let whole = trial.report();
+    let filtered = trial.sliced(&only, Granularity::Day);
     assert_eq!((whole.kpis[0].role, filtered.comparisons), (Role::Secondary, 2));
     assert_eq!(filtered.kpis, whole.kpis[..1]);
 }
@@ -189,7 +195,9 @@ fn a_plan_tunes_each_comparison_to_its_two_alternatives_share() {
 fn where_lower_is_better_a_smaller_value_leads() {
     let mut trial = Trial::new(2);
     trial.settings("spend").direction = Direction::Lower;
-    (0..400).for_each(|place| trial.buyer((place % 2) as u8, None, &[f64::from(place % 20 - place % 2 * 6)]));
+    for place in 0..400 {
+        trial.buyer((place % 2) as u8, None, &[f64::from(place % 20 - place % 2 * 6)]);
+    }
 
     let report = trial.report();
     let value = report.kpis[0].alternatives[1].deciding(Metric::Value);

@@ -33,7 +33,9 @@ fn a_guardrail_of_values_is_harmed_by_more_events_under_the_gate_and_by_any_shif
     assert_eq!(trial.advice().action, Action::KeepRunning);
 
     let mut trial = Trial::of_rates(1000, &[("buy", [200, 300])]);
-    (0..2000).for_each(|id| trial.convert(id, "cost", on(9), Some(f64::from(1 + id / 1000))));
+    for id in 0..2000 {
+        trial.convert(id, "cost", on(9), Some(f64::from(1 + id / 1000)));
+    }
     trial.guard("cost");
     assert_eq!(trial.advice().action, Action::KeepRunning);
 }

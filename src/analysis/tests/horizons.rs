@@ -26,7 +26,8 @@ fn a_plan_ends_with_its_last_participants_day_and_window() {
     let mut trial = planned(2000);
     trial.settings("buy").window_hours = Some(48.0);
     trial.now = noon(11);
-    let (report, advice) = (trial.report(), trial.advice());
+    let report = trial.report();
+    let advice = trial.advice();
     assert_eq!((report.test, report.as_of, versus(&report).r#final), (Look::Sequential, None, None));
     assert_eq!((advice.action, advice.more_participants), (Action::KeepRunning, Some(0)));
     assert_eq!(report.plan.map(|plan| (plan.complete, plan.ends_on)), Some((false, Some(day(11)))));
@@ -50,7 +51,9 @@ fn a_complete_plan_stays_as_it_is_but_for_late_events_dated_before_its_end() {
         let id = trial.expose(0, on(9), None);
         trial.convert(id, "buy", on(9), None);
     }
-    (500..600).for_each(|id| trial.convert(id, "buy", on(10), None));
+    for id in 500..600 {
+        trial.convert(id, "buy", on(10), None);
+    }
     trial.convert(1999, "buy", on(9), None);
 
     let report = trial.report();

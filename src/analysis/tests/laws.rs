@@ -43,7 +43,9 @@ fn trial<'a>(
     trial.settings("spend").clone_from(settings);
     for client in clients {
         let id = trial.expose(client.arm, client.exposure, cuped.then_some(client.covariate));
-        client.conversions.iter().for_each(|&(moment, value)| trial.convert(id, "spend", moment, value));
+        for &(moment, value) in client.conversions.iter() {
+            trial.convert(id, "spend", moment, value);
+        }
     }
     trial.ledger.settle(&[]);
     trial
@@ -97,7 +99,8 @@ proptest! {
         let kpi = &trial.report().kpis[0];
         let timeline = trial.timeline();
         for (points, arm) in timeline.alternatives.iter().zip(&kpi.alternatives).skip(1) {
-            let (last, estimate) = (points.last().unwrap(), arm.deciding(kpi.metric));
+            let last = points.last().unwrap();
+            let estimate = arm.deciding(kpi.metric);
             let versus = estimate.versus_control.as_ref().unwrap();
             assert_near(last.estimate, estimate.estimate.unwrap());
             assert_near(last.lift, versus.lift.unwrap());

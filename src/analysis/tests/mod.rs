@@ -105,7 +105,9 @@ impl Trial {
     /// A participant who makes these purchases, under the KPI `spend`, on the first day.
     fn buyer(&mut self, arm: u8, covariate: Option<f64>, purchases: &[f64]) {
         let id = self.expose(arm, on(0), covariate);
-        purchases.iter().for_each(|&value| self.convert(id, "spend", on(0), Some(value)));
+        for &value in purchases.iter() {
+            self.convert(id, "spend", on(0), Some(value));
+        }
     }
 
     /// Makes it a guardrail of which less is better, beside the primary KPI `buy`.

@@ -112,7 +112,9 @@ fn an_uneven_split_withholds_the_verdict_unless_an_import_gave_no_weights() {
     trial.experiment.origin = Origin::Import;
     assert_eq!((versus(&trial.report()).verdict, trial.advice().action), (Verdict::Better, Action::FixSetup));
     assert_eq!(trial.warnings(), [WarningCode::SampleRatioMismatch]);
-    trial.definition().alternatives.iter_mut().for_each(|alternative| alternative.weight = Some(1.0));
+    for alternative in trial.definition().alternatives.iter_mut() {
+        alternative.weight = Some(1.0);
+    }
     assert_eq!(versus(&trial.report()).reason_code, Reason::SampleRatioMismatch);
     trial.definition().alternatives[0].weight = Some(1.25);
     assert_eq!(trial.advice().action, Action::Ship);

@@ -78,7 +78,9 @@ fn participants_that_stop_in_one_alternative_block_before_the_split_shows_it() {
 #[test]
 fn a_stray_value_does_not_quietly_turn_a_rate_into_a_value() {
     let mut trial = Trial::of_rates(1000, &[("buy", [100, 200])]);
-    [0, 1000].into_iter().for_each(|id| trial.convert(id, "buy", on(0), Some(5.0)));
+    for id in [0, 1000] {
+        trial.convert(id, "buy", on(0), Some(5.0));
+    }
     assert_eq!(fault(&mut trial), Some((WarningCode::FewValues, String::new())));
 
     trial.settings("buy").metric = Some(Metric::Rate);
@@ -215,7 +217,7 @@ fn nothing_ships_beside_a_harmed_or_silent_guardrail_a_silent_alternative_or_an_
         let goal = ([bought, 200], KpiSettings { role: Some(Role::Primary), ..KpiSettings::default() });
         let kpis: Vec<_> = [goal].into_iter().chain(others).zip(["k0", "k1", "k2"]).collect();
         let mut trial = Trial::of_rates(600, &kpis.iter().map(|((converters, _), name)| (*name, *converters)).collect::<Vec<_>>());
-        kpis.iter().for_each(|((_, settings), name)| trial.settings(name).clone_from(settings));
+        for ((_, settings), name) in kpis.iter() { trial.settings(name).clone_from(settings); }
         for place in 0..extra { trial.expose(0, on(i64::from(place % 10)), None); }
         trial.definition().stopping = stopping;
         trial.definition().planned_size = Some(u64::from(1200 + extra));

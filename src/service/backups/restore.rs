@@ -39,7 +39,8 @@ fn fingerprint(Head { experiment, manifest, next_id }: &Head) -> u128 {
 impl Backup {
     pub fn open(path: &Path) -> file::Result<Self> {
         let mut frames = Frames::open(BufReader::with_capacity(1 << 20, File::open(path)?))?;
-        let (mut fingerprints, mut left_out) = (BTreeMap::new(), Vec::new());
+        let mut fingerprints = BTreeMap::new();
+        let mut left_out = Vec::new();
         while let Some(entry) = next_entry(&mut frames)? {
             match entry {
                 Entry::LeftOut(note) => left_out.push(note),

@@ -119,7 +119,9 @@ impl Backups {
         let name = &experiment.name().clone();
         let unfolded = blocking(move || {
             let mut packer = Packer::default();
-            events.into_iter().for_each(|event| packer.push(&event.into()));
+            for event in events {
+                packer.push(&event.into());
+            }
             packer.finish()
         });
         let (manifest, mut unfolded) = with_blocks(stored.clone(), unfolded.await);

@@ -77,7 +77,10 @@ fn require(holds: bool, otherwise: &str) -> Result<()> {
 
 /// Reads the next experiment whole.
 pub fn next_entry(frames: &mut Frames<impl BufRead + Seek>) -> Result<Option<Entry>> {
-    let (mut head, mut history, mut blocks, mut clients) = (None, Vec::new(), Vec::new(), Vec::new());
+    let mut head = None;
+    let mut history = Vec::new();
+    let mut blocks = Vec::new();
+    let mut clients = Vec::new();
     while let Some((kind, payload)) = frames.read()? {
         match kind {
             Kind::Head => {
@@ -144,7 +147,8 @@ impl Saved {
             for (&partition, extent) in &listed.0 {
                 for _ in 0..extent.blocks {
                     let bytes = blocks.next().ok_or_else(|| invalid("a block is missing"))?;
-                    let (mut rows, mut ids_are_in_use) = (0, true);
+                    let mut rows = 0;
+                    let mut ids_are_in_use = true;
                     let unpacked = unpack(experiment, partition, &bytes, Attributes::Read, |fact| {
                         rows += 1;
                         ids_are_in_use &= id_in(fact) < *next_id;

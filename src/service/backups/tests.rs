@@ -24,12 +24,15 @@ fn clients() -> impl Strategy<Value = Vec<(u32, ClientId)>> {
 
 /// An experiment's frames, without the one that ends it.
 fn begin(writer: &mut Writer, facts: Vec<Fact>, clients: &[(u32, ClientId)]) {
-    let (blocks, mut manifest) = (packed(facts), Manifest::default());
+    let blocks = packed(facts);
+    let mut manifest = Manifest::default();
     for block in &blocks {
         manifest.live.append(block);
     }
     writer.frame(Kind::Head, &to_json(&Head { experiment: experiment(), manifest, next_id: NEXT_ID }));
-    blocks.iter().for_each(|block| writer.frame(Kind::Block, &block.bytes));
+    for block in blocks.iter() {
+        writer.frame(Kind::Block, &block.bytes);
+    }
     writer.frame(Kind::Clients, &pack_clients(clients));
 }
 
@@ -41,7 +44,8 @@ fn file(facts: Vec<Fact>, clients: &[(u32, ClientId)]) -> Vec<u8> {
 }
 
 fn read(bytes: &[u8]) -> Result<Vec<Saved>> {
-    let (mut frames, mut all) = (Frames::open(Cursor::new(bytes))?, Vec::new());
+    let mut frames = Frames::open(Cursor::new(bytes))?;
+    let mut all = Vec::new();
     while let Some(Entry::Saved(saved)) = next_entry(&mut frames)? {
         all.push(*saved);
     }

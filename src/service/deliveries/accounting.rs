@@ -41,7 +41,8 @@ impl Accounting<'_> {
     }
 
     fn participations(&self, ledger: &Ledger) -> Result<Option<CollectionSummary>, MalformedRun> {
-        let (mut used, mut left_out) = (0, LeftOutRows::default());
+        let mut used = 0;
+        let mut left_out = LeftOutRows::default();
         for run in self.runs(Collection::Participations, true) {
             run.visit(self.experiment, Attributes::Skip, |fact| match fact {
                 Fact::Exposure(exposure) if ledger.participant(exposure.id).is_some() => used += 1,
@@ -60,7 +61,9 @@ impl Accounting<'_> {
     ) -> Result<(CollectionSummary, Option<String>), MalformedRun> {
         let collection = Collection::Conversions(kpi);
         let others: Vec<_> = self.runs(collection, false).collect();
-        let (mut used, mut marks, mut rank) = (0, HashSet::default(), None);
+        let mut used = 0;
+        let mut marks = HashSet::default();
+        let mut rank = None;
         let mut left_out = ledger.converters(
             kpi,
             |_| true,
@@ -75,7 +78,9 @@ impl Accounting<'_> {
         // Strangers' rows never became facts.
         left_out.not_a_participant += rows - used - left_out.total();
 
-        let (mut supersedes, mut theirs_have_ids, identified) = (0, true, marks.len() as u64);
+        let mut supersedes = 0;
+        let mut theirs_have_ids = true;
+        let identified = marks.len() as u64;
         // From the highest rank down, so that a row that is itself superseded supersedes nothing.
         for run in others.iter().rev().filter(|_| identified > 0) {
             run.visit(self.experiment, Attributes::Skip, |fact| {

@@ -109,8 +109,10 @@ impl Draft {
         };
         let runs =
             reader.facts(&self.experiment, Span::active(&manifest).filter(concerned).collect()).await?;
-        let (experiment, kpis) = (self.experiment.clone(), self.kpis.clone());
-        let (version, mut summary) = (Source::Delivery(self.version.id), self.version.summary.clone());
+        let experiment = self.experiment.clone();
+        let kpis = self.kpis.clone();
+        let version = Source::Delivery(self.version.id);
+        let mut summary = self.version.summary.clone();
         blocking(move || {
             let accounting = Accounting { experiment: &experiment, runs: &runs, version };
             accounting.add_to(&mut summary, &kpis).map_err(|run| malformed(&experiment, run))?;
@@ -125,7 +127,8 @@ impl Draft {
         Import { chunk, stage, .. }: Import,
     ) -> Result<Imported> {
         self.version.summary = self.account(lease.reader(), &chunk).await?;
-        let (manifest, id) = (self.listed_under(&chunk), self.version.id);
+        let manifest = self.listed_under(&chunk);
+        let id = self.version.id;
         let replaced = manifest.chunks[&chunk].active.filter(|_| !stage);
         let manifest = if stage { manifest } else { with_active(manifest, &chunk, Some(id))? };
         let mut writes = if stage {
@@ -160,7 +163,8 @@ impl Draft {
 /// Brings the file's KPIs and attributes into the document, which edits and traffic may have changed
 /// since the facts were numbered by it.
 fn adopt(current: &mut Experiment, drafted: &Experiment) -> Result<()> {
-    let (observed, wanted) = (&mut current.observed, &drafted.observed);
+    let observed = &mut current.observed;
+    let wanted = &drafted.observed;
     let mut same = current.definition.arms().eq(drafted.definition.arms())
         && drafted
             .definition

@@ -107,7 +107,8 @@ impl Deliveries {
         let existing = self.check(&request).await?;
         let zone = existing.as_ref().map(|experiment| &experiment.definition.timezone);
         let zone = zone.or(request.timezone.as_ref()).unwrap_or(default_zone).clone();
-        let (columns, read_in) = (request.columns.clone(), zone.clone());
+        let columns = request.columns.clone();
+        let read_in = zone.clone();
         let sheet = blocking(move || ingest::read(upload.0, &columns, &read_in, |_| {})).await?;
 
         let (mut lease, snapshot) = self.lease_for(&request, &sheet, &zone, existing.is_none()).await?;

@@ -5,7 +5,7 @@
 
 mod accounting;
 mod clients;
-pub mod comparison;
+mod comparison;
 mod draft;
 mod import;
 pub mod listing;

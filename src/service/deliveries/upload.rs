@@ -41,7 +41,8 @@ impl Upload {
         let mut file = BufWriter::with_capacity(1 << 20, tokio::fs::File::from_std(file));
         let cut_short =
             |cause: &dyn Display| Invalid::new("file", format!("the upload was cut short: {cause}"));
-        let (mut body, mut size) = (pin!(body), 0);
+        let mut body = pin!(body);
+        let mut size = 0;
         while let Some(bytes) =
             tokio::time::timeout(LONGEST_STALL, body.next()).await.map_err(|error| cut_short(&error))?
         {

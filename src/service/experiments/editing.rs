@@ -155,7 +155,8 @@ impl Experiments {
 }
 
 fn check_removable(experiment: &Experiment, names: &Names) -> Result<()> {
-    let (known, name) = (experiment.names(), experiment.name());
+    let known = experiment.names();
+    let name = experiment.name();
     if let Some(kpi) = names.kpis.difference(&known.kpis).next() {
         return Err(Error::NotFound(format!("{name} has no KPI called {kpi}")));
     }

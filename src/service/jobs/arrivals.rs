@@ -18,7 +18,8 @@ impl Arrivals {
     pub fn observe(&mut self, bytes: u64, now: Instant) -> Option<Instant> {
         // Another node, or the holder of a lease, may have folded.
         self.fold(self.bytes.saturating_sub(bytes));
-        let (new, is_full) = (bytes - self.bytes, self.sightings.len() == MOST_SIGHTINGS);
+        let new = bytes - self.bytes;
+        let is_full = self.sightings.len() == MOST_SIGHTINGS;
         match self.sightings.back_mut() {
             Some((_, last)) if is_full || new == 0 => *last += new,
             _ if new > 0 => self.sightings.push_back((now, new)),
@@ -50,7 +51,8 @@ mod tests {
 
     #[test]
     fn the_wait_is_that_of_the_oldest_event_that_folds_have_left() {
-        let (start, mut arrivals) = (Instant::now(), Arrivals::default());
+        let start = Instant::now();
+        let mut arrivals = Arrivals::default();
         let second = |number| start + Duration::from_secs(number);
         assert_eq!(arrivals.observe(100, second(0)), Some(second(0)));
         assert_eq!(arrivals.observe(300, second(1)), Some(second(0)));

@@ -15,12 +15,12 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::sleep;
 
 use super::arrivals::Arrivals;
+use crate::metrics::METRICS;
 use crate::model::name::ExperimentName;
 use crate::service::Node;
 use crate::service::error::{Error, Result};
 use crate::service::fold::{Fold, Progress};
 use crate::service::journals::MOST_JOURNAL_BYTES;
-use crate::service::metrics::METRICS;
 use crate::store::{Backlog, Guard, LeaseGuard};
 
 const LEAST_JOURNAL_BYTES: u64 = 256 << 10;

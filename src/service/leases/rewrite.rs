@@ -37,7 +37,8 @@ impl Lease {
         let blank: Arc<Blank> = Arc::new(blank);
         for span in spans {
             let mut runs = self.reader().facts(experiment, vec![span]).await?;
-            let (own, blank) = (experiment.clone(), blank.clone());
+            let own = experiment.clone();
+            let blank = blank.clone();
             let steps = blocking(move || plan(&own, span, runs.remove(0).blocks, &*blank)).await;
             let steps =
                 steps.map_err(|_| malformed(experiment, MalformedRun(span.source, span.partition)))?;

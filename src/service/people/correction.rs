@@ -32,7 +32,8 @@ struct Move {
 /// What is already right needs none, and neither does an attribute that the experiment lacks.
 fn moves(experiment: &Experiment, current: &Values, corrections: &Corrections) -> Vec<Move> {
     let moves = corrections.iter().filter_map(|(name, to)| {
-        let (attribute, from) = (experiment.observed.attribute_id(name)?, current.get(name).cloned());
+        let attribute = experiment.observed.attribute_id(name)?;
+        let from = current.get(name).cloned();
         (from != *to).then(|| Move { attribute, from, to: to.clone() })
     });
     moves.collect()
@@ -105,7 +106,8 @@ impl People {
 
 fn plan(snapshot: Snapshot, mut index: Folded, id: u32, moves: Vec<Move>) -> Vec<Write> {
     let Snapshot { experiment, mut manifest, .. } = snapshot;
-    let (ids, mut packer) = (RoaringBitmap::from([id]), Packer::default());
+    let ids = RoaringBitmap::from([id]);
+    let mut packer = Packer::default();
     for Move { attribute, from, to } in moves {
         if let Some(from) = from {
             index.remove(Group::Segment(attribute, from), &ids);

@@ -81,7 +81,8 @@ impl EventLog {
         let spans = Span::active(&reading.state.snapshot.manifest).filter(disputed).collect();
         let participations = people.reader.facts_at(&reading.state.snapshot, spans).await?;
         let (state, lines, covariates) = blocking(move || {
-            let (mut lines, ledger) = (lines(&reading), reading.ledger());
+            let mut lines = lines(&reading);
+            let ledger = reading.ledger();
             add_conflicts(&mut lines, &reading, &participations)?;
             let kpis = reading.experiment().observed.kpi_ids();
             let covariates = kpis.filter_map(|kpi| Some((kpi, ledger.covariates(kpi)?.to_vec()))).collect();
@@ -217,6 +218,8 @@ fn id_ranges(lines: &[Line]) -> Vec<Range<u32>> {
 
 fn csv_text(rows: impl IntoIterator<Item = Vec<String>>) -> Vec<u8> {
     let mut writer = csv::Writer::from_writer(Vec::new());
-    rows.into_iter().for_each(|row| writer.write_record(row).expect("a vector takes any row of its width"));
+    for row in rows {
+        writer.write_record(row).expect("a vector takes any row of its width");
+    }
     writer.into_inner().expect("a vector takes any write")
 }

@@ -67,7 +67,8 @@ impl People {
         let state = self.reader.state(name).await?;
         let members = self.reader.members(&state, &slice.segments).await?;
         let excluded = self.reader.excluded(&state, Index::Stored).await?;
-        let (mut total, mut page) = (0, BTreeMap::new());
+        let mut total = 0;
+        let mut page = BTreeMap::new();
         for (arm, mut ids) in self.exposed(&state, slice.days).await? {
             if let Some(members) = &members {
                 ids &= members;

@@ -52,7 +52,8 @@ impl Reports {
         let State { snapshot, events } = self.reader.state(name).await?;
         let kpi = snapshot.experiment.observed.kpi_id(kpi);
         let superseded = self.reader.superseded(&snapshot, &events).await?;
-        let (mut delta, mut partitions) = (Delta::default(), snapshot.manifest.partitions());
+        let mut delta = Delta::default();
+        let mut partitions = snapshot.manifest.partitions();
         for (_, event) in events.into_iter().enumerate().filter(|(index, _)| !superseded.contains(index)) {
             match &event {
                 Event::Exposure(exposure) => {
@@ -102,7 +103,9 @@ impl Reports {
                 let sums = series
                     .entry(day.period(granularity.unwrap_or_default()))
                     .or_insert_with(|| vec![Counts::default(); counts.len()]);
-                sums.iter_mut().zip(counts).for_each(|(sum, counts)| *sum = *sum + counts);
+                for (sum, counts) in sums.iter_mut().zip(counts) {
+                    *sum = *sum + counts;
+                }
             }
         }
         let converted =

@@ -8,13 +8,13 @@ use super::decide::{Decision, Reply, decide, learn, repeat};
 use super::writer::{Pending, Writer};
 use super::{Intent, Refusal, Request};
 use crate::facts::journal::Sticky;
+use crate::metrics::METRICS;
 use crate::model::experiment::{Experiment, Phase};
 use crate::model::name::ExperimentName;
 use crate::model::time::Timestamp;
 use crate::model::{Invalid, limits};
 use crate::service::error::Error;
 use crate::service::journals::AppendError;
-use crate::service::metrics::METRICS;
 use crate::store::{Appended, Batch, Step};
 
 const CLEARING_PAUSE: Duration = Duration::from_millis(10);

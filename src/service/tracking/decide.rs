@@ -180,7 +180,8 @@ fn participate(
 
 /// A request may leave the alternatives out, or give them in another order.
 fn check_alternatives(definition: &Definition, arrival: &Arrival) -> Result<(), Refusal> {
-    let (given, stored) = (&arrival.alternatives, &definition.alternatives);
+    let given = &arrival.alternatives;
+    let stored = &definition.alternatives;
     if given.is_empty()
         || given.len() == stored.len() && stored.iter().all(|alternative| given.contains(&alternative.name))
     {

@@ -18,7 +18,7 @@ use self::writer::Writer;
 use super::Parts;
 use super::catalog::Catalog;
 use super::journals::Journals;
-use super::metrics::METRICS;
+use crate::metrics::METRICS;
 use crate::model::experiment::Experiment;
 use crate::model::name::{ClientId, ExperimentName};
 use crate::store::Store;

@@ -1,5 +1,6 @@
 //! What a caller can ask of tracking, and what they get back.
 
+use crate::metrics::METRICS;
 use crate::model::definition::Metric;
 use crate::model::name::{
     AlternativeName, AttributeName, AttributeValue, ClientId, EventId, ExperimentName, KpiName,
@@ -7,7 +8,6 @@ use crate::model::name::{
 use crate::model::time::WrittenTime;
 use crate::model::{Invalid, limits};
 use crate::service::error::Error;
-use crate::service::metrics::METRICS;
 use crate::store::StoreError;
 
 #[derive(Debug, Clone)]

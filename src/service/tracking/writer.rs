@@ -64,7 +64,8 @@ impl Writer {
 
     pub fn enqueue(self: &Arc<Self>, request: Request) -> oneshot::Receiver<Result<Answer, Refusal>> {
         let (reply, answer) = oneshot::channel();
-        let (name, pending) = (request.experiment.clone(), Pending { request, reply });
+        let name = request.experiment.clone();
+        let pending = Pending { request, reply };
         let mut queues = self.queues.lock();
         if queues.waiting >= MOST_WAITING {
             pending.answer(Err(Refusal::Unavailable("too many requests are waiting for the store".into())));

@@ -49,7 +49,8 @@ pub fn routes(config: &mut ServiceConfig) {
 }
 
 async fn list(allowed: Allowed<Read>, query: Query) -> Result<Json<Value>, Failure> {
-    let (period, mut experiments) = (query.period()?.unwrap_or_default(), Vec::new());
+    let period = query.period()?.unwrap_or_default();
+    let mut experiments = Vec::new();
     for (name, experiment) in allowed.experiments().all().await? {
         if experiment.is_ok_and(|experiment| experiment.definition.status == Status::Running) {
             match allowed.reports().tally(&name, &KpiName::unnamed(), Some(period)).await {

@@ -71,7 +71,8 @@ struct Point {
 
 impl Summary {
     fn new(tally: &Tally) -> Self {
-        let (experiment, definition) = (&tally.experiment, &tally.experiment.definition);
+        let experiment = &tally.experiment;
+        let definition = &tally.experiment.definition;
         Self {
             name: definition.name.clone(),
             description: Some(definition.description.clone()).filter(|text| !text.is_empty()),
@@ -97,7 +98,8 @@ impl Details {
 
 impl Statistics {
     pub fn new(tally: &Tally, kpi: Option<KpiName>, period: Granularity) -> Self {
-        let (summary, definition) = (Summary::new(tally), &tally.experiment.definition);
+        let summary = Summary::new(tally);
+        let definition = &tally.experiment.definition;
         let alternatives = definition.arms().zip(&tally.totals).map(|(arm, &counts)| {
             let rate = counts.converters as f64 / counts.participants.max(1) as f64;
             let statistic = (arm.index() > 0).then(|| g_statistic(tally.totals[0], counts)).flatten();

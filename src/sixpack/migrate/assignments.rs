@@ -13,7 +13,9 @@ use crate::model::time::{Day, Moment};
 
 /// Reads a Redis string of bits, in which the most significant comes first.
 pub fn bitmap(mut raw: Vec<u8>) -> RoaringBitmap {
-    raw.iter_mut().for_each(|byte| *byte = byte.reverse_bits());
+    for byte in raw.iter_mut() {
+        *byte = byte.reverse_bits();
+    }
     RoaringBitmap::from_lsb0_bytes(0, &raw)
 }
 
@@ -40,7 +42,8 @@ impl Family {
 
 impl Assignments {
     pub fn new(family: &Family, excluded: RoaringBitmap, repairs: &mut Repairs) -> Self {
-        let (mut participants, mut repeated) = (RoaringBitmap::new(), RoaringBitmap::new());
+        let mut participants = RoaringBitmap::new();
+        let mut repeated = RoaringBitmap::new();
         let mut arms = Vec::new();
         // Sixpack serves the first alternative in the list that has the client's bit.
         for members in &family.arms {
@@ -76,7 +79,9 @@ impl Assignments {
     }
 
     pub fn pack_exclusions(&self, packer: &mut Packer) {
-        self.excluded.iter().for_each(|id| packer.push(&Fact::Exclusion(id)));
+        for id in self.excluded.iter() {
+            packer.push(&Fact::Exclusion(id));
+        }
     }
 
     pub fn exposures(&self) -> Dating<'_> {

@@ -47,7 +47,8 @@ pub async fn copy(
     zone: &Zone,
     progress: &ProgressBar,
 ) -> Result<Migration> {
-    let (record, mut repairs) = (source.record(name).await?, Repairs::default());
+    let record = source.record(name).await?;
+    let mut repairs = Repairs::default();
     let experiment = match record.experiment(zone, &mut repairs) {
         Ok(experiment) => experiment,
         Err(cause) => return Ok(Migration::LeftOut(cause.to_string())),
@@ -104,8 +105,11 @@ impl Copying<'_> {
         }
         let name = self.experiment.name();
         self.announce("clients", self.source.client_count(name).await?);
-        let (mut read, mut last_id) = (0, None);
-        let (mut idle, mut unusable, mut named) = (0, 0, 0);
+        let mut read = 0;
+        let mut last_id = None;
+        let mut idle = 0;
+        let mut unusable = 0;
+        let mut named = 0;
         loop {
             let page = self.source.clients(name, read).await?;
             if page.is_empty() {

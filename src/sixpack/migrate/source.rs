@@ -69,7 +69,8 @@ impl Source {
     }
 
     async fn ask<T: FromRedisValue>(&self, name: &str, key: &str, rest: impl FnOnce(&mut Cmd)) -> Result<T> {
-        let (mut command, key) = (cmd(name), format!("{}{key}", self.prefix));
+        let mut command = cmd(name);
+        let key = format!("{}{key}", self.prefix);
         rest(command.arg(&key));
         self.link.query(&command).await.with_context(|| format!("cannot read Sixpack's key {key}"))
     }
@@ -136,7 +137,8 @@ impl Source {
     pub async fn strays(&self, names: &BTreeSet<String>) -> Result<BTreeSet<String>> {
         let start = format!("{}e:", self.prefix);
         let pattern: String = start.chars().flat_map(|c| ['\\', c]).chain(['*']).collect();
-        let (mut strays, mut cursor) = (BTreeSet::new(), 0u64);
+        let mut strays = BTreeSet::new();
+        let mut cursor = 0u64;
         loop {
             let scan = cmd("SCAN").arg(cursor).arg("MATCH").arg(&pattern).arg("COUNT").arg(5000).take();
             let keys: Vec<Vec<u8>>;

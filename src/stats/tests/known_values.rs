@@ -80,7 +80,8 @@ fn a_hundred_equal_alternatives_have_equal_chances() {
 fn the_split_is_tested_against_the_weights() {
     let check = |arms: &[(u64, f64)]| sample_ratio(arms.iter().copied());
     // SciPy's chisquare.
-    let (near, far) = (check(&[(9060, 90.0), (940, 10.0), (0, 0.0)]), check(&[(9100, 90.0), (900, 10.0)]));
+    let near = check(&[(9060, 90.0), (940, 10.0), (0, 0.0)]);
+    let far = check(&[(9100, 90.0), (900, 10.0)]);
     assert_near(near.p_value.unwrap(), 0.04550026389635857, 1e-12);
     assert_near(far.p_value.unwrap(), 0.0008581206663936758, 1e-12);
     assert_eq!((near.mismatch, far.mismatch), (false, true));
@@ -99,7 +100,8 @@ fn cochrans_q_matches_scipy() {
 
 #[test]
 fn the_gate_goes_by_expected_counts_so_that_a_broken_alternative_can_lose() {
-    let (control, broken) = (tally(100, 1000), tally(0, 1000));
+    let control = tally(100, 1000);
+    let broken = tally(0, 1000);
     assert_eq!(of_rates(control, broken, RULE).verdict, Verdict::Worse);
     assert_eq!(gate(Kind::Ratio, control, broken), Some(Reason::TooFewConverters));
     assert_eq!(gate(Kind::Rate, tally(49, 1000), broken), Some(Reason::TooFewConverters));
@@ -158,7 +160,8 @@ fn a_fixed_lifts_interval_is_fiellers_at_the_corrected_quantile() {
 
 #[test]
 fn a_final_test_matches_scipy_and_finds_what_a_sequential_one_cannot_yet() {
-    let (control, treatment) = (tally(100, 1000), tally(135, 1000));
+    let control = tally(100, 1000);
+    let treatment = tally(135, 1000);
     let finding = of_rates(control, treatment, Rule { look: Look::Final, ..RULE });
     let [low, high] = finding.test.lift_interval.unwrap();
     assert_near(finding.test.p_value.unwrap(), 0.019978197433324737, 1e-9);

@@ -76,7 +76,9 @@ fn assert_finite(figures: impl std::fmt::Debug) {
 
 fn assert_lawful(kind: Kind, arms: [Summary; 2], rule: Rule) {
     let comparison = Comparison::new(kind, &arms[0], &arms[1], rule);
-    let (finding, fixed, test) = (comparison.finding(), comparison.fixed(), comparison.test(rule.look));
+    let finding = comparison.finding();
+    let fixed = comparison.fixed();
+    let test = comparison.test(rule.look);
     assert_finite((
         comparison,
         test,

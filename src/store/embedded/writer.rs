@@ -13,8 +13,8 @@ use tokio::sync::{Semaphore, oneshot};
 use super::disk::{Changes, Recorder, Tree, Upkeep};
 use super::head::Head;
 use super::{Data, spawn_vital};
+use crate::metrics::METRICS;
 use crate::model::name::ExperimentName;
-use crate::service::metrics::METRICS;
 use crate::store::{Result, StoreError};
 
 /// The most steps in the queue. Further callers wait outside the queue, where giving up leaves

@@ -48,7 +48,8 @@ async fn form(access: Data<Access>, site: Data<Site>, query: Query) -> HttpRespo
 async fn log_in(access: Data<Access>, site: Data<Site>, request: HttpRequest, form: Bytes) -> HttpResponse {
     let form = Query::new(&form);
     // No password has a space at its ends, but a pasted one often does.
-    let (guess, next) = (form.text("password").unwrap_or_default().trim(), destination(&site, &form));
+    let guess = form.text("password").unwrap_or_default().trim();
+    let next = destination(&site, &form);
     if access.is_open() {
         return see(next).finish();
     }

@@ -116,7 +116,8 @@ pub struct Access {
 
 impl Access {
     pub fn new(flags: &AccessFlags, site: &Site) -> anyhow::Result<Self> {
-        let (full, read_only) = (&flags.password, &flags.read_only_password);
+        let full = &flags.password;
+        let read_only = &flags.read_only_password;
         ensure!(
             full.is_some() || flags.guarded_by_proxy || site.dashboard.ip().to_canonical().is_loopback(),
             "anyone who reaches {} could change or delete every experiment; set SPLITMAP_PASSWORD, or pass \
@@ -193,7 +194,8 @@ impl Access {
         request: &HttpRequest,
         test: impl Fn(&Secret) -> bool,
     ) -> Result<&(Role, Secret), Denial> {
-        let (caller, now) = (origin::caller(request, &self.trusted_proxies), Instant::now());
+        let caller = origin::caller(request, &self.trusted_proxies);
+        let now = Instant::now();
         let mut throttle = self.throttle.lock();
         throttle.admit(caller, now).map_err(Denial::Throttled)?;
         self.passwords.iter().find(|(_, secret)| test(secret)).ok_or_else(|| {

@@ -57,7 +57,9 @@ mod tests {
 
     #[test]
     fn after_ten_failures_an_address_gets_one_attempt_every_half_minute() {
-        let (mut throttle, start, guesser) = (Throttle::default(), Instant::now(), address("192.0.2.1"));
+        let mut throttle = Throttle::default();
+        let start = Instant::now();
+        let guesser = address("192.0.2.1");
         let mut admitted = Vec::new();
         for second in 0..100 {
             let now = start + Duration::from_secs(second);
@@ -72,7 +74,8 @@ mod tests {
 
     #[test]
     fn an_ipv6_network_counts_as_one_address() {
-        let (mut throttle, now) = (Throttle::default(), Instant::now());
+        let mut throttle = Throttle::default();
+        let now = Instant::now();
         (0..10).for_each(|host| throttle.count_failure(address(&format!("2001:db8::{host}")), now));
         assert!(throttle.admit(address("2001:db8::ffff"), now).is_err());
         assert!(throttle.admit(address("2001:db8:0:1::1"), now).is_ok());
@@ -80,8 +83,11 @@ mod tests {
 
     #[test]
     fn memory_is_bounded_however_many_addresses_fail() {
-        let (mut throttle, now) = (Throttle::default(), Instant::now());
-        (0..30_000_u32).for_each(|number| throttle.count_failure(number.to_be_bytes().into(), now));
+        let mut throttle = Throttle::default();
+        let now = Instant::now();
+        for number in 0..30_000_u32 {
+            throttle.count_failure(number.to_be_bytes().into(), now);
+        }
         assert_eq!(throttle.0.len(), 10_000);
     }
 }

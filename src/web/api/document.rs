@@ -109,13 +109,17 @@ pub fn describe(schemas: &mut Map<String, Value>) {
     new["examples"] = json!([{ "name": "checkout", "alternatives": [{ "name": "old" }, { "name": "new" }] }]);
 
     let mut kpi = schemas["KpiSettings"].clone();
-    properties(&mut kpi).for_each(|(_, schema)| allow_null(schema));
+    for (_, schema) in properties(&mut kpi) {
+        allow_null(schema);
+    }
     allow_null(&mut kpi);
     patch["properties"]["kpis"]["additionalProperties"] = kpi;
     let mut requirement = json!({ "$ref": "#/components/schemas/Requirement" });
     allow_null(&mut requirement);
     patch["properties"]["exclude"] = json!({ "type": "object", "additionalProperties": requirement });
-    properties(&mut patch).for_each(|(_, schema)| allow_null(schema));
+    for (_, schema) in properties(&mut patch) {
+        allow_null(schema);
+    }
     patch["required"] = json!([]);
     patch["description"] = "The fields to change. Null gives a field its default.".into();
     patch["examples"] = json!([{ "status": "paused" }, { "kpis": { "refund": { "direction": "lower" } } }]);

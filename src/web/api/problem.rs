@@ -114,7 +114,8 @@ pub async fn for_every_error(
     next: Next<impl MessageBody + 'static>,
 ) -> actix_web::Result<ServiceResponse> {
     let response = next.call(request).await?.map_into_boxed_body();
-    let (status, headers) = (response.status(), response.headers());
+    let status = response.status();
+    let headers = response.headers();
     if status.as_u16() < 400 || headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind == MEDIA_TYPE) {
         return Ok(response);
     }

@@ -18,8 +18,8 @@ use super::api::Problem;
 use super::limits::{self, Excess, Limits};
 use super::status::status;
 use super::{Routes, Site, api, pages};
+use crate::metrics::{self, METRICS};
 use crate::service::Services;
-use crate::service::metrics::{self, METRICS};
 
 /// Of JSON or a form. Only an upload is longer, and that goes to a file as it arrives.
 const LARGEST_HELD_BODY: usize = 1 << 20;

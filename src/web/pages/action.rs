@@ -252,7 +252,8 @@ pub async fn perform(
     chosen: Path<Chosen>,
     body: Bytes,
 ) -> PageResult {
-    let (action, fields) = (chosen.action, Query::new(&body));
+    let action = chosen.action;
+    let fields = Query::new(&body);
     let error = match action.perform(&allowed, &name, &fields).await {
         Ok(()) if action == Command::Delete => return Ok(redirect(frame.site.home())),
         Ok(()) => return Ok(redirect(frame.site.experiment(&name))),

@@ -71,7 +71,8 @@ pub fn refusal_page(request: &HttpRequest, status: StatusCode, message: &str) ->
         _ => "Something went wrong",
     };
     let is_query = status == StatusCode::BAD_REQUEST && request.method().is_safe();
-    let (frame, message) = (Frame::of(request), &sentence(message));
+    let frame = Frame::of(request);
+    let message = &sentence(message);
     html(status, Page { frame, title, message, retry: is_query.then(|| request.path()) }.to_string())
 }
 

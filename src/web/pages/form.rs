@@ -67,10 +67,8 @@ impl Form {
     }
 
     fn editing(frame: Frame, experiment: &Experiment) -> Self {
-        let (draft, back) = (
-            Draft::of(&experiment.definition, &experiment.observed),
-            frame.site.experiment(experiment.name()),
-        );
+        let draft = Draft::of(&experiment.definition, &experiment.observed);
+        let back = frame.site.experiment(experiment.name());
         Self {
             title: format!("Edit {}", experiment.name()),
             is_new: false,
@@ -164,7 +162,9 @@ pub async fn save(frame: Frame, allowed: Allowed<Write>, Named(name): Named, bod
     let etag = fields.required("etag")?;
     let mut form = Form::editing(frame.clone(), &allowed.experiments().get(&name).await?);
     form.draft = Draft::typed(&fields);
-    form.carried.iter_mut().for_each(|(name, value)| *value = field(&fields, name).into());
+    for (name, value) in form.carried.iter_mut() {
+        *value = field(&fields, name).into();
+    }
     if form.assist(field(&fields, "intent")) {
         return form.show(StatusCode::OK);
     }

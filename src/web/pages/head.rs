@@ -109,7 +109,8 @@ impl Head {
     }
 
     pub fn facts(&self) -> Vec<String> {
-        let (definition, fraction) = (&self.experiment.definition, self.experiment.traffic_fraction());
+        let definition = &self.experiment.definition;
+        let fraction = self.experiment.traffic_fraction();
         let facts = [
             definition.winner.as_ref().map(|winner| format!("Winner: {winner}")),
             self.participants.map(|participants| counted(participants, "participant")),

@@ -86,7 +86,9 @@ impl Summaries {
         }
         let (sender, receiver) = watch::channel(slot);
         slots.insert(experiment.name().clone(), receiver.clone());
-        let (reports, experiment, turns) = (reports.clone(), experiment.clone(), self.turns.clone());
+        let reports = reports.clone();
+        let experiment = experiment.clone();
+        let turns = self.turns.clone();
         actix_web::rt::spawn(async move {
             let _turn = turns.acquire().await;
             let started = Instant::now();

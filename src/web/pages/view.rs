@@ -33,7 +33,8 @@ pub struct View {
 impl View {
     fn new(query: &Query) -> Result<Self, Invalid> {
         let Slice { kpis, days, segments, as_of } = query.slice()?;
-        let (period, kpi) = (query.period()?.unwrap_or_default(), kpis.into_iter().next());
+        let period = query.period()?.unwrap_or_default();
+        let kpi = kpis.into_iter().next();
         Ok(Self { segments, days, as_of, period, kpi, by: query.one("by")?, steps: query.all("step")? })
     }
 

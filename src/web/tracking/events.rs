@@ -14,8 +14,8 @@ use super::body::{posted, read_body, too_large};
 use super::json::{self, Fields, Unread, scalar};
 use super::params::{MOST_ENTRIES, too_many_entries};
 use super::single::{conversion, participation};
+use crate::metrics::METRICS;
 use crate::model::Invalid;
-use crate::service::metrics::METRICS;
 use crate::service::tracking::Tracker;
 use crate::web::query::Query;
 
@@ -89,7 +89,8 @@ async fn track(tracker: &Tracker, events: &[&RawValue], trusted: bool) -> Vec<Ev
             // Each further one would wait out the store's timeout in turn.
             if let Some(Err(failure)) = outcomes.last().filter(|outcome| is_unavailable(outcome)) {
                 let detail = format!("not tried, because {}", failure.detail);
-                let (code, message) = (failure.code, failure.message.clone());
+                let code = failure.code;
+                let message = failure.message.clone();
                 outcomes.resize_with(events.len(), || Err(Failure::new(code, &message, None, &detail)));
                 break;
             }

@@ -29,9 +29,9 @@ use super::access::{Access, Hidden};
 use super::limits::{self, Limits};
 use super::status::status;
 use super::{Routes, Site};
+use crate::metrics::METRICS;
 use crate::service::Services;
 use crate::service::experiments::Experiments;
-use crate::service::metrics::METRICS;
 use crate::service::reports::Reports;
 use crate::service::tracking::{Policy, Tracker};
 
@@ -73,7 +73,8 @@ pub fn server(
     settings: Settings,
     connections: usize,
 ) -> io::Result<Server> {
-    let (workers, settings) = (settings.workers, Arc::new(settings));
+    let workers = settings.workers;
+    let settings = Arc::new(settings);
     let limits = Data::new(Limits::new(connections, body::BODY_BYTES, answer::refuse_excess));
     let connections_for_a_thread = limits.connections_for_a_thread(workers);
     let on_connect = limits.on_connect();
@@ -102,7 +103,8 @@ pub fn server(
             .wrap(NormalizePath::new(TrailingSlash::MergeOnly))
             .wrap(from_fn(limits::enforce))
             .wrap_fn(move |request, service| {
-                let (settings, started) = (settings.clone(), Instant::now());
+                let settings = settings.clone();
+                let started = Instant::now();
                 let route = if request.method() == Method::OPTIONS {
                     "preflight"
                 } else {
@@ -110,7 +112,8 @@ pub fn server(
                 };
                 service.call(request).map_ok(move |mut response| {
                     settings.cors.allow(&mut response);
-                    let (status, took) = (response.status().as_u16(), started.elapsed());
+                    let status = response.status().as_u16();
+                    let took = started.elapsed();
                     METRICS.answered(route, status, took);
                     (settings.observer)(route, status, took);
                     response

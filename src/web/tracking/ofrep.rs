@@ -16,11 +16,11 @@ use super::body::{posted, read_body};
 use super::json::{self, Fields, Unread, scalar};
 use super::params::client_id;
 use super::script::revalidate;
+use crate::metrics::METRICS;
 use crate::model::Invalid;
 use crate::model::definition::{Definition, Status};
 use crate::model::experiment::Experiment;
 use crate::model::name::{AlternativeName, AttributeName, AttributeValue, ClientId, ExperimentName};
-use crate::service::metrics::METRICS;
 use crate::service::tracking::{Arrival, Intent, Refusal, Request, Tracker};
 use crate::web::query::parse;
 

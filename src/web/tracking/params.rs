@@ -31,7 +31,8 @@ pub enum Conversion {
 }
 
 pub fn participation(query: &Query, policy: &Policy, trusted: bool) -> Result<Request, Failure> {
-    let (experiment, client) = (experiment(query)?, client(query)?);
+    let experiment = experiment(query)?;
+    let client = client(query)?;
     at_most(query.texts("alternatives").count(), limits::ALTERNATIVES, "alternatives", "alternatives")?;
     at_most(query.texts("weights").count(), limits::ALTERNATIVES, "weights", "weights")?;
     let fraction =

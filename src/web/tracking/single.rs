@@ -7,7 +7,7 @@ use futures_util::future::Either;
 use super::Port;
 use super::answer::{Echo, Failure, Named, Tracked, respond};
 use super::params::{self, Conversion};
-use crate::service::metrics::METRICS;
+use crate::metrics::METRICS;
 use crate::service::tracking::{Intent, Tracker};
 use crate::web::query::Query;
 
@@ -60,8 +60,8 @@ pub fn conversion(
             let goal = if let Intent::Convert(goal) = &request.intent { Some(goal) } else { None };
             let kpi = goal.map(|goal| goal.kpi.clone()).filter(|kpi| kpi.named().is_some());
             let conversion = Echo { kpi, value: goal.and_then(|goal| goal.value) };
-            let (experiment, client_id) =
-                (Named { name: request.experiment.clone() }, request.client.clone());
+            let experiment = Named { name: request.experiment.clone() };
+            let client_id = request.client.clone();
             let answer = tracker.track(request);
             Either::Left(async move {
                 Ok(Tracked::Conversion {

@@ -56,7 +56,8 @@ fn number(text: &[u8]) -> Option<f64> {
 
 /// Every rollup that is not what the snapshot's facts give, by key.
 pub async fn rollups(backups: &Backups, snapshot: &Snapshot) -> Result<Vec<Finding>> {
-    let (experiment, name) = (snapshot.experiment.clone(), snapshot.experiment.name());
+    let experiment = snapshot.experiment.clone();
+    let name = snapshot.experiment.name();
     let derived = backups.reader.derive(&experiment, &snapshot.manifest).await?;
     let expected = blocking(move || expectations(&experiment, derived)).await;
     let finding =
@@ -132,7 +133,8 @@ fn missing() -> Difference {
 }
 
 fn differs(found: impl ToString, expected: impl ToString) -> Difference {
-    let (found, expected) = (found.to_string(), expected.to_string());
+    let found = found.to_string();
+    let expected = expected.to_string();
     let other = if found == expected { ", but not the same ones" } else { "" };
     Some((Fault::Differs, format!("it holds {found}, and the facts give {expected}{other}")))
 }
@@ -185,7 +187,8 @@ impl Stored<'_> {
             return Ok(None);
         }
         let ids = |bytes| bitmap(&self.snapshot.experiment, self.key, bytes);
-        let (found, expected) = (ids(found)?, ids(expected)?);
+        let found = ids(found)?;
+        let expected = ids(expected)?;
         Ok(differs(counted(found.len(), "client"), counted(expected.len(), "client"))
             .filter(|_| found != expected))
     }
@@ -227,7 +230,8 @@ impl Stored<'_> {
     }
 
     async fn hash(&self, expected: &Hash) -> Result<Difference> {
-        let (mut found, mut cursor) = (Hash::new(), None);
+        let mut found = Hash::new();
+        let mut cursor = None;
         loop {
             let page = self.backups.store.scan(self.snapshot.experiment.name(), self.key, cursor).await?;
             found.extend(page.fields);

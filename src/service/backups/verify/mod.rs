@@ -135,7 +135,9 @@ impl Backups {
             if repair && check.findings.len() > first_rollup {
                 let writes = lease.rebuild(&snapshot.experiment, snapshot.manifest).await?;
                 lease.commit(writes).await?;
-                check.findings[first_rollup..].iter_mut().for_each(|finding| finding.repaired = true);
+                for finding in check.findings[first_rollup..].iter_mut() {
+                    finding.repaired = true;
+                }
             }
         }
         lease.release().await
@@ -169,7 +171,8 @@ impl Backups {
         span: Span,
         client_facts: Arc<Mutex<ClientFacts>>,
     ) -> Result<()> {
-        let (runs, experiment) = (self.reader.facts(experiment, vec![span]).await?, experiment.clone());
+        let runs = self.reader.facts(experiment, vec![span]).await?;
+        let experiment = experiment.clone();
         blocking(move || {
             let mut live = (span.source == Source::Live).then(|| client_facts.lock());
             for run in runs {

@@ -18,7 +18,7 @@ use super::check::{TABLES_FOLDER, restore_pointer};
 use super::files::TREE_FOLDER;
 use super::log;
 use super::tree::Tree;
-use crate::service::metrics::METRICS;
+use crate::metrics::METRICS;
 use crate::store::embedded::spawn_vital;
 use crate::store::{Result, StoreError};
 
