@@ -30,14 +30,20 @@ async fn participate(request: HttpRequest) -> HttpResponse {
             _ => {}
         }
     }
-    let (Some(experiment), Some(client), false) = (experiment, client, alternatives.is_empty()) else {
+    let (Some(experiment), Some(client), false) = (experiment, client, alternatives.is_empty())
+    else {
         return HttpResponse::BadRequest().finish();
     };
-    let digest = [&experiment, ".", &client].iter().fold(Sha1::new(), Digest::chain_update).finalize();
+    let digest = [&experiment, ".", &client]
+        .iter()
+        .fold(Sha1::new(), Digest::chain_update)
+        .finalize();
     let bucket = u32::from_be_bytes([digest[0], digest[1], digest[2], digest[3]]) >> 4;
     HttpResponse::Ok().json(Answer {
         status: "ok",
-        alternative: Named { name: &alternatives[bucket as usize % alternatives.len()] },
+        alternative: Named {
+            name: &alternatives[bucket as usize % alternatives.len()],
+        },
         experiment: Named { name: &experiment },
         client_id: &client,
     })

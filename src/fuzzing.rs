@@ -30,7 +30,10 @@ static EXPERIMENT: LazyLock<Experiment> = LazyLock::new(|| {
     let mut experiment = experiment(["a", "b", "c"].map(|name| name.parse().unwrap()).into());
     for name in ["one", "two"] {
         experiment.observed.add_kpi(&name.parse().unwrap()).unwrap();
-        experiment.observed.add_attribute(&name.parse().unwrap()).unwrap();
+        experiment
+            .observed
+            .add_attribute(&name.parse().unwrap())
+            .unwrap();
     }
     experiment
 });
@@ -56,8 +59,14 @@ fn assert_storable(experiment: &Experiment, mut facts: Vec<Fact>) {
     }
     let mut read = Vec::new();
     for block in packer.finish() {
-        unpack(experiment, block.partition, &block.bytes, Attributes::Read, |fact| read.push(fact.clone()))
-            .unwrap();
+        unpack(
+            experiment,
+            block.partition,
+            &block.bytes,
+            Attributes::Read,
+            |fact| read.push(fact.clone()),
+        )
+        .unwrap();
     }
     facts.sort_by_key(Partition::of);
     assert_eq!(read, facts);
@@ -66,13 +75,19 @@ fn assert_storable(experiment: &Experiment, mut facts: Vec<Fact>) {
 /// A query string, and the same bytes as a date.
 pub fn request(bytes: &[u8]) {
     let query = Query::new(bytes);
-    drop((participation(&query, &POLICY, true), conversion(&query, &POLICY, true)));
+    drop((
+        participation(&query, &POLICY, true),
+        conversion(&query, &POLICY, true),
+    ));
     drop((query.slice(), query.period()));
 
-    let Ok(text) = str::from_utf8(bytes) else { return };
+    let Ok(text) = str::from_utf8(bytes) else {
+        return;
+    };
     DateOrder::clue(text);
     for order in [DateOrder::MonthFirst, DateOrder::DayFirst] {
-        let locate = |text: &str| WrittenTime::parse(text, order).and_then(|time| ZONE.locate(time));
+        let locate =
+            |text: &str| WrittenTime::parse(text, order).and_then(|time| ZONE.locate(time));
         if let Ok(moment) = locate(text) {
             assert_eq!(locate(&moment.to_string()), Ok(moment));
         }
@@ -102,10 +117,16 @@ pub fn rows(bytes: &[u8]) {
         ..table.clone()
     };
     for columns in [table, log] {
-        let Ok(sheet) = ingest::read(saved.reopen().unwrap(), &columns, &ZONE, |_| {}) else { continue };
-        let Ok(alternatives) = sheet.control_first(None) else { continue };
+        let Ok(sheet) = ingest::read(saved.reopen().unwrap(), &columns, &ZONE, |_| {}) else {
+            continue;
+        };
+        let Ok(alternatives) = sheet.control_first(None) else {
+            continue;
+        };
         let mut experiment = experiment(alternatives);
-        let Ok(numbering) = sheet.number(&experiment.definition, &mut experiment.observed) else { continue };
+        let Ok(numbering) = sheet.number(&experiment.definition, &mut experiment.observed) else {
+            continue;
+        };
         let mut facts = Vec::new();
         sheet.facts(&numbering, Some, |fact| facts.push(fact.clone()));
         assert_storable(&experiment, facts);
@@ -115,11 +136,23 @@ pub fn rows(bytes: &[u8]) {
 /// A block of each collection.
 pub fn facts(bytes: &[u8]) {
     use Collection::{Conversions, Corrections, Exclusions, Participations};
-    for collection in [Participations, Exclusions, Conversions(KpiId(1)), Corrections] {
-        let partition = Partition { collection, day: Day::from_number(20_000) };
+    for collection in [
+        Participations,
+        Exclusions,
+        Conversions(KpiId(1)),
+        Corrections,
+    ] {
+        let partition = Partition {
+            collection,
+            day: Day::from_number(20_000),
+        };
         let mut facts = Vec::new();
         let skipped = unpack(&EXPERIMENT, partition, bytes, Attributes::Skip, |_| {});
-        if unpack(&EXPERIMENT, partition, bytes, Attributes::Read, |fact| facts.push(fact.clone())).is_ok() {
+        if unpack(&EXPERIMENT, partition, bytes, Attributes::Read, |fact| {
+            facts.push(fact.clone())
+        })
+        .is_ok()
+        {
             assert_eq!(skipped, Ok(()));
             assert_storable(&EXPERIMENT, facts);
         }
@@ -128,7 +161,9 @@ pub fn facts(bytes: &[u8]) {
 
 /// One entry, through a fold.
 pub fn journal(bytes: &[u8]) {
-    let Ok(events) = events(&EXPERIMENT, &[bytes.into()]) else { return };
+    let Ok(events) = events(&EXPERIMENT, &[bytes.into()]) else {
+        return;
+    };
     let mut delta = Delta::default();
     for event in &events {
         delta.add(event);
@@ -141,7 +176,8 @@ pub fn journal(bytes: &[u8]) {
 pub fn backup(bytes: &[u8]) {
     drop(Frames::open(Cursor::new(bytes)));
     let unsealed = &bytes[..bytes.len().saturating_sub(32)];
-    let Ok(mut frames) = Frames::open(Cursor::new([unsealed, &Sha256::digest(unsealed)].concat())) else {
+    let Ok(mut frames) = Frames::open(Cursor::new([unsealed, &Sha256::digest(unsealed)].concat()))
+    else {
         return;
     };
     while let Ok(Some(_)) = next_entry(&mut frames) {}
@@ -155,7 +191,9 @@ mod tests {
     /// The contents of the files in one of the repository's folders.
     fn files_in(folder: &str) -> Vec<Vec<u8>> {
         let entries = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)).unwrap();
-        let files: Vec<_> = entries.map(|entry| fs::read(entry.unwrap().path()).unwrap()).collect();
+        let files: Vec<_> = entries
+            .map(|entry| fs::read(entry.unwrap().path()).unwrap())
+            .collect();
         assert!(!files.is_empty(), "{folder} is empty");
         files
     }
@@ -163,7 +201,13 @@ mod tests {
     #[test]
     fn every_target_accepts_or_refuses_every_seed() {
         for seed in [files_in("fuzz/seeds/request"), files_in("fuzz/seeds/rows")].concat() {
-            for target in [super::request, super::rows, super::facts, super::journal, super::backup] {
+            for target in [
+                super::request,
+                super::rows,
+                super::facts,
+                super::journal,
+                super::backup,
+            ] {
                 target(&seed);
             }
         }

@@ -41,7 +41,10 @@ enum Value {
 }
 
 impl prometheus_client::encoding::EncodeLabelValue for Value {
-    fn encode(&self, encoder: &mut prometheus_client::encoding::LabelValueEncoder) -> std::fmt::Result {
+    fn encode(
+        &self,
+        encoder: &mut prometheus_client::encoding::LabelValueEncoder,
+    ) -> std::fmt::Result {
         match self {
             Self::Route(route) => route.encode(encoder),
             Self::Status(status) => status.encode(encoder),
@@ -54,7 +57,9 @@ impl Metrics {
         let mut metrics = Self {
             registry: Registry::with_prefix("splitmap"),
             requests: Family::default(),
-            latency: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.000_25, 2.0, 15))),
+            latency: Family::new_with_constructor(|| {
+                Histogram::new(exponential_buckets(0.000_25, 2.0, 15))
+            }),
             drops: Family::default(),
             attribute_drops: Family::default(),
             batch_size: Histogram::new(exponential_buckets(1.0, 2.0, 11)),
@@ -66,26 +71,59 @@ impl Metrics {
         };
         let registry = &mut metrics.registry;
         registry.register("requests", "Requests answered", metrics.requests.clone());
-        registry.register("request_duration_seconds", "Time to answer", metrics.latency.clone());
-        registry.register("dropped_events", "Events that were not recorded", metrics.drops.clone());
+        registry.register(
+            "request_duration_seconds",
+            "Time to answer",
+            metrics.latency.clone(),
+        );
+        registry.register(
+            "dropped_events",
+            "Events that were not recorded",
+            metrics.drops.clone(),
+        );
         registry.register(
             "dropped_attributes",
             "Attributes and covariates that were left out of a participation",
             metrics.attribute_drops.clone(),
         );
-        registry.register("batch_size", "Events in a batch", metrics.batch_size.clone());
-        registry.register("journal_bytes", "Events that wait to be folded", metrics.journal_bytes.clone());
-        registry.register("journal_lag_seconds", "The longest wait for a fold", metrics.journal_lag.clone());
-        registry.register("fold_rounds", "Passes over all journals", metrics.fold_rounds.clone());
-        registry.register("store_errors", "Store calls that failed", metrics.store_errors.clone());
+        registry.register(
+            "batch_size",
+            "Events in a batch",
+            metrics.batch_size.clone(),
+        );
+        registry.register(
+            "journal_bytes",
+            "Events that wait to be folded",
+            metrics.journal_bytes.clone(),
+        );
+        registry.register(
+            "journal_lag_seconds",
+            "The longest wait for a fold",
+            metrics.journal_lag.clone(),
+        );
+        registry.register(
+            "fold_rounds",
+            "Passes over all journals",
+            metrics.fold_rounds.clone(),
+        );
+        registry.register(
+            "store_errors",
+            "Store calls that failed",
+            metrics.store_errors.clone(),
+        );
         metrics
     }
 
     pub fn answered(&self, route: &'static str, status: u16, took: Duration) {
         self.requests
-            .get_or_create(&[("route", Value::Route(route)), ("status", Value::Status(status))])
+            .get_or_create(&[
+                ("route", Value::Route(route)),
+                ("status", Value::Status(status)),
+            ])
             .inc();
-        self.latency.get_or_create(&[("route", route)]).observe(took.as_secs_f64());
+        self.latency
+            .get_or_create(&[("route", route)])
+            .observe(took.as_secs_f64());
     }
 
     pub fn dropped(&self, reason: &'static str) {
@@ -93,7 +131,9 @@ impl Metrics {
     }
 
     pub fn dropped_attributes(&self, reason: &'static str, count: usize) {
-        self.attribute_drops.get_or_create(&[("reason", reason)]).inc_by(count as u64);
+        self.attribute_drops
+            .get_or_create(&[("reason", reason)])
+            .inc_by(count as u64);
     }
 
     /// Counts every error, and logs one a second: an outage would otherwise fill the disk.

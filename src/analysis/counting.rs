@@ -14,18 +14,31 @@ pub struct Omissions {
 
 impl Population<'_> {
     /// Visits each converter, in order of id, with their conversions that count: at least one.
-    pub fn converters(&self, kpi: &Kpi, mut visit: impl FnMut(u32, Participant, &[Row])) -> Omissions {
+    pub fn converters(
+        &self,
+        kpi: &Kpi,
+        mut visit: impl FnMut(u32, Participant, &[Row]),
+    ) -> Omissions {
         let mut left_out = LeftOutConversions::default();
         let mut early_converters = vec![0; self.sizes.len()];
-        let Some(kpi_id) = kpi.id else { return Omissions { conversions: left_out, early_converters } };
+        let Some(kpi_id) = kpi.id else {
+            return Omissions {
+                conversions: left_out,
+                early_converters,
+            };
+        };
         let mut counted = Vec::new();
         let dropped = self.ledger.scan(kpi_id, self.wanted(), |converter| {
-            let Converter { id, participant, mut rows, had_early_rows } = converter;
+            let Converter {
+                id,
+                participant,
+                mut rows,
+                had_early_rows,
+            } = converter;
             let early_so_far = left_out.before_exposure;
-            if rows
-                .iter()
-                .any(|row| row.has_public_value() || self.objection(kpi, participant, row).is_some())
-            {
+            if rows.iter().any(|row| {
+                row.has_public_value() || self.objection(kpi, participant, row).is_some()
+            }) {
                 counted.clear();
                 for row in rows.iter().map(|row| as_trusted(kpi, row)) {
                     match self.objection(kpi, participant, &row) {
@@ -50,19 +63,23 @@ impl Population<'_> {
         left_out.repeated_event_id = dropped.repeated_event_id;
         left_out.not_a_participant = dropped.not_a_participant;
         left_out.in_two_alternatives = dropped.in_two_alternatives;
-        Omissions { conversions: left_out, early_converters }
+        Omissions {
+            conversions: left_out,
+            early_converters,
+        }
     }
 
     /// Visits the conversions that count, and those that only their distance from the exposure keeps out.
     pub fn conversions(&self, kpi: &Kpi, mut visit: impl FnMut(u32, Participant, &Row)) {
         let Some(kpi_id) = kpi.id else { return };
-        self.ledger.converters(kpi_id, self.wanted(), |id, participant, rows| {
-            for row in rows.iter().map(|row| as_trusted(kpi, row)) {
-                if self.objection_to_row(kpi, &row).is_none() {
-                    visit(id, participant, &row);
+        self.ledger
+            .converters(kpi_id, self.wanted(), |id, participant, rows| {
+                for row in rows.iter().map(|row| as_trusted(kpi, row)) {
+                    if self.objection_to_row(kpi, &row).is_none() {
+                        visit(id, participant, &row);
+                    }
                 }
-            }
-        });
+            });
     }
 
     /// Says whether a client's conversions concern this population, if only to be counted as left out.
@@ -77,7 +94,9 @@ impl Population<'_> {
     /// Whether the KPI has a conversion with a value, among those that its settings and the cutoff let in,
     /// of anyone who is not excluded.
     pub fn has_values(&self, kpi: &Kpi) -> bool {
-        let Selection { excluded, cutoff, .. } = self.selection;
+        let Selection {
+            excluded, cutoff, ..
+        } = self.selection;
         let counts = |row: &Row| {
             as_trusted(kpi, row).value().is_some()
                 && !excluded.contains(row.id)
@@ -107,7 +126,8 @@ impl Population<'_> {
         } else if kpi.trusted_only && row.is_public() {
             Some(Objection::Untrusted)
         } else {
-            kpi.is_over_max(row.value()?).then_some(Objection::OverMaxValue)
+            kpi.is_over_max(row.value()?)
+                .then_some(Objection::OverMaxValue)
         }
     }
 }
@@ -115,7 +135,11 @@ impl Population<'_> {
 /// The row, less a public caller's value if the KPI would not take it. The trusted conversion still counts.
 fn as_trusted(kpi: &Kpi, row: &Row) -> Row {
     let is_refused = kpi.trusted_only || row.value().is_some_and(|value| kpi.is_over_max(value));
-    if row.has_public_value() && is_refused { row.without_value() } else { *row }
+    if row.has_public_value() && is_refused {
+        row.without_value()
+    } else {
+        *row
+    }
 }
 
 /// Why a participant's conversion does not count.

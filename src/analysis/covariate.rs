@@ -19,7 +19,11 @@ pub enum CovariateFault {
     /// One alternative does not send it, which leaves the plain comparison sound.
     Missing { arm: usize },
     /// A treatment's participants differ from control's, so they may not have been assigned at random.
-    Unbalanced { arm: usize, mean: f64, control_mean: f64 },
+    Unbalanced {
+        arm: usize,
+        mean: f64,
+        control_mean: f64,
+    },
 }
 
 /// One alternative's covariates.
@@ -32,7 +36,10 @@ struct Covariates {
 
 impl Covariates {
     fn tally(&self) -> Tally {
-        Tally { participants: self.moments.count, converters: self.given }
+        Tally {
+            participants: self.moments.count,
+            converters: self.given,
+        }
     }
 }
 

@@ -24,7 +24,9 @@ pub struct Derived {
 
 impl Run {
     pub fn add_to(&self, ledger: &mut Ledger, experiment: &Experiment) -> Result<(), MalformedRun> {
-        self.visit(experiment, Attributes::Skip, |fact| ledger.add(fact, self.rank))
+        self.visit(experiment, Attributes::Skip, |fact| {
+            ledger.add(fact, self.rank)
+        })
     }
 }
 
@@ -53,7 +55,11 @@ pub fn derive(experiment: &Experiment, runs: &[Run]) -> Result<Derived, Malforme
     for (id, participant) in ledger.participants() {
         delta.add_participant(id, participant.arm, participant.exposure.day());
     }
-    let kpis: Vec<_> = experiment.observed.kpi_ids().filter(|&kpi| ledger.has_kpi(kpi)).collect();
+    let kpis: Vec<_> = experiment
+        .observed
+        .kpi_ids()
+        .filter(|&kpi| ledger.has_kpi(kpi))
+        .collect();
     for &kpi in &kpis {
         ledger.converters(
             kpi,
@@ -69,7 +75,11 @@ pub fn derive(experiment: &Experiment, runs: &[Run]) -> Result<Derived, Malforme
         index(experiment, runs, &ledger, &mut delta)?;
     }
     drop(ledger);
-    Ok(Derived { folded: delta.fold(Rollups::default()), delivered, kpis })
+    Ok(Derived {
+        folded: delta.fold(Rollups::default()),
+        delivered,
+        kpis,
+    })
 }
 
 /// Adds the index of attributes. A participant has those of their first exposure, except where corrected.
@@ -79,12 +89,18 @@ fn index(
     ledger: &Ledger,
     delta: &mut Delta,
 ) -> Result<(), MalformedRun> {
-    let of = |collection| runs.iter().filter(move |run| run.partition.collection == collection);
+    let of = |collection| {
+        runs.iter()
+            .filter(move |run| run.partition.collection == collection)
+    };
     let mut corrected = BTreeMap::new();
     for run in of(Collection::Corrections) {
         run.visit(experiment, Attributes::Read, |fact| {
             if let Fact::Correction(correction) = fact {
-                corrected.insert((correction.id, correction.attribute), correction.value.clone());
+                corrected.insert(
+                    (correction.id, correction.attribute),
+                    correction.value.clone(),
+                );
             }
         })?;
     }
@@ -92,7 +108,9 @@ fn index(
     for run in of(Collection::Participations) {
         run.visit(experiment, Attributes::Read, |fact| {
             if let Fact::Exposure(exposure) = fact
-                && ledger.participant(exposure.id).is_some_and(|first| first.exposure == exposure.moment)
+                && ledger
+                    .participant(exposure.id)
+                    .is_some_and(|first| first.exposure == exposure.moment)
                 && indexed.insert(exposure.id)
             {
                 for (attribute, value) in &exposure.traits.attributes {

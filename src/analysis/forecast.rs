@@ -21,13 +21,16 @@ const RECENT_DAYS: i32 = 7;
 /// `None` without a planned size.
 pub fn progress(study: &Study) -> Option<PlanProgress> {
     let definition = &study.experiment.definition;
-    let planned_size = definition.planned_size.filter(|_| study.slice.as_of.is_none())?;
+    let planned_size = definition
+        .planned_size
+        .filter(|_| study.slice.as_of.is_none())?;
     let participants = study.whole.size();
     let remaining = planned_size.saturating_sub(participants);
     let window_hours = longest_window(&study.roster);
     let is_planned = definition.stopping == Stopping::Planned;
     // Under the other rules a file is taken as it is, and only a window is worth waiting for.
-    let awaits_conversions = is_planned || (window_hours > 0.0 && study.experiment.origin == Origin::Live);
+    let awaits_conversions =
+        is_planned || (window_hours > 0.0 && study.experiment.origin == Origin::Live);
     let end_after = |day: Day| plan_end(day, window_hours, &definition.timezone);
 
     let (complete, ends_on) = if remaining > 0 {
@@ -35,15 +38,28 @@ pub fn progress(study: &Study) -> Option<PlanProgress> {
         let full_on = days.and_then(|days| day_of(study, study.now)?.plus(days as i64));
         (
             false,
-            if awaits_conversions { full_on.and_then(|day| day_of(study, end_after(day)?)) } else { full_on },
+            if awaits_conversions {
+                full_on.and_then(|day| day_of(study, end_after(day)?))
+            } else {
+                full_on
+            },
         )
     } else if is_planned {
-        (study.horizon.is_complete, study.horizon.plan_end.and_then(|end| day_of(study, end)))
+        (
+            study.horizon.is_complete,
+            study.horizon.plan_end.and_then(|end| day_of(study, end)),
+        )
     } else {
-        let full_on = study.whole.day_of_nth(planned_size).and_then(|(day, _)| day);
+        let full_on = study
+            .whole
+            .day_of_nth(planned_size)
+            .and_then(|(day, _)| day);
         let end = full_on.filter(|_| awaits_conversions).and_then(end_after);
         let last_second = study.horizon.as_of.unwrap_or(study.now);
-        (end.is_none_or(|end| end < last_second), end.and_then(|end| day_of(study, end)))
+        (
+            end.is_none_or(|end| end < last_second),
+            end.and_then(|end| day_of(study, end)),
+        )
     };
     let is_stopped_early = !complete && definition.winner.is_some();
     Some(PlanProgress {
@@ -55,28 +71,46 @@ pub fn progress(study: &Study) -> Option<PlanProgress> {
 }
 
 fn day_of(study: &Study, time: Timestamp) -> Option<Day> {
-    study.experiment.definition.timezone.locate(WrittenTime::Instant(time)).ok()?.day()
+    study
+        .experiment
+        .definition
+        .timezone
+        .locate(WrittenTime::Instant(time))
+        .ok()?
+        .day()
 }
 
 /// Until the plan is complete or, without one, until the first likely verdict.
 pub fn wait(report: &Report, study: &Study, judge: &Judge, open: &[Treatment]) -> Option<Wait> {
     if let Some(plan) = report.plan.filter(|plan| !plan.complete) {
         let participants = plan.planned_size.saturating_sub(plan.participants);
-        let days =
-            plan.ends_on.zip(day_of(study, study.now)).map(|(end, today)| end.since(today).max(1) as u64);
+        let days = plan
+            .ends_on
+            .zip(day_of(study, study.now))
+            .map(|(end, today)| end.since(today).max(1) as u64);
         let purpose = match plan.ends_on {
             Some(until) if participants == 0 => Purpose::Conversions { until },
             _ => Purpose::Plan,
         };
-        return Some(Wait { participants, days, purpose });
+        return Some(Wait {
+            participants,
+            days,
+            purpose,
+        });
     }
-    let soonest = open.iter().filter_map(|treatment| growth_to_ship(treatment, judge));
+    let soonest = open
+        .iter()
+        .filter_map(|treatment| growth_to_ship(treatment, judge));
     let Growth { times, purpose } = soonest.min_by(|a, b| a.times.total_cmp(&b.times))?;
     let more = (report.participants as f64 * (times - 1.0)).max(1.0);
     // Two digits are as many as a forecast deserves.
     let unit = 10f64.powi((more.log10() as i32 - 1).max(0));
     let participants = ((more / unit).ceil() * unit) as u64;
-    Some(Wait { participants, days: days_to_gather(study, participants), purpose })
+    Some(Wait {
+        participants,
+        days: days_to_gather(study, participants),
+        purpose,
+    })
 }
 
 /// How many times the present participants a result takes.
@@ -89,29 +123,53 @@ struct Growth {
 fn growth_to_ship(treatment: &Treatment, judge: &Judge) -> Option<Growth> {
     let by_times = |a: &Growth, b: &Growth| a.times.total_cmp(&b.times);
     let goals = treatment.goals().filter(|_| !treatment.leads());
-    let first_goal = goals.filter_map(|evidence| growth(evidence, judge)).min_by(by_times);
-    let doubts = treatment.doubts().filter(|evidence| treatment.leads() || evidence.kpi.margin.is_some());
-    doubts.filter_map(|evidence| growth(evidence, judge)).chain(first_goal).max_by(by_times)
+    let first_goal = goals
+        .filter_map(|evidence| growth(evidence, judge))
+        .min_by(by_times);
+    let doubts = treatment
+        .doubts()
+        .filter(|evidence| treatment.leads() || evidence.kpi.margin.is_some());
+    doubts
+        .filter_map(|evidence| growth(evidence, judge))
+        .chain(first_goal)
+        .max_by(by_times)
 }
 
 fn growth(Evidence { kpi, arm, versus }: Evidence, judge: &Judge) -> Option<Growth> {
     let arms = [0, arm].map(|arm| &kpi.alternatives[arm]);
-    let [a, b] = arms.map(|arm| Tally { participants: arm.participants, converters: arm.converters });
+    let [a, b] = arms.map(|arm| Tally {
+        participants: arm.participants,
+        converters: arm.converters,
+    });
     let times = gate_growth(kind(kpi.metric), a, b)?;
     if times > 1.0 {
-        return Some(Growth { times, purpose: Purpose::Gate });
+        return Some(Growth {
+            times,
+            purpose: Purpose::Gate,
+        });
     }
     let error = versus.standard_error?;
     let rule = judge.rule(arm, kpi.direction);
-    let baseline =
-        arms[0].deciding(kpi.metric).estimate.map(f64::abs).filter(|baseline| baseline.is_normal());
-    let (difference, purpose) = match kpi.margin.filter(|_| versus.margin == Some(Margin::Undecided)) {
+    let baseline = arms[0]
+        .deciding(kpi.metric)
+        .estimate
+        .map(f64::abs)
+        .filter(|baseline| baseline.is_normal());
+    let (difference, purpose) = match kpi
+        .margin
+        .filter(|_| versus.margin == Some(Margin::Undecided))
+    {
         // If the treatment changes nothing, the whole margin lies between it and harm.
         Some(margin) => (margin * baseline?, Purpose::Margin(margin)),
         None => {
             // A difference within its standard error is mostly noise, and would forecast forever.
             let difference = versus.difference?.abs().max(error);
-            (difference, Purpose::Difference { lift: baseline.map(|baseline| difference / baseline) })
+            (
+                difference,
+                Purpose::Difference {
+                    lift: baseline.map(|baseline| difference / baseline),
+                },
+            )
         }
     };
     let progress = (a.participants + b.participants) as f64 / rule.tuning;
@@ -124,7 +182,11 @@ fn days_to_gather(study: &Study, participants: u64) -> Option<u64> {
     if study.experiment.definition.status != Status::Running {
         return None;
     }
-    let dated = study.whole.by_day().into_iter().filter_map(|(day, count)| Some((day?, count)));
+    let dated = study
+        .whole
+        .by_day()
+        .into_iter()
+        .filter_map(|(day, count)| Some((day?, count)));
     Some((participants as f64 / daily_traffic(&dated.collect())?).ceil() as u64)
 }
 
@@ -133,7 +195,9 @@ fn daily_traffic(days: &BTreeMap<Day, u64>) -> Option<f64> {
     let bulk = last_day_of_the_bulk(days)?;
     let last = *days.keys().rfind(|day| day.since(bulk) <= RECENT_DAYS)?;
     let span = last.since(*days.keys().next()?).min(RECENT_DAYS);
-    let recent = days.iter().filter(|&(&day, _)| (1..=span).contains(&last.since(day)));
+    let recent = days
+        .iter()
+        .filter(|&(&day, _)| (1..=span).contains(&last.since(day)));
     let average = recent.map(|(_, count)| count).sum::<u64>() as f64 / f64::from(span.max(1));
     // What the last day has so far is a floor, for traffic that has only just begun or been raised.
     Some(average.max(days[&last] as f64))

@@ -19,13 +19,28 @@ pub fn histograms(columns: &[&[f64]], moments: &[Moments]) -> Vec<Vec<Bin>> {
         return vec![Vec::new(); columns.len()];
     }
     let widen = |(least, most): (f64, f64), &value: &f64| (least.min(value), most.max(value));
-    let (least, most) = columns.iter().copied().flatten().fold((f64::INFINITY, f64::NEG_INFINITY), widen);
+    let (least, most) = columns
+        .iter()
+        .copied()
+        .flatten()
+        .fold((f64::INFINITY, f64::NEG_INFINITY), widen);
     let reach = REACH * all.stddev().unwrap_or(0.0);
-    let edges = edges(least.max(all.mean - reach), most.min(all.mean + reach), least, most);
+    let edges = edges(
+        least.max(all.mean - reach),
+        most.min(all.mean + reach),
+        least,
+        most,
+    );
     let inner = &edges[1..edges.len() - 1];
     let histogram = |column: &&[f64]| {
-        let mut bins: Vec<Bin> =
-            edges.windows(2).map(|edge| Bin { low: edge[0], high: edge[1], count: 0 }).collect();
+        let mut bins: Vec<Bin> = edges
+            .windows(2)
+            .map(|edge| Bin {
+                low: edge[0],
+                high: edge[1],
+                count: 0,
+            })
+            .collect();
         for &value in *column {
             bins[place(inner, value)].count += 1;
         }
@@ -62,10 +77,21 @@ fn edges(from: f64, to: f64, least: f64, most: f64) -> Vec<f64> {
     let exponent = rough.log10().floor() as i32;
     let power = 10f64.powi(exponent.abs());
     // Dividing gives 0.3 where multiplying by 0.1 gives 0.30000000000000004.
-    let scaled = |units: f64| if exponent < 0 { units / power } else { units * power };
-    let units = [1.0, 2.0, 5.0].into_iter().find(|&units| scaled(units) >= rough).unwrap_or(10.0);
+    let scaled = |units: f64| {
+        if exponent < 0 {
+            units / power
+        } else {
+            units * power
+        }
+    };
+    let units = [1.0, 2.0, 5.0]
+        .into_iter()
+        .find(|&units| scaled(units) >= rough)
+        .unwrap_or(10.0);
     let [first, last] = [from, to].map(|end| (end / scaled(units)).floor() as i64);
-    let mut edges: Vec<f64> = (first..=last + 1).map(|step| scaled(step as f64 * units)).collect();
+    let mut edges: Vec<f64> = (first..=last + 1)
+        .map(|step| scaled(step as f64 * units))
+        .collect();
     let end = edges.len() - 1;
     edges[0] = edges[0].min(least);
     edges[end] = edges[end].max(most);

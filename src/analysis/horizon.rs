@@ -41,7 +41,10 @@ impl Cutoff {
     }
 
     pub fn holds_participant(&self, id: u32, exposure: Moment) -> bool {
-        self.holds_event(exposure) && self.last.is_none_or(|last| self.place(id, exposure) <= last)
+        self.holds_event(exposure)
+            && self
+                .last
+                .is_none_or(|last| self.place(id, exposure) <= last)
     }
 
     /// An undated event always counts, and so does one that has only the last day's date.
@@ -57,7 +60,14 @@ impl Cutoff {
 
     fn place(&self, id: u32, exposure: Moment) -> Place {
         // Multiplying by an odd number maps no two ids to one, and this one spreads any run of them evenly.
-        (exposure, if self.shuffles_ties { id.wrapping_mul(0x9e37_79b1) } else { id })
+        (
+            exposure,
+            if self.shuffles_ties {
+                id.wrapping_mul(0x9e37_79b1)
+            } else {
+                id
+            },
+        )
     }
 }
 
@@ -73,9 +83,14 @@ impl FullPlan {
     /// `None` without planned stopping, or short of the size. `everyone` has no cutoff.
     pub fn of(experiment: &Experiment, everyone: &Population) -> Option<Self> {
         let definition = &experiment.definition;
-        let size = definition.planned_size.filter(|_| definition.stopping == Stopping::Planned)?;
+        let size = definition
+            .planned_size
+            .filter(|_| definition.stopping == Stopping::Planned)?;
         let (day, earlier) = everyone.day_of_nth(size)?;
-        let mut cutoff = Cutoff { shuffles_ties: experiment.origin == Origin::Import, ..Cutoff::default() };
+        let mut cutoff = Cutoff {
+            shuffles_ties: experiment.origin == Origin::Import,
+            ..Cutoff::default()
+        };
         if everyone.size() > size {
             let mut places = Vec::new();
             everyone.participants(|id, participant| {
@@ -92,15 +107,33 @@ impl FullPlan {
 
 impl Horizon {
     /// The experiment's own end. `window_hours` is the longest of the KPIs that decide.
-    pub fn of(experiment: &Experiment, plan: Option<FullPlan>, window_hours: f64, now: Timestamp) -> Self {
+    pub fn of(
+        experiment: &Experiment,
+        plan: Option<FullPlan>,
+        window_hours: f64,
+        now: Timestamp,
+    ) -> Self {
         let zone = &experiment.definition.timezone;
         let decided = experiment.decision.at;
-        let Some(FullPlan { day, cutoff }) = plan else { return Self::default().ending(decided, zone) };
+        let Some(FullPlan { day, cutoff }) = plan else {
+            return Self::default().ending(decided, zone);
+        };
         let plan_end = day.and_then(|day| plan_end(day, window_hours, zone));
         let is_complete =
             plan_end.is_none_or(|end| end < now && decided.is_none_or(|decided| end <= decided));
-        let as_of = if is_complete { plan_end.or(decided) } else { decided };
-        Self { as_of, plan_end, full_on: day, is_complete, cutoff }.ending(as_of, zone)
+        let as_of = if is_complete {
+            plan_end.or(decided)
+        } else {
+            decided
+        };
+        Self {
+            as_of,
+            plan_end,
+            full_on: day,
+            is_complete,
+            cutoff,
+        }
+        .ending(as_of, zone)
     }
 
     /// Everything up to a moment that a reader chose, whatever the plan or the decision.
@@ -124,7 +157,9 @@ impl Horizon {
 /// The last second of a plan whose last participant comes on `day`: that day's end, plus a window.
 pub fn plan_end(day: Day, window_hours: f64, zone: &Zone) -> Option<Timestamp> {
     let window = (window_hours * 3600.0).ceil() as i64;
-    Some(Timestamp::from_epoch(last_second(day, zone)?.epoch() + window))
+    Some(Timestamp::from_epoch(
+        last_second(day, zone)?.epoch() + window,
+    ))
 }
 
 pub fn last_second(day: Day, zone: &Zone) -> Option<Timestamp> {

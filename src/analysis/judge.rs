@@ -36,15 +36,24 @@ impl Judge {
     pub(super) fn new(study: &Study, population: &Population) -> Self {
         let experiment = study.experiment;
         let definition = &experiment.definition;
-        let primaries = study.roster.iter().filter(|kpi| kpi.role == Role::Primary).count().max(1);
+        let primaries = study
+            .roster
+            .iter()
+            .filter(|kpi| kpi.role == Role::Primary)
+            .count()
+            .max(1);
         let abandoned = abandoned(experiment, population);
-        let weights =
-            definition.weights().zip(&abandoned).map(|(weight, &gone)| if gone { 0.0 } else { weight });
+        let weights = definition
+            .weights()
+            .zip(&abandoned)
+            .map(|(weight, &gone)| if gone { 0.0 } else { weight });
         let treatments = abandoned.iter().filter(|&&gone| !gone).count() - 1;
-        let split =
-            |of: &Population| chi_squared::sample_ratio(of.sizes.iter().copied().zip(weights.clone()));
+        let split = |of: &Population| {
+            chi_squared::sample_ratio(of.sizes.iter().copied().zip(weights.clone()))
+        };
         let own = split(population);
-        let split_known = experiment.origin == Origin::Live || definition.alternatives[0].weight.is_some();
+        let split_known =
+            experiment.origin == Origin::Live || definition.alternatives[0].weight.is_some();
         let withholds_verdicts = split_known && (own.mismatch || split(&study.whole).mismatch);
         let look = match definition.stopping {
             Stopping::Fixed => Look::Fixed,
@@ -52,7 +61,9 @@ impl Judge {
             Stopping::Planned | Stopping::Sequential => Look::Sequential,
         };
         let is_early = look == Look::Fixed
-            && definition.planned_size.is_some_and(|planned| study.whole.size() < planned);
+            && definition
+                .planned_size
+                .is_some_and(|planned| study.whole.size() < planned);
         let hold = if withholds_verdicts {
             Some(Reason::SampleRatioMismatch)
         } else {
@@ -61,7 +72,11 @@ impl Judge {
         let total_weight: f64 = weights.clone().sum();
         Self {
             comparisons: (treatments * primaries) as u32,
-            sample_ratio: SampleRatio { p_value: own.p_value, mismatch: own.mismatch, withholds_verdicts },
+            sample_ratio: SampleRatio {
+                p_value: own.p_value,
+                mismatch: own.mismatch,
+                withholds_verdicts,
+            },
             shares: weights.map(|weight| weight / total_weight).collect(),
             look,
             planned_size: definition.planned_size,
@@ -82,7 +97,9 @@ impl Judge {
             look: self.look,
             lower_is_better: direction == Direction::Lower,
             comparisons: self.comparisons,
-            tuning: self.tuned_size.map_or(DEFAULT_TUNING, |size| (size as f64 * pair_share).max(1.0)),
+            tuning: self
+                .tuned_size
+                .map_or(DEFAULT_TUNING, |size| (size as f64 * pair_share).max(1.0)),
             hold: self.hold,
         }
     }
@@ -95,16 +112,23 @@ impl Judge {
         margin: Option<f64>,
         arms: &[Summary],
     ) -> Vec<Estimate> {
-        let posteriors: Vec<_> = arms.iter().map(|arm| posterior(kind, direction, arm)).collect();
+        let posteriors: Vec<_> = arms
+            .iter()
+            .map(|arm| posterior(kind, direction, arm))
+            .collect();
         let standings = standings(arms, &posteriors);
         let versus_control = |index: usize| {
             let rule = self.rule(index, direction);
             let comparison = Comparison::new(kind, &arms[0], &arms[index], rule);
             let chance_to_beat = if kind == Kind::Rate && comparison.cuped.is_none() {
                 let both = posteriors[0].as_ref().zip(posteriors[index].as_ref());
-                both.map(|(control, treatment)| bayes::standings(&[control, treatment])[1].chance_best)
+                both.map(|(control, treatment)| {
+                    bayes::standings(&[control, treatment])[1].chance_best
+                })
             } else {
-                comparison.pair.and_then(|pair| bayes::chance_to_beat(pair, rule.lower_is_better))
+                comparison
+                    .pair
+                    .and_then(|pair| bayes::chance_to_beat(pair, rule.lower_is_better))
             };
             self.describe(&comparison, margin, chance_to_beat)
         };
@@ -162,7 +186,10 @@ impl Judge {
 fn abandoned(experiment: &Experiment, population: &Population) -> Vec<bool> {
     let alternatives = &experiment.definition.alternatives;
     let imported = experiment.origin == Origin::Import;
-    let mut gone: Vec<bool> = alternatives.iter().map(|arm| imported && arm.weight.is_none()).collect();
+    let mut gone: Vec<bool> = alternatives
+        .iter()
+        .map(|arm| imported && arm.weight.is_none())
+        .collect();
     gone[0] = false;
     for (_, arm, _) in population.ledger.daily_participants() {
         gone[arm.index()] = false;
@@ -176,17 +203,33 @@ fn abandoned(experiment: &Experiment, population: &Population) -> Vec<bool> {
 /// Turned so that higher is better.
 fn posterior(kind: Kind, direction: Direction, arm: &Summary) -> Option<Posterior> {
     let sample = arm.sample?;
-    let posterior =
-        if kind == Kind::Rate { Posterior::of_rate(arm.tally) } else { Posterior::of_mean(sample)? };
-    Some(if direction == Direction::Lower { posterior.negated() } else { posterior })
+    let posterior = if kind == Kind::Rate {
+        Posterior::of_rate(arm.tally)
+    } else {
+        Posterior::of_mean(sample)?
+    };
+    Some(if direction == Direction::Lower {
+        posterior.negated()
+    } else {
+        posterior
+    })
 }
 
 /// Alternatives without data are left out. One with data but no posterior leaves all without a standing.
 fn standings(arms: &[Summary], posteriors: &[Option<Posterior>]) -> Vec<Option<Standing>> {
     let known: Vec<&Posterior> = posteriors.iter().flatten().collect();
-    if known.len() < arms.iter().filter(|arm| arm.sample.is_some()).count().max(2) {
+    if known.len()
+        < arms
+            .iter()
+            .filter(|arm| arm.sample.is_some())
+            .count()
+            .max(2)
+    {
         return vec![None; arms.len()];
     }
     let mut standings = bayes::standings(&known).into_iter();
-    posteriors.iter().map(|posterior| posterior.as_ref().and_then(|_| standings.next())).collect()
+    posteriors
+        .iter()
+        .map(|posterior| posterior.as_ref().and_then(|_| standings.next()))
+        .collect()
 }

@@ -17,7 +17,11 @@ pub struct Matching {
 impl Matching {
     pub fn new(requirement: &Requirement) -> Self {
         let missing_passes = requirement.holds(None);
-        Self { requirement: requirement.clone(), missing_passes, exceptions: RoaringBitmap::new() }
+        Self {
+            requirement: requirement.clone(),
+            missing_passes,
+            exceptions: RoaringBitmap::new(),
+        }
     }
 
     /// Whether the clients who have this value must be added.
@@ -33,8 +37,15 @@ impl Matching {
 
     pub fn add_journal(&mut self, attribute: AttributeId, events: &[Event]) {
         for event in events {
-            let Event::Exposure(exposure) = event else { continue };
-            if exposure.traits.attributes.iter().any(|(own, value)| *own == attribute && self.needs(value)) {
+            let Event::Exposure(exposure) = event else {
+                continue;
+            };
+            if exposure
+                .traits
+                .attributes
+                .iter()
+                .any(|(own, value)| *own == attribute && self.needs(value))
+            {
                 self.exceptions.insert(exposure.id);
             }
         }

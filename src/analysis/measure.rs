@@ -78,7 +78,10 @@ pub fn measure(population: &Population, kpi: &Kpi) -> Measurement {
     let aggregates: Vec<Aggregate> = (0..columns.len())
         .map(|arm| Aggregate {
             participants: population.sizes[arm],
-            covariate: covariates.as_ref().map(|arms| arms[arm]).unwrap_or_default(),
+            covariate: covariates
+                .as_ref()
+                .map(|arms| arms[arm])
+                .unwrap_or_default(),
             converters: Converters::of(columns[arm].capped_totals(limit), &columns[arm].covariates),
         })
         .collect();
@@ -87,7 +90,8 @@ pub fn measure(population: &Population, kpi: &Kpi) -> Measurement {
     for ((_, arm), activity) in in_order(&daily) {
         magnitudes[arm.index()].merge(&activity.magnitudes);
     }
-    let has_values = kpi.metric == Metric::Value || magnitudes.iter().any(|moments| moments.count > 0);
+    let has_values =
+        kpi.metric == Metric::Value || magnitudes.iter().any(|moments| moments.count > 0);
     Measurement {
         rates: aggregates.iter().map(Aggregate::rate).collect(),
         values: has_values.then(|| values(columns, &aggregates, &magnitudes, cap)),
@@ -131,7 +135,13 @@ fn gather(population: &Population, kpi: &Kpi) -> (Vec<Columns>, Daily<Activity>,
     for (arm, (columns, days)) in arms.iter_mut().zip(days).enumerate() {
         for (day, tally) in days.into_days().filter(|(_, tally)| tally.conversions > 0) {
             let magnitudes = Moments::of(tally.magnitudes.iter().copied());
-            daily.insert((day, Arm(arm as u8)), Activity { converters: tally.first_conversions, magnitudes });
+            daily.insert(
+                (day, Arm(arm as u8)),
+                Activity {
+                    converters: tally.first_conversions,
+                    magnitudes,
+                },
+            );
             columns.magnitudes.extend(tally.magnitudes);
         }
     }
@@ -151,7 +161,11 @@ fn cap(columns: &[Columns], kpi: &Kpi) -> Option<Cap> {
     let totals = || columns.iter().flat_map(|arm| arm.totals.iter().copied());
     let value = quantile::cap(totals(), quantile);
     let capped = value.map_or(0, |cap| totals().filter(|&total| total > cap).count());
-    Some(Cap { quantile, value, capped: capped as u64 })
+    Some(Cap {
+        quantile,
+        value,
+        capped: capped as u64,
+    })
 }
 
 fn values(
@@ -172,9 +186,13 @@ fn values(
     };
     for (arm, &Aggregate { participants, .. }) in columns.into_iter().zip(aggregates) {
         values.per_conversion.push(arm.per_conversion(participants));
-        values.extremes.push(Extremes::of(arm.capped_totals(limit), participants));
+        values
+            .extremes
+            .push(Extremes::of(arm.capped_totals(limit), participants));
         let mut ranking = Ranking::new(arm.totals, participants);
-        values.quantiles.push(QUANTILES.map(|quantile| ranking.quantile(quantile)));
+        values
+            .quantiles
+            .push(QUANTILES.map(|quantile| ranking.quantile(quantile)));
     }
     values
 }
@@ -186,8 +204,19 @@ impl Columns {
 
     fn per_conversion(&self, participants: u64) -> Summary {
         let converters = self.orders.iter().filter(|&&orders| orders > 0).count() as u64;
-        let buyers = self.totals.iter().zip(&self.orders).map(|(&total, &orders)| (total, f64::from(orders)));
+        let buyers = self
+            .totals
+            .iter()
+            .zip(&self.orders)
+            .map(|(&total, &orders)| (total, f64::from(orders)));
         let sample = Sample::ratio(buyers, participants);
-        Summary { tally: Tally { participants, converters }, sample, covariate: None }
+        Summary {
+            tally: Tally {
+                participants,
+                converters,
+            },
+            sample,
+            covariate: None,
+        }
     }
 }

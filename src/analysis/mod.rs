@@ -49,7 +49,11 @@ const PARALLEL_PARTICIPANTS: u64 = 200_000;
 
 /// The fewest KPIs that rayon may give to one thread.
 fn kpis_per_thread(participants: u64) -> usize {
-    if participants < PARALLEL_PARTICIPANTS { usize::MAX } else { 1 }
+    if participants < PARALLEL_PARTICIPANTS {
+        usize::MAX
+    } else {
+        1
+    }
 }
 
 /// Serializes a finding as its words.

@@ -35,15 +35,30 @@ pub fn sway(
 ) -> Option<Sway> {
     let trimmed = trim([&values.extremes[0], &values.extremes[treatment]])?;
     let [control, own] = &trimmed.summaries;
-    let without = Comparison::new(Kind::Mean, control, own, judge.rule(treatment, kpi.direction));
+    let without = Comparison::new(
+        Kind::Mean,
+        control,
+        own,
+        judge.rule(treatment, kpi.direction),
+    );
     let pair = without.pair?;
 
-    let before = values.per_participant[treatment].sample?.mean - values.per_participant[0].sample?.mean;
+    let before =
+        values.per_participant[treatment].sample?.mean - values.per_participant[0].sample?.mean;
     let after = pair.difference();
-    let flips_sign = before * after < 0.0 && (before - after).abs() > FLIP_ERRORS * trimmed.standard_error;
-    let harm = pair.lift().map(|lift| if kpi.direction == Direction::Lower { lift } else { -lift });
+    let flips_sign =
+        before * after < 0.0 && (before - after).abs() > FLIP_ERRORS * trimmed.standard_error;
+    let harm = pair.lift().map(|lift| {
+        if kpi.direction == Direction::Lower {
+            lift
+        } else {
+            -lift
+        }
+    });
     let hides_harm = match kpi.margin {
-        Some(margin) => with.margin == Some(Margin::Within) && harm.is_some_and(|harm| harm > margin),
+        Some(margin) => {
+            with.margin == Some(Margin::Within) && harm.is_some_and(|harm| harm > margin)
+        }
         None if kpi.role == Role::Guardrail => !with.looks_harmed && without.looks_harmed(),
         None => with.verdict != Verdict::Worse && without.finding().verdict == Verdict::Worse,
     };

@@ -76,14 +76,29 @@ impl PlanRequest {
         require((0.5..1.0).contains(&power), PlanRefusal::Power)?;
         let kpis_fit = (1..=limits::KPIS).contains(&(primary_kpis as usize));
         require(kpis_fit, PlanRefusal::PrimaryKpis)?;
-        let has_traffic = self.daily_participants.is_none_or(|daily| is_positive(daily) && daily >= 0.01);
+        let has_traffic = self
+            .daily_participants
+            .is_none_or(|daily| is_positive(daily) && daily >= 0.01);
         require(has_traffic, PlanRefusal::DailyParticipants)?;
-        let has_window = self.window_hours.is_none_or(|hours| hours > 0.0 && hours <= limits::WINDOW_HOURS);
+        let has_window = self
+            .window_hours
+            .is_none_or(|hours| hours > 0.0 && hours <= limits::WINDOW_HOURS);
         require(has_window, PlanRefusal::WindowHours)?;
         let (difference, variances) = self.contrast()?;
         let weights = &self.weights()?;
-        let kind = if self.stddev.is_some() { Kind::Mean } else { Kind::Rate };
-        let goal = Goal { kind, difference, variances, weights, primary_kpis, power };
+        let kind = if self.stddev.is_some() {
+            Kind::Mean
+        } else {
+            Kind::Rate
+        };
+        let goal = Goal {
+            kind,
+            difference,
+            variances,
+            weights,
+            primary_kpis,
+            power,
+        };
         let planned = self.size(goal.planned_size(), weights)?;
         let sequential = self.size(goal.sequential_size(), weights)?;
         let fixed = self.size(goal.fixed_size(), weights)?;
@@ -117,7 +132,11 @@ impl PlanRequest {
             }
             (None, Some(margin)) => {
                 validate_margin("margin", margin)?;
-                let harm = if self.direction == Some(Direction::Lower) { margin } else { -margin };
+                let harm = if self.direction == Some(Direction::Lower) {
+                    margin
+                } else {
+                    -margin
+                };
                 Ok(margin_contrast(self.baseline, self.variances()?[0], harm))
             }
             (None, None) => Err(PlanRefusal::LiftMissing.into()),
@@ -140,22 +159,46 @@ impl PlanRequest {
     fn weights(&self) -> Result<Vec<f64>, Invalid> {
         let given = self.weights.len();
         let count = self.alternatives.unwrap_or(given.max(2));
-        require((2..=limits::ALTERNATIVES).contains(&count), PlanRefusal::Alternatives)?;
+        require(
+            (2..=limits::ALTERNATIVES).contains(&count),
+            PlanRefusal::Alternatives,
+        )?;
         require(given == 0 || given == count, PlanRefusal::WeightCount)?;
-        require(self.weights.iter().copied().all(is_positive), PlanRefusal::WeightSize)?;
-        Ok(if given == 0 { vec![1.0; count] } else { self.weights.clone() })
+        require(
+            self.weights.iter().copied().all(is_positive),
+            PlanRefusal::WeightSize,
+        )?;
+        Ok(if given == 0 {
+            vec![1.0; count]
+        } else {
+            self.weights.clone()
+        })
     }
 
     /// No smaller than the gate allows, however large the effect.
     fn size(&self, for_power: f64, weights: &[f64]) -> Result<PlannedSize, Invalid> {
-        let rates = self.stddev.is_none().then(|| [self.baseline, self.treatment_mean()]);
+        let rates = self
+            .stddev
+            .is_none()
+            .then(|| [self.baseline, self.treatment_mean()]);
         let participants = for_power.max(gate_size(rates, weights));
-        let refusal =
-            if self.margin.is_some() { PlanRefusal::MarginTooSmall } else { PlanRefusal::LiftTooSmall };
-        require(for_power.is_finite() && participants <= MOST_PARTICIPANTS, refusal)?;
+        let refusal = if self.margin.is_some() {
+            PlanRefusal::MarginTooSmall
+        } else {
+            PlanRefusal::LiftTooSmall
+        };
+        require(
+            for_power.is_finite() && participants <= MOST_PARTICIPANTS,
+            refusal,
+        )?;
         let waiting = (self.window_hours.unwrap_or(0.0) / 24.0).ceil();
-        let days = self.daily_participants.map(|daily| ((participants / daily).ceil() + waiting) as u64);
-        Ok(PlannedSize { participants: participants as u64, days })
+        let days = self
+            .daily_participants
+            .map(|daily| ((participants / daily).ceil() + waiting) as u64);
+        Ok(PlannedSize {
+            participants: participants as u64,
+            days,
+        })
     }
 }
 

@@ -51,7 +51,9 @@ pub struct Population<'a> {
 impl Selection<'_> {
     /// Whether every member passes, so that none needs to be looked at.
     pub(super) fn takes_all_members(&self) -> bool {
-        self.days == DayRange::default() && self.excluded.is_empty() && self.cutoff.leaves_everyone()
+        self.days == DayRange::default()
+            && self.excluded.is_empty()
+            && self.cutoff.leaves_everyone()
     }
 
     pub(super) fn takes(&self, id: u32, participant: Participant) -> bool {
@@ -64,8 +66,13 @@ impl Selection<'_> {
 impl<'a> Population<'a> {
     pub fn new(alternatives: usize, ledger: &'a Ledger, selection: Selection<'a>) -> Self {
         let member_bits = selection.members.map(bits);
-        let mut population =
-            Self { ledger, selection, member_bits, daily: Daily::default(), sizes: vec![0; alternatives] };
+        let mut population = Self {
+            ledger,
+            selection,
+            member_bits,
+            daily: Daily::default(),
+            sizes: vec![0; alternatives],
+        };
         population.daily = population.count_by_day();
         for ((_, arm), count) in &population.daily {
             population.sizes[arm.index()] += count;
@@ -74,17 +81,31 @@ impl<'a> Population<'a> {
     }
 
     fn count_by_day(&self) -> Daily<u64> {
-        let Selection { days, members, excluded, cutoff } = self.selection;
+        let Selection {
+            days,
+            members,
+            excluded,
+            cutoff,
+        } = self.selection;
         if members.is_none() && excluded.is_empty() && cutoff.leaves_everyone() {
-            let in_range = self.ledger.daily_participants().filter(|&(day, ..)| days.holds_exposure(day));
-            return in_range.map(|(day, arm, count)| ((day, arm), count)).collect();
+            let in_range = self
+                .ledger
+                .daily_participants()
+                .filter(|&(day, ..)| days.holds_exposure(day));
+            return in_range
+                .map(|(day, arm, count)| ((day, arm), count))
+                .collect();
         }
         let mut arms = vec![ByDay::<u64>::default(); self.sizes.len()];
-        self.participants(|_, Participant { arm, exposure }| *arms[arm.index()].on(exposure.day()) += 1);
+        self.participants(|_, Participant { arm, exposure }| {
+            *arms[arm.index()].on(exposure.day()) += 1
+        });
         let mut daily = Daily::default();
         for (arm, days) in (0..).map(Arm).zip(arms) {
             daily.extend(
-                days.into_days().filter(|&(_, count)| count > 0).map(|(day, count)| ((day, arm), count)),
+                days.into_days()
+                    .filter(|&(_, count)| count > 0)
+                    .map(|(day, count)| ((day, arm), count)),
             );
         }
         daily
@@ -119,7 +140,10 @@ impl<'a> Population<'a> {
     /// The KPI's covariate by internal id, if any participant came with one and it is fit to adjust by. It is 0
     /// where it is missing or over the KPI's largest value.
     pub fn covariates(&self, kpi: &Kpi) -> Option<impl Fn(u32) -> f64 + use<'a>> {
-        let column = self.ledger.covariates(kpi.id?).filter(|_| kpi.covariate_fault.is_none())?;
+        let column = self
+            .ledger
+            .covariates(kpi.id?)
+            .filter(|_| kpi.covariate_fault.is_none())?;
         let max_value = kpi.max_value.unwrap_or(f64::INFINITY);
         let covariate = move |id: u32| match column.get(id as usize) {
             Some(&value) if value.abs() <= max_value => value,
@@ -158,8 +182,10 @@ impl<'a> Population<'a> {
     }
 
     pub(super) fn is_member(&self, id: u32) -> bool {
-        let has_bit =
-            |bits: &Vec<u64>| bits.get(id as usize / 64).is_some_and(|word| word >> (id % 64) & 1 == 1);
+        let has_bit = |bits: &Vec<u64>| {
+            bits.get(id as usize / 64)
+                .is_some_and(|word| word >> (id % 64) & 1 == 1)
+        };
         self.member_bits.as_ref().is_none_or(has_bit)
     }
 }

@@ -9,8 +9,9 @@ use super::population::Population;
 use super::roster::Kpi;
 use super::series::Series;
 use super::{
-    AlternativeReport, Estimate, KpiReport, Magnitudes, Periods, QuantileDifference, QuantileEstimate,
-    Report, Study, Traffic, forecast, kpis_per_thread, outliers, recommendation, warnings,
+    AlternativeReport, Estimate, KpiReport, Magnitudes, Periods, QuantileDifference,
+    QuantileEstimate, Report, Study, Traffic, forecast, kpis_per_thread, outliers, recommendation,
+    warnings,
 };
 use crate::model::Invalid;
 use crate::model::definition::{Definition, Metric};
@@ -20,23 +21,36 @@ use crate::stats::quantile::quantile_difference;
 
 impl Study<'_> {
     /// The report on the slice. `members` are the internal ids in its segments.
-    pub fn report(&self, members: Option<&RoaringBitmap>, periods: Periods) -> Result<Report, Invalid> {
+    pub fn report(
+        &self,
+        members: Option<&RoaringBitmap>,
+        periods: Periods,
+    ) -> Result<Report, Invalid> {
         let definition = &self.experiment.definition;
         let population = self.population(members);
         let judge = self.judge(&population);
         let kpis: Vec<&Kpi> = self.kpis().collect();
         let per_thread = kpis_per_thread(population.size());
-        let measurements: Vec<Measurement> =
-            kpis.par_iter().with_min_len(per_thread).map(|kpi| measure(&population, kpi)).collect();
-        let period =
-            periods.choose(&population, measurements.iter().map(|measurement| &measurement.daily))?;
-        let series = Series::of_participants(&population, period);
-        let kpi_reports: Vec<KpiReport> = (kpis.par_iter().zip(&measurements).with_min_len(per_thread))
-            .map(|(kpi, measurement)| kpi_report(definition, kpi, measurement, &judge, &series))
+        let measurements: Vec<Measurement> = kpis
+            .par_iter()
+            .with_min_len(per_thread)
+            .map(|kpi| measure(&population, kpi))
             .collect();
+        let period = periods.choose(
+            &population,
+            measurements.iter().map(|measurement| &measurement.daily),
+        )?;
+        let series = Series::of_participants(&population, period);
+        let kpi_reports: Vec<KpiReport> =
+            (kpis.par_iter().zip(&measurements).with_min_len(per_thread))
+                .map(|(kpi, measurement)| kpi_report(definition, kpi, measurement, &judge, &series))
+                .collect();
 
         let mut warnings = if self.is_whole(members) {
-            warnings::of_experiment(self, measurements.iter().map(|measurement| &measurement.signs))
+            warnings::of_experiment(
+                self,
+                measurements.iter().map(|measurement| &measurement.signs),
+            )
         } else {
             warnings::of_part(self, &population, &judge)
         };
@@ -67,7 +81,10 @@ impl Study<'_> {
             alternatives: traffic(definition, &population, &judge, &series),
             kpis: kpi_reports,
         };
-        let has_deciding_kpis = self.roster.iter().all(|kpi| !kpi.decides() || kpi.is_in(self.slice));
+        let has_deciding_kpis = self
+            .roster
+            .iter()
+            .all(|kpi| !kpi.decides() || kpi.is_in(self.slice));
         if has_deciding_kpis && !report.exploratory {
             report.recommendation = Some(recommendation::recommend(&report, self, &judge));
         }
@@ -75,13 +92,22 @@ impl Study<'_> {
     }
 }
 
-fn traffic(definition: &Definition, population: &Population, judge: &Judge, series: &Series) -> Vec<Traffic> {
-    let traffic = definition.alternatives.iter().enumerate().map(|(arm, alternative)| Traffic {
-        name: alternative.name.clone(),
-        participants: population.sizes[arm],
-        expected_share: judge.shares[arm],
-        series: series.traffic(arm),
-    });
+fn traffic(
+    definition: &Definition,
+    population: &Population,
+    judge: &Judge,
+    series: &Series,
+) -> Vec<Traffic> {
+    let traffic = definition
+        .alternatives
+        .iter()
+        .enumerate()
+        .map(|(arm, alternative)| Traffic {
+            name: alternative.name.clone(),
+            participants: population.sizes[arm],
+            expected_share: judge.shares[arm],
+            series: series.traffic(arm),
+        });
     traffic.collect()
 }
 
@@ -96,19 +122,31 @@ fn kpi_report(
     let series = series.with_conversions(&measurement.daily);
     let rates = estimates(judge, kpi, Kind::Rate, &measurement.rates);
     let per_participant = values.map(|values| value_estimates(judge, kpi, values));
-    let per_conversion = values.map(|values| estimates(judge, kpi, Kind::Ratio, &values.per_conversion));
-    let alternatives = rates.into_iter().enumerate().map(|(arm, rate)| AlternativeReport {
-        name: definition.alternatives[arm].name.clone(),
-        participants: measurement.rates[arm].tally.participants,
-        converters: measurement.rates[arm].tally.converters,
-        magnitudes: Magnitudes::of(&measurement.magnitudes[arm]),
-        rate,
-        value: per_participant.as_ref().map(|estimates| estimates[arm].clone()),
-        value_per_conversion: per_conversion.as_ref().map(|estimates| estimates[arm].clone()),
-        quantiles: values.map(|values| quantiles(values, arm)).unwrap_or_default(),
-        histogram: values.map(|values| values.histograms[arm].clone()).unwrap_or_default(),
-        series: series.events(arm),
-    });
+    let per_conversion =
+        values.map(|values| estimates(judge, kpi, Kind::Ratio, &values.per_conversion));
+    let alternatives = rates
+        .into_iter()
+        .enumerate()
+        .map(|(arm, rate)| AlternativeReport {
+            name: definition.alternatives[arm].name.clone(),
+            participants: measurement.rates[arm].tally.participants,
+            converters: measurement.rates[arm].tally.converters,
+            magnitudes: Magnitudes::of(&measurement.magnitudes[arm]),
+            rate,
+            value: per_participant
+                .as_ref()
+                .map(|estimates| estimates[arm].clone()),
+            value_per_conversion: per_conversion
+                .as_ref()
+                .map(|estimates| estimates[arm].clone()),
+            quantiles: values
+                .map(|values| quantiles(values, arm))
+                .unwrap_or_default(),
+            histogram: values
+                .map(|values| values.histograms[arm].clone())
+                .unwrap_or_default(),
+            series: series.events(arm),
+        });
     KpiReport {
         name: kpi.name.clone(),
         metric: kpi.metric,

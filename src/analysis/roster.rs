@@ -45,7 +45,8 @@ impl Kpi {
     }
 
     pub fn is_over_max(&self, value: f64) -> bool {
-        self.max_value.is_some_and(|max_value| value.abs() > max_value)
+        self.max_value
+            .is_some_and(|max_value| value.abs() > max_value)
     }
 
     pub fn is_in(&self, slice: &Slice) -> bool {
@@ -100,10 +101,16 @@ pub(super) fn sole_kpi(
         if excluded.is_empty() && cutoff.leaves_everyone() {
             return ledger.has_kpi(id);
         }
-        ledger.rows(id).any(|row| !excluded.contains(row.id) && cutoff.holds_row(ledger, row))
+        ledger
+            .rows(id)
+            .any(|row| !excluded.contains(row.id) && cutoff.holds_row(ledger, row))
     };
     let is_stray = |kpi: &Kpi, cutoff: Cutoff| {
-        let is_meant_to_matter = if kpi.has_chosen_role { kpi.decides() } else { kpi.has_settings };
+        let is_meant_to_matter = if kpi.has_chosen_role {
+            kpi.decides()
+        } else {
+            kpi.has_settings
+        };
         !is_meant_to_matter && !kpi.id.is_some_and(|id| has_conversions(id, cutoff))
     };
     if roster.iter().any(|kpi| kpi.role == Role::Primary) {
@@ -125,21 +132,34 @@ pub fn needs_conversions(
     kpi: &KpiName,
 ) -> bool {
     let definition = &experiment.definition;
-    let has_primary = definition.kpis.values().any(|settings| settings.role == Some(Role::Primary));
-    let may_have_ended = experiment.decision.at.is_some() || definition.stopping == Stopping::Planned;
+    let has_primary = definition
+        .kpis
+        .values()
+        .any(|settings| settings.role == Some(Role::Primary));
+    let may_have_ended =
+        experiment.decision.at.is_some() || definition.stopping == Stopping::Planned;
     let may_be_stray = !has_primary && (may_have_ended || !excluded.is_empty());
     slice.kpis.is_empty() || slice.kpis.contains(kpi) || may_be_stray
 }
 
 /// The longest window of a KPI that decides, in hours, or 0.
 pub(super) fn longest_window(roster: &[Kpi]) -> f64 {
-    roster.iter().filter(|kpi| kpi.decides()).filter_map(|kpi| kpi.window_hours).fold(0.0, f64::max)
+    roster
+        .iter()
+        .filter(|kpi| kpi.decides())
+        .filter_map(|kpi| kpi.window_hours)
+        .fold(0.0, f64::max)
 }
 
 /// `parameter` is the one that named it.
 pub fn find<'a>(roster: &'a [Kpi], parameter: &str, name: &KpiName) -> Result<&'a Kpi, Invalid> {
     roster.iter().find(|kpi| kpi.name == *name).ok_or_else(|| {
         let known = roster.iter().map(|kpi| kpi.name.clone()).collect();
-        Refusal::UnknownKpi { parameter: parameter.into(), name: name.clone(), known }.into()
+        Refusal::UnknownKpi {
+            parameter: parameter.into(),
+            name: name.clone(),
+            known,
+        }
+        .into()
     })
 }

@@ -24,17 +24,27 @@ pub struct Periods {
 impl Periods {
     /// These, or else the shortest that fit. If not even years do, the series are empty.
     pub fn at_least(shortest: Granularity) -> Self {
-        Self { shortest, is_exact: false, most_rows: MOST_ROWS }
+        Self {
+            shortest,
+            is_exact: false,
+            most_rows: MOST_ROWS,
+        }
     }
 
     /// Exactly those that a caller named, or else days where they fit.
     pub fn asked(named: Option<Granularity>) -> Self {
-        Self { is_exact: named.is_some(), ..Self::at_least(named.unwrap_or_default()) }
+        Self {
+            is_exact: named.is_some(),
+            ..Self::at_least(named.unwrap_or_default())
+        }
     }
 
     /// For each of that many reports in one answer.
     pub fn shared_by(self, reports: usize) -> Self {
-        Self { most_rows: self.most_rows / reports.max(1), ..self }
+        Self {
+            most_rows: self.most_rows / reports.max(1),
+            ..self
+        }
     }
 
     /// `conversions` has each KPI's.
@@ -44,7 +54,10 @@ impl Periods {
         conversions: impl Iterator<Item = &'a Daily<Activity>> + Clone,
     ) -> Result<Option<Granularity>, Refusal> {
         use Granularity::{Day, Month, Week, Year};
-        for length in [Day, Week, Month, Year].into_iter().skip_while(|&length| length != self.shortest) {
+        for length in [Day, Week, Month, Year]
+            .into_iter()
+            .skip_while(|&length| length != self.shortest)
+        {
             let exposed = periods(&population.daily, length);
             let with_conversions =
                 |daily| exposed.len() + periods(daily, length).difference(&exposed).count();
@@ -83,7 +96,11 @@ pub struct Series {
 
 impl Series {
     pub fn of_participants(population: &Population, granularity: Option<Granularity>) -> Self {
-        let mut series = Self { granularity, arms: population.sizes.len(), periods: BTreeMap::new() };
+        let mut series = Self {
+            granularity,
+            arms: population.sizes.len(),
+            periods: BTreeMap::new(),
+        };
         series.add(&population.daily, |cell, count| cell.participants += count);
         series
     }
@@ -99,24 +116,40 @@ impl Series {
 
     fn add<T>(&mut self, daily: &Daily<T>, add: impl Fn(&mut Cell, &T)) {
         for ((day, arm), counted) in in_order(daily) {
-            let (Some(day), Some(granularity)) = (day, self.granularity) else { continue };
+            let (Some(day), Some(granularity)) = (day, self.granularity) else {
+                continue;
+            };
             let cells = self.periods.entry(day.period(granularity));
-            add(&mut cells.or_insert_with(|| vec![Cell::default(); self.arms])[arm.index()], counted);
+            add(
+                &mut cells.or_insert_with(|| vec![Cell::default(); self.arms])[arm.index()],
+                counted,
+            );
         }
     }
 
     fn cells(&self, arm: usize) -> impl Iterator<Item = (String, Cell)> {
-        self.periods.iter().map(move |(period, cells)| (period.to_string(), cells[arm]))
+        self.periods
+            .iter()
+            .map(move |(period, cells)| (period.to_string(), cells[arm]))
     }
 
     pub fn traffic(&self, arm: usize) -> Vec<TrafficPeriod> {
         self.cells(arm)
-            .map(|(period, cell)| TrafficPeriod { period, participants: cell.participants })
+            .map(|(period, cell)| TrafficPeriod {
+                period,
+                participants: cell.participants,
+            })
             .collect()
     }
 
     pub fn events(&self, arm: usize) -> Vec<SeriesPeriod> {
-        let describe = |(period, Cell { participants, activity })| SeriesPeriod {
+        let describe = |(
+            period,
+            Cell {
+                participants,
+                activity,
+            },
+        )| SeriesPeriod {
             period,
             participants,
             converters: activity.converters,

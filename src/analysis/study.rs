@@ -41,8 +41,12 @@ impl<'a> Study<'a> {
         now: Timestamp,
     ) -> Self {
         let alternatives = experiment.definition.alternatives.len();
-        let selection =
-            Selection { days: DayRange::default(), members: None, excluded, cutoff: Cutoff::default() };
+        let selection = Selection {
+            days: DayRange::default(),
+            members: None,
+            excluded,
+            cutoff: Cutoff::default(),
+        };
         let mut whole = Population::new(alternatives, ledger, selection);
         let plan = FullPlan::of(experiment, &whole);
         let own_horizon = |window_hours| Horizon::of(experiment, plan, window_hours, now);
@@ -56,17 +60,39 @@ impl<'a> Study<'a> {
             None => own_horizon(longest_window(&roster)),
         };
         if !horizon.cutoff.leaves_everyone() {
-            whole = Population::new(alternatives, ledger, Selection { cutoff: horizon.cutoff, ..selection });
+            whole = Population::new(
+                alternatives,
+                ledger,
+                Selection {
+                    cutoff: horizon.cutoff,
+                    ..selection
+                },
+            );
         }
-        roster.par_iter_mut().with_min_len(kpis_per_thread(whole.size())).for_each(|kpi| {
-            if !kpi.has_chosen_metric {
-                kpi.metric = if whole.has_values(kpi) { Metric::Value } else { Metric::Rate };
-            }
-            if kpi.is_in(slice) {
-                kpi.covariate_fault = covariate::fault(&whole, kpi);
-            }
-        });
-        Self { experiment, slice, roster, horizon, whole, now, alarms: OnceLock::new() }
+        roster
+            .par_iter_mut()
+            .with_min_len(kpis_per_thread(whole.size()))
+            .for_each(|kpi| {
+                if !kpi.has_chosen_metric {
+                    kpi.metric = if whole.has_values(kpi) {
+                        Metric::Value
+                    } else {
+                        Metric::Rate
+                    };
+                }
+                if kpi.is_in(slice) {
+                    kpi.covariate_fault = covariate::fault(&whole, kpi);
+                }
+            });
+        Self {
+            experiment,
+            slice,
+            roster,
+            horizon,
+            whole,
+            now,
+            alarms: OnceLock::new(),
+        }
     }
 
     /// The KPIs that were asked for.
@@ -87,7 +113,11 @@ impl<'a> Study<'a> {
         if self.is_whole(members) {
             return self.whole.clone();
         }
-        let selection = Selection { days: self.slice.days, members, ..self.whole.selection };
+        let selection = Selection {
+            days: self.slice.days,
+            members,
+            ..self.whole.selection
+        };
         Population::new(self.whole.sizes.len(), self.whole.ledger, selection)
     }
 
@@ -100,18 +130,27 @@ impl<'a> Study<'a> {
         self.alarms.get_or_init(|| {
             let kpis: Vec<&Kpi> = self.kpis().collect();
             let gather = |kpi: &&Kpi| Signs::gather(&self.whole, kpi, |_, _, _| {});
-            let signs: Vec<Signs> =
-                kpis.par_iter().with_min_len(kpis_per_thread(self.whole.size())).map(gather).collect();
+            let signs: Vec<Signs> = kpis
+                .par_iter()
+                .with_min_len(kpis_per_thread(self.whole.size()))
+                .map(gather)
+                .collect();
             warnings::of_experiment(self, signs.iter())
         })
     }
 
     /// How many participants the team has left out, of those who would otherwise be in `population`.
     pub fn excluded(&self, population: &Population) -> u64 {
-        let Selection { members, excluded, .. } = population.selection;
+        let Selection {
+            members, excluded, ..
+        } = population.selection;
         let concerned = members.map_or_else(|| excluded.clone(), |members| excluded & members);
         let nobody = RoaringBitmap::new();
-        let selection = Selection { members: Some(&concerned), excluded: &nobody, ..population.selection };
+        let selection = Selection {
+            members: Some(&concerned),
+            excluded: &nobody,
+            ..population.selection
+        };
         Population::new(population.sizes.len(), population.ledger, selection).size()
     }
 }

@@ -58,7 +58,9 @@ impl Study<'_> {
         let judge = self.judge(&population);
         let changes = changes(&population, kpi);
         let all_days: BTreeSet<Day> = changes.keys().filter_map(|&(day, _)| day).collect();
-        let step = (all_days.len() * population.sizes.len()).div_ceil(MOST_POINTS).max(1);
+        let step = (all_days.len() * population.sizes.len())
+            .div_ceil(MOST_POINTS)
+            .max(1);
         let shown_days: BTreeSet<Day> = all_days.iter().copied().rev().step_by(step).collect();
         let summaries = |arm: usize| {
             let mut so_far = Aggregate::default();
@@ -91,13 +93,20 @@ impl Study<'_> {
 }
 
 /// From control's and the alternative's summaries on each day.
-fn points(judge: &Judge, kpi: &Kpi, arm: usize, control: &[Summary], own: &[Summary]) -> Vec<Point> {
+fn points(
+    judge: &Judge,
+    kpi: &Kpi,
+    arm: usize,
+    control: &[Summary],
+    own: &[Summary],
+) -> Vec<Point> {
     let point = |day: usize| {
         let mut rule = judge.rule(arm, kpi.direction);
         if rule.look == Look::Final && day + 1 < own.len() {
             rule.look = Look::Sequential;
         }
-        let versus = (arm > 0).then(|| Comparison::new(kind(kpi.metric), &control[day], &own[day], rule));
+        let versus =
+            (arm > 0).then(|| Comparison::new(kind(kpi.metric), &control[day], &own[day], rule));
         Point {
             estimate: own[day].sample.map(|sample| sample.mean),
             lift: versus.and_then(|versus| versus.pair).and_then(Pair::lift),
@@ -115,7 +124,9 @@ fn changes(population: &Population, kpi: &Kpi) -> Daily<Change> {
     let covariate = population.covariates(kpi);
     if let Some(covariate) = &covariate {
         population.participants(|id, participant| {
-            let change = changes.entry((participant.exposure.day(), participant.arm)).or_default();
+            let change = changes
+                .entry((participant.exposure.day(), participant.arm))
+                .or_default();
             change.added.covariate.push(covariate(id));
         });
     }
@@ -129,11 +140,14 @@ fn changes(population: &Population, kpi: &Kpi) -> Daily<Change> {
         let covariate = covariate.as_ref().map_or(0.0, |covariate| covariate(id));
         let mut earlier_total: Option<f64> = None;
         for rows in in_order.chunk_by(|this, next| day_of(this) == day_of(next)) {
-            let change = changes.entry((day_of(&rows[0]), participant.arm)).or_default();
+            let change = changes
+                .entry((day_of(&rows[0]), participant.arm))
+                .or_default();
             if let Some(total) = earlier_total {
                 change.outdated.push(total.min(limit), covariate);
             }
-            let total = earlier_total.unwrap_or(0.0) + rows.iter().filter_map(Row::value).sum::<f64>();
+            let total =
+                earlier_total.unwrap_or(0.0) + rows.iter().filter_map(Row::value).sum::<f64>();
             change.added.converters.push(total.min(limit), covariate);
             earlier_total = Some(total);
         }
@@ -145,6 +159,8 @@ fn changes(population: &Population, kpi: &Kpi) -> Daily<Change> {
 fn limit(population: &Population, kpi: &Kpi) -> Option<f64> {
     let quantile = kpi.cap?;
     let mut totals = Vec::new();
-    population.converters(kpi, |_, _, rows| totals.push(rows.iter().filter_map(Row::value).sum()));
+    population.converters(kpi, |_, _, rows| {
+        totals.push(rows.iter().filter_map(Row::value).sum())
+    });
     quantile::cap(totals.into_iter(), quantile)
 }

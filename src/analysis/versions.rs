@@ -47,7 +47,10 @@ pub struct Figures {
 
 impl VersionComparison {
     pub fn new(before: &Report, after: &Report) -> Self {
-        let dropped = before.kpis.iter().filter(|kpi| after.kpis.iter().all(|kept| kept.name != kpi.name));
+        let dropped = before
+            .kpis
+            .iter()
+            .filter(|kpi| after.kpis.iter().all(|kept| kept.name != kpi.name));
         let mut results = Vec::new();
         for kpi in after.kpis.iter().chain(dropped) {
             for (arm, alternative) in kpi.alternatives.iter().enumerate() {
@@ -60,7 +63,13 @@ impl VersionComparison {
                 });
             }
         }
-        Self { participants: Shift { before: before.participants, after: after.participants }, results }
+        Self {
+            participants: Shift {
+                before: before.participants,
+                after: after.participants,
+            },
+            results,
+        }
     }
 }
 

@@ -100,21 +100,37 @@ fn word<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
 
 fn setting(text: &str) -> Result<(String, f64), &'static str> {
     let (name, number) = text.rsplit_once('=').ok_or("write it as NAME=NUMBER")?;
-    Ok((name.into(), number.parse().map_err(|_| "what follows = must be a number")?))
+    Ok((
+        name.into(),
+        number
+            .parse()
+            .map_err(|_| "what follows = must be a number")?,
+    ))
 }
 
 fn metric(text: &str) -> Result<(String, Metric), &'static str> {
-    let (name, metric) = text.rsplit_once('=').ok_or("write it as KPI=rate or KPI=value")?;
-    Ok((name.into(), word(metric).map_err(|_| "what follows = must be rate or value")?))
+    let (name, metric) = text
+        .rsplit_once('=')
+        .ok_or("write it as KPI=rate or KPI=value")?;
+    Ok((
+        name.into(),
+        word(metric).map_err(|_| "what follows = must be rate or value")?,
+    ))
 }
 
 pub fn run(flags: Flags) -> anyhow::Result<()> {
     let input = Input::open(&flags.file)?;
     let source = input.name.clone();
-    let analysis = flags.analysis(input).map_err(|error| refusal(&flags.file, error))?;
-    analysis.notes.iter().for_each(|note| eprintln!("Note: {note}"));
-    let report =
-        analysis.report(Periods::asked(flags.period)).map_err(|error| refusal(&flags.file, error))?;
+    let analysis = flags
+        .analysis(input)
+        .map_err(|error| refusal(&flags.file, error))?;
+    analysis
+        .notes
+        .iter()
+        .for_each(|note| eprintln!("Note: {note}"));
+    let report = analysis
+        .report(Periods::asked(flags.period))
+        .map_err(|error| refusal(&flags.file, error))?;
     for kpi in &report.kpis {
         if let Some(reasons) = left_out(&kpi.left_out) {
             eprintln!("Note: Conversions left out of {}: {reasons}.", kpi.name);
@@ -135,7 +151,10 @@ pub fn run(flags: Flags) -> anyhow::Result<()> {
 impl Flags {
     fn analysis(&self, input: Input) -> Result<Analysis, Invalid> {
         if self.columns.alternative.is_none() {
-            return Err(Invalid::new("alternative", "name the column that holds each row's alternative"));
+            return Err(Invalid::new(
+                "alternative",
+                "name the column that holds each row's alternative",
+            ));
         }
         let slice = Slice {
             kpis: Vec::new(),
@@ -144,9 +163,12 @@ impl Flags {
             as_of: None,
         };
         let progress = input.progress_bar("Reading");
-        let sheet = ingest::read(input.file, &self.columns_with_segments(), &self.timezone, |bytes| {
-            progress.set_position(bytes)
-        })?;
+        let sheet = ingest::read(
+            input.file,
+            &self.columns_with_segments(),
+            &self.timezone,
+            |bytes| progress.set_position(bytes),
+        )?;
         let definition = self.definition(&sheet)?;
         Analysis::new(sheet, definition, slice)
     }
@@ -155,7 +177,11 @@ impl Flags {
     fn columns_with_segments(&self) -> Columns {
         let mut columns = self.columns.clone();
         for Segment { attribute, .. } in &self.segment {
-            if !columns.attribute.iter().any(|given| given.split('=').next() == Some(attribute)) {
+            if !columns
+                .attribute
+                .iter()
+                .any(|given| given.split('=').next() == Some(attribute))
+            {
                 columns.attribute.push(attribute.to_string());
             }
         }
@@ -165,19 +191,30 @@ impl Flags {
     fn name(&self) -> Result<ExperimentName, Invalid> {
         let of_file = || self.file.file_prefix()?.to_str()?.parse().ok();
         let name = self.experiment.clone().or_else(of_file);
-        name.map_or_else(|| "experiment".parse().map_err(|error| Invalid::new("experiment", error)), Ok)
+        name.map_or_else(
+            || {
+                "experiment"
+                    .parse()
+                    .map_err(|error| Invalid::new("experiment", error))
+            },
+            Ok,
+        )
     }
 
     fn definition(&self, sheet: &Sheet) -> Result<Definition, Invalid> {
         let alternatives = sheet.control_first(self.columns.control.as_deref())?;
-        let mut definition = Definition::new(self.name()?, alternatives.clone(), self.timezone.clone());
+        let mut definition =
+            Definition::new(self.name()?, alternatives.clone(), self.timezone.clone());
         definition.stopping = self.stopping;
         definition.planned_size = self.planned_size;
         for (name, weight) in &self.weight {
             let arm = definition.arm(name).ok_or_else(|| {
                 Invalid::new(
                     "weight",
-                    format!("there is no alternative {name:?}; the file has {}", listed(&alternatives)),
+                    format!(
+                        "there is no alternative {name:?}; the file has {}",
+                        listed(&alternatives)
+                    ),
                 )
             })?;
             definition.alternatives[arm.index()].weight = Some(*weight);
@@ -189,31 +226,64 @@ impl Flags {
     fn set_kpis(&self, sheet: &Sheet, definition: &mut Definition) -> Result<(), Invalid> {
         let kpis: Vec<KpiName> = sheet.kpis().iter().map(|kpi| kpi.name.clone()).collect();
         let kpi = |flag: &str, name: &str| {
-            let unknown =
-                || Invalid::new(flag, format!("there is no KPI {name:?}; the KPIs are {}", listed(&kpis)));
-            kpis.iter().find(|kpi| ***kpi == *name).cloned().ok_or_else(unknown)
+            let unknown = || {
+                Invalid::new(
+                    flag,
+                    format!("there is no KPI {name:?}; the KPIs are {}", listed(&kpis)),
+                )
+            };
+            kpis.iter()
+                .find(|kpi| ***kpi == *name)
+                .cloned()
+                .ok_or_else(unknown)
         };
-        sheet.adjusted_kpis().try_for_each(|name| kpi("pre", name).map(drop))?;
+        sheet
+            .adjusted_kpis()
+            .try_for_each(|name| kpi("pre", name).map(drop))?;
         for name in &self.lower {
-            definition.kpis.entry(kpi("lower", name)?).or_default().direction = Direction::Lower;
+            definition
+                .kpis
+                .entry(kpi("lower", name)?)
+                .or_default()
+                .direction = Direction::Lower;
         }
         for (name, quantile) in &self.cap {
             definition.kpis.entry(kpi("cap", name)?).or_default().cap = Some(*quantile);
         }
         for (name, hours) in &self.window {
-            definition.kpis.entry(kpi("window", name)?).or_default().window_hours = Some(*hours);
+            definition
+                .kpis
+                .entry(kpi("window", name)?)
+                .or_default()
+                .window_hours = Some(*hours);
         }
         for (name, metric) in &self.metric {
-            definition.kpis.entry(kpi("metric", name)?).or_default().metric = Some(*metric);
+            definition
+                .kpis
+                .entry(kpi("metric", name)?)
+                .or_default()
+                .metric = Some(*metric);
         }
         for (name, most) in &self.max_value {
-            definition.kpis.entry(kpi("max_value", name)?).or_default().max_value = Some(*most);
+            definition
+                .kpis
+                .entry(kpi("max_value", name)?)
+                .or_default()
+                .max_value = Some(*most);
         }
         for (name, margin) in &self.margin {
-            definition.kpis.entry(kpi("margin", name)?).or_default().margin = Some(*margin);
+            definition
+                .kpis
+                .entry(kpi("margin", name)?)
+                .or_default()
+                .margin = Some(*margin);
         }
         for name in &self.primary {
-            definition.kpis.entry(kpi("primary", name)?).or_default().role = Some(Role::Primary);
+            definition
+                .kpis
+                .entry(kpi("primary", name)?)
+                .or_default()
+                .role = Some(Role::Primary);
         }
         for name in &self.guardrail {
             require(
@@ -221,11 +291,19 @@ impl Flags {
                 "guardrail",
                 &format!("{name:?} is primary too; give it one role"),
             )?;
-            definition.kpis.entry(kpi("guardrail", name)?).or_default().role = Some(Role::Guardrail);
+            definition
+                .kpis
+                .entry(kpi("guardrail", name)?)
+                .or_default()
+                .role = Some(Role::Guardrail);
         }
         if self.tracking_checked {
             for name in &kpis {
-                definition.kpis.entry(name.clone()).or_default().tracking_checked = true;
+                definition
+                    .kpis
+                    .entry(name.clone())
+                    .or_default()
+                    .tracking_checked = true;
             }
         }
         self.columns.choose_primary(sheet, definition);

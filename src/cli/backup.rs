@@ -34,21 +34,37 @@ pub struct BackupFlags {
     keys: PrefixFlag,
 }
 
-pub async fn backup(BackupFlags { file, url, store, keys }: BackupFlags) -> anyhow::Result<()> {
+pub async fn backup(
+    BackupFlags {
+        file,
+        url,
+        store,
+        keys,
+    }: BackupFlags,
+) -> anyhow::Result<()> {
     // Renaming would replace a link or a device itself.
-    let path = file.canonicalize().or_else(|_| std::path::absolute(&file))?;
+    let path = file
+        .canonicalize()
+        .or_else(|_| std::path::absolute(&file))?;
     let unwritable = || format!("cannot write {}", file.display());
-    let (Some(folder), Some(name), true) =
-        (path.parent(), path.file_name(), path.is_file() || !path.exists())
-    else {
+    let (Some(folder), Some(name), true) = (
+        path.parent(),
+        path.file_name(),
+        path.is_file() || !path.exists(),
+    ) else {
         bail!("{}: it is not a file", unwritable());
     };
-    let mut download =
-        tempfile::Builder::new().prefix(name).suffix(".tmp").tempfile_in(folder).with_context(unwritable)?;
+    let mut download = tempfile::Builder::new()
+        .prefix(name)
+        .suffix(".tmp")
+        .tempfile_in(folder)
+        .with_context(unwritable)?;
     let damage = match store {
         Some(store) => copy_from_store(&store, keys.prefix, &mut download).await?,
         None => {
-            let url = url.or_else(url_variable).unwrap_or(remote::DEFAULT_URL.into());
+            let url = url
+                .or_else(url_variable)
+                .unwrap_or(remote::DEFAULT_URL.into());
             let mut answer = remote::call(&url, Method::GET, "/backup?partial=true", ())?;
             std::io::copy(&mut answer.body_mut().as_reader(), &mut download)
                 .with_context(|| format!("cannot copy the backup from {url}"))?;
@@ -61,7 +77,11 @@ pub async fn backup(BackupFlags { file, url, store, keys }: BackupFlags) -> anyh
 
     // An earlier backup may be the last one that has the experiments which this one lacks.
     let whole = backup.left_out.is_empty() && damage.is_none();
-    let saved_as = if whole { path.clone() } else { path.with_added_extension("partial") };
+    let saved_as = if whole {
+        path.clone()
+    } else {
+        path.with_added_extension("partial")
+    };
     download.persist(&saved_as).with_context(unwritable)?;
     #[cfg(unix)]
     std::fs::File::open(folder)?.sync_all()?;
@@ -71,7 +91,11 @@ pub async fn backup(BackupFlags { file, url, store, keys }: BackupFlags) -> anyh
             "warning: the store's log is damaged, so the backup lacks all that was written after the damage"
         );
     }
-    ensure!(whole, "the backup is incomplete, so it is saved as {}", saved_as.display());
+    ensure!(
+        whole,
+        "the backup is incomplete, so it is saved as {}",
+        saved_as.display()
+    );
     println!(
         "Saved {} to {} ({}).",
         counted(backup.experiments(), "experiment"),
@@ -97,7 +121,11 @@ async fn copy_from_store(
             (Services::new(Arc::new(store)), damage)
         }
         Location::Url(_) => {
-            let options = Options { prefix, must_exist: true, ..Options::default() };
+            let options = Options {
+                prefix,
+                must_exist: true,
+                ..Options::default()
+            };
             (Services::new(store.open(&options).await?), None)
         }
     };
@@ -123,8 +151,14 @@ pub struct RestoreFlags {
 }
 
 pub async fn restore(RestoreFlags { file, target }: RestoreFlags) -> anyhow::Result<()> {
-    let mut backup = Backup::open(&file).with_context(|| format!("cannot restore {}", file.display()))?;
-    target.open().await?.backups.restore(&Actor::CommandLine, &mut backup).await?;
+    let mut backup =
+        Backup::open(&file).with_context(|| format!("cannot restore {}", file.display()))?;
+    target
+        .open()
+        .await?
+        .backups
+        .restore(&Actor::CommandLine, &mut backup)
+        .await?;
     warn_of_gaps(&backup);
     println!("Restored {}.", counted(backup.experiments(), "experiment"));
     Ok(())
@@ -149,14 +183,26 @@ pub struct VerifyFlags {
 pub async fn verify(flags: VerifyFlags) -> anyhow::Result<()> {
     let verification = match (flags.store, flags.url.or_else(url_variable)) {
         (Some(store), _) => {
-            let options = Options { prefix: flags.keys.prefix, must_exist: true, ..Options::default() };
+            let options = Options {
+                prefix: flags.keys.prefix,
+                must_exist: true,
+                ..Options::default()
+            };
             let services = Services::new(store.open(&options).await?);
-            let verification = services.backups.verify(&Actor::CommandLine, flags.repair).await?;
+            let verification = services
+                .backups
+                .verify(&Actor::CommandLine, flags.repair)
+                .await?;
             services.node.sync().await?;
             verification
         }
         (None, Some(url)) => {
-            let answer = remote::call(&url, Method::POST, &format!("/verify?repair={}", flags.repair), "")?;
+            let answer = remote::call(
+                &url,
+                Method::POST,
+                &format!("/verify?repair={}", flags.repair),
+                "",
+            )?;
             serde_json::from_reader(std::io::BufReader::new(answer.into_body().into_reader()))
                 .with_context(|| format!("cannot read the answer from {url}"))?
         }
@@ -165,7 +211,13 @@ pub async fn verify(flags: VerifyFlags) -> anyhow::Result<()> {
     tell(&verification, flags.repair)
 }
 
-fn tell(Verification { damaged_file, experiments }: &Verification, repair: bool) -> anyhow::Result<()> {
+fn tell(
+    Verification {
+        damaged_file,
+        experiments,
+    }: &Verification,
+    repair: bool,
+) -> anyhow::Result<()> {
     for check in experiments {
         let state = match (check.is_sound(), check.findings.is_empty()) {
             (true, true) => "ok",
@@ -183,15 +235,25 @@ fn tell(Verification { damaged_file, experiments }: &Verification, repair: bool)
             let repaired = if finding.repaired { " (repaired)" } else { "" };
             println!("  {} {fault}: {}{repaired}", finding.key, finding.detail);
         }
-        check.error.iter().for_each(|error| println!("  the check stopped: {error}"));
+        check
+            .error
+            .iter()
+            .for_each(|error| println!("  the check stopped: {error}"));
     }
     if let Some(damage) = damaged_file {
         bail!("{damage}");
     }
     let all = counted(experiments.len() as u64, "experiment");
     let failed = experiments.iter().filter(|check| !check.is_sound()).count();
-    let advice = if repair { "" } else { "--repair rebuilds rollups, and " };
-    ensure!(failed == 0, "{failed} of {all} failed; {advice}other damaged keys need a backup");
+    let advice = if repair {
+        ""
+    } else {
+        "--repair rebuilds rollups, and "
+    };
+    ensure!(
+        failed == 0,
+        "{failed} of {all} failed; {advice}other damaged keys need a backup"
+    );
     println!("Verified {all}.");
     Ok(())
 }

@@ -49,20 +49,35 @@ pub struct Flags {
 
 pub fn run(flags: Flags) -> anyhow::Result<()> {
     let input = Input::open(&flags.file)?;
-    flags.columns.validate().and(check_size(input.bytes)).map_err(|error| refusal(&flags.file, error))?;
+    flags
+        .columns
+        .validate()
+        .and(check_size(input.bytes))
+        .map_err(|error| refusal(&flags.file, error))?;
     let imported = flags.upload(input).map_err(|error| flags.reworded(error))?;
-    imported.version.summary.notes.iter().for_each(|note| eprintln!("Note: {note}"));
+    imported
+        .version
+        .summary
+        .notes
+        .iter()
+        .for_each(|note| eprintln!("Note: {note}"));
     print!("{}", summary(&flags.experiment, &imported));
     if flags.stage {
         let chunk = format!("{}/{}", flags.deliveries(), Site::escape(&flags.chunk));
         let id = imported.version.id;
-        let mut answer =
-            remote::call(&flags.url, Method::GET, &format!("{chunk}/versions/{id}/comparison"), ())?;
+        let mut answer = remote::call(
+            &flags.url,
+            Method::GET,
+            &format!("{chunk}/versions/{id}/comparison"),
+            (),
+        )?;
         println!("\n{}", comparison(&answer.body_mut().read_json()?));
         let password = remote::curl_options(&flags.url);
         let url = flags.url.trim_end_matches('/');
         println!("Activate it in the dashboard, or with:");
-        println!("  curl -X PUT{password} --json '{{\"version\": \"{id}\"}}' {url}/api/v1{chunk}/active");
+        println!(
+            "  curl -X PUT{password} --json '{{\"version\": \"{id}\"}}' {url}/api/v1{chunk}/active"
+        );
     }
     Ok(())
 }
@@ -88,14 +103,18 @@ impl Flags {
         let progress = input.progress_bar("Importing");
         progress.enable_steady_tick(Duration::from_secs(1));
         let body = SendBody::from_owned_reader(progress.wrap_read(input.file));
-        Ok(remote::call(&self.url, Method::POST, &path, body)?.body_mut().read_json()?)
+        Ok(remote::call(&self.url, Method::POST, &path, body)?
+            .body_mut()
+            .read_json()?)
     }
 
     /// The server starts a refusal with the parameter at fault.
     fn reworded(&self, error: anyhow::Error) -> anyhow::Error {
         match error.to_string().split_once(": ") {
             Some((parameter, detail))
-                if parameter.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_') =>
+                if parameter
+                    .bytes()
+                    .all(|byte| byte.is_ascii_lowercase() || byte == b'_') =>
             {
                 refusal(&self.file, Invalid::new(parameter, detail))
             }
@@ -104,39 +123,77 @@ impl Flags {
     }
 }
 
-fn summary(experiment: &ExperimentName, Imported { chunk, replaced, version }: &Imported) -> String {
+fn summary(
+    experiment: &ExperimentName,
+    Imported {
+        chunk,
+        replaced,
+        version,
+    }: &Imported,
+) -> String {
     let state = match replaced {
         Some(replaced) => format!("active in place of {replaced}"),
         None if version.active => "active".into(),
         None => "staged".into(),
     };
-    let mut rows = vec![["Collection", "Used", "Left out"].map(String::from).to_vec()];
+    let mut rows = vec![
+        ["Collection", "Used", "Left out"]
+            .map(String::from)
+            .to_vec(),
+    ];
     let mut reasons = String::new();
     for collection in &version.summary.collections {
-        let name =
-            collection.kpi.as_ref().map_or("participations".into(), |kpi| format!("conversions: {kpi}"));
-        reasons.extend(collection.left_out.in_words().map(|words| format!("Left out of {name}: {words}.\n")));
+        let name = collection
+            .kpi
+            .as_ref()
+            .map_or("participations".into(), |kpi| format!("conversions: {kpi}"));
+        reasons.extend(
+            collection
+                .left_out
+                .in_words()
+                .map(|words| format!("Left out of {name}: {words}.\n")),
+        );
         if collection.supersedes > 0 {
             reasons += &format!(
                 "Event ids in {name} supersede {}.\n",
                 counted(collection.supersedes, "earlier conversion")
             );
         }
-        rows.push(vec![name, count(collection.used), count(collection.left_out.total())]);
+        rows.push(vec![
+            name,
+            count(collection.used),
+            count(collection.left_out.total()),
+        ]);
     }
     let read = counted(version.summary.rows, "row");
     let grid = terminal::grid(&rows, 1);
-    format!("{experiment}: {read} in version {} of chunk {chunk}, {state}.\n{grid}{reasons}", version.id)
+    format!(
+        "{experiment}: {read} in version {} of chunk {chunk}, {state}.\n{grid}{reasons}",
+        version.id
+    )
 }
 
-fn comparison(VersionComparison { participants, results }: &VersionComparison) -> String {
-    if participants.before == participants.after && results.iter().all(|result| result.before == result.after)
+fn comparison(
+    VersionComparison {
+        participants,
+        results,
+    }: &VersionComparison,
+) -> String {
+    if participants.before == participants.after
+        && results.iter().all(|result| result.before == result.after)
     {
         return "Activating it changes no result.\n".into();
     }
-    let row = |ResultShift { kpi, metric, alternative, before, after }: &ResultShift| {
+    let row = |ResultShift {
+                   kpi,
+                   metric,
+                   alternative,
+                   before,
+                   after,
+               }: &ResultShift| {
         let cell = |show: &dyn Fn(Figures) -> String| {
-            let [before, after] = [before, after].map(|figures| figures.map_or(MISSING.into(), show));
+            let [before, after] =
+                [before, after].map(|figures| figures.map_or(MISSING.into(), show));
             shift(before, after)
         };
         vec![
@@ -148,13 +205,31 @@ fn comparison(VersionComparison { participants, results }: &VersionComparison) -
             cell(&|figures| figures.verdict.map_or(MISSING, terminal::verdict).into()),
         ]
     };
-    let header =
-        ["KPI", "Alternative", "Converters", "Estimate", "Lift", "Verdict"].map(String::from).to_vec();
-    let rows: Vec<_> = [header].into_iter().chain(results.iter().map(row)).collect();
+    let header = [
+        "KPI",
+        "Alternative",
+        "Converters",
+        "Estimate",
+        "Lift",
+        "Verdict",
+    ]
+    .map(String::from)
+    .to_vec();
+    let rows: Vec<_> = [header]
+        .into_iter()
+        .chain(results.iter().map(row))
+        .collect();
     let participants = shift(count(participants.before), count(participants.after));
-    format!("If it is activated (participants: {participants}):\n{}", terminal::grid(&rows, 2))
+    format!(
+        "If it is activated (participants: {participants}):\n{}",
+        terminal::grid(&rows, 2)
+    )
 }
 
 fn shift(before: String, after: String) -> String {
-    if before == after { after } else { format!("{before} → {after}") }
+    if before == after {
+        after
+    } else {
+        format!("{before} → {after}")
+    }
 }

@@ -24,26 +24,40 @@ impl Input {
         if path == Path::new("-") {
             return Self::copy(io::stdin(), "standard input".into());
         }
-        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let name = path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
         let file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
         match file.metadata()? {
             metadata if metadata.is_dir() => bail!("{} is a folder; name one file", path.display()),
-            metadata if metadata.is_file() => Ok(Self { file, name, bytes: metadata.len() }),
+            metadata if metadata.is_file() => Ok(Self {
+                file,
+                name,
+                bytes: metadata.len(),
+            }),
             _ => Self::copy(file, name),
         }
     }
 
     fn copy(pipe: impl Read, name: String) -> anyhow::Result<Self> {
         let mut copy = tempfile::tempfile().context("cannot create a temporary file")?;
-        let bytes = io::copy(&mut pipe.take(FILE_BYTES + 1), &mut copy).context("cannot copy the input")?;
+        let bytes =
+            io::copy(&mut pipe.take(FILE_BYTES + 1), &mut copy).context("cannot copy the input")?;
         copy.rewind()?;
-        Ok(Self { file: copy, name, bytes })
+        Ok(Self {
+            file: copy,
+            name,
+            bytes,
+        })
     }
 
     /// Draws only on a terminal, and leaves nothing behind.
     pub fn progress_bar(&self, doing: &'static str) -> ProgressBar {
-        let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes} {elapsed}")
-            .unwrap_or_else(|_| ProgressStyle::default_bar());
+        let style =
+            ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes} {elapsed}")
+                .unwrap_or_else(|_| ProgressStyle::default_bar());
         ProgressBar::new(self.bytes)
             .with_style(style)
             .with_message(doing)

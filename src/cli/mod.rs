@@ -73,7 +73,10 @@ pub fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<()> {
     // These threads fold and renew leases. The HTTP ports have their own.
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .enable_all()
+        .build()?;
     let result = runtime.block_on(async {
         match command {
             Command::Serve(flags) => serve::run(*flags).await,
@@ -84,7 +87,12 @@ fn run(command: Command) -> anyhow::Result<()> {
             Command::Restore(flags) => backup::restore(flags).await,
             Command::Verify(flags) => backup::verify(flags).await,
             Command::Completions { shell } => {
-                clap_complete::generate(shell, &mut Cli::command(), "splitmap", &mut std::io::stdout());
+                clap_complete::generate(
+                    shell,
+                    &mut Cli::command(),
+                    "splitmap",
+                    &mut std::io::stdout(),
+                );
                 Ok(())
             }
         }
@@ -95,11 +103,16 @@ fn run(command: Command) -> anyhow::Result<()> {
 }
 
 fn start_logging(format: LogFormat) {
-    let filter =
-        EnvFilter::try_from_env("SPLITMAP_LOG").unwrap_or_else(|_| EnvFilter::new("error,splitmap=info"));
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+    let filter = EnvFilter::try_from_env("SPLITMAP_LOG")
+        .unwrap_or_else(|_| EnvFilter::new("error,splitmap=info"));
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr);
     match format {
-        LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).with_target(false).init(),
+        LogFormat::Text => logs
+            .with_ansi(std::io::stderr().is_terminal())
+            .with_target(false)
+            .init(),
         LogFormat::Json => logs.json().flatten_event(true).init(),
     }
 }

@@ -12,10 +12,14 @@ pub const DEFAULT_URL: &str = "http://127.0.0.1:5001";
 
 /// A proxy would read the password in an `http://` request, and its loopback is another machine's.
 fn may_use_proxy(url: &str) -> bool {
-    let Ok(url) = Url::parse(url) else { return false };
+    let Ok(url) = Url::parse(url) else {
+        return false;
+    };
     let is_this_machine = |address: IpAddr| address.is_loopback() || address.is_unspecified();
     let local = match url.host() {
-        Some(Host::Domain(name)) => name.trim_end_matches('.').rsplit('.').next() == Some("localhost"),
+        Some(Host::Domain(name)) => {
+            name.trim_end_matches('.').rsplit('.').next() == Some("localhost")
+        }
         Some(Host::Ipv4(address)) => is_this_machine(address.into()),
         Some(Host::Ipv6(address)) => is_this_machine(address.to_canonical()),
         None => true,
@@ -28,14 +32,24 @@ pub fn curl_options(url: &str) -> String {
     if std::env::var_os("SPLITMAP_PASSWORD").is_none() {
         return String::new();
     }
-    let direct = if Proxy::try_from_env().is_some() && !may_use_proxy(url) { " --noproxy '*'" } else { "" };
+    let direct = if Proxy::try_from_env().is_some() && !may_use_proxy(url) {
+        " --noproxy '*'"
+    } else {
+        ""
+    };
     format!("{direct} --oauth2-bearer \"$SPLITMAP_PASSWORD\"")
 }
 
 /// Gives a successful response, or the server's reason as the error. `path` lies under `/api/v1`.
-pub fn call(url: &str, method: Method, path: &str, body: impl AsSendBody) -> anyhow::Result<Response<Body>> {
-    let mut request =
-        Request::builder().method(method).uri(format!("{}/api/v1{path}", url.trim_end_matches('/')));
+pub fn call(
+    url: &str,
+    method: Method,
+    path: &str,
+    body: impl AsSendBody,
+) -> anyhow::Result<Response<Body>> {
+    let mut request = Request::builder()
+        .method(method)
+        .uri(format!("{}/api/v1{path}", url.trim_end_matches('/')));
     if let Ok(password) = std::env::var("SPLITMAP_PASSWORD") {
         request = request.header("authorization", format!("Bearer {password}"));
     }
@@ -46,17 +60,29 @@ pub fn call(url: &str, method: Method, path: &str, body: impl AsSendBody) -> any
         .http_status_as_error(false)
         .max_redirects(0)
         .proxy(Proxy::try_from_env().filter(|_| may_use_proxy(url)))
-        .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
+        .tls_config(
+            TlsConfig::builder()
+                .root_certs(RootCerts::PlatformVerifier)
+                .build(),
+        )
         .build()
         .into();
-    let mut response =
-        agent.run(request).with_context(|| format!("cannot reach Splitmap's dashboard at {url}"))?;
+    let mut response = agent
+        .run(request)
+        .with_context(|| format!("cannot reach Splitmap's dashboard at {url}"))?;
     if response.status().is_success() {
         return Ok(response);
     }
-    match response.body_mut().read_json::<serde_json::Value>().unwrap_or_default()["detail"].as_str() {
+    match response
+        .body_mut()
+        .read_json::<serde_json::Value>()
+        .unwrap_or_default()["detail"]
+        .as_str()
+    {
         Some(detail) if response.status() == 401 => bail!("{detail}; set SPLITMAP_PASSWORD"),
-        Some(detail) if response.status() != 404 || path.starts_with("/experiments/") => bail!("{detail}"),
+        Some(detail) if response.status() != 404 || path.starts_with("/experiments/") => {
+            bail!("{detail}")
+        }
         _ => bail!(
             "{url} answered {}; is that the dashboard's address, with its base path?",
             response.status()
@@ -70,7 +96,11 @@ mod tests {
 
     #[test]
     fn only_https_to_another_machine_may_pass_a_proxy() {
-        for url in ["https://ab.example/tools", "HTTPS://192.0.2.1:5001", "https://localhost.example"] {
+        for url in [
+            "https://ab.example/tools",
+            "HTTPS://192.0.2.1:5001",
+            "https://localhost.example",
+        ] {
             assert!(may_use_proxy(url), "{url}");
         }
         for url in [

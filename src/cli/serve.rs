@@ -31,7 +31,12 @@ const BACKLOG: i32 = 4096;
 pub struct Flags {
     /// A folder for the embedded store, or a redis://, rediss://, redis+sentinel:// or redis+cluster:// URL
     /// [default: ./splitmap-data]
-    #[arg(long, env = "SPLITMAP_STORE", value_name = "DIR|URL", hide_env_values = true)]
+    #[arg(
+        long,
+        env = "SPLITMAP_STORE",
+        value_name = "DIR|URL",
+        hide_env_values = true
+    )]
     store: Option<Location>,
     /// The address of the tracking port, which your users' browsers and your servers call
     /// [default: 127.0.0.1:5000]
@@ -63,7 +68,12 @@ pub struct Flags {
     #[arg(long, env = "SPLITMAP_ROBOT_REGEX", value_name = "REGEX")]
     robot_regex: Option<String>,
     /// Let only this site's pages read tracking answers, such as https://*.example.com; may be repeated
-    #[arg(long, env = "SPLITMAP_CORS_ORIGIN", value_name = "ORIGIN", value_delimiter = ',')]
+    #[arg(
+        long,
+        env = "SPLITMAP_CORS_ORIGIN",
+        value_name = "ORIGIN",
+        value_delimiter = ','
+    )]
     cors_origin: Vec<String>,
     /// How long a tracking request waits for the store before it gets 503 [default: 450 on Redis, else 5000]
     #[arg(long, env = "SPLITMAP_STORE_TIMEOUT_MS", value_name = "MS", value_parser = value_parser!(u64).range(1..=600_000))]
@@ -86,7 +96,9 @@ fn give_way_to_tracking() {
 }
 
 pub async fn run(flags: Flags) -> anyhow::Result<()> {
-    rayon::ThreadPoolBuilder::new().start_handler(|_| give_way_to_tracking()).build_global()?;
+    rayon::ThreadPoolBuilder::new()
+        .start_handler(|_| give_way_to_tracking())
+        .build_global()?;
     let sixpack = SixpackSettings::read()?;
     let store = flags.store.as_ref().or(sixpack.store.as_ref()).cloned();
     let store = store.unwrap_or_else(|| Location::Folder(DEFAULT_FOLDER.into()));
@@ -95,9 +107,18 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
         rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
     let caps = ConnectionCaps::new(open_files, settings.workers);
     let loopback = |port: Option<u16>, default| format!("127.0.0.1:{}", port.unwrap_or(default));
-    let tracking = bind(&flags.listen.unwrap_or_else(|| loopback(sixpack.tracking_port, 5000)), "--listen")?;
-    let dashboard =
-        bind(&flags.dashboard.unwrap_or_else(|| loopback(sixpack.dashboard_port, 5001)), "--dashboard")?;
+    let tracking = bind(
+        &flags
+            .listen
+            .unwrap_or_else(|| loopback(sixpack.tracking_port, 5000)),
+        "--listen",
+    )?;
+    let dashboard = bind(
+        &flags
+            .dashboard
+            .unwrap_or_else(|| loopback(sixpack.dashboard_port, 5001)),
+        "--dashboard",
+    )?;
     let site = Site {
         base: flags.base_path.unwrap_or_default(),
         tracking: tracking.local_addr()?,
@@ -107,14 +128,29 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     };
     let access = Access::new(&flags.access, &site)?;
     let prefix = flags.prefix.or(sixpack.prefix).unwrap_or_default();
-    let services =
-        Services::new(store.open(&Options { prefix, durability: flags.sync, must_exist: false }).await?);
+    let services = Services::new(
+        store
+            .open(&Options {
+                prefix,
+                durability: flags.sync,
+                must_exist: false,
+            })
+            .await?,
+    );
     tracing::info!(%store, version = env!("CARGO_PKG_VERSION"), "opened the store");
     services.node.log_store_identity().await;
-    services.node.upgrade().await.context("cannot upgrade the store")?;
-    services.node.start_jobs(Duration::from_millis(flags.fold_ms));
+    services
+        .node
+        .upgrade()
+        .await
+        .context("cannot upgrade the store")?;
+    services
+        .node
+        .start_jobs(Duration::from_millis(flags.fold_ms));
     if flags.demo {
-        demo::fill(&services, &settings.policy).await.context("cannot fill the store with the demo")?;
+        demo::fill(&services, &settings.policy)
+            .await
+            .context("cannot fill the store with the demo")?;
     }
 
     let tracking = web::tracking::server(
@@ -150,30 +186,51 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
 }
 
 impl Flags {
-    fn tracking_settings(&self, sixpack: &SixpackSettings, store: &Location) -> anyhow::Result<Settings> {
-        let robots = self.robot_regex.as_deref().or(sixpack.robot_regex.as_deref()).unwrap_or(DEFAULT_ROBOTS);
+    fn tracking_settings(
+        &self,
+        sixpack: &SixpackSettings,
+        store: &Location,
+    ) -> anyhow::Result<Settings> {
+        let robots = self
+            .robot_regex
+            .as_deref()
+            .or(sixpack.robot_regex.as_deref())
+            .unwrap_or(DEFAULT_ROBOTS);
         let robots = RegexBuilder::new(robots).case_insensitive(true).build();
         let policy = Policy {
             enabled: sixpack.enabled,
             public_may_create: !self.access.has_tracking_token(),
-            robots: robots.context("--robot-regex (Sixpack's robot_regex) is not a regular expression")?,
+            robots: robots
+                .context("--robot-regex (Sixpack's robot_regex) is not a regular expression")?,
             ignored: if self.ignore_ip.is_empty() {
                 sixpack.ignored(address_range)?
             } else {
                 self.ignore_ip.clone()
             },
             timezone: self.timezone.clone(),
-            timeout: self.store_timeout_ms.map_or(store.timeout(), Duration::from_millis),
+            timeout: self
+                .store_timeout_ms
+                .map_or(store.timeout(), Duration::from_millis),
         };
-        let origins = if self.cors_origin.is_empty() { &sixpack.cors_origins } else { &self.cors_origin };
+        let origins = if self.cors_origin.is_empty() {
+            &sixpack.cors_origins
+        } else {
+            &self.cors_origin
+        };
         let statsd = sixpack.statsd_url.as_deref().map(Statsd::open).transpose();
-        let statsd = statsd.context("Sixpack's setting statsd_url is not usable")?.unwrap_or_default();
+        let statsd = statsd
+            .context("Sixpack's setting statsd_url is not usable")?
+            .unwrap_or_default();
         Ok(Settings {
             policy: Arc::new(policy),
-            cors: sixpack.with_headers(Cors::new(origins).context("--cors-origin is not usable")?)?,
+            cors: sixpack
+                .with_headers(Cors::new(origins).context("--cors-origin is not usable")?)?,
             adapter: crate::sixpack::tracking::routes,
             observer: Box::new(move |route, status, took| statsd.answered(route, status, took)),
-            workers: self.workers.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
+            workers: self
+                .workers
+                .or(std::thread::available_parallelism().ok())
+                .map_or(1, NonZeroUsize::get),
         })
     }
 }

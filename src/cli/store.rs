@@ -24,7 +24,10 @@ pub struct PrefixFlag {
 impl Target {
     /// Creates the store if there is none.
     pub async fn open(&self) -> anyhow::Result<Services> {
-        let options = Options { prefix: self.keys.prefix.clone(), ..Options::default() };
+        let options = Options {
+            prefix: self.keys.prefix.clone(),
+            ..Options::default()
+        };
         Ok(Services::new(self.store.open(&options).await?))
     }
 }

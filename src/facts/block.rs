@@ -46,7 +46,11 @@ impl Packer {
         encode(fact, encoder);
         *rows += 1;
         if encoder.bytes.len() >= FULL_BYTES {
-            self.full.push(Block { partition, rows: mem::take(rows), bytes: mem::take(encoder).bytes });
+            self.full.push(Block {
+                partition,
+                rows: mem::take(rows),
+                bytes: mem::take(encoder).bytes,
+            });
         }
     }
 
@@ -54,7 +58,11 @@ impl Packer {
     pub fn finish(mut self) -> Vec<Block> {
         for (partition, (rows, encoder)) in self.open {
             if rows > 0 {
-                self.full.push(Block { partition, rows, bytes: encoder.bytes });
+                self.full.push(Block {
+                    partition,
+                    rows,
+                    bytes: encoder.bytes,
+                });
             }
         }
         self.full.sort_by_key(|block| block.partition);
@@ -108,14 +116,24 @@ pub fn unpack(
                 let arm = decoder.arm(index)?;
                 let moment = decoder.moment(day)?;
                 decoder.traits(&mut traits, attributes == Attributes::Read)?;
-                let fact = Fact::Exposure(Exposure { id, arm, moment, traits });
+                let fact = Fact::Exposure(Exposure {
+                    id,
+                    arm,
+                    moment,
+                    traits,
+                });
                 visit(&fact);
                 // The next row refills the same lists, and so allocates nothing.
-                traits =
-                    if let Fact::Exposure(exposure) = fact { exposure.traits } else { Traits::default() };
+                traits = if let Fact::Exposure(exposure) = fact {
+                    exposure.traits
+                } else {
+                    Traits::default()
+                };
             }
             Collection::Exclusions => visit(&Fact::Exclusion(id)),
-            Collection::Conversions(kpi) => visit(&Fact::Conversion(decoder.conversion(id, kpi, day)?)),
+            Collection::Conversions(kpi) => {
+                visit(&Fact::Conversion(decoder.conversion(id, kpi, day)?))
+            }
             Collection::Corrections => {
                 visit(&Fact::Correction(Correction {
                     id,

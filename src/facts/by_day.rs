@@ -16,7 +16,9 @@ impl<T: Default> ByDay<T> {
     /// The cell of a day, or of the undated.
     #[inline]
     pub fn on(&mut self, day: Option<Day>) -> &mut T {
-        let Some(day) = day else { return &mut self.undated };
+        let Some(day) = day else {
+            return &mut self.undated;
+        };
         let number = usize::from(day.number());
         if number / PAGE_DAYS >= self.pages.len() {
             self.pages.resize_with(number / PAGE_DAYS + 1, || None);
@@ -25,14 +27,18 @@ impl<T: Default> ByDay<T> {
     }
 
     pub fn bytes(&self) -> usize {
-        size_of_val(&self.pages[..]) + self.pages.iter().flatten().count() * size_of::<[T; PAGE_DAYS]>()
+        size_of_val(&self.pages[..])
+            + self.pages.iter().flatten().count() * size_of::<[T; PAGE_DAYS]>()
     }
 
     /// The undated cell, then the days in order. Days that share a page with a used one come too.
     pub fn into_days(self) -> impl Iterator<Item = (Option<Day>, T)> {
         let pages = (0..).step_by(PAGE_DAYS).zip(self.pages);
-        let numbered = pages.filter_map(|(first, page)| Some((first..).zip(*page?))).flatten();
-        let days = numbered.filter_map(|(number, cell)| Some((Some(Day::from_number(number)?), cell)));
+        let numbered = pages
+            .filter_map(|(first, page)| Some((first..).zip(*page?)))
+            .flatten();
+        let days =
+            numbered.filter_map(|(number, cell)| Some((Some(Day::from_number(number)?), cell)));
         std::iter::once((None, self.undated)).chain(days)
     }
 }

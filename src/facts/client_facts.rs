@@ -26,7 +26,11 @@ impl ClientFacts {
             }
             Fact::Exclusion(id) => self.admit(*id, Sticky::Excluded),
             Fact::Conversion(conversion) => {
-                self.marks.extend(conversion.stored_hash().map(|hash| hash.mark(conversion.id)));
+                self.marks.extend(
+                    conversion
+                        .stored_hash()
+                        .map(|hash| hash.mark(conversion.id)),
+                );
             }
             Fact::Correction(_) => {}
         }
@@ -45,10 +49,16 @@ impl ClientFacts {
 
     /// How many participants and excluded clients there are.
     pub fn count(&self) -> u64 {
-        self.stickies.iter().filter(|&&sticky| sticky != Sticky::Unknown).count() as u64
+        self.stickies
+            .iter()
+            .filter(|&&sticky| sticky != Sticky::Unknown)
+            .count() as u64
     }
 
     pub fn sticky(&self, id: u32) -> Sticky {
-        self.stickies.get(id as usize).copied().unwrap_or(Sticky::Unknown)
+        self.stickies
+            .get(id as usize)
+            .copied()
+            .unwrap_or(Sticky::Unknown)
     }
 }

@@ -33,7 +33,10 @@ fn zigzag(from: u32, to: u32) -> u64 {
 
 fn unzigzag(from: u32, code: u64) -> Result<u32, Malformed> {
     let difference = (code >> 1) as i64 ^ -((code & 1) as i64);
-    i64::from(from).checked_add(difference).and_then(|to| to.try_into().ok()).ok_or(Malformed)
+    i64::from(from)
+        .checked_add(difference)
+        .and_then(|to| to.try_into().ok())
+        .ok_or(Malformed)
 }
 
 impl Encoder {
@@ -60,7 +63,9 @@ impl Encoder {
     }
 
     pub fn second(&mut self, moment: Moment) {
-        let Some(second) = moment.second() else { return self.varint(0) };
+        let Some(second) = moment.second() else {
+            return self.varint(0);
+        };
         self.varint(zigzag(self.second, second) + 1);
         self.second = second;
     }
@@ -91,8 +96,10 @@ impl Encoder {
                 | flag(PUBLIC, conversion.public)
                 | flag(REPEAT, conversion.repeat),
         );
-        self.bytes.extend(conversion.value.into_iter().flat_map(f64::to_le_bytes));
-        self.bytes.extend(conversion.event.into_iter().flat_map(EventHash::to_bytes));
+        self.bytes
+            .extend(conversion.value.into_iter().flat_map(f64::to_le_bytes));
+        self.bytes
+            .extend(conversion.event.into_iter().flat_map(EventHash::to_bytes));
     }
 }
 
@@ -106,7 +113,12 @@ pub struct Decoder<'a> {
 
 impl<'a> Decoder<'a> {
     pub fn new(bytes: &'a [u8], experiment: &'a Experiment) -> Self {
-        Self { bytes, experiment, id: 0, second: 0 }
+        Self {
+            bytes,
+            experiment,
+            id: 0,
+            second: 0,
+        }
     }
 
     pub fn is_done(&self) -> bool {
@@ -149,7 +161,9 @@ impl<'a> Decoder<'a> {
     /// Reads a text and parses it. An empty one is `None`.
     pub fn text<T: FromStr>(&mut self) -> Result<Option<T>, Malformed> {
         let text = str::from_utf8(self.text_bytes()?).map_err(|_| Malformed)?;
-        (!text.is_empty()).then(|| text.parse().map_err(|_| Malformed)).transpose()
+        (!text.is_empty())
+            .then(|| text.parse().map_err(|_| Malformed))
+            .transpose()
     }
 
     pub fn id(&mut self) -> Result<u32, Malformed> {
@@ -165,16 +179,28 @@ impl<'a> Decoder<'a> {
 
     pub fn kpi(&mut self) -> Result<KpiId, Malformed> {
         let place = self.byte()?;
-        self.experiment.observed.kpis.get(place).map(|_| KpiId(place)).ok_or(Malformed)
+        self.experiment
+            .observed
+            .kpis
+            .get(place)
+            .map(|_| KpiId(place))
+            .ok_or(Malformed)
     }
 
     pub fn attribute(&mut self) -> Result<AttributeId, Malformed> {
         let place = self.byte()?;
-        self.experiment.observed.attributes.get(place).map(|_| AttributeId(place)).ok_or(Malformed)
+        self.experiment
+            .observed
+            .attributes
+            .get(place)
+            .map(|_| AttributeId(place))
+            .ok_or(Malformed)
     }
 
     pub fn moment(&mut self, day: Option<Day>) -> Result<Moment, Malformed> {
-        let Some(code) = self.varint()?.checked_sub(1) else { return Ok(Moment::from_parts(day, None)) };
+        let Some(code) = self.varint()?.checked_sub(1) else {
+            return Ok(Moment::from_parts(day, None));
+        };
         self.second = unzigzag(self.second, code)?;
         Ok(Moment::from_parts(day, Some(self.second)))
     }
@@ -191,7 +217,9 @@ impl<'a> Decoder<'a> {
         for _ in 0..header / 2 {
             let attribute = self.attribute()?;
             if with_attributes {
-                traits.attributes.push((attribute, self.text()?.ok_or(Malformed)?));
+                traits
+                    .attributes
+                    .push((attribute, self.text()?.ok_or(Malformed)?));
             } else {
                 self.text_bytes()?;
             }
@@ -204,10 +232,17 @@ impl<'a> Decoder<'a> {
         Ok(())
     }
 
-    pub fn conversion(&mut self, id: u32, kpi: KpiId, day: Option<Day>) -> Result<Conversion, Malformed> {
+    pub fn conversion(
+        &mut self,
+        id: u32,
+        kpi: KpiId,
+        day: Option<Day>,
+    ) -> Result<Conversion, Malformed> {
         let moment = self.moment(day)?;
         let flags = self.byte()?;
-        let value = (flags & HAS_VALUE != 0).then(|| self.magnitude()).transpose()?;
+        let value = (flags & HAS_VALUE != 0)
+            .then(|| self.magnitude())
+            .transpose()?;
         let event = (flags & HAS_EVENT != 0).then(|| self.event()).transpose()?;
         Ok(Conversion {
             id,
@@ -222,7 +257,9 @@ impl<'a> Decoder<'a> {
     }
 
     fn event(&mut self) -> Result<EventHash, Malformed> {
-        NonZeroU64::new(u64::from_le_bytes(self.array()?)).map(EventHash).ok_or(Malformed)
+        NonZeroU64::new(u64::from_le_bytes(self.array()?))
+            .map(EventHash)
+            .ok_or(Malformed)
     }
 }
 

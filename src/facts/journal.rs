@@ -41,7 +41,11 @@ impl Sticky {
     }
 
     pub fn arm(self) -> Option<Arm> {
-        if let Self::In(arm) = self { Some(arm) } else { None }
+        if let Self::In(arm) = self {
+            Some(arm)
+        } else {
+            None
+        }
     }
 }
 
@@ -67,7 +71,9 @@ fn record(kind: u8, moment: Moment) -> Encoder {
     let mut encoder = Encoder::default();
     encoder.bytes.reserve(32);
     encoder.byte(kind);
-    encoder.bytes.extend(moment.day().map_or(0, Day::number).to_le_bytes());
+    encoder
+        .bytes
+        .extend(moment.day().map_or(0, Day::number).to_le_bytes());
     encoder
 }
 
@@ -117,7 +123,11 @@ pub fn first_clocked_day(events: &[Event]) -> Option<Day> {
 
 /// Moves a conversion on a server's own clock to its client's day of exposure, if that is later.
 /// `exposed` has the folded participants of each day after `first`.
-pub fn postpone_to_exposure(events: &mut [Event], first: Day, mut exposed: BTreeMap<Day, RoaringBitmap>) {
+pub fn postpone_to_exposure(
+    events: &mut [Event],
+    first: Day,
+    mut exposed: BTreeMap<Day, RoaringBitmap>,
+) {
     for event in events {
         match event {
             Event::Exposure(exposure) => {
@@ -154,11 +164,21 @@ fn event(decoder: &mut Decoder<'_>) -> Result<Event, Malformed> {
             let moment = decoder.moment(day)?;
             let mut traits = Traits::default();
             decoder.traits(&mut traits, true)?;
-            Ok(arm.map_or(Event::Exclusion(id), |arm| Event::Exposure(Exposure { id, arm, moment, traits })))
+            Ok(arm.map_or(Event::Exclusion(id), |arm| {
+                Event::Exposure(Exposure {
+                    id,
+                    arm,
+                    moment,
+                    traits,
+                })
+            }))
         }
         CONVERSION => {
             let kpi = decoder.kpi()?;
-            Ok(Event::Conversion(arm.ok_or(Malformed)?, decoder.conversion(id, kpi, day)?))
+            Ok(Event::Conversion(
+                arm.ok_or(Malformed)?,
+                decoder.conversion(id, kpi, day)?,
+            ))
         }
         _ => Err(Malformed),
     }

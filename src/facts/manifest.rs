@@ -79,9 +79,10 @@ impl Partition {
         let (collection, day) = match fact {
             Fact::Exposure(exposure) => (Collection::Participations, exposure.moment.day()),
             Fact::Exclusion(_) => (Collection::Exclusions, None),
-            Fact::Conversion(conversion) => {
-                (Collection::Conversions(conversion.kpi), conversion.moment.day())
-            }
+            Fact::Conversion(conversion) => (
+                Collection::Conversions(conversion.kpi),
+                conversion.moment.day(),
+            ),
             Fact::Correction(_) => (Collection::Corrections, None),
         };
         Self { collection, day }
@@ -114,7 +115,13 @@ type Listing = (Collection, Option<Day>, u64, u64, u64);
 impl From<Partitions> for Vec<Listing> {
     fn from(partitions: Partitions) -> Self {
         let listing = |(at, extent): (Partition, Extent)| {
-            (at.collection, at.day, extent.blocks, extent.rows, extent.checksum)
+            (
+                at.collection,
+                at.day,
+                extent.blocks,
+                extent.rows,
+                extent.checksum,
+            )
         };
         partitions.0.into_iter().map(listing).collect()
     }
@@ -123,7 +130,14 @@ impl From<Partitions> for Vec<Listing> {
 impl From<Vec<Listing>> for Partitions {
     fn from(listings: Vec<Listing>) -> Self {
         let entry = |(collection, day, blocks, rows, checksum)| {
-            (Partition { collection, day }, Extent { blocks, rows, checksum })
+            (
+                Partition { collection, day },
+                Extent {
+                    blocks,
+                    rows,
+                    checksum,
+                },
+            )
         };
         Self(listings.into_iter().map(entry).collect())
     }
@@ -131,7 +145,9 @@ impl From<Vec<Listing>> for Partitions {
 
 impl Chunk {
     pub fn active_version(&self) -> Option<&Version> {
-        self.versions.iter().find(|version| Some(version.id) == self.active)
+        self.versions
+            .iter()
+            .find(|version| Some(version.id) == self.active)
     }
 }
 
@@ -150,7 +166,10 @@ impl Manifest {
 
     /// The source must be one of [`Self::sources`].
     pub fn source_mut(&mut self, source: Source) -> &mut Partitions {
-        let mut versions = self.chunks.values_mut().flat_map(|chunk| &mut chunk.versions);
+        let mut versions = self
+            .chunks
+            .values_mut()
+            .flat_map(|chunk| &mut chunk.versions);
         let delivered = versions.find(|version| source == Source::Delivery(version.id));
         delivered.map_or(&mut self.live, |version| &mut version.partitions)
     }
@@ -169,7 +188,9 @@ impl Manifest {
 
     /// The active partitions of every source. Rollups exist for no other days.
     pub fn partitions(&self) -> BTreeSet<Partition> {
-        self.active().flat_map(|(_, _, partitions)| partitions.0.keys().copied()).collect()
+        self.active()
+            .flat_map(|(_, _, partitions)| partitions.0.keys().copied())
+            .collect()
     }
 
     /// The KPIs that have active facts.

@@ -22,7 +22,10 @@ pub fn experiment() -> Experiment {
     let mut experiment = Experiment::new(definition, Origin::Live, Timestamp::from_epoch(0));
     for name in ["one", "two"] {
         experiment.observed.add_kpi(&name.parse().unwrap()).unwrap();
-        experiment.observed.add_attribute(&name.parse().unwrap()).unwrap();
+        experiment
+            .observed
+            .add_attribute(&name.parse().unwrap())
+            .unwrap();
     }
     experiment
 }
@@ -37,8 +40,15 @@ pub fn seeded() -> ProptestConfig {
 
 /// A time on either side of the ends of a month and of a year.
 pub fn moment() -> impl Strategy<Value = Moment> {
-    let day =
-        prop::sample::select(&["1971-01-01", "2025-12-31", "2026-01-01", "2026-01-02", "2026-02-01"][..]);
+    let day = prop::sample::select(
+        &[
+            "1971-01-01",
+            "2025-12-31",
+            "2026-01-01",
+            "2026-01-02",
+            "2026-02-01",
+        ][..],
+    );
     (day, prop::option::of(1..=u32::MAX))
         .prop_map(|(day, second)| Moment::from_parts(day.parse().ok(), second))
 }
@@ -54,16 +64,33 @@ fn value() -> impl Strategy<Value = AttributeValue> {
 pub fn exposure(id: u32, moment: impl Strategy<Value = Moment>) -> impl Strategy<Value = Exposure> {
     let attributes = prop::collection::btree_map((0..2u8).prop_map(AttributeId), value(), 0..=2);
     let covariates = prop::collection::btree_map((0..2u8).prop_map(KpiId), magnitude(), 0..=2);
-    (0..2u8, moment, attributes, covariates).prop_map(move |(arm, moment, attributes, covariates)| {
-        let traits =
-            Traits { attributes: Vec::from_iter(attributes), covariates: Vec::from_iter(covariates) };
-        Exposure { id, arm: Arm(arm), moment, traits }
-    })
+    (0..2u8, moment, attributes, covariates).prop_map(
+        move |(arm, moment, attributes, covariates)| {
+            let traits = Traits {
+                attributes: Vec::from_iter(attributes),
+                covariates: Vec::from_iter(covariates),
+            };
+            Exposure {
+                id,
+                arm: Arm(arm),
+                moment,
+                traits,
+            }
+        },
+    )
 }
 
-pub fn conversion(id: u32, moment: impl Strategy<Value = Moment>) -> impl Strategy<Value = Conversion> {
-    (0..2u8, moment, any::<(bool, u64, bool)>(), prop::option::of(magnitude())).prop_map(
-        move |(kpi, moment, (clocked, hash, marked), value)| {
+pub fn conversion(
+    id: u32,
+    moment: impl Strategy<Value = Moment>,
+) -> impl Strategy<Value = Conversion> {
+    (
+        0..2u8,
+        moment,
+        any::<(bool, u64, bool)>(),
+        prop::option::of(magnitude()),
+    )
+        .prop_map(move |(kpi, moment, (clocked, hash, marked), value)| {
             let event = NonZeroU64::new(hash).filter(|_| marked).map(EventHash);
             Conversion {
                 id,
@@ -75,25 +102,26 @@ pub fn conversion(id: u32, moment: impl Strategy<Value = Moment>) -> impl Strate
                 value,
                 event,
             }
-        },
-    )
+        })
 }
 
 /// Facts of every kind, with ids below `ids`.
 pub fn facts(ids: u32) -> impl Strategy<Value = Vec<Fact>> {
     let moment = || prop_oneof![4 => moment(), 1 => Just(Moment::UNDATED)];
-    let fact =
-        prop_oneof![0..4u32, 0..ids, Just(ids - 1)].prop_flat_map(move |id| {
-            let correction = (0..2u8, prop::option::of(value())).prop_map(move |(attribute, value)| {
-                Correction { id, attribute: AttributeId(attribute), value }
+    let fact = prop_oneof![0..4u32, 0..ids, Just(ids - 1)].prop_flat_map(move |id| {
+        let correction =
+            (0..2u8, prop::option::of(value())).prop_map(move |(attribute, value)| Correction {
+                id,
+                attribute: AttributeId(attribute),
+                value,
             });
-            prop_oneof![
-                exposure(id, moment()).prop_map(Fact::Exposure),
-                conversion(id, moment()).prop_map(Fact::Conversion),
-                correction.prop_map(Fact::Correction),
-                Just(Fact::Exclusion(id)),
-            ]
-        });
+        prop_oneof![
+            exposure(id, moment()).prop_map(Fact::Exposure),
+            conversion(id, moment()).prop_map(Fact::Conversion),
+            correction.prop_map(Fact::Correction),
+            Just(Fact::Exclusion(id)),
+        ]
+    });
     prop::collection::vec(fact, 1..30)
 }
 

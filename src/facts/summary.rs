@@ -55,7 +55,10 @@ pub struct LeftOutRows {
 
 impl LeftOutRows {
     pub fn total(&self) -> u64 {
-        self.not_a_participant + self.before_exposure + self.in_two_alternatives + self.repeated_event_id
+        self.not_a_participant
+            + self.before_exposure
+            + self.in_two_alternatives
+            + self.repeated_event_id
     }
 
     /// `3 not a participant, 1 before exposure`, or `None` if every row counts.

@@ -21,8 +21,14 @@ fn unpacked(blocks: &[Block]) -> Vec<Fact> {
     let experiment = experiment();
     let mut facts = Vec::new();
     for block in blocks {
-        unpack(&experiment, block.partition, &block.bytes, Attributes::Read, |fact| facts.push(fact.clone()))
-            .unwrap();
+        unpack(
+            &experiment,
+            block.partition,
+            &block.bytes,
+            Attributes::Read,
+            |fact| facts.push(fact.clone()),
+        )
+        .unwrap();
     }
     facts
 }
@@ -45,9 +51,12 @@ fn journaled(facts: Vec<Fact>) -> (Vec<Event>, Vec<u8>) {
                 arrival_record(Moment::UNDATED, &Traits::default()),
                 Event::Exclusion(id),
             ),
-            Fact::Conversion(paid) => {
-                (paid.id, Sticky::In(Arm(1)), conversion_record(&paid), Event::Conversion(Arm(1), paid))
-            }
+            Fact::Conversion(paid) => (
+                paid.id,
+                Sticky::In(Arm(1)),
+                conversion_record(&paid),
+                Event::Conversion(Arm(1), paid),
+            ),
             Fact::Correction(_) => continue,
         };
         push_record(&mut entry, id, sticky, &record);
@@ -93,8 +102,14 @@ fn a_large_partition_is_split_into_blocks_below_a_megabyte() {
         attributes: vec![(AttributeId(0), "x".repeat(256).parse().unwrap())],
         covariates: Vec::new(),
     };
-    let exposure =
-        |id| Fact::Exposure(Exposure { id, arm: Arm(0), moment: Moment::UNDATED, traits: traits.clone() });
+    let exposure = |id| {
+        Fact::Exposure(Exposure {
+            id,
+            arm: Arm(0),
+            moment: Moment::UNDATED,
+            traits: traits.clone(),
+        })
+    };
     let facts: Vec<_> = (0..8000).map(exposure).collect();
     let blocks = packed(facts.clone());
     assert_eq!(blocks.len(), 3);
@@ -107,7 +122,12 @@ fn day(text: &str) -> Day {
 }
 
 fn exposure(id: u32, arm: u8, on: &str) -> Exposure {
-    Exposure { id, arm: Arm(arm), moment: Moment::on(day(on)), traits: Traits::default() }
+    Exposure {
+        id,
+        arm: Arm(arm),
+        moment: Moment::on(day(on)),
+        traits: Traits::default(),
+    }
 }
 
 fn conversion(id: u32, kpi: u8, on: &str) -> Conversion {
@@ -134,7 +154,11 @@ fn listed(blocks: &[Block]) -> Partitions {
 
 /// A delivered file with one conversion under this KPI.
 fn version(kpi: u8) -> Version {
-    let partitions = listed(&packed([Fact::Conversion(conversion(0, kpi, "2026-01-01"))]));
+    let partitions = listed(&packed([Fact::Conversion(conversion(
+        0,
+        kpi,
+        "2026-01-01",
+    ))]));
     Version {
         id: DeliveryVersion::random(),
         created_at: Timestamp::from_epoch(0),
@@ -147,7 +171,16 @@ fn version(kpi: u8) -> Version {
 #[test]
 fn a_block_that_names_an_alternative_the_experiment_lacks_is_refused() {
     let block = &packed([Fact::Exposure(exposure(0, 2, "2026-01-01"))])[0];
-    assert!(unpack(&experiment(), block.partition, &block.bytes, Attributes::Read, |_| {}).is_err());
+    assert!(
+        unpack(
+            &experiment(),
+            block.partition,
+            &block.bytes,
+            Attributes::Read,
+            |_| {}
+        )
+        .is_err()
+    );
 }
 
 #[test]
@@ -161,15 +194,41 @@ fn live_facts_rank_first_then_each_chunks_active_version_by_key() {
     let chunks = [
         (
             "2026-02",
-            Chunk { active: Some(february.id), versions: vec![replaced, february], ..Chunk::default() },
+            Chunk {
+                active: Some(february.id),
+                versions: vec![replaced, february],
+                ..Chunk::default()
+            },
         ),
-        ("2025-12", Chunk { active: None, versions: vec![staged], ..Chunk::default() }),
-        ("2026-01", Chunk { active: Some(january.id), versions: vec![january], ..Chunk::default() }),
+        (
+            "2025-12",
+            Chunk {
+                active: None,
+                versions: vec![staged],
+                ..Chunk::default()
+            },
+        ),
+        (
+            "2026-01",
+            Chunk {
+                active: Some(january.id),
+                versions: vec![january],
+                ..Chunk::default()
+            },
+        ),
     ];
-    let chunks = chunks.map(|(key, chunk)| (key.parse().unwrap(), chunk)).into();
-    let manifest = Manifest { chunks, ..Manifest::default() };
+    let chunks = chunks
+        .map(|(key, chunk)| (key.parse().unwrap(), chunk))
+        .into();
+    let manifest = Manifest {
+        chunks,
+        ..Manifest::default()
+    };
 
-    let active: Vec<_> = manifest.active().map(|(rank, source, _)| (rank, source)).collect();
+    let active: Vec<_> = manifest
+        .active()
+        .map(|(rank, source, _)| (rank, source))
+        .collect();
     assert_eq!(active, expected);
     assert_eq!(manifest.kpis(), [KpiId(1), KpiId(2)].into());
     assert_eq!(manifest.sources().count(), 5);
@@ -189,8 +248,15 @@ fn a_partitions_checksum_depends_on_the_order_of_its_blocks() {
 
 #[test]
 fn only_a_conversion_on_the_servers_clock_moves_to_a_later_exposure() {
-    let convert =
-        |id, on, clocked| Event::Conversion(Arm(0), Conversion { clocked, ..conversion(id, 0, on) });
+    let convert = |id, on, clocked| {
+        Event::Conversion(
+            Arm(0),
+            Conversion {
+                clocked,
+                ..conversion(id, 0, on)
+            },
+        )
+    };
     // Client 1 is exposed in this journal, client 2 was folded earlier, and client 3 was exposed long ago.
     let exposed = Event::Exposure(exposure(1, 0, "2026-01-05"));
     let folded = BTreeMap::from([(day("2026-01-04"), RoaringBitmap::from([2]))]);
@@ -226,8 +292,13 @@ fn a_readmitted_client_is_a_participant_whichever_fact_is_read_first() {
     clients.add(&Fact::Exclusion(1));
     clients.add(&Fact::Exclusion(3));
 
-    let expected =
-        [Sticky::In(Arm(1)), Sticky::In(Arm(1)), Sticky::Unknown, Sticky::Excluded, Sticky::Unknown];
+    let expected = [
+        Sticky::In(Arm(1)),
+        Sticky::In(Arm(1)),
+        Sticky::Unknown,
+        Sticky::Excluded,
+        Sticky::Unknown,
+    ];
     assert_eq!([0, 1, 2, 3, 4].map(|id| clients.sticky(id)), expected);
     assert_eq!(clients.count(), 3);
 }
@@ -235,9 +306,21 @@ fn a_readmitted_client_is_a_participant_whichever_fact_is_read_first() {
 #[test]
 fn a_table_by_day_gives_the_undated_first_and_the_days_in_order() {
     let mut table = ByDay::<u32>::default();
-    for on in [Some(day("2026-03-01")), None, Some(day("1971-01-01")), Some(day("2026-03-01"))] {
+    for on in [
+        Some(day("2026-03-01")),
+        None,
+        Some(day("1971-01-01")),
+        Some(day("2026-03-01")),
+    ] {
         *table.on(on) += 1;
     }
     let used: Vec<_> = table.into_days().filter(|&(_, count)| count > 0).collect();
-    assert_eq!(used, [(None, 1), (Some(day("1971-01-01")), 1), (Some(day("2026-03-01")), 2)]);
+    assert_eq!(
+        used,
+        [
+            (None, 1),
+            (Some(day("1971-01-01")), 1),
+            (Some(day("2026-03-01")), 2)
+        ]
+    );
 }

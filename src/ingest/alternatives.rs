@@ -15,8 +15,14 @@ pub fn control_first(
     let mut names = found.to_vec();
     names.sort();
     if names.len() < 2 {
-        let has = if names.is_empty() { "none".into() } else { format!("only {}", listed(&names)) };
-        return Err(unreadable(format!("an experiment needs two alternatives, and the file has {has}")));
+        let has = if names.is_empty() {
+            "none".into()
+        } else {
+            format!("only {}", listed(&names))
+        };
+        return Err(unreadable(format!(
+            "an experiment needs two alternatives, and the file has {has}"
+        )));
     }
     let only = |matches: &dyn Fn(&str) -> bool| {
         let mut places = (0..names.len()).filter(|&at| matches(&names[at]));
@@ -25,7 +31,12 @@ pub fn control_first(
     let place = match control {
         Some(given) => only(&|name| name == given)
             .or_else(|| only(&|name| folded(name) == folded(given)))
-            .ok_or_else(|| format!("there is no alternative {given:?}; the file has {}", listed(&names))),
+            .ok_or_else(|| {
+                format!(
+                    "there is no alternative {given:?}; the file has {}",
+                    listed(&names)
+                )
+            }),
         None => only(&sounds_like_control)
             .ok_or_else(|| format!("say which alternative is the control: {}", listed(&names))),
     };
@@ -47,10 +58,14 @@ pub fn sounds_like_total(name: &str) -> bool {
 
 /// The label that a spreadsheet gives the subtotal of `group`, such as `blue Total`.
 pub fn is_subtotal_of(name: &str, group: &str) -> bool {
-    let word = name.strip_prefix(group).and_then(|rest| rest.strip_prefix(' '));
-    word.or_else(|| name.strip_suffix(group)?.strip_suffix(' ')).is_some_and(|word| {
-        sounds_like_total(word) || ["subtotal", "result", "average", "count"].contains(&folded(word).as_str())
-    })
+    let word = name
+        .strip_prefix(group)
+        .and_then(|rest| rest.strip_prefix(' '));
+    word.or_else(|| name.strip_suffix(group)?.strip_suffix(' '))
+        .is_some_and(|word| {
+            sounds_like_total(word)
+                || ["subtotal", "result", "average", "count"].contains(&folded(word).as_str())
+        })
 }
 
 /// Whether names differ only in case or punctuation.

@@ -34,7 +34,9 @@ impl Analysis {
         let mut experiment = Experiment::new(definition, Origin::Import, Timestamp::now());
         for kpi in sheet.kpis() {
             // A column in which nobody converted is a result too.
-            experiment.observed.add_conversion(&kpi.name, kpi.metric.unwrap_or(Metric::Rate))?;
+            experiment
+                .observed
+                .add_conversion(&kpi.name, kpi.metric.unwrap_or(Metric::Rate))?;
         }
         let numbering = sheet.number(&experiment.definition, &mut experiment.observed)?;
         let mut ledger = Ledger::default();
@@ -44,14 +46,32 @@ impl Analysis {
             .then(|| members(&experiment, &ledger, &sheet, &numbering, &slice.segments));
 
         let mut notes = std::mem::take(&mut sheet.notes);
-        notes.extend(slice.segments.iter().filter_map(|segment| sheet.doubt(segment)));
+        notes.extend(
+            slice
+                .segments
+                .iter()
+                .filter_map(|segment| sheet.doubt(segment)),
+        );
         drop(sheet);
         ledger.settle(&[]);
-        Ok(Self { experiment, ledger, slice, members, excluded: RoaringBitmap::new(), notes })
+        Ok(Self {
+            experiment,
+            ledger,
+            slice,
+            members,
+            excluded: RoaringBitmap::new(),
+            notes,
+        })
     }
 
     fn study(&self) -> Study<'_> {
-        Study::new(&self.experiment, &self.ledger, &self.excluded, &self.slice, Timestamp::now())
+        Study::new(
+            &self.experiment,
+            &self.ledger,
+            &self.excluded,
+            &self.slice,
+            Timestamp::now(),
+        )
     }
 
     pub fn report(&self, periods: Periods) -> Result<Report, Invalid> {
@@ -60,7 +80,10 @@ impl Analysis {
 
     pub fn timelines(&self) -> Vec<Timeline> {
         let study = self.study();
-        study.kpis().map(|kpi| study.timeline(kpi, self.members.as_ref())).collect()
+        study
+            .kpis()
+            .map(|kpi| study.timeline(kpi, self.members.as_ref()))
+            .collect()
     }
 }
 
@@ -75,8 +98,12 @@ fn members(
     let mut seen = RoaringBitmap::new();
     let mut members = RoaringBitmap::new();
     sheet.facts(numbering, Some, |fact| {
-        let Fact::Exposure(exposure) = fact else { return };
-        let earliest = ledger.participant(exposure.id).is_some_and(|seat| seat.exposure == exposure.moment);
+        let Fact::Exposure(exposure) = fact else {
+            return;
+        };
+        let earliest = ledger
+            .participant(exposure.id)
+            .is_some_and(|seat| seat.exposure == exposure.moment);
         if earliest && seen.insert(exposure.id) && is_member(experiment, exposure, segments) {
             members.insert(exposure.id);
         }
@@ -92,5 +119,9 @@ fn is_member(experiment: &Experiment, exposure: &Exposure, segments: &[Segment])
             *value == segment.value && *experiment.observed.attribute(*id) == segment.attribute
         })
     };
-    segments.iter().all(|asked| segments.iter().any(|other| other.attribute == asked.attribute && has(other)))
+    segments.iter().all(|asked| {
+        segments
+            .iter()
+            .any(|other| other.attribute == asked.attribute && has(other))
+    })
 }

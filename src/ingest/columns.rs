@@ -89,8 +89,10 @@ impl Columns {
         if self.kpi.len() < 2 || kpis.values().any(|kpi| kpi.role == Some(Role::Primary)) {
             return;
         }
-        if let Some(first) =
-            sheet.kpis().iter().find(|kpi| kpis.get(&kpi.name).is_none_or(|own| own.role.is_none()))
+        if let Some(first) = sheet
+            .kpis()
+            .iter()
+            .find(|kpi| kpis.get(&kpi.name).is_none_or(|own| own.role.is_none()))
         {
             kpis.entry(first.name.clone()).or_default().role = Some(Role::Primary);
         }
@@ -108,9 +110,21 @@ impl Columns {
         let needs_event = "needs --event, the column that names each row's KPI";
         let needs_alternative = "needs --alternative, as it describes participants";
         let faults = [
-            (log && table, "event", "a file has either KPI columns (--kpi) or an event column, not both"),
-            (!exposes && !log && !table, "alternative", "name at least --alternative, --kpi or --event"),
-            (!exposes && self.client.is_none(), "client", "is needed to join conversions to participants"),
+            (
+                log && table,
+                "event",
+                "a file has either KPI columns (--kpi) or an event column, not both",
+            ),
+            (
+                !exposes && !log && !table,
+                "alternative",
+                "name at least --alternative, --kpi or --event",
+            ),
+            (
+                !exposes && self.client.is_none(),
+                "client",
+                "is needed to join conversions to participants",
+            ),
             (
                 self.event_id.is_some() && self.client.is_none(),
                 "event_id",
@@ -118,10 +132,22 @@ impl Columns {
             ),
             (!log && self.value.is_some(), "value", needs_event),
             (!log && self.exposure.is_some(), "exposure", needs_event),
-            (!exposes && self.control.is_some(), "control", needs_alternative),
-            (!exposes && !self.attribute.is_empty(), "attribute", needs_alternative),
+            (
+                !exposes && self.control.is_some(),
+                "control",
+                needs_alternative,
+            ),
+            (
+                !exposes && !self.attribute.is_empty(),
+                "attribute",
+                needs_alternative,
+            ),
             (!exposes && !self.pre.is_empty(), "pre", needs_alternative),
-            (self.pre.iter().any(|pre| !pre.contains('=')), "pre", "write it as KPI=COL"),
+            (
+                self.pre.iter().any(|pre| !pre.contains('=')),
+                "pre",
+                "write it as KPI=COL",
+            ),
         ];
         match faults.into_iter().find(|&(faulty, ..)| faulty) {
             Some((_, option, detail)) => Err(Invalid::new(option, detail)),
@@ -133,8 +159,18 @@ impl Columns {
 impl Layout {
     pub fn new(columns: &Columns) -> Result<Self, Invalid> {
         columns.check_combination()?;
-        at_most(columns.kpi.len().max(columns.pre.len()), limits::KPIS, "kpi", "KPIs")?;
-        at_most(columns.attribute.len(), limits::ATTRIBUTES, "attribute", "attributes")?;
+        at_most(
+            columns.kpi.len().max(columns.pre.len()),
+            limits::KPIS,
+            "kpi",
+            "KPIs",
+        )?;
+        at_most(
+            columns.attribute.len(),
+            limits::ATTRIBUTES,
+            "attribute",
+            "attributes",
+        )?;
         let mut layout = Self::default();
         let mut single = |option, name: &Option<String>| Some(layout.want(option, name.as_ref()?));
         Ok(Self {
@@ -152,12 +188,19 @@ impl Layout {
     }
 
     fn want(&mut self, option: &'static str, name: &str) -> usize {
-        self.wanted.push(Wanted { option, name: name.trim().into() });
+        self.wanted.push(Wanted {
+            option,
+            name: name.trim().into(),
+        });
         self.wanted.len() - 1
     }
 
     /// The name is the option's spelling, so the header's case and padding do not change a result.
-    fn want_named<N>(&mut self, option: &'static str, given: &[String]) -> Result<Vec<(N, usize)>, Invalid>
+    fn want_named<N>(
+        &mut self,
+        option: &'static str,
+        given: &[String],
+    ) -> Result<Vec<(N, usize)>, Invalid>
     where
         N: std::str::FromStr<Err = InvalidName> + PartialEq,
     {
@@ -165,7 +208,10 @@ impl Layout {
         for text in given {
             let (label, column) = text.split_once('=').unwrap_or((text, text));
             let name = label.trim().parse().map_err(|error| {
-                Invalid::new(option, format!("the name {label:?} {error}; choose another with NAME=COL"))
+                Invalid::new(
+                    option,
+                    format!("the name {label:?} {error}; choose another with NAME=COL"),
+                )
             })?;
             if named.iter().any(|(known, _)| *known == name) {
                 return Err(Invalid::new(option, format!("{label:?} is given twice")));
@@ -177,6 +223,11 @@ impl Layout {
 
     /// The columns that hold numbers.
     pub fn numeric(&self) -> Vec<usize> {
-        self.kpis.iter().chain(&self.covariates).map(|&(_, column)| column).chain(self.value).collect()
+        self.kpis
+            .iter()
+            .chain(&self.covariates)
+            .map(|&(_, column)| column)
+            .chain(self.value)
+            .collect()
     }
 }

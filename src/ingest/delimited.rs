@@ -55,7 +55,10 @@ fn is_blank(cell: &[u8]) -> bool {
 }
 
 fn initials(names: &[String]) -> [bool; 256] {
-    let firsts: Vec<u8> = names.iter().filter_map(|name| header::folded(name).bytes().next()).collect();
+    let firsts: Vec<u8> = names
+        .iter()
+        .filter_map(|name| header::folded(name).bytes().next())
+        .collect();
     std::array::from_fn(|byte| {
         let byte = byte as u8;
         !byte.is_ascii_alphanumeric() || firsts.contains(&byte.to_ascii_lowercase())
@@ -66,7 +69,9 @@ fn initials(names: &[String]) -> [bool; 256] {
 fn swallows_rows(cell: &[u8], place: usize, width: usize, delimiter: u8) -> bool {
     let delimiters = |line: &[u8]| line.iter().filter(|&&byte| byte == delimiter).count();
     let mut lines = cell.split(|byte| matches!(byte, b'\n' | b'\r'));
-    let (Some(first), Some(last)) = (lines.next(), lines.next_back()) else { return false };
+    let (Some(first), Some(last)) = (lines.next(), lines.next_back()) else {
+        return false;
+    };
     place + delimiters(first) == width - 1
         && delimiters(last) == place
         && lines.all(|line| is_blank(line) || delimiters(line) == width - 1)
@@ -75,30 +80,53 @@ fn swallows_rows(cell: &[u8], place: usize, width: usize, delimiter: u8) -> bool
 /// Finds the row with the wanted columns, or else the likeliest header, for the message to list.
 fn find_header(head: &[u8], wanted: &[Wanted]) -> Option<Header> {
     let rows = DELIMITERS.into_iter().flat_map(|delimiter| {
-        let records = reader(head, delimiter).into_byte_records().map_while(Result::ok).take(HEADER_ROWS);
+        let records = reader(head, delimiter)
+            .into_byte_records()
+            .map_while(Result::ok)
+            .take(HEADER_ROWS);
         records.enumerate().map(move |(row, record)| {
-            let names = record.iter().map(|name| String::from_utf8_lossy(name).into_owned()).collect();
-            Header { delimiter, row, names }
+            let names = record
+                .iter()
+                .map(|name| String::from_utf8_lossy(name).into_owned())
+                .collect();
+            Header {
+                delimiter,
+                row,
+                names,
+            }
         })
     });
     rows.min_by_key(|Header { row, names, .. }| {
         let found = header::count_found(names, wanted);
         let named = names.iter().filter(|name| !name.trim().is_empty()).count();
-        (Reverse(found), Reverse(if found == 0 { named } else { 0 }), *row)
+        (
+            Reverse(found),
+            Reverse(if found == 0 { named } else { 0 }),
+            *row,
+        )
     })
 }
 
 impl<'a> Delimited<'a> {
     pub fn open(source: &'a Source, head: &[u8], wanted: &[Wanted]) -> Result<Self, Invalid> {
-        let Header { delimiter, row, names } =
-            find_header(head, wanted).ok_or_else(|| unreadable("the file has no header"))?;
+        let Header {
+            delimiter,
+            row,
+            names,
+        } = find_header(head, wanted).ok_or_else(|| unreadable("the file has no header"))?;
         let mut table = Self {
             source,
-            reader: reader(source.open().map_err(unreadable)?.chain(LAST_ROW), delimiter),
+            reader: reader(
+                source.open().map_err(unreadable)?.chain(LAST_ROW),
+                delimiter,
+            ),
             record: ByteRecord::new(),
             delimiter,
             places: header::locate(&names, wanted)?,
-            named: names.iter().rposition(|name| !name.trim().is_empty()).map_or(0, |last| last + 1),
+            named: names
+                .iter()
+                .rposition(|name| !name.trim().is_empty())
+                .map_or(0, |last| last + 1),
             initials: initials(&names),
             names,
             width: None,
@@ -113,10 +141,16 @@ impl<'a> Delimited<'a> {
         let offset = self.reader.position().byte();
         self.reader.get_mut().get_mut().0.start_row(offset);
         let fault = |detail: String| Err(self.source.fault(offset, None, detail));
-        match self.reader.read_byte_record(&mut self.record).map_err(csv::Error::into_kind) {
+        match self
+            .reader
+            .read_byte_record(&mut self.record)
+            .map_err(csv::Error::into_kind)
+        {
             Ok(false) => Ok(None),
             Ok(true) if self.record.as_slice() == &LAST_ROW[1..] => Ok(None),
-            Ok(true) if self.record.as_slice().ends_with(LAST_ROW) => fault("a quote is never closed".into()),
+            Ok(true) if self.record.as_slice().ends_with(LAST_ROW) => {
+                fault("a quote is never closed".into())
+            }
             Ok(true) => Ok(Some(offset)),
             Err(csv::ErrorKind::Io(error)) => fault(explain(&error)),
             Err(error) => fault(format!("{error:?}")),
@@ -126,8 +160,8 @@ impl<'a> Delimited<'a> {
     fn check_quotes(&self, offset: u64) -> Result<(), String> {
         let width = self.record.len();
         // Only a row with quotes is longer than its cells, its delimiters and a CRLF.
-        let quoted =
-            self.reader.position().byte() - offset > (self.record.as_slice().len() + width + 1) as u64;
+        let quoted = self.reader.position().byte() - offset
+            > (self.record.as_slice().len() + width + 1) as u64;
         let mut cells = self.record.iter().enumerate();
         if quoted && cells.any(|(place, cell)| swallows_rows(cell, place, width, self.delimiter)) {
             return Err(
@@ -150,14 +184,22 @@ impl<'a> Delimited<'a> {
         if !self.places.iter().all(may_be_name) {
             return Ok(false);
         }
-        let is =
-            |cell: &[u8], name: &String| str::from_utf8(cell).is_ok_and(|cell| header::alike(cell, name));
-        if self.places.iter().all(|&place| is(&self.record[place], &self.names[place])) {
+        let is = |cell: &[u8], name: &String| {
+            str::from_utf8(cell).is_ok_and(|cell| header::alike(cell, name))
+        };
+        if self
+            .places
+            .iter()
+            .all(|&place| is(&self.record[place], &self.names[place]))
+        {
             return Ok(true);
         }
         let mut wanted = self.places.iter().map(|&place| &self.names[place]);
         if wanted.all(|name| self.record.iter().any(|cell| is(cell, name)))
-            && self.record.iter().all(|cell| self.names.iter().any(|name| is(cell, name)))
+            && self
+                .record
+                .iter()
+                .all(|cell| self.names.iter().any(|name| is(cell, name)))
         {
             return Err("this row is another header, with the columns in another order".into());
         }
@@ -169,14 +211,22 @@ impl<'a> Delimited<'a> {
         let cells = self.record.len();
         let first = *self.width.get_or_insert(cells);
         let spills = cells > self.named && !self.record.iter().skip(self.named).all(is_blank);
-        let (expected, by) =
-            if cells < self.named || spills { (self.named, "header") } else { (first, "first row") };
+        let (expected, by) = if cells < self.named || spills {
+            (self.named, "header")
+        } else {
+            (first, "first row")
+        };
         if cells == expected {
             return Ok(());
         }
-        let advice =
-            if cells > expected { "; put quotes around a cell that holds the delimiter" } else { "" };
-        Err(format!("this row has {cells} cells, but the {by} has {expected}{advice}"))
+        let advice = if cells > expected {
+            "; put quotes around a cell that holds the delimiter"
+        } else {
+            ""
+        };
+        Err(format!(
+            "this row has {cells} cells, but the {by} has {expected}{advice}"
+        ))
     }
 }
 
@@ -191,7 +241,9 @@ impl Format for Delimited<'_> {
             if self.repeats_header().map_err(fault)? {
                 continue;
             }
-            self.check_quotes(offset).and_then(|()| self.check_width()).map_err(fault)?;
+            self.check_quotes(offset)
+                .and_then(|()| self.check_width())
+                .map_err(fault)?;
             for &place in &self.places {
                 cells.push(self.record.get(place).unwrap_or_default());
             }

@@ -21,7 +21,9 @@ impl Texts {
     }
 
     pub fn get(&self, index: usize) -> &str {
-        &self.joined[index.checked_sub(1).map_or(0, |previous| self.ends[previous])..self.ends[index]]
+        &self.joined[index
+            .checked_sub(1)
+            .map_or(0, |previous| self.ends[previous])..self.ends[index]]
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &str> {
@@ -92,7 +94,11 @@ impl Dictionary {
         for (hash, text) in hashes.iter_mut().zip(self.pending.iter()) {
             *hash = self.hasher.hash_one(text) & HASH_BITS;
         }
-        black_box(hashes.iter().fold(0, |all, &hash| all | self.slots[home(hash, &self.slots)]));
+        black_box(
+            hashes
+                .iter()
+                .fold(0, |all, &hash| all | self.slots[home(hash, &self.slots)]),
+        );
         for (hash, text) in hashes.into_iter().zip(self.pending.iter()) {
             let distinct = &mut self.column.distinct;
             let holds_text =
@@ -147,7 +153,16 @@ mod tests {
         }
 
         let column = dictionary.finish();
-        assert!(column.codes.iter().copied().eq((0..25_000).map(|row| row % 10_007)));
-        assert_eq!((column.distinct.len(), column.distinct.get(10_006)), (10_007, "client-10006"));
+        assert!(
+            column
+                .codes
+                .iter()
+                .copied()
+                .eq((0..25_000).map(|row| row % 10_007))
+        );
+        assert_eq!(
+            (column.distinct.len(), column.distinct.get(10_006)),
+            (10_007, "client-10006")
+        );
     }
 }

@@ -36,7 +36,9 @@ struct Column {
 impl Column {
     fn take(&mut self, path: &str, value: Value) -> Result<(), String> {
         let exact = path == self.path;
-        if !exact && (!header::alike(path, &self.path) || self.others.iter().any(|other| other == path)) {
+        if !exact
+            && (!header::alike(path, &self.path) || self.others.iter().any(|other| other == path))
+        {
             return Ok(());
         }
         if !self.found.is_empty() {
@@ -44,7 +46,11 @@ impl Column {
                 return Err(format!("the field {path:?} appears twice"));
             }
             if self.others.len() < FIELDS_SURVEYED {
-                self.others.push(if exact { self.found.clone() } else { path.into() });
+                self.others.push(if exact {
+                    self.found.clone()
+                } else {
+                    path.into()
+                });
             }
             if !exact {
                 return Ok(());
@@ -96,7 +102,10 @@ impl<'a> JsonLines<'a> {
             ..Column::default()
         };
         let columns = places.into_iter().enumerate().map(column).collect();
-        Ok(Self { lines: Lines::open(source)?, columns })
+        Ok(Self {
+            lines: Lines::open(source)?,
+            columns,
+        })
     }
 }
 
@@ -124,7 +133,9 @@ impl Format for JsonLines<'_> {
             column.clear();
         }
         let offset = self.lines.next(&mut |path, value| {
-            self.columns.iter_mut().try_for_each(|column| column.take(path, value))
+            self.columns
+                .iter_mut()
+                .try_for_each(|column| column.take(path, value))
         })?;
         if offset.is_some() {
             for column in &self.columns {
@@ -146,7 +157,13 @@ impl Format for JsonLines<'_> {
 impl<'a> Lines<'a> {
     fn open(source: &'a Source) -> Result<Self, Invalid> {
         let reader = BufReader::with_capacity(BUFFER_BYTES, source.open().map_err(unreadable)?);
-        Ok(Self { source, reader, offset: 0, line: Vec::new(), path: String::new() })
+        Ok(Self {
+            source,
+            reader,
+            offset: 0,
+            line: Vec::new(),
+            path: String::new(),
+        })
     }
 
     /// Gives `sink` the fields of the next line that is not blank, and answers its offset.
@@ -157,8 +174,10 @@ impl<'a> Lines<'a> {
             let fault = |detail: String| source.fault(offset, None, detail);
             self.line.clear();
             self.reader.get_mut().start_row(offset);
-            let read =
-                self.reader.read_until(b'\n', &mut self.line).map_err(|error| fault(explain(&error)))?;
+            let read = self
+                .reader
+                .read_until(b'\n', &mut self.line)
+                .map_err(|error| fault(explain(&error)))?;
             self.offset += read as u64;
             if read == 0 {
                 return Ok(None);
@@ -170,13 +189,25 @@ impl<'a> Lines<'a> {
     }
 
     fn walk(&mut self, sink: &mut Sink) -> Result<(), String> {
-        let line =
-            str::from_utf8(&self.line).map_err(|_| format!("the file is not UTF-8: {ENCODING_ADVICE}"))?;
+        let line = str::from_utf8(&self.line)
+            .map_err(|_| format!("the file is not UTF-8: {ENCODING_ADVICE}"))?;
         let mut json = serde_json::Deserializer::from_str(line.trim_end());
-        let walked = de::Deserializer::deserialize_map(&mut json, Field { path: &mut self.path, sink });
+        let walked = de::Deserializer::deserialize_map(
+            &mut json,
+            Field {
+                path: &mut self.path,
+                sink,
+            },
+        );
         walked.and_then(|()| json.end()).map_err(|error| {
-            let cause = error.to_string().replace(" at line 1 column ", " at character ");
-            if error.is_data() { cause } else { format!("each line must be one JSON object: {cause}") }
+            let cause = error
+                .to_string()
+                .replace(" at line 1 column ", " at character ");
+            if error.is_data() {
+                cause
+            } else {
+                format!("each line must be one JSON object: {cause}")
+            }
         })
     }
 }
@@ -248,7 +279,10 @@ impl<'de> Visitor<'de> for Field<'_, '_> {
                 self.path.push('.');
             }
             self.path.push_str(key.trim());
-            object.next_value_seed(Field { path: self.path, sink: self.sink })?;
+            object.next_value_seed(Field {
+                path: self.path,
+                sink: self.sink,
+            })?;
             self.path.truncate(parent);
         }
         Ok(())

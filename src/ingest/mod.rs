@@ -44,10 +44,19 @@ use crate::model::time::Zone;
 
 /// Reads a regular file from its start, telling `progress` how many of its bytes are done. Times
 /// without an offset are taken as local to `zone`.
-pub fn read(file: File, columns: &Columns, zone: &Zone, progress: impl Fn(u64)) -> Result<Sheet, Invalid> {
+pub fn read(
+    file: File,
+    columns: &Columns,
+    zone: &Zone,
+    progress: impl Fn(u64),
+) -> Result<Sheet, Invalid> {
     let layout = Layout::new(columns)?;
     let source = Source::new(file, columns.encoding.as_deref())?;
-    let commas = if columns.decimal == Some(DecimalMark::Comma) { layout.numeric() } else { Vec::new() };
+    let commas = if columns.decimal == Some(DecimalMark::Comma) {
+        layout.numeric()
+    } else {
+        Vec::new()
+    };
     let scanner = Scanner::open(&source, &layout.wanted, &commas)?;
     let mut rows = RowReader::new(&source, &layout, columns, scanner.dialect(), zone);
     // Splitting text into cells takes about as long as reading the cells, so each gets a thread.

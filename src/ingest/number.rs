@@ -30,7 +30,9 @@ pub fn currency(text: &str) -> Option<char> {
 
 /// `-1234.5`, and nothing else: the common case, which needs no second look.
 pub fn plain(text: &str) -> Option<f64> {
-    text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.' | b'-')).then(|| text.parse().ok())?
+    text.bytes()
+        .all(|byte| matches!(byte, b'0'..=b'9' | b'.' | b'-'))
+        .then(|| text.parse().ok())?
 }
 
 /// Takes a sign or an accountant's brackets, a currency sign, groups of digits and an exponent.
@@ -41,8 +43,10 @@ pub fn parse(text: &str, mark: DecimalMark) -> Option<f64> {
     };
     let (negative, unsigned) = sign(bare(text));
     let unsigned = bare(unsigned);
-    let (whole, rest) = unsigned.split_at(unsigned.find([decimal, 'e', 'E']).unwrap_or(unsigned.len()));
-    let groups = whole.split(|c: char| c == grouping || c.is_whitespace() || matches!(c, '\'' | '’'));
+    let (whole, rest) =
+        unsigned.split_at(unsigned.find([decimal, 'e', 'E']).unwrap_or(unsigned.len()));
+    let groups =
+        whole.split(|c: char| c == grouping || c.is_whitespace() || matches!(c, '\'' | '’'));
     let mut digits = ungrouped(groups)?;
     digits.extend(rest.chars().map(|c| if c == decimal { '.' } else { c }));
     let value: f64 = digits.parse().ok()?;
@@ -104,15 +108,24 @@ mod tests {
             ("1.5E+03", Some(1500.0), None),
             (".5", Some(0.5), None),
         ] {
-            assert_eq!((parse(text, Point), parse(text, Comma)), (with_point, with_comma), "{text}");
+            assert_eq!(
+                (parse(text, Point), parse(text, Comma)),
+                (with_point, with_comma),
+                "{text}"
+            );
         }
     }
 
     #[test]
     fn what_is_not_a_number_is_never_read_as_one() {
-        for text in ["", "NaN", "inf", "n/a", "#DIV/0!", "12%", "about 12", "1 2", "1.2.3", "--1", "$", "e5"]
-        {
-            assert_eq!((plain(text), parse(text, Point), parse(text, Comma)), (None, None, None), "{text}");
+        for text in [
+            "", "NaN", "inf", "n/a", "#DIV/0!", "12%", "about 12", "1 2", "1.2.3", "--1", "$", "e5",
+        ] {
+            assert_eq!(
+                (plain(text), parse(text, Point), parse(text, Comma)),
+                (None, None, None),
+                "{text}"
+            );
         }
     }
 }

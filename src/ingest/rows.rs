@@ -57,8 +57,16 @@ impl<'a> RowReader<'a> {
         zone: &'a Zone,
     ) -> Self {
         let sheet = Sheet {
-            kpis: layout.kpis.iter().map(|(name, _)| Kpi::new(name.clone())).collect(),
-            covariates: layout.covariates.iter().map(|(name, _)| (name.clone(), Vec::new())).collect(),
+            kpis: layout
+                .kpis
+                .iter()
+                .map(|(name, _)| Kpi::new(name.clone()))
+                .collect(),
+            covariates: layout
+                .covariates
+                .iter()
+                .map(|(name, _)| (name.clone(), Vec::new()))
+                .collect(),
             ..Sheet::default()
         };
         Self {
@@ -68,7 +76,11 @@ impl<'a> RowReader<'a> {
             exposure: columns.exposure.as_deref().map(str::trim),
             sheet,
             clients: Dictionary::default(),
-            attributes: layout.attributes.iter().map(|_| Dictionary::default()).collect(),
+            attributes: layout
+                .attributes
+                .iter()
+                .map(|_| Dictionary::default())
+                .collect(),
             contents: vec![Contents::default(); layout.kpis.len()],
             named_exposures: Vec::new(),
             conversions: 0,
@@ -79,7 +91,11 @@ impl<'a> RowReader<'a> {
         for row in batch.rows() {
             self.take_row(row).map_err(|BadCell(column, detail)| {
                 let cell = text::read(row.cell(column));
-                let cell = if cell.is_empty() { "the cell".into() } else { excerpt(&cell) };
+                let cell = if cell.is_empty() {
+                    "the cell".into()
+                } else {
+                    excerpt(&cell)
+                };
                 self.source.fault(
                     row.offset,
                     Some(&self.layout.wanted[column].name),
@@ -91,8 +107,11 @@ impl<'a> RowReader<'a> {
         if self.sheet.rows > limits::ROWS || self.conversions > limits::CONVERSIONS {
             let rows = limits::ROWS / 1_000_000;
             let conversions = limits::CONVERSIONS / 1_000_000;
-            let limit = format!("at most {rows} million rows and {conversions} million conversions");
-            return Err(unreadable(format!("a file may hold {limit}; deliver it in several chunks")));
+            let limit =
+                format!("at most {rows} million rows and {conversions} million conversions");
+            return Err(unreadable(format!(
+                "a file may hold {limit}; deliver it in several chunks"
+            )));
         }
         Ok(())
     }
@@ -101,15 +120,20 @@ impl<'a> RowReader<'a> {
         let layout = self.layout;
         if let Some(column) = layout.client {
             let client = id(row, column)?.ok_or_else(|| match filled(row, column) {
-                Some(_) => {
-                    BadCell(column, "stands for a missing id; remove the row, or give its client".into())
-                }
+                Some(_) => BadCell(
+                    column,
+                    "stands for a missing id; remove the row, or give its client".into(),
+                ),
                 None => BadCell(column, InvalidName::Empty.to_string()),
             })?;
             self.clients.push(&client);
         }
-        let event = layout.event.and_then(|column| Some((column, filled(row, column)?)));
-        let is_exposure = event.as_ref().is_some_and(|(_, name)| Some(&**name) == self.exposure);
+        let event = layout
+            .event
+            .and_then(|column| Some((column, filled(row, column)?)));
+        let is_exposure = event
+            .as_ref()
+            .is_some_and(|(_, name)| Some(&**name) == self.exposure);
         if self.exposure.is_some() {
             self.named_exposures.push(is_exposure);
         }
@@ -122,9 +146,12 @@ impl<'a> RowReader<'a> {
             (None, _) => {}
         }
         if let Some(column) = layout.time {
-            let moment =
-                filled(row, column).map_or(Ok(Moment::UNDATED), |text| self.notation.moment(column, &text));
-            self.sheet.moments.push(moment.map_err(|detail| BadCell(column, detail))?);
+            let moment = filled(row, column).map_or(Ok(Moment::UNDATED), |text| {
+                self.notation.moment(column, &text)
+            });
+            self.sheet
+                .moments
+                .push(moment.map_err(|detail| BadCell(column, detail))?);
         }
         self.take_traits(row)?;
         match conversion {
@@ -139,7 +166,13 @@ impl<'a> RowReader<'a> {
         let arm = match known.iter().position(|known| **known == *name) {
             None if name.is_empty() && !required => None,
             None => {
-                known.push(new_name(column, &name, known.len(), ALTERNATIVES, "alternatives")?);
+                known.push(new_name(
+                    column,
+                    &name,
+                    known.len(),
+                    ALTERNATIVES,
+                    "alternatives",
+                )?);
                 Some(known.len() - 1)
             }
             found => found,
@@ -163,12 +196,23 @@ impl<'a> RowReader<'a> {
     }
 
     fn take_event(&mut self, row: Row, column: usize, name: &str) -> Result<(), BadCell> {
-        let value = self.layout.value.map(|column| self.number(row, column)).transpose()?.flatten();
+        let value = self
+            .layout
+            .value
+            .map(|column| self.number(row, column))
+            .transpose()?
+            .flatten();
         let kpis = &mut self.sheet.kpis;
-        let kpi = kpis.iter().position(|kpi| &*kpi.name == name).unwrap_or(kpis.len());
+        let kpi = kpis
+            .iter()
+            .position(|kpi| &*kpi.name == name)
+            .unwrap_or(kpis.len());
         if kpi == kpis.len() {
             let metric = Some(Metric::Rate);
-            kpis.push(Kpi { metric, ..Kpi::new(new_name(column, name, kpi, KPIS, "KPIs")?) });
+            kpis.push(Kpi {
+                metric,
+                ..Kpi::new(new_name(column, name, kpi, KPIS, "KPIs")?)
+            });
         }
         if value.is_some() {
             kpis[kpi].metric = Some(Metric::Value);
@@ -193,7 +237,10 @@ impl<'a> RowReader<'a> {
         contents.words |= is_word;
         contents.amounts |= value != 1.0;
         if contents.words && contents.amounts {
-            return Err(BadCell(column, "makes this column a mix of yes/no answers and amounts".into()));
+            return Err(BadCell(
+                column,
+                "makes this column a mix of yes/no answers and amounts".into(),
+            ));
         }
         self.convert(row, kpi, value)
     }
@@ -202,7 +249,8 @@ impl<'a> RowReader<'a> {
         let kpi = &mut self.sheet.kpis[kpi];
         if let Some(column) = self.layout.event_id {
             let event = id(row, column)?.and_then(|text| text.parse::<EventId>().ok());
-            kpi.events.push(event.map(|event| EventHash::new(&kpi.name, &event)));
+            kpi.events
+                .push(event.map(|event| EventHash::new(&kpi.name, &event)));
         }
         kpi.rows.push(self.sheet.rows as u32);
         kpi.values.push(value);
@@ -219,16 +267,24 @@ impl<'a> RowReader<'a> {
     }
 
     pub fn finish(self) -> Result<Sheet, Invalid> {
-        let Self { mut sheet, layout, .. } = self;
+        let Self {
+            mut sheet, layout, ..
+        } = self;
         if sheet.rows == 0 {
             return Err(unreadable("the file has a header, but no rows"));
         }
         sheet.clients = layout.client.map(|_| self.clients.finish());
         let names = layout.attributes.iter().map(|(name, _)| name.clone());
-        sheet.attributes = names.zip(self.attributes.into_iter().map(Dictionary::finish)).collect();
+        sheet.attributes = names
+            .zip(self.attributes.into_iter().map(Dictionary::finish))
+            .collect();
         for (kpi, Contents { amounts, .. }) in sheet.kpis.iter_mut().zip(self.contents) {
             kpi.ones = !amounts;
-            kpi.metric = (!kpi.rows.is_empty()).then_some(if amounts { Metric::Value } else { Metric::Rate });
+            kpi.metric = (!kpi.rows.is_empty()).then_some(if amounts {
+                Metric::Value
+            } else {
+                Metric::Rate
+            });
         }
         refuse_subtotals(&sheet)?;
         refuse_total(&sheet)?;
@@ -246,9 +302,10 @@ fn filled(row: Row<'_>, column: usize) -> Option<Cow<'_, str>> {
 
 fn short_text(row: Row<'_>, column: usize) -> Result<Option<Cow<'_, str>>, BadCell> {
     match filled(row, column) {
-        Some(text) if text.len() > TEXT_BYTES => {
-            Err(BadCell(column, InvalidName::TooLong(TEXT_BYTES).to_string()))
-        }
+        Some(text) if text.len() > TEXT_BYTES => Err(BadCell(
+            column,
+            InvalidName::TooLong(TEXT_BYTES).to_string(),
+        )),
         text => Ok(text),
     }
 }
@@ -257,19 +314,30 @@ fn id(row: Row<'_>, column: usize) -> Result<Option<Cow<'_, str>>, BadCell> {
     match short_text(row, column)? {
         // An export puts an apostrophe before an id that really is `null`.
         Some(text) if is_placeholder(&text) && !row.cell(column).starts_with('\'') => Ok(None),
-        Some(text) if text::is_rounded_number(&text) => {
-            Err(BadCell(column, "is an id that was rounded like a number; save the column as text".into()))
-        }
+        Some(text) if text::is_rounded_number(&text) => Err(BadCell(
+            column,
+            "is an id that was rounded like a number; save the column as text".into(),
+        )),
         text => Ok(text),
     }
 }
 
-fn new_name<N>(column: usize, name: &str, known: usize, limit: usize, unit: &str) -> Result<N, BadCell>
+fn new_name<N>(
+    column: usize,
+    name: &str,
+    known: usize,
+    limit: usize,
+    unit: &str,
+) -> Result<N, BadCell>
 where
     N: std::str::FromStr<Err = InvalidName>,
 {
     if known == limit {
-        return Err(BadCell(column, format!("makes more than {limit} {unit}; is this the right column?")));
+        return Err(BadCell(
+            column,
+            format!("makes more than {limit} {unit}; is this the right column?"),
+        ));
     }
-    name.parse().map_err(|error: InvalidName| BadCell(column, error.to_string()))
+    name.parse()
+        .map_err(|error: InvalidName| BadCell(column, error.to_string()))
 }

@@ -32,7 +32,11 @@ pub struct Row<'a> {
 impl Batch {
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
         let bounds = self.bounds.windows(self.width + 1).step_by(self.width);
-        bounds.zip(&self.offsets).map(|(bounds, &offset)| Row { text: &self.text, bounds, offset })
+        bounds.zip(&self.offsets).map(|(bounds, &offset)| Row {
+            text: &self.text,
+            bounds,
+            offset,
+        })
     }
 }
 
@@ -54,15 +58,25 @@ pub struct Scanner<'a> {
 
 impl<'a> Scanner<'a> {
     /// Recognises the format. `commas` are the columns that are to be read with decimal commas.
-    pub fn open(source: &'a Source, wanted: &'a [Wanted], commas: &[usize]) -> Result<Self, Invalid> {
+    pub fn open(
+        source: &'a Source,
+        wanted: &'a [Wanted],
+        commas: &[usize],
+    ) -> Result<Self, Invalid> {
         let head = source.head()?;
         let format: Box<dyn Format> = match head.trim_ascii_start() {
             [] => return Err(unreadable("the file is empty")),
-            [b'P', b'K', 3, 4, ..] | [b'P', b'A', b'R', b'1', ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
-                return Err(unreadable("this is a workbook, a ZIP archive or Parquet; save it as CSV"));
+            [b'P', b'K', 3, 4, ..]
+            | [b'P', b'A', b'R', b'1', ..]
+            | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
+                return Err(unreadable(
+                    "this is a workbook, a ZIP archive or Parquet; save it as CSV",
+                ));
             }
             [0, ..] | [_, 0, ..] => {
-                return Err(unreadable("this is not UTF-8 text; if it is UTF-16, add --encoding utf-16le"));
+                return Err(unreadable(
+                    "this is not UTF-8 text; if it is UTF-16, add --encoding utf-16le",
+                ));
             }
             [b'{', ..] => Box::new(JsonLines::open(source, wanted, commas)?),
             [b'[', rest @ ..] if rest.trim_ascii_start().starts_with(b"{") => {
@@ -72,7 +86,13 @@ impl<'a> Scanner<'a> {
             }
             _ => Box::new(Delimited::open(source, &head, wanted)?),
         };
-        Ok(Self { source, wanted, format, ended: false, fault: None })
+        Ok(Self {
+            source,
+            wanted,
+            format,
+            ended: false,
+            fault: None,
+        })
     }
 
     pub fn dialect(&self) -> Dialect {
@@ -84,17 +104,27 @@ impl<'a> Scanner<'a> {
         let width = self.wanted.len();
         let bytes = match String::from_utf8(bytes) {
             Ok(text) if bounds.iter().all(|&bound| text.is_char_boundary(bound)) => {
-                return Ok(Batch { text, bounds, offsets, width, file_bytes: self.format.file_bytes() });
+                return Ok(Batch {
+                    text,
+                    bounds,
+                    offsets,
+                    width,
+                    file_bytes: self.format.file_bytes(),
+                });
             }
             Ok(text) => text.into_bytes(),
             Err(error) => error.into_bytes(),
         };
-        let cell = bounds.windows(2).position(|cell| str::from_utf8(&bytes[cell[0]..cell[1]]).is_err());
+        let cell = bounds
+            .windows(2)
+            .position(|cell| str::from_utf8(&bytes[cell[0]..cell[1]]).is_err());
         let cell = cell.unwrap_or(0);
         let row = cell / width;
         let column = cell % width;
         let detail = format!("the file is not UTF-8: {ENCODING_ADVICE}");
-        Err(self.source.fault(offsets[row], Some(&self.wanted[column].name), detail))
+        Err(self
+            .source
+            .fault(offsets[row], Some(&self.wanted[column].name), detail))
     }
 }
 
@@ -105,7 +135,10 @@ impl Iterator for Scanner<'_> {
         if self.ended {
             return self.fault.take().map(Err);
         }
-        let mut cells = Cells { bytes: Vec::with_capacity(BATCH_BYTES), bounds: vec![0] };
+        let mut cells = Cells {
+            bytes: Vec::with_capacity(BATCH_BYTES),
+            bounds: vec![0],
+        };
         cells.bounds.reserve(BATCH_ROWS * self.wanted.len());
         let mut offsets = Vec::with_capacity(BATCH_ROWS);
         while !self.ended && offsets.len() < BATCH_ROWS && cells.bytes.len() < BATCH_BYTES {

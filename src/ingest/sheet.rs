@@ -66,7 +66,14 @@ impl Numbering {
 
 impl Kpi {
     pub(super) fn new(name: KpiName) -> Self {
-        Self { name, metric: None, ones: false, rows: Vec::new(), values: Vec::new(), events: Vec::new() }
+        Self {
+            name,
+            metric: None,
+            ones: false,
+            rows: Vec::new(),
+            values: Vec::new(),
+            events: Vec::new(),
+        }
     }
 
     pub fn conversions(&self) -> usize {
@@ -99,7 +106,11 @@ impl Sheet {
         let mut delivered = Vec::new();
         for (kpi, &(_, valued)) in self.kpis.iter().zip(&numbering.kpis) {
             if let Some(metric) = kpi.metric {
-                delivered.push(DeliveredKpi { name: kpi.name.clone(), metric, ones_as_rate: !valued });
+                delivered.push(DeliveredKpi {
+                    name: kpi.name.clone(),
+                    metric,
+                    ones_as_rate: !valued,
+                });
             }
         }
         delivered
@@ -112,8 +123,15 @@ impl Sheet {
 
     /// Says so if no row is in the segment, or some spell its value in another way.
     pub fn doubt(&self, segment: &Segment) -> Option<String> {
-        let (_, column) = self.attributes.iter().find(|(name, _)| *name == segment.attribute)?;
-        let values: Vec<&str> = column.distinct.iter().filter(|value| !value.is_empty()).collect();
+        let (_, column) = self
+            .attributes
+            .iter()
+            .find(|(name, _)| *name == segment.attribute)?;
+        let values: Vec<&str> = column
+            .distinct
+            .iter()
+            .filter(|value| !value.is_empty())
+            .collect();
         let asked = &*segment.value;
         if !values.contains(&asked) {
             return Some(format!(
@@ -121,8 +139,12 @@ impl Sheet {
                 listed(&values)
             ));
         }
-        let other = values.into_iter().find(|&value| value != asked && look_alike(value, asked))?;
-        Some(format!("Rows with {other:?} are not in the segment {segment}, though they look like it."))
+        let other = values
+            .into_iter()
+            .find(|&value| value != asked && look_alike(value, asked))?;
+        Some(format!(
+            "Rows with {other:?} are not in the segment {segment}, though they look like it."
+        ))
     }
 
     /// The alternatives of an experiment made from this file.
@@ -131,11 +153,21 @@ impl Sheet {
     }
 
     /// Adds to `observed` the KPIs and attributes that it lacks.
-    pub fn number(&self, definition: &Definition, observed: &mut Observed) -> Result<Numbering, Invalid> {
+    pub fn number(
+        &self,
+        definition: &Definition,
+        observed: &mut Observed,
+    ) -> Result<Numbering, Invalid> {
         let arm = |name: &AlternativeName| {
             definition.arm(name).ok_or_else(|| {
-                let known: Vec<&str> = definition.arms().map(|arm| &**definition.alternative(arm)).collect();
-                unreadable(format!("the experiment has no alternative \"{name}\", only {}", listed(&known)))
+                let known: Vec<&str> = definition
+                    .arms()
+                    .map(|arm| &**definition.alternative(arm))
+                    .collect();
+                unreadable(format!(
+                    "the experiment has no alternative \"{name}\", only {}",
+                    listed(&known)
+                ))
             })
         };
         let kpi = |kpi: &Kpi| {
@@ -143,11 +175,21 @@ impl Sheet {
                 Some(metric) => observed.add_conversion(&kpi.name, metric)?,
                 None => observed.add_kpi(&kpi.name)?,
             };
-            let chosen = definition.kpis.get(&kpi.name).and_then(|settings| settings.metric);
-            Ok((id, !kpi.ones || chosen.or(observed.kpi(id).metric) == Some(Metric::Value)))
+            let chosen = definition
+                .kpis
+                .get(&kpi.name)
+                .and_then(|settings| settings.metric);
+            Ok((
+                id,
+                !kpi.ones || chosen.or(observed.kpi(id).metric) == Some(Metric::Value),
+            ))
         };
         Ok(Numbering {
-            arms: self.alternatives.iter().map(arm).collect::<Result<_, _>>()?,
+            arms: self
+                .alternatives
+                .iter()
+                .map(arm)
+                .collect::<Result<_, _>>()?,
             kpis: self.kpis.iter().map(kpi).collect::<Result<_, Invalid>>()?,
             attributes: self
                 .attributes
@@ -163,7 +205,9 @@ impl Sheet {
     }
 
     pub(super) fn client(&self, row: usize) -> u32 {
-        self.clients.as_ref().map_or(row as u32, |column| column.codes[row])
+        self.clients
+            .as_ref()
+            .map_or(row as u32, |column| column.codes[row])
     }
 
     fn moment(&self, row: usize) -> Moment {
@@ -185,13 +229,24 @@ impl Sheet {
             let Some(id) = id_in(row) else { continue };
             self.fill_traits(row, numbering, &mut traits);
             let arm = numbering.arms[usize::from(arm)];
-            let fact = Fact::Exposure(Exposure { id, arm, moment: self.moment(row), traits });
+            let fact = Fact::Exposure(Exposure {
+                id,
+                arm,
+                moment: self.moment(row),
+                traits,
+            });
             visit(&fact);
-            traits = if let Fact::Exposure(exposure) = fact { exposure.traits } else { Traits::default() };
+            traits = if let Fact::Exposure(exposure) = fact {
+                exposure.traits
+            } else {
+                Traits::default()
+            };
         }
         for (column, &(kpi, valued)) in self.kpis.iter().zip(&numbering.kpis) {
             for (at, (&row, &value)) in column.rows.iter().zip(&column.values).enumerate() {
-                let Some(id) = id_in(row as usize) else { continue };
+                let Some(id) = id_in(row as usize) else {
+                    continue;
+                };
                 visit(&Fact::Conversion(Conversion {
                     id,
                     kpi,
@@ -211,11 +266,18 @@ impl Sheet {
         for ((_, column), &id) in self.attributes.iter().zip(&numbering.attributes) {
             // Only an empty cell fails here, and it means "unknown".
             let value = column.distinct.get(column.codes[row] as usize).parse();
-            traits.attributes.extend(value.ok().map(|value| (id, value)));
+            traits
+                .attributes
+                .extend(value.ok().map(|value| (id, value)));
         }
         traits.covariates.clear();
-        let covariates =
-            self.covariates.iter().zip(&numbering.covariates).map(|((_, values), &id)| (id, values[row]));
-        traits.covariates.extend(covariates.filter(|(_, value)| !value.is_nan()));
+        let covariates = self
+            .covariates
+            .iter()
+            .zip(&numbering.covariates)
+            .map(|((_, values), &id)| (id, values[row]));
+        traits
+            .covariates
+            .extend(covariates.filter(|(_, value)| !value.is_nan()));
     }
 }

@@ -60,36 +60,60 @@ impl Source {
         // Decoding UTF-8 would replace its faults, and those must be reported.
         Ok(Self {
             file: Arc::new(file.into()),
-            encoding: encoding.map(named).transpose()?.filter(|&encoding| encoding != UTF_8),
+            encoding: encoding
+                .map(named)
+                .transpose()?
+                .filter(|&encoding| encoding != UTF_8),
         })
     }
 
     pub fn open(&self) -> io::Result<Text> {
         let file_position = Arc::<AtomicU64>::default();
-        let pass = Pass { file: self.file.clone(), position: file_position.clone() };
+        let pass = Pass {
+            file: self.file.clone(),
+            position: file_position.clone(),
+        };
         let mut raw = BufReader::with_capacity(BUFFER_BYTES, pass);
         let zipped = raw.fill_buf()?.starts_with(GZIP);
-        let plain: Box<dyn Read + Send> =
-            if zipped { Box::new(MultiGzDecoder::new(raw)) } else { Box::new(raw) };
+        let plain: Box<dyn Read + Send> = if zipped {
+            Box::new(MultiGzDecoder::new(raw))
+        } else {
+            Box::new(raw)
+        };
         let decoded = DecodeReaderBytesBuilder::new()
             .encoding(self.encoding)
             .bom_override(true)
             .utf8_passthru(true)
             .strip_bom(true)
             .build(plain);
-        Ok(Text { decoded: Box::new(decoded), file_position, bytes: 0, row_start: 0 })
+        Ok(Text {
+            decoded: Box::new(decoded),
+            file_position,
+            bytes: 0,
+            row_start: 0,
+        })
     }
 
     /// As much of the start as a header can take.
     pub fn head(&self) -> Result<Vec<u8>, Invalid> {
         let mut head = Vec::new();
-        let read = self.open().and_then(|text| text.take(ROW_BYTES as u64).read_to_end(&mut head));
-        read.map(|_| head).map_err(|error| unreadable(explain(&error)))
+        let read = self
+            .open()
+            .and_then(|text| text.take(ROW_BYTES as u64).read_to_end(&mut head));
+        read.map(|_| head)
+            .map_err(|error| unreadable(explain(&error)))
     }
 
     /// A fault in the row that starts at `offset` of the text.
-    pub fn fault(&self, offset: u64, column: Option<&str>, detail: impl std::fmt::Display) -> Invalid {
-        let column = column.map(|name| format!(", column {name:?}")).unwrap_or_default();
+    pub fn fault(
+        &self,
+        offset: u64,
+        column: Option<&str>,
+        detail: impl std::fmt::Display,
+    ) -> Invalid {
+        let column = column
+            .map(|name| format!(", column {name:?}"))
+            .unwrap_or_default();
         unreadable(format!("line {}{column}: {detail}", self.line_at(offset)))
     }
 

@@ -22,12 +22,16 @@ fn is_null(text: &str) -> bool {
 
 fn needs_guard(text: &str) -> bool {
     let text = text.trim_start_matches('\'');
-    text.starts_with(FORMULA_STARTS) || text != trimmed(text) || is_null(text) || is_placeholder(text)
+    text.starts_with(FORMULA_STARTS)
+        || text != trimmed(text)
+        || is_null(text)
+        || is_placeholder(text)
 }
 
 /// Whether a part of a text would run as a formula, once a spreadsheet has dropped its padding and quotes.
 fn part_needs_guard(part: &str) -> bool {
-    part.trim_start_matches(|c: char| c.is_whitespace() || c == '"' || c == '\'').starts_with(FORMULA_STARTS)
+    part.trim_start_matches(|c: char| c.is_whitespace() || c == '"' || c == '\'')
+        .starts_with(FORMULA_STARTS)
 }
 
 /// `text` as a cell that a spreadsheet shows and [`read`] restores.
@@ -37,7 +41,11 @@ pub fn guard(text: &str) -> Cow<'_, str> {
     }
     let mut cell = String::with_capacity(text.len() + 1);
     for (index, part) in text.split_inclusive(CELL_BREAKS).enumerate() {
-        let guarded = if index == 0 { needs_guard(text) } else { part_needs_guard(part) };
+        let guarded = if index == 0 {
+            needs_guard(text)
+        } else {
+            part_needs_guard(part)
+        };
         if guarded {
             cell.push('\'');
         }
@@ -54,7 +62,9 @@ pub fn read(cell: &str) -> Cow<'_, str> {
     }
     let mut text = String::with_capacity(inner.len());
     for (index, part) in inner.split_inclusive(CELL_BREAKS).enumerate() {
-        let unguarded = part.strip_prefix('\'').filter(|rest| index > 0 && part_needs_guard(rest));
+        let unguarded = part
+            .strip_prefix('\'')
+            .filter(|rest| index > 0 && part_needs_guard(rest));
         text.push_str(unguarded.unwrap_or(part));
     }
     text.into()
@@ -68,7 +78,10 @@ fn without_padding(cell: &str) -> &str {
     let mut text = trimmed(cell);
     if text.len() < cell.len() {
         // After `, ` a CSV parser takes the quotes for part of the text.
-        text = text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(text);
+        text = text
+            .strip_prefix('"')
+            .and_then(|rest| rest.strip_suffix('"'))
+            .unwrap_or(text);
     }
     if is_null(text) { "" } else { text }
 }
@@ -76,15 +89,22 @@ fn without_padding(cell: &str) -> &str {
 fn trimmed(text: &str) -> &str {
     match text.as_bytes() {
         [b'!'..=b'~'] | [b'!'..=b'~', .., b'!'..=b'~'] => text,
-        _ => text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\0' | '\u{200b}' | '\u{feff}')),
+        _ => text.trim_matches(|c: char| {
+            c.is_whitespace() || matches!(c, '\0' | '\u{200b}' | '\u{feff}')
+        }),
     }
 }
 
 /// Whether a long number has been rounded to `1.23457E+15`, which makes different ids equal.
 pub fn is_rounded_number(text: &str) -> bool {
-    let [b'1'..=b'9', b'.' | b',', rest @ ..] = text.as_bytes() else { return false };
+    let [b'1'..=b'9', b'.' | b',', rest @ ..] = text.as_bytes() else {
+        return false;
+    };
     let exponent = &rest[rest.iter().take_while(|byte| byte.is_ascii_digit()).count()..];
-    matches!(exponent, [b'E' | b'e', b'+', b'0'..=b'9', b'0'..=b'9'] | [b'E', b'0'..=b'9', b'0'..=b'9'])
+    matches!(
+        exponent,
+        [b'E' | b'e', b'+', b'0'..=b'9', b'0'..=b'9'] | [b'E', b'0'..=b'9', b'0'..=b'9']
+    )
 }
 
 #[cfg(test)]

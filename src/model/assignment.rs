@@ -11,7 +11,10 @@ const BUCKETS: f64 = (1u32 << 28) as f64;
 /// The first 7 hex digits of the SHA-1 of `experiment.client`, as Sixpack draws them.
 fn bucket(salt: &str, experiment: &ExperimentName, client: &ClientId) -> u32 {
     let parts = [salt, experiment, ".", client];
-    let digest = parts.iter().fold(Sha1::new(), Digest::chain_update).finalize();
+    let digest = parts
+        .iter()
+        .fold(Sha1::new(), Digest::chain_update)
+        .finalize();
     u32::from_be_bytes([digest[0], digest[1], digest[2], digest[3]]) >> 4
 }
 
@@ -20,7 +23,11 @@ fn bucket(salt: &str, experiment: &ExperimentName, client: &ClientId) -> u32 {
 pub fn choose(definition: &Definition, client: &ClientId) -> Arm {
     let bucket = bucket("", &definition.name, client);
     let weights = definition.weights();
-    if weights.clone().zip(weights.clone().skip(1)).all(|(this, next)| this == next) {
+    if weights
+        .clone()
+        .zip(weights.clone().skip(1))
+        .all(|(this, next)| this == next)
+    {
         return Arm((bucket % definition.alternatives.len() as u32) as u8);
     }
     let point = f64::from(bucket) / BUCKETS * weights.clone().sum::<f64>();

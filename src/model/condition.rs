@@ -27,7 +27,10 @@ pub enum Requirement {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Bounds {
-    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "optional_values")]
+    #[serde(
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "optional_values"
+    )]
     pub not: Option<Vec<AttributeValue>>,
     /// The value, read as a number, is at least this.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -42,15 +45,23 @@ impl Condition {
     pub fn validate(&self, field: &str) -> Result<(), Invalid> {
         let too_many = format!("may name at most {} attributes", limits::ATTRIBUTES);
         require(self.0.len() <= limits::ATTRIBUTES, field, &too_many)?;
-        let values: usize = self.0.values().map(|requirement| requirement.listed().len()).sum();
+        let values: usize = self
+            .0
+            .values()
+            .map(|requirement| requirement.listed().len())
+            .sum();
         let too_many = format!("may list at most {} values", limits::CONDITION_VALUES);
         require(values <= limits::CONDITION_VALUES, field, &too_many)?;
-        self.0.iter().try_for_each(|(name, requirement)| requirement.validate(&format!("{field}.{name}")))
+        self.0
+            .iter()
+            .try_for_each(|(name, requirement)| requirement.validate(&format!("{field}.{name}")))
     }
 
     /// An empty condition holds for everyone.
     pub fn holds<'a>(&self, value_of: impl Fn(&AttributeName) -> Option<&'a str>) -> bool {
-        self.0.iter().all(|(name, requirement)| requirement.holds(value_of(name)))
+        self.0
+            .iter()
+            .all(|(name, requirement)| requirement.holds(value_of(name)))
     }
 }
 
@@ -80,12 +91,31 @@ impl Requirement {
 
     fn validate(&self, field: &str) -> Result<(), Invalid> {
         let Self::Within(bounds) = self else {
-            return require(!self.listed().is_empty(), field, "must list at least one value");
+            return require(
+                !self.listed().is_empty(),
+                field,
+                "must list at least one value",
+            );
         };
-        require(*bounds != Bounds::default(), field, "must have `not`, `gte` or `lte`")?;
-        require(bounds.not != Some(Vec::new()), field, "must list at least one value under `not`")?;
-        let in_order = bounds.gte.zip(bounds.lte).is_none_or(|(least, most)| least <= most);
-        require(in_order, field, "its lower limit must not be above its upper one")
+        require(
+            *bounds != Bounds::default(),
+            field,
+            "must have `not`, `gte` or `lte`",
+        )?;
+        require(
+            bounds.not != Some(Vec::new()),
+            field,
+            "must list at least one value under `not`",
+        )?;
+        let in_order = bounds
+            .gte
+            .zip(bounds.lte)
+            .is_none_or(|(least, most)| least <= most);
+        require(
+            in_order,
+            field,
+            "its lower limit must not be above its upper one",
+        )
     }
 }
 
@@ -111,15 +141,19 @@ impl<'de> Deserialize<'de> for Requirement {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match Value::deserialize(deserializer)? {
             Value::Array(items) => values(items).map(Self::OneOf),
-            bounds @ Value::Object(_) => {
-                Bounds::deserialize(bounds).map(Self::Within).map_err(D::Error::custom)
-            }
-            _ => Err(D::Error::custom("must be a list of values, or an object with `not`, `gte` or `lte`")),
+            bounds @ Value::Object(_) => Bounds::deserialize(bounds)
+                .map(Self::Within)
+                .map_err(D::Error::custom),
+            _ => Err(D::Error::custom(
+                "must be a list of values, or an object with `not`, `gte` or `lte`",
+            )),
         }
     }
 }
 
-fn optional_values<'de, D: Deserializer<'de>>(list: D) -> Result<Option<Vec<AttributeValue>>, D::Error> {
+fn optional_values<'de, D: Deserializer<'de>>(
+    list: D,
+) -> Result<Option<Vec<AttributeValue>>, D::Error> {
     Option::deserialize(list)?.map(values).transpose()
 }
 
@@ -131,7 +165,8 @@ fn values<E: serde::de::Error>(items: Vec<Value>) -> Result<Vec<AttributeValue>,
             Value::Number(_) | Value::Bool(_) => item.to_string(),
             _ => return Err(E::custom("a value must be text, a number or a boolean")),
         };
-        text.parse().map_err(|error| E::custom(format!("a value {error}")))
+        text.parse()
+            .map_err(|error| E::custom(format!("a value {error}")))
     };
     items.into_iter().map(value).collect()
 }
@@ -144,7 +179,15 @@ mod tests {
 
     #[test]
     fn a_missing_value_fails_all_but_not_and_bounds_read_text_as_numbers() {
-        let values = [None, Some("SE"), Some("se"), Some("9"), Some("18"), Some("65.0"), Some("inf")];
+        let values = [
+            None,
+            Some("SE"),
+            Some("se"),
+            Some("9"),
+            Some("18"),
+            Some("65.0"),
+            Some("inf"),
+        ];
         let passing = |requirement: Value| {
             let requirement = Requirement::deserialize(requirement).unwrap();
             values.map(|value| u8::from(requirement.holds(value)))
@@ -152,6 +195,9 @@ mod tests {
         assert_eq!(passing(json!(["SE", 18])), [0, 1, 0, 0, 1, 0, 0]);
         assert_eq!(passing(json!({"not": ["SE"]})), [1, 0, 1, 1, 1, 1, 1]);
         assert_eq!(passing(json!({"gte": 18})), [0, 0, 0, 0, 1, 1, 0]);
-        assert_eq!(passing(json!({"lte": 65, "not": [9]})), [0, 0, 0, 0, 1, 1, 0]);
+        assert_eq!(
+            passing(json!({"lte": 65, "not": [9]})),
+            [0, 0, 0, 0, 1, 1, 0]
+        );
     }
 }

@@ -79,7 +79,11 @@ pub enum Stopping {
 impl Stopping {
     /// The rule of a new experiment that names none.
     pub fn usual(has_planned_size: bool) -> Self {
-        if has_planned_size { Self::Planned } else { Self::Sequential }
+        if has_planned_size {
+            Self::Planned
+        } else {
+            Self::Sequential
+        }
     }
 }
 
@@ -92,7 +96,10 @@ impl Definition {
     pub fn new(name: ExperimentName, alternatives: Vec<AlternativeName>, timezone: Zone) -> Self {
         Self {
             name,
-            alternatives: alternatives.into_iter().map(|name| Alternative { name, weight: None }).collect(),
+            alternatives: alternatives
+                .into_iter()
+                .map(|name| Alternative { name, weight: None })
+                .collect(),
             description: String::new(),
             project: None,
             owner: None,
@@ -129,7 +136,9 @@ impl Definition {
 
     /// Each alternative's weight, control first; 1 each where none were given.
     pub fn weights(&self) -> impl Iterator<Item = f64> + Clone {
-        self.alternatives.iter().map(|alternative| alternative.weight.unwrap_or(1.0))
+        self.alternatives
+            .iter()
+            .map(|alternative| alternative.weight.unwrap_or(1.0))
     }
 
     /// Whether the two give the same recommendation on any data, once tracking is confirmed.
@@ -139,9 +148,15 @@ impl Definition {
 
     /// The settings of the KPIs that may decide, less `tracking_checked`.
     fn deciding_kpis(&self) -> impl Iterator<Item = (&KpiName, KpiSettings)> {
-        let has_primary = self.kpis.values().any(|kpi| kpi.role == Some(Role::Primary));
+        let has_primary = self
+            .kpis
+            .values()
+            .any(|kpi| kpi.role == Some(Role::Primary));
         self.kpis.iter().filter_map(move |(name, settings)| {
-            let settings = KpiSettings { tracking_checked: false, ..settings.clone() };
+            let settings = KpiSettings {
+                tracking_checked: false,
+                ..settings.clone()
+            };
             let may_decide = match settings.role {
                 Some(role) => role != Role::Secondary,
                 None => !has_primary && settings != KpiSettings::default(),
@@ -152,7 +167,9 @@ impl Definition {
 
     /// `exclude`, unless it is empty, and so would hold for everyone.
     pub fn exclusion(&self) -> Option<&Condition> {
-        self.exclude.as_ref().filter(|condition| !condition.0.is_empty())
+        self.exclude
+            .as_ref()
+            .filter(|condition| !condition.0.is_empty())
     }
 
     /// The attributes that it lists, and those that `exclude` tests.
@@ -163,7 +180,11 @@ impl Definition {
 
     /// Checks what the types alone cannot.
     pub fn validate(&self) -> Result<(), Invalid> {
-        validate_alternatives(self.alternatives.iter().map(|alternative| &alternative.name))?;
+        validate_alternatives(
+            self.alternatives
+                .iter()
+                .map(|alternative| &alternative.name),
+        )?;
         self.validate_weights()?;
         if let Some(fraction) = self.traffic_fraction {
             validate_fraction(fraction)?;
@@ -173,30 +194,52 @@ impl Definition {
             "winner",
             "must be one of the alternatives",
         )?;
-        require(self.planned_size != Some(0), "planned_size", "must be at least 1")?;
+        require(
+            self.planned_size != Some(0),
+            "planned_size",
+            "must be at least 1",
+        )?;
         require(
             self.stopping != Stopping::Planned || self.planned_size.is_some(),
             "planned_size",
             "is required for planned stopping",
         )?;
-        at_most(self.description.len(), limits::DESCRIPTION_BYTES, "description", "bytes")?;
+        at_most(
+            self.description.len(),
+            limits::DESCRIPTION_BYTES,
+            "description",
+            "bytes",
+        )?;
         at_most(self.tags.len(), limits::TAGS, "tags", "tags")?;
         at_most(self.kpis.len(), limits::KPIS, "kpis", "KPIs")?;
-        at_most(self.attributes.len(), limits::ATTRIBUTES, "attributes", "attributes")?;
+        at_most(
+            self.attributes.len(),
+            limits::ATTRIBUTES,
+            "attributes",
+            "attributes",
+        )?;
         if let Some(condition) = &self.exclude {
             condition.validate("exclude")?;
         }
-        self.kpis.iter().try_for_each(|(name, settings)| settings.validate(name))
+        self.kpis
+            .iter()
+            .try_for_each(|(name, settings)| settings.validate(name))
     }
 
     fn validate_weights(&self) -> Result<(), Invalid> {
-        let given = self.alternatives.iter().filter(|alternative| alternative.weight.is_some()).count();
+        let given = self
+            .alternatives
+            .iter()
+            .filter(|alternative| alternative.weight.is_some())
+            .count();
         require(
             given == 0 || given == self.alternatives.len(),
             "weights",
             "give one for every alternative, or none",
         )?;
-        let in_range = self.weights().all(|weight| (0.0..=limits::MAGNITUDE).contains(&weight));
+        let in_range = self
+            .weights()
+            .all(|weight| (0.0..=limits::MAGNITUDE).contains(&weight));
         require(
             in_range && self.weights().sum::<f64>() > 0.0,
             "weights",
@@ -209,13 +252,25 @@ pub fn validate_alternatives<'a>(
     names: impl ExactSizeIterator<Item = &'a AlternativeName>,
 ) -> Result<(), Invalid> {
     let count = names.len();
-    require(count >= 2, "alternatives", "an experiment needs at least two")?;
+    require(
+        count >= 2,
+        "alternatives",
+        "an experiment needs at least two",
+    )?;
     at_most(count, limits::ALTERNATIVES, "alternatives", "alternatives")?;
-    require(names.collect::<BTreeSet<_>>().len() == count, "alternatives", "each name may appear only once")
+    require(
+        names.collect::<BTreeSet<_>>().len() == count,
+        "alternatives",
+        "each name may appear only once",
+    )
 }
 
 pub fn validate_fraction(fraction: f64) -> Result<f64, Invalid> {
-    require(fraction > 0.0 && fraction <= 1.0, "traffic_fraction", "must be above 0 and at most 1")?;
+    require(
+        fraction > 0.0 && fraction <= 1.0,
+        "traffic_fraction",
+        "must be above 0 and at most 1",
+    )?;
     Ok(fraction)
 }
 
@@ -223,5 +278,8 @@ pub fn at_most(count: usize, limit: usize, parameter: &str, unit: &str) -> Resul
     if count <= limit {
         return Ok(());
     }
-    Err(Invalid::new(parameter, format!("an experiment may have at most {limit} {unit}")))
+    Err(Invalid::new(
+        parameter,
+        format!("an experiment may have at most {limit} {unit}"),
+    ))
 }

@@ -55,12 +55,18 @@ const PLAN_IS_SET: &str = "planned stopping and its size are settled before the 
 pub fn allowed(experiment: &Experiment, next: &Definition) -> Allowed {
     let current = &experiment.definition;
     let names = |definition: &Definition| {
-        definition.alternatives.iter().map(|arm| arm.name.clone()).collect::<Vec<_>>()
+        definition
+            .alternatives
+            .iter()
+            .map(|arm| arm.name.clone())
+            .collect::<Vec<_>>()
     };
     let is_planned = [current.stopping, next.stopping].contains(&Stopping::Planned);
     let plan = |definition: &Definition| (definition.stopping, definition.planned_size);
     if next.name != current.name {
-        Allowed::Never("an experiment cannot be renamed, because its name decides each client's alternative")
+        Allowed::Never(
+            "an experiment cannot be renamed, because its name decides each client's alternative",
+        )
     } else if next.timezone != current.timezone {
         Allowed::Never("the time zone is fixed at creation, because events are stored by its days")
     } else if current.status == Status::Archived && next.status != Status::Archived {
@@ -88,8 +94,11 @@ pub fn changes(old: &Definition, new: &Definition) -> Vec<Change> {
 }
 
 fn compare(path: &str, old: &Value, new: &Value, changes: &mut Vec<Change>) {
-    let fields: BTreeSet<_> =
-        [old, new].into_iter().filter_map(Value::as_object).flat_map(|object| object.keys()).collect();
+    let fields: BTreeSet<_> = [old, new]
+        .into_iter()
+        .filter_map(Value::as_object)
+        .flat_map(|object| object.keys())
+        .collect();
     // A KPI that gets its first setting has not changed the others.
     let stays_unset = old.is_null() && *new == false || *old == false && new.is_null();
     if fields.is_empty() && old != new && !stays_unset {
@@ -100,6 +109,11 @@ fn compare(path: &str, old: &Value, new: &Value, changes: &mut Vec<Change>) {
         });
     }
     for field in fields {
-        compare(&format!("{path}.{field}"), &old[field], &new[field], changes);
+        compare(
+            &format!("{path}.{field}"),
+            &old[field],
+            &new[field],
+            changes,
+        );
     }
 }

@@ -56,7 +56,8 @@ impl Decision {
     /// The time to give an event that arrives `now`. It is after the decision even within the same
     /// second, or on a node whose clock is behind.
     pub fn stamp(self, now: Timestamp) -> Timestamp {
-        self.at.map_or(now, |at| now.max(Timestamp::from_epoch(at.epoch() + 1)))
+        self.at
+            .map_or(now, |at| now.max(Timestamp::from_epoch(at.epoch() + 1)))
     }
 }
 
@@ -89,7 +90,10 @@ pub enum Phase {
 impl Experiment {
     pub fn new(definition: Definition, origin: Origin, created_at: Timestamp) -> Self {
         Self {
-            decision: Decision { at: definition.winner.as_ref().map(|_| created_at), reopened: false },
+            decision: Decision {
+                at: definition.winner.as_ref().map(|_| created_at),
+                reopened: false,
+            },
             definition,
             observed: Observed::default(),
             launch: None,
@@ -113,7 +117,8 @@ impl Experiment {
     /// The size that the always-valid test is tuned to. Choosing it after seeing data would void
     /// the test's guarantee.
     pub fn tuned_size(&self) -> Option<u64> {
-        self.launch.map_or(self.definition.planned_size, |launch| launch.planned_size)
+        self.launch
+            .map_or(self.definition.planned_size, |launch| launch.planned_size)
     }
 
     pub fn is_visible(&self) -> bool {
@@ -127,6 +132,9 @@ impl Experiment {
 
     /// The fraction in force: the definition's, else the last request's, else everyone.
     pub fn traffic_fraction(&self) -> f64 {
-        self.definition.traffic_fraction.or(self.observed.traffic_fraction).unwrap_or(1.0)
+        self.definition
+            .traffic_fraction
+            .or(self.observed.traffic_fraction)
+            .unwrap_or(1.0)
     }
 }

@@ -136,5 +136,7 @@ pub struct InvalidMagnitude;
 /// Admits a conversion's value or a covariate.
 pub fn magnitude(value: f64) -> Result<f64, InvalidMagnitude> {
     // Adding 0 turns -0 into 0.
-    (value.abs() <= limits::MAGNITUDE).then_some(value + 0.0).ok_or(InvalidMagnitude)
+    (value.abs() <= limits::MAGNITUDE)
+        .then_some(value + 0.0)
+        .ok_or(InvalidMagnitude)
 }

@@ -54,18 +54,40 @@ pub enum Metric {
 
 impl KpiSettings {
     pub(super) fn validate(&self, kpi: &KpiName) -> Result<(), Invalid> {
-        let cap = self.cap.is_none_or(|quantile| quantile > 0.0 && quantile < 1.0);
-        require(cap, &format!("kpis.{kpi}.cap"), "must be a quantile between 0 and 1, such as 0.99")?;
+        let cap = self
+            .cap
+            .is_none_or(|quantile| quantile > 0.0 && quantile < 1.0);
+        require(
+            cap,
+            &format!("kpis.{kpi}.cap"),
+            "must be a quantile between 0 and 1, such as 0.99",
+        )?;
         if let Some(margin) = self.margin {
             validate_margin(&format!("kpis.{kpi}.margin"), margin)?;
         }
-        let max_value = self.max_value.is_none_or(|most| most > 0.0 && most <= limits::MAGNITUDE);
-        require(max_value, &format!("kpis.{kpi}.max_value"), "must be above 0 and at most 1e15")?;
-        let window = self.window_hours.is_none_or(|hours| hours > 0.0 && hours <= limits::WINDOW_HOURS);
-        require(window, &format!("kpis.{kpi}.window_hours"), "must be above 0 and at most ten years")
+        let max_value = self
+            .max_value
+            .is_none_or(|most| most > 0.0 && most <= limits::MAGNITUDE);
+        require(
+            max_value,
+            &format!("kpis.{kpi}.max_value"),
+            "must be above 0 and at most 1e15",
+        )?;
+        let window = self
+            .window_hours
+            .is_none_or(|hours| hours > 0.0 && hours <= limits::WINDOW_HOURS);
+        require(
+            window,
+            &format!("kpis.{kpi}.window_hours"),
+            "must be above 0 and at most ten years",
+        )
     }
 }
 
 pub fn validate_margin(parameter: &str, margin: f64) -> Result<(), Invalid> {
-    require(margin > 0.0 && margin < 1.0, parameter, "must be a share between 0 and 1, such as 0.01 for 1%")
+    require(
+        margin > 0.0 && margin < 1.0,
+        parameter,
+        "must be a share between 0 and 1, such as 0.01 for 1%",
+    )
 }

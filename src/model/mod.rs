@@ -30,11 +30,18 @@ pub struct Invalid {
 
 impl Invalid {
     pub fn new(parameter: impl Into<String>, detail: impl ToString) -> Self {
-        Self { parameter: parameter.into(), detail: detail.to_string() }
+        Self {
+            parameter: parameter.into(),
+            detail: detail.to_string(),
+        }
     }
 }
 
 /// Refuses `parameter` with this detail, unless the rule holds.
 pub fn require(holds: bool, parameter: &str, detail: &str) -> Result<(), Invalid> {
-    if holds { Ok(()) } else { Err(Invalid::new(parameter, detail)) }
+    if holds {
+        Ok(())
+    } else {
+        Err(Invalid::new(parameter, detail))
+    }
 }

@@ -44,7 +44,11 @@ fn name(text: &str) -> Result<(), InvalidName> {
 }
 
 fn kpi_name(text: &str) -> Result<(), InvalidName> {
-    if text == KpiName::UNNAMED { Ok(()) } else { name(text) }
+    if text == KpiName::UNNAMED {
+        Ok(())
+    } else {
+        name(text)
+    }
 }
 
 /// Whether text is how programs spell a value that they do not have. Taken for an id, it would
@@ -191,7 +195,18 @@ mod tests {
         for good in ["a", "7", "knapp färg", "按钮", "a.b-c_d", &"x".repeat(128)] {
             assert!(good.parse::<ExperimentName>().is_ok(), "{good}");
         }
-        for bad in ["", "_all", "_default", " a", "a:b", "a/b", "a{", "a}", "a\n", &"é".repeat(65)] {
+        for bad in [
+            "",
+            "_all",
+            "_default",
+            " a",
+            "a:b",
+            "a/b",
+            "a{",
+            "a}",
+            "a\n",
+            &"é".repeat(65),
+        ] {
             assert!(bad.parse::<ExperimentName>().is_err(), "{bad}");
         }
     }

@@ -92,12 +92,20 @@ impl Observed {
 
     fn recent_fraction_changes(&self, now: Timestamp) -> FractionChanges {
         // Another node's clock may be ahead of this one.
-        let recent = self.fraction_changes.filter(|changes| now.epoch().abs_diff(changes.since.epoch()) < 60);
-        recent.unwrap_or(FractionChanges { since: now, count: 0 })
+        let recent = self
+            .fraction_changes
+            .filter(|changes| now.epoch().abs_diff(changes.since.epoch()) < 60);
+        recent.unwrap_or(FractionChanges {
+            since: now,
+            count: 0,
+        })
     }
 
     pub fn kpi_id(&self, name: &KpiName) -> Option<KpiId> {
-        self.kpis.placed().find(|(_, kpi)| kpi.name == *name).map(|(place, _)| KpiId(place))
+        self.kpis
+            .placed()
+            .find(|(_, kpi)| kpi.name == *name)
+            .map(|(place, _)| KpiId(place))
     }
 
     pub fn kpi_ids(&self) -> impl Iterator<Item = KpiId> {
@@ -105,19 +113,28 @@ impl Observed {
     }
 
     pub fn kpi(&self, id: KpiId) -> &ObservedKpi {
-        self.kpis.get(id.0).expect("a KPI's id is checked where it is read")
+        self.kpis
+            .get(id.0)
+            .expect("a KPI's id is checked where it is read")
     }
 
     pub fn attribute_id(&self, name: &AttributeName) -> Option<AttributeId> {
-        self.attributes.placed().find(|(_, known)| *known == name).map(|(place, _)| AttributeId(place))
+        self.attributes
+            .placed()
+            .find(|(_, known)| *known == name)
+            .map(|(place, _)| AttributeId(place))
     }
 
     pub fn attribute_ids(&self) -> impl Iterator<Item = AttributeId> {
-        self.attributes.placed().map(|(place, _)| AttributeId(place))
+        self.attributes
+            .placed()
+            .map(|(place, _)| AttributeId(place))
     }
 
     pub fn attribute(&self, id: AttributeId) -> &AttributeName {
-        self.attributes.get(id.0).expect("an attribute's id is checked where it is read")
+        self.attributes
+            .get(id.0)
+            .expect("an attribute's id is checked where it is read")
     }
 
     /// The KPI's id, which is new if the name is.

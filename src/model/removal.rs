@@ -25,10 +25,21 @@ impl Names {
 impl Experiment {
     /// The names that came with data, and those that the definition declares.
     pub fn names(&self) -> Names {
-        let Self { observed, definition, .. } = self;
-        let kpis = observed.kpis.iter().map(|kpi| &kpi.name).chain(definition.kpis.keys());
+        let Self {
+            observed,
+            definition,
+            ..
+        } = self;
+        let kpis = observed
+            .kpis
+            .iter()
+            .map(|kpi| &kpi.name)
+            .chain(definition.kpis.keys());
         let attributes = observed.attributes.iter().chain(&definition.attributes);
-        Names { kpis: kpis.cloned().collect(), attributes: attributes.cloned().collect() }
+        Names {
+            kpis: kpis.cloned().collect(),
+            attributes: attributes.cloned().collect(),
+        }
     }
 
     /// The names that public callers added, and the team has not declared since.
@@ -47,20 +58,33 @@ impl Experiment {
         let observed = &mut self.observed;
         let Names { kpis, attributes } = std::mem::take(&mut observed.removing);
         observed.kpis.remove_if(|kpi| kpis.contains(&kpi.name));
-        observed.converted.retain(|id| observed.kpis.get(id.0).is_some());
+        observed
+            .converted
+            .retain(|id| observed.kpis.get(id.0).is_some());
         observed.public_kpis.retain(|name| !kpis.contains(name));
-        observed.attributes.remove_if(|name| attributes.contains(name));
-        observed.public_attributes.retain(|name| !attributes.contains(name));
+        observed
+            .attributes
+            .remove_if(|name| attributes.contains(name));
+        observed
+            .public_attributes
+            .retain(|name| !attributes.contains(name));
         observed.removals += 1;
 
         let before = self.definition.clone();
         self.definition.kpis.retain(|name, _| !kpis.contains(name));
-        self.definition.attributes.retain(|name| !attributes.contains(name));
+        self.definition
+            .attributes
+            .retain(|name| !attributes.contains(name));
 
-        let gone =
-            |field: &str, name: &str| Change { field: field.into(), old: json!(name), new: Value::Null };
+        let gone = |field: &str, name: &str| Change {
+            field: field.into(),
+            old: json!(name),
+            new: Value::Null,
+        };
         let kpis = kpis.iter().map(|name| gone("kpi", name));
         let attributes = attributes.iter().map(|name| gone("attribute", name));
-        kpis.chain(attributes).chain(changes(&before, &self.definition)).collect()
+        kpis.chain(attributes)
+            .chain(changes(&before, &self.definition))
+            .collect()
     }
 }

@@ -23,7 +23,9 @@ impl NoRoom {
         let limit = format!("an experiment may have at most {} KPIs", limits::KPIS);
         let detail = match self {
             Self::Full => limit,
-            Self::Reserved => format!("{limit}, and the places that are left are kept for those it declares"),
+            Self::Reserved => {
+                format!("{limit}, and the places that are left are kept for those it declares")
+            }
             Self::PublicShare => format!(
                 "public callers may add at most {} KPIs; declare this one in the experiment",
                 limits::KPIS / 2
@@ -48,7 +50,10 @@ impl<'a, Name: Ord> Room<'a, Name> {
         declared: BTreeSet<&'a Name>,
         added_by_public: &BTreeSet<Name>,
     ) -> Self {
-        let public = held.difference(&declared).filter(|name| added_by_public.contains(name)).count();
+        let public = held
+            .difference(&declared)
+            .filter(|name| added_by_public.contains(name))
+            .count();
         Self {
             is_full: held.len() >= places,
             rest_is_reserved: held.union(&declared).count() >= places,
@@ -72,7 +77,11 @@ impl<'a, Name: Ord> Room<'a, Name> {
     }
 }
 
-fn note_source<Name: Ord + Clone>(added_by_public: &mut BTreeSet<Name>, name: &Name, trusted: bool) {
+fn note_source<Name: Ord + Clone>(
+    added_by_public: &mut BTreeSet<Name>,
+    name: &Name,
+    trusted: bool,
+) {
     if trusted {
         added_by_public.remove(name);
     } else {
@@ -83,13 +92,23 @@ fn note_source<Name: Ord + Clone>(added_by_public: &mut BTreeSet<Name>, name: &N
 impl Experiment {
     pub fn room_for_kpis(&self) -> Room<'_, KpiName> {
         let held = self.observed.kpis.iter().map(|kpi| &kpi.name).collect();
-        Room::new(limits::KPIS, held, self.definition.kpis.keys().collect(), &self.observed.public_kpis)
+        Room::new(
+            limits::KPIS,
+            held,
+            self.definition.kpis.keys().collect(),
+            &self.observed.public_kpis,
+        )
     }
 
     pub fn room_for_attributes(&self) -> Room<'_, AttributeName> {
         let held = self.observed.attributes.iter().collect();
         let declared = self.definition.declared_attributes();
-        Room::new(limits::ATTRIBUTES, held, declared, &self.observed.public_attributes)
+        Room::new(
+            limits::ATTRIBUTES,
+            held,
+            declared,
+            &self.observed.public_attributes,
+        )
     }
 
     /// Adds the KPI if it is new, and there is room for it.
@@ -106,7 +125,9 @@ impl Experiment {
     pub fn admit_attribute(&mut self, name: &AttributeName, trusted: bool) -> Result<(), NoRoom> {
         if self.observed.attribute_id(name).is_none() {
             self.room_for_attributes().takes(name, trusted)?;
-            self.observed.add_attribute(name).map_err(|_| NoRoom::Full)?;
+            self.observed
+                .add_attribute(name)
+                .map_err(|_| NoRoom::Full)?;
             note_source(&mut self.observed.public_attributes, name, trusted);
         }
         Ok(())

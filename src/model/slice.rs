@@ -47,9 +47,9 @@ impl FromStr for AsOf {
         if let Some(time) = time {
             return Ok(Self::Time(time));
         }
-        text.parse()
-            .map(Self::EndOf)
-            .map_err(|_| "must be `now`, a day such as 2026-03-20, or a time such as 2026-03-20T17:00:00Z")
+        text.parse().map(Self::EndOf).map_err(
+            |_| "must be `now`, a day such as 2026-03-20, or a time such as 2026-03-20T17:00:00Z",
+        )
     }
 }
 
@@ -73,7 +73,9 @@ pub struct DayRange {
 impl DayRange {
     pub fn new(from: Option<Day>, to: Option<Day>) -> Result<Self, Invalid> {
         match (from, to) {
-            (Some(from), Some(to)) if from > to => Err(Invalid::new("from", "must not be after `to`")),
+            (Some(from), Some(to)) if from > to => {
+                Err(Invalid::new("from", "must not be after `to`"))
+            }
             _ => Ok(Self { from, to }),
         }
     }
@@ -82,7 +84,9 @@ impl DayRange {
     /// range.
     pub fn holds_exposure(self, day: Option<Day>) -> bool {
         match day {
-            Some(day) => self.from.is_none_or(|from| from <= day) && self.to.is_none_or(|to| day <= to),
+            Some(day) => {
+                self.from.is_none_or(|from| from <= day) && self.to.is_none_or(|to| day <= to)
+            }
             None => self == Self::default(),
         }
     }
@@ -105,8 +109,12 @@ impl FromStr for Segment {
             .split_once(':')
             .ok_or_else(|| invalid("write it as attribute:value, such as country:SE".into()))?;
         Ok(Self {
-            attribute: attribute.parse().map_err(|error| invalid(format!("the attribute {error}")))?,
-            value: value.parse().map_err(|error| invalid(format!("the value {error}")))?,
+            attribute: attribute
+                .parse()
+                .map_err(|error| invalid(format!("the attribute {error}")))?,
+            value: value
+                .parse()
+                .map_err(|error| invalid(format!("the value {error}")))?,
         })
     }
 }

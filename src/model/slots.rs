@@ -30,7 +30,9 @@ impl<T> Slots<T> {
 
     /// Each entry after its place.
     pub fn placed(&self) -> impl Iterator<Item = (u8, &T)> {
-        (0..=u8::MAX).zip(&self.0).filter_map(|(place, entry)| Some((place, entry.as_ref()?)))
+        (0..=u8::MAX)
+            .zip(&self.0)
+            .filter_map(|(place, entry)| Some((place, entry.as_ref()?)))
     }
 
     pub fn get(&self, place: u8) -> Option<&T> {
@@ -43,7 +45,11 @@ impl<T> Slots<T> {
 
     /// Puts the entry in the first vacant place, and gives that.
     pub fn add(&mut self, entry: T) -> u8 {
-        let place = self.0.iter().position(Option::is_none).unwrap_or(self.0.len());
+        let place = self
+            .0
+            .iter()
+            .position(Option::is_none)
+            .unwrap_or(self.0.len());
         if place == self.0.len() {
             self.0.push(None);
         }

@@ -26,19 +26,24 @@ impl FoldBudget {
     pub fn add(&mut self, event: &Event) {
         match event {
             Event::Exposure(exposure) => {
-                self.values.extend(exposure.traits.attributes.iter().cloned());
-                self.days.insert((None, exposure.arm, exposure.moment.day()));
+                self.values
+                    .extend(exposure.traits.attributes.iter().cloned());
+                self.days
+                    .insert((None, exposure.arm, exposure.moment.day()));
             }
             Event::Conversion(arm, conversion) => {
                 self.magnitudes += usize::from(conversion.value.is_some());
-                self.days.insert((Some(conversion.kpi), *arm, conversion.moment.day()));
+                self.days
+                    .insert((Some(conversion.kpi), *arm, conversion.moment.day()));
             }
             Event::Exclusion(_) => {}
         }
     }
 
     pub fn is_spent(&self) -> bool {
-        self.magnitudes >= MOST_MAGNITUDES || self.values.len() >= MOST_VALUES || self.days.len() >= MOST_DAYS
+        self.magnitudes >= MOST_MAGNITUDES
+            || self.values.len() >= MOST_VALUES
+            || self.days.len() >= MOST_DAYS
     }
 }
 
@@ -54,8 +59,16 @@ mod tests {
 
     fn exposure(id: u32, day: u32, value: u32) -> Event {
         let attributes = vec![(AttributeId(0), value.to_string().parse().unwrap())];
-        let traits = Traits { attributes, ..Traits::default() };
-        Event::Exposure(Exposure { id, arm: Arm::CONTROL, moment: on(day), traits })
+        let traits = Traits {
+            attributes,
+            ..Traits::default()
+        };
+        Event::Exposure(Exposure {
+            id,
+            arm: Arm::CONTROL,
+            moment: on(day),
+            traits,
+        })
     }
 
     fn conversion(id: u32, day: u32, value: Option<f64>) -> Event {

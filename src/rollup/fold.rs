@@ -26,11 +26,15 @@ pub struct Cell {
 impl Cell {
     /// The cells that an event counts in.
     pub fn around(arm: Arm, day: Option<Day>) -> impl Iterator<Item = Self> {
-        Period::stored(day).flat_map(move |period| [Some(arm), None].map(|arm| Self { arm, period }))
+        Period::stored(day)
+            .flat_map(move |period| [Some(arm), None].map(|arm| Self { arm, period }))
     }
 
     fn ever(arm: Arm) -> Self {
-        Self { arm: Some(arm), period: Period::All }
+        Self {
+            arm: Some(arm),
+            period: Period::All,
+        }
     }
 }
 
@@ -109,12 +113,17 @@ impl Delta {
     }
 
     pub fn add_member(&mut self, id: u32, attribute: AttributeId, value: AttributeValue) {
-        self.segments.entry((attribute, value)).or_default().insert(id);
+        self.segments
+            .entry((attribute, value))
+            .or_default()
+            .insert(id);
     }
 
     pub fn add_conversion(&mut self, arm: Arm, conversion: &Conversion) {
-        let (ids, values) =
-            self.conversions.entry((conversion.kpi, arm, conversion.moment.day())).or_default();
+        let (ids, values) = self
+            .conversions
+            .entry((conversion.kpi, arm, conversion.moment.day()))
+            .or_default();
         ids.insert(conversion.id);
         values.extend(conversion.value);
     }
@@ -125,13 +134,17 @@ impl Delta {
     pub fn needs(&self, stored: &BTreeSet<Partition>) -> Needs {
         let mut needs = Needs::default();
         for &(arm, day) in self.participants.keys() {
-            needs.groups.extend(Cell::around(arm, day).map(Group::Participants));
+            needs
+                .groups
+                .extend(Cell::around(arm, day).map(Group::Participants));
         }
         if !self.participants.is_empty() || !self.excluded.is_empty() {
             needs.groups.insert(Group::Excluded);
         }
         for (attribute, value) in self.segments.keys() {
-            needs.groups.insert(Group::Segment(*attribute, value.clone()));
+            needs
+                .groups
+                .insert(Group::Segment(*attribute, value.clone()));
         }
         let mut previous = None;
         for (&(kpi, arm, day), (_, values)) in &self.conversions {
@@ -146,9 +159,13 @@ impl Delta {
                 days.extend(later.map(|at| at.day));
             }
             let cells = days.into_iter().flat_map(|day| Cell::around(arm, day));
-            needs.groups.extend(cells.map(|cell| Group::Converters(kpi, cell)));
+            needs
+                .groups
+                .extend(cells.map(|cell| Group::Converters(kpi, cell)));
             if !values.is_empty() {
-                needs.magnitudes.extend(Cell::around(arm, day).map(|cell| (kpi, cell)));
+                needs
+                    .magnitudes
+                    .extend(Cell::around(arm, day).map(|cell| (kpi, cell)));
             }
         }
         needs
@@ -159,11 +176,21 @@ impl Delta {
         // For each KPI and alternative, the days that hold converters already.
         let mut converter_days = BTreeMap::<(KpiId, Arm), BTreeSet<Day>>::new();
         for group in base.groups.keys() {
-            if let Group::Converters(kpi, Cell { arm: Some(arm), period: Period::Day(day) }) = *group {
+            if let Group::Converters(
+                kpi,
+                Cell {
+                    arm: Some(arm),
+                    period: Period::Day(day),
+                },
+            ) = *group
+            {
                 converter_days.entry((kpi, arm)).or_default().insert(day);
             }
         }
-        let mut folded = Folded { rollups: base, ..Folded::default() };
+        let mut folded = Folded {
+            rollups: base,
+            ..Folded::default()
+        };
         folded.include(Group::Excluded, &self.excluded);
         for ((arm, day), ids) in self.participants {
             for cell in Cell::around(arm, day) {
@@ -210,7 +237,11 @@ impl Folded {
 
     /// Those of `ids` that are in the group.
     fn among(&self, group: &Group, ids: &RoaringBitmap) -> RoaringBitmap {
-        self.rollups.groups.get(group).map(|members| ids & members).unwrap_or_default()
+        self.rollups
+            .groups
+            .get(group)
+            .map(|members| ids & members)
+            .unwrap_or_default()
     }
 
     /// Adds converters.
@@ -229,7 +260,10 @@ impl Folded {
         let mut arriving = ids - &repeats;
         if !repeats.is_empty() {
             for later in later_days {
-                let cell = Cell { arm: Some(arm), period: Period::Day(later) };
+                let cell = Cell {
+                    arm: Some(arm),
+                    period: Period::Day(later),
+                };
                 let moving = self.among(&Group::Converters(kpi, cell), &repeats);
                 if moving.is_empty() {
                     continue;
@@ -257,7 +291,12 @@ impl Folded {
         let values: Arc<[f64]> = values.into();
         for cell in Cell::around(arm, day) {
             let moments = self.rollups.magnitudes.entry((kpi, cell)).or_default();
-            self.appended.push(Appended { kpi, cell, at: moments.count, values: values.clone() });
+            self.appended.push(Appended {
+                kpi,
+                cell,
+                at: moments.count,
+                values: values.clone(),
+            });
             moments.merge(&added);
         }
     }

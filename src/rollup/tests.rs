@@ -17,22 +17,34 @@ pub fn traffic() -> impl Strategy<Value = Vec<Event>> {
         // Either side of a bitmap's first container.
         let id = 65_530 + id;
         let conversions = prop::collection::vec(conversion(id, moment()), 0..5);
-        (prop::option::weighted(0.8, exposure(id, moment())), any::<bool>(), conversions).prop_map(
-            move |(exposure, excluded, conversions)| {
+        (
+            prop::option::weighted(0.8, exposure(id, moment())),
+            any::<bool>(),
+            conversions,
+        )
+            .prop_map(move |(exposure, excluded, conversions)| {
                 let mut events = Vec::from_iter(excluded.then_some(Event::Exclusion(id)));
                 if let Some(exposure) = exposure {
-                    events.extend(conversions.into_iter().map(|paid| Event::Conversion(exposure.arm, paid)));
+                    events.extend(
+                        conversions
+                            .into_iter()
+                            .map(|paid| Event::Conversion(exposure.arm, paid)),
+                    );
                     events.push(Event::Exposure(exposure));
                 }
                 events
-            },
-        )
+            })
     };
-    let shuffled = Vec::from_iter((0..12).map(client)).prop_map(|clients| clients.concat()).prop_shuffle();
+    let shuffled = Vec::from_iter((0..12).map(client))
+        .prop_map(|clients| clients.concat())
+        .prop_shuffle();
     shuffled.prop_map(|mut events: Vec<Event>| {
         for later in 0..events.len() {
-            let Event::Exclusion(id) = events[later] else { continue };
-            let readmits = |event: &Event| matches!(event, Event::Exposure(exposure) if exposure.id == id);
+            let Event::Exclusion(id) = events[later] else {
+                continue;
+            };
+            let readmits =
+                |event: &Event| matches!(event, Event::Exposure(exposure) if exposure.id == id);
             if let Some(earlier) = events[..later].iter().position(readmits) {
                 events.swap(earlier, later);
             }
@@ -57,20 +69,42 @@ impl Kept {
             delta.add(event);
         }
         let needs = delta.needs(&self.partitions);
-        let mut base =
-            Rollups { groups: self.rollups.groups.clone(), magnitudes: self.rollups.magnitudes.clone() };
+        let mut base = Rollups {
+            groups: self.rollups.groups.clone(),
+            magnitudes: self.rollups.magnitudes.clone(),
+        };
         base.groups.retain(|group, _| needs.groups.contains(group));
-        base.magnitudes.retain(|cell, _| needs.magnitudes.contains(cell));
+        base.magnitudes
+            .retain(|cell, _| needs.magnitudes.contains(cell));
         self.keep(delta.fold(base));
-        self.partitions.extend(events.iter().map(|event| Partition::of(&event.clone().into())));
+        self.partitions.extend(
+            events
+                .iter()
+                .map(|event| Partition::of(&event.clone().into())),
+        );
     }
 
-    pub fn keep(&mut self, Folded { rollups, changed, appended }: Folded) {
-        self.rollups.groups.extend(rollups.groups.into_iter().filter(|(group, _)| changed.contains(group)));
+    pub fn keep(
+        &mut self,
+        Folded {
+            rollups,
+            changed,
+            appended,
+        }: Folded,
+    ) {
+        self.rollups.groups.extend(
+            rollups
+                .groups
+                .into_iter()
+                .filter(|(group, _)| changed.contains(group)),
+        );
         self.rollups.groups.retain(|_, ids| !ids.is_empty());
         self.rollups.magnitudes.extend(rollups.magnitudes);
         for appended in appended {
-            let list = self.values.entry((appended.kpi, appended.cell)).or_default();
+            let list = self
+                .values
+                .entry((appended.kpi, appended.cell))
+                .or_default();
             assert_eq!(appended.at, list.len() as u64);
             list.extend(appended.values.iter());
             list.sort_by(f64::total_cmp);

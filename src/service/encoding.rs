@@ -24,12 +24,21 @@ pub fn block_write(
     block: Block,
 ) -> Write {
     let at = partitions.append(&block);
-    Write::Push { key: Key::facts(experiment, source, block.partition), at, items: vec![block.bytes] }
+    Write::Push {
+        key: Key::facts(experiment, source, block.partition),
+        at,
+        items: vec![block.bytes],
+    }
 }
 
 pub fn bitmap(experiment: &Experiment, key: &Key, bytes: &[u8]) -> Result<RoaringBitmap> {
-    let damaged =
-        |cause| StoreError::damaged(experiment.name(), key, format!("not a roaring bitmap ({cause})"));
+    let damaged = |cause| {
+        StoreError::damaged(
+            experiment.name(),
+            key,
+            format!("not a roaring bitmap ({cause})"),
+        )
+    };
     Ok(RoaringBitmap::deserialize_from(bytes).map_err(damaged)?)
 }
 
@@ -39,7 +48,8 @@ fn serialized(mut ids: RoaringBitmap) -> Vec<u8> {
     if !ids.is_empty() {
         ids.optimize();
         bytes.reserve_exact(ids.serialized_size());
-        ids.serialize_into(&mut bytes).expect("a vector takes any write");
+        ids.serialize_into(&mut bytes)
+            .expect("a vector takes any write");
     }
     bytes
 }
@@ -47,8 +57,19 @@ fn serialized(mut ids: RoaringBitmap) -> Vec<u8> {
 pub fn parse_moments(bytes: &[u8]) -> Option<Moments> {
     let mut words = str::from_utf8(bytes).ok()?.split(' ');
     let count = words.next()?.parse().ok()?;
-    let mut number = || words.next()?.parse().ok().filter(|number: &f64| number.is_finite());
-    Some(Moments { count, mean: number()?, m2: number()?, sum_parts: (number()?, number()?) })
+    let mut number = || {
+        words
+            .next()?
+            .parse()
+            .ok()
+            .filter(|number: &f64| number.is_finite())
+    };
+    Some(Moments {
+        count,
+        mean: number()?,
+        m2: number()?,
+        sum_parts: (number()?, number()?),
+    })
 }
 
 fn decimal(number: f64) -> Vec<u8> {
@@ -57,70 +78,117 @@ fn decimal(number: f64) -> Vec<u8> {
 
 /// What a fold changed. Lazy, since a rebuild's magnitudes take far more room as text.
 pub fn writes(experiment: &Experiment, folded: Folded) -> impl Iterator<Item = Write> {
-    let Folded { rollups: Rollups { mut groups, magnitudes }, changed, appended } = folded;
+    let Folded {
+        rollups: Rollups {
+            mut groups,
+            magnitudes,
+        },
+        changed,
+        appended,
+    } = folded;
     let mut bitmaps = Vec::new();
     let mut index = BTreeMap::<_, Vec<_>>::new();
     for group in changed {
         let bytes = serialized(groups.remove(&group).unwrap_or_default());
         match &group {
-            Group::Segment(attribute, value) => {
-                index.entry(*attribute).or_default().push((value.as_bytes().to_vec(), bytes))
-            }
+            Group::Segment(attribute, value) => index
+                .entry(*attribute)
+                .or_default()
+                .push((value.as_bytes().to_vec(), bytes)),
             _ if bytes.is_empty() => bitmaps.push(Write::Delete(Key::group(experiment, &group))),
             _ => bitmaps.push(Write::Put(Key::group(experiment, &group), bytes)),
         }
     }
-    let index = index
+    let index = index.into_iter().flat_map(|(attribute, fields)| {
+        hash(Key::index(experiment, attribute), fields.into_iter())
+    });
+    let figures = magnitudes
         .into_iter()
-        .flat_map(|(attribute, fields)| hash(Key::index(experiment, attribute), fields.into_iter()));
-    let figures =
-        magnitudes.into_iter().flat_map(|((kpi, cell), moments)| figures(experiment, kpi, cell, moments));
-    bitmaps
-        .into_iter()
-        .chain(index)
-        .chain(figures)
-        .chain(appended.into_iter().flat_map(|appended| values(experiment, appended)))
+        .flat_map(|((kpi, cell), moments)| figures(experiment, kpi, cell, moments));
+    bitmaps.into_iter().chain(index).chain(figures).chain(
+        appended
+            .into_iter()
+            .flat_map(|appended| values(experiment, appended)),
+    )
 }
 
 /// Every rollup of an experiment.
 pub fn all_writes(experiment: &Experiment, derived: Derived) -> impl Iterator<Item = Write> {
-    let delivered =
-        hash(Key::delivered(), derived.delivered.into_iter().map(|mark| (mark.into(), b"1".into())));
-    let rollups = writes(experiment, derived.folded).filter(|write| !matches!(write, Write::Delete(_)));
-    rollups.chain(delivered).chain(kpi_set(experiment, derived.kpis))
+    let delivered = hash(
+        Key::delivered(),
+        derived
+            .delivered
+            .into_iter()
+            .map(|mark| (mark.into(), b"1".into())),
+    );
+    let rollups =
+        writes(experiment, derived.folded).filter(|write| !matches!(write, Write::Delete(_)));
+    rollups
+        .chain(delivered)
+        .chain(kpi_set(experiment, derived.kpis))
 }
 
 pub fn kpi_set(experiment: &Experiment, kpis: impl IntoIterator<Item = KpiId>) -> Option<Write> {
-    let names = kpis.into_iter().filter_map(|kpi| experiment.observed.kpi(kpi).name.named());
+    let names = kpis
+        .into_iter()
+        .filter_map(|kpi| experiment.observed.kpi(kpi).name.named());
     let names: Vec<_> = names.map(Vec::from).collect();
     (!names.is_empty()).then(|| Write::Members(Key::kpis(), names))
 }
 
-fn hash(key: Key, mut fields: impl Iterator<Item = (Vec<u8>, Vec<u8>)>) -> impl Iterator<Item = Write> {
+fn hash(
+    key: Key,
+    mut fields: impl Iterator<Item = (Vec<u8>, Vec<u8>)>,
+) -> impl Iterator<Item = Write> {
     std::iter::from_fn(move || {
         let some: Vec<_> = fields.by_ref().take(ITEMS_A_WRITE).collect();
         (!some.is_empty()).then(|| Write::Fields(key.clone(), some))
     })
 }
 
-fn figures(experiment: &Experiment, kpi: KpiId, cell: Cell, moments: Moments) -> impl Iterator<Item = Write> {
-    let Moments { count, mean, m2, sum_parts: (sum, lost) } = moments;
+fn figures(
+    experiment: &Experiment,
+    kpi: KpiId,
+    cell: Cell,
+    moments: Moments,
+) -> impl Iterator<Item = Write> {
+    let Moments {
+        count,
+        mean,
+        m2,
+        sum_parts: (sum, lost),
+    } = moments;
     let state = format!("{count} {mean} {m2} {sum} {lost}").into_bytes();
     let figures = [
         (Figure::Moments, Some(state)),
         (Figure::Sum, Some(decimal(moments.sum()))),
         (Figure::Stddev, moments.stddev().map(decimal)),
     ];
-    figures
-        .into_iter()
-        .filter_map(move |(figure, text)| Some(Write::Put(Key::figure(experiment, kpi, cell, figure), text?)))
+    figures.into_iter().filter_map(move |(figure, text)| {
+        Some(Write::Put(
+            Key::figure(experiment, kpi, cell, figure),
+            text?,
+        ))
+    })
 }
 
 fn values(experiment: &Experiment, appended: Appended) -> impl Iterator<Item = Write> {
-    let Appended { kpi, cell, at, values } = appended;
-    (0..values.len()).step_by(ITEMS_A_WRITE).map(move |start| Write::Push {
-        key: Key::figure(experiment, kpi, cell, Figure::Values),
-        at: at + start as u64,
-        items: values[start..].iter().take(ITEMS_A_WRITE).copied().map(decimal).collect(),
-    })
+    let Appended {
+        kpi,
+        cell,
+        at,
+        values,
+    } = appended;
+    (0..values.len())
+        .step_by(ITEMS_A_WRITE)
+        .map(move |start| Write::Push {
+            key: Key::figure(experiment, kpi, cell, Figure::Values),
+            at: at + start as u64,
+            items: values[start..]
+                .iter()
+                .take(ITEMS_A_WRITE)
+                .copied()
+                .map(decimal)
+                .collect(),
+        })
 }

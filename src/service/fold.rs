@@ -47,26 +47,50 @@ impl Fold {
         reader.date_conversions(&snapshot, &mut events).await?;
         let superseded = reader.superseded(&snapshot, &events).await?;
         let (delta, packer) = blocking(move || digest(events, &superseded)).await;
-        let base = reader.rollups(&snapshot, delta.needs(&snapshot.manifest.partitions())).await?;
-        Ok(Some(blocking(move || Self::new(snapshot, delta.fold(base), packer)).await))
+        let base = reader
+            .rollups(&snapshot, delta.needs(&snapshot.manifest.partitions()))
+            .await?;
+        Ok(Some(
+            blocking(move || Self::new(snapshot, delta.fold(base), packer)).await,
+        ))
     }
 
     fn new(snapshot: Snapshot, folded: Folded, packer: Packer) -> Self {
-        let Snapshot { experiment, version, mut manifest, journal, .. } = snapshot;
+        let Snapshot {
+            experiment,
+            version,
+            mut manifest,
+            journal,
+            ..
+        } = snapshot;
         let mut writes: Vec<_> = writes(&experiment, folded).collect();
-        let bitmaps = writes.iter().filter(|write| matches!(write, Write::Put(..) | Write::Fields(..)));
+        let bitmaps = writes
+            .iter()
+            .filter(|write| matches!(write, Write::Put(..) | Write::Fields(..)));
         let progress = Progress {
             journal_bytes: journal.iter().map(|entry| entry.len() as u64).sum(),
             bitmap_bytes: bitmaps.map(|write| write.weight() as u64).sum(),
         };
         let known = manifest.kpis();
         for block in packer.finish() {
-            writes.push(block_write(&experiment, Source::Live, &mut manifest.live, block));
+            writes.push(block_write(
+                &experiment,
+                Source::Live,
+                &mut manifest.live,
+                block,
+            ));
         }
         writes.extend(kpi_set(&experiment, &manifest.kpis() - &known));
-        writes.push(Write::Trim { entries: journal.len() as u64, bytes: progress.journal_bytes });
+        writes.push(Write::Trim {
+            entries: journal.len() as u64,
+            bytes: progress.journal_bytes,
+        });
         writes.push(Write::Manifest(RollupVersion::random(), manifest));
-        Self { version, writes, progress }
+        Self {
+            version,
+            writes,
+            progress,
+        }
     }
 }
 
@@ -89,7 +113,10 @@ fn first_events(mut snapshot: Snapshot) -> Result<(Snapshot, Vec<Event>)> {
     let mut budget = FoldBudget::default();
     let mut entries = 0;
     while entries < snapshot.journal.len() && !budget.is_spent() {
-        let more = journal_events(&snapshot.experiment, slice::from_ref(&snapshot.journal[entries]))?;
+        let more = journal_events(
+            &snapshot.experiment,
+            slice::from_ref(&snapshot.journal[entries]),
+        )?;
         for event in &more {
             budget.add(event);
         }

@@ -23,10 +23,19 @@ impl Identity {
             if let Some(document) = store.document(DocumentKind::Store, &name).await? {
                 return document.read(DocumentKind::Store);
             }
-            let identity = Self { id: StoreId::random(), since: Timestamp::now() };
-            let document =
-                Document { name: name.clone(), version: DocumentVersion::random(), body: to_json(&identity) };
-            let write = DocumentWrite::Put { document, replaces: None };
+            let identity = Self {
+                id: StoreId::random(),
+                since: Timestamp::now(),
+            };
+            let document = Document {
+                name: name.clone(),
+                version: DocumentVersion::random(),
+                body: to_json(&identity),
+            };
+            let write = DocumentWrite::Put {
+                document,
+                replaces: None,
+            };
             if store.commit_document(DocumentKind::Store, write).await? {
                 return Ok(identity);
             }

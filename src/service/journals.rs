@@ -50,13 +50,25 @@ enum Room {
 
 impl Journals {
     pub fn new(store: Arc<dyn Store>) -> Self {
-        Self { store, rooms: Arc::default() }
+        Self {
+            store,
+            rooms: Arc::default(),
+        }
     }
 
     /// Appends the batch, once the experiment's journal has room.
-    pub async fn append(&self, name: &ExperimentName, batch: &Batch) -> Result<Appended, AppendError> {
-        let recording = batch.steps.iter().filter(|step| !matches!(step.action, StepAction::Look));
-        let bytes = recording.map(|step| RECORD_HEAD_BYTES + step.record.len() as u64).sum();
+    pub async fn append(
+        &self,
+        name: &ExperimentName,
+        batch: &Batch,
+    ) -> Result<Appended, AppendError> {
+        let recording = batch
+            .steps
+            .iter()
+            .filter(|step| !matches!(step.action, StepAction::Look));
+        let bytes = recording
+            .map(|step| RECORD_HEAD_BYTES + step.record.len() as u64)
+            .sum();
         if bytes > 0 && !self.spend(name, bytes) {
             while self.store.backlog(name).await?.journal_bytes >= MOST_JOURNAL_BYTES {
                 if self.note_full(name) >= LONGEST_WAIT {
@@ -80,7 +92,9 @@ impl Journals {
     }
 
     fn renew(&self, name: &ExperimentName) {
-        self.rooms.lock().insert(name.clone(), Room::Allowance(BYTES_BETWEEN_CHECKS));
+        self.rooms
+            .lock()
+            .insert(name.clone(), Room::Allowance(BYTES_BETWEEN_CHECKS));
     }
 
     /// Notes that the journal is full, and gives for how long it has been.
@@ -95,6 +109,8 @@ impl Journals {
 
     /// Forgets the experiments that are gone. `names` are in order.
     pub fn retain(&self, names: &[ExperimentName]) {
-        self.rooms.lock().retain(|name, _| names.binary_search(name).is_ok());
+        self.rooms
+            .lock()
+            .retain(|name, _| names.binary_search(name).is_ok());
     }
 }

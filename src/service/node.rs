@@ -43,7 +43,9 @@ impl Node {
     /// Logs the store's id. A store that takes no writes may have none yet, and is served all the same.
     pub async fn log_store_identity(&self) {
         match Identity::of(&*self.store).await {
-            Ok(Identity { id, since }) => tracing::info!(store_id = %id, %since, "identified the store"),
+            Ok(Identity { id, since }) => {
+                tracing::info!(store_id = %id, %since, "identified the store")
+            }
             Err(error) => tracing::warn!(%error, "cannot identify the store"),
         }
     }
@@ -56,7 +58,9 @@ impl Node {
     /// An event will wait about `fold_within` at most to be folded.
     pub fn start_jobs(&self, fold_within: Duration) {
         let node = self.clone();
-        self.supervisor.supervise("folding", move || Folding::new(node.clone(), fold_within).run());
+        self.supervisor.supervise("folding", move || {
+            Folding::new(node.clone(), fold_within).run()
+        });
     }
 
     /// Fails unless the store would take a write, and every job runs. Anyone may ask, so the cause goes to

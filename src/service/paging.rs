@@ -14,7 +14,10 @@ impl PageSize {
     pub fn new(limit: Option<usize>) -> Result<Self, Invalid> {
         match limit.unwrap_or(USUAL) {
             size @ 1..=LARGEST => Ok(Self(size)),
-            _ => Err(Invalid::new("limit", format!("must be from 1 to {LARGEST}"))),
+            _ => Err(Invalid::new(
+                "limit",
+                format!("must be from 1 to {LARGEST}"),
+            )),
         }
     }
 

@@ -50,7 +50,10 @@ fn from_environment(setting: &str) -> Option<String> {
 }
 
 fn unusable(setting: &str, cause: impl Display) -> anyhow::Error {
-    anyhow!("Sixpack's setting {setting} ({}) is not usable: {cause}", variable(setting))
+    anyhow!(
+        "Sixpack's setting {setting} ({}) is not usable: {cause}",
+        variable(setting)
+    )
 }
 
 /// A list is `a,b`, and a pair within one is `host:port`.
@@ -59,9 +62,11 @@ fn spelled(value: &Value, separator: &str) -> String {
         Value::String(text) => text.clone(),
         Value::Bool(truth) => truth.to_string(),
         Value::Number(number) => number.to_string(),
-        Value::Sequence(items) => {
-            items.iter().map(|item| spelled(item, ":")).collect::<Vec<_>>().join(separator)
-        }
+        Value::Sequence(items) => items
+            .iter()
+            .map(|item| spelled(item, ":"))
+            .collect::<Vec<_>>()
+            .join(separator),
         Value::Tagged(tagged) => spelled(&tagged.value, separator),
         Value::Null | Value::Mapping(_) => String::new(),
     }
@@ -79,39 +84,64 @@ impl Given {
         // Serde's own message would quote the stray text, which may be a password.
         let settings = serde_norway::from_value::<Option<HashMap<String, Value>>>(document)
             .map_err(|_| anyhow!("{}: write each setting as `name: value`", context()))?;
-        Ok(Self(settings.into_iter().flatten().map(|(name, value)| (name, spelled(&value, ","))).collect()))
+        Ok(Self(
+            settings
+                .into_iter()
+                .flatten()
+                .map(|(name, value)| (name, spelled(&value, ",")))
+                .collect(),
+        ))
     }
 
     /// As in Sixpack, the file wins over a variable.
     fn text(&self, setting: &str) -> Option<String> {
-        let text = self.0.get(setting).cloned().or_else(|| from_environment(setting));
+        let text = self
+            .0
+            .get(setting)
+            .cloned()
+            .or_else(|| from_environment(setting));
         text.filter(|text| !text.is_empty())
     }
 
     fn parsed<T: FromStr<Err: Display>>(&self, setting: &str) -> Result<Option<T>> {
         self.text(setting)
-            .map(|text| text.trim().parse().map_err(|cause| unusable(setting, cause)))
+            .map(|text| {
+                text.trim()
+                    .parse()
+                    .map_err(|cause| unusable(setting, cause))
+            })
             .transpose()
     }
 
     /// Sixpack's own words for true, and those that its YAML parser adds.
     fn flag(&self, setting: &str) -> Option<bool> {
         let in_file = self.0.contains_key(setting);
-        self.text(setting).map(|text| match text.trim().to_lowercase().as_str() {
-            "true" | "y" | "yes" => true,
-            "on" | "1" => in_file,
-            _ => false,
-        })
+        self.text(setting)
+            .map(|text| match text.trim().to_lowercase().as_str() {
+                "true" | "y" | "yes" => true,
+                "on" | "1" => in_file,
+                _ => false,
+            })
     }
 
     fn list(&self, setting: &str) -> Vec<String> {
         let text = self.text(setting).unwrap_or_default();
-        text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(String::from).collect()
+        text.split(',')
+            .map(str::trim)
+            .filter(|item| !item.is_empty())
+            .map(String::from)
+            .collect()
     }
 
     /// Any one of Sixpack's Redis settings selects Redis, with Sixpack's defaults for the rest.
     fn redis_url(&self) -> Result<Option<String>> {
-        let settings = ["redis_host", "redis_port", "redis_db", "redis_password", "redis_sentinels"];
+        let settings = [
+            "redis_host",
+            "redis_port",
+            "redis_db",
+            "redis_password",
+            "redis_sentinels",
+        ];
         if settings.iter().all(|setting| self.text(setting).is_none()) {
             return Ok(None);
         }
@@ -123,22 +153,33 @@ impl Given {
         let database: u32 = self.parsed("redis_db")?.unwrap_or(15);
         let sentinels = self.list("redis_sentinels").join(",");
         if sentinels.is_empty() {
-            let host = self.text("redis_host").unwrap_or_else(|| "localhost".into());
-            let host = if host.contains(':') { format!("[{host}]") } else { host };
+            let host = self
+                .text("redis_host")
+                .unwrap_or_else(|| "localhost".into());
+            let host = if host.contains(':') {
+                format!("[{host}]")
+            } else {
+                host
+            };
             let port: u16 = self.parsed("redis_port")?.unwrap_or(6379);
             return Ok(Some(format!("redis://{login}{host}:{port}/{database}")));
         }
         let service = self.text("redis_sentinel_service_name");
-        let service =
-            service.context("Sixpack's setting redis_sentinels needs redis_sentinel_service_name")?;
-        Ok(Some(format!("redis+sentinel://{login}{sentinels}/{}/{database}", encoded(service))))
+        let service = service
+            .context("Sixpack's setting redis_sentinels needs redis_sentinel_service_name")?;
+        Ok(Some(format!(
+            "redis+sentinel://{login}{sentinels}/{}/{database}",
+            encoded(service)
+        )))
     }
 }
 
 impl SixpackSettings {
     pub fn read() -> Result<Self> {
         let given = Given::read()?;
-        let statsd_url = given.text("statsd_url").unwrap_or_else(|| "udp://localhost:8125".into());
+        let statsd_url = given
+            .text("statsd_url")
+            .unwrap_or_else(|| "udp://localhost:8125".into());
         // Sixpack reads this as a regular expression, which is how its users name several origins.
         let origins = given.list("cors_origin").join("|").replace(r"\.", ".");
         Ok(Self {
@@ -157,8 +198,9 @@ impl SixpackSettings {
     /// The ignored addresses, as `parse` reads them.
     pub fn ignored<T>(&self, parse: fn(&str) -> Result<T, &'static str>) -> Result<Vec<T>> {
         let setting = "ignored_ip_addresses";
-        let address =
-            |text: &String| parse(text).map_err(|cause| unusable(setting, format!("{text} is {cause}")));
+        let address = |text: &String| {
+            parse(text).map_err(|cause| unusable(setting, format!("{text} is {cause}")))
+        };
         self.given.list(setting).iter().map(address).collect()
     }
 

@@ -36,19 +36,27 @@ impl Aggregate {
     }
 
     pub fn tally(&self) -> Tally {
-        Tally { participants: self.participants, converters: self.converters.totals.count }
+        Tally {
+            participants: self.participants,
+            converters: self.converters.totals.count,
+        }
     }
 
     /// The share who convert.
     pub fn rate(&self) -> Summary {
         let tally = self.tally();
         let covariate = self.covariate_beside(tally.converters as f64, 0.0);
-        Summary { covariate, ..Summary::of_rate(tally) }
+        Summary {
+            covariate,
+            ..Summary::of_rate(tally)
+        }
     }
 
     /// The value per participant.
     pub fn value(&self) -> Summary {
-        let Converters { totals, co_moment, .. } = self.converters;
+        let Converters {
+            totals, co_moment, ..
+        } = self.converters;
         Summary {
             tally: self.tally(),
             sample: Sample::with_zeros(totals, self.participants),
@@ -58,9 +66,15 @@ impl Aggregate {
 
     /// The covariate beside an outcome that has this sum and co-moment among the converters.
     fn covariate_beside(&self, sum: f64, co_moment: f64) -> Option<Covariate> {
-        let Moments { count, mean, m2, .. } = self.covariate;
+        let Moments {
+            count, mean, m2, ..
+        } = self.covariate;
         let co_moment = co_moment + (self.converters.covariate_mean - mean) * sum;
-        (count > 0).then_some(Covariate { mean, m2, co_moment })
+        (count > 0).then_some(Covariate {
+            mean,
+            m2,
+            co_moment,
+        })
     }
 }
 
@@ -69,8 +83,14 @@ impl Converters {
     pub fn of(totals: impl Iterator<Item = f64> + Clone, covariates: &[f64]) -> Self {
         let moments = Moments::of(totals.clone());
         let covariate_mean = covariates.iter().sum::<f64>() / covariates.len().max(1) as f64;
-        let products = totals.zip(covariates).map(|(y, x)| (y - moments.mean) * (x - covariate_mean));
-        Self { totals: moments, covariate_mean, co_moment: products.sum() }
+        let products = totals
+            .zip(covariates)
+            .map(|(y, x)| (y - moments.mean) * (x - covariate_mean));
+        Self {
+            totals: moments,
+            covariate_mean,
+            co_moment: products.sum(),
+        }
     }
 
     pub fn push(&mut self, total: f64, covariate: f64) {
@@ -110,7 +130,9 @@ impl Converters {
         let own_count = self.totals.count as f64;
         let other_count = other.totals.count as f64;
         let weight = own_count * other_count / (own_count + other_count);
-        (other.covariate_mean - self.covariate_mean) * (other.totals.mean - self.totals.mean) * weight
+        (other.covariate_mean - self.covariate_mean)
+            * (other.totals.mean - self.totals.mean)
+            * weight
     }
 }
 
@@ -129,7 +151,9 @@ mod tests {
     }
 
     fn at_once(participants: &[Participant]) -> Aggregate {
-        let converters = participants.iter().filter_map(|&(x, total)| Some((x, total?)));
+        let converters = participants
+            .iter()
+            .filter_map(|&(x, total)| Some((x, total?)));
         let (covariates, totals): (Vec<f64>, Vec<f64>) = converters.unzip();
         Aggregate {
             participants: participants.len() as u64,
@@ -156,12 +180,21 @@ mod tests {
         let size = participants.len() as f64;
         let centred = |column: Vec<f64>| {
             let mean = column.iter().sum::<f64>() / size;
-            (mean, column.iter().map(|value| value - mean).collect::<Vec<_>>())
+            (
+                mean,
+                column.iter().map(|value| value - mean).collect::<Vec<_>>(),
+            )
         };
         let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
         let (x_mean, x) = centred(participants.iter().map(|&(x, _)| x).collect());
-        let converted = participants.iter().map(|(_, total)| f64::from(total.is_some())).collect();
-        let totals = participants.iter().map(|(_, total)| total.unwrap_or(0.0)).collect();
+        let converted = participants
+            .iter()
+            .map(|(_, total)| f64::from(total.is_some()))
+            .collect();
+        let totals = participants
+            .iter()
+            .map(|(_, total)| total.unwrap_or(0.0))
+            .collect();
         for (summary, outcomes) in [(aggregate.rate(), converted), (aggregate.value(), totals)] {
             let (y_mean, y) = centred(outcomes);
             let sample = summary.sample.unwrap();
@@ -174,7 +207,10 @@ mod tests {
                 (covariate.m2, dot(&x, &x)),
                 (covariate.co_moment, dot(&x, &y)),
             ] {
-                assert!((actual - expected).abs() < 1e-7, "{actual} is not {expected}");
+                assert!(
+                    (actual - expected).abs() < 1e-7,
+                    "{actual} is not {expected}"
+                );
             }
         }
     }

@@ -66,13 +66,26 @@ impl Posterior {
         for part in &mut cumulative {
             *part /= area;
         }
-        Self { start, end, cumulative }
+        Self {
+            start,
+            end,
+            cumulative,
+        }
     }
 
     /// The posterior of minus the variable, for when lower is better.
     pub fn negated(self) -> Self {
-        let cumulative = self.cumulative.iter().rev().map(|below| 1.0 - below).collect();
-        Self { start: -self.end, end: -self.start, cumulative }
+        let cumulative = self
+            .cumulative
+            .iter()
+            .rev()
+            .map(|below| 1.0 - below)
+            .collect();
+        Self {
+            start: -self.end,
+            end: -self.start,
+            cumulative,
+        }
     }
 
     fn chance_below(&self, x: f64) -> f64 {
@@ -101,8 +114,14 @@ pub fn standings(posteriors: &[&Posterior]) -> Vec<Standing> {
     let mut at_edge = vec![0.0; posteriors.len()];
     let mut at_middle = vec![0.0; posteriors.len()];
     let mut earlier = vec![0.0; posteriors.len()];
-    let mut x = posteriors.iter().map(|posterior| posterior.start).fold(f64::INFINITY, f64::min);
-    while let Some(next) = posteriors.iter().filter_map(|posterior| posterior.next_point(x)).reduce(f64::min)
+    let mut x = posteriors
+        .iter()
+        .map(|posterior| posterior.start)
+        .fold(f64::INFINITY, f64::min);
+    while let Some(next) = posteriors
+        .iter()
+        .filter_map(|posterior| posterior.next_point(x))
+        .reduce(f64::min)
     {
         let mut product = 1.0;
         for (arm, posterior) in posteriors.iter().enumerate() {
@@ -131,6 +150,11 @@ pub fn standings(posteriors: &[&Posterior]) -> Vec<Standing> {
 /// The chance that the treatment's true mean is the better, if both samples vary.
 pub fn chance_to_beat(pair: Pair, lower_is_better: bool) -> Option<f64> {
     let (control, treatment) = pair.mean_variances()?;
-    let shortfall = if lower_is_better { pair.difference() } else { -pair.difference() };
-    (control > 0.0 && treatment > 0.0).then(|| normal_tail(shortfall / (control + treatment).sqrt()))
+    let shortfall = if lower_is_better {
+        pair.difference()
+    } else {
+        -pair.difference()
+    };
+    (control > 0.0 && treatment > 0.0)
+        .then(|| normal_tail(shortfall / (control + treatment).sqrt()))
 }

@@ -34,7 +34,11 @@ pub struct Summary {
 impl Summary {
     /// A rate without a covariate.
     pub fn of_rate(tally: Tally) -> Self {
-        Self { tally, sample: tally.sample(), covariate: None }
+        Self {
+            tally,
+            sample: tally.sample(),
+            covariate: None,
+        }
     }
 }
 
@@ -113,42 +117,65 @@ pub struct Comparison {
 
 impl Comparison {
     pub fn new(kind: Kind, control: &Summary, treatment: &Summary, rule: Rule) -> Self {
-        let plain =
-            control.sample.zip(treatment.sample).map(|(control, treatment)| Pair { control, treatment });
+        let plain = control
+            .sample
+            .zip(treatment.sample)
+            .map(|(control, treatment)| Pair { control, treatment });
         let shortage = gate(kind, control.tally, treatment.tally);
-        let few_events =
-            Events::new(control.tally, treatment.tally).filter(|_| kind == Kind::Rate && shortage.is_some());
+        let few_events = Events::new(control.tally, treatment.tally)
+            .filter(|_| kind == Kind::Rate && shortage.is_some());
         let tallies = [control.tally, treatment.tally];
-        let mut comparison = Self { pair: plain, cuped: None, kind, tallies, shortage, few_events, rule };
+        let mut comparison = Self {
+            pair: plain,
+            cuped: None,
+            kind,
+            tallies,
+            shortage,
+            few_events,
+            rule,
+        };
         // The tests of few events go by counts alone.
         if let (Some(plain), Some(x_control), Some(x_treatment), None) =
             (plain, control.covariate, treatment.covariate, few_events)
         {
             let (adjusted, theta) = cuped::adjust(plain, x_control, x_treatment);
             let after = adjusted.variance().unwrap_or(0.0);
-            let left = plain.variance().and_then(|before| super::finite(after / before));
+            let left = plain
+                .variance()
+                .and_then(|before| super::finite(after / before));
             comparison.pair = Some(adjusted);
-            comparison.cuped = Some(Adjustment { theta, variance_removed: left.map(|left| 1.0 - left) });
+            comparison.cuped = Some(Adjustment {
+                theta,
+                variance_removed: left.map(|left| 1.0 - left),
+            });
         }
         comparison
     }
 
     /// The test for one kind of look, whether or not there is enough data to trust it.
     pub fn test(&self, look: Look) -> Test {
-        let Rule { comparisons, tuning, .. } = self.rule;
+        let Rule {
+            comparisons,
+            tuning,
+            ..
+        } = self.rule;
         let test = match (look, self.few_events) {
             (Look::Fixed, Some(events)) => Some(events.fisher(comparisons)),
             (_, Some(events)) => Some(events.sequential(comparisons)),
             (Look::Fixed, None) => self.welch().map(|welch| welch.test(comparisons)),
-            (Look::Final, None) => self.pair.and_then(|pair| planned::final_test(pair, comparisons)),
-            (Look::Sequential, None) => {
-                self.pair.and_then(|pair| sequential::test(pair, tuning, comparisons))
-            }
+            (Look::Final, None) => self
+                .pair
+                .and_then(|pair| planned::final_test(pair, comparisons)),
+            (Look::Sequential, None) => self
+                .pair
+                .and_then(|pair| sequential::test(pair, tuning, comparisons)),
         };
         // A rate of 0 beside one of 1 has no variance, and is still plain evidence.
         let [control, treatment] = self.tallies;
-        let counted = || Events::new(control, treatment).map(|events| events.sequential(comparisons));
-        test.or_else(|| counted().filter(|_| self.is_plain_rate())).unwrap_or_default()
+        let counted =
+            || Events::new(control, treatment).map(|events| events.sequential(comparisons));
+        test.or_else(|| counted().filter(|_| self.is_plain_rate()))
+            .unwrap_or_default()
     }
 
     fn is_plain_rate(&self) -> bool {
@@ -157,7 +184,10 @@ impl Comparison {
 
     fn welch(&self) -> Option<Welch> {
         let pair = self.pair?;
-        Welch::new(pair, needs_guard(self.kind, [pair.control.size, pair.treatment.size]))
+        Welch::new(
+            pair,
+            needs_guard(self.kind, [pair.control.size, pair.treatment.size]),
+        )
     }
 
     pub fn fixed(&self) -> FixedTest {
@@ -180,38 +210,66 @@ impl Comparison {
     }
 
     pub fn finding(&self) -> Finding {
-        let Rule { look, lower_is_better, hold, .. } = self.rule;
+        let Rule {
+            look,
+            lower_is_better,
+            hold,
+            ..
+        } = self.rule;
         let [control, treatment] = self.tallies;
-        let one_look_suffices =
-            look == Look::Fixed && self.kind == Kind::Mean && suffices_for_one_look(control, treatment);
+        let one_look_suffices = look == Look::Fixed
+            && self.kind == Kind::Mean
+            && suffices_for_one_look(control, treatment);
         let shortage = self.shortage.filter(|_| !one_look_suffices);
         if let Some(reason) = hold.or(shortage.filter(|_| self.few_events.is_none())) {
-            return Finding { test: Test::default(), verdict: Verdict::Undecided, reason, lower_is_better };
+            return Finding {
+                test: Test::default(),
+                verdict: Verdict::Undecided,
+                reason,
+                lower_is_better,
+            };
         }
         let test = self.test(look);
         let (verdict, reason) = match test.p_value {
-            Some(p_value) if p_value < ALPHA && self.leans_to_harm() => (Verdict::Worse, Reason::Significant),
+            Some(p_value) if p_value < ALPHA && self.leans_to_harm() => {
+                (Verdict::Worse, Reason::Significant)
+            }
             Some(p_value) if p_value < ALPHA => (Verdict::Better, Reason::Significant),
-            Some(_) => (Verdict::Undecided, shortage.unwrap_or(Reason::NotSignificant)),
+            Some(_) => (
+                Verdict::Undecided,
+                shortage.unwrap_or(Reason::NotSignificant),
+            ),
             None => (Verdict::Undecided, shortage.unwrap_or(Reason::NoVariance)),
         };
-        Finding { test, verdict, reason, lower_is_better }
+        Finding {
+            test,
+            verdict,
+            reason,
+            lower_is_better,
+        }
     }
 
     fn leans_to_harm(&self) -> bool {
         let difference = self.pair.map_or(0.0, Pair::difference);
-        if self.rule.lower_is_better { difference > 0.0 } else { difference < 0.0 }
+        if self.rule.lower_is_better {
+            difference > 0.0
+        } else {
+            difference < 0.0
+        }
     }
 
     /// Whether there is a sign of harm: a one-sided p-value under [`ALPHA`], corrected for nothing. It is
     /// far too little for a verdict, and enough to keep a guardrail from passing.
     pub fn looks_harmed(&self) -> bool {
-        let Some(pair) = self.pair.filter(|_| self.leans_to_harm()) else { return false };
+        let Some(pair) = self.pair.filter(|_| self.leans_to_harm()) else {
+            return false;
+        };
         let [control, treatment] = self.tallies;
         // Under the gate, a value's evidence may be in how many convert, and a rate's is nowhere else.
-        let more_is_harm = self.rule.lower_is_better == (pair.control.mean + pair.treatment.mean > 0.0);
-        let events =
-            Events::new(control, treatment).filter(|_| self.shortage.is_some() && self.kind != Kind::Ratio);
+        let more_is_harm =
+            self.rule.lower_is_better == (pair.control.mean + pair.treatment.mean > 0.0);
+        let events = Events::new(control, treatment)
+            .filter(|_| self.shortage.is_some() && self.kind != Kind::Ratio);
         if events.is_some_and(|events| events.fisher_one_sided(more_is_harm) < ALPHA) {
             return true;
         }

@@ -33,7 +33,11 @@ pub fn adjust(pair: Pair, control: Covariate, treatment: Covariate) -> (Pair, f6
         mean: sample.mean - theta * offset,
         variance: sample.variance.map(|before| {
             let after = before + theta * (theta * x.m2 - 2.0 * x.co_moment) / (sample.size - 1.0);
-            if after < NEGLIGIBLE * before { 0.0 } else { after }
+            if after < NEGLIGIBLE * before {
+                0.0
+            } else {
+                after
+            }
         }),
     };
     let adjusted = Pair {

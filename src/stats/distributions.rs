@@ -39,7 +39,11 @@ pub fn t_critical(tails: f64, freedom: f64) -> f64 {
     let mut high = 1.0 / tails;
     while high - low > 1e-13 * high {
         let middle = f64::midpoint(low, high);
-        if t_tails(middle, freedom) > tails { low = middle } else { high = middle }
+        if t_tails(middle, freedom) > tails {
+            low = middle
+        } else {
+            high = middle
+        }
     }
     high
 }

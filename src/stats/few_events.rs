@@ -29,7 +29,14 @@ impl Events {
         let are_converters = control.converters + treatment.converters
             <= control.non_converters() + treatment.non_converters();
         let events = |tally: Tally| {
-            if are_converters { tally } else { Tally { converters: tally.non_converters(), ..tally } }
+            if are_converters {
+                tally
+            } else {
+                Tally {
+                    converters: tally.non_converters(),
+                    ..tally
+                }
+            }
         };
         (control.participants > 0 && treatment.participants > 0).then(|| Self {
             control: events(control),
@@ -60,7 +67,8 @@ impl Events {
         let in_control = self.control.converters as f64;
         let in_treatment = self.treatment.converters as f64;
         let prior = [2.0 * self.fair_share(), 2.0 * (1.0 - self.fair_share())];
-        let mixture = ln_beta(in_treatment + prior[0], in_control + prior[1]) - ln_beta(prior[0], prior[1]);
+        let mixture =
+            ln_beta(in_treatment + prior[0], in_control + prior[1]) - ln_beta(prior[0], prior[1]);
         let penalty = f64::from(comparisons) / SEQUENTIAL_SHARE;
         let p_value = |share: f64| {
             let likelihood = in_treatment * share.ln() + in_control * (-share).ln_1p();
@@ -78,11 +86,19 @@ impl Events {
         let p_value = |share: f64| {
             let in_control = count * (1.0 - share);
             let in_treatment = count * share;
-            let odds_ratio = in_treatment / (treated - in_treatment) / (in_control / (controls - in_control));
+            let odds_ratio =
+                in_treatment / (treated - in_treatment) / (in_control / (controls - in_control));
             (tables.two_sided(odds_ratio.ln()) * f64::from(comparisons)).min(1.0)
         };
-        let possible = [(1.0 - controls / count).max(0.0), (treated / count).min(1.0)];
-        self.test(p_value, possible, normal_critical(ALPHA / f64::from(comparisons) / 2.0))
+        let possible = [
+            (1.0 - controls / count).max(0.0),
+            (treated / count).min(1.0),
+        ];
+        self.test(
+            p_value,
+            possible,
+            normal_critical(ALPHA / f64::from(comparisons) / 2.0),
+        )
     }
 
     /// Fisher's two-sided p-value, not corrected for the number of comparisons. `None` without an event.
@@ -95,7 +111,11 @@ impl Events {
         let tables = Tables::new(self);
         let chances = tables.chances(0.0);
         let observed = tables.observed;
-        let tail = if higher == self.are_converters { &chances[observed..] } else { &chances[..=observed] };
+        let tail = if higher == self.are_converters {
+            &chances[observed..]
+        } else {
+            &chances[..=observed]
+        };
         tail.iter().sum()
     }
 
@@ -111,23 +131,37 @@ impl Events {
         let [low, high] = possible;
         let shares = match own {
             None => [0.0, 1.0],
-            Some(own) if own >= ALPHA => {
-                [limit(observed.min(fair), low, is_allowed), limit(observed.max(fair), high, is_allowed)]
-            }
-            Some(_) if observed > fair => {
-                [limit(observed, fair, is_allowed), limit(observed, high, is_allowed)]
-            }
-            Some(_) => [limit(observed, low, is_allowed), limit(observed, fair, is_allowed)],
+            Some(own) if own >= ALPHA => [
+                limit(observed.min(fair), low, is_allowed),
+                limit(observed.max(fair), high, is_allowed),
+            ],
+            Some(_) if observed > fair => [
+                limit(observed, fair, is_allowed),
+                limit(observed, high, is_allowed),
+            ],
+            Some(_) => [
+                limit(observed, low, is_allowed),
+                limit(observed, fair, is_allowed),
+            ],
         };
-        let corners = || shares.into_iter().flat_map(|share| pooled.map(|pooled| self.rates(share, pooled)));
-        let lifts = || corners().map(|[control, treatment]| treatment.max(0.0) / control.max(0.0) - 1.0);
+        let corners = || {
+            shares
+                .into_iter()
+                .flat_map(|share| pooled.map(|pooled| self.rates(share, pooled)))
+        };
+        let lifts =
+            || corners().map(|[control, treatment]| treatment.max(0.0) / control.max(0.0) - 1.0);
         let lift_interval = span(lifts());
         let least_lift = finite(lifts().fold(f64::INFINITY, f64::min));
         Test {
             p_value: own,
-            interval: span(corners().map(|[control, treatment]| (treatment - control).clamp(-1.0, 1.0))),
+            interval: span(
+                corners().map(|[control, treatment]| (treatment - control).clamp(-1.0, 1.0)),
+            ),
             lift_interval,
-            lift_limit: least_lift.filter(|_| lift_interval.is_none()).map(LiftLimit::AtLeast),
+            lift_limit: least_lift
+                .filter(|_| lift_interval.is_none())
+                .map(LiftLimit::AtLeast),
         }
     }
 
@@ -136,7 +170,13 @@ impl Events {
     fn rates(self, share: f64, pooled: f64) -> [f64; 2] {
         let fair = self.fair_share();
         let events = [pooled * (1.0 - share) / (1.0 - fair), pooled * share / fair];
-        events.map(|rate| if self.are_converters { rate } else { 1.0 - rate })
+        events.map(|rate| {
+            if self.are_converters {
+                rate
+            } else {
+                1.0 - rate
+            }
+        })
     }
 }
 
@@ -144,7 +184,11 @@ impl Events {
 fn limit(mut inside: f64, mut outside: f64, is_allowed: impl Fn(f64) -> bool) -> f64 {
     while (inside - outside).abs() > 1e-12 {
         let middle = f64::midpoint(inside, outside);
-        if is_allowed(middle) { inside = middle } else { outside = middle }
+        if is_allowed(middle) {
+            inside = middle
+        } else {
+            outside = middle
+        }
     }
     inside
 }
@@ -175,7 +219,10 @@ impl Tables {
         let treated = events.treatment.participants;
         let expected = (events.count() * events.fair_share()) as u64;
         let reach = 100 + 12 * (observed.abs_diff(expected) + 100).isqrt();
-        let first = observed.min(expected).saturating_sub(reach).max(count.saturating_sub(controls));
+        let first = observed
+            .min(expected)
+            .saturating_sub(reach)
+            .max(count.saturating_sub(controls));
         let last = (observed.max(expected) + reach).min(count).min(treated);
         let mut ways = vec![0.0];
         let mut so_far = 0.0;
@@ -185,15 +232,24 @@ impl Tables {
             so_far += (gained / lost).ln();
             ways.push(so_far);
         }
-        Self { ways, observed: (observed - first) as usize }
+        Self {
+            ways,
+            observed: (observed - first) as usize,
+        }
     }
 
     /// Of each table, given the logarithm of the true odds ratio.
     fn chances(&self, log_odds_ratio: f64) -> Vec<f64> {
-        let logarithms =
-            || self.ways.iter().enumerate().map(|(step, ways)| ways + step as f64 * log_odds_ratio);
+        let logarithms = || {
+            self.ways
+                .iter()
+                .enumerate()
+                .map(|(step, ways)| ways + step as f64 * log_odds_ratio)
+        };
         let greatest = logarithms().fold(f64::NEG_INFINITY, f64::max);
-        let weights: Vec<f64> = logarithms().map(|logarithm| (logarithm - greatest).exp()).collect();
+        let weights: Vec<f64> = logarithms()
+            .map(|logarithm| (logarithm - greatest).exp())
+            .collect();
         let total: f64 = weights.iter().sum();
         weights.into_iter().map(|weight| weight / total).collect()
     }
@@ -203,7 +259,11 @@ impl Tables {
         let chances = self.chances(log_odds_ratio);
         // Rounding must not part tables that are equally likely.
         let bound = chances[self.observed] * (1.0 + 1e-7);
-        chances.iter().filter(|&&chance| chance <= bound).sum::<f64>().min(1.0)
+        chances
+            .iter()
+            .filter(|&&chance| chance <= bound)
+            .sum::<f64>()
+            .min(1.0)
     }
 }
 

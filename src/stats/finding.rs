@@ -25,7 +25,11 @@ pub enum Margin {
 impl Finding {
     /// An interval's harmful end and its other end, as harms: above 0 is worse than control.
     pub fn harms(&self, [low, high]: Interval) -> (f64, f64) {
-        if self.lower_is_better { (high, low) } else { (-low, -high) }
+        if self.lower_is_better {
+            (high, low)
+        } else {
+            (-low, -high)
+        }
     }
 
     /// `margin` is the relative harm that is acceptable.

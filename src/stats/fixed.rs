@@ -39,9 +39,18 @@ impl Welch {
         let variance = w_control + w_treatment;
         // In shares of the variance, whose own square could underflow.
         let part = |w: f64, size: f64| (w / variance).powi(2) / (size - 1.0);
-        let freedom = 1.0 / (part(w_control, pair.control.size) + part(w_treatment, pair.treatment.size));
-        let variance = if guarded { guarded_variance(pair)? } else { variance };
-        Some(Self { pair, error: variance.sqrt(), freedom })
+        let freedom =
+            1.0 / (part(w_control, pair.control.size) + part(w_treatment, pair.treatment.size));
+        let variance = if guarded {
+            guarded_variance(pair)?
+        } else {
+            variance
+        };
+        Some(Self {
+            pair,
+            error: variance.sqrt(),
+            freedom,
+        })
     }
 
     /// Two-sided, and not corrected for the number of comparisons.
@@ -51,12 +60,19 @@ impl Welch {
 
     /// Of the difference, not corrected for the number of comparisons.
     pub fn interval(self) -> Option<Interval> {
-        around(self.pair.difference(), t_critical(ALPHA, self.freedom) * self.error)
+        around(
+            self.pair.difference(),
+            t_critical(ALPHA, self.freedom) * self.error,
+        )
     }
 
     pub fn test(self, comparisons: u32) -> Test {
         let comparisons = f64::from(comparisons);
         let critical = t_critical(ALPHA / comparisons, self.freedom);
-        Test::symmetric(self.pair, self.p_value() * comparisons, critical * self.error)
+        Test::symmetric(
+            self.pair,
+            self.p_value() * comparisons,
+            critical * self.error,
+        )
     }
 }

@@ -17,7 +17,8 @@ fn requirements(kind: Kind, a: Tally, b: Tally) -> [(Reason, f64); 3] {
     let smaller = a.participants.min(b.participants) as f64;
     // What the smaller arm would have if the two were alike, so that a broken arm in which nobody
     // converts can still be called worse.
-    let expected = |count: u64| smaller * count as f64 / (a.participants + b.participants).max(1) as f64;
+    let expected =
+        |count: u64| smaller * count as f64 / (a.participants + b.participants).max(1) as f64;
     let converters = match kind {
         Kind::Rate | Kind::Mean => expected(a.converters + b.converters),
         // Here the converters are all the data there is.
@@ -28,9 +29,18 @@ fn requirements(kind: Kind, a: Tally, b: Tally) -> [(Reason, f64); 3] {
         Kind::Mean | Kind::Ratio => f64::INFINITY,
     };
     [
-        (Reason::TooFewParticipants, smaller / LEAST_PARTICIPANTS as f64),
-        (Reason::TooFewConverters, converters / LEAST_CONVERTERS as f64),
-        (Reason::TooFewNonConverters, others / LEAST_CONVERTERS as f64),
+        (
+            Reason::TooFewParticipants,
+            smaller / LEAST_PARTICIPANTS as f64,
+        ),
+        (
+            Reason::TooFewConverters,
+            converters / LEAST_CONVERTERS as f64,
+        ),
+        (
+            Reason::TooFewNonConverters,
+            others / LEAST_CONVERTERS as f64,
+        ),
     ]
 }
 
@@ -39,7 +49,9 @@ pub fn gate(kind: Kind, control: Tally, treatment: Tally) -> Option<Reason> {
     if control.participants == 0 || treatment.participants == 0 {
         return Some(Reason::NoParticipants);
     }
-    let unmet = requirements(kind, control, treatment).into_iter().find(|&(_, share)| share < 1.0);
+    let unmet = requirements(kind, control, treatment)
+        .into_iter()
+        .find(|&(_, share)| share < 1.0);
     unmet.map(|(reason, _)| reason)
 }
 

@@ -46,5 +46,8 @@ fn around(centre: f64, margin: f64) -> Option<Interval> {
 /// symmetric. Newcombe (1998), Statistics in Medicine 17, 873-890, method 10.
 fn difference_interval(control: (f64, Interval), treatment: (f64, Interval)) -> Interval {
     let ((a, [a_low, a_high]), (b, [b_low, b_high])) = (control, treatment);
-    [b - a - (b - b_low).hypot(a_high - a), b - a + (b_high - b).hypot(a - a_low)]
+    [
+        b - a - (b - b_low).hypot(a_high - a),
+        b - a + (b_high - b).hypot(a - a_low),
+    ]
 }

@@ -29,7 +29,10 @@ impl Moments {
 
     /// Adds zeros until there are `count` values.
     pub fn pad_with_zeros(&mut self, count: u64) {
-        self.merge(&Self { count: count.saturating_sub(self.count), ..Self::default() });
+        self.merge(&Self {
+            count: count.saturating_sub(self.count),
+            ..Self::default()
+        });
     }
 
     pub fn push(&mut self, value: f64) {
@@ -71,7 +74,11 @@ impl Moments {
     fn add_to_sum(&mut self, value: f64) {
         let (sum, lost) = &mut self.sum_parts;
         let next = *sum + value;
-        *lost += if sum.abs() >= value.abs() { (*sum - next) + value } else { (value - next) + *sum };
+        *lost += if sum.abs() >= value.abs() {
+            (*sum - next) + value
+        } else {
+            (value - next) + *sum
+        };
         *sum = next;
     }
 

@@ -51,7 +51,10 @@ impl Extremes {
         let limit = leaders[MOST_OUTLIERS].abs();
         Self {
             participants,
-            largest: leaders.into_iter().filter(|total| total.abs() > limit).collect(),
+            largest: leaders
+                .into_iter()
+                .filter(|total| total.abs() > limit)
+                .collect(),
             others: Moments::of(totals.filter(|total| total.abs() <= limit)),
             sum_of_sizes,
         }
@@ -59,15 +62,24 @@ impl Extremes {
 
     /// The largest total's share of all the totals' sizes.
     pub fn largest_share(&self) -> f64 {
-        self.largest.first().map_or(0.0, |largest| largest.abs() / self.sum_of_sizes)
+        self.largest
+            .first()
+            .map_or(0.0, |largest| largest.abs() / self.sum_of_sizes)
     }
 
     /// The value per participant of all but the `count` largest.
     pub fn without(&self, count: usize) -> Summary {
         let totals = self.totals_without(count);
         let participants = self.participants - count as u64;
-        let tally = Tally { participants, converters: totals.count };
-        Summary { tally, sample: Sample::with_zeros(totals, participants), covariate: None }
+        let tally = Tally {
+            participants,
+            converters: totals.count,
+        };
+        Summary {
+            tally,
+            sample: Sample::with_zeros(totals, participants),
+            covariate: None,
+        }
     }
 
     fn totals_without(&self, count: usize) -> Moments {
@@ -90,7 +102,9 @@ pub fn trim(arms: [&Extremes; 2]) -> Option<Trimmed> {
     candidates.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
     // The most first, since one outlier makes another look usual.
     let most = candidates.len().min(MOST_OUTLIERS);
-    (1..=most).rev().find_map(|count| trimmed(arms, &candidates[..count]))
+    (1..=most)
+        .rev()
+        .find_map(|count| trimmed(arms, &candidates[..count]))
 }
 
 /// `None` unless even the last of the candidates, each a side and a total, is an outlier among the rest.
@@ -98,7 +112,10 @@ fn trimmed(arms: [&Extremes; 2], candidates: &[(usize, f64)]) -> Option<Trimmed>
     let counts = [0, 1].map(|side| candidates.iter().filter(|&&(own, _)| own == side).count());
     let summaries = [0, 1].map(|side| arms[side].without(counts[side]));
     let samples = [summaries[0].sample?, summaries[1].sample?];
-    let pair = Pair { control: samples[0], treatment: samples[1] };
+    let pair = Pair {
+        control: samples[0],
+        treatment: samples[1],
+    };
     let standard_error = guarded_variance(pair).map_or(0.0, f64::sqrt);
 
     let mut others = arms[0].totals_without(counts[0]);

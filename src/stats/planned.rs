@@ -20,5 +20,9 @@ pub fn critical(comparisons: u32) -> f64 {
 pub fn final_test(pair: Pair, comparisons: u32) -> Option<Test> {
     let error = guarded_variance(pair)?.sqrt();
     let p_value = 2.0 * normal_tail(pair.difference().abs() / error);
-    Some(Test::symmetric(pair, p_value * f64::from(comparisons) / SHARE, critical(comparisons) * error))
+    Some(Test::symmetric(
+        pair,
+        p_value * f64::from(comparisons) / SHARE,
+        critical(comparisons) * error,
+    ))
 }

@@ -46,7 +46,10 @@ impl Goal<'_> {
     }
 
     fn smallest_treatment(self) -> f64 {
-        self.weights[1..].iter().copied().fold(f64::INFINITY, f64::min)
+        self.weights[1..]
+            .iter()
+            .copied()
+            .fold(f64::INFINITY, f64::min)
     }
 
     /// By the larger of the two variances, as [`super::test::guarded_variance`] will be.
@@ -58,11 +61,20 @@ impl Goal<'_> {
     /// of the difference. The smallest treatment sets the size.
     fn size(self, half_width: impl Fn(f64, f64) -> f64) -> f64 {
         let total: f64 = self.weights.iter().sum();
-        let ([v_control, v_treatment], control, treatment) =
-            (self.variances, self.weights[0] / total, self.smallest_treatment() / total);
+        let ([v_control, v_treatment], control, treatment) = (
+            self.variances,
+            self.weights[0] / total,
+            self.smallest_treatment() / total,
+        );
         let welch = v_control / control + v_treatment / treatment;
         let pooled = v_control / treatment + v_treatment / control;
-        growth(half_width(welch, pooled), welch.sqrt(), self.difference, self.power).ceil()
+        growth(
+            half_width(welch, pooled),
+            welch.sqrt(),
+            self.difference,
+            self.power,
+        )
+        .ceil()
     }
 }
 

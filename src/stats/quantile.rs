@@ -38,7 +38,12 @@ impl Ranking {
     /// Participants without a total count as 0.
     pub fn new(totals: Vec<f64>, participants: u64) -> Self {
         let negatives = totals.iter().filter(|&&total| total < 0.0).count() as u64;
-        Self { totals, negatives, participants, settled: Vec::new() }
+        Self {
+            totals,
+            negatives,
+            participants,
+            settled: Vec::new(),
+        }
     }
 
     /// The interval lies between two order statistics, so it needs neither resampling nor a density.
@@ -48,12 +53,18 @@ impl Ranking {
         let reach = normal_critical(ALPHA / 2.0) * (centre * (1.0 - quantile)).sqrt();
         let low = self.at((centre - reach).floor() as u64);
         let high = self.at((centre + reach).ceil() as u64 + 1);
-        Some(Quantile { estimate, interval: low.zip(high).map(Interval::from) })
+        Some(Quantile {
+            estimate,
+            interval: low.zip(high).map(Interval::from),
+        })
     }
 
     fn at(&mut self, rank: u64) -> Option<f64> {
         let zeros = self.participants - self.totals.len() as u64;
-        match rank.checked_sub(1).filter(|&index| index < self.participants)? {
+        match rank
+            .checked_sub(1)
+            .filter(|&index| index < self.participants)?
+        {
             index if index < self.negatives => Some(self.select(index as usize)),
             index if index < self.negatives + zeros => Some(0.0),
             index => Some(self.select((index - zeros) as usize)),
@@ -63,8 +74,14 @@ impl Ranking {
     /// Each selection partitions the values, so the next searches only between its neighbours.
     fn select(&mut self, index: usize) -> f64 {
         if let Err(place) = self.settled.binary_search(&index) {
-            let start = place.checked_sub(1).map_or(0, |before| self.settled[before] + 1);
-            let end = self.settled.get(place).copied().unwrap_or(self.totals.len());
+            let start = place
+                .checked_sub(1)
+                .map_or(0, |before| self.settled[before] + 1);
+            let end = self
+                .settled
+                .get(place)
+                .copied()
+                .unwrap_or(self.totals.len());
             self.totals[start..end].select_nth_unstable_by(index - start, f64::total_cmp);
             self.settled.insert(place, index);
         }
@@ -77,5 +94,6 @@ impl Ranking {
 pub fn quantile_difference(control: Quantile, treatment: Quantile) -> Option<Interval> {
     let a = control.interval?;
     let b = treatment.interval?;
-    (a[0] < a[1] || b[0] < b[1]).then(|| difference_interval((control.estimate, a), (treatment.estimate, b)))
+    (a[0] < a[1] || b[0] < b[1])
+        .then(|| difference_interval((control.estimate, a), (treatment.estimate, b)))
 }

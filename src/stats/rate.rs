@@ -39,7 +39,10 @@ impl Tally {
         let margin = z * (rate * self.non_converters() as f64 + z * z / 4.0).sqrt();
         let scale = self.participants as f64 + z * z;
         // Rounding can move a limit off 0 or 1 when nobody or everybody converted.
-        Some([((centre - margin) / scale).clamp(0.0, rate), ((centre + margin) / scale).clamp(rate, 1.0)])
+        Some([
+            ((centre - margin) / scale).clamp(0.0, rate),
+            ((centre + margin) / scale).clamp(rate, 1.0),
+        ])
     }
 }
 

@@ -18,9 +18,18 @@ pub struct Sample {
 impl Sample {
     /// `m2` is the sum of squared distances from the mean.
     pub fn new(size: u64, mean: f64, m2: f64) -> Option<Self> {
-        let variance = finite(m2 / (size as f64 - 1.0))
-            .map(|variance| if variance < NEGLIGIBLE * mean * mean { 0.0 } else { variance });
-        (size > 0).then_some(Self { size: size as f64, mean, variance })
+        let variance = finite(m2 / (size as f64 - 1.0)).map(|variance| {
+            if variance < NEGLIGIBLE * mean * mean {
+                0.0
+            } else {
+                variance
+            }
+        });
+        (size > 0).then_some(Self {
+            size: size as f64,
+            mean,
+            variance,
+        })
     }
 
     /// The converters' totals, and a 0 for each of the other participants.
@@ -33,11 +42,22 @@ impl Sample {
     ///
     /// One person's orders are not independent, so the variance is the delta method's, over
     /// participants. Deng, Knoblich and Lu (2018), arXiv 1803.06336.
-    pub fn ratio(buyers: impl Iterator<Item = (f64, f64)> + Clone, participants: u64) -> Option<Self> {
-        let (value, orders) = buyers.clone().fold((0.0, 0.0), |sums, one| (sums.0 + one.0, sums.1 + one.1));
+    pub fn ratio(
+        buyers: impl Iterator<Item = (f64, f64)> + Clone,
+        participants: u64,
+    ) -> Option<Self> {
+        let (value, orders) = buyers
+            .clone()
+            .fold((0.0, 0.0), |sums, one| (sums.0 + one.0, sums.1 + one.1));
         let ratio = finite(value / orders)?;
-        let residuals: f64 = buyers.map(|(total, orders)| (total - ratio * orders).powi(2)).sum();
-        Self::new(participants, ratio, residuals / (orders / participants as f64).powi(2))
+        let residuals: f64 = buyers
+            .map(|(total, orders)| (total - ratio * orders).powi(2))
+            .sum();
+        Self::new(
+            participants,
+            ratio,
+            residuals / (orders / participants as f64).powi(2),
+        )
     }
 
     pub fn stddev(self) -> Option<f64> {
@@ -51,7 +71,10 @@ impl Sample {
 
     /// Student's interval for the mean.
     pub fn interval(self) -> Option<Interval> {
-        around(self.mean, self.mean_variance()?.sqrt() * distributions::t_critical(ALPHA, self.size - 1.0))
+        around(
+            self.mean,
+            self.mean_variance()?.sqrt() * distributions::t_critical(ALPHA, self.size - 1.0),
+        )
     }
 }
 
@@ -90,11 +113,14 @@ impl Pair {
     pub fn mean_variances(self) -> Option<(f64, f64)> {
         let control = self.control.mean_variance()?;
         let treatment = self.treatment.mean_variance()?;
-        (control + treatment).is_normal().then_some((control, treatment))
+        (control + treatment)
+            .is_normal()
+            .then_some((control, treatment))
     }
 
     /// The squared standard error of the difference.
     pub fn variance(self) -> Option<f64> {
-        self.mean_variances().map(|(control, treatment)| control + treatment)
+        self.mean_variances()
+            .map(|(control, treatment)| control + treatment)
     }
 }

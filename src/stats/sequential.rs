@@ -30,5 +30,9 @@ pub fn test(pair: Pair, tuning: f64, comparisons: u32) -> Option<Test> {
     let r = mixture(progress);
     let evidence = pair.difference().powi(2) / variance * r / (2.0 * (1.0 + r)) - r.ln_1p() / 2.0;
     let p_value = (f64::from(comparisons).ln() - evidence).exp();
-    Some(Test::symmetric(pair, p_value, critical(progress, comparisons) * variance.sqrt()))
+    Some(Test::symmetric(
+        pair,
+        p_value,
+        critical(progress, comparisons) * variance.sqrt(),
+    ))
 }

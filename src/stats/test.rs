@@ -37,7 +37,11 @@ impl Test {
             p_value: Some(p_value.min(1.0)),
             interval: around(pair.difference(), half_width),
             lift_interval,
-            lift_limit: if lift_interval.is_none() { fieller_limit(pair, half_width) } else { None },
+            lift_limit: if lift_interval.is_none() {
+                fieller_limit(pair, half_width)
+            } else {
+                None
+            },
         }
     }
 }
@@ -47,8 +51,12 @@ impl Test {
 /// A small arm that has not yet met a big order understates both its mean and its variance, and on
 /// Welch's alone would look like a loser.
 pub fn guarded_variance(pair: Pair) -> Option<f64> {
-    let Pair { control: a, treatment: b } = pair;
-    let pooled = ((a.size - 1.0) * a.variance? + (b.size - 1.0) * b.variance?) / (pair.size() - 2.0);
+    let Pair {
+        control: a,
+        treatment: b,
+    } = pair;
+    let pooled =
+        ((a.size - 1.0) * a.variance? + (b.size - 1.0) * b.variance?) / (pair.size() - 2.0);
     Some(pair.variance()?.max(pooled * (1.0 / a.size + 1.0 / b.size)))
 }
 

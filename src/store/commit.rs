@@ -47,7 +47,11 @@ pub enum Write {
     /// Sets a string.
     Put(Key, Vec<u8>),
     /// Appends to a list that holds `at` items.
-    Push { key: Key, at: u64, items: Vec<Vec<u8>> },
+    Push {
+        key: Key,
+        at: u64,
+        items: Vec<Vec<u8>>,
+    },
     /// Replaces an item that a list held before this commit.
     Replace { key: Key, at: u64, item: Vec<u8> },
     /// Sets fields of a hash. An empty value removes its field.
@@ -92,8 +96,10 @@ impl Write {
 
     /// The same write, aside from the rollups in use.
     pub fn staged(mut self) -> Self {
-        if let Self::Put(key, _) | Self::Push { key, .. } | Self::Fields(key, _) | Self::Members(key, _) =
-            &mut self
+        if let Self::Put(key, _)
+        | Self::Push { key, .. }
+        | Self::Fields(key, _)
+        | Self::Members(key, _) = &mut self
         {
             *key = key.staged();
         }

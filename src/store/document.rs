@@ -96,6 +96,9 @@ impl Document {
 fn malformed(kind: DocumentKind, name: &[u8]) -> StoreError {
     StoreError::Damaged {
         key: format!("d:{}", kind.word()),
-        cause: format!("the document {} is malformed", String::from_utf8_lossy(name)),
+        cause: format!(
+            "the document {} is malformed",
+            String::from_utf8_lossy(name)
+        ),
     }
 }

@@ -21,6 +21,9 @@ pub enum StoreError {
 
 impl StoreError {
     pub fn damaged(name: &ExperimentName, key: &Key, cause: impl ToString) -> Self {
-        Self::Damaged { key: key.spell(name, false), cause: cause.to_string() }
+        Self::Damaged {
+            key: key.spell(name, false),
+            cause: cause.to_string(),
+        }
     }
 }

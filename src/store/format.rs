@@ -10,11 +10,16 @@ pub fn check_format(found: &str) -> Result<()> {
     if is_known(found) {
         return Ok(());
     }
-    Err(StoreError::Unusable(format!("the store {}", too_new(found))))
+    Err(StoreError::Unusable(format!(
+        "the store {}",
+        too_new(found)
+    )))
 }
 
 pub fn is_known(found: &str) -> bool {
-    found.parse().is_ok_and(|format: u32| (1..=FORMAT).contains(&format))
+    found
+        .parse()
+        .is_ok_and(|format: u32| (1..=FORMAT).contains(&format))
 }
 
 /// The error of a running node whose store a later release has upgraded. The store is unavailable
@@ -24,5 +29,7 @@ pub fn upgraded_meanwhile(found: &str) -> StoreError {
 }
 
 fn too_new(found: &str) -> String {
-    format!("has format {found}, and this release of Splitmap reads format {FORMAT}; upgrade Splitmap")
+    format!(
+        "has format {found}, and this release of Splitmap reads format {FORMAT}; upgrade Splitmap"
+    )
 }

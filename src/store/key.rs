@@ -36,19 +36,29 @@ const KPIS: &str = "e:kpis";
 const DELIVERED: &str = "e:delivered";
 
 fn alternative(experiment: &Experiment, cell: Cell) -> &str {
-    cell.arm.map_or("_all", |arm| experiment.definition.alternative(arm))
+    cell.arm
+        .map_or("_all", |arm| experiment.definition.alternative(arm))
 }
 
 /// `c`, or `c/K` for a named KPI.
 fn conversions(experiment: &Experiment, kpi: KpiId) -> String {
-    experiment.observed.kpi(kpi).name.named().map_or_else(|| "c".into(), |name| format!("c/{name}"))
+    experiment
+        .observed
+        .kpi(kpi)
+        .name
+        .named()
+        .map_or_else(|| "c".into(), |name| format!("c/{name}"))
 }
 
 impl Key {
     /// Where a bitmap is. A segment's is a field of the hash there.
     pub fn group(experiment: &Experiment, group: &Group) -> Self {
         match *group {
-            Group::Participants(cell) => Self(format!("p:{}:{}", alternative(experiment, cell), cell.period)),
+            Group::Participants(cell) => Self(format!(
+                "p:{}:{}",
+                alternative(experiment, cell),
+                cell.period
+            )),
             Group::Converters(kpi, cell) => Self::converted(experiment, kpi, cell, "users"),
             Group::Excluded => Self(EXCLUDED.into()),
             Group::Segment(attribute, _) => Self::index(experiment, attribute),
@@ -101,7 +111,9 @@ impl Key {
             Collection::Conversions(kpi) => conversions(experiment, kpi),
             Collection::Corrections => "corrections".into(),
         };
-        let day = partition.day.map_or_else(|| "undated".into(), |day| day.to_string());
+        let day = partition
+            .day
+            .map_or_else(|| "undated".into(), |day| day.to_string());
         Self(format!("f:{source}:{collection}:{day}"))
     }
 

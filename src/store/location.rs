@@ -65,7 +65,11 @@ impl Location {
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Folder(folder) => std::path::absolute(folder).as_ref().unwrap_or(folder).display().fmt(f),
+            Self::Folder(folder) => std::path::absolute(folder)
+                .as_ref()
+                .unwrap_or(folder)
+                .display()
+                .fmt(f),
             Self::Url(url) => match url.parse::<Endpoint>() {
                 Ok(endpoint) => endpoint.fmt(f),
                 Err(_) => f.write_str("a Redis URL that cannot be read"),
@@ -78,7 +82,11 @@ impl FromStr for Location {
     type Err = Infallible;
 
     fn from_str(text: &str) -> std::result::Result<Self, Infallible> {
-        Ok(if text.contains("://") { Self::Url(text.into()) } else { Self::Folder(text.into()) })
+        Ok(if text.contains("://") {
+            Self::Url(text.into())
+        } else {
+            Self::Folder(text.into())
+        })
     }
 }
 

@@ -53,16 +53,19 @@ pub trait Store: Send + Sync {
 
     /// One consistent state, with the journal's entries up to the first that reaches
     /// `journal_bytes`.
-    async fn snapshot(&self, name: &ExperimentName, journal_bytes: u64) -> Result<Option<Snapshot>>;
+    async fn snapshot(&self, name: &ExperimentName, journal_bytes: u64)
+    -> Result<Option<Snapshot>>;
 
     /// Reads in one pipeline, but not atomically.
     async fn read(&self, name: &ExperimentName, reads: Vec<Read>) -> Result<Readout>;
 
     /// A page of a hash, from the start or from an earlier page's cursor. Fields may repeat.
-    async fn scan(&self, name: &ExperimentName, key: &Key, cursor: Option<Vec<u8>>) -> Result<Page>;
+    async fn scan(&self, name: &ExperimentName, key: &Key, cursor: Option<Vec<u8>>)
+    -> Result<Page>;
 
     /// Makes all the writes, in order, if the guard holds, and says whether it did.
-    async fn commit(&self, name: &ExperimentName, guard: Guard, writes: Vec<Write>) -> Result<bool>;
+    async fn commit(&self, name: &ExperimentName, guard: Guard, writes: Vec<Write>)
+    -> Result<bool>;
 
     /// The keys of an area other than the head, in order. A hash that lost its last field may be
     /// among them until it is deleted.
@@ -73,11 +76,16 @@ pub trait Store: Send + Sync {
     async fn purge(&self, name: &ExperimentName, lease: LeaseId, what: Purge) -> Result<bool>;
 
     /// What the store remembers of each of these clients.
-    async fn clients(&self, name: &ExperimentName, ids: &[ClientId]) -> Result<Vec<Option<Client>>>;
+    async fn clients(&self, name: &ExperimentName, ids: &[ClientId])
+    -> Result<Vec<Option<Client>>>;
 
     /// The clients whose internal ids lie in any of the ranges, in the ranges' order and then by
     /// id.
-    async fn client_ids(&self, name: &ExperimentName, ranges: &[Range<u32>]) -> Result<Vec<(u32, ClientId)>>;
+    async fn client_ids(
+        &self,
+        name: &ExperimentName,
+        ranges: &[Range<u32>],
+    ) -> Result<Vec<(u32, ClientId)>>;
 
     /// Whether the store has each of these marks of live conversions.
     async fn marks(&self, name: &ExperimentName, marks: &[EventMark]) -> Result<Vec<bool>>;

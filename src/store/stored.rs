@@ -13,7 +13,9 @@ use crate::model::definition::{
 };
 use crate::model::experiment::{Decision, Experiment, Launch, Observed, Origin, Phase};
 use crate::model::id::{ETag, Revision};
-use crate::model::name::{AlternativeName, AttributeName, ExperimentName, KpiName, Label, ProjectName};
+use crate::model::name::{
+    AlternativeName, AttributeName, ExperimentName, KpiName, Label, ProjectName,
+};
 use crate::model::time::{Timestamp, Zone};
 use crate::model::unknown::{UnknownFields, UnknownSettings};
 
@@ -136,7 +138,10 @@ impl From<Experiment> for StoredExperiment {
 
 impl From<StoredExperiment> for Experiment {
     fn from(stored: StoredExperiment) -> Self {
-        let mut unknown = UnknownSettings { experiment: stored.unknown, ..UnknownSettings::default() };
+        let mut unknown = UnknownSettings {
+            experiment: stored.unknown,
+            ..UnknownSettings::default()
+        };
         Self {
             definition: stored.definition.into_definition(&mut unknown),
             observed: stored.observed,
@@ -163,7 +168,11 @@ impl StoredDefinition {
         let mut alternatives = Vec::new();
         for Alternative { name, weight } in definition.alternatives {
             let unknown = unknown.alternatives.remove(&name).unwrap_or_default();
-            alternatives.push(StoredAlternative { name, weight, unknown });
+            alternatives.push(StoredAlternative {
+                name,
+                weight,
+                unknown,
+            });
         }
         let mut kpis = BTreeMap::new();
         for (name, settings) in definition.kpis {
@@ -198,9 +207,14 @@ impl StoredDefinition {
         let mut alternatives = Vec::new();
         for stored in self.alternatives {
             if !stored.unknown.is_empty() {
-                unknown.alternatives.insert(stored.name.clone(), stored.unknown);
+                unknown
+                    .alternatives
+                    .insert(stored.name.clone(), stored.unknown);
             }
-            alternatives.push(Alternative { name: stored.name, weight: stored.weight });
+            alternatives.push(Alternative {
+                name: stored.name,
+                weight: stored.weight,
+            });
         }
         let mut kpis = BTreeMap::new();
         for (name, stored) in self.kpis {

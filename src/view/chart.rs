@@ -48,24 +48,44 @@ struct Tip {
 
 impl Chart {
     pub(super) fn new(label: String, scale: Scale, unit: Unit) -> Self {
-        Self { label, scale, unit, x_ticks: Vec::new(), marks: Vec::new(), tips: Vec::new() }
+        Self {
+            label,
+            scale,
+            unit,
+            x_ticks: Vec::new(),
+            marks: Vec::new(),
+            tips: Vec::new(),
+        }
     }
 
     /// Labels the x axis at a few of these places, evenly picked.
     pub(super) fn label_x(&mut self, places: impl ExactSizeIterator<Item = (f64, String)>) {
         let every = places.len().div_ceil(X_LABELS).max(1);
         for (at, label) in places.step_by(every) {
-            if self.x_ticks.last().is_none_or(|last| at - last.at >= 80.0 / X_LABELS as f64) {
+            if self
+                .x_ticks
+                .last()
+                .is_none_or(|last| at - last.at >= 80.0 / X_LABELS as f64)
+            {
                 self.x_ticks.push(Tick { at, label });
             }
         }
     }
 
     /// Gives each column, by its centre, a text to show under the pointer.
-    pub(super) fn explain(&mut self, width: f64, columns: impl ExactSizeIterator<Item = (f64, String)>) {
+    pub(super) fn explain(
+        &mut self,
+        width: f64,
+        columns: impl ExactSizeIterator<Item = (f64, String)>,
+    ) {
         if columns.len() <= MOST_TIPS {
-            self.tips =
-                columns.map(|(centre, text)| Tip { left: centre - width / 2.0, width, text }).collect();
+            self.tips = columns
+                .map(|(centre, text)| Tip {
+                    left: centre - width / 2.0,
+                    width,
+                    text,
+                })
+                .collect();
         }
     }
 
@@ -84,23 +104,46 @@ impl Chart {
     }
 
     /// One bar for each centre, from one figure up to another.
-    pub(super) fn bars(&mut self, arm: usize, width: f64, bars: impl Iterator<Item = (f64, [f64; 2])>) {
+    pub(super) fn bars(
+        &mut self,
+        arm: usize,
+        width: f64,
+        bars: impl Iterator<Item = (f64, [f64; 2])>,
+    ) {
         let half = (width * 0.4).clamp(0.05, 6.0);
         let outline = |(x, [low, high]): (f64, [f64; 2])| {
-            self.path([(x - half, low), (x - half, high), (x + half, high), (x + half, low)])
+            self.path([
+                (x - half, low),
+                (x - half, high),
+                (x + half, high),
+                (x + half, low),
+            ])
         };
-        self.mark("bar", arm, bars.filter(|(_, [low, high])| high > low).map(outline).collect());
+        self.mark(
+            "bar",
+            arm,
+            bars.filter(|(_, [low, high])| high > low)
+                .map(outline)
+                .collect(),
+        );
     }
 
     fn mark(&mut self, shape: &str, arm: usize, path: String) {
         if !path.is_empty() {
-            self.marks.push(Mark { class: format!("{shape} {}", paint(arm)), path });
+            self.marks.push(Mark {
+                class: format!("{shape} {}", paint(arm)),
+                path,
+            });
         }
     }
 
     fn path(&self, points: impl IntoIterator<Item = (f64, f64)>) -> String {
         // What is off the axis is clipped; far off, a browser would draw nothing of the shape.
-        path(points.into_iter().map(|(x, figure)| (x, self.y(figure).clamp(-1000.0, 1000.0))))
+        path(
+            points
+                .into_iter()
+                .map(|(x, figure)| (x, self.y(figure).clamp(-1000.0, 1000.0))),
+        )
     }
 
     fn y(&self, figure: f64) -> f64 {
@@ -108,8 +151,14 @@ impl Chart {
     }
 
     fn y_ticks(&self) -> Vec<(Tick, bool)> {
-        let tick = |figure| Tick { at: self.y(figure), label: self.unit.tick(figure, self.scale.step) };
-        self.scale.ticks().map(|figure| (tick(figure), figure == 0.0)).collect()
+        let tick = |figure| Tick {
+            at: self.y(figure),
+            label: self.unit.tick(figure, self.scale.step),
+        };
+        self.scale
+            .ticks()
+            .map(|figure| (tick(figure), figure == 0.0))
+            .collect()
     }
 
     /// Whether the y axis needs more than the usual room for its labels.

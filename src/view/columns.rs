@@ -19,8 +19,12 @@ impl Columns {
 
     /// One for every day from the first to the last, so that a gap in traffic shows as one.
     pub fn of_days(days: &[Day]) -> Self {
-        let [first, last] = [days.first(), days.last()].map(|day| day.map_or(0, |day| day.number()));
-        Self { count: usize::from(last - first) + 1, first }
+        let [first, last] =
+            [days.first(), days.last()].map(|day| day.map_or(0, |day| day.number()));
+        Self {
+            count: usize::from(last - first) + 1,
+            first,
+        }
     }
 
     pub fn width(self) -> f64 {
@@ -36,14 +40,22 @@ impl Columns {
     }
 
     pub fn label(self, day: Day) -> String {
-        if self.count > 365 { day.to_string() } else { short_day(day) }
+        if self.count > 365 {
+            day.to_string()
+        } else {
+            short_day(day)
+        }
     }
 }
 
 /// Labels the x axis with the days, and gives each a tip with its `figures`.
 pub fn label_days(chart: &mut Chart, days: &[Day], figures: impl Fn(usize) -> String) {
     let columns = Columns::of_days(days);
-    chart.label_x(days.iter().map(|&day| (columns.centre_of(day), columns.label(day))));
-    let tip = |(index, &day): (usize, &Day)| (columns.centre_of(day), format!("{day}{}", figures(index)));
+    chart.label_x(
+        days.iter()
+            .map(|&day| (columns.centre_of(day), columns.label(day))),
+    );
+    let tip =
+        |(index, &day): (usize, &Day)| (columns.centre_of(day), format!("{day}{}", figures(index)));
     chart.explain(columns.width(), days.iter().enumerate().map(tip));
 }

@@ -25,8 +25,10 @@ pub mod words;
 use askama::Template;
 use askama::filters::HtmlSafe;
 
-pub const STYLESHEET: &str =
-    concat!(include_str!("../../static/base.css"), include_str!("../../static/report.css"));
+pub const STYLESHEET: &str = concat!(
+    include_str!("../../static/base.css"),
+    include_str!("../../static/report.css")
+);
 
 /// The style sheet has this many hues for treatments, and this many strokes for when they run out.
 const HUES: usize = 6;
@@ -44,7 +46,10 @@ impl HtmlSafe for Key {}
 
 impl Key {
     pub fn new(arm: usize, name: &str) -> Self {
-        Self { name: name.into(), paint: paint(arm) }
+        Self {
+            name: name.into(),
+            paint: paint(arm),
+        }
     }
 }
 
@@ -52,6 +57,10 @@ impl Key {
 fn paint(arm: usize) -> String {
     match arm.checked_sub(1) {
         None => "hue-control".into(),
-        Some(treatment) => format!("hue-{} stroke-{}", treatment % HUES, treatment / HUES % STROKES),
+        Some(treatment) => format!(
+            "hue-{} stroke-{}",
+            treatment % HUES,
+            treatment / HUES % STROKES
+        ),
     }
 }

@@ -32,18 +32,26 @@ impl Unit {
 
     /// The unit of a difference between two figures in this one.
     pub fn difference(self) -> Self {
-        if self == Self::Rate { Self::Points } else { Self::Change }
+        if self == Self::Rate {
+            Self::Points
+        } else {
+            Self::Change
+        }
     }
 
     pub fn show(self, figure: impl Into<Option<f64>>) -> String {
-        let Some(figure) = figure.into() else { return MISSING.into() };
+        let Some(figure) = figure.into() else {
+            return MISSING.into();
+        };
         let plus = if figure > 0.0 { "+" } else { "" };
         match self {
             Self::Rate => format!("{}%", hundredths(figure)),
             Self::Points => format!("{plus}{}\u{a0}pp", hundredths(figure)),
             Self::Amount => amount(figure),
             Self::Change => format!("{plus}{}", amount(figure)),
-            Self::Lift if figure.abs() >= 10.0 => format!("{plus}{}%", amount((figure * 100.0).round())),
+            Self::Lift if figure.abs() >= 10.0 => {
+                format!("{plus}{}%", amount((figure * 100.0).round()))
+            }
             Self::Lift => lift(figure),
             // A posterior is never certain, however it rounds.
             Self::Chance if figure > 0.999 => ">99.9%".into(),
@@ -54,7 +62,9 @@ impl Unit {
 
     /// `+1.2% to +8.4%`, or nothing.
     pub fn span(self, interval: Option<Interval>) -> String {
-        interval.map(|[low, high]| format!("{} to {}", self.show(low), self.show(high))).unwrap_or_default()
+        interval
+            .map(|[low, high]| format!("{} to {}", self.show(low), self.show(high)))
+            .unwrap_or_default()
     }
 
     /// A label on an axis whose labels are `step` apart, with no more digits than tell them apart.
@@ -62,13 +72,19 @@ impl Unit {
         let (factor, suffix) = match self {
             Self::Amount | Self::Change => {
                 let prefixes = [(1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")];
-                let fitting = prefixes.into_iter().find(|&(size, _)| step >= size && figure != 0.0);
+                let fitting = prefixes
+                    .into_iter()
+                    .find(|&(size, _)| step >= size && figure != 0.0);
                 fitting.map_or((1.0, ""), |(size, suffix)| (1.0 / size, suffix))
             }
             _ => (100.0, "%"),
         };
         let decimals = (-(step * factor).log10() - 1e-9).ceil().max(0.0) as usize;
-        let plus = if self == Self::Lift && figure > 0.0 { "+" } else { "" };
+        let plus = if self == Self::Lift && figure > 0.0 {
+            "+"
+        } else {
+            ""
+        };
         format!("{plus}{}{suffix}", grouped(figure * factor, decimals))
     }
 }
@@ -97,16 +113,22 @@ pub fn p_value(p_value: Option<f64>) -> String {
 
 /// `45 s`, `12 min`, `3.5 h` or `2 d`.
 pub fn duration(seconds: Option<f64>) -> String {
-    let Some(seconds) = seconds else { return MISSING.into() };
+    let Some(seconds) = seconds else {
+        return MISSING.into();
+    };
     let units = [(86_400.0, "d"), (3600.0, "h"), (60.0, "min")];
-    let (size, unit) = units.into_iter().find(|&(size, _)| seconds >= size).unwrap_or((1.0, "s"));
+    let (size, unit) = units
+        .into_iter()
+        .find(|&(size, _)| seconds >= size)
+        .unwrap_or((1.0, "s"));
     format!("{} {unit}", (seconds / size * 10.0).round() / 10.0)
 }
 
 /// `Mar 20`.
 pub fn short_day(day: Day) -> String {
-    const MONTHS: [&str; 12] =
-        ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
+    const MONTHS: [&str; 12] = [
+        "Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec",
+    ];
     let written = day.to_string();
     let [month, date] = [5..7, 8..10].map(|digits| written[digits].parse::<usize>().unwrap_or(1));
     format!("{} {date}", MONTHS[month - 1])
@@ -115,7 +137,11 @@ pub fn short_day(day: Day) -> String {
 /// A share in hundredths, with enough decimals that a rare event does not read as none.
 fn hundredths(share: f64) -> String {
     let figure = share * 100.0;
-    if figure.abs() < 0.1 && figure != 0.0 { amount(figure) } else { grouped(figure, 2) }
+    if figure.abs() < 0.1 && figure != 0.0 {
+        amount(figure)
+    } else {
+        grouped(figure, 2)
+    }
 }
 
 fn grouped(figure: f64, decimals: usize) -> String {
@@ -124,7 +150,11 @@ fn grouped(figure: f64, decimals: usize) -> String {
     }
     let digits = format!("{:.*}", decimals.min(8), figure.abs());
     let (whole, fraction) = digits.split_at(digits.find('.').unwrap_or(digits.len()));
-    format!("{}{}{fraction}", if figure < 0.0 { "-" } else { "" }, count(whole.parse().unwrap_or(0)))
+    format!(
+        "{}{}{fraction}",
+        if figure < 0.0 { "-" } else { "" },
+        count(whole.parse().unwrap_or(0))
+    )
 }
 
 #[cfg(test)]
@@ -134,7 +164,18 @@ mod tests {
     #[test]
     fn an_amount_keeps_its_cents_and_a_small_one_its_digits() {
         let shown = [30_311.694, -1234.0, 0.0, 0.003_412, 999.999, 1e-12, 3e20].map(amount);
-        assert_eq!(shown, ["30,311.69", "-1,234", "0", "0.00341", "1,000.00", "1.00e-12", "3.00e20"]);
+        assert_eq!(
+            shown,
+            [
+                "30,311.69",
+                "-1,234",
+                "0",
+                "0.00341",
+                "1,000.00",
+                "1.00e-12",
+                "3.00e20"
+            ]
+        );
     }
 
     #[test]

@@ -20,8 +20,11 @@ impl Progress {
     /// `None` without a planned size.
     pub fn new(report: &Report) -> Option<Self> {
         let plan = report.plan?;
-        let so_far =
-            format!("{} of {}", count(plan.participants), counted(plan.planned_size, "planned participant"));
+        let so_far = format!(
+            "{} of {}",
+            count(plan.participants),
+            counted(plan.planned_size, "planned participant")
+        );
         let outlook = match plan.ends_on {
             Some(day) if plan.complete => format!("Ended on {day}"),
             None if plan.complete => "Complete".into(),
@@ -30,11 +33,17 @@ impl Progress {
             None if report.as_of.is_some() => "Stopped early".into(),
             None => "The end date shows once traffic is coming in".into(),
         };
-        Some(Self { plan, so_far, outlook })
+        Some(Self {
+            plan,
+            so_far,
+            outlook,
+        })
     }
 }
 
 /// Says so if the analysis has an end.
 pub fn ending(report: &Report) -> Option<String> {
-    report.as_of.map(|as_of| format!("Results as of {}.", report.timezone.clock(as_of)))
+    report
+        .as_of
+        .map(|as_of| format!("Results as of {}.", report.timezone.clock(as_of)))
 }

@@ -16,20 +16,31 @@ impl Scale {
     /// The tightest axis that holds every figure.
     pub fn holding(figures: impl IntoIterator<Item = f64>) -> Self {
         let widen = |(low, high): (f64, f64), figure: f64| (low.min(figure), high.max(figure));
-        let (low, high) = match figures.into_iter().fold((f64::INFINITY, f64::NEG_INFINITY), widen) {
+        let (low, high) = match figures
+            .into_iter()
+            .fold((f64::INFINITY, f64::NEG_INFINITY), widen)
+        {
             (low, high) if high - low > (high.abs() * 1e-12).max(1e-100) => (low, high),
             (only, _) if only.is_finite() && only.abs() > 1e-100 => (only.min(0.0), only.max(0.0)),
             _ => (0.0, 1.0),
         };
         let step = round_up((high - low) / STEPS);
-        Self { first: (low / step + 1e-9).floor(), last: (high / step - 1e-9).ceil(), step }
+        Self {
+            first: (low / step + 1e-9).floor(),
+            last: (high / step - 1e-9).ceil(),
+            step,
+        }
     }
 
     /// An axis with zero in the middle and one step to each side.
     pub fn around_zero(reach: f64) -> Self {
         let reach = reach.max(1e-4);
         let step = round_up(reach / 10.0);
-        Self { first: -1.0, last: 1.0, step: (reach / step).ceil() * step }
+        Self {
+            first: -1.0,
+            last: 1.0,
+            step: (reach / step).ceil() * step,
+        }
     }
 
     /// How far along the axis a figure is, in percent. One beyond an end is outside 0 to 100.
@@ -38,14 +49,19 @@ impl Scale {
     }
 
     pub fn ticks(self) -> impl Iterator<Item = f64> {
-        (0..=(self.last - self.first) as u32).map(move |steps| (self.first + f64::from(steps)) * self.step)
+        (0..=(self.last - self.first) as u32)
+            .map(move |steps| (self.first + f64::from(steps)) * self.step)
     }
 }
 
 /// The next of 1, 2 or 5 times a power of ten.
 fn round_up(size: f64) -> f64 {
     let power = 10f64.powf(size.log10().floor());
-    [1.0, 2.0, 5.0].into_iter().map(|units| units * power).find(|&step| step >= size).unwrap_or(10.0 * power)
+    [1.0, 2.0, 5.0]
+        .into_iter()
+        .map(|units| units * power)
+        .find(|&step| step >= size)
+        .unwrap_or(10.0 * power)
 }
 
 #[cfg(test)]

@@ -54,12 +54,19 @@ struct Whisker {
 
 impl Scoreboard {
     pub fn new(groups: Vec<Group>, test: Look) -> Self {
-        Self { groups, test, axis: None }
+        Self {
+            groups,
+            test,
+            axis: None,
+        }
     }
 
     pub fn on_one_axis(groups: Vec<Group>, test: Look) -> Self {
         let scoreboard = Self::new(groups, test);
-        Self { axis: Some(scoreboard.fit(&scoreboard.groups)), ..scoreboard }
+        Self {
+            axis: Some(scoreboard.fit(&scoreboard.groups)),
+            ..scoreboard
+        }
     }
 
     /// Every KPI, the deciding ones first. `link` says where a KPI's details are.
@@ -74,11 +81,15 @@ impl Scoreboard {
             note: settings(kpi),
             ..Group::new(kpi.name.to_string(), kpi)
         };
-        Self::new(by_role(report).into_iter().map(group).collect(), report.test)
+        Self::new(
+            by_role(report).into_iter().map(group).collect(),
+            report.test,
+        )
     }
 
     fn scale(&self, group: &Group) -> Scale {
-        self.axis.unwrap_or_else(|| self.fit(std::slice::from_ref(group)))
+        self.axis
+            .unwrap_or_else(|| self.fit(std::slice::from_ref(group)))
     }
 
     /// An interval far wider than any lift runs off the edge, so that it does not shrink the others.
@@ -86,16 +97,22 @@ impl Scoreboard {
         let results = || groups.iter().flat_map(|group| &group.results);
         let comparisons = || results().filter_map(|result| result.estimate.versus_control.as_ref());
         let furthest = |reach: f64, lift: f64| reach.max(lift.abs());
-        let lifts = comparisons().filter_map(|versus| versus.lift).fold(0.0, furthest);
-        let limits =
-            comparisons().filter_map(|versus| versus.deciding.lift_interval).flatten().fold(lifts, furthest);
+        let lifts = comparisons()
+            .filter_map(|versus| versus.lift)
+            .fold(0.0, furthest);
+        let limits = comparisons()
+            .filter_map(|versus| versus.deciding.lift_interval)
+            .flatten()
+            .fold(lifts, furthest);
         Scale::around_zero(limits.min((2.0 * lifts).max(1.0)))
     }
 
     /// The labels of the axis's two ends, if anything is drawn on it.
     fn ends(&self, group: &Group) -> Option<[String; 2]> {
-        let mut comparisons =
-            group.results.iter().filter_map(|result| result.estimate.versus_control.as_ref());
+        let mut comparisons = group
+            .results
+            .iter()
+            .filter_map(|result| result.estimate.versus_control.as_ref());
         if comparisons.all(|versus| versus.lift.is_none()) {
             return None;
         }
@@ -106,7 +123,11 @@ impl Scoreboard {
     fn whisker(&self, group: &Group, versus: &VersusControl) -> Option<Whisker> {
         let scale = self.scale(group);
         let lift = versus.lift?;
-        let [low, high] = versus.deciding.lift_interval.unwrap_or([lift; 2]).map(|limit| scale.place(limit));
+        let [low, high] = versus
+            .deciding
+            .lift_interval
+            .unwrap_or([lift; 2])
+            .map(|limit| scale.place(limit));
         let [left, right] = [low, high].map(|place| place.clamp(0.0, 100.0));
         Some(Whisker {
             at: scale.place(lift),
@@ -119,20 +140,30 @@ impl Scoreboard {
     /// The lift and its interval; where control has nothing to lift, the plain difference.
     fn lift(&self, group: &Group, versus: &VersusControl) -> (String, String) {
         match versus.lift {
-            Some(lift) => (Unit::Lift.show(lift), Unit::Lift.span(versus.deciding.lift_interval)),
-            None => (Unit::of(group.metric).difference().show(versus.difference), String::new()),
+            Some(lift) => (
+                Unit::Lift.show(lift),
+                Unit::Lift.span(versus.deciding.lift_interval),
+            ),
+            None => (
+                Unit::of(group.metric).difference().show(versus.difference),
+                String::new(),
+            ),
         }
     }
 }
 
 impl Group {
     pub fn new(title: String, kpi: &KpiReport) -> Self {
-        let results = kpi.alternatives.iter().enumerate().map(|(arm, alternative)| Outcome {
-            key: Key::new(arm, &alternative.name),
-            participants: alternative.participants,
-            converters: alternative.converters,
-            estimate: alternative.deciding(kpi.metric).clone(),
-        });
+        let results = kpi
+            .alternatives
+            .iter()
+            .enumerate()
+            .map(|(arm, alternative)| Outcome {
+                key: Key::new(arm, &alternative.name),
+                participants: alternative.participants,
+                converters: alternative.converters,
+                estimate: alternative.deciding(kpi.metric).clone(),
+            });
         Self {
             title,
             link: None,
@@ -191,12 +222,24 @@ fn settings(kpi: &KpiReport) -> String {
     let settings = [
         Some(measure(kpi.metric).to_owned()),
         (kpi.direction == Direction::Lower).then(|| "lower is better".into()),
-        kpi.window_hours.map(|hours| format!("within {} h of exposure", amount(hours))),
-        kpi.cap.and_then(|cap| Some(format!("{} capped at {}", count(cap.capped), amount(cap.value?)))),
-        kpi.margin.map(|margin| format!("up to {} worse is acceptable", percent(margin))),
+        kpi.window_hours
+            .map(|hours| format!("within {} h of exposure", amount(hours))),
+        kpi.cap.and_then(|cap| {
+            Some(format!(
+                "{} capped at {}",
+                count(cap.capped),
+                amount(cap.value?)
+            ))
+        }),
+        kpi.margin
+            .map(|margin| format!("up to {} worse is acceptable", percent(margin))),
         left_out(&kpi.left_out).map(|reasons| format!("conversions left out: {reasons}")),
         kpi.tracking_checked.then(|| "tracking confirmed".into()),
         kpi.cuped.then(|| "lift adjusted by CUPED".into()),
     ];
-    settings.into_iter().flatten().collect::<Vec<_>>().join(" · ")
+    settings
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join(" · ")
 }

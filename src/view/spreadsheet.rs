@@ -3,7 +3,9 @@
 use serde::Serialize;
 
 use super::wording::results::left_out;
-use crate::analysis::{Action, AlternativeReport, Estimate, KpiReport, Magnitudes, Report, Traffic};
+use crate::analysis::{
+    Action, AlternativeReport, Estimate, KpiReport, Magnitudes, Report, Traffic,
+};
 use crate::ingest::text::guard;
 use crate::model::definition::{Direction, Metric, Role, Stopping};
 use crate::model::time::{Day, Timestamp};
@@ -76,31 +78,56 @@ pub fn csv(report: &Report) -> Vec<u8> {
     };
     let mut rows = Vec::new();
     for kpi in &report.kpis {
-        rows.extend(kpi.alternatives.iter().flat_map(|arm| kpi_rows(&scope, report, kpi, arm)));
+        rows.extend(
+            kpi.alternatives
+                .iter()
+                .flat_map(|arm| kpi_rows(&scope, report, kpi, arm)),
+        );
     }
     if report.kpis.is_empty() {
-        rows.extend(report.alternatives.iter().flat_map(|traffic| traffic_rows(&scope, traffic)));
+        rows.extend(
+            report
+                .alternatives
+                .iter()
+                .flat_map(|traffic| traffic_rows(&scope, traffic)),
+        );
     }
-    let mut writer =
-        csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(Vec::from(BYTE_ORDER_MARK));
+    let mut writer = csv::WriterBuilder::new()
+        .terminator(csv::Terminator::CRLF)
+        .from_writer(Vec::from(BYTE_ORDER_MARK));
     let written = rows.iter().try_for_each(|row| writer.serialize(row));
-    written.ok().and(writer.into_inner().ok()).expect("a vector takes any row")
+    written
+        .ok()
+        .and(writer.into_inner().ok())
+        .expect("a vector takes any row")
 }
 
 fn traffic_rows(scope: &Row, traffic: &Traffic) -> impl Iterator<Item = Row> {
-    let periods = traffic.series.iter().map(|period| (period.period.as_str(), period.participants));
-    [(WHOLE_TIME, traffic.participants)].into_iter().chain(periods).map(|(period, participants)| Row {
-        alternative: guard(&traffic.name).into(),
-        period: period.into(),
-        participants,
-        ..scope.clone()
-    })
+    let periods = traffic
+        .series
+        .iter()
+        .map(|period| (period.period.as_str(), period.participants));
+    [(WHOLE_TIME, traffic.participants)]
+        .into_iter()
+        .chain(periods)
+        .map(|(period, participants)| Row {
+            alternative: guard(&traffic.name).into(),
+            period: period.into(),
+            participants,
+            ..scope.clone()
+        })
 }
 
 fn kpi_rows(scope: &Row, report: &Report, kpi: &KpiReport, arm: &AlternativeReport) -> Vec<Row> {
-    let named = Row { kpi: guard(&kpi.name).into(), alternative: guard(&arm.name).into(), ..scope.clone() };
-    let warnings =
-        report.warnings.iter().filter(|warning| warning.kpi.as_ref().is_none_or(|own| *own == kpi.name));
+    let named = Row {
+        kpi: guard(&kpi.name).into(),
+        alternative: guard(&arm.name).into(),
+        ..scope.clone()
+    };
+    let warnings = report
+        .warnings
+        .iter()
+        .filter(|warning| warning.kpi.as_ref().is_none_or(|own| *own == kpi.name));
     let warnings: Vec<_> = warnings.map(|warning| warning.message()).collect();
     let advice = report.recommendation.as_ref();
     // A verdict must not travel without what qualifies it.
@@ -121,7 +148,10 @@ fn kpi_rows(scope: &Row, report: &Report, kpi: &KpiReport, arm: &AlternativeRepo
         period: period.period.clone(),
         ..named.counted(period.participants, period.converters, period.magnitudes)
     });
-    [total.judged(arm.deciding(kpi.metric), report.stopping)].into_iter().chain(periods).collect()
+    [total.judged(arm.deciding(kpi.metric), report.stopping)]
+        .into_iter()
+        .chain(periods)
+        .collect()
 }
 
 impl Row {
@@ -142,7 +172,9 @@ impl Row {
         let ends = |interval: Option<Interval>| interval.map_or([None; 2], |ends| ends.map(Some));
         [self.estimate_low, self.estimate_high] = ends(estimate.interval);
         (self.chance_best, self.expected_loss) = (estimate.chance_best, estimate.expected_loss);
-        let Some(versus) = &estimate.versus_control else { return self };
+        let Some(versus) = &estimate.versus_control else {
+            return self;
+        };
         [self.difference_low, self.difference_high] = ends(versus.deciding.interval);
         [self.lift_low, self.lift_high] = ends(versus.deciding.lift_interval);
         Self {

@@ -28,8 +28,14 @@ struct Standalone<'a> {
 pub fn page(source: &str, report: &Report, timelines: &[Timeline]) -> askama::Result<String> {
     let advice = Advice::of(report);
     let kpis = by_role(report);
-    let anchor =
-        |kpi: &KpiReport| format!("#kpi-{}", kpis.iter().take_while(|other| other.name != kpi.name).count());
+    let anchor = |kpi: &KpiReport| {
+        format!(
+            "#kpi-{}",
+            kpis.iter()
+                .take_while(|other| other.name != kpi.name)
+                .count()
+        )
+    };
     Standalone {
         source,
         report,
@@ -39,7 +45,13 @@ pub fn page(source: &str, report: &Report, timelines: &[Timeline]) -> askama::Re
         scoreboard: Scoreboard::of_kpis(report, anchor),
         kpis: kpis
             .iter()
-            .map(|&kpi| (kpi, Detail::new(report, kpi, timelines), rollups(report, kpi)))
+            .map(|&kpi| {
+                (
+                    kpi,
+                    Detail::new(report, kpi, timelines),
+                    rollups(report, kpi),
+                )
+            })
             .collect(),
         traffic: TrafficDetail::new(report),
     }

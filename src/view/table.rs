@@ -39,7 +39,11 @@ pub struct Cell {
 impl Table {
     /// A table with a row for each alternative, and no figures yet.
     pub fn of_alternatives<'a>(label: String, names: impl Iterator<Item = &'a str>) -> Self {
-        let row = |(arm, name)| Row { group: None, key: Key::new(arm, name), cells: Vec::new() };
+        let row = |(arm, name)| Row {
+            group: None,
+            key: Key::new(arm, name),
+            cells: Vec::new(),
+        };
         Self {
             label,
             heads: vec!["Alternative"],
@@ -62,12 +66,25 @@ impl Table {
                 cells: Vec::new(),
             })
         });
-        Self { label, heads: vec![head, "Alternative"], columns: Vec::new(), rows: rows.collect() }
+        Self {
+            label,
+            heads: vec![head, "Alternative"],
+            columns: Vec::new(),
+            rows: rows.collect(),
+        }
     }
 
     /// Adds a column, from one cell for each row.
-    pub fn column<C: Into<Cell>>(&mut self, title: &str, help: &str, cells: impl Iterator<Item = C>) {
-        self.columns.push(Column { title: title.into(), help: help.into() });
+    pub fn column<C: Into<Cell>>(
+        &mut self,
+        title: &str,
+        help: &str,
+        cells: impl Iterator<Item = C>,
+    ) {
+        self.columns.push(Column {
+            title: title.into(),
+            help: help.into(),
+        });
         for (row, cell) in self.rows.iter_mut().zip(cells) {
             row.cells.push(cell.into());
         }
@@ -76,7 +93,10 @@ impl Table {
 
 impl From<String> for Cell {
     fn from(figure: String) -> Self {
-        Self { figure, note: String::new() }
+        Self {
+            figure,
+            note: String::new(),
+        }
     }
 }
 

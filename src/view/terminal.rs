@@ -2,18 +2,28 @@
 
 use super::number::{MISSING, Unit, amount, p_value};
 use super::words::{count, counted, percent};
-use crate::analysis::{AlternativeReport, KpiReport, NextStep, Recommendation, Report, VersusControl};
+use crate::analysis::{
+    AlternativeReport, KpiReport, NextStep, Recommendation, Report, VersusControl,
+};
 use crate::model::definition::{Direction, Metric, Role};
 use crate::stats::comparison::{Look, Reason, Verdict};
 
 /// Indented and aligned: the first `words` columns to the left, and the figures after them to the right.
 pub fn grid(rows: &[Vec<String>], words: usize) -> String {
-    let width =
-        |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max();
+    let width = |column: usize| {
+        rows.iter()
+            .filter_map(|row| row.get(column))
+            .map(|cell| cell.chars().count())
+            .max()
+    };
     let line = |row: &Vec<String>| {
         let padded = row.iter().enumerate().map(|(column, cell)| {
             let width = width(column).unwrap_or(0);
-            if column < words { format!("  {cell:<width$}") } else { format!("  {cell:>width$}") }
+            if column < words {
+                format!("  {cell:<width$}")
+            } else {
+                format!("  {cell:>width$}")
+            }
         });
         padded.collect::<String>().trim_end().to_owned() + "\n"
     };
@@ -22,9 +32,17 @@ pub fn grid(rows: &[Vec<String>], words: usize) -> String {
 
 pub fn report(report: &Report) -> String {
     let kpis = report.kpis.iter().map(kpi_table);
-    let warnings = report.warnings.iter().map(|warning| format!("Warning: {}\n", warning.message()));
+    let warnings = report
+        .warnings
+        .iter()
+        .map(|warning| format!("Warning: {}\n", warning.message()));
     let advice = report.recommendation.iter().map(recommendation);
-    let sections: Vec<_> = [heading(report)].into_iter().chain(kpis).chain(warnings).chain(advice).collect();
+    let sections: Vec<_> = [heading(report)]
+        .into_iter()
+        .chain(kpis)
+        .chain(warnings)
+        .chain(advice)
+        .collect();
     sections.join("\n")
 }
 
@@ -41,12 +59,24 @@ fn recommendation(advice: &Recommendation) -> String {
 }
 
 fn heading(report: &Report) -> String {
-    let mut lines = vec![format!("{}: {}", report.experiment, counted(report.participants, "participant"))];
+    let mut lines = vec![format!(
+        "{}: {}",
+        report.experiment,
+        counted(report.participants, "participant")
+    )];
     if report.exploratory {
         let days = [("from", report.from), ("to", report.to)].into_iter();
         let days = days.filter_map(|(end, day)| Some(format!("exposed {end} {}", day?)));
-        let filters: Vec<_> = report.segments.iter().map(ToString::to_string).chain(days).collect();
-        lines.push(format!("Only {}. A slice is exploratory: confirm what it shows.", filters.join(", ")));
+        let filters: Vec<_> = report
+            .segments
+            .iter()
+            .map(ToString::to_string)
+            .chain(days)
+            .collect();
+        lines.push(format!(
+            "Only {}. A slice is exploratory: confirm what it shows.",
+            filters.join(", ")
+        ));
     }
     let test = match report.test {
         Look::Final => "The final tests of a complete plan",
@@ -58,20 +88,41 @@ fn heading(report: &Report) -> String {
         many => format!("{test}; p-values are corrected for {many} comparisons."),
     });
     lines.extend(report.sample_ratio.p_value.map(|p| {
-        let outcome = if report.sample_ratio.mismatch { "mismatch" } else { "no mismatch" };
+        let outcome = if report.sample_ratio.mismatch {
+            "mismatch"
+        } else {
+            "no mismatch"
+        };
         format!("Sample ratio: {outcome} (p-value {}).", p_value(Some(p)))
     }));
     lines.join("\n") + "\n"
 }
 
 fn kpi_table(kpi: &KpiReport) -> String {
-    let estimate = if kpi.metric == Metric::Rate { "Rate" } else { "Mean" };
-    let header =
-        ["Alternative", "Participants", "Converters", estimate, "Lift", "95% interval", "p-value", "Verdict"];
+    let estimate = if kpi.metric == Metric::Rate {
+        "Rate"
+    } else {
+        "Mean"
+    };
+    let header = [
+        "Alternative",
+        "Participants",
+        "Converters",
+        estimate,
+        "Lift",
+        "95% interval",
+        "p-value",
+        "Verdict",
+    ];
     let mut rows = vec![header.map(String::from).to_vec()];
     let mut reasons = String::new();
     for alternative in &kpi.alternatives {
-        let AlternativeReport { name, participants, converters, .. } = alternative;
+        let AlternativeReport {
+            name,
+            participants,
+            converters,
+            ..
+        } = alternative;
         let own = alternative.deciding(kpi.metric);
         let mut row = vec![
             name.to_string(),
@@ -84,30 +135,53 @@ fn kpi_table(kpi: &KpiReport) -> String {
             if let Some(within) = versus.non_inferior {
                 reasons += &format!(
                     "  {name}: {} the margin.\n",
-                    if within { "Within" } else { "Not shown to be within" }
+                    if within {
+                        "Within"
+                    } else {
+                        "Not shown to be within"
+                    }
                 );
             }
-            if !matches!(versus.reason_code, Reason::Significant | Reason::NotSignificant) {
+            if !matches!(
+                versus.reason_code,
+                Reason::Significant | Reason::NotSignificant
+            ) {
                 reasons += &format!("  {name}: {}\n", versus.reason);
             }
         }
         rows.push(row);
     }
-    format!("{} ({})\n{}{reasons}", kpi.name, settings(kpi).join(", "), grid(&rows, 1))
+    format!(
+        "{} ({})\n{}{reasons}",
+        kpi.name,
+        settings(kpi).join(", "),
+        grid(&rows, 1)
+    )
 }
 
 fn settings(kpi: &KpiReport) -> Vec<String> {
-    let metric = if kpi.metric == Metric::Rate { "share who convert" } else { "value per participant" };
+    let metric = if kpi.metric == Metric::Rate {
+        "share who convert"
+    } else {
+        "value per participant"
+    };
     let cap = kpi.cap.and_then(|cap| {
-        Some(format!("{} capped at {} ({})", count(cap.capped), amount(cap.value?), percent(cap.quantile)))
+        Some(format!(
+            "{} capped at {} ({})",
+            count(cap.capped),
+            amount(cap.value?),
+            percent(cap.quantile)
+        ))
     });
     let settings = [
         (kpi.role == Role::Primary).then(|| "primary".into()),
         (kpi.role == Role::Guardrail).then(|| "guardrail".into()),
         Some(metric.into()),
-        kpi.margin.map(|margin| format!("margin {}", percent(margin))),
+        kpi.margin
+            .map(|margin| format!("margin {}", percent(margin))),
         (kpi.direction == Direction::Lower).then(|| "lower is better".into()),
-        kpi.window_hours.map(|hours| format!("within {hours} hours")),
+        kpi.window_hours
+            .map(|hours| format!("within {hours} hours")),
         cap,
         kpi.cuped.then(|| "adjusted by CUPED".into()),
     ];
@@ -117,8 +191,17 @@ fn settings(kpi: &KpiReport) -> Vec<String> {
 fn comparison(versus: &VersusControl) -> [String; 4] {
     let interval = versus.deciding.lift_interval;
     let p = versus.deciding.p_value;
-    let span = if interval.is_some() { Unit::Lift.span(interval) } else { MISSING.into() };
-    [Unit::Lift.show(versus.lift), span, p_value(p), verdict(versus.verdict).into()]
+    let span = if interval.is_some() {
+        Unit::Lift.span(interval)
+    } else {
+        MISSING.into()
+    };
+    [
+        Unit::Lift.show(versus.lift),
+        span,
+        p_value(p),
+        verdict(versus.verdict).into(),
+    ]
 }
 
 pub fn verdict(verdict: Verdict) -> &'static str {

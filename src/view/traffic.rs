@@ -19,29 +19,42 @@ pub fn chart(alternatives: &[Traffic]) -> Option<Chart> {
     let scale = Scale::holding([0.0, highest.max(5) as f64]);
     let mut chart = Chart::new("New participants over time".into(), scale, Unit::Amount);
     let split = |index: usize| {
-        let line = |arm: &Traffic| format!("\n{}: {}", arm.name, count(arm.series[index].participants));
+        let line =
+            |arm: &Traffic| format!("\n{}: {}", arm.name, count(arm.series[index].participants));
         alternatives.iter().map(line).collect::<String>()
     };
     let (columns, centres): (Columns, Vec<f64>) = if let Some(days) = days(&totals) {
         label_days(&mut chart, &days, split);
         let columns = Columns::of_days(&days);
-        (columns, days.iter().map(|&day| columns.centre_of(day)).collect())
+        (
+            columns,
+            days.iter().map(|&day| columns.centre_of(day)).collect(),
+        )
     } else {
         let columns = Columns::new(totals.len());
         let periods = || totals.iter().enumerate();
-        chart.label_x(periods().map(|(index, total)| (columns.centre(index), total.period.clone())));
-        let tips =
-            periods().map(|(index, total)| (columns.centre(index), total.period.clone() + &split(index)));
+        chart
+            .label_x(periods().map(|(index, total)| (columns.centre(index), total.period.clone())));
+        let tips = periods()
+            .map(|(index, total)| (columns.centre(index), total.period.clone() + &split(index)));
         chart.explain(columns.width(), tips);
-        (columns, (0..totals.len()).map(|index| columns.centre(index)).collect())
+        (
+            columns,
+            (0..totals.len())
+                .map(|index| columns.centre(index))
+                .collect(),
+        )
     };
     let mut stacks = vec![0.0; totals.len()];
     for (arm, alternative) in alternatives.iter().enumerate() {
-        let bars = stacks.iter_mut().zip(&alternative.series).map(|(stack, period)| {
-            let below = *stack;
-            *stack += period.participants as f64;
-            [below, *stack]
-        });
+        let bars = stacks
+            .iter_mut()
+            .zip(&alternative.series)
+            .map(|(stack, period)| {
+                let below = *stack;
+                *stack += period.participants as f64;
+                [below, *stack]
+            });
         chart.bars(arm, columns.width(), centres.iter().copied().zip(bars));
     }
     Some(chart)
@@ -50,14 +63,24 @@ pub fn chart(alternatives: &[Traffic]) -> Option<Chart> {
 fn totals(alternatives: &[Traffic]) -> Vec<TrafficPeriod> {
     let total = |(index, first): (usize, &TrafficPeriod)| TrafficPeriod {
         period: first.period.clone(),
-        participants: alternatives.iter().map(|arm| arm.series[index].participants).sum(),
+        participants: alternatives
+            .iter()
+            .map(|arm| arm.series[index].participants)
+            .sum(),
     };
-    alternatives.iter().take(1).flat_map(|control| control.series.iter().enumerate().map(total)).collect()
+    alternatives
+        .iter()
+        .take(1)
+        .flat_map(|control| control.series.iter().enumerate().map(total))
+        .collect()
 }
 
 /// The periods as days, if they are days.
 fn days(periods: &[TrafficPeriod]) -> Option<Vec<Day>> {
-    periods.iter().map(|period| period.period.parse().ok()).collect()
+    periods
+        .iter()
+        .map(|period| period.period.parse().ok())
+        .collect()
 }
 
 /// Recent daily traffic, small enough for a row of a list.
@@ -79,11 +102,17 @@ impl Sparkline {
         let days = days(&totals)?;
         let last = *days.last()?;
         let on = |day| Some(totals[days.binary_search(&day).ok()?].participants as f64);
-        let counts: Vec<f64> =
-            (1 - Self::DAYS..=0).map(|ago| last.plus(ago).and_then(on).unwrap_or(0.0)).collect();
+        let counts: Vec<f64> = (1 - Self::DAYS..=0)
+            .map(|ago| last.plus(ago).and_then(on).unwrap_or(0.0))
+            .collect();
         let highest = counts.iter().copied().fold(1.0, f64::max);
         let columns = Columns::new(counts.len());
-        let point = |(index, count): (usize, &f64)| (columns.centre(index), 100.0 - count / highest * 100.0);
-        Some(Self { path: chart::path(counts.iter().enumerate().map(point)), last })
+        let point = |(index, count): (usize, &f64)| {
+            (columns.centre(index), 100.0 - count / highest * 100.0)
+        };
+        Some(Self {
+            path: chart::path(counts.iter().enumerate().map(point)),
+            last,
+        })
     }
 }

@@ -15,12 +15,20 @@ pub fn count(number: u64) -> String {
 
 /// `1 day` or `1,200 days`.
 pub fn counted(number: u64, noun: &str) -> String {
-    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+    format!(
+        "{} {noun}{}",
+        count(number),
+        if number == 1 { "" } else { "s" }
+    )
 }
 
 /// A share such as 0.123 as `12.3%`, with another decimal below 1%.
 pub fn percent(share: f64) -> String {
-    format!("{:.*}%", if share.abs() < 0.01 { 2 } else { 1 }, share * 100.0)
+    format!(
+        "{:.*}%",
+        if share.abs() < 0.01 { 2 } else { 1 },
+        share * 100.0
+    )
 }
 
 /// `+12.3%` or `-4.0%`.

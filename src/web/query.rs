@@ -20,7 +20,10 @@ const MOST_PARAMETERS: usize = 4_000;
 /// Refuses a query string or a form with too many parameters, before any is decoded.
 pub fn check_length(what: &str, encoded: &[u8]) -> Result<(), Invalid> {
     match encoded.split(|&byte| byte == b'&').nth(MOST_PARAMETERS) {
-        Some(_) => Err(Invalid::new(what, format!("must have at most {MOST_PARAMETERS} parameters"))),
+        Some(_) => Err(Invalid::new(
+            what,
+            format!("must have at most {MOST_PARAMETERS} parameters"),
+        )),
         None => Ok(()),
     }
 }
@@ -32,13 +35,18 @@ pub struct Query(pub Vec<(CompactString, CompactString)>);
 impl Query {
     pub fn new(encoded: &[u8]) -> Self {
         let mut pairs = Vec::with_capacity(8);
-        pairs.extend(url::form_urlencoded::parse(encoded).map(|(name, value)| (name.into(), value.into())));
+        pairs.extend(
+            url::form_urlencoded::parse(encoded).map(|(name, value)| (name.into(), value.into())),
+        );
         Self(pairs)
     }
 
     /// Empty ones too.
     pub fn texts(&self, name: &str) -> impl Iterator<Item = &str> {
-        self.0.iter().filter(move |(given, _)| given == name).map(|(_, value)| value.as_str())
+        self.0
+            .iter()
+            .filter(move |(given, _)| given == name)
+            .map(|(_, value)| value.as_str())
     }
 
     pub fn text(&self, name: &str) -> Option<&str> {
@@ -50,17 +58,22 @@ impl Query {
     }
 
     pub fn required<T: FromStr<Err: Display>>(&self, name: &str) -> Result<T, Invalid> {
-        self.one(name)?.ok_or_else(|| Invalid::new(name, "is required"))
+        self.one(name)?
+            .ok_or_else(|| Invalid::new(name, "is required"))
     }
 
     pub fn all<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Vec<T>, Invalid> {
-        self.texts(name).filter(|text| !text.is_empty()).map(|text| parse(name, text)).collect()
+        self.texts(name)
+            .filter(|text| !text.is_empty())
+            .map(|text| parse(name, text))
+            .collect()
     }
 
     /// One of an enum's spellings in JSON.
     pub fn choice<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, Invalid> {
         let choose = |text: &str| {
-            T::deserialize(text.into_deserializer()).map_err(|error: value::Error| Invalid::new(name, error))
+            T::deserialize(text.into_deserializer())
+                .map_err(|error: value::Error| Invalid::new(name, error))
         };
         self.text(name).map(choose).transpose()
     }
@@ -69,8 +82,10 @@ impl Query {
     pub fn slice(&self) -> Result<Slice, Invalid> {
         // Ignoring `segments` or `kpi[]` would answer another question than the one asked.
         for filter in ["segment", "kpi"] {
-            if let Some((given, _)) =
-                self.0.iter().find(|(given, _)| given != filter && given.to_lowercase().starts_with(filter))
+            if let Some((given, _)) = self
+                .0
+                .iter()
+                .find(|(given, _)| given != filter && given.to_lowercase().starts_with(filter))
             {
                 return Err(Invalid::new(
                     given.as_str(),
@@ -107,5 +122,6 @@ pub fn parse<T: FromStr<Err: Display>>(parameter: &str, text: &str) -> Result<T,
 /// A route's `{name}`. No experiment has a name that breaks the rule for names.
 pub fn experiment_in_path(request: &HttpRequest) -> Result<ExperimentName, Error> {
     let name = percent_decode_str(request.match_info().query("name")).decode_utf8_lossy();
-    name.parse().map_err(|error| Error::NotFound(format!("there is no such experiment: a name {error}")))
+    name.parse()
+        .map_err(|error| Error::NotFound(format!("there is no such experiment: a name {error}")))
 }

@@ -25,7 +25,10 @@ impl Secret {
     }
 
     pub fn signed(&self, message: &str, signature: &str) -> bool {
-        self.sign(message).as_bytes().ct_eq(signature.as_bytes()).into()
+        self.sign(message)
+            .as_bytes()
+            .ct_eq(signature.as_bytes())
+            .into()
     }
 
     /// What a request's `Authorization: Bearer` header holds.

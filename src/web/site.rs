@@ -8,7 +8,11 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::model::time::Zone;
 
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.')
+    .remove(b'~');
 
 #[derive(Debug, Clone)]
 pub struct Site {
@@ -52,7 +56,9 @@ impl FromStr for BasePath {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let segments = text.split('/').filter(|segment| !segment.is_empty());
-        let plain = |segment: &str| !segment.starts_with('.') && Site::escape(segment).to_string() == segment;
+        let plain = |segment: &str| {
+            !segment.starts_with('.') && Site::escape(segment).to_string() == segment
+        };
         if !segments.clone().all(plain) {
             return Err(
                 "a base path holds only letters, digits and - _ . ~ between slashes, such as /tools/ab",

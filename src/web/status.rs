@@ -10,5 +10,11 @@ use crate::service::Node;
 
 pub async fn status(node: Data<Node>, query: Query) -> HttpResponse {
     let version = json!({ "version": env!("CARGO_PKG_VERSION") });
-    respond(&query, node.check_health().await.map(|()| version).map_err(Into::into))
+    respond(
+        &query,
+        node.check_health()
+            .await
+            .map(|()| version)
+            .map_err(Into::into),
+    )
 }

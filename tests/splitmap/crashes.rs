@@ -19,7 +19,8 @@ fn every_acknowledged_event_outlives_kill_9_once(backend: Backend) {
             for thread in 0..8 {
                 let (port, joined, paid) = (&port, &joined, &paid);
                 let acknowledged = move |path: String| {
-                    port.try_send("GET", &path, &[], &[]).is_ok_and(|answer| answer.status == 200)
+                    port.try_send("GET", &path, &[], &[])
+                        .is_ok_and(|answer| answer.status == 200)
                 };
                 scope.spawn(move || {
                     for client in (round * 100 + thread) * 1_000_000u64.. {
@@ -36,7 +37,9 @@ fn every_acknowledged_event_outlives_kill_9_once(backend: Backend) {
                     }
                 });
             }
-            eventually("the load has run a while", || paid.lock().unwrap().len() as u64 >= round * 300);
+            eventually("the load has run a while", || {
+                paid.lock().unwrap().len() as u64 >= round * 300
+            });
             server.kill();
         });
         server.restart();
@@ -51,10 +54,20 @@ fn every_acknowledged_event_outlives_kill_9_once(backend: Backend) {
     let distinct: BTreeSet<u64> = values.iter().map(|&value| value as u64).collect();
     assert_eq!(distinct.len(), values.len(), "a value was counted twice");
     assert!(paid.lock().unwrap().is_subset(&distinct));
-    assert!(joined.lock().unwrap().iter().all(|client| participants.contains(&client.to_string())));
+    assert!(
+        joined
+            .lock()
+            .unwrap()
+            .iter()
+            .all(|client| participants.contains(&client.to_string()))
+    );
     let report = totals(&server.report("x", ""), "_default");
     assert_eq!(
         (report.participants, report.magnitudes, report.sum),
-        (participants.len() as u64, values.len() as u64, values.iter().sum())
+        (
+            participants.len() as u64,
+            values.len() as u64,
+            values.iter().sum()
+        )
     );
 }

@@ -13,7 +13,9 @@ use serde_json::{Value, json};
 
 use crate::analyze::{analysis, file, outcome};
 use crate::support::http::{Answer, escape};
-use crate::support::keys::{Dump, assert_equal_rollups, embedded_dump, folder, redis_dump, rollups};
+use crate::support::keys::{
+    Dump, assert_equal_rollups, embedded_dump, folder, redis_dump, rollups,
+};
 use crate::support::server::{Totals, totals};
 use crate::support::{Backend, Server, Store, eventually, splitmap};
 
@@ -36,7 +38,11 @@ impl Server {
     /// `splitmap import`, with flags that hold no spaces.
     pub fn import(&self, path: &Path, flags: &str) -> Command {
         let mut command = splitmap();
-        command.arg("import").arg(path).args(flags.split(' ')).args(["--url", &self.dashboard.url]);
+        command
+            .arg("import")
+            .arg(path)
+            .args(flags.split(' '))
+            .args(["--url", &self.dashboard.url]);
         command
     }
 
@@ -52,17 +58,24 @@ impl Server {
     /// Gives the version's id.
     #[track_caller]
     fn deliver(&self, experiment: &str, chunk: &str, text: &str) -> Value {
-        self.upload(experiment, &format!("chunk={chunk}&{COLUMNS}"), text).ok()["id"].take()
+        self.upload(experiment, &format!("chunk={chunk}&{COLUMNS}"), text)
+            .ok()["id"]
+            .take()
     }
 
     #[track_caller]
     fn activate(&self, chunk: &str, version: &Value) {
-        self.api("PUT", &format!("/experiments/x/deliveries/{chunk}/active"), &json!({"version": version}))
-            .ok();
+        self.api(
+            "PUT",
+            &format!("/experiments/x/deliveries/{chunk}/active"),
+            &json!({"version": version}),
+        )
+        .ok();
     }
 
     fn deliveries(&self) -> Value {
-        self.api("GET", "/experiments/x/deliveries", &Value::Null).ok()
+        self.api("GET", "/experiments/x/deliveries", &Value::Null)
+            .ok()
     }
 
     /// The whole report and one segment's, without the experiment's name.
@@ -80,10 +93,18 @@ fn month(month: u32, seed: u64, rows: u32) -> String {
     let mut random = StdRng::seed_from_u64(seed);
     let row = |_| {
         let client = random.random_range(0..rows);
-        let arm = ["control", "blue", "green"][(client as usize + usize::from(random.random_bool(0.02))) % 3];
+        let arm = ["control", "blue", "green"]
+            [(client as usize + usize::from(random.random_bool(0.02))) % 3];
         let (day, paid) = (random.random_range(1..=9), random.random_bool(0.4));
-        let spend = if paid { f64::from(random.random_range(-40..400)) / 4.0 } else { 0.0 };
-        let (country, before) = (["SE", "DK", ""][random.random_range(0..3)], random.random_range(0..50));
+        let spend = if paid {
+            f64::from(random.random_range(-40..400)) / 4.0
+        } else {
+            0.0
+        };
+        let (country, before) = (
+            ["SE", "DK", ""][random.random_range(0..3)],
+            random.random_range(0..50),
+        );
         format!("user-{client},{arm},2026-{month:02}-{day:02},{paid},{spend},{country},{before}\n")
     };
     HEADER.to_owned() + &(0..rows).map(row).collect::<String>()
@@ -98,11 +119,16 @@ fn is_close(found: &Value, expected: &Value) -> bool {
         }
         (Value::Array(found), Value::Array(expected)) => {
             found.len() == expected.len()
-                && found.iter().zip(expected).all(|(found, expected)| is_close(found, expected))
+                && found
+                    .iter()
+                    .zip(expected)
+                    .all(|(found, expected)| is_close(found, expected))
         }
         (Value::Object(found), Value::Object(expected)) => {
             found.len() == expected.len()
-                && found.iter().all(|(name, found)| is_close(found, &expected[name]))
+                && found
+                    .iter()
+                    .all(|(name, found)| is_close(found, &expected[name]))
         }
         _ => found == expected,
     }
@@ -113,12 +139,20 @@ fn assert_same(found: &Value, expected: &Value) {
     assert!(is_close(found, expected), "{found}\nis not\n{expected}");
 }
 
-fn replacing_and_rolling_back_equal_a_fresh_import_and_readers_see_only_whole_states(backend: Backend) {
+fn replacing_and_rolling_back_equal_a_fresh_import_and_readers_see_only_whole_states(
+    backend: Backend,
+) {
     let mut server = Server::start(backend);
     let (january, february, corrected) = (month(1, 1, 600), month(2, 2, 600), month(1, 3, 500));
     let joined = |january: &str| january.to_owned() + february.strip_prefix(HEADER).unwrap();
-    let fresh = [("january", january.clone()), ("both", joined(&january)), ("corrected", joined(&corrected))];
-    fresh.iter().for_each(|(name, text)| drop(server.deliver(name, "all", text)));
+    let fresh = [
+        ("january", january.clone()),
+        ("both", joined(&january)),
+        ("corrected", joined(&corrected)),
+    ];
+    fresh
+        .iter()
+        .for_each(|(name, text)| drop(server.deliver(name, "all", text)));
     let whole_states = fresh.map(|(name, _)| server.results(name));
 
     let first = server.deliver("x", "2026-01", &january);
@@ -128,25 +162,42 @@ fn replacing_and_rolling_back_equal_a_fresh_import_and_readers_see_only_whole_st
             while !changing.is_finished() {
                 for (kind, seen) in server.results("x").iter().enumerate() {
                     assert!(
-                        whole_states.iter().any(|state| is_close(seen, &state[kind])),
+                        whole_states
+                            .iter()
+                            .any(|state| is_close(seen, &state[kind])),
                         "a mixed state: {seen}"
                     );
                 }
             }
         });
-        assert_same(&json!(server.results("x")), &json!(server.results(expected)));
+        assert_same(
+            &json!(server.results("x")),
+            &json!(server.results(expected)),
+        );
         let dump = server.dump();
         assert_equal_rollups(&rollups(&dump, "x"), &rollups(&dump, expected));
     };
     step("january", &|_| {});
-    step("both", &|server| drop(server.deliver("x", "2026-02", &february)));
-    step("corrected", &|server| drop(server.deliver("x", "2026-01", &corrected)));
+    step("both", &|server| {
+        drop(server.deliver("x", "2026-02", &february))
+    });
+    step("corrected", &|server| {
+        drop(server.deliver("x", "2026-01", &corrected))
+    });
     step("both", &|server| server.activate("2026-01", &first));
-    step("january", &|server| server.activate("2026-02", &Value::Null));
+    step("january", &|server| {
+        server.activate("2026-02", &Value::Null)
+    });
 
-    let flags: Vec<_> = COLUMNS.split('&').map(|option| format!("--{option}")).collect();
+    let flags: Vec<_> = COLUMNS
+        .split('&')
+        .map(|option| format!("--{option}"))
+        .collect();
     assert_same(
-        &analysis(file(&january).path(), &format!("{} --stopping=sequential", flags.join(" ")))["kpis"],
+        &analysis(
+            file(&january).path(),
+            &format!("{} --stopping=sequential", flags.join(" ")),
+        )["kpis"],
         &whole_states[0][0]["kpis"],
     );
 }
@@ -161,7 +212,10 @@ fn only_active_versions_decide_a_metric(backend: Backend) {
     let (ones, amounts) = ("a,1\nb,0\n", "a,10\nb,25\n");
     upload("ones", "jan", ones).ok();
     upload("amounts", "jan", amounts).ok();
-    assert_eq!([&kpi("ones")["metric"], &kpi("amounts")["metric"]], ["rate", "value"]);
+    assert_eq!(
+        [&kpi("ones")["metric"], &kpi("amounts")["metric"]],
+        ["rate", "value"]
+    );
 
     upload("x", "jan&stage=true", ones).ok();
     let with_amounts = upload("x", "jan", amounts).ok()["id"].take();
@@ -180,30 +234,47 @@ fn a_mistyped_alternative_stops_counting_once_its_file_is_replaced(backend: Back
     let server = Server::start(backend);
     let clean = format!("v,k\n{}", "a,1\nb,0\n".repeat(50));
     for text in [format!("{clean}b_old,1\n"), clean] {
-        server.upload("x", "chunk=jan&alternative=v&control=a&kpi=k", &text).ok();
+        server
+            .upload("x", "chunk=jan&alternative=v&control=a&kpi=k", &text)
+            .ok();
     }
     let report = server.report("x", "");
-    assert_eq!((&report["comparisons"], &report["sample_ratio"]["p_value"]), (&json!(1), &json!(1.0)));
+    assert_eq!(
+        (&report["comparisons"], &report["sample_ratio"]["p_value"]),
+        (&json!(1), &json!(1.0))
+    );
 }
 
 /// Grows as soon as an import has written something.
 fn footprint(store: &Store) -> u64 {
     if store.backend != Backend::Embedded {
-        return store.redis_keys().iter().filter(|(key, ..)| key.starts_with("f:")).count() as u64;
+        return store
+            .redis_keys()
+            .iter()
+            .filter(|(key, ..)| key.starts_with("f:"))
+            .count() as u64;
     }
     folder::synced_bytes(store) >> 19
 }
 
 /// Without the keys in which a store keeps its lease and its latest commits.
 fn data(mut dump: Dump) -> Dump {
-    dump.retain(|key, _| !["state", "commits", "meta"].iter().any(|part| key.ends_with(&format!(":{part}"))));
+    dump.retain(|key, _| {
+        !["state", "commits", "meta"]
+            .iter()
+            .any(|part| key.ends_with(&format!(":{part}")))
+    });
     dump
 }
 
 fn kill_9_in_mid_import_leaves_the_previous_state_and_no_leftovers(backend: Backend) {
     let mut server = Server::start(backend);
     server.deliver("x", "2026-01", &month(1, 1, 300));
-    let (results, listed, before) = (server.results("x"), server.deliveries(), data(server.dump()));
+    let (results, listed, before) = (
+        server.results("x"),
+        server.deliveries(),
+        data(server.dump()),
+    );
     let large = file(month(1, 2, 100_000));
 
     for experiment in ["x", "new"] {
@@ -211,10 +282,19 @@ fn kill_9_in_mid_import_leaves_the_previous_state_and_no_leftovers(backend: Back
         let flags = format!(
             "--experiment={experiment} --chunk=2026-01 --alternative=arm --client=user --time=day --kpi=spend"
         );
-        let mut import = server.import(large.path(), &flags).stderr(Stdio::null()).spawn().unwrap();
-        eventually("the import has written something", || footprint(&server.store) > size);
+        let mut import = server
+            .import(large.path(), &flags)
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        eventually("the import has written something", || {
+            footprint(&server.store) > size
+        });
         server.kill();
-        assert!(!import.wait().unwrap().success(), "the import ended before the kill");
+        assert!(
+            !import.wait().unwrap().success(),
+            "the import ended before the kill"
+        );
         let left = if backend == Backend::Embedded {
             embedded_dump(&server.store)
         } else {
@@ -223,35 +303,52 @@ fn kill_9_in_mid_import_leaves_the_previous_state_and_no_leftovers(backend: Back
         assert!(data(left) != before, "the kill left nothing to tidy");
 
         server.restart();
-        assert_eq!((server.results("x"), server.deliveries()), (results.clone(), listed.clone()));
-        assert_eq!(server.api("GET", "/experiments/new/report", &Value::Null).status, 404);
+        assert_eq!(
+            (server.results("x"), server.deliveries()),
+            (results.clone(), listed.clone())
+        );
+        assert_eq!(
+            server
+                .api("GET", "/experiments/new/report", &Value::Null)
+                .status,
+            404
+        );
         eventually("the leftovers are gone", || data(server.dump()) == before);
     }
 }
 
 fn a_staged_version_changes_nothing_and_shows_what_it_would_change(backend: Backend) {
     let mut server = Server::start(backend);
-    let import =
-        |spend: u32, more: &str| {
-            let path = file(format!("arm;spend\ncontrol;10\nblue;{spend}\n"));
-            outcome(&mut server.import(
-                path.path(),
-                &format!("--experiment=x --chunk=år%1 --alternative=arm --kpi=spend{more}"),
-            ))
-            .unwrap()
-            .0
-        };
+    let import = |spend: u32, more: &str| {
+        let path = file(format!("arm;spend\ncontrol;10\nblue;{spend}\n"));
+        outcome(&mut server.import(
+            path.path(),
+            &format!("--experiment=x --chunk=år%1 --alternative=arm --kpi=spend{more}"),
+        ))
+        .unwrap()
+        .0
+    };
     import(20, "");
     let printed = import(30, " --stage");
 
     assert!(
-        printed.contains("staged") && printed.contains("20 → 30") && printed.contains("+100.0% → +200.0%"),
+        printed.contains("staged")
+            && printed.contains("20 → 30")
+            && printed.contains("+100.0% → +200.0%"),
         "{printed}"
     );
     assert_eq!(totals(&server.report("x", ""), "spend").sum, 30.0);
     let (listed, chunk) = (server.deliveries(), escape("år%1"));
-    let [old, new] = [0, 1].map(|at| listed["chunks"][0]["versions"][at]["id"].as_str().unwrap().to_owned());
-    assert_eq!((&listed["chunks"][0]["key"], &listed["chunks"][0]["active"]), (&json!("år%1"), &json!(old)));
+    let [old, new] = [0, 1].map(|at| {
+        listed["chunks"][0]["versions"][at]["id"]
+            .as_str()
+            .unwrap()
+            .to_owned()
+    });
+    assert_eq!(
+        (&listed["chunks"][0]["key"], &listed["chunks"][0]["active"]),
+        (&json!("år%1"), &json!(old))
+    );
     let holding = |id, active| json!({"chunk": "år%1", "id": id, "active": active, "used": 2});
     assert_eq!(
         listed["collections"][1],
@@ -259,40 +356,77 @@ fn a_staged_version_changes_nothing_and_shows_what_it_would_change(backend: Back
     );
 
     let delete = |id: &str| {
-        server.api("DELETE", &format!("/experiments/x/deliveries/{chunk}/versions/{id}"), &Value::Null).status
+        server
+            .api(
+                "DELETE",
+                &format!("/experiments/x/deliveries/{chunk}/versions/{id}"),
+                &Value::Null,
+            )
+            .status
     };
     assert_eq!(delete(&old), 409);
     assert_eq!(
-        server.api("PUT", &format!("/experiments/x/deliveries/{chunk}/active"), &json!({})).status,
+        server
+            .api(
+                "PUT",
+                &format!("/experiments/x/deliveries/{chunk}/active"),
+                &json!({})
+            )
+            .status,
         400
     );
     server.activate(&chunk, &json!(new));
     assert_eq!([delete(&old), delete(&old)], [204, 404]);
     assert_eq!(
         totals(&server.report("x", ""), "spend"),
-        Totals { participants: 2, converters: 2, magnitudes: 2, sum: 40.0 }
+        Totals {
+            participants: 2,
+            converters: 2,
+            magnitudes: 2,
+            sum: 40.0
+        }
     );
     let dump = server.dump();
-    assert_eq!([old, new].map(|id| dump.keys().any(|key| key.contains(&id))), [false, true]);
+    assert_eq!(
+        [old, new].map(|id| dump.keys().any(|key| key.contains(&id))),
+        [false, true]
+    );
 }
 
 fn a_later_chunk_may_bring_the_exposure_or_a_conflict(backend: Backend) {
     let server = Server::start(backend);
     let expose = |chunk, rows| {
         server
-            .upload("x", &format!("chunk={chunk}&alternative=arm&client=user"), &format!("user,arm\n{rows}"))
+            .upload(
+                "x",
+                &format!("chunk={chunk}&alternative=arm&client=user"),
+                &format!("user,arm\n{rows}"),
+            )
             .ok()
     };
     expose("1", "ada,control\nbo,blue");
-    server.upload("x", "chunk=orders&client=user&kpi=buy", "user,buy\nada,5\ncy,7\n").ok();
+    server
+        .upload(
+            "x",
+            "chunk=orders&client=user&kpi=buy",
+            "user,buy\nada,5\ncy,7\n",
+        )
+        .ok();
     assert_eq!(totals(&server.report("x", ""), "buy").sum, 5.0);
 
     let later = expose("2", "cy,blue\nada,blue");
 
-    assert_eq!(later["collections"][0]["left_out"]["in_two_alternatives"], 1);
+    assert_eq!(
+        later["collections"][0]["left_out"]["in_two_alternatives"],
+        1
+    );
     let report = server.report("x", "");
     assert_eq!(
-        (totals(&report, "buy").sum, &report["participants"], &report["conflicts"]),
+        (
+            totals(&report, "buy").sum,
+            &report["participants"],
+            &report["conflicts"]
+        ),
         (7.0, &json!(2), &json!(1))
     );
 }
@@ -310,16 +444,50 @@ fn a_refused_import_leaves_nothing_behind(backend: Backend) {
     for (experiment, query, text, status, expected) in [
         ("x", COLUMNS, &bad_cell, 400, "line 52, column \"spend\""),
         ("new", COLUMNS, &bad_cell, 400, "line 52, column \"spend\""),
-        ("x", COLUMNS, &good.replace("green", "red"), 400, "no alternative \"red\""),
-        ("x", "alternative=arm&control=blue", &good, 400, "the control of x is \"control\""),
-        ("x", "alternative=arm&timezone=Asia/Tokyo", &good, 400, "counts its days in UTC"),
-        ("x", "alternative=arm&kpis=spend", &good, 400, "unknown field `kpis`"),
+        (
+            "x",
+            COLUMNS,
+            &good.replace("green", "red"),
+            400,
+            "no alternative \"red\"",
+        ),
+        (
+            "x",
+            "alternative=arm&control=blue",
+            &good,
+            400,
+            "the control of x is \"control\"",
+        ),
+        (
+            "x",
+            "alternative=arm&timezone=Asia/Tokyo",
+            &good,
+            400,
+            "counts its days in UTC",
+        ),
+        (
+            "x",
+            "alternative=arm&kpis=spend",
+            &good,
+            400,
+            "unknown field `kpis`",
+        ),
         ("live", COLUMNS, &good, 409, "takes only conversions"),
         ("old", "client=user&kpi=spend", &good, 409, "archived"),
-        ("new", "client=user&kpi=spend", &good, 404, "no experiment called new"),
+        (
+            "new",
+            "client=user&kpi=spend",
+            &good,
+            404,
+            "no experiment called new",
+        ),
     ] {
         let answer = server.upload(experiment, &format!("chunk=1&{query}"), text);
-        assert!(answer.json()["detail"].as_str().unwrap().contains(expected), "{}", answer.text());
+        assert!(
+            answer.json()["detail"].as_str().unwrap().contains(expected),
+            "{}",
+            answer.text()
+        );
         assert_eq!(answer.status, status, "{expected}");
     }
     eventually("the store is as it was", || data(server.dump()) == before);
@@ -327,18 +495,35 @@ fn a_refused_import_leaves_nothing_behind(backend: Backend) {
 
 #[test]
 fn import_sends_the_password_and_words_a_refusal_for_the_command_line() {
-    let server = Server::with(Backend::Embedded, &[], &[("SPLITMAP_PASSWORD", "sesame-sesame")]);
+    let server = Server::with(
+        Backend::Embedded,
+        &[],
+        &[("SPLITMAP_PASSWORD", "sesame-sesame")],
+    );
     let path = file(month(1, 1, 50));
     let import = |columns| {
-        server.import(path.path(), &format!("--experiment=x --chunk=1 --alternative=arm {columns}"))
+        server.import(
+            path.path(),
+            &format!("--experiment=x --chunk=1 --alternative=arm {columns}"),
+        )
     };
-    let with_password = |columns| outcome(import(columns).env("SPLITMAP_PASSWORD", "sesame-sesame"));
+    let with_password =
+        |columns| outcome(import(columns).env("SPLITMAP_PASSWORD", "sesame-sesame"));
 
-    assert!(outcome(&mut import("--kpi=spend")).unwrap_err().contains("set SPLITMAP_PASSWORD"));
+    assert!(
+        outcome(&mut import("--kpi=spend"))
+            .unwrap_err()
+            .contains("set SPLITMAP_PASSWORD")
+    );
     assert!(
         with_password("--client=user --event-id=order")
             .unwrap_err()
             .starts_with("error: --event-id: there is no column")
     );
-    assert!(with_password("--kpi=spend").unwrap().0.starts_with("x: 50 rows in version "));
+    assert!(
+        with_password("--kpi=spend")
+            .unwrap()
+            .0
+            .starts_with("x: 50 rows in version ")
+    );
 }

@@ -17,7 +17,10 @@ use crate::support::{Server, Store, eventually};
 
 /// Every file of a store, with its bytes.
 fn contents(store: &Store) -> BTreeMap<PathBuf, Vec<u8>> {
-    files(&store.location).into_iter().map(|path| (path.clone(), fs::read(path).unwrap())).collect()
+    files(&store.location)
+        .into_iter()
+        .map(|path| (path.clone(), fs::read(path).unwrap()))
+        .collect()
 }
 
 /// The bytes of the files below a folder, while a server adds and removes them.
@@ -36,5 +39,7 @@ fn restart_and_flush(server: &mut Server) {
     server.kill();
     let old = logs(&server.store);
     server.restart();
-    eventually("the old logs are gone", || logs(&server.store).keys().all(|log| !old.contains_key(log)));
+    eventually("the old logs are gone", || {
+        logs(&server.store).keys().all(|log| !old.contains_key(log))
+    });
 }

@@ -20,7 +20,11 @@ fn hasty_node(store: Store) -> Server {
 
 /// A node that waits out a fault.
 fn patient_node(store: Store) -> Server {
-    Server::on(Arc::new(store), &["--fold-ms", "25", "--store-timeout-ms", "60000"], &[])
+    Server::on(
+        Arc::new(store),
+        &["--fold-ms", "25", "--store-timeout-ms", "60000"],
+        &[],
+    )
 }
 
 fn id(node: &RedisServer) -> String {
@@ -31,9 +35,18 @@ fn id(node: &RedisServer) -> String {
 fn a_node_killed_in_mid_fold_costs_nothing() {
     let redis = RedisServer::start(&[]);
     // It leaves folding to the nodes that are about to die.
-    let steady = Server::on(Arc::new(Store::at(redis.url(), [&redis])), &["--fold-ms", "3600000"], &[]);
+    let steady = Server::on(
+        Arc::new(Store::at(redis.url(), [&redis])),
+        &["--fold-ms", "3600000"],
+        &[],
+    );
     let (mut load, wire) = (Load::on(&steady), Wire::to(&redis));
-    for fault in [Fault::HalfSent, Fault::ReplyHeld, Fault::HalfSent, Fault::ReplyHeld] {
+    for fault in [
+        Fault::HalfSent,
+        Fault::ReplyHeld,
+        Fault::HalfSent,
+        Fault::ReplyHeld,
+    ] {
         let mut doomed = patient_node(Store::at(wire.url.clone(), [&redis]));
         load.add(&doomed);
         load.flow();
@@ -67,7 +80,10 @@ fn a_redis_that_hangs_gives_503_until_it_wakes() {
     redis.signal("STOP");
     // Long enough for the node to give up on its connection, and to send the waiting batch again.
     (0..3).for_each(|_| load.stall());
-    assert_eq!(["/_status", "/experiments/x"].map(|path| node.tracking.get(path).status), [503; 2]);
+    assert_eq!(
+        ["/_status", "/experiments/x"].map(|path| node.tracking.get(path).status),
+        [503; 2]
+    );
     redis.signal("CONT");
     load.flow();
     load.assert_counted_once(&mut node);
@@ -79,7 +95,9 @@ fn a_redis_that_comes_back_empty_is_not_mistaken_for_sixpacks() {
     let mut node = patient_node(Store::at(redis.url(), [&redis]));
     node.participate("x", "ada", "");
     redis.restart();
-    eventually("the node is back", || node.tracking.get("/_status").status == 200);
+    eventually("the node is back", || {
+        node.tracking.get("/_status").status == 200
+    });
     node.participate("x", "bo", "");
     node.restart();
     assert_eq!(node.report("x", "")["participants"], 1);
@@ -88,7 +106,10 @@ fn a_redis_that_comes_back_empty_is_not_mistaken_for_sixpacks() {
 #[test]
 fn script_flush_goes_unnoticed() {
     let (redis, cluster) = (RedisServer::start(&[]), Cluster::start(&[]));
-    for (url, servers) in [(redis.url(), std::slice::from_ref(&redis)), (cluster.url(), &cluster.nodes)] {
+    for (url, servers) in [
+        (redis.url(), std::slice::from_ref(&redis)),
+        (cluster.url(), &cluster.nodes),
+    ] {
         let mut node = patient_node(Store::at(url, servers));
         let load = Load::on(&node);
         for _ in 0..3 {
@@ -109,7 +130,9 @@ fn a_write_whose_reply_is_lost_happens_once() {
     for write in [APPEND, FOLD].repeat(8) {
         wire.set(write, Fault::ReplyLost);
         wire.wait_for_fault();
-        eventually("the node is back", || node.tracking.get("/_status").status == 200);
+        eventually("the node is back", || {
+            node.tracking.get("/_status").status == 200
+        });
     }
     load.flow();
     load.assert_counted_once(&mut node);
@@ -133,7 +156,15 @@ fn an_edit_or_a_deletion_whose_reply_is_lost_happens_once() {
     wire.wait_for_fault();
     let mut keys: Vec<String> = redis.run("KEYS *");
     keys.sort();
-    assert_eq!(keys, ["sxp:d:store", "sxp:d:store:commits", "sxp:d:store:names", "sxp:format"]);
+    assert_eq!(
+        keys,
+        [
+            "sxp:d:store",
+            "sxp:d:store:commits",
+            "sxp:d:store:names",
+            "sxp:format"
+        ]
+    );
 }
 
 #[test]
@@ -168,7 +199,10 @@ fn move_slot(cluster: &Cluster, slot: usize, from: usize, mut midway: impl FnMut
         midway(moved);
         let keys: Vec<String> = source.run(&format!("CLUSTER GETKEYSINSLOT {slot} 1"));
         let Some(key) = keys.first() else { break };
-        source.run::<()>(&format!("MIGRATE 127.0.0.1 {} {key} 0 60000", target.public_port));
+        source.run::<()>(&format!(
+            "MIGRATE 127.0.0.1 {} {key} 0 60000",
+            target.public_port
+        ));
     }
     for node in [target, source, &cluster.nodes[(from + 2) % 3]] {
         node.run::<()>(&format!("CLUSTER SETSLOT {slot} NODE {}", id(target)));
@@ -181,10 +215,17 @@ fn a_slot_moves_round_a_cluster_under_load() {
     let mut node = patient_node(Store::at(cluster.url(), &cluster.nodes));
     let (load, (slot, home)) = (Load::on(&node), cluster.home_of("x"));
     for from in home..home + 3 {
-        move_slot(&cluster, slot, from, |_| std::thread::sleep(std::time::Duration::from_millis(3)));
+        move_slot(&cluster, slot, from, |_| {
+            std::thread::sleep(std::time::Duration::from_millis(3))
+        });
         load.flow();
     }
-    assert!(cluster.nodes.iter().all(|node| !node.info("errorstat_TRYAGAIN").is_empty()));
+    assert!(
+        cluster
+            .nodes
+            .iter()
+            .all(|node| !node.info("errorstat_TRYAGAIN").is_empty())
+    );
     load.assert_counted_once(&mut node);
 }
 
@@ -207,19 +248,27 @@ fn an_edit_waits_for_a_moving_slot() {
         });
     });
     let experiment: Value = node.dashboard.get("/experiments/x.json").ok();
-    assert_eq!([&experiment["description"], &experiment["winner"]], [&json!("Moved"), &json!("b")]);
+    assert_eq!(
+        [&experiment["description"], &experiment["winner"]],
+        [&json!("Moved"), &json!("b")]
+    );
 }
 
 #[test]
 fn service_resumes_after_a_cluster_master_dies() {
-    let settings =
-        ["cluster-node-timeout 1000", "repl-diskless-sync-delay 0", "cluster-replica-validity-factor 0"];
+    let settings = [
+        "cluster-node-timeout 1000",
+        "repl-diskless-sync-delay 0",
+        "cluster-replica-validity-factor 0",
+    ];
     let mut cluster = Cluster::start(&settings);
     let (_, home) = cluster.home_of("x");
     let replica = RedisServer::start(&[&["cluster-enabled yes"], &settings[..]].concat());
     cluster.introduce(&replica);
     let master = id(&cluster.nodes[home]);
-    eventually("the replica has met its master", || replica.run::<String>("CLUSTER NODES").contains(&master));
+    eventually("the replica has met its master", || {
+        replica.run::<String>("CLUSTER NODES").contains(&master)
+    });
     replica.run::<()>(&format!("CLUSTER REPLICATE {master}"));
     eventually("every node knows the replica", || {
         let known = |node: &RedisServer| node.run::<String>("CLUSTER NODES").contains("slave");
@@ -228,7 +277,11 @@ fn service_resumes_after_a_cluster_master_dies() {
 
     // The URL names only the node that dies.
     let url = format!("redis+cluster://{}", cluster.nodes[home].address());
-    let survivors = [&replica, &cluster.nodes[(home + 1) % 3], &cluster.nodes[(home + 2) % 3]];
+    let survivors = [
+        &replica,
+        &cluster.nodes[(home + 1) % 3],
+        &cluster.nodes[(home + 2) % 3],
+    ];
     let mut node = hasty_node(Store::at(url, survivors));
     let load = Load::on(&node);
     catch_up(&replica, &cluster.nodes[home]);
@@ -243,7 +296,9 @@ fn service_resumes_after_a_cluster_master_dies() {
 fn catch_up(replica: &RedisServer, master: &RedisServer) {
     let offset = |server: &RedisServer| server.info("master_repl_offset").parse::<u64>().unwrap();
     let written = offset(master);
-    eventually("the replica has the writes so far", || offset(replica) >= written);
+    eventually("the replica has the writes so far", || {
+        offset(replica) >= written
+    });
 }
 
 /// A master, its replica and a sentinel, with a node that knows only the sentinel.
@@ -251,7 +306,9 @@ fn watched_pair() -> ([RedisServer; 3], Server) {
     let master = RedisServer::start(&["repl-diskless-sync-delay 0"]);
     let place = format!("127.0.0.1 {}", master.public_port);
     let replica = RedisServer::start(&[&format!("replicaof {place}")]);
-    eventually("the replica is linked", || replica.info("master_link_status") == "up");
+    eventually("the replica is linked", || {
+        replica.info("master_link_status") == "up"
+    });
     let sentinel = RedisServer::start(&[
         &format!("sentinel monitor main {place} 1"),
         "sentinel down-after-milliseconds main 1000",
@@ -261,7 +318,10 @@ fn watched_pair() -> ([RedisServer; 3], Server) {
         let replicas: Vec<Vec<String>> = sentinel.run("SENTINEL REPLICAS main");
         replicas.concat().contains(&"ok".to_owned())
     });
-    let node = hasty_node(Store::at(format!("redis+sentinel://{}/main", sentinel.address()), [&replica]));
+    let node = hasty_node(Store::at(
+        format!("redis+sentinel://{}/main", sentinel.address()),
+        [&replica],
+    ));
     ([master, replica, sentinel], node)
 }
 

@@ -14,17 +14,26 @@ fn assert_outage(node: &Server, experiment: &str, code: &str) {
         node.tracking.get("/_status").status == 503 && node.log().contains(code)
     });
     assert_eq!(node.dashboard.get("/_status").status, 503, "{code}");
-    assert_eq!(node.try_convert(experiment, "ada", "&value=100").status, 503, "{code}");
+    assert_eq!(
+        node.try_convert(experiment, "ada", "&value=100").status,
+        503,
+        "{code}"
+    );
 }
 
 fn assert_recovery(node: &Server, experiment: &str) {
-    eventually("the status is good again", || node.tracking.get("/_status").status == 200);
+    eventually("the status is good again", || {
+        node.tracking.get("/_status").status == 200
+    });
     node.convert(experiment, "ada", "&value=1");
 }
 
 /// Out of memory, short of replicas, and unable to save: each in turn, with one conversion after each.
 fn refuse_writes_in_three_ways(node: &Server, redis: &RedisServer, experiment: &str) {
-    for (setting, code) in [("maxmemory", "OOM"), ("min-replicas-to-write", "NOREPLICAS")] {
+    for (setting, code) in [
+        ("maxmemory", "OOM"),
+        ("min-replicas-to-write", "NOREPLICAS"),
+    ] {
         redis.run::<()>(&format!("CONFIG SET {setting} 1"));
         assert_outage(node, experiment, code);
         redis.run::<()>(&format!("CONFIG SET {setting} 0"));
@@ -35,7 +44,10 @@ fn refuse_writes_in_three_ways(node: &Server, redis: &RedisServer, experiment: &
     let in_the_way = redis.folder.path().join("dump.rdb");
     std::fs::create_dir(&in_the_way).unwrap();
     let mut connection = redis.client().get_connection().unwrap();
-    redis::cmd("CONFIG").arg(&["SET", "save", "3600 1000000"]).exec(&mut connection).unwrap();
+    redis::cmd("CONFIG")
+        .arg(&["SET", "save", "3600 1000000"])
+        .exec(&mut connection)
+        .unwrap();
     redis.run::<()>("BGSAVE");
     assert_outage(node, experiment, "MISCONF");
     std::fs::remove_dir(&in_the_way).unwrap();
@@ -80,7 +92,10 @@ fn the_hundred_millionth_client_is_like_any_other() {
     node.participate("x", "ada", "");
     redis.run::<()>("HSET sxp:e:x:state next_id 99999999");
     node.participate("x", "bo", "");
-    assert_eq!(redis.run::<String>("HGET sxp:e:x:state next_id"), "100000000");
+    assert_eq!(
+        redis.run::<String>("HGET sxp:e:x:state next_id"),
+        "100000000"
+    );
 
     // As Redis 7.2 spells a Lua number.
     redis.run::<()>("HSET sxp:e:x:state next_id 1e+8");
@@ -91,7 +106,13 @@ fn the_hundred_millionth_client_is_like_any_other() {
     node.convert("x", "cy", "&kpi=new");
     node.convert("x", "cy", "");
     node.wait_for_fold();
-    assert_eq!([&details()["total_participants"], &details()["total_conversions"]], [3, 1]);
+    assert_eq!(
+        [
+            &details()["total_participants"],
+            &details()["total_conversions"]
+        ],
+        [3, 1]
+    );
     assert_eq!(redis.run::<f64>("ZSCORE sxp:e:x:users cy"), 1e8);
 }
 
@@ -105,7 +126,10 @@ fn a_client_table_of_the_wrong_type_is_named_as_damaged() {
         redis.run::<()>(&format!("RENAME sxp:e:x:{table} aside"));
         redis.run::<()>(&format!("LPUSH sxp:e:x:{table} junk"));
         let answer = node.dashboard.get(&format!("/api/v1{path}")).text();
-        assert!(answer.contains(&format!("e:x:{table} is damaged")), "{answer}");
+        assert!(
+            answer.contains(&format!("e:x:{table} is damaged")),
+            "{answer}"
+        );
         redis.run::<()>(&format!("RENAME aside sxp:e:x:{table}"));
     }
 }

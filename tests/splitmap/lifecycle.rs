@@ -17,8 +17,17 @@ on_every_store!(
 
 fn fill(server: &Server, experiment: &str) {
     for client in ["ada", "bo", "cy"] {
-        server.enrol(experiment, client, "b", "&attr.country=SE&datetime=2024-01-05");
-        server.convert(experiment, client, "&kpi=users&value=2&event_id=e&datetime=2024-01-06");
+        server.enrol(
+            experiment,
+            client,
+            "b",
+            "&attr.country=SE&datetime=2024-01-05",
+        );
+        server.convert(
+            experiment,
+            client,
+            "&kpi=users&value=2&event_id=e&datetime=2024-01-06",
+        );
     }
 }
 
@@ -33,15 +42,28 @@ fn a_reset_keeps_the_settings_and_clears_the_counts(backend: Backend) {
     server.act("x", "reset/", "");
 
     let listed = &server.dashboard.get("/experiments.json").ok()["experiments"][0];
-    let fields =
-        ["description", "traffic_fraction", "total_participants", "excluded_clients", "has_winner", "kpis"];
-    assert_eq!(json!(fields.map(|field| &listed[field])), json!(["Keep me", 0.5, 0, 0, false, []]));
+    let fields = [
+        "description",
+        "traffic_fraction",
+        "total_participants",
+        "excluded_clients",
+        "has_winner",
+        "kpis",
+    ];
+    assert_eq!(
+        json!(fields.map(|field| &listed[field])),
+        json!(["Keep me", 0.5, 0, 0, false, []])
+    );
     assert_eq!(server.report("x", "")["kpis"], json!([]));
     assert_eq!(server.try_convert("x", "ada", "").status, 400);
     assert!(rollups(&server.dump(), "x").is_empty());
 
     fill(&server, "x");
-    assert_eq!(totals(&server.report("x", ""), "users").sum, 6.0, "event ids start afresh too");
+    assert_eq!(
+        totals(&server.report("x", ""), "users").sum,
+        6.0,
+        "event ids start afresh too"
+    );
 }
 
 fn a_reset_under_traffic_leaves_whole_counts(backend: Backend) {
@@ -57,7 +79,9 @@ fn a_reset_under_traffic_leaves_whole_counts(backend: Backend) {
                     .take_while(|_| !done.load(Ordering::Relaxed))
                 {
                     server.participate("x", &client, "");
-                    assert!([200, 400].contains(&server.try_convert("x", &client, "&value=1").status));
+                    assert!(
+                        [200, 400].contains(&server.try_convert("x", &client, "&value=1").status)
+                    );
                 }
             });
         }
@@ -71,8 +95,10 @@ fn a_reset_under_traffic_leaves_whole_counts(backend: Backend) {
         resets.unwrap();
     });
     server.wait_for_fold();
-    let (facts, bitmaps) =
-        (totals(&server.report("x", ""), "_default"), server.tracking.get("/experiments/x").ok());
+    let (facts, bitmaps) = (
+        totals(&server.report("x", ""), "_default"),
+        server.tracking.get("/experiments/x").ok(),
+    );
     assert_eq!(
         json!([facts.participants, facts.converters]),
         json!([bitmaps["total_participants"], bitmaps["total_conversions"]])
@@ -84,7 +110,9 @@ fn deleting_an_experiment_touches_no_other_key(backend: Backend) {
     let mut server = Server::start(backend);
     fill(&server, "keep");
     let before: Dump = server.dump();
-    let names = ["users", "c", "p", "e", "a", "b", "format", "kee", "keep2", "keep*", "all"];
+    let names = [
+        "users", "c", "p", "e", "a", "b", "format", "kee", "keep2", "keep*", "all",
+    ];
     names.iter().for_each(|name| fill(&server, name));
     server.wait_for_fold();
     for name in names {
@@ -98,10 +126,20 @@ fn deleting_an_experiment_touches_no_other_key(backend: Backend) {
 fn another_site_cannot_use_sixpacks_actions() {
     let server = Server::start(Backend::Embedded);
     fill(&server, "x");
-    for action in ["winner/", "winner/reset/", "reset/", "delete/", "pause", "archive", "description"] {
-        for header in
-            [("origin", "https://elsewhere.example"), ("origin", "null"), ("sec-fetch-site", "cross-site")]
-        {
+    for action in [
+        "winner/",
+        "winner/reset/",
+        "reset/",
+        "delete/",
+        "pause",
+        "archive",
+        "description",
+    ] {
+        for header in [
+            ("origin", "https://elsewhere.example"),
+            ("origin", "null"),
+            ("sec-fetch-site", "cross-site"),
+        ] {
             let answer = server.dashboard.send(
                 "POST",
                 &format!("/experiments/x/{action}"),
@@ -111,11 +149,19 @@ fn another_site_cannot_use_sixpacks_actions() {
             assert_eq!(answer.status, 403, "{action} with {header:?}");
         }
     }
-    assert_eq!(server.tracking.get("/experiments/x").ok()["total_participants"], 3);
+    assert_eq!(
+        server.tracking.get("/experiments/x").ok()["total_participants"],
+        3
+    );
     assert_eq!(
         server
             .dashboard
-            .send("POST", "/experiments/x/pause", &[("origin", &server.dashboard.url)], &[])
+            .send(
+                "POST",
+                "/experiments/x/pause",
+                &[("origin", &server.dashboard.url)],
+                &[]
+            )
             .status,
         302
     );
@@ -125,13 +171,33 @@ fn the_demo_fills_only_an_empty_store(backend: Backend) {
     let mut server = Server::with(backend, &["--demo"], &[]);
     let report = server.report("demo-checkout", "period=week");
     assert_eq!(report["alternatives"].as_array().unwrap().len(), 3);
-    assert!(report["alternatives"][0]["series"].as_array().unwrap().len() >= 5);
+    assert!(
+        report["alternatives"][0]["series"]
+            .as_array()
+            .unwrap()
+            .len()
+            >= 5
+    );
     assert!(totals(&report, "revenue").sum > 0.0);
-    for experiment in server.dashboard.get("/experiments.json").ok()["experiments"].as_array().unwrap() {
-        assert!(experiment["description"].as_str().unwrap().contains("Simulated"));
+    for experiment in server.dashboard.get("/experiments.json").ok()["experiments"]
+        .as_array()
+        .unwrap()
+    {
+        assert!(
+            experiment["description"]
+                .as_str()
+                .unwrap()
+                .contains("Simulated")
+        );
     }
     server.act("demo-pricing-page", "delete/", "");
     server.restart();
-    assert_eq!(server.report("demo-checkout", "")["participants"], report["participants"]);
-    assert_eq!(server.tracking.get("/experiments/demo-pricing-page").status, 404);
+    assert_eq!(
+        server.report("demo-checkout", "")["participants"],
+        report["participants"]
+    );
+    assert_eq!(
+        server.tracking.get("/experiments/demo-pricing-page").status,
+        404
+    );
 }

@@ -20,7 +20,10 @@ on_every_store!(
 
 fn recorded_sixpack() -> RedisServer {
     let dump = fixture("sixpack-keyspace.rdb");
-    RedisServer::start_in(|folder| _ = std::fs::copy(&dump, folder.path().join("dump.rdb")).unwrap(), &[])
+    RedisServer::start_in(
+        |folder| _ = std::fs::copy(&dump, folder.path().join("dump.rdb")).unwrap(),
+        &[],
+    )
 }
 
 fn migrate(from: &str, store: &Store) -> Ran {
@@ -29,7 +32,9 @@ fn migrate(from: &str, store: &Store) -> Ran {
 
 #[track_caller]
 fn assert_lists(text: &str, lines: &[&str]) {
-    lines.iter().for_each(|line| assert!(text.contains(line), "no {line:?} in:\n{text}"));
+    lines
+        .iter()
+        .for_each(|line| assert!(text.contains(line), "no {line:?} in:\n{text}"));
 }
 
 fn assert_recorded_sixpack(store: Store) {
@@ -37,9 +42,14 @@ fn assert_recorded_sixpack(store: Store) {
     let server = Server::on(Arc::new(store), &[], &[]);
     let mut expected = json_fixture("sixpack-keyspace-expected.json");
     // With a KPI, Sixpack reads the definition from a key that does not hold it.
-    for field in
-        ["description", "pretty_description", "has_winner", "winner", "is_paused", "traffic_fraction"]
-    {
+    for field in [
+        "description",
+        "pretty_description",
+        "has_winner",
+        "winner",
+        "is_paused",
+        "traffic_fraction",
+    ] {
         expected["shop.json?kpi=buy"][field] = expected["shop.json"][field].clone();
     }
     for arm in 0..2 {
@@ -54,11 +64,15 @@ fn assert_recorded_sixpack(store: Store) {
 
     server.act("shop", "winner/reset/", "");
     server.act("shop", "pause", "");
-    let served: String = (0..10).map(|n| server.participate("shop", &format!("u{n}"), "")).collect();
+    let served: String = (0..10)
+        .map(|n| server.participate("shop", &format!("u{n}"), ""))
+        .collect();
     assert_eq!(served, "babbaabbbb");
     assert_eq!(server.try_convert("shop", "out", "").status, 400);
     server.enrol("shop", "newcomer", "a", "");
-    ["u0", "u1", "newcomer"].iter().for_each(|client| drop(server.convert("shop", client, "")));
+    ["u0", "u1", "newcomer"]
+        .iter()
+        .for_each(|client| drop(server.convert("shop", client, "")));
     let after = totals(&server.report("shop", ""), "_default");
     assert_eq!((after.participants, after.converters), (11, 3));
 }
@@ -66,7 +80,11 @@ fn assert_recorded_sixpack(store: Store) {
 fn sixpacks_dump_migrates_to_its_own_reports_and_alternatives(backend: Backend) {
     let (sixpack, store) = (recorded_sixpack(), Store::new(backend));
     sixpack.run::<()>("ACL SETUSER reader on >s3cret ~* +@read +@connection");
-    let text = migrate(&format!("redis://reader:s3cret@{}/15", sixpack.address()), &store).ok();
+    let text = migrate(
+        &format!("redis://reader:s3cret@{}/15", sixpack.address()),
+        &store,
+    )
+    .ok();
     assert_lists(
         &text,
         &[
@@ -88,15 +106,31 @@ fn an_interrupted_migration_continues_when_run_again(backend: Backend) {
     let from = format!("{}/15", wire.url);
     let mut first = splitmap();
     first.args(["migrate", "--from", &from]).args(store.flags());
-    let mut first = first.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let mut first = first
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
     wire.wait_for_fault();
     first.kill().unwrap();
     first.wait().unwrap();
 
-    assert_lists(&migrate(&from, &store).ok(), &["old: copied earlier", "shop: copied 10"]);
-    assert_lists(&migrate(&from, &store).ok(), &["old: copied earlier", "shop: copied earlier"]);
-    let elsewhere = run_on(&store, &["migrate", "--from", &from, "--timezone", "Asia/Tokyo"]);
-    assert_lists(&elsewhere.ok(), &["still counts its days in UTC, not Asia/Tokyo"]);
+    assert_lists(
+        &migrate(&from, &store).ok(),
+        &["old: copied earlier", "shop: copied 10"],
+    );
+    assert_lists(
+        &migrate(&from, &store).ok(),
+        &["old: copied earlier", "shop: copied earlier"],
+    );
+    let elsewhere = run_on(
+        &store,
+        &["migrate", "--from", &from, "--timezone", "Asia/Tokyo"],
+    );
+    assert_lists(
+        &elsewhere.ok(),
+        &["still counts its days in UTC, not Asia/Tokyo"],
+    );
     assert_recorded_sixpack(store);
 }
 
@@ -104,7 +138,10 @@ fn an_interrupted_migration_continues_when_run_again(backend: Backend) {
 fn a_copy_that_loses_a_write_to_a_failover_is_not_published() {
     let (sixpack, target) = (recorded_sixpack(), RedisServer::start(&[]));
     let wire = Wire::to(&target);
-    let (from, store) = (format!("{}/15", sixpack.url()), Store::at(wire.url.clone(), [&target]));
+    let (from, store) = (
+        format!("{}/15", sixpack.url()),
+        Store::at(wire.url.clone(), [&target]),
+    );
     wire.set("\r\nZADD\r\n", Fault::WriteLost);
     migrate(&from, &store).fails_with("stopped at shop");
     migrate(&from, &store).ok();
@@ -117,8 +154,17 @@ fn sixpacks_own_keys_are_never_written_to() {
     let from = format!("{}/15", sixpack.url());
     let same = Store::at(from.replace("127.0.0.1", "localhost"), []);
     migrate(&from, &same).fails_with("--store is the source");
-    run_on(&same, &["serve", "--listen", "127.0.0.1:0", "--dashboard", "127.0.0.1:0"])
-        .fails_with("splitmap migrate");
+    run_on(
+        &same,
+        &[
+            "serve",
+            "--listen",
+            "127.0.0.1:0",
+            "--dashboard",
+            "127.0.0.1:0",
+        ],
+    )
+    .fails_with("splitmap migrate");
     migrate(&sixpack.url(), &same).fails_with("no Sixpack experiments");
     assert_eq!(sixpack.info("rdb_changes_since_last_save"), "0");
 
@@ -131,22 +177,33 @@ fn sixpacks_own_keys_are_never_written_to() {
 /// Gives Sixpack's database 0 an experiment of `a` and `b`.
 fn define(sixpack: &RedisServer, name: &str) {
     sixpack.run::<()>(&format!("SADD sxp:e {name}"));
-    sixpack.run::<()>(&format!("HSET sxp:e:{name} created_at 2019-03-04T05:06:07.123456"));
+    sixpack.run::<()>(&format!(
+        "HSET sxp:e:{name} created_at 2019-03-04T05:06:07.123456"
+    ));
     sixpack.run::<()>(&format!("RPUSH sxp:e:{name}:alternatives a b"));
 }
 
 fn what_sixpack_left_inconsistent_is_repaired_and_listed(backend: Backend) {
     let sixpack = RedisServer::start(&[]);
     let too_long = "n".repeat(200);
-    ["x", "taken", &too_long].iter().for_each(|name| define(&sixpack, name));
+    ["x", "taken", &too_long]
+        .iter()
+        .for_each(|name| define(&sixpack, name));
     let record = |stem: &str, infix: &str, id: u32, alternative: &str, day: &str| {
         sixpack.run::<()>(&format!("SADD sxp:{stem}:days {day}"));
-        for (alternative, period) in [alternative, "_all"].into_iter().flat_map(|a| [(a, "all"), (a, day)]) {
-            sixpack.run::<()>(&format!("SETBIT sxp:{stem}:{alternative}:{infix}{period} {id} 1"));
+        for (alternative, period) in [alternative, "_all"]
+            .into_iter()
+            .flat_map(|a| [(a, "all"), (a, day)])
+        {
+            sixpack.run::<()>(&format!(
+                "SETBIT sxp:{stem}:{alternative}:{infix}{period} {id} 1"
+            ));
         }
     };
     let long_id = "i".repeat(300);
-    sixpack.run::<()>(&format!("ZADD sxp:e:x:users 0 both 1 twice 2 excluded 3 ancient 4 {long_id} 5 idle"));
+    sixpack.run::<()>(&format!(
+        "ZADD sxp:e:x:users 0 both 1 twice 2 excluded 3 ancient 4 {long_id} 5 idle"
+    ));
     for (id, alternative, day) in [
         (0, "b", "2024-01-01"),
         (0, "a", "2024-01-01"),
@@ -174,7 +231,16 @@ fn what_sixpack_left_inconsistent_is_repaired_and_listed(backend: Backend) {
     server.participate("taken", "ada", "");
     server.kill();
 
-    let ran = run_on(&server.store, &["migrate", "--from", &sixpack.url(), "--timezone", "Asia/Tokyo"]);
+    let ran = run_on(
+        &server.store,
+        &[
+            "migrate",
+            "--from",
+            &sixpack.url(),
+            "--timezone",
+            "Asia/Tokyo",
+        ],
+    );
     assert_lists(
         &ran.fails_with("2 experiments could not be copied"),
         &[
@@ -198,7 +264,8 @@ fn what_sixpack_left_inconsistent_is_repaired_and_listed(backend: Backend) {
 
     run_on(&server.store, &["verify"]).ok();
     server.restart();
-    let served = ["both", "twice", "excluded", "ancient"].map(|client| server.participate("x", client, ""));
+    let served =
+        ["both", "twice", "excluded", "ancient"].map(|client| server.participate("x", client, ""));
     assert_eq!(served, ["a", "b", "b", "a"]);
     let day = |date, participants, conversions| json!({"date": date, "participants": participants, "conversions": conversions});
     let expected = json!({"excluded_clients": 0, "traffic_fraction": 1, "alternatives": [
@@ -234,18 +301,37 @@ fn a_generated_database_migrates_page_by_page(backend: Backend) {
     let (sixpack, store) = (RedisServer::start(&[]), Store::new(backend));
     define(&sixpack, "big");
     let mut connection = sixpack.client().get_connection().unwrap();
-    ::redis::cmd("EVAL").arg(GENERATE).arg(0).arg(24_000).exec(&mut connection).unwrap();
-    assert_lists(&migrate(&sixpack.url(), &store).ok(), &["big: copied 24,000 participants\n\n"]);
+    ::redis::cmd("EVAL")
+        .arg(GENERATE)
+        .arg(0)
+        .arg(24_000)
+        .exec(&mut connection)
+        .unwrap();
+    assert_lists(
+        &migrate(&sixpack.url(), &store).ok(),
+        &["big: copied 24,000 participants\n\n"],
+    );
 
     let server = Server::on(Arc::new(store), &[], &[]);
     let expected = json!([
         {"participants": 16_000, "converters": 1600},
         {"participants": 8000, "converters": 800},
     ]);
-    assert_holds(&server.report("big", "")["kpis"][0]["alternatives"], &expected, "big");
-    assert_eq!(server.report("big", "from=2023-02-01&to=2023-02-28")["participants"], 2000);
+    assert_holds(
+        &server.report("big", "")["kpis"][0]["alternatives"],
+        &expected,
+        "big",
+    );
+    assert_eq!(
+        server.report("big", "from=2023-02-01&to=2023-02-28")["participants"],
+        2000
+    );
     for n in [0, 9_999, 10_000, 10_001, 19_999, 20_000, 20_001, 23_999] {
         let alternative = &server.convert("big", &format!("{n:036}"), "")["alternative"]["name"];
-        assert_eq!(alternative, if n % 3 == 0 { "b" } else { "a" }, "client {n}");
+        assert_eq!(
+            alternative,
+            if n % 3 == 0 { "b" } else { "a" },
+            "client {n}"
+        );
     }
 }

@@ -20,17 +20,31 @@ fn create(server: &Server, name: &str, mut definition: Value) {
 
 fn with_button(backend: Backend) -> Server {
     let server = Server::start(backend);
-    create(&server, "button", json!({"attributes": ["country", "seats"]}));
+    create(
+        &server,
+        "button",
+        json!({"attributes": ["country", "seats"]}),
+    );
     server
 }
 
 fn evaluate(server: &Server, key: &str, context: Value) -> Answer {
     let body = json!({"context": context}).to_string();
-    server.tracking.send("POST", &format!("{FLAGS}/{}", escape(key)), &[], body.as_bytes())
+    server.tracking.send(
+        "POST",
+        &format!("{FLAGS}/{}", escape(key)),
+        &[],
+        body.as_bytes(),
+    )
 }
 
 fn fetch_all(server: &Server, context: Value, headers: &[(&str, &str)]) -> Answer {
-    server.tracking.send("POST", FLAGS, headers, json!({"context": context}).to_string().as_bytes())
+    server.tracking.send(
+        "POST",
+        FLAGS,
+        headers,
+        json!({"context": context}).to_string().as_bytes(),
+    )
 }
 
 fn client(id: &str) -> Value {
@@ -48,23 +62,39 @@ fn evaluating_one_flag_assigns_and_records_the_exposure_once(backend: Backend) {
     }
 
     assert_eq!(server.report("button", "")["participants"], 1);
-    assert_eq!(server.convert("button", "u2", "")["alternative"]["name"], "blue");
+    assert_eq!(
+        server.convert("button", "u2", "")["alternative"]["name"],
+        "blue"
+    );
 }
 
 #[test]
 fn only_declared_context_fields_become_attributes() {
     let mut server = with_button(Backend::Embedded);
-    let context =
-        json!({"targetingKey": "u2", "country": "SE", "seats": 5, "email": "u2@example.com", "cart": [{}]});
+    let context = json!({"targetingKey": "u2", "country": "SE", "seats": 5, "email": "u2@example.com", "cart": [{}]});
 
     evaluate(&server, "button", context).ok();
-    evaluate(&server, "button", json!({"targetingKey": "u0", "country": "", "seats": null})).ok();
+    evaluate(
+        &server,
+        "button",
+        json!({"targetingKey": "u0", "country": "", "seats": null}),
+    )
+    .ok();
 
-    assert_eq!(server.report("button", "segment=country:SE&segment=seats:5")["participants"], 1);
-    let stored: Vec<u8> =
-        server.dump().into_values().flatten().flat_map(|(name, value)| [name, value].concat()).collect();
+    assert_eq!(
+        server.report("button", "segment=country:SE&segment=seats:5")["participants"],
+        1
+    );
+    let stored: Vec<u8> = server
+        .dump()
+        .into_values()
+        .flatten()
+        .flat_map(|(name, value)| [name, value].concat())
+        .collect();
     let stored = String::from_utf8_lossy(&stored);
-    assert!(stored.contains("country") && !stored.contains("email") && !stored.contains("example.com"));
+    assert!(
+        stored.contains("country") && !stored.contains("email") && !stored.contains("example.com")
+    );
 }
 
 #[test]
@@ -72,14 +102,21 @@ fn the_reason_says_why_a_client_is_not_split() {
     let server = Server::start(Backend::Embedded);
     let cases = [
         ("decided", json!({"winner": "blue"}), "blue", "STATIC"),
-        ("på paus 50%", json!({"status": "paused"}), "red", "DISABLED"),
+        (
+            "på paus 50%",
+            json!({"status": "paused"}),
+            "red",
+            "DISABLED",
+        ),
         ("archived", json!({"status": "archived"}), "red", "DISABLED"),
         ("rare", json!({"traffic_fraction": 1e-12}), "red", "SPLIT"),
     ];
 
     for (key, patch, variant, reason) in cases {
         create(&server, key, json!({}));
-        server.api("PATCH", &format!("/experiments/{}", escape(key)), &patch).ok();
+        server
+            .api("PATCH", &format!("/experiments/{}", escape(key)), &patch)
+            .ok();
 
         assert_eq!(
             evaluate(&server, key, client("u2")).ok(),
@@ -99,14 +136,26 @@ fn an_error_has_the_key_a_code_and_details() {
         ("button", "", 400, "PARSE_ERROR"),
         ("button", r#"{"context": "#, 400, "PARSE_ERROR"),
         ("button", "{}", 400, "TARGETING_KEY_MISSING"),
-        ("button", r#"{"context": {"targetingKey": ""}}"#, 400, "TARGETING_KEY_MISSING"),
+        (
+            "button",
+            r#"{"context": {"targetingKey": ""}}"#,
+            400,
+            "TARGETING_KEY_MISSING",
+        ),
         ("button", r#"{"context": "u2"}"#, 400, "INVALID_CONTEXT"),
         ("button", &long, 400, "INVALID_CONTEXT"),
-        ("button", r#"{"context": {"targetingKey": ["u2"]}}"#, 400, "INVALID_CONTEXT"),
+        (
+            "button",
+            r#"{"context": {"targetingKey": ["u2"]}}"#,
+            400,
+            "INVALID_CONTEXT",
+        ),
     ];
 
     for (key, body, status, code) in cases {
-        let answer = server.tracking.send("POST", &format!("{FLAGS}/{key}"), &[], body.as_bytes());
+        let answer = server
+            .tracking
+            .send("POST", &format!("{FLAGS}/{key}"), &[], body.as_bytes());
         let error = answer.json();
         assert_eq!(
             json!([answer.status, error["key"], error["errorCode"]]),
@@ -117,7 +166,10 @@ fn an_error_has_the_key_a_code_and_details() {
     }
 
     let anonymous = fetch_all(&server, json!({}), &[]);
-    assert_eq!((anonymous.status, &anonymous.json()["errorCode"]), (400, &json!("TARGETING_KEY_MISSING")));
+    assert_eq!(
+        (anonymous.status, &anonymous.json()["errorCode"]),
+        (400, &json!("TARGETING_KEY_MISSING"))
+    );
     assert_eq!(server.report("button", "")["participants"], 0);
 }
 
@@ -130,9 +182,14 @@ fn fetching_all_flags_records_nothing_and_honours_earlier_assignments(backend: B
 
     let flags = fetch_all(&server, json!({"targetingKey": "u2", "country": "SE"}), &[]).ok();
 
-    let flag = |key, variant| json!({"key": key, "value": variant, "variant": variant, "reason": "SPLIT"});
-    let expected =
-        [flag("button", "blue"), flag("forced-a", "a"), flag("forced-b", "b"), flag("rare", "red")];
+    let flag =
+        |key, variant| json!({"key": key, "value": variant, "variant": variant, "reason": "SPLIT"});
+    let expected = [
+        flag("button", "blue"),
+        flag("forced-a", "a"),
+        flag("forced-b", "b"),
+        flag("rare", "red"),
+    ];
     assert_eq!(flags, json!({"flags": expected}));
     assert_eq!(server.dump(), before);
 }
@@ -141,10 +198,23 @@ fn fetching_all_flags_records_nothing_and_honours_earlier_assignments(backend: B
 fn the_etag_of_all_flags_changes_only_with_the_answer() {
     let server = with_button(Backend::Embedded);
     let first = fetch_all(&server, client("u2"), &[]);
-    let status = |id| fetch_all(&server, client(id), &[("if-none-match", first.header("etag"))]).status;
+    let status = |id| {
+        fetch_all(
+            &server,
+            client(id),
+            &[("if-none-match", first.header("etag"))],
+        )
+        .status
+    };
 
     evaluate(&server, "button", client("u2")).ok();
-    server.api("PATCH", "/experiments/button", &json!({"description": "Now explained"})).ok();
+    server
+        .api(
+            "PATCH",
+            "/experiments/button",
+            &json!({"description": "Now explained"}),
+        )
+        .ok();
     assert_eq!((status("u2"), status("u0")), (304, 200));
 
     server.act("button", "pause", "");
@@ -155,14 +225,30 @@ fn the_etag_of_all_flags_changes_only_with_the_answer() {
 fn a_list_or_long_text_in_an_attribute_is_dropped_and_the_flag_is_given() {
     let server = with_button(Backend::Embedded);
 
-    for (id, country) in [("u0", json!(["SE"])), ("u1", json!({})), ("u2", json!("x".repeat(257)))] {
+    for (id, country) in [
+        ("u0", json!(["SE"])),
+        ("u1", json!({})),
+        ("u2", json!("x".repeat(257))),
+    ] {
         let context = json!({"targetingKey": id, "country": country, "seats": 5});
-        assert_eq!(fetch_all(&server, context.clone(), &[]).ok()["flags"][0]["reason"], "SPLIT");
-        assert_eq!(evaluate(&server, "button", context).ok()["metadata"]["participating"], true);
+        assert_eq!(
+            fetch_all(&server, context.clone(), &[]).ok()["flags"][0]["reason"],
+            "SPLIT"
+        );
+        assert_eq!(
+            evaluate(&server, "button", context).ok()["metadata"]["participating"],
+            true
+        );
     }
 
-    assert_eq!(server.report("button", "segment=seats:5")["participants"], 3);
-    assert_eq!(server.metric(r#"dropped_attributes_total{reason="unusable"}"#), 3.0);
+    assert_eq!(
+        server.report("button", "segment=seats:5")["participants"],
+        3
+    );
+    assert_eq!(
+        server.metric(r#"dropped_attributes_total{reason="unusable"}"#),
+        3.0
+    );
 }
 
 #[test]
@@ -173,13 +259,25 @@ fn the_public_is_told_only_of_client_side_experiments() {
     let page = [("origin", "https://shop.example")];
     let listed = |headers| {
         let answer = fetch_all(&server, client("u2"), headers).ok();
-        Value::from_iter(answer["flags"].as_array().unwrap().iter().map(|flag| flag["key"].clone()))
+        Value::from_iter(
+            answer["flags"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|flag| flag["key"].clone()),
+        )
     };
 
     assert_eq!(listed(&page), json!(["banner"]));
     assert_eq!(listed(&[]), json!(["banner", "secret-price"]));
 
-    server.api("PATCH", "/experiments/banner", &json!({"client_side": false})).ok();
+    server
+        .api(
+            "PATCH",
+            "/experiments/banner",
+            &json!({"client_side": false}),
+        )
+        .ok();
     assert_eq!(listed(&page), json!([]));
 }
 
@@ -190,11 +288,21 @@ fn while_redis_refuses_writes_fetching_all_flags_fails_whole() {
     let (_, mut redis) = server.store.reach("e:button");
 
     for setting in ["maxmemory", "min-replicas-to-write"] {
-        ::redis::cmd("CONFIG").arg(&["SET", setting, "1"]).exec(&mut redis).unwrap();
+        ::redis::cmd("CONFIG")
+            .arg(&["SET", setting, "1"])
+            .exec(&mut redis)
+            .unwrap();
         let answer = fetch_all(&server, client("u2"), &[]);
-        assert_eq!((answer.status, &answer.json()["errorCode"]), (500, &json!("GENERAL")), "{setting}");
+        assert_eq!(
+            (answer.status, &answer.json()["errorCode"]),
+            (500, &json!("GENERAL")),
+            "{setting}"
+        );
 
-        ::redis::cmd("CONFIG").arg(&["SET", setting, "0"]).exec(&mut redis).unwrap();
+        ::redis::cmd("CONFIG")
+            .arg(&["SET", setting, "0"])
+            .exec(&mut redis)
+            .unwrap();
         assert_eq!(fetch_all(&server, client("u2"), &[]).ok(), before);
     }
 }
@@ -202,12 +310,19 @@ fn while_redis_refuses_writes_fetching_all_flags_fails_whole() {
 #[test]
 fn a_context_field_that_exclude_tests_is_kept_without_being_listed() {
     let server = Server::start(Backend::Embedded);
-    create(&server, "button", json!({"exclude": {"plan": {"not": ["paid"]}}}));
+    create(
+        &server,
+        "button",
+        json!({"exclude": {"plan": {"not": ["paid"]}}}),
+    );
 
     for (id, plan) in [("u0", "paid"), ("u1", "paid"), ("u2", "free")] {
         evaluate(&server, "button", json!({"targetingKey": id, "plan": plan})).ok();
     }
 
     let report = server.report("button", "");
-    assert_eq!((&report["participants"], &report["excluded"]), (&json!(2), &json!(1)));
+    assert_eq!(
+        (&report["participants"], &report["excluded"]),
+        (&json!(2), &json!(1))
+    );
 }

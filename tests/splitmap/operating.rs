@@ -21,8 +21,16 @@ on_every_store!(
 
 /// What `serve` says when it cannot start.
 fn refusal(flags: &[&str]) -> String {
-    let ports = [("SPLITMAP_LISTEN", "127.0.0.1:0"), ("SPLITMAP_DASHBOARD", "127.0.0.1:0")];
-    let output = splitmap().arg("serve").args(flags).envs(ports).output().unwrap();
+    let ports = [
+        ("SPLITMAP_LISTEN", "127.0.0.1:0"),
+        ("SPLITMAP_DASHBOARD", "127.0.0.1:0"),
+    ];
+    let output = splitmap()
+        .arg("serve")
+        .args(flags)
+        .envs(ports)
+        .output()
+        .unwrap();
     assert!(!output.status.success());
     String::from_utf8(output.stderr).unwrap()
 }
@@ -46,11 +54,16 @@ fn a_signal_stops_the_server_with_every_answer_counted(backend: Backend) {
                     }
                 });
             }
-            eventually("the load has run a while", || answered.lock().unwrap().len() >= round * 200);
+            eventually("the load has run a while", || {
+                answered.lock().unwrap().len() >= round * 200
+            });
             assert!(server.signal(signal).success());
         });
         server.restart();
-        assert_eq!(server.report("x", "")["participants"], answered.lock().unwrap().len());
+        assert_eq!(
+            server.report("x", "")["participants"],
+            answered.lock().unwrap().len()
+        );
     }
 }
 
@@ -76,19 +89,32 @@ fn metrics_count_requests_batches_and_drops(backend: Backend) {
 }
 
 fn logs_are_json_without_client_ids_or_secrets(backend: Backend) {
-    let variables = [("SPLITMAP_LOG", "splitmap=trace"), ("SPLITMAP_TRACKING_TOKEN", "secret-token")];
+    let variables = [
+        ("SPLITMAP_LOG", "splitmap=trace"),
+        ("SPLITMAP_TRACKING_TOKEN", "secret-token"),
+    ];
     let mut server = Server::with(backend, &["--log-format", "json"], &variables);
     let path = "/participate?experiment=x&alternatives=a&alternatives=b&client_id=secret-client";
     assert_eq!(server.tracking.get(path).status, 403);
-    server.tracking.send("GET", path, &[("authorization", "Bearer secret-token")], &[]).ok();
+    server
+        .tracking
+        .send(
+            "GET",
+            path,
+            &[("authorization", "Bearer secret-token")],
+            &[],
+        )
+        .ok();
     server.signal("TERM");
 
     let log = server.log();
-    let lines: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let lines: Vec<Value> = log
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
     assert!(
-        lines
-            .iter()
-            .any(|line| line["level"] == "INFO" && line["message"].as_str().unwrap().starts_with("stopping"))
+        lines.iter().any(|line| line["level"] == "INFO"
+            && line["message"].as_str().unwrap().starts_with("stopping"))
     );
     assert!(!log.contains("secret"), "{log}");
 }
@@ -96,7 +122,10 @@ fn logs_are_json_without_client_ids_or_secrets(backend: Backend) {
 #[test]
 fn a_port_in_use_and_an_unusable_store_are_explained() {
     let server = Server::start(Backend::Embedded);
-    let (other, address) = (Store::new(Backend::Embedded), server.tracking.url.trim_start_matches("http://"));
+    let (other, address) = (
+        Store::new(Backend::Embedded),
+        server.tracking.url.trim_start_matches("http://"),
+    );
     let in_use = refusal(&["--store", &other.location, "--listen", address]);
     assert!(
         in_use.contains(&format!("{address} is already in use")) && in_use.contains("--listen"),
@@ -104,15 +133,20 @@ fn a_port_in_use_and_an_unusable_store_are_explained() {
     );
 
     let locked = refusal(&["--store", &server.store.location]);
-    assert!(locked.contains(&server.store.location) && locked.contains("another process"), "{locked}");
+    assert!(
+        locked.contains(&server.store.location) && locked.contains("another process"),
+        "{locked}"
+    );
 
     let file = tempfile::NamedTempFile::new().unwrap();
     let below_a_file = file.path().join("data").display().to_string();
     assert!(
-        refusal(&["--store", &below_a_file]).contains(&format!("cannot open the store in {below_a_file}"))
+        refusal(&["--store", &below_a_file])
+            .contains(&format!("cannot open the store in {below_a_file}"))
     );
     assert!(
-        refusal(&["--store", &other.location, "--timezone", "Mars/Olympus"]).contains("time zone database")
+        refusal(&["--store", &other.location, "--timezone", "Mars/Olympus"])
+            .contains("time zone database")
     );
 }
 
@@ -130,7 +164,9 @@ fn a_full_disk_gives_503_and_loses_nothing_acknowledged() {
             .success()
     );
 
-    let mut answers = (0..10_000).map(|_| server.try_convert("x", "ada", "&value=1")).enumerate();
+    let mut answers = (0..10_000)
+        .map(|_| server.try_convert("x", "ada", "&value=1"))
+        .enumerate();
     let (acknowledged, refusal) = answers.find(|(_, answer)| answer.status != 200).unwrap();
     assert_eq!((refusal.status, refusal.header("retry-after")), (503, "1"));
     assert_eq!(server.tracking.get("/_status").status, 503);
@@ -138,13 +174,20 @@ fn a_full_disk_gives_503_and_loses_nothing_acknowledged() {
 
     server.restart();
     assert!(acknowledged > 0);
-    assert_eq!(totals(&server.report("x", ""), "_default").sum, acknowledged as f64);
+    assert_eq!(
+        totals(&server.report("x", ""), "_default").sum,
+        acknowledged as f64
+    );
     server.convert("x", "ada", "&value=1");
 }
 
 #[test]
 fn completions_name_the_commands() {
-    let script = splitmap().args(["completions", "bash"]).output().unwrap().stdout;
+    let script = splitmap()
+        .args(["completions", "bash"])
+        .output()
+        .unwrap()
+        .stdout;
     assert!(String::from_utf8(script).unwrap().contains("analyze"));
 }
 
@@ -158,6 +201,11 @@ fn a_restore_does_not_take_a_damaged_copy_for_its_own_work() {
     run_on(&store, &["restore", &file]).ok();
 
     let (key, mut redis) = store.reach("f:x:live:p:2024-01-01");
-    ::redis::cmd("LSET").arg(key).arg(0).arg("junk").exec(&mut redis).unwrap();
+    ::redis::cmd("LSET")
+        .arg(key)
+        .arg(0)
+        .arg("junk")
+        .exec(&mut redis)
+        .unwrap();
     run_on(&store, &["restore", &file]).fails_with("damaged copy of x");
 }

@@ -13,19 +13,38 @@ on_every_store!(
 );
 
 fn unescape(html: &str) -> String {
-    let entities = [("&#60;", "<"), ("&#62;", ">"), ("&#34;", "\""), ("&#39;", "'"), ("&#38;", "&")];
-    entities.iter().fold(html.into(), |text: String, (entity, character)| text.replace(entity, character))
+    let entities = [
+        ("&#60;", "<"),
+        ("&#62;", ">"),
+        ("&#34;", "\""),
+        ("&#39;", "'"),
+        ("&#38;", "&"),
+    ];
+    entities
+        .iter()
+        .fold(html.into(), |text: String, (entity, character)| {
+            text.replace(entity, character)
+        })
 }
 
 fn captures(pattern: &str, html: &str) -> Vec<String> {
-    Regex::new(pattern).unwrap().captures_iter(html).map(|found| unescape(&found[1])).collect()
+    Regex::new(pattern)
+        .unwrap()
+        .captures_iter(html)
+        .map(|found| unescape(&found[1]))
+        .collect()
 }
 
 /// What a reader sees, with single spaces.
 pub fn words(answer: &Answer) -> String {
-    let text =
-        Regex::new(r"(?s)<svg.*?</svg>|<[^>]*>").unwrap().replace_all(&answer.text(), " ").into_owned();
-    unescape(&text).split_whitespace().collect::<Vec<_>>().join(" ")
+    let text = Regex::new(r"(?s)<svg.*?</svg>|<[^>]*>")
+        .unwrap()
+        .replace_all(&answer.text(), " ")
+        .into_owned();
+    unescape(&text)
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 #[track_caller]
@@ -43,7 +62,9 @@ pub fn filled(page: &Answer, typed: &[(&str, &str)]) -> String {
     let html = page.text();
     let inputs = Regex::new(r#"<input [^>]*?name="(\w+)" value="([^"]*)""#).unwrap();
     let menus = Regex::new(r#"<select name="(\w+)">.*?value="(\w*)" selected"#).unwrap();
-    let shown = inputs.captures_iter(&html).chain(menus.captures_iter(&html));
+    let shown = inputs
+        .captures_iter(&html)
+        .chain(menus.captures_iter(&html));
     let kept = shown.filter(|field| typed.iter().all(|(name, _)| *name != &field[1]));
     let mut form = url::form_urlencoded::Serializer::new(String::new());
     form.extend_pairs(kept.map(|field| (field[1].to_owned(), unescape(&field[2]))))
@@ -53,7 +74,9 @@ pub fn filled(page: &Answer, typed: &[(&str, &str)]) -> String {
 
 /// `size` clients in `a` and in `b`, of whom this many convert.
 fn fill(server: &Server, experiment: &str, size: usize, kpi: &str, converters: [usize; 2]) {
-    let clients: Vec<_> = (0..size).flat_map(|place| [(place, 0), (place, 1)]).collect();
+    let clients: Vec<_> = (0..size)
+        .flat_map(|place| [(place, 0), (place, 1)])
+        .collect();
     in_parallel(8, &clients, |&(place, arm)| {
         let client = format!("{place}-{arm}");
         server.enrol(experiment, &client, ["a", "b"][arm], "");
@@ -64,7 +87,10 @@ fn fill(server: &Server, experiment: &str, size: usize, kpi: &str, converters: [
 }
 
 fn listed(server: &Server, query: &str) -> Vec<String> {
-    captures(r#"<h2><a href="[^"]*">([^<]*)"#, &server.dashboard.get(&format!("/?{query}")).text())
+    captures(
+        r#"<h2><a href="[^"]*">([^<]*)"#,
+        &server.dashboard.get(&format!("/?{query}")).text(),
+    )
 }
 
 fn the_first_page_shows_a_kpi_that_has_a_name(backend: Backend) {
@@ -72,7 +98,11 @@ fn the_first_page_shows_a_kpi_that_has_a_name(backend: Backend) {
     fill(&server, "x", 4, "signup", [1, 3]);
 
     let page = server.dashboard.get("/experiments/x/");
-    assert_says(&page, 200, "signup Primary Conversion rate a 25.00% 1 of 4 Control b 75.00% 3 of 4 +200.0%");
+    assert_says(
+        &page,
+        200,
+        "signup Primary Conversion rate a 25.00% 1 of 4 Control b 75.00% 3 of 4 +200.0%",
+    );
     assert!(!words(&page).contains("_default"));
 }
 
@@ -82,20 +112,33 @@ fn fewer_refunds_lead_where_lower_is_better() {
     fill(&server, "x", 1000, "refund", [100, 50]);
     assert_says(&server.dashboard.get("/experiments/x/"), 200, "Keep “a”");
 
-    let form = filled(&server.dashboard.get("/experiments/x/edit"), &[("direction", "lower")]);
-    assert_eq!(server.dashboard.post_form("/experiments/x/edit", &form).status, 303);
+    let form = filled(
+        &server.dashboard.get("/experiments/x/edit"),
+        &[("direction", "lower")],
+    );
+    assert_eq!(
+        server
+            .dashboard
+            .post_form("/experiments/x/edit", &form)
+            .status,
+        303
+    );
 
     let page = server.dashboard.get("/experiments/x/");
     assert_says(&page, 200, "Ship “b”");
     assert_says(&page, 200, "b 5.00% 50 of 1,000 -50.0%");
     assert_says(&page, 200, ">99.9% Better");
-    eventually("the list agrees", || words(&server.dashboard.get("/")).contains("Ship “b”"));
+    eventually("the list agrees", || {
+        words(&server.dashboard.get("/")).contains("Ship “b”")
+    });
 }
 
 #[test]
 fn nothing_to_compare_still_gives_a_page() {
     let server = Server::start(Backend::Embedded);
-    server.dashboard.post_form("/new", "name=nobody&alternative=a&alternative=b&kpi=buy");
+    server
+        .dashboard
+        .post_form("/new", "name=nobody&alternative=a&alternative=b&kpi=buy");
     fill(&server, "none", 100, "buy", [0, 0]);
     fill(&server, "all", 100, "buy", [100, 100]);
     fill(&server, "one", 100, "buy", [0, 30]);
@@ -108,7 +151,10 @@ fn nothing_to_compare_still_gives_a_page() {
     ] {
         let page = server.dashboard.get(&format!("/experiments/{name}/"));
         assert_says(&page, 200, expected);
-        assert!(captures(r"(NaN|\binf\b)", &page.text()).is_empty(), "{name}");
+        assert!(
+            captures(r"(NaN|\binf\b)", &page.text()).is_empty(),
+            "{name}"
+        );
     }
 }
 
@@ -124,16 +170,24 @@ fn the_list_pages_through_200_experiments_while_tracking_goes_on(backend: Backen
     });
     assert!(pages.iter().all(|page| page.len() == 25));
     assert_eq!(pages.concat(), names);
-    eventually("the large one is counted", || words(&server.dashboard.get("/")).contains("5,000"));
+    eventually("the large one is counted", || {
+        words(&server.dashboard.get("/")).contains("5,000")
+    });
     assert_eq!(listed(&server, "q=X199"), ["x199"]);
 }
 
 #[test]
 fn an_experiment_both_paused_and_archived_is_listed_as_archived() {
     let server = Server::start(Backend::Embedded);
-    for (name, actions) in [("both", &["pause", "archive"][..]), ("paused", &["pause"]), ("running", &[])] {
+    for (name, actions) in [
+        ("both", &["pause", "archive"][..]),
+        ("paused", &["pause"]),
+        ("running", &[]),
+    ] {
         server.participate(name, "ada", "");
-        actions.iter().for_each(|action| server.act(name, action, ""));
+        actions
+            .iter()
+            .for_each(|action| server.act(name, action, ""));
     }
 
     assert_eq!(listed(&server, "status=archived"), ["both"]);
@@ -146,8 +200,16 @@ fn every_link_form_and_asset_stays_under_the_base_path() {
     let server = Server::with(Backend::Embedded, &["--base-path", "/tools/ab"], &[]);
     let (name, markup) = ("50% off? #1 & <i> \"é\" %2F", escape("<i>'\"&"));
     for (client, day) in [("ada", 5), ("bo", 6)] {
-        server.participate(name, client, &format!("&attr.a{markup}={markup}&datetime=2024-01-0{day}"));
-        server.convert(name, client, &format!("&kpi=k{markup}&value=2&datetime=2024-01-07"));
+        server.participate(
+            name,
+            client,
+            &format!("&attr.a{markup}={markup}&datetime=2024-01-0{day}"),
+        );
+        server.convert(
+            name,
+            client,
+            &format!("&kpi=k{markup}&value=2&datetime=2024-01-07"),
+        );
     }
 
     let mut seen = BTreeSet::from(["/".to_owned(), "/client?id=ada".to_owned()]);
@@ -156,19 +218,34 @@ fn every_link_form_and_asset_stays_under_the_base_path() {
         let answer = server.dashboard.get(&path);
         let html = answer.text();
         assert_eq!(answer.status, 200, "{path}");
-        assert!(!html.contains("<i>") || !answer.header("content-type").contains("html"), "{path}");
+        assert!(
+            !html.contains("<i>") || !answer.header("content-type").contains("html"),
+            "{path}"
+        );
         for url in captures(r#"(?:href|src|action)="([^"\#][^"]*)""#, &html) {
             assert!(url.starts_with("/tools/ab/"), "{url} on {path}");
         }
         let links = captures(r#"href="/tools/ab([^"\#]*)"#, &html);
         waiting.extend(links.into_iter().filter(|link| seen.insert(link.clone())));
     }
-    assert!(seen.iter().any(|path| path.ends_with("/actions/delete")), "{seen:?}");
+    assert!(
+        seen.iter().any(|path| path.ends_with("/actions/delete")),
+        "{seen:?}"
+    );
 
-    let created = server.dashboard.post_form("/new", "name=a+b&alternative=a&alternative=b");
+    let created = server
+        .dashboard
+        .post_form("/new", "name=a+b&alternative=a&alternative=b");
     assert_eq!(created.header("location"), "/tools/ab/experiments/a%20b/");
-    for (from, to) in [("", "/"), ("/?q=&tag=x", "/?tag=x"), ("/experiments/a%20b", "/experiments/a%20b/")] {
-        assert_eq!(server.dashboard.get(from).header("location"), format!("/tools/ab{to}"));
+    for (from, to) in [
+        ("", "/"),
+        ("/?q=&tag=x", "/?tag=x"),
+        ("/experiments/a%20b", "/experiments/a%20b/"),
+    ] {
+        assert_eq!(
+            server.dashboard.get(from).header("location"),
+            format!("/tools/ab{to}")
+        );
     }
 }
 
@@ -176,18 +253,45 @@ fn every_link_form_and_asset_stays_under_the_base_path() {
 fn a_stale_form_keeps_what_was_typed_and_the_other_edit() {
     let server = Server::start(Backend::Embedded);
     server.participate("x", "ada", "");
-    let (path, opened) = ("/experiments/x/edit", server.dashboard.get("/experiments/x/edit"));
+    let (path, opened) = (
+        "/experiments/x/edit",
+        server.dashboard.get("/experiments/x/edit"),
+    );
     server.convert("x", "ada", "&kpi=buy");
     let theirs = filled(&opened, &[("owner", "bo"), ("traffic", "7")]);
-    assert_eq!(server.dashboard.post_form(path, &theirs).status, 303, "traffic makes no form stale");
+    assert_eq!(
+        server.dashboard.post_form(path, &theirs).status,
+        303,
+        "traffic makes no form stale"
+    );
 
-    let conflict =
-        server.dashboard.post_form(path, &filled(&opened, &[("project", "shop"), ("traffic", "50")]));
-    assert_says(&conflict, 412, "owner set to bo traffic_fraction set to 0.07");
-    assert_eq!(server.dashboard.post_form(path, &filled(&conflict, &[])).status, 303);
+    let conflict = server.dashboard.post_form(
+        path,
+        &filled(&opened, &[("project", "shop"), ("traffic", "50")]),
+    );
+    assert_says(
+        &conflict,
+        412,
+        "owner set to bo traffic_fraction set to 0.07",
+    );
+    assert_eq!(
+        server
+            .dashboard
+            .post_form(path, &filled(&conflict, &[]))
+            .status,
+        303
+    );
 
-    assert_says(&server.dashboard.get("/experiments/x/"), 200, "50% of traffic shop bo");
-    assert_says(&server.dashboard.get("/experiments/x/history"), 200, "traffic_fraction 0.07 to 0.5");
+    assert_says(
+        &server.dashboard.get("/experiments/x/"),
+        200,
+        "50% of traffic shop bo",
+    );
+    assert_says(
+        &server.dashboard.get("/experiments/x/history"),
+        200,
+        "traffic_fraction 0.07 to 0.5",
+    );
 }
 
 #[test]
@@ -195,10 +299,17 @@ fn new_weights_for_a_running_test_are_refused_with_the_reason() {
     let server = Server::start(Backend::Embedded);
     server.participate("x", "ada", "");
 
-    let form = filled(&server.dashboard.get("/experiments/x/edit"), &[("weight", "90"), ("weight", "10")]);
+    let form = filled(
+        &server.dashboard.get("/experiments/x/edit"),
+        &[("weight", "90"), ("weight", "10")],
+    );
     let refused = server.dashboard.post_form("/experiments/x/edit", &form);
 
-    assert_says(&refused, 409, "weights cannot change once an experiment has clients");
+    assert_says(
+        &refused,
+        409,
+        "weights cannot change once an experiment has clients",
+    );
     assert!(filled(&refused, &[]).contains("weight=90"));
 }
 
@@ -215,8 +326,18 @@ fn a_stale_page_cannot_delete() {
     assert_says(&again, 412, "Nothing was done.");
     assert_eq!(server.report("x", "")["participants"], 1);
 
-    assert_eq!(server.dashboard.post_form(path, &filled(&again, &[])).header("location"), "/");
-    assert_says(&server.dashboard.get("/experiments/x/"), 404, "There is no experiment called x.");
+    assert_eq!(
+        server
+            .dashboard
+            .post_form(path, &filled(&again, &[]))
+            .header("location"),
+        "/"
+    );
+    assert_says(
+        &server.dashboard.get("/experiments/x/"),
+        404,
+        "There is no experiment called x.",
+    );
 }
 
 #[test]
@@ -229,6 +350,10 @@ fn a_filter_that_makes_no_sense_says_why() {
         ("segment=land:SE", 400, "this experiment has country"),
         ("segment=country:se", 200, "Nobody matches these filters"),
     ] {
-        assert_says(&server.dashboard.get(&format!("/experiments/x/?{query}")), status, expected);
+        assert_says(
+            &server.dashboard.get(&format!("/experiments/x/?{query}")),
+            status,
+            expected,
+        );
     }
 }

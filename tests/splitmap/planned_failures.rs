@@ -15,7 +15,12 @@ const SECOND_PEOPLE: &str = "id,arm,country,buy\nada,a,NO,20\ncy,b,SE,30\ndee,b,
 const ORDERS: &str = "chunk=orders&client=id&kpi=buy&event_id=order";
 
 fn succeeded(answer: &Answer) -> bool {
-    assert!(matches!(answer.status, 200..300 | 409 | 500 | 503), "{} {}", answer.status, answer.text());
+    assert!(
+        matches!(answer.status, 200..300 | 409 | 500 | 503),
+        "{} {}",
+        answer.status,
+        answer.text()
+    );
     answer.status < 300
 }
 
@@ -35,8 +40,11 @@ fn imported() -> (Rig, String) {
 fn live() -> Rig {
     let rig = Rig::start();
     rig.worker.enrol("x", "ada", "a", "&attr.country=SE");
-    rig.worker.convert("x", "ada", "&kpi=buy&value=1&event_id=1");
-    rig.worker.upload("x", ORDERS, "id,buy,order\nada,2,2\n").ok();
+    rig.worker
+        .convert("x", "ada", "&kpi=buy&value=1&event_id=1");
+    rig.worker
+        .upload("x", ORDERS, "id,buy,order\nada,2,2\n")
+        .ok();
     rig.worker.enrol("x", "bo", "b", "&attr.country=SE");
     rig.worker.convert("x", "bo", "&kpi=buy&value=4&event_id=3");
     rig
@@ -51,7 +59,8 @@ impl States {
 
 #[test]
 fn an_import_that_creates_its_experiment() {
-    let states = Rig::start().fail_each_commit(|server| succeeded(&server.upload("x", PEOPLE, FIRST_PEOPLE)));
+    let states = Rig::start()
+        .fail_each_commit(|server| succeeded(&server.upload("x", PEOPLE, FIRST_PEOPLE)));
     assert_eq!(states.change("/participants"), json!([null, 2]));
 }
 
@@ -59,15 +68,20 @@ fn an_import_that_creates_its_experiment() {
 fn an_import_that_replaces_a_version_and_brings_new_clients() {
     let rig = Rig::start();
     rig.worker.upload("x", PEOPLE, FIRST_PEOPLE).ok();
-    let states = rig.fail_each_commit(|server| succeeded(&server.upload("x", PEOPLE, SECOND_PEOPLE)));
+    let states =
+        rig.fail_each_commit(|server| succeeded(&server.upload("x", PEOPLE, SECOND_PEOPLE)));
     assert_eq!(states.change("/participants"), json!([2, 3]));
 }
 
 #[test]
 fn an_import_that_supersedes_a_live_conversion() {
-    let states =
-        live().fail_each_commit(|server| succeeded(&server.upload("x", ORDERS, "id,buy,order\nada,8,1\n")));
-    assert_eq!(states.change("/kpis/0/alternatives/0/magnitudes/sum"), json!([3.0, 8.0]));
+    let states = live().fail_each_commit(|server| {
+        succeeded(&server.upload("x", ORDERS, "id,buy,order\nada,8,1\n"))
+    });
+    assert_eq!(
+        states.change("/kpis/0/alternatives/0/magnitudes/sum"),
+        json!([3.0, 8.0])
+    );
 }
 
 #[test]
@@ -105,8 +119,11 @@ fn a_repair() {
 
 #[test]
 fn a_correction() {
-    let states =
-        live().fail_each_commit(call("PATCH", "/client?id=ada", json!({"attributes": {"country": "NO"}})));
+    let states = live().fail_each_commit(call(
+        "PATCH",
+        "/client?id=ada",
+        json!({"attributes": {"country": "NO"}}),
+    ));
     assert_eq!(states.change("/swedes"), json!([2, 1]));
 }
 
@@ -129,14 +146,19 @@ fn a_backup() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("x.backup").display().to_string();
     // The command reads the file back, and succeeds only if it is whole.
-    let states =
-        live().fail_each_commit(|server| run(&["backup", &file, "--url", &server.dashboard.url]).succeeded);
+    let states = live().fail_each_commit(|server| {
+        run(&["backup", &file, "--url", &server.dashboard.url]).succeeded
+    });
     assert_eq!(states.before, states.after);
 }
 
 #[test]
 fn archiving() {
-    let states = live().fail_each_commit(call("PATCH", "/experiments/x", json!({"status": "archived"})));
+    let states = live().fail_each_commit(call(
+        "PATCH",
+        "/experiments/x",
+        json!({"status": "archived"}),
+    ));
     assert_eq!(states.change("/status"), json!(["running", "archived"]));
 }
 
@@ -151,7 +173,11 @@ fn deleting_an_experiment() {
     let states = live().fail_each_commit(call("DELETE", "/experiments/x", Value::Null));
     assert_eq!(states.change("/listed"), json!([1, 0]));
     assert!(states.before["keys"].to_string().contains(":x"));
-    assert!(!states.after["keys"].to_string().contains(":x"), "{}", states.after["keys"]);
+    assert!(
+        !states.after["keys"].to_string().contains(":x"),
+        "{}",
+        states.after["keys"]
+    );
 }
 
 #[test]
@@ -162,6 +188,7 @@ fn removing_a_kpi() {
 
 #[test]
 fn excluding_a_client() {
-    let states = live().fail_each_commit(call("PATCH", "/client?id=ada", json!({"excluded": true})));
+    let states =
+        live().fail_each_commit(call("PATCH", "/client?id=ada", json!({"excluded": true})));
     assert_eq!(states.change("/participants"), json!([2, 1]));
 }

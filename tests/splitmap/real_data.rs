@@ -23,16 +23,32 @@ fn cookie_cats_replayed_over_http_matches_scipy() {
             server.convert("cats", client, &format!("&kpi={kpi}"));
         }
         if rounds != "0" {
-            server.convert("cats", client, &format!("&kpi=sum_gamerounds&value={rounds}"));
+            server.convert(
+                "cats",
+                client,
+                &format!("&kpi=sum_gamerounds&value={rounds}"),
+            );
         }
     });
 
-    let day_7 = &server.dashboard.get("/experiments/cats.json?kpi=retention_7").ok()["alternatives"];
-    let counts = [0, 1].map(|arm| [&day_7[arm]["participant_count"], &day_7[arm]["completed_count"]]);
+    let day_7 = &server
+        .dashboard
+        .get("/experiments/cats.json?kpi=retention_7")
+        .ok()["alternatives"];
+    let counts = [0, 1].map(|arm| {
+        [
+            &day_7[arm]["participant_count"],
+            &day_7[arm]["completed_count"],
+        ]
+    });
     assert_eq!(json!(counts), json!([[44_700, 8502], [45_489, 8279]]));
 
     let reference = json_fixture("reference.json");
-    for (kpi, block) in [("retention_1", "rate"), ("retention_7", "rate"), ("sum_gamerounds", "value")] {
+    for (kpi, block) in [
+        ("retention_1", "rate"),
+        ("retention_7", "rate"),
+        ("sum_gamerounds", "value"),
+    ] {
         let expected = &reference["cookie_cats"]["metrics"][kpi];
         let found = &server.report("cats", &format!("kpi={kpi}"))["kpis"][0]["alternatives"];
         for (arm, name) in ["gate_30", "gate_40"].into_iter().enumerate() {
@@ -41,10 +57,24 @@ fn cookie_cats_replayed_over_http_matches_scipy() {
                 (&found[arm]["participants"], &found[arm]["converters"]),
                 (&expected["n"], &expected["nonzero"])
             );
-            assert_close(&found[arm][block]["estimate"], expected["mean"].as_f64().unwrap(), 1e-9);
-            assert_close(&found[arm][block]["stddev"], expected["stddev"].as_f64().unwrap(), 1e-9);
+            assert_close(
+                &found[arm][block]["estimate"],
+                expected["mean"].as_f64().unwrap(),
+                1e-9,
+            );
+            assert_close(
+                &found[arm][block]["stddev"],
+                expected["stddev"].as_f64().unwrap(),
+                1e-9,
+            );
         }
-        let p_value = expected["comparisons"]["gate_40"]["welch"]["p"].as_f64().unwrap();
-        assert_close(&found[1][block]["versus_control"]["fixed"]["p_value"], p_value, 1e-9);
+        let p_value = expected["comparisons"]["gate_40"]["welch"]["p"]
+            .as_f64()
+            .unwrap();
+        assert_close(
+            &found[1][block]["versus_control"]["fixed"]["p_value"],
+            p_value,
+            1e-9,
+        );
     }
 }

@@ -30,7 +30,10 @@ fn a_bad_parameter_is_named_and_stores_nothing() {
     );
     let long = "x".repeat(257);
     for (path, parameter) in [
-        ("/participate?alternatives=a&alternatives=b&client_id=bo".into(), "experiment"),
+        (
+            "/participate?alternatives=a&alternatives=b&client_id=bo".into(),
+            "experiment",
+        ),
         (new.replace("new", "a:b"), "experiment"),
         (new.replace("new", "_all"), "experiment"),
         (new.replace("new", &long[..129]), "experiment"),
@@ -39,7 +42,13 @@ fn a_bad_parameter_is_named_and_stores_nothing() {
         (new.replace("=bo", &format!("={long}")), "client_id"),
         (format!("{new}&alternatives="), "alternatives"),
         (format!("{new}&alternatives=_all"), "alternatives"),
-        (format!("{new}{}", repeated(99, |number| format!("&alternatives=c{number}"))), "alternatives"),
+        (
+            format!(
+                "{new}{}",
+                repeated(99, |number| format!("&alternatives=c{number}"))
+            ),
+            "alternatives",
+        ),
         (format!("{new}&weights=1"), "weights"),
         (format!("{new}&weights=0&weights=0"), "weights"),
         (format!("{new}&weights=-1&weights=2"), "weights"),
@@ -49,14 +58,23 @@ fn a_bad_parameter_is_named_and_stores_nothing() {
         (format!("{new}&datetime=2101-01-01T00:00:00Z"), "datetime"),
         (format!("{new}&attr.a/b=1"), "attr.a/b"),
         (format!("{new}&attr.country={long}"), "attr.country"),
-        (format!("{new}{}", repeated(129, |number| format!("&attr.a{number}=1"))), "attr"),
+        (
+            format!(
+                "{new}{}",
+                repeated(129, |number| format!("&attr.a{number}=1"))
+            ),
+            "attr",
+        ),
         (format!("{new}&pre.spend=lots"), "pre.spend"),
         (format!("{convert}&value=inf"), "value"),
         (format!("{convert}&value=19,90"), "value"),
         (format!("{convert}&value=1.1e15"), "value"),
         (format!("{convert}&kpi=a/b"), "kpi"),
         (format!("{convert}&event_id={long}"), "event_id"),
-        (format!("{convert}&kpi=new&datetime=1960-01-01T00:00:00Z"), "datetime"),
+        (
+            format!("{convert}&kpi=new&datetime=1960-01-01T00:00:00Z"),
+            "datetime",
+        ),
     ] {
         let answer = server.tracking.get(&path);
         let body = answer.json();
@@ -73,18 +91,34 @@ fn a_bad_parameter_is_named_and_stores_nothing() {
 
 fn an_experiment_has_at_most_100_kpis_and_32_attributes(backend: Backend) {
     let server = Server::start(backend);
-    server.participate("x", "ada", &repeated(32, |number| format!("&attr.a{number}=1")));
+    server.participate(
+        "x",
+        "ada",
+        &repeated(32, |number| format!("&attr.a{number}=1")),
+    );
     (0..100).for_each(|number| drop(server.convert("x", "ada", &format!("&kpi=k{number}"))));
 
     let kpi = server.try_convert("x", "ada", "&kpi=one-more");
-    assert_eq!((kpi.status, &kpi.json()["detail"]), (400, &json!("an experiment may have at most 100 KPIs")));
+    assert_eq!(
+        (kpi.status, &kpi.json()["detail"]),
+        (400, &json!("an experiment may have at most 100 KPIs"))
+    );
     server.participate("x", "bo", "&attr.one-more=1&attr.a0=2");
-    assert_eq!(server.metric(r#"dropped_attributes_total{reason="no_room"}"#), 1.0);
+    assert_eq!(
+        server.metric(r#"dropped_attributes_total{reason="no_room"}"#),
+        1.0
+    );
 
     server.convert("x", "ada", "&kpi=k0");
     server.participate("x", "ada", "&attr.one-more=1");
     let report = server.report("x", "segment=a0:2");
-    assert_eq!((report["kpis"].as_array().unwrap().len(), &report["participants"]), (100, &json!(1)));
+    assert_eq!(
+        (
+            report["kpis"].as_array().unwrap().len(),
+            &report["participants"]
+        ),
+        (100, &json!(1))
+    );
 }
 
 #[test]
@@ -94,31 +128,75 @@ fn traits_that_are_not_recorded_use_up_no_names() {
     let traits = repeated(32, |number| format!("&attr.a{number}=1"))
         + &repeated(100, |number| format!("&pre.k{number}=1"));
     server.participate("x", "ada", &traits);
-    server.participate("x", "left-out", &format!("&traffic_fraction=0.000000001{traits}"));
+    server.participate(
+        "x",
+        "left-out",
+        &format!("&traffic_fraction=0.000000001{traits}"),
+    );
 
     server.participate("x", "bo", "&traffic_fraction=1&attr.device=phone");
     server.convert("x", "bo", "&kpi=buy");
-    assert_eq!(server.report("x", "segment=device:phone&kpi=buy")["participants"], 1);
+    assert_eq!(
+        server.report("x", "segment=device:phone&kpi=buy")["participants"],
+        1
+    );
 }
 
 #[test]
 fn a_placeholder_is_no_client_id_and_no_event_id() {
     let server = Server::start(Backend::Embedded);
     server.participate("x", "Nan", "");
-    let placeholders = ["undefined", "null", "NULL", "None", "<nil>", "NaN", "(null)", "[object Object]"];
+    let placeholders = [
+        "undefined",
+        "null",
+        "NULL",
+        "None",
+        "<nil>",
+        "NaN",
+        "(null)",
+        "[object Object]",
+    ];
 
-    let others = ["Undefined", "none", "nil", "00000000-0000-0000-0000-000000000000"];
+    let others = [
+        "Undefined",
+        "none",
+        "nil",
+        "00000000-0000-0000-0000-000000000000",
+    ];
 
     for id in placeholders.into_iter().chain(others) {
-        for route in ["participate?experiment=x", "convert?experiment=x", "convert?experiment=_all"] {
-            let answer = server.tracking.get(&format!("/{route}&client_id={}", escape(id)));
-            assert_eq!((answer.status, &answer.json()["parameter"]), (400, &json!("client_id")), "{id}");
+        for route in [
+            "participate?experiment=x",
+            "convert?experiment=x",
+            "convert?experiment=_all",
+        ] {
+            let answer = server
+                .tracking
+                .get(&format!("/{route}&client_id={}", escape(id)));
+            assert_eq!(
+                (answer.status, &answer.json()["parameter"]),
+                (400, &json!("client_id")),
+                "{id}"
+            );
         }
-        let post = |path, body: Value| server.tracking.send("POST", path, &[], body.to_string().as_bytes());
-        let batch = post("/events", json!([{"type": "participate", "experiment": "x", "client_id": id}]));
+        let post = |path, body: Value| {
+            server
+                .tracking
+                .send("POST", path, &[], body.to_string().as_bytes())
+        };
+        let batch = post(
+            "/events",
+            json!([{"type": "participate", "experiment": "x", "client_id": id}]),
+        );
         assert_eq!(batch.ok()["results"][0]["code"], 400);
-        let flag = post("/ofrep/v1/evaluate/flags/x", json!({"context": {"targetingKey": id}}));
-        assert_eq!((flag.status, &flag.json()["errorCode"]), (400, &json!("INVALID_CONTEXT")));
+        let flag = post(
+            "/ofrep/v1/evaluate/flags/x",
+            json!({"context": {"targetingKey": id}}),
+        );
+        assert_eq!(
+            (flag.status, &flag.json()["errorCode"]),
+            (400, &json!("INVALID_CONTEXT"))
+        );
     }
 
     for _ in 0..2 {
@@ -132,7 +210,10 @@ fn a_stored_client_called_null_can_be_restored_looked_up_and_erased(backend: Bac
     let first = Server::start(backend);
     // The apostrophe is how an export writes such an id.
     let path = "/api/v1/experiments/x/deliveries?chunk=all&client=user&alternative=arm&control=a";
-    first.dashboard.send("POST", path, &[], b"user,arm\n'null,a\nada,b\n").ok();
+    first
+        .dashboard
+        .send("POST", path, &[], b"user,arm\n'null,a\nada,b\n")
+        .ok();
     let folder = tempfile::TempDir::new().unwrap();
     let file = folder.path().join("backup").display().to_string();
     run(&["backup", &file, "--url", &first.dashboard.url]).ok();
@@ -140,10 +221,16 @@ fn a_stored_client_called_null_can_be_restored_looked_up_and_erased(backend: Bac
     run_on(&store, &["restore", &file]).ok();
     let server = Server::on(store.into(), &[], &[]);
 
-    assert_eq!(server.api("GET", "/client?id=null", &Value::Null).ok()["experiments"][0]["experiment"], "x");
+    assert_eq!(
+        server.api("GET", "/client?id=null", &Value::Null).ok()["experiments"][0]["experiment"],
+        "x"
+    );
     server.api("DELETE", "/client?id=null", &Value::Null).ok();
 
-    assert_eq!(server.api("GET", "/client?id=null", &Value::Null).ok()["experiments"], json!([]));
+    assert_eq!(
+        server.api("GET", "/client?id=null", &Value::Null).ok()["experiments"],
+        json!([])
+    );
     assert_eq!(server.report("x", "")["participants"], 2);
 }
 
@@ -152,17 +239,31 @@ fn a_misspelled_filter_is_refused() {
     let server = Server::start(Backend::Embedded);
     server.participate("x", "ada", "&attr.device=phone");
     server.convert("x", "ada", "&kpi=buy");
-    for (query, detail) in
-        [("kpi=bye", "this experiment has buy"), ("segments=device:phone", "is spelled `segment`")]
-    {
-        let answer = server.dashboard.get(&format!("/api/v1/experiments/x/report?{query}"));
-        assert!(answer.status == 400 && answer.text().contains(detail), "{}", answer.text());
+    for (query, detail) in [
+        ("kpi=bye", "this experiment has buy"),
+        ("segments=device:phone", "is spelled `segment`"),
+    ] {
+        let answer = server
+            .dashboard
+            .get(&format!("/api/v1/experiments/x/report?{query}"));
+        assert!(
+            answer.status == 400 && answer.text().contains(detail),
+            "{}",
+            answer.text()
+        );
     }
     for route in ["funnel?step=buy&", "delays?"] {
         let exploratory = |query| {
-            server.dashboard.get(&format!("/api/v1/experiments/x/{route}{query}")).ok()["exploratory"].clone()
+            server
+                .dashboard
+                .get(&format!("/api/v1/experiments/x/{route}{query}"))
+                .ok()["exploratory"]
+                .clone()
         };
-        assert_eq!(["", "segment=device:phone"].map(exploratory), [json!(false), json!(true)]);
+        assert_eq!(
+            ["", "segment=device:phone"].map(exploratory),
+            [json!(false), json!(true)]
+        );
     }
 }
 
@@ -219,8 +320,9 @@ fn no_request_however_mangled_gets_a_5xx_or_anything_but_json() {
         let route = *["participate", "convert"].choose(&mut random).unwrap();
         let mut event = json!({"type": route, "experiment": "x", "client_id": "ada"});
         for _ in 0..random.random_range(1..4) {
-            let value: String =
-                (0..random.random_range(1..4)).map(|_| *PIECES.choose(&mut random).unwrap()).collect();
+            let value: String = (0..random.random_range(1..4))
+                .map(|_| *PIECES.choose(&mut random).unwrap())
+                .collect();
             event[NAMES.choose(&mut random).unwrap()] = value.into();
         }
         let pairs = event
@@ -228,10 +330,16 @@ fn no_request_however_mangled_gets_a_5xx_or_anything_but_json() {
             .unwrap()
             .iter()
             .map(|(name, value)| format!("{name}={}&", escape(value.as_str().unwrap())));
-        let single = server.tracking.get(&format!("/{route}?{}", pairs.collect::<String>()));
+        let single = server
+            .tracking
+            .get(&format!("/{route}?{}", pairs.collect::<String>()));
         assert_eq!(
             (single.status, single.json()["status"].clone()),
-            if single.status == 200 { (200, json!("ok")) } else { (400, json!("failed")) },
+            if single.status == 200 {
+                (200, json!("ok"))
+            } else {
+                (400, json!("failed"))
+            },
             "{event}"
         );
 
@@ -241,7 +349,10 @@ fn no_request_however_mangled_gets_a_5xx_or_anything_but_json() {
             body[at] = random.random();
         }
         let batched = server.tracking.send("POST", "/events", &[], &body);
-        assert!([200, 400].contains(&batched.status) && batched.json().is_object(), "{event}");
+        assert!(
+            [200, 400].contains(&batched.status) && batched.json().is_object(),
+            "{event}"
+        );
     }
     assert!(server.report("x", "")["participants"].as_u64().unwrap() >= 1);
 }

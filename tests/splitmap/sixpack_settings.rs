@@ -20,7 +20,11 @@ fn yaml(text: &str) -> NamedTempFile {
 }
 
 fn configured(file: &NamedTempFile, flags: &[&str]) -> Server {
-    Server::with(Backend::Embedded, flags, &[("SIXPACK_CONFIG", file.path().to_str().unwrap())])
+    Server::with(
+        Backend::Embedded,
+        flags,
+        &[("SIXPACK_CONFIG", file.path().to_str().unwrap())],
+    )
 }
 
 /// `serve` without a flag, on ports that Sixpack's variables give.
@@ -34,21 +38,43 @@ struct Bare {
 impl Bare {
     fn new(variables: &[(&str, &str)]) -> Self {
         let (mut command, folder) = (splitmap(), TempDir::new().unwrap());
-        command.arg("serve").current_dir(&folder).envs(variables.iter().copied());
+        command
+            .arg("serve")
+            .current_dir(&folder)
+            .envs(variables.iter().copied());
         let ports = ["SIXPACK_PORT", "SIXPACK_WEB_PORT"].map(|variable| {
             let port = free_port();
             command.env(variable, port.to_string());
             Port::new(&format!("http://127.0.0.1:{port}"))
         });
-        Self { command, ports, process: None, _folder: folder }
+        Self {
+            command,
+            ports,
+            process: None,
+            _folder: folder,
+        }
     }
 
     fn track(mut self) {
-        let process =
-            self.process.insert(self.command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
-        assert_eq!(BufReader::new(process.stdout.as_mut().unwrap()).lines().take(2).count(), 2);
+        let process = self.process.insert(
+            self.command
+                .stdout(Stdio::piped())
+                .stderr(Stdio::null())
+                .spawn()
+                .unwrap(),
+        );
+        assert_eq!(
+            BufReader::new(process.stdout.as_mut().unwrap())
+                .lines()
+                .take(2)
+                .count(),
+            2
+        );
         self.ports[0].get(PARTICIPATE).ok();
-        assert_eq!(self.ports[1].get("/experiments/x.json").ok()["total_participants"], 1);
+        assert_eq!(
+            self.ports[1].get("/experiments/x.json").ok()["total_participants"],
+            1
+        );
     }
 
     fn refusal(mut self) -> String {
@@ -70,33 +96,62 @@ impl Drop for Bare {
 #[test]
 fn sixpacks_redis_settings_choose_the_store() {
     let redis = RedisServer::start(&["requirepass p@ss/?%"]);
-    let sentinel = RedisServer::start(&[&format!("sentinel monitor main 127.0.0.1 {} 1", redis.public_port)]);
+    let sentinel = RedisServer::start(&[&format!(
+        "sentinel monitor main 127.0.0.1 {} 1",
+        redis.public_port
+    )]);
     let (port, sentinels) = (redis.public_port.to_string(), sentinel.address());
     let common = [
         ("SIXPACK_CONFIG_REDIS_PASSWORD", "p@ss/?%"),
         ("SIXPACK_CONFIG_REDIS_SENTINEL_SERVICE_NAME", "main"),
     ];
-    let direct = yaml(&format!("redis_host: 127.0.0.1\nredis_port: {port}\nredis_db: 1\nredis_prefix: ab\n"));
-    let watched =
-        yaml(&format!("redis_sentinels:\n  - [127.0.0.1, {}]\nredis_db: 2\n", sentinel.public_port));
+    let direct = yaml(&format!(
+        "redis_host: 127.0.0.1\nredis_port: {port}\nredis_db: 1\nredis_prefix: ab\n"
+    ));
+    let watched = yaml(&format!(
+        "redis_sentinels:\n  - [127.0.0.1, {}]\nredis_db: 2\n",
+        sentinel.public_port
+    ));
     let own = format!("redis://:p@ss/%3F%25@{}/4", redis.address());
-    let [direct, watched] = [&direct, &watched].map(|file| ("SIXPACK_CONFIG", file.path().to_str().unwrap()));
+    let [direct, watched] =
+        [&direct, &watched].map(|file| ("SIXPACK_CONFIG", file.path().to_str().unwrap()));
     for (variables, database, key) in [
         (
-            &[("SIXPACK_CONFIG_REDIS_HOST", "127.0.0.1"), ("SIXPACK_CONFIG_REDIS_PORT", &port)][..],
+            &[
+                ("SIXPACK_CONFIG_REDIS_HOST", "127.0.0.1"),
+                ("SIXPACK_CONFIG_REDIS_PORT", &port),
+            ][..],
             15,
             "sxp:e",
         ),
         (&[direct, ("SIXPACK_CONFIG_REDIS_DB", "9")], 1, "ab:e"),
         (&[watched], 2, "sxp:e"),
-        (&[("SIXPACK_CONFIG_REDIS_SENTINELS", &sentinels), ("SIXPACK_CONFIG_REDIS_DB", "3")], 3, "sxp:e"),
-        (&[direct, ("SPLITMAP_STORE", &own), ("SPLITMAP_PREFIX", "own")], 4, "own:e"),
+        (
+            &[
+                ("SIXPACK_CONFIG_REDIS_SENTINELS", &sentinels),
+                ("SIXPACK_CONFIG_REDIS_DB", "3"),
+            ],
+            3,
+            "sxp:e",
+        ),
+        (
+            &[direct, ("SPLITMAP_STORE", &own), ("SPLITMAP_PREFIX", "own")],
+            4,
+            "own:e",
+        ),
     ] {
         Bare::new(&[&common, variables].concat()).track();
         let mut pipeline = redis::pipe();
-        pipeline.cmd("AUTH").arg("p@ss/?%").cmd("SELECT").arg(database).cmd("SMEMBERS").arg(key);
-        let ((), (), names): ((), (), Vec<String>) =
-            pipeline.query(&mut redis.client().get_connection().unwrap()).unwrap();
+        pipeline
+            .cmd("AUTH")
+            .arg("p@ss/?%")
+            .cmd("SELECT")
+            .arg(database)
+            .cmd("SMEMBERS")
+            .arg(key);
+        let ((), (), names): ((), (), Vec<String>) = pipeline
+            .query(&mut redis.client().get_connection().unwrap())
+            .unwrap();
         assert_eq!(names, ["x"], "{variables:?}");
     }
 }
@@ -110,25 +165,51 @@ fn the_file_sets_robots_ignored_addresses_and_cors_unless_a_flag_does() {
          cors_headers: X-Ours\r\ncors_credentials: false\r\ncors_methods: GET\r\ncors_expose_headers: X-Theirs\r\n",
     );
     let tracked = |server: &Server| {
-        ["&user_agent=Java/17", "&ip_address=198.51.100.1", "&user_agent=Googlebot"]
-            .map(|more| server.tracking.get(&format!("{PARTICIPATE}{more}")).ok()["participating"] == true)
+        [
+            "&user_agent=Java/17",
+            "&ip_address=198.51.100.1",
+            "&user_agent=Googlebot",
+        ]
+        .map(|more| {
+            server.tracking.get(&format!("{PARTICIPATE}{more}")).ok()["participating"] == true
+        })
     };
     let cors = |server: &Server, origin| {
-        let answer = server.tracking.send("GET", "/_status", &[("origin", origin)], &[]);
-        ["allow-origin", "allow-headers", "allow-credentials", "allow-methods", "expose-headers"]
-            .map(|name| answer.header(&format!("access-control-{name}")).to_owned())
+        let answer = server
+            .tracking
+            .send("GET", "/_status", &[("origin", origin)], &[]);
+        [
+            "allow-origin",
+            "allow-headers",
+            "allow-credentials",
+            "allow-methods",
+            "expose-headers",
+        ]
+        .map(|name| answer.header(&format!("access-control-{name}")).to_owned())
     };
 
     let server = configured(&file, &[]);
     assert_eq!(tracked(&server), [false, false, true]);
     assert_eq!(
         cors(&server, "https://www.b.example"),
-        ["https://www.b.example", "X-Ours", "false", "GET", "X-Theirs"]
+        [
+            "https://www.b.example",
+            "X-Ours",
+            "false",
+            "GET",
+            "X-Theirs"
+        ]
     );
     assert_eq!(cors(&server, "https://c.example")[0], "");
 
-    let flags =
-        ["--robot-regex", "googlebot", "--ignore-ip", "192.0.2.0/24", "--cors-origin", "https://c.example"];
+    let flags = [
+        "--robot-regex",
+        "googlebot",
+        "--ignore-ip",
+        "192.0.2.0/24",
+        "--cors-origin",
+        "https://c.example",
+    ];
     let server = configured(&file, &flags);
     assert_eq!(tracked(&server), [true, true, false]);
     assert_eq!(cors(&server, "https://c.example")[0], "https://c.example");
@@ -136,22 +217,41 @@ fn the_file_sets_robots_ignored_addresses_and_cors_unless_a_flag_does() {
 
 #[test]
 fn a_disabled_service_serves_control_and_records_nothing() {
-    let from_variable = Server::with(Backend::Embedded, &[], &[("SIXPACK_CONFIG_ENABLED", "False")]);
+    let from_variable = Server::with(
+        Backend::Embedded,
+        &[],
+        &[("SIXPACK_CONFIG_ENABLED", "False")],
+    );
     for server in [configured(&yaml("enabled: no"), &[]), from_variable] {
         for client in 0..10 {
             assert_eq!(server.participate("x", &client.to_string(), ""), "a");
         }
         let listed = server.dashboard.get("/experiments.json").ok();
-        assert!(listed["experiments"].as_array().unwrap().iter().all(|x| x["total_participants"] == 0));
+        assert!(
+            listed["experiments"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .all(|x| x["total_participants"] == 0)
+        );
     }
 }
 
 #[test]
 fn statsd_gets_sixpacks_names() {
     let collector = UdpSocket::bind("127.0.0.1:0").unwrap();
-    collector.set_read_timeout(Some(Duration::from_secs(90))).unwrap();
-    let url = format!("udp://localhost:{}/ab/live", collector.local_addr().unwrap().port());
-    let server = Server::with(Backend::Embedded, &[], &[("SIXPACK_METRICS", "true"), ("STATSD_URL", &url)]);
+    collector
+        .set_read_timeout(Some(Duration::from_secs(90)))
+        .unwrap();
+    let url = format!(
+        "udp://localhost:{}/ab/live",
+        collector.local_addr().unwrap().port()
+    );
+    let server = Server::with(
+        Backend::Embedded,
+        &[],
+        &[("SIXPACK_METRICS", "true"), ("STATSD_URL", &url)],
+    );
     server.participate("x", "ada", "");
     server.try_convert("x", "stranger", "");
     server.tracking.get("/_status");
@@ -159,18 +259,28 @@ fn statsd_gets_sixpacks_names() {
     let (mut metrics, mut packet) = (Vec::new(), [0; 2048]);
     while metrics.len() < 9 {
         let length = collector.recv(&mut packet).unwrap();
-        metrics.extend(str::from_utf8(&packet[..length]).unwrap().lines().map(|line| {
-            let (name, value) = line.split_once(':').unwrap();
-            if value.ends_with("|ms") { format!("{name} in ms") } else { line.into() }
-        }));
+        metrics.extend(
+            str::from_utf8(&packet[..length])
+                .unwrap()
+                .lines()
+                .map(|line| {
+                    let (name, value) = line.split_once(':').unwrap();
+                    if value.ends_with("|ms") {
+                        format!("{name} in ms")
+                    } else {
+                        line.into()
+                    }
+                }),
+        );
     }
-    let expected = [("participate", 200), ("convert", 400), ("status", 200)].map(|(route, status)| {
-        [
-            format!("ab.live.{route}.count:1|c"),
-            format!("ab.live.{route}.response_time in ms"),
-            format!("ab.live.response_code.{status}:1|c"),
-        ]
-    });
+    let expected =
+        [("participate", 200), ("convert", 400), ("status", 200)].map(|(route, status)| {
+            [
+                format!("ab.live.{route}.count:1|c"),
+                format!("ab.live.{route}.response_time in ms"),
+                format!("ab.live.response_code.{status}:1|c"),
+            ]
+        });
     assert_eq!(metrics, expected.concat());
 }
 
@@ -178,25 +288,46 @@ fn statsd_gets_sixpacks_names() {
 fn an_unusable_setting_is_named() {
     for (text, cause) in [
         ("redis_port: many", "redis_port (SIXPACK_CONFIG_REDIS_PORT)"),
-        ("redis_sentinels: [[127.0.0.1, 1]]", "needs redis_sentinel_service_name"),
-        ("ignored_ip_addresses: [nowhere]", "nowhere is not an IP address"),
+        (
+            "redis_sentinels: [[127.0.0.1, 1]]",
+            "needs redis_sentinel_service_name",
+        ),
+        (
+            "ignored_ip_addresses: [nowhere]",
+            "nowhere is not an IP address",
+        ),
         ("robot_regex: (", "robot_regex"),
-        ("redis_password:s3cret", "write each setting as `name: value`"),
+        (
+            "redis_password:s3cret",
+            "write each setting as `name: value`",
+        ),
         ("a: 1\n  b: 2", "line 2"),
     ] {
         let file = yaml(text);
         let message = Bare::new(&[("SIXPACK_CONFIG", file.path().to_str().unwrap())]).refusal();
-        assert!(message.contains(cause) && !message.contains("s3cret"), "{message}");
+        assert!(
+            message.contains(cause) && !message.contains("s3cret"),
+            "{message}"
+        );
     }
-    assert!(Bare::new(&[("SIXPACK_CONFIG", "missing.yml")]).refusal().contains("cannot read missing.yml"));
+    assert!(
+        Bare::new(&[("SIXPACK_CONFIG", "missing.yml")])
+            .refusal()
+            .contains("cannot read missing.yml")
+    );
 }
 
 #[test]
 fn the_variables_that_kubernetes_sets_for_services_are_not_settings() {
     let mut variables = Vec::new();
-    for service in
-        ["SIXPACK", "SIXPACK_WEB", "SIXPACK_CONFIG_REDIS", "SPLITMAP", "SPLITMAP_DASHBOARD", "SPLITMAP_STORE"]
-    {
+    for service in [
+        "SIXPACK",
+        "SIXPACK_WEB",
+        "SIXPACK_CONFIG_REDIS",
+        "SPLITMAP",
+        "SPLITMAP_DASHBOARD",
+        "SPLITMAP_STORE",
+    ] {
         for (suffix, value) in [
             ("PORT", "tcp://127.0.0.1:5000"),
             ("PORT_5000_TCP", "tcp://127.0.0.1:5000"),
@@ -206,6 +337,12 @@ fn the_variables_that_kubernetes_sets_for_services_are_not_settings() {
             variables.push((format!("{service}_{suffix}"), value));
         }
     }
-    let variables: Vec<_> = variables.iter().map(|(name, value)| (name.as_str(), *value)).collect();
-    Server::with(Backend::Embedded, &[], &variables).tracking.get(PARTICIPATE).ok();
+    let variables: Vec<_> = variables
+        .iter()
+        .map(|(name, value)| (name.as_str(), *value))
+        .collect();
+    Server::with(Backend::Embedded, &[], &variables)
+        .tracking
+        .get(PARTICIPATE)
+        .ok();
 }

@@ -8,19 +8,34 @@ use crate::support::{Backend, Server, fixture, json_fixture};
 on_every_store!(every_recorded_request_gets_sixpacks_answer,);
 
 fn every_recorded_request_gets_sixpacks_answer(backend: Backend) {
-    let server = Server::with(backend, &[], &[("SIXPACK_CONFIG_IGNORE_IPS", "203.0.113.9")]);
+    let server = Server::with(
+        backend,
+        &[],
+        &[("SIXPACK_CONFIG_IGNORE_IPS", "203.0.113.9")],
+    );
     let cases = json_fixture("wire-cases.json");
     assert_eq!(cases.as_array().unwrap().len(), 82);
     for case in cases.as_array().unwrap() {
-        let (name, expected) = (case["name"].as_str().unwrap(), case.get("instead").unwrap_or(case));
+        let (name, expected) = (
+            case["name"].as_str().unwrap(),
+            case.get("instead").unwrap_or(case),
+        );
         for path in case["setup"].as_array().into_iter().flatten() {
             server.tracking.get(path.as_str().unwrap()).ok();
         }
         let mut headers: Vec<_> = pairs(&case["request_headers"]).collect();
-        let form: Vec<_> =
-            pairs(&case["form"]).map(|(field, value)| format!("{field}={}", escape(value))).collect();
-        headers.extend(case.get("form").map(|_| ("content-type", "application/x-www-form-urlencoded")));
-        let port = if case["port"] == "tracking" { &server.tracking } else { &server.dashboard };
+        let form: Vec<_> = pairs(&case["form"])
+            .map(|(field, value)| format!("{field}={}", escape(value)))
+            .collect();
+        headers.extend(
+            case.get("form")
+                .map(|_| ("content-type", "application/x-www-form-urlencoded")),
+        );
+        let port = if case["port"] == "tracking" {
+            &server.tracking
+        } else {
+            &server.dashboard
+        };
         let answer = port.send(
             case["method"].as_str().unwrap(),
             case["path"].as_str().unwrap(),
@@ -28,10 +43,19 @@ fn every_recorded_request_gets_sixpacks_answer(backend: Backend) {
             form.join("&").as_bytes(),
         );
 
-        assert_eq!(answer.status, expected["status"], "{name}: {}", answer.text());
+        assert_eq!(
+            answer.status,
+            expected["status"],
+            "{name}: {}",
+            answer.text()
+        );
         let media_type = |header: &str| header.split(';').next().unwrap().to_owned();
         if let Some(content_type) = expected["content_type"].as_str() {
-            assert_eq!(media_type(answer.header("content-type")), media_type(content_type), "{name}");
+            assert_eq!(
+                media_type(answer.header("content-type")),
+                media_type(content_type),
+                "{name}"
+            );
         }
         for (header, value) in pairs(&expected["headers"]) {
             let cors = header.starts_with("access-control") && !answer.header(header).is_empty();
@@ -59,7 +83,11 @@ fn every_recorded_request_gets_sixpacks_answer(backend: Backend) {
 }
 
 fn pairs(object: &Value) -> impl Iterator<Item = (&str, &str)> {
-    object.as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), value.as_str().unwrap()))
+    object
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(name, value)| (name.as_str(), value.as_str().unwrap()))
 }
 
 fn jsonp(script: &str) -> (String, Value) {
@@ -72,7 +100,9 @@ pub fn assert_holds(found: &Value, expected: &Value, at: &str) {
     match expected {
         Value::Object(fields) => {
             for (field, expected) in fields {
-                let found = found.get(field).unwrap_or_else(|| panic!("{at} lacks {field}"));
+                let found = found
+                    .get(field)
+                    .unwrap_or_else(|| panic!("{at} lacks {field}"));
                 if field != "created_at" && field != "version" {
                     assert_holds(found, expected, &format!("{at}.{field}"));
                 }
@@ -94,7 +124,9 @@ pub fn assert_holds(found: &Value, expected: &Value, at: &str) {
         Value::Number(number) => {
             let number = number.as_f64().unwrap();
             assert!(
-                found.as_f64().is_some_and(|found| (found - number).abs() <= 1e-12 * number.abs()),
+                found
+                    .as_f64()
+                    .is_some_and(|found| (found - number).abs() <= 1e-12 * number.abs()),
                 "{at}: {found} for {number}"
             );
         }
@@ -112,13 +144,19 @@ fn clients_get_the_alternatives_that_sixpack_gave_them() {
         .collect();
     assert_eq!(rows.len(), 1000);
     for [experiment, alternatives, client, expected] in rows {
-        let alternatives: String =
-            alternatives.split('|').map(|name| format!("&alternatives={}", escape(name))).collect();
+        let alternatives: String = alternatives
+            .split('|')
+            .map(|name| format!("&alternatives={}", escape(name)))
+            .collect();
         let path = format!(
             "/participate?experiment={}&client_id={}{alternatives}",
             escape(&experiment),
             escape(&client)
         );
-        assert_eq!(server.tracking.get(&path).ok()["alternative"]["name"], expected, "{path}");
+        assert_eq!(
+            server.tracking.get(&path).ok()["alternative"]["name"],
+            expected,
+            "{path}"
+        );
     }
 }

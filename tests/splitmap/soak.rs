@@ -44,7 +44,12 @@ struct Record {
 /// The answer, which must be a success, or `None` if the server was killed first.
 fn call(port: &Port, method: &str, path: &str, body: &str) -> Option<Value> {
     let answer = port.try_send(method, path, &[], body.as_bytes()).ok()?;
-    assert!(answer.status < 300, "{path}: {} {}", answer.status, answer.text());
+    assert!(
+        answer.status < 300,
+        "{path}: {} {}",
+        answer.status,
+        answer.text()
+    );
     Some(serde_json::from_slice(&answer.bytes).unwrap_or_default())
 }
 
@@ -57,8 +62,18 @@ impl Record {
         let unanswered = self.unanswered_orders.lock().unwrap().pop();
         unanswered.map_or(Some(()), |client| self.order(tracking, client))?;
         let client = self.clients.fetch_add(1, SeqCst);
-        let send = |path| call(tracking, "GET", &format!("{path}&experiment=x&client_id={client}"), "");
-        send(format!("/participate?alternatives=a&alternatives=b&attr.group={}", client % 7))?;
+        let send = |path| {
+            call(
+                tracking,
+                "GET",
+                &format!("{path}&experiment=x&client_id={client}"),
+                "",
+            )
+        };
+        send(format!(
+            "/participate?alternatives=a&alternatives=b&attr.group={}",
+            client % 7
+        ))?;
         self.joined.lock().unwrap().insert(client);
         send(format!("/convert?kpi=tip&value={client}"))?;
         self.tipped.lock().unwrap().insert(client);
@@ -66,7 +81,8 @@ impl Record {
     }
 
     fn order(&self, tracking: &Port, client: u64) -> Option<()> {
-        let path = format!("/convert?experiment=x&client_id={client}&kpi=order&value={client}&event_id=1");
+        let path =
+            format!("/convert?experiment=x&client_id={client}&kpi=order&value={client}&event_id=1");
         let answer = call(tracking, "GET", &path, "");
         match answer {
             Some(_) => drop(self.ordered.lock().unwrap().insert(client)),
@@ -79,13 +95,23 @@ impl Record {
     fn deliver(&self, dashboard: &Port) -> Option<()> {
         const PATH: &str = "/api/v1/experiments/x/deliveries";
         let number = self.deliveries_sent.fetch_add(1, SeqCst) + 1;
-        let rows: String = (0..DELIVERED).map(|client| format!("{client},{number}.0\n")).collect();
+        let rows: String = (0..DELIVERED)
+            .map(|client| format!("{client},{number}.0\n"))
+            .collect();
         let path = format!("{PATH}?chunk=all&client=user&event=kpi&value=amount");
-        call(dashboard, "POST", &path, &format!("user,amount,kpi\n{}", rows.replace('\n', ",refund\n")))?;
+        call(
+            dashboard,
+            "POST",
+            &path,
+            &format!("user,amount,kpi\n{}", rows.replace('\n', ",refund\n")),
+        )?;
         self.delivery.store(number, SeqCst);
         let listed = call(dashboard, "GET", PATH, "")?;
-        for version in
-            listed["chunks"][0]["versions"].as_array().unwrap().iter().filter(|it| it["active"] == false)
+        for version in listed["chunks"][0]["versions"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|it| it["active"] == false)
         {
             call(
                 dashboard,
@@ -99,11 +125,17 @@ impl Record {
 
     /// A report has all that was acknowledged before it, and one whole delivery.
     fn read(&self, dashboard: &Port) -> Option<()> {
-        let (joined, tipped, delivery) =
-            (count(&self.joined), count(&self.tipped), self.delivery.load(SeqCst));
+        let (joined, tipped, delivery) = (
+            count(&self.joined),
+            count(&self.tipped),
+            self.delivery.load(SeqCst),
+        );
         let report = call(dashboard, "GET", "/api/v1/experiments/x/report", "")?;
         let (tips, refunds) = (totals(&report, "tip"), totals(&report, "refund"));
-        assert!(tips.participants >= joined && tips.converters >= tipped, "{tips:?} lacks events");
+        assert!(
+            tips.participants >= joined && tips.converters >= tipped,
+            "{tips:?} lacks events"
+        );
         assert_eq!(tips.magnitudes, tips.converters, "a tip was counted twice");
         let mut possible = delivery..=self.deliveries_sent.load(SeqCst);
         assert!(
@@ -111,13 +143,22 @@ impl Record {
             "{refunds:?} is not one delivery"
         );
         self.reports.fetch_add(1, SeqCst);
-        call(dashboard, "GET", "/api/v1/experiments/x/report?segment=group:3", "").map(drop)
+        call(
+            dashboard,
+            "GET",
+            "/api/v1/experiments/x/report?segment=group:3",
+            "",
+        )
+        .map(drop)
     }
 
     /// Keeps all kinds of work going until `meanwhile` ends.
     fn under_load(&self, server: &mut Server, meanwhile: impl FnOnce(&mut Server)) {
-        let (tracking, dashboard, over) =
-            (server.tracking.clone(), server.dashboard.clone(), AtomicBool::new(false));
+        let (tracking, dashboard, over) = (
+            server.tracking.clone(),
+            server.dashboard.clone(),
+            AtomicBool::new(false),
+        );
         let repeat = |pause, work: &dyn Fn() -> Option<()>| {
             while !over.load(SeqCst) && work().is_some() {
                 thread::sleep(Duration::from_millis(pause));
@@ -138,22 +179,48 @@ impl Record {
 
     fn assert_counted_once(&self, server: &mut Server) {
         let unanswered = std::mem::take(&mut *self.unanswered_orders.lock().unwrap());
-        unanswered.into_iter().for_each(|client| self.order(&server.tracking, client).unwrap());
+        unanswered
+            .into_iter()
+            .for_each(|client| self.order(&server.tracking, client).unwrap());
         self.read(&server.dashboard).unwrap();
         run(&["verify", "--url", &server.dashboard.url]).ok();
 
         let keys = rollups(&server.dump(), "x");
         let numbers = |key: &str| match &keys[key] {
-            Rollup::Clients(clients) => clients.iter().map(|client| client.parse().unwrap()).collect(),
+            Rollup::Clients(clients) => clients
+                .iter()
+                .map(|client| client.parse().unwrap())
+                .collect(),
             Rollup::Values(values) => {
-                assert!(values.is_sorted_by(|this, next| this < next), "{key} holds an event twice");
-                values.iter().map(|&value| value as u64).collect::<BTreeSet<_>>()
+                assert!(
+                    values.is_sorted_by(|this, next| this < next),
+                    "{key} holds an event twice"
+                );
+                values
+                    .iter()
+                    .map(|&value| value as u64)
+                    .collect::<BTreeSet<_>>()
             }
             Rollup::Number(_) => panic!("{key} has the wrong type"),
         };
-        assert!(self.joined.lock().unwrap().is_subset(&numbers("p:E:_all:all")), "a participant was lost");
-        assert!(self.tipped.lock().unwrap().is_subset(&numbers("c:E/tip:_all:vals:all")), "a tip was lost");
-        assert!(*self.ordered.lock().unwrap() == numbers("c:E/order:_all:vals:all"), "the orders differ");
+        assert!(
+            self.joined
+                .lock()
+                .unwrap()
+                .is_subset(&numbers("p:E:_all:all")),
+            "a participant was lost"
+        );
+        assert!(
+            self.tipped
+                .lock()
+                .unwrap()
+                .is_subset(&numbers("c:E/tip:_all:vals:all")),
+            "a tip was lost"
+        );
+        assert!(
+            *self.ordered.lock().unwrap() == numbers("c:E/order:_all:vals:all"),
+            "the orders differ"
+        );
         run(&["verify", "--url", &server.dashboard.url]).ok();
     }
 }
@@ -169,13 +236,20 @@ impl Drop for Ending<'_> {
 
 fn resident_bytes(server: &Server) -> u64 {
     let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
+    let line = status
+        .lines()
+        .find_map(|line| line.strip_prefix("RssAnon:"))
+        .unwrap();
     line.trim_end_matches("kB").trim().parse::<u64>().unwrap() << 10
 }
 
 fn every_acknowledged_event_counts_once_after_a_soak(backend: Backend) {
-    let seconds: u32 = std::env::var("SPLITMAP_SOAK_SECONDS").map_or(6, |text| text.parse().unwrap());
-    let (half, kills) = (Duration::from_secs(seconds.into()) / 2, (seconds / 24).max(4));
+    let seconds: u32 =
+        std::env::var("SPLITMAP_SOAK_SECONDS").map_or(6, |text| text.parse().unwrap());
+    let (half, kills) = (
+        Duration::from_secs(seconds.into()) / 2,
+        (seconds / 24).max(4),
+    );
     let (mut server, record) = (Server::start(backend), Record::default());
     (0..DELIVERED).for_each(|_| record.visit(&server.tracking).unwrap());
 
@@ -185,8 +259,11 @@ fn every_acknowledged_event_counts_once_after_a_soak(backend: Backend) {
             // Half of the kills aim at an import, which takes a small share of the time.
             if rand::random() {
                 let sent = record.deliveries_sent.load(SeqCst);
-                let under_way = || record.delivery.load(SeqCst) < record.deliveries_sent.load(SeqCst);
-                eventually("an import starts", || under_way() || record.deliveries_sent.load(SeqCst) > sent);
+                let under_way =
+                    || record.delivery.load(SeqCst) < record.deliveries_sent.load(SeqCst);
+                eventually("an import starts", || {
+                    under_way() || record.deliveries_sent.load(SeqCst) > sent
+                });
                 thread::sleep(Duration::from_millis(rand::random_range(0..40)));
             }
             server.kill();
@@ -204,13 +281,28 @@ fn every_acknowledged_event_counts_once_after_a_soak(backend: Backend) {
     record.assert_counted_once(&mut server);
 
     let events = count(&record.joined) + count(&record.tipped) + count(&record.ordered);
-    let (deliveries, reports) = (record.deliveries_sent.into_inner(), record.reports.into_inner());
-    println!("{backend:?}: {kills} kills, {events} events, {deliveries} imports, {reports} reports");
+    let (deliveries, reports) = (
+        record.deliveries_sent.into_inner(),
+        record.reports.into_inner(),
+    );
+    println!(
+        "{backend:?}: {kills} kills, {events} events, {deliveries} imports, {reports} reports"
+    );
     for (clients, bytes) in &samples {
-        println!("{backend:?}: {:.1} MiB at {clients} clients", *bytes as f64 / f64::from(1 << 20));
+        println!(
+            "{backend:?}: {:.1} MiB at {clients} clients",
+            *bytes as f64 / f64::from(1 << 20)
+        );
     }
-    let [(first_clients, first_bytes), .., (clients, bytes)] = samples[..] else { unreachable!() };
-    let fixed = SLACK_BYTES + if backend == Backend::Embedded { CACHE_BYTES } else { 0 };
+    let [(first_clients, first_bytes), .., (clients, bytes)] = samples[..] else {
+        unreachable!()
+    };
+    let fixed = SLACK_BYTES
+        + if backend == Backend::Embedded {
+            CACHE_BYTES
+        } else {
+            0
+        };
     assert!(
         bytes <= first_bytes + fixed + BYTES_A_CLIENT * (clients - first_clients),
         "memory grew beyond the data"

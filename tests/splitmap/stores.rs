@@ -36,7 +36,11 @@ struct Subject {
 impl Subject {
     fn new(backend: Backend) -> Self {
         let place = support::Store::new(backend);
-        let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let runtime = Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .unwrap();
         let location: Location = place.location.parse().unwrap();
         let options = Options {
             prefix: place.prefix.parse().unwrap(),
@@ -67,7 +71,14 @@ impl Subject {
             Write::Experiment(experiment.clone().into()),
             Write::Manifest(self.version, Manifest::default()),
         ];
-        self.wait(self.store.commit(experiment.name(), Guard { absent: true, ..Guard::default() }, writes))
+        self.wait(self.store.commit(
+            experiment.name(),
+            Guard {
+                absent: true,
+                ..Guard::default()
+            },
+            writes,
+        ))
     }
 
     fn commit(&self, guard: Guard, writes: Vec<Write>) -> bool {
@@ -108,15 +119,17 @@ impl Subject {
     #[track_caller]
     fn append(&self, steps: Vec<Step>) -> Vec<(Sticky, bool)> {
         match self.send(&self.batch(steps)) {
-            Appended::Done(outcomes) => {
-                outcomes.iter().map(|outcome| (outcome.sticky, outcome.recorded)).collect()
-            }
+            Appended::Done(outcomes) => outcomes
+                .iter()
+                .map(|outcome| (outcome.sticky, outcome.recorded))
+                .collect(),
             refused => panic!("the batch gave {refused:?}"),
         }
     }
 
     fn snapshot(&self) -> Snapshot {
-        self.wait(self.store.snapshot(&self.name, u64::MAX)).unwrap()
+        self.wait(self.store.snapshot(&self.name, u64::MAX))
+            .unwrap()
     }
 
     fn backlog(&self) -> Backlog {
@@ -149,7 +162,11 @@ impl Subject {
         let mut cursor = None;
         loop {
             let page = self.wait(self.store.scan(&self.name, &key(spelling), cursor));
-            fields.extend(page.fields.into_iter().map(|(field, value)| (text(field), text(value))));
+            fields.extend(
+                page.fields
+                    .into_iter()
+                    .map(|(field, value)| (text(field), text(value))),
+            );
             cursor = page.next;
             if cursor.is_none() {
                 return fields;
@@ -169,7 +186,10 @@ impl Subject {
     /// The clients in a range of internal ids, each written as `0 ada`.
     fn listed(&self, ids: Range<u32>) -> Vec<String> {
         let clients = self.wait(self.store.client_ids(&self.name, &[ids]));
-        clients.iter().map(|(id, client)| format!("{id} {client}")).collect()
+        clients
+            .iter()
+            .map(|(id, client)| format!("{id} {client}"))
+            .collect()
     }
 
     fn marks(&self, marks: &[EventMark]) -> Vec<bool> {
@@ -209,21 +229,38 @@ fn put(spelling: &str, value: &str) -> Write {
 }
 
 fn push(spelling: &str, at: u64, items: &[&str]) -> Write {
-    Write::Push { key: key(spelling), at, items: bytes(items) }
+    Write::Push {
+        key: key(spelling),
+        at,
+        items: bytes(items),
+    }
 }
 
 fn set_fields(spelling: &str, fields: &[(&str, &str)]) -> Write {
-    Write::Fields(key(spelling), fields.iter().map(|&(field, value)| (field.into(), value.into())).collect())
+    Write::Fields(
+        key(spelling),
+        fields
+            .iter()
+            .map(|&(field, value)| (field.into(), value.into()))
+            .collect(),
+    )
 }
 
 /// Adds clients with consecutive internal ids.
 fn add_clients(first: u32, clients: &[&str], sticky: Sticky) -> Write {
     let numbered = clients.iter().zip(first..);
-    Write::Clients(numbered.map(|(client, id)| (client.parse().unwrap(), Client { id, sticky })).collect())
+    Write::Clients(
+        numbered
+            .map(|(client, id)| (client.parse().unwrap(), Client { id, sticky }))
+            .collect(),
+    )
 }
 
 fn held(lease: LeaseId) -> Guard {
-    Guard { lease: Some(LeaseGuard::Held(lease)), ..Guard::default() }
+    Guard {
+        lease: Some(LeaseGuard::Held(lease)),
+        ..Guard::default()
+    }
 }
 
 fn event(number: u64) -> EventHash {
@@ -232,11 +269,21 @@ fn event(number: u64) -> EventHash {
 
 /// A step whose record is the client's id.
 fn step(client: &str, action: StepAction) -> Step {
-    Step { client: client.parse().unwrap(), action, record: client.into() }
+    Step {
+        client: client.parse().unwrap(),
+        action,
+        record: client.into(),
+    }
 }
 
 fn arrive(client: &str, sticky: Sticky) -> Step {
-    step(client, StepAction::Arrive { sticky, readmit: false })
+    step(
+        client,
+        StepAction::Arrive {
+            sticky,
+            readmit: false,
+        },
+    )
 }
 
 fn convert(client: &str, event: Option<EventHash>) -> Step {

@@ -113,7 +113,10 @@ pub struct SeriesPeriod {
 impl AlternativeReport {
     /// The estimate that decides, given its KPI's metric.
     pub fn deciding(&self, metric: Metric) -> &Estimate {
-        self.value.as_ref().filter(|_| metric == Metric::Value).unwrap_or(&self.rate)
+        self.value
+            .as_ref()
+            .filter(|_| metric == Metric::Value)
+            .unwrap_or(&self.rate)
     }
 }
 
@@ -121,6 +124,11 @@ impl Magnitudes {
     pub fn of(moments: &Moments) -> Option<Self> {
         let count = moments.count;
         let sum = moments.sum();
-        (count > 0).then(|| Self { count, sum, mean: sum / count as f64, stddev: moments.stddev() })
+        (count > 0).then(|| Self {
+            count,
+            sum,
+            mean: sum / count as f64,
+            stddev: moments.stddev(),
+        })
     }
 }

@@ -58,7 +58,11 @@ impl Conversions {
         let mut end = 0;
         for rows in self.rows.chunk_by(|this, next| this.id == next.id) {
             end += rows.len() as u32;
-            self.clients.push(JoinedClient { id: rows[0].id, end, seat: Seat::Vacant });
+            self.clients.push(JoinedClient {
+                id: rows[0].id,
+                end,
+                seat: Seat::Vacant,
+            });
         }
         // In a loop of their own, the lookups wait for memory together.
         for client in &mut self.clients {

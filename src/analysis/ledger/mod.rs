@@ -51,7 +51,10 @@ impl Ledger {
         match fact {
             Fact::Exposure(exposure) => self.seats.expose(exposure),
             Fact::Conversion(conversion) => {
-                self.conversions.entry(conversion.kpi).or_default().push(Row::new(conversion, rank));
+                self.conversions
+                    .entry(conversion.kpi)
+                    .or_default()
+                    .push(Row::new(conversion, rank));
             }
             Fact::Exclusion(_) | Fact::Correction(_) => {}
         }
@@ -70,10 +73,16 @@ impl Ledger {
         self.remove_journal_seats();
         self.journal_rows.clear();
         let seats_changed = self.seats.take_changed();
-        let stale: Vec<_> =
-            self.conversions.values_mut().filter(|kpi| seats_changed || !kpi.is_joined()).collect();
+        let stale: Vec<_> = self
+            .conversions
+            .values_mut()
+            .filter(|kpi| seats_changed || !kpi.is_joined())
+            .collect();
         let per_thread = kpis_per_thread(self.seats.id_limit().into());
-        stale.into_par_iter().with_min_len(per_thread).for_each(|kpi| kpi.join(&self.seats));
+        stale
+            .into_par_iter()
+            .with_min_len(per_thread)
+            .for_each(|kpi| kpi.join(&self.seats));
 
         for event in journal {
             match event {
@@ -83,7 +92,10 @@ impl Ledger {
                 }
                 Event::Conversion(_, conversion) => {
                     let row = Row::new(conversion, Rank::LIVE);
-                    self.journal_rows.entry(conversion.kpi).or_default().push(row);
+                    self.journal_rows
+                        .entry(conversion.kpi)
+                        .or_default()
+                        .push(row);
                 }
                 Event::Exposure(_) | Event::Exclusion(_) => {}
             }
@@ -137,13 +149,23 @@ impl Ledger {
 
     /// All of the KPI's rows, whether or not they count.
     pub fn rows(&self, kpi: KpiId) -> impl Iterator<Item = &Row> {
-        self.conversions.get(&kpi).into_iter().flat_map(Conversions::rows).chain(self.journal_rows(kpi))
+        self.conversions
+            .get(&kpi)
+            .into_iter()
+            .flat_map(Conversions::rows)
+            .chain(self.journal_rows(kpi))
     }
 
     /// Whether any of the KPI's rows that have a value passes the test.
     pub fn has_value(&self, kpi: KpiId, passes: impl Fn(&Row) -> bool) -> bool {
-        let blocks = self.conversions.get(&kpi).filter(|conversions| conversions.has_values());
-        let rows = blocks.into_iter().flat_map(Conversions::rows).chain(self.journal_rows(kpi));
+        let blocks = self
+            .conversions
+            .get(&kpi)
+            .filter(|conversions| conversions.has_values());
+        let rows = blocks
+            .into_iter()
+            .flat_map(Conversions::rows)
+            .chain(self.journal_rows(kpi));
         let is_candidate = |row: &Row| row.value().is_some() && passes(row);
         let mut has_repeat = false;
         for row in rows.filter(|row| is_candidate(row)) {
@@ -155,7 +177,11 @@ impl Ledger {
         // A repeat has a say only where it stands in for a public row.
         let mut found = false;
         if has_repeat {
-            self.converters(kpi, |_| true, |_, _, rows| found |= rows.iter().any(is_candidate));
+            self.converters(
+                kpi,
+                |_| true,
+                |_, _, rows| found |= rows.iter().any(is_candidate),
+            );
         }
         found
     }
@@ -168,11 +194,20 @@ impl Ledger {
         wanted: impl FnMut(u32) -> bool,
         mut visit: impl FnMut(u32, Participant, &[Row]),
     ) -> LeftOutRows {
-        self.scan(kpi, wanted, |Converter { id, participant, rows, .. }| {
-            if !rows.is_empty() {
-                visit(id, participant, rows);
-            }
-        })
+        self.scan(
+            kpi,
+            wanted,
+            |Converter {
+                 id,
+                 participant,
+                 rows,
+                 ..
+             }| {
+                if !rows.is_empty() {
+                    visit(id, participant, rows);
+                }
+            },
+        )
     }
 
     /// Like [`Self::converters`], but it also visits those who have no conversion left.
@@ -187,9 +222,18 @@ impl Ledger {
         let mut left_out = LeftOutRows::default();
         let mut merged = Vec::new();
         conversions.each_client(self.journal_rows(kpi), wanted, |client| {
-            let ClientRows { id, seat, from_blocks, from_journal } = client;
+            let ClientRows {
+                id,
+                seat,
+                from_blocks,
+                from_journal,
+            } = client;
             let count = (from_blocks.len() + from_journal.len()) as u64;
-            let seat = if matches!(seat, Seat::Vacant) { self.seats.get(id) } else { seat };
+            let seat = if matches!(seat, Seat::Vacant) {
+                self.seats.get(id)
+            } else {
+                seat
+            };
             let participant = match seat {
                 Seat::Vacant => return left_out.not_a_participant += count,
                 Seat::Conflict => return left_out.in_two_alternatives += count,
@@ -198,7 +242,11 @@ impl Ledger {
             let early_so_far = left_out.before_exposure;
             let mut rows = from_blocks;
             // Tracking has already checked live rows against each other.
-            if !from_journal.is_empty() || rows.iter().any(|row| row.rank != Rank::LIVE || row.is_repeat()) {
+            if !from_journal.is_empty()
+                || rows
+                    .iter()
+                    .any(|row| row.rank != Rank::LIVE || row.is_repeat())
+            {
                 merged.clear();
                 merged.extend(from_blocks.iter().chain(from_journal));
                 row::drop_repeats_and_early(&mut merged, participant.exposure, &mut left_out);
@@ -217,7 +265,15 @@ impl Ledger {
     /// About how much memory it holds.
     pub fn bytes(&self) -> usize {
         self.seats.bytes()
-            + self.conversions.values().map(Conversions::bytes).sum::<usize>()
-            + self.journal_rows.values().map(|rows| size_of_val(&rows[..])).sum::<usize>()
+            + self
+                .conversions
+                .values()
+                .map(Conversions::bytes)
+                .sum::<usize>()
+            + self
+                .journal_rows
+                .values()
+                .map(|rows| size_of_val(&rows[..]))
+                .sum::<usize>()
     }
 }

@@ -33,13 +33,30 @@ enum Sender {
 
 impl Row {
     pub(super) fn new(conversion: &Conversion, rank: Rank) -> Self {
-        let Conversion { id, moment, clocked, public, repeat, value, event, .. } = *conversion;
+        let Conversion {
+            id,
+            moment,
+            clocked,
+            public,
+            repeat,
+            value,
+            event,
+            ..
+        } = *conversion;
         let sender = match (public, repeat) {
             (true, _) => Sender::Public,
             (false, true) => Sender::Repeating,
             (false, false) => Sender::Trusted,
         };
-        Self { id, moment, rank, clocked, sender, value: value.unwrap_or(f64::NAN), event }
+        Self {
+            id,
+            moment,
+            rank,
+            clocked,
+            sender,
+            value: value.unwrap_or(f64::NAN),
+            event,
+        }
     }
 
     pub fn is_public(&self) -> bool {
@@ -47,7 +64,10 @@ impl Row {
     }
 
     pub(super) fn is_repeat(&self) -> bool {
-        matches!(self.sender, Sender::Repeating | Sender::RepeatingWithPublicValue)
+        matches!(
+            self.sender,
+            Sender::Repeating | Sender::RepeatingWithPublicValue
+        )
     }
 
     /// Whether a trusted caller sent the conversion, and only a public one its value.
@@ -56,7 +76,11 @@ impl Row {
     }
 
     pub fn without_value(&self) -> Self {
-        Self { value: f64::NAN, sender: Sender::Repeating, ..*self }
+        Self {
+            value: f64::NAN,
+            sender: Sender::Repeating,
+            ..*self
+        }
     }
 
     /// Gives a trusted repeat what only the public row that it replaces knows: when the conversion
@@ -76,7 +100,13 @@ impl Row {
     }
 
     pub fn conversion(&self, kpi: KpiId) -> Conversion {
-        let Self { id, moment, clocked, event, .. } = *self;
+        let Self {
+            id,
+            moment,
+            clocked,
+            event,
+            ..
+        } = *self;
         Conversion {
             id,
             kpi,
@@ -91,7 +121,13 @@ impl Row {
 
     /// Seconds after the exposure, or `None` when either is undated.
     pub fn delay(&self, exposure: Moment) -> Option<i64> {
-        self.moment.since(exposure).map(|seconds| if self.clocked { seconds.max(0) } else { seconds })
+        self.moment.since(exposure).map(|seconds| {
+            if self.clocked {
+                seconds.max(0)
+            } else {
+                seconds
+            }
+        })
     }
 
     pub fn is_before(&self, exposure: Moment) -> bool {

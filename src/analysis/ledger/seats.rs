@@ -56,8 +56,11 @@ impl Seats {
 
     pub fn daily(&self) -> impl Iterator<Item = (Option<Day>, Arm, u64)> {
         let arms = self.daily.iter().cloned().zip(0..=u8::MAX);
-        arms.flat_map(|(days, arm)| days.into_days().map(move |(day, count)| (day, Arm(arm), count)))
-            .filter(|&(_, _, count)| count > 0)
+        arms.flat_map(|(days, arm)| {
+            days.into_days()
+                .map(move |(day, count)| (day, Arm(arm), count))
+        })
+        .filter(|&(_, _, count)| count > 0)
     }
 
     /// Whether copies of taken seats have gone out of date since the last call.
@@ -85,8 +88,16 @@ impl Seats {
     }
 
     fn fill(&mut self, exposure: &Exposure) {
-        let Exposure { id, arm, moment, ref traits } = *exposure;
-        *grow_to(&mut self.seats, id, || Seat::Vacant) = Seat::Taken(Participant { arm, exposure: moment });
+        let Exposure {
+            id,
+            arm,
+            moment,
+            ref traits,
+        } = *exposure;
+        *grow_to(&mut self.seats, id, || Seat::Vacant) = Seat::Taken(Participant {
+            arm,
+            exposure: moment,
+        });
         *grow_to(&mut self.daily, arm.0.into(), ByDay::default).on(moment.day()) += 1;
         for &(kpi, value) in &traits.covariates {
             *grow_to(self.covariates.entry(kpi).or_default(), id, || 0.0) = value;
@@ -107,7 +118,11 @@ impl Seats {
     pub fn bytes(&self) -> usize {
         size_of_val(&self.seats[..])
             + self.daily.iter().map(ByDay::bytes).sum::<usize>()
-            + self.covariates.values().map(|column| size_of_val(&column[..])).sum::<usize>()
+            + self
+                .covariates
+                .values()
+                .map(|column| size_of_val(&column[..]))
+                .sum::<usize>()
     }
 }
 

@@ -15,9 +15,20 @@ pub struct Reasoning {
 /// What the results say.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Conclusion {
-    Ship { treatment: AlternativeName, merit: Merit, risks: Vec<Risk> },
-    KeepControl { control: AlternativeName, grounds: ControlGrounds },
-    KeepRunning { traffic: Inflow, grounds: RunningGrounds, wait: Option<Wait> },
+    Ship {
+        treatment: AlternativeName,
+        merit: Merit,
+        risks: Vec<Risk>,
+    },
+    KeepControl {
+        control: AlternativeName,
+        grounds: ControlGrounds,
+    },
+    KeepRunning {
+        traffic: Inflow,
+        grounds: RunningGrounds,
+        wait: Option<Wait>,
+    },
     FixSetup(Concern),
 }
 

@@ -3,8 +3,8 @@
 use std::cmp::Ordering;
 
 use super::{
-    Action, Aim, Conclusion, ControlGrounds, Evidence, Inflow, Merit, NextStep, Objection, Reasoning,
-    Recommendation, RunningGrounds, Treatment, Wait,
+    Action, Aim, Conclusion, ControlGrounds, Evidence, Inflow, Merit, NextStep, Objection,
+    Reasoning, Recommendation, RunningGrounds, Treatment, Wait,
 };
 use crate::analysis::judge::Judge;
 use crate::analysis::warnings::{Concern, WarningCode};
@@ -18,7 +18,10 @@ pub fn recommend(report: &Report, study: &Study, judge: &Judge) -> Recommendatio
     let conclusion = conclude(report, study, judge);
     let winner = study.experiment.definition.winner.clone();
     let alternative = conclusion.alternative().cloned();
-    let make_winner = alternative.clone().filter(|_| winner.is_none()).map(NextStep::MakeWinner);
+    let make_winner = alternative
+        .clone()
+        .filter(|_| winner.is_none())
+        .map(NextStep::MakeWinner);
     let (action, wait, next_step) = match &conclusion {
         Conclusion::Ship { .. } => (Action::Ship, None, make_winner),
         Conclusion::KeepControl { .. } => (Action::KeepControl, None, make_winner),
@@ -28,7 +31,10 @@ pub fn recommend(report: &Report, study: &Study, judge: &Judge) -> Recommendatio
     Recommendation {
         action,
         alternative,
-        reasoning: Reasoning { conclusion, winner: winner.clone() },
+        reasoning: Reasoning {
+            conclusion,
+            winner: winner.clone(),
+        },
         more_participants: wait.map(|wait| wait.participants),
         more_days: wait.and_then(|wait| wait.days),
         winner,
@@ -37,7 +43,10 @@ pub fn recommend(report: &Report, study: &Study, judge: &Judge) -> Recommendatio
 }
 
 fn conclude(report: &Report, study: &Study, judge: &Judge) -> Conclusion {
-    let treatments = judge.arms_in_use().filter(|&arm| arm > 0).map(|arm| Treatment::new(report, arm));
+    let treatments = judge
+        .arms_in_use()
+        .filter(|&arm| arm > 0)
+        .map(|arm| Treatment::new(report, arm));
     let (ruled_out, open): (Vec<_>, Vec<_>) = treatments.partition(Treatment::is_ruled_out);
     let all_ruled_out = open.is_empty() && !ruled_out.is_empty();
     if let Some(fault) = blocking_fault(report, all_ruled_out) {
@@ -45,30 +54,49 @@ fn conclude(report: &Report, study: &Study, judge: &Judge) -> Conclusion {
     }
 
     // A silent guardrail never clears a margin, and waiting would not mend it.
-    let clear = open.iter().filter(|treatment| treatment.doubts().all(Evidence::is_silent));
+    let clear = open
+        .iter()
+        .filter(|treatment| treatment.doubts().all(Evidence::is_silent));
     let leaders = clear.filter_map(|treatment| Some((treatment, treatment.merit()?)));
     if let Some((best, merit)) = leaders.max_by(|(a, _), (b, _)| rank(a, b)) {
         return ship(report, best, merit);
     }
 
-    let keep_control =
-        |grounds| Conclusion::KeepControl { control: report.alternatives[0].name.clone(), grounds };
+    let keep_control = |grounds| Conclusion::KeepControl {
+        control: report.alternatives[0].name.clone(),
+        grounds,
+    };
     // A win that is held back is what a reader would otherwise wonder about.
-    let leader = open.iter().chain(&ruled_out).find(|treatment| treatment.leads());
+    let leader = open
+        .iter()
+        .chain(&ruled_out)
+        .find(|treatment| treatment.leads());
     let held_back = leader.and_then(Treatment::objection);
     if all_ruled_out {
         let only = ruled_out[0].objection().filter(|_| ruled_out.len() == 1);
-        return keep_control(held_back.or(only).map_or(ControlGrounds::AllWorse, ControlGrounds::Objection));
+        return keep_control(
+            held_back
+                .or(only)
+                .map_or(ControlGrounds::AllWorse, ControlGrounds::Objection),
+        );
     }
     if !is_over(report, study.experiment, &open) {
         let wait = forecast::wait(report, study, judge, &open);
         return keep_running(report, study.experiment, held_back, wait);
     }
-    let unmeasured = open.iter().flat_map(Treatment::primaries).find_map(Evidence::tracking_fault);
-    if let Some(fault @ Concern::Unmeasured { .. }) = unmeasured.filter(|_| study.horizon.is_complete) {
+    let unmeasured = open
+        .iter()
+        .flat_map(Treatment::primaries)
+        .find_map(Evidence::tracking_fault);
+    if let Some(fault @ Concern::Unmeasured { .. }) =
+        unmeasured.filter(|_| study.horizon.is_complete)
+    {
         return Conclusion::FixSetup(fault);
     }
-    keep_control(held_back.map_or(ControlGrounds::Finished(aim(report)), ControlGrounds::Objection))
+    keep_control(held_back.map_or(
+        ControlGrounds::Finished(aim(report)),
+        ControlGrounds::Objection,
+    ))
 }
 
 /// The lack of a primary KPI comes last. Which of the others is chosen does not matter once guardrails
@@ -84,9 +112,16 @@ fn blocking_fault(report: &Report, all_ruled_out: bool) -> Option<&Concern> {
 /// By the number of wins, and then by the gain on the first primary KPI.
 fn rank(a: &Treatment, b: &Treatment) -> Ordering {
     let gain = |treatment: &Treatment| {
-        treatment.goals().chain(treatment.primaries()).next().map_or(0.0, Evidence::gain)
+        treatment
+            .goals()
+            .chain(treatment.primaries())
+            .next()
+            .map_or(0.0, Evidence::gain)
     };
-    a.wins().count().cmp(&b.wins().count()).then(gain(a).total_cmp(&gain(b)))
+    a.wins()
+        .count()
+        .cmp(&b.wins().count())
+        .then(gain(a).total_cmp(&gain(b)))
 }
 
 /// Unless something that may never have been measured stands in the way.
@@ -95,18 +130,33 @@ fn ship(report: &Report, best: &Treatment, merit: Merit) -> Conclusion {
         return Conclusion::FixSetup(fault);
     }
     // An import without weights keeps its verdicts, since its split may have been meant.
-    if let Some(uneven) =
-        report.warnings.iter().find(|warning| warning.code == WarningCode::SampleRatioMismatch)
+    if let Some(uneven) = report
+        .warnings
+        .iter()
+        .find(|warning| warning.code == WarningCode::SampleRatioMismatch)
     {
         return Conclusion::FixSetup(uneven.concern.clone());
     }
-    let risks = best.evidence().filter_map(Evidence::remaining_risk).collect();
-    Conclusion::Ship { treatment: best.name.clone(), merit, risks }
+    let risks = best
+        .evidence()
+        .filter_map(Evidence::remaining_risk)
+        .collect();
+    Conclusion::Ship {
+        treatment: best.name.clone(),
+        merit,
+        risks,
+    }
 }
 
 fn remedy(fault: &Concern) -> Option<NextStep> {
     match (fault, fault.code()) {
-        (Concern::UnevenSplit { weights_are_known: false, .. }, _) => Some(NextStep::SetWeights),
+        (
+            Concern::UnevenSplit {
+                weights_are_known: false,
+                ..
+            },
+            _,
+        ) => Some(NextStep::SetWeights),
         (_, WarningCode::NoPrimaryKpi) => Some(NextStep::ChoosePrimary),
         (_, WarningCode::NoValues | WarningCode::FewValues | WarningCode::NegativeValues) => {
             Some(NextStep::EditKpi)
@@ -125,10 +175,18 @@ fn remedy(fault: &Concern) -> Option<NextStep> {
 
 /// Whether no more data is expected.
 fn is_over(report: &Report, experiment: &Experiment, open: &[Treatment]) -> bool {
-    let results = || open.iter().flat_map(Treatment::primaries).map(|evidence| evidence.versus);
+    let results = || {
+        open.iter()
+            .flat_map(Treatment::primaries)
+            .map(|evidence| evidence.versus)
+    };
     let is_tested = results().any(|versus| versus.deciding.p_value.is_some());
-    let has_passed_the_gate =
-        results().any(|versus| matches!(versus.reason_code, Reason::Significant | Reason::NotSignificant));
+    let has_passed_the_gate = results().any(|versus| {
+        matches!(
+            versus.reason_code,
+            Reason::Significant | Reason::NotSignificant
+        )
+    });
     let has_run_its_course = match (report.stopping, report.plan) {
         (Stopping::Planned, Some(plan)) => plan.complete,
         (_, Some(plan)) => plan.complete && is_tested,
@@ -171,5 +229,9 @@ fn keep_running(
         None if report.stopping == Stopping::Fixed => RunningGrounds::TooEarly,
         None => RunningGrounds::NotYet(aim(report)),
     };
-    Conclusion::KeepRunning { traffic, grounds, wait }
+    Conclusion::KeepRunning {
+        traffic,
+        grounds,
+        wait,
+    }
 }

@@ -28,11 +28,21 @@ pub struct Treatment<'a> {
 
 impl<'a> Treatment<'a> {
     pub fn new(report: &'a Report, arm: usize) -> Self {
-        let evidence = report.kpis.iter().filter(|kpi| kpi.role != Role::Secondary).filter_map(|kpi| {
-            let versus = kpi.alternatives[arm].deciding(kpi.metric).versus_control.as_ref()?;
-            Some(Evidence { kpi, arm, versus })
-        });
-        Self { name: &report.alternatives[arm].name, evidence: evidence.collect() }
+        let evidence = report
+            .kpis
+            .iter()
+            .filter(|kpi| kpi.role != Role::Secondary)
+            .filter_map(|kpi| {
+                let versus = kpi.alternatives[arm]
+                    .deciding(kpi.metric)
+                    .versus_control
+                    .as_ref()?;
+                Some(Evidence { kpi, arm, versus })
+            });
+        Self {
+            name: &report.alternatives[arm].name,
+            evidence: evidence.collect(),
+        }
     }
 
     /// On the primary KPIs and the guardrails.
@@ -41,23 +51,29 @@ impl<'a> Treatment<'a> {
     }
 
     pub fn primaries(&self) -> impl Iterator<Item = Evidence<'a>> {
-        self.evidence().filter(|evidence| evidence.kpi.role == Role::Primary)
+        self.evidence()
+            .filter(|evidence| evidence.kpi.role == Role::Primary)
     }
 
     /// The primary KPIs on which it must improve: those without a margin.
     pub fn goals(&self) -> impl Iterator<Item = Evidence<'a>> {
-        self.primaries().filter(|evidence| evidence.kpi.margin.is_none())
+        self.primaries()
+            .filter(|evidence| evidence.kpi.margin.is_none())
     }
 
     pub fn wins(&self) -> impl Iterator<Item = Evidence<'a>> {
-        self.goals().filter(|evidence| evidence.versus.verdict == Verdict::Better)
+        self.goals()
+            .filter(|evidence| evidence.versus.verdict == Verdict::Better)
     }
 
     /// Its first win or, where every primary KPI has a margin, the first of them once all are within it.
     pub fn merit(&self) -> Option<Merit> {
         let evidence = if self.goals().next().is_some() {
             self.wins().next()?
-        } else if self.primaries().all(|evidence| evidence.versus.margin == Some(Margin::Within)) {
+        } else if self
+            .primaries()
+            .all(|evidence| evidence.versus.margin == Some(Margin::Within))
+        {
             self.primaries().next()?
         } else {
             return None;
@@ -77,7 +93,8 @@ impl<'a> Treatment<'a> {
 
     /// What keeps it from shipping, though it may not rule it out.
     pub fn doubts(&self) -> impl Iterator<Item = Evidence<'a>> {
-        self.evidence().filter(|evidence| evidence.doubt().is_some())
+        self.evidence()
+            .filter(|evidence| evidence.doubt().is_some())
     }
 
     /// Why it is ruled out, or else why it is held back in spite of its lead.
@@ -87,7 +104,11 @@ impl<'a> Treatment<'a> {
             None if self.leads() => self.evidence().find_map(Evidence::doubt)?,
             None => return None,
         };
-        Some(Objection { treatment: self.name.clone(), merit: self.merit(), harm })
+        Some(Objection {
+            treatment: self.name.clone(),
+            merit: self.merit(),
+            harm,
+        })
     }
 }
 
@@ -110,8 +131,14 @@ impl Evidence<'_> {
 
     fn doubt(self) -> Option<Harm> {
         if let Some(sway) = self.versus.sway.filter(|sway| sway.hides_harm) {
-            let effect = Effect { lift: sway.lift_without, ..self.effect() };
-            return Some(Harm::BehindOutliers { effect, outliers: sway.outliers });
+            let effect = Effect {
+                lift: sway.lift_without,
+                ..self.effect()
+            };
+            return Some(Harm::BehindOutliers {
+                effect,
+                outliers: sway.outliers,
+            });
         }
         let is_doubtful = match self.versus.margin {
             Some(margin) => margin != Margin::Within,
@@ -131,13 +158,17 @@ impl Evidence<'_> {
     pub fn tracking_fault(self) -> Option<Concern> {
         let kpi = self.kpi.name.clone();
         if self.is_silent() {
-            return Some(Concern::Unmeasured { kpi, role: self.kpi.role });
+            return Some(Concern::Unmeasured {
+                kpi,
+                role: self.kpi.role,
+            });
         }
         let pair = [0, self.arm].map(|arm| &self.kpi.alternatives[arm]);
         let silent = pair.into_iter().find(|arm| arm.converters == 0)?;
         let converters = pair[0].converters + pair[1].converters;
         let participants = pair[0].participants + pair[1].participants;
-        let is_suspect = chance_of_none(silent.participants, converters, participants) < SILENT_CHANCE;
+        let is_suspect =
+            chance_of_none(silent.participants, converters, participants) < SILENT_CHANCE;
         (is_suspect && !self.kpi.tracking_checked).then(|| Concern::SilentAlternative {
             kpi,
             alternative: silent.name.clone(),
@@ -147,7 +178,11 @@ impl Evidence<'_> {
 
     pub fn gain(self) -> f64 {
         let difference = self.versus.difference.unwrap_or(0.0);
-        if self.kpi.direction == Direction::Lower { -difference } else { difference }
+        if self.kpi.direction == Direction::Lower {
+            -difference
+        } else {
+            difference
+        }
     }
 
     /// For a guardrail that is not known to be better, the worst that the data still allow.
@@ -167,6 +202,9 @@ impl Evidence<'_> {
             }
             _ => RiskLimit::Unknown,
         };
-        Some(Risk { guardrail: self.kpi.name.clone(), limit })
+        Some(Risk {
+            guardrail: self.kpi.name.clone(),
+            limit,
+        })
     }
 }

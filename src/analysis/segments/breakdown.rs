@@ -75,9 +75,20 @@ impl Sorter {
             sorter.unknown.insert(id);
         });
         for event in journal {
-            let Event::Exposure(exposure) = event else { continue };
-            for (_, value) in exposure.traits.attributes.iter().filter(|(own, _)| *own == attribute) {
-                sorter.unfolded.entry(value.clone()).or_default().insert(exposure.id);
+            let Event::Exposure(exposure) = event else {
+                continue;
+            };
+            for (_, value) in exposure
+                .traits
+                .attributes
+                .iter()
+                .filter(|(own, _)| *own == attribute)
+            {
+                sorter
+                    .unfolded
+                    .entry(value.clone())
+                    .or_default()
+                    .insert(exposure.id);
             }
         }
         sorter
@@ -88,7 +99,10 @@ impl Sorter {
         if let Some(unfolded) = self.unfolded.remove(&value) {
             ids |= unfolded;
         }
-        let ids: RoaringBitmap = ids.into_iter().filter(|&id| self.unknown.remove(id)).collect();
+        let ids: RoaringBitmap = ids
+            .into_iter()
+            .filter(|&id| self.unknown.remove(id))
+            .collect();
         if ids.is_empty() {
             return;
         }
@@ -110,9 +124,18 @@ impl Sorter {
         for (value, ids) in std::mem::take(&mut self.unfolded) {
             self.add(value, ids);
         }
-        let values = self.largest.into_iter().map(|((_, value), ids)| (SegmentKind::Value, Some(value), ids));
-        let rest = [(SegmentKind::Other, None, self.other), (SegmentKind::Unknown, None, self.unknown)];
-        let groups: Vec<_> = values.chain(rest).filter(|(.., ids)| !ids.is_empty()).collect();
+        let values = self
+            .largest
+            .into_iter()
+            .map(|((_, value), ids)| (SegmentKind::Value, Some(value), ids));
+        let rest = [
+            (SegmentKind::Other, None, self.other),
+            (SegmentKind::Unknown, None, self.unknown),
+        ];
+        let groups: Vec<_> = values
+            .chain(rest)
+            .filter(|(.., ids)| !ids.is_empty())
+            .collect();
         check_size(study, groups.len())?;
         let periods = periods.shared_by(groups.len());
         let mut segments = Vec::new();
@@ -120,14 +143,27 @@ impl Sorter {
             let mut report = study.report(Some(&ids), periods)?;
             if let Some(value) = value.clone() {
                 report.segments.retain(|segment| segment.attribute != by);
-                report.segments.push(Segment { attribute: by.clone(), value });
+                report.segments.push(Segment {
+                    attribute: by.clone(),
+                    value,
+                });
             }
-            segments.push(BreakdownSegment { kind, value, report });
+            segments.push(BreakdownSegment {
+                kind,
+                value,
+                report,
+            });
         }
-        let groups: Vec<_> = segments.iter().map(|segment| (segment.title(), &segment.report)).collect();
+        let groups: Vec<_> = segments
+            .iter()
+            .map(|segment| (segment.title(), &segment.report))
+            .collect();
         Ok(Breakdown {
             experiment: study.experiment.name().clone(),
-            participants: segments.iter().map(|segment| segment.report.participants).sum(),
+            participants: segments
+                .iter()
+                .map(|segment| segment.report.participants)
+                .sum(),
             values: self.values,
             heterogeneity: heterogeneity::tests(&groups),
             warnings: study.alarms().to_vec(),
@@ -153,11 +189,20 @@ mod tests {
 
     #[test]
     fn a_value_that_a_scan_repeats_counts_once_wherever_it_ranks() {
-        let mut sorter = Sorter { unknown: (0..100).collect(), ..Sorter::default() };
+        let mut sorter = Sorter {
+            unknown: (0..100).collect(),
+            ..Sorter::default()
+        };
         for id in (0..60).chain(0..60) {
-            sorter.add(format!("v{id:02}").parse().unwrap(), RoaringBitmap::from([id, 1000 + id]));
+            sorter.add(
+                format!("v{id:02}").parse().unwrap(),
+                RoaringBitmap::from([id, 1000 + id]),
+            );
         }
         assert_eq!((sorter.values, sorter.largest.len()), (60, 50));
-        assert_eq!((sorter.other, sorter.unknown), ((50..60).collect(), (60..100).collect()));
+        assert_eq!(
+            (sorter.other, sorter.unknown),
+            ((50..60).collect(), (60..100).collect())
+        );
     }
 }

@@ -39,7 +39,9 @@ pub struct Cohort {
 
 impl Cohort {
     pub fn title(&self) -> GroupTitle {
-        self.period.clone().map_or(GroupTitle::Undated, GroupTitle::Named)
+        self.period
+            .clone()
+            .map_or(GroupTitle::Undated, GroupTitle::Named)
     }
 }
 
@@ -50,14 +52,23 @@ pub fn cohorts(
 ) -> Result<Cohorts, Invalid> {
     let mut by_day = HashMap::<_, RoaringBitmap>::default();
     study.population(members).participants(|id, participant| {
-        by_day.entry(participant.exposure.day()).or_default().insert(id);
+        by_day
+            .entry(participant.exposure.day())
+            .or_default()
+            .insert(id);
     });
     let mut by_period = BTreeMap::<_, RoaringBitmap>::new();
     for (day, ids) in by_day {
-        *by_period.entry(day.map(|day| day.period(period))).or_default() |= ids;
+        *by_period
+            .entry(day.map(|day| day.period(period)))
+            .or_default() |= ids;
     }
     if by_period.len() > MOST_COHORTS {
-        return Err(Refusal::TooManyCohorts { cohorts: by_period.len(), most: MOST_COHORTS }.into());
+        return Err(Refusal::TooManyCohorts {
+            cohorts: by_period.len(),
+            most: MOST_COHORTS,
+        }
+        .into());
     }
     check_size(study, by_period.len())?;
     let periods = Periods::at_least(period).shared_by(by_period.len());
@@ -68,7 +79,10 @@ pub fn cohorts(
             report: study.report(Some(&ids), periods)?,
         });
     }
-    let groups: Vec<_> = cohorts.iter().map(|cohort| (cohort.title(), &cohort.report)).collect();
+    let groups: Vec<_> = cohorts
+        .iter()
+        .map(|cohort| (cohort.title(), &cohort.report))
+        .collect();
     Ok(Cohorts {
         experiment: study.experiment.name().clone(),
         period,

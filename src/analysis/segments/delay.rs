@@ -14,7 +14,18 @@ use crate::stats::quantile::Ranking;
 const HOUR: u64 = 3600;
 const DAY: u64 = 24 * HOUR;
 /// Where each bin but the first starts.
-const EDGES: [u64; 10] = [60, 600, HOUR, 6 * HOUR, DAY, 2 * DAY, 4 * DAY, 7 * DAY, 14 * DAY, 30 * DAY];
+const EDGES: [u64; 10] = [
+    60,
+    600,
+    HOUR,
+    6 * HOUR,
+    DAY,
+    2 * DAY,
+    4 * DAY,
+    7 * DAY,
+    14 * DAY,
+    30 * DAY,
+];
 
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
 pub struct Delays {
@@ -64,7 +75,10 @@ fn kpi_delays(definition: &Definition, population: &Population, kpi: &Kpi) -> Kp
     population.converters(kpi, |_, participant, rows| {
         let (delays, untimed) = &mut arms[participant.arm.index()];
         let timed = rows.iter().filter_map(|row| {
-            Some((u64::try_from(row.delay(participant.exposure)?).ok()?, row.moment.second().is_none()))
+            Some((
+                u64::try_from(row.delay(participant.exposure)?).ok()?,
+                row.moment.second().is_none(),
+            ))
         });
         match timed.min() {
             Some((delay, date_only)) => {
@@ -74,21 +88,31 @@ fn kpi_delays(definition: &Definition, population: &Population, kpi: &Kpi) -> Kp
             None => *untimed += 1,
         }
     });
-    let edges: Vec<u64> = EDGES.into_iter().filter(|&edge| edge >= DAY || !whole_days).collect();
+    let edges: Vec<u64> = EDGES
+        .into_iter()
+        .filter(|&edge| edge >= DAY || !whole_days)
+        .collect();
     let alternatives =
-        arms.into_iter().zip(&definition.alternatives).map(|((delays, untimed), alternative)| {
-            let timed = delays.len() as u64;
-            let mut ranking = Ranking::new(delays.iter().map(|&delay| delay as f64).collect(), timed);
-            AlternativeDelays {
-                name: alternative.name.clone(),
-                converters: timed + untimed,
-                untimed,
-                median_seconds: ranking.quantile(0.5).map(|quantile| quantile.estimate),
-                p90_seconds: ranking.quantile(0.9).map(|quantile| quantile.estimate),
-                bins: bins(&edges, &delays),
-            }
-        });
-    KpiDelays { name: kpi.name.clone(), whole_days, alternatives: alternatives.collect() }
+        arms.into_iter()
+            .zip(&definition.alternatives)
+            .map(|((delays, untimed), alternative)| {
+                let timed = delays.len() as u64;
+                let mut ranking =
+                    Ranking::new(delays.iter().map(|&delay| delay as f64).collect(), timed);
+                AlternativeDelays {
+                    name: alternative.name.clone(),
+                    converters: timed + untimed,
+                    untimed,
+                    median_seconds: ranking.quantile(0.5).map(|quantile| quantile.estimate),
+                    p90_seconds: ranking.quantile(0.9).map(|quantile| quantile.estimate),
+                    bins: bins(&edges, &delays),
+                }
+            });
+    KpiDelays {
+        name: kpi.name.clone(),
+        whole_days,
+        alternatives: alternatives.collect(),
+    }
 }
 
 fn bins(edges: &[u64], delays: &[u64]) -> Vec<DelayBin> {
@@ -112,7 +136,10 @@ pub fn delays(study: &Study, members: Option<&RoaringBitmap>) -> Delays {
     Delays {
         experiment: definition.name.clone(),
         exploratory: study.slice.is_exploratory(),
-        kpis: study.kpis().map(|kpi| kpi_delays(definition, &population, kpi)).collect(),
+        kpis: study
+            .kpis()
+            .map(|kpi| kpi_delays(definition, &population, kpi))
+            .collect(),
         warnings: study.alarms().to_vec(),
     }
 }

@@ -69,22 +69,35 @@ pub fn funnel(study: &Study, members: Option<&RoaringBitmap>) -> Result<Funnel, 
                 after[participant.arm.index()] += 1;
             }
         });
-        let among = |counts: &[u64], arm: usize| Tally { participants: counts[arm], converters: after[arm] };
-        let rates: Vec<_> =
-            (0..after.len()).map(|arm| Summary::of_rate(among(&population.sizes, arm))).collect();
-        let rates = judge.estimates(Kind::Rate, kpi.direction, None, &rates).into_iter().enumerate();
+        let among = |counts: &[u64], arm: usize| Tally {
+            participants: counts[arm],
+            converters: after[arm],
+        };
+        let rates: Vec<_> = (0..after.len())
+            .map(|arm| Summary::of_rate(among(&population.sizes, arm)))
+            .collect();
+        let rates = judge
+            .estimates(Kind::Rate, kpi.direction, None, &rates)
+            .into_iter()
+            .enumerate();
         let alternatives = rates.map(|(arm, rate)| FunnelRemainder {
             name: name(arm),
             participants: after[arm],
             continued: among(&before, arm).rate(),
             rate,
         });
-        steps.push(FunnelStep { kpi: step.clone(), alternatives: alternatives.collect() });
+        steps.push(FunnelStep {
+            kpi: step.clone(),
+            alternatives: alternatives.collect(),
+        });
         left = Some(ids);
         before = after;
     }
     let entries = population.sizes.iter().enumerate();
-    let alternatives = entries.map(|(arm, &participants)| FunnelEntry { name: name(arm), participants });
+    let alternatives = entries.map(|(arm, &participants)| FunnelEntry {
+        name: name(arm),
+        participants,
+    });
     Ok(Funnel {
         experiment: experiment.name().clone(),
         exploratory: study.slice.is_exploratory(),

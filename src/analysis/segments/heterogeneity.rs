@@ -40,7 +40,9 @@ pub enum EffectScale {
 /// One test for each KPI and treatment, from each group's title and report. The groups share no
 /// participant and are of one state of one experiment, so their reports list the same KPIs.
 pub(super) fn tests(groups: &[(GroupTitle, &Report)]) -> Vec<Heterogeneity> {
-    let Some((_, first)) = groups.first() else { return Vec::new() };
+    let Some((_, first)) = groups.first() else {
+        return Vec::new();
+    };
     let mut tests = Vec::new();
     for (index, kpi) in first.kpis.iter().enumerate() {
         for (arm, treatment) in kpi.alternatives.iter().enumerate().skip(1) {
@@ -52,12 +54,16 @@ pub(super) fn tests(groups: &[(GroupTitle, &Report)]) -> Vec<Heterogeneity> {
                     None => left_out.push(title.clone()),
                 }
             }
-            let (scale, effects) = match pairs.iter().map(|pair| pair.log_ratio()).collect::<Option<Vec<_>>>()
+            let (scale, effects) = match pairs
+                .iter()
+                .map(|pair| pair.log_ratio())
+                .collect::<Option<Vec<_>>>()
             {
                 Some(ratios) => (EffectScale::Lift, ratios),
-                None => {
-                    (EffectScale::Difference, pairs.iter().filter_map(|&pair| difference(pair)).collect())
-                }
+                None => (
+                    EffectScale::Difference,
+                    pairs.iter().filter_map(|&pair| difference(pair)).collect(),
+                ),
             };
             let p_value = chi_squared::heterogeneity(&effects);
             tests.push(Heterogeneity {
@@ -83,8 +89,10 @@ fn trusted_pair(report: &Report, kpi: usize, arm: usize) -> Option<Pair> {
     let kpi = &report.kpis[kpi];
     let control = &kpi.alternatives[0];
     let treatment = &kpi.alternatives[arm];
-    let tally =
-        |arm: &AlternativeReport| Tally { participants: arm.participants, converters: arm.converters };
+    let tally = |arm: &AlternativeReport| Tally {
+        participants: arm.participants,
+        converters: arm.converters,
+    };
     if report.sample_ratio.withholds_verdicts
         || gate(kind(kpi.metric), tally(control), tally(treatment)).is_some()
     {

@@ -36,7 +36,10 @@ impl Serialize for GroupTitle {
 fn check_size(study: &Study, groups: usize) -> Result<(), Refusal> {
     let results = groups * study.kpis().count().max(1) * study.whole.sizes.len();
     if results > MOST_RESULTS {
-        return Err(Refusal::TooManyResults { results, most: MOST_RESULTS });
+        return Err(Refusal::TooManyResults {
+            results,
+            most: MOST_RESULTS,
+        });
     }
     Ok(())
 }

@@ -33,7 +33,11 @@ fn a_sound_experiment_is_never_blocked_and_seldom_held_back_by_its_outliers() {
     let mut held_back = 0;
     for _ in 0..RUNS {
         let report = unchanged_spending(&mut rng).report();
-        assert!(report.warnings.iter().all(|warning| !warning.blocking), "{:?}", report.warnings);
+        assert!(
+            report.warnings.iter().all(|warning| !warning.blocking),
+            "{:?}",
+            report.warnings
+        );
         assert!(report.kpis[0].cuped);
         let sway = super::versus(&report).sway;
         held_back += usize::from(sway.is_some_and(|sway| sway.hides_harm));

@@ -18,7 +18,11 @@ fn planned(size: u64) -> Trial {
 }
 
 fn converters(report: &Report) -> Vec<u64> {
-    report.kpis[0].alternatives.iter().map(|arm| arm.converters).collect()
+    report.kpis[0]
+        .alternatives
+        .iter()
+        .map(|arm| arm.converters)
+        .collect()
 }
 
 #[test]
@@ -28,9 +32,18 @@ fn a_plan_ends_with_its_last_participants_day_and_window() {
     trial.now = noon(11);
     let report = trial.report();
     let advice = trial.advice();
-    assert_eq!((report.test, report.as_of, versus(&report).r#final), (Look::Sequential, None, None));
-    assert_eq!((advice.action, advice.more_participants), (Action::KeepRunning, Some(0)));
-    assert_eq!(report.plan.map(|plan| (plan.complete, plan.ends_on)), Some((false, Some(day(11)))));
+    assert_eq!(
+        (report.test, report.as_of, versus(&report).r#final),
+        (Look::Sequential, None, None)
+    );
+    assert_eq!(
+        (advice.action, advice.more_participants),
+        (Action::KeepRunning, Some(0))
+    );
+    assert_eq!(
+        report.plan.map(|plan| (plan.complete, plan.ends_on)),
+        Some((false, Some(day(11))))
+    );
 
     trial.now = noon(12);
     let report = trial.report();
@@ -40,7 +53,14 @@ fn a_plan_ends_with_its_last_participants_day_and_window() {
         (Verdict::Better, Some(versus(&report).deciding))
     );
     assert_eq!(trial.advice().action, Action::Ship);
-    assert_eq!(trial.timeline().alternatives[1].last().unwrap().band.map(|[low, _]| low > 0.0), Some(true));
+    assert_eq!(
+        trial.timeline().alternatives[1]
+            .last()
+            .unwrap()
+            .band
+            .map(|[low, _]| low > 0.0),
+        Some(true)
+    );
 }
 
 #[test]
@@ -58,13 +78,30 @@ fn a_complete_plan_stays_as_it_is_but_for_late_events_dated_before_its_end() {
 
     let report = trial.report();
     assert_eq!(
-        (report.participants, converters(&report), report.kpis[0].left_out.after_end),
+        (
+            report.participants,
+            converters(&report),
+            report.kpis[0].left_out.after_end
+        ),
         (2000, vec![100, 136], 100)
     );
-    let everything = trial.sliced(&Slice { as_of: Some(AsOf::Now), ..Slice::default() }, Granularity::Day);
-    assert_eq!((everything.participants, converters(&everything)), (2300, vec![500, 136]));
+    let everything = trial.sliced(
+        &Slice {
+            as_of: Some(AsOf::Now),
+            ..Slice::default()
+        },
+        Granularity::Day,
+    );
     assert_eq!(
-        (everything.exploratory, everything.test, everything.recommendation),
+        (everything.participants, converters(&everything)),
+        (2300, vec![500, 136])
+    );
+    assert_eq!(
+        (
+            everything.exploratory,
+            everything.test,
+            everything.recommendation
+        ),
         (true, Look::Sequential, None)
     );
 }
@@ -75,7 +112,14 @@ fn the_first_participants_are_those_exposed_first_whenever_they_were_sent() {
     trial.now = noon(30);
 
     let report = trial.report();
-    assert_eq!(report.alternatives.iter().map(|arm| arm.participants).collect::<Vec<_>>(), [500, 500]);
+    assert_eq!(
+        report
+            .alternatives
+            .iter()
+            .map(|arm| arm.participants)
+            .collect::<Vec<_>>(),
+        [500, 500]
+    );
     assert_eq!(report.plan.unwrap().ends_on, Some(day(4)));
 }
 
@@ -101,7 +145,10 @@ fn a_plan_says_when_it_should_end() {
 
     // 200 come a day, so five more days and the window's three.
     assert_eq!(trial.report().plan.unwrap().ends_on, Some(day(17)));
-    assert_eq!((trial.advice().more_participants, trial.advice().more_days), (Some(1000), Some(8)));
+    assert_eq!(
+        (trial.advice().more_participants, trial.advice().more_days),
+        (Some(1000), Some(8))
+    );
 }
 
 #[test]
@@ -121,10 +168,16 @@ fn a_decision_before_the_plans_end_gets_no_final_test() {
 
 #[test]
 fn another_moment_counts_only_what_had_happened_by_then() {
-    let slice = Slice { as_of: Some(AsOf::EndOf(day(1))), ..Slice::default() };
+    let slice = Slice {
+        as_of: Some(AsOf::EndOf(day(1))),
+        ..Slice::default()
+    };
     let report = Trial::of_rates(1000, &[("buy", [100, 200])]).sliced(&slice, Granularity::Day);
 
-    assert_eq!((report.participants, converters(&report)), (400, vec![20, 40]));
+    assert_eq!(
+        (report.participants, converters(&report)),
+        (400, vec![20, 40])
+    );
 }
 
 #[test]
@@ -136,7 +189,10 @@ fn a_kpi_that_first_comes_after_the_end_changes_nothing() {
     for trial in [&mut by_plan, &mut by_winner] {
         trial.now = noon(30);
         trial.convert(1, "newsletter", on(20), None);
-        assert_eq!((trial.advice().action, trial.warnings()), (Action::Ship, vec![]));
+        assert_eq!(
+            (trial.advice().action, trial.warnings()),
+            (Action::Ship, vec![])
+        );
 
         trial.convert(1, "newsletter", on(5), None);
         assert_eq!(trial.warnings(), [WarningCode::NoPrimaryKpi]);
@@ -152,5 +208,9 @@ fn settings_that_are_edited_once_the_plan_is_full_raise_a_warning() {
 
     trial.experiment.rules_edited_at = Some(noon(10));
     trial.settings("buy").window_hours = Some(1000.0);
-    assert_eq!(trial.warnings(), [WarningCode::SettingsChanged], "even if that reopens the plan");
+    assert_eq!(
+        trial.warnings(),
+        [WarningCode::SettingsChanged],
+        "even if that reopens the plan"
+    );
 }

@@ -20,19 +20,40 @@ fn clients(
     count: std::ops::Range<usize>,
 ) -> impl Strategy<Value = Vec<Client>> {
     let moment = || prop_oneof![9 => (0..5i64).prop_map(on), 1 => Just(Moment::UNDATED)];
-    let conversions = prop::collection::vec((moment(), prop::option::weighted(0.9, magnitude.clone())), 0..3);
-    let client = (0..3u8, moment(), magnitude, conversions)
-        .prop_map(|(arm, exposure, covariate, conversions)| Client { arm, exposure, covariate, conversions });
+    let conversions = prop::collection::vec(
+        (moment(), prop::option::weighted(0.9, magnitude.clone())),
+        0..3,
+    );
+    let client = (0..3u8, moment(), magnitude, conversions).prop_map(
+        |(arm, exposure, covariate, conversions)| Client {
+            arm,
+            exposure,
+            covariate,
+            conversions,
+        },
+    );
     prop::collection::vec(client, count)
 }
 
 fn settings() -> impl Strategy<Value = (KpiSettings, bool)> {
     let metric = prop_oneof![Just(Metric::Rate), Just(Metric::Value)];
-    (metric, prop::option::of(0.01..0.99), prop::option::of(1.0..100.0), any::<bool>()).prop_map(
-        |(metric, cap, window_hours, cuped)| {
-            (KpiSettings { metric: Some(metric), cap, window_hours, ..KpiSettings::default() }, cuped)
-        },
+    (
+        metric,
+        prop::option::of(0.01..0.99),
+        prop::option::of(1.0..100.0),
+        any::<bool>(),
     )
+        .prop_map(|(metric, cap, window_hours, cuped)| {
+            (
+                KpiSettings {
+                    metric: Some(metric),
+                    cap,
+                    window_hours,
+                    ..KpiSettings::default()
+                },
+                cuped,
+            )
+        })
 }
 
 fn trial<'a>(
@@ -42,7 +63,11 @@ fn trial<'a>(
     let mut trial = Trial::new(3);
     trial.settings("spend").clone_from(settings);
     for client in clients {
-        let id = trial.expose(client.arm, client.exposure, cuped.then_some(client.covariate));
+        let id = trial.expose(
+            client.arm,
+            client.exposure,
+            cuped.then_some(client.covariate),
+        );
         for &(moment, value) in client.conversions.iter() {
             trial.convert(id, "spend", moment, value);
         }
@@ -56,13 +81,28 @@ fn assert_sound(report: &Report) {
     assert!(!text.contains("NaN") && !text.contains("inf"), "{text}");
     for arm in &report.kpis[0].alternatives {
         let binned: u64 = arm.histogram.iter().map(|bin| bin.count).sum();
-        assert_eq!(binned, arm.magnitudes.map_or(0, |magnitudes| magnitudes.count));
+        assert_eq!(
+            binned,
+            arm.magnitudes.map_or(0, |magnitudes| magnitudes.count)
+        );
         assert!(arm.histogram.len() <= 26 && arm.histogram.iter().all(|bin| bin.low <= bin.high));
     }
 }
 
 fn extremes() -> impl Strategy<Value = f64> + Clone {
-    let sets = [0.0, 9.99, -9.99, 1e9 + 0.1, 1e9 + 0.2, 1e15, 1e15 - 1.0, -1e15, 1e-150, 1e-300, 5e-324];
+    let sets = [
+        0.0,
+        9.99,
+        -9.99,
+        1e9 + 0.1,
+        1e9 + 0.2,
+        1e15,
+        1e15 - 1.0,
+        -1e15,
+        1e-150,
+        1e-300,
+        5e-324,
+    ];
     prop::sample::select(sets.to_vec())
 }
 

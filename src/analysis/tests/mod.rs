@@ -48,7 +48,10 @@ struct Trial {
 
 impl Trial {
     fn new(alternatives: usize) -> Self {
-        let names = ('a'..).take(alternatives).map(|name| name.to_string().parse().unwrap()).collect();
+        let names = ('a'..)
+            .take(alternatives)
+            .map(|name| name.to_string().parse().unwrap())
+            .collect();
         let definition = Definition::new("trial".parse().unwrap(), names, Zone::default());
         let experiment = Experiment::new(definition, Origin::Live, Timestamp::from_epoch(0));
         Self {
@@ -68,7 +71,10 @@ impl Trial {
         for (arm, place) in (0..ARMS).flat_map(|arm| (0..size).map(move |place| (arm, place))) {
             let moment = on(i64::from(place % 10));
             let id = trial.expose(arm as u8, moment, None);
-            for (kpi, _) in kpis.iter().filter(|(_, converters)| place < converters[arm]) {
+            for (kpi, _) in kpis
+                .iter()
+                .filter(|(_, converters)| place < converters[arm])
+            {
                 trial.convert(id, kpi, moment, None);
             }
         }
@@ -80,25 +86,51 @@ impl Trial {
     }
 
     fn settings(&mut self, kpi: &str) -> &mut KpiSettings {
-        self.definition().kpis.entry(kpi.parse().unwrap()).or_default()
+        self.definition()
+            .kpis
+            .entry(kpi.parse().unwrap())
+            .or_default()
     }
 
     /// `covariate` is for the KPI `spend`.
     fn expose(&mut self, arm: u8, moment: Moment, covariate: Option<f64>) -> u32 {
         let observed = &mut self.experiment.observed;
-        let covariates = covariate.map(|x| (observed.add_kpi(&"spend".parse().unwrap()).unwrap(), x));
-        let traits = Traits { covariates: covariates.into_iter().collect(), ..Traits::default() };
-        self.ledger
-            .add(&Fact::Exposure(Exposure { id: self.clients, arm: Arm(arm), moment, traits }), Rank::LIVE);
+        let covariates =
+            covariate.map(|x| (observed.add_kpi(&"spend".parse().unwrap()).unwrap(), x));
+        let traits = Traits {
+            covariates: covariates.into_iter().collect(),
+            ..Traits::default()
+        };
+        self.ledger.add(
+            &Fact::Exposure(Exposure {
+                id: self.clients,
+                arm: Arm(arm),
+                moment,
+                traits,
+            }),
+            Rank::LIVE,
+        );
         self.clients += 1;
         self.clients - 1
     }
 
     fn convert(&mut self, id: u32, kpi: &str, moment: Moment, value: Option<f64>) {
         let metric = value.map_or(Metric::Rate, |_| Metric::Value);
-        let kpi = self.experiment.observed.add_conversion(&kpi.parse().unwrap(), metric).unwrap();
-        let conversion =
-            Conversion { id, kpi, moment, clocked: false, public: false, repeat: false, value, event: None };
+        let kpi = self
+            .experiment
+            .observed
+            .add_conversion(&kpi.parse().unwrap(), metric)
+            .unwrap();
+        let conversion = Conversion {
+            id,
+            kpi,
+            moment,
+            clocked: false,
+            public: false,
+            repeat: false,
+            value,
+            event: None,
+        };
         self.ledger.add(&Fact::Conversion(conversion), self.rank);
     }
 
@@ -124,15 +156,25 @@ impl Trial {
 
     fn study<'a>(&'a mut self, slice: &'a Slice) -> Study<'a> {
         self.ledger.settle(&[]);
-        Study::new(&self.experiment, &self.ledger, &self.excluded, slice, self.now)
+        Study::new(
+            &self.experiment,
+            &self.ledger,
+            &self.excluded,
+            slice,
+            self.now,
+        )
     }
 
     fn sliced(&mut self, slice: &Slice, period: Granularity) -> Report {
-        self.study(slice).report(None, Periods::at_least(period)).unwrap()
+        self.study(slice)
+            .report(None, Periods::at_least(period))
+            .unwrap()
     }
 
     fn among(&mut self, members: &RoaringBitmap) -> Report {
-        self.study(&Slice::default()).report(Some(members), Periods::asked(None)).unwrap()
+        self.study(&Slice::default())
+            .report(Some(members), Periods::asked(None))
+            .unwrap()
     }
 
     /// Of the first KPI.
@@ -147,7 +189,11 @@ impl Trial {
     }
 
     fn warnings(&mut self) -> Vec<WarningCode> {
-        self.report().warnings.iter().map(|warning| warning.code).collect()
+        self.report()
+            .warnings
+            .iter()
+            .map(|warning| warning.code)
+            .collect()
     }
 
     fn report(&mut self) -> Report {
@@ -157,22 +203,40 @@ impl Trial {
 
 /// The blocking warning's code, and the alternative that it and the recommendation name.
 fn fault(trial: &mut Trial) -> Option<(WarningCode, String)> {
-    let warning = trial.report().warnings.into_iter().find(|warning| warning.blocking)?;
-    let name = warning.alternative.map(|name| name.to_string()).unwrap_or_default();
+    let warning = trial
+        .report()
+        .warnings
+        .into_iter()
+        .find(|warning| warning.blocking)?;
+    let name = warning
+        .alternative
+        .map(|name| name.to_string())
+        .unwrap_or_default();
     let advice = trial.advice();
     assert_eq!(advice.action, Action::FixSetup);
-    assert!(name.is_empty() || advice.message().contains(&format!("“{name}”")), "{}", advice.message());
+    assert!(
+        name.is_empty() || advice.message().contains(&format!("“{name}”")),
+        "{}",
+        advice.message()
+    );
     Some((warning.code, name))
 }
 
 /// The second alternative against control, on the first KPI's deciding metric.
 fn versus(report: &Report) -> &VersusControl {
     let kpi = &report.kpis[0];
-    kpi.alternatives[1].deciding(kpi.metric).versus_control.as_ref().unwrap()
+    kpi.alternatives[1]
+        .deciding(kpi.metric)
+        .versus_control
+        .as_ref()
+        .unwrap()
 }
 
 #[track_caller]
 fn assert_near(actual: Option<f64>, expected: f64) {
     let actual = actual.expect("a figure");
-    assert!((actual - expected).abs() <= 1e-9 * expected.abs().max(1.0), "{actual} is not {expected}");
+    assert!(
+        (actual - expected).abs() <= 1e-9 * expected.abs().max(1.0),
+        "{actual} is not {expected}"
+    );
 }

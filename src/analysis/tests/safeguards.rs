@@ -13,15 +13,24 @@ use crate::stats::comparison::Verdict;
 
 #[test]
 fn a_silent_or_lopsided_alternative_blocks_until_it_is_confirmed() {
-    for (converters, code) in [(0, WarningCode::NoConversions), (1, WarningCode::LopsidedConversions)] {
+    for (converters, code) in [
+        (0, WarningCode::NoConversions),
+        (1, WarningCode::LopsidedConversions),
+    ] {
         let mut trial = Trial::of_rates(2000, &[("buy", [converters, 200])]);
         assert_eq!(fault(&mut trial), Some((code, "a".into())));
         assert_eq!(versus(&trial.report()).verdict, Verdict::Better);
 
         trial.settings("buy").tracking_checked = true;
-        assert_eq!((trial.advice().action, trial.warnings()), (Action::Ship, vec![]));
+        assert_eq!(
+            (trial.advice().action, trial.warnings()),
+            (Action::Ship, vec![])
+        );
     }
-    assert_eq!(fault(&mut Trial::of_rates(2000, &[("buy", [11, 200])])), None);
+    assert_eq!(
+        fault(&mut Trial::of_rates(2000, &[("buy", [11, 200])])),
+        None
+    );
 }
 
 #[test]
@@ -48,21 +57,34 @@ fn a_broken_secondary_kpi_only_warns() {
     let mut trial = Trial::of_rates(2000, &[("buy", [200, 400]), ("click", [0, 200])]);
     trial.settings("buy").role = Some(Role::Primary);
 
-    assert_eq!((trial.advice().action, trial.warnings()), (Action::Ship, vec![WarningCode::NoConversions]));
+    assert_eq!(
+        (trial.advice().action, trial.warnings()),
+        (Action::Ship, vec![WarningCode::NoConversions])
+    );
 }
 
 #[test]
 fn conversions_that_stop_in_one_alternative_block() {
     let stopping_after = |last: i64| {
         let mut trial = Trial::of_rates::<2>(2000, &[]);
-        for id in (0..400).chain(2000..2400).filter(|&id| id >= 2000 || i64::from(id % 10) <= last) {
+        for id in (0..400)
+            .chain(2000..2400)
+            .filter(|&id| id >= 2000 || i64::from(id % 10) <= last)
+        {
             trial.convert(id, "buy", on(i64::from(id % 10)), None);
         }
         trial
     };
 
-    assert_eq!(fault(&mut stopping_after(7)), Some((WarningCode::TrackingStopped, "a".into())));
-    assert_eq!(fault(&mut stopping_after(8)), None, "one quiet day may only be a late delivery");
+    assert_eq!(
+        fault(&mut stopping_after(7)),
+        Some((WarningCode::TrackingStopped, "a".into()))
+    );
+    assert_eq!(
+        fault(&mut stopping_after(8)),
+        None,
+        "one quiet day may only be a late delivery"
+    );
 }
 
 #[test]
@@ -72,7 +94,10 @@ fn participants_that_stop_in_one_alternative_block_before_the_split_shows_it() {
         trial.expose(1, on(10 + place % 2), None);
     }
 
-    assert_eq!(fault(&mut trial), Some((WarningCode::TrackingStopped, "a".into())));
+    assert_eq!(
+        fault(&mut trial),
+        Some((WarningCode::TrackingStopped, "a".into()))
+    );
 }
 
 #[test]
@@ -81,7 +106,10 @@ fn a_stray_value_does_not_quietly_turn_a_rate_into_a_value() {
     for id in [0, 1000] {
         trial.convert(id, "buy", on(0), Some(5.0));
     }
-    assert_eq!(fault(&mut trial), Some((WarningCode::FewValues, String::new())));
+    assert_eq!(
+        fault(&mut trial),
+        Some((WarningCode::FewValues, String::new()))
+    );
 
     trial.settings("buy").metric = Some(Metric::Rate);
     assert_eq!(trial.advice().action, Action::Ship);
@@ -108,8 +136,13 @@ fn nothing_ships_on_an_alternative_without_converters_where_many_were_likely() {
             trial.convert(id, "buy", on(0), None);
         }
     }
-    let message = "Fix the set-up first. None of the 1,000 participants in “a” has converted on “buy”.";
-    assert!(trial.advice().message().starts_with(message), "{}", trial.advice().message());
+    let message =
+        "Fix the set-up first. None of the 1,000 participants in “a” has converted on “buy”.";
+    assert!(
+        trial.advice().message().starts_with(message),
+        "{}",
+        trial.advice().message()
+    );
 
     trial.settings("buy").tracking_checked = true;
     assert_eq!(trial.advice().action, Action::Ship);
@@ -158,10 +191,13 @@ fn after_enrolment(buyers: [u32; 2], delay: impl Fn(u8, u32) -> Option<i64>) -> 
 fn an_alternative_that_converts_sooner_has_not_stopped_once_nobody_new_comes() {
     let spread = |place: u32| i64::from(place / 5 % 6);
     for buyers in [[150, 220], [150, 90]] {
-        let mut trial = after_enrolment(buyers, |arm, place| Some(if arm == 0 { spread(place) } else { 0 }));
+        let mut trial = after_enrolment(buyers, |arm, place| {
+            Some(if arm == 0 { spread(place) } else { 0 })
+        });
         assert_eq!(trial.warnings(), [], "{buyers:?}");
     }
-    let mut shorter_trial = after_enrolment([150, 150], |arm, _| Some(if arm == 0 { 7 } else { 3 }));
+    let mut shorter_trial =
+        after_enrolment([150, 150], |arm, _| Some(if arm == 0 { 7 } else { 3 }));
     assert_eq!(shorter_trial.warnings(), []);
 }
 
@@ -174,7 +210,9 @@ fn conversions_that_are_lost_are_still_found_after_enrolment_or_behind_a_lead() 
     });
     assert_eq!(fault(&mut at_the_same_pace), stopped);
 
-    let mut far_ahead = after_enrolment([150, 600], |arm, place| (arm == 0 || place % 5 <= 2).then_some(0));
+    let mut far_ahead = after_enrolment([150, 600], |arm, place| {
+        (arm == 0 || place % 5 <= 2).then_some(0)
+    });
     assert_eq!(fault(&mut far_ahead), stopped);
 }
 
@@ -189,12 +227,26 @@ fn kpis() -> impl Strategy<Value = ([u32; 2], KpiSettings)> {
         Some(Role::Secondary),
     ]);
     let alike = (20..300u32, 0..12u32).prop_map(|(count, more)| [count, count + more]);
-    (prop_oneof![[converters(), converters()], alike], role, any::<bool>()).prop_map(
-        |(converters, role, lower)| {
-            let direction = if lower { Direction::Lower } else { Direction::Higher };
-            (converters, KpiSettings { role, direction, ..KpiSettings::default() })
-        },
+    (
+        prop_oneof![[converters(), converters()], alike],
+        role,
+        any::<bool>(),
     )
+        .prop_map(|(converters, role, lower)| {
+            let direction = if lower {
+                Direction::Lower
+            } else {
+                Direction::Higher
+            };
+            (
+                converters,
+                KpiSettings {
+                    role,
+                    direction,
+                    ..KpiSettings::default()
+                },
+            )
+        })
 }
 
 /// How many standard deviations the first count lies above the second, if both came by the toss of a coin.
@@ -210,7 +262,11 @@ fn nothing_ships_beside_a_harmed_or_silent_guardrail_a_silent_alternative_or_an_
         failure_persistence: None,
         ..Default::default()
     };
-    let stopping = prop::sample::select(vec![Stopping::Sequential, Stopping::Planned, Stopping::Fixed]);
+    let stopping = prop::sample::select(vec![
+        Stopping::Sequential,
+        Stopping::Planned,
+        Stopping::Fixed,
+    ]);
     let extra = prop_oneof![3 => Just(0), 1 => 0..400u32];
     let shipped = std::cell::Cell::new(0);
     proptest!(config, |(bought in prop_oneof![0..100u32, 0..3u32], others in prop::collection::vec(kpis(), 0..3), stopping in stopping, extra in extra)| {
@@ -237,5 +293,9 @@ fn nothing_ships_beside_a_harmed_or_silent_guardrail_a_silent_alternative_or_an_
             }
         }
     });
-    assert!(shipped.get() > 40, "only {} cases shipped, so little was tested", shipped.get());
+    assert!(
+        shipped.get() > 40,
+        "only {} cases shipped, so little was tested",
+        shipped.get()
+    );
 }

@@ -167,7 +167,9 @@ impl Concern {
     pub(super) fn subject(&self) -> (WarningCode, Option<&KpiName>, Option<&AlternativeName>) {
         use WarningCode as Code;
         match self {
-            Self::UnevenSplit { alternative, .. } => (Code::SampleRatioMismatch, None, Some(alternative)),
+            Self::UnevenSplit { alternative, .. } => {
+                (Code::SampleRatioMismatch, None, Some(alternative))
+            }
             Self::Conflicts { .. } => (Code::Conflicts, None, None),
             Self::NoPrimaryKpi { .. } => (Code::NoPrimaryKpi, None, None),
             Self::FixedWithoutPlan => (Code::FixedWithoutPlan, None, None),
@@ -178,33 +180,41 @@ impl Concern {
             Self::NobodyConverted { kpi, .. } | Self::Unmeasured { kpi, .. } => {
                 (Code::NoConversions, Some(kpi), None)
             }
-            Self::SilentAlternative { kpi, alternative, .. } => {
-                (Code::NoConversions, Some(kpi), Some(alternative))
-            }
+            Self::SilentAlternative {
+                kpi, alternative, ..
+            } => (Code::NoConversions, Some(kpi), Some(alternative)),
             Self::LopsidedConversions { kpi, own, .. } => {
                 (Code::LopsidedConversions, Some(kpi), Some(&own.alternative))
             }
-            Self::ConversionsBeforeExposure { kpi, own, .. } => {
-                (Code::ConversionsBeforeExposure, Some(kpi), Some(&own.alternative))
+            Self::ConversionsBeforeExposure { kpi, own, .. } => (
+                Code::ConversionsBeforeExposure,
+                Some(kpi),
+                Some(&own.alternative),
+            ),
+            Self::ConversionsStopped {
+                kpi, alternative, ..
+            } => (Code::TrackingStopped, Some(kpi), Some(alternative)),
+            Self::ParticipantsStopped { alternative, .. } => {
+                (Code::TrackingStopped, None, Some(alternative))
             }
-            Self::ConversionsStopped { kpi, alternative, .. } => {
-                (Code::TrackingStopped, Some(kpi), Some(alternative))
-            }
-            Self::ParticipantsStopped { alternative, .. } => (Code::TrackingStopped, None, Some(alternative)),
             Self::NoValues { kpi } => (Code::NoValues, Some(kpi), None),
-            Self::NoValuesInAlternative { kpi, alternative, .. } => {
-                (Code::NoValues, Some(kpi), Some(alternative))
+            Self::NoValuesInAlternative {
+                kpi, alternative, ..
+            } => (Code::NoValues, Some(kpi), Some(alternative)),
+            Self::LopsidedValues { kpi, own, .. } => {
+                (Code::NoValues, Some(kpi), Some(&own.alternative))
             }
-            Self::LopsidedValues { kpi, own, .. } => (Code::NoValues, Some(kpi), Some(&own.alternative)),
             Self::FewValues { kpi, .. } => (Code::FewValues, Some(kpi), None),
             Self::NegativeValues { kpi } => (Code::NegativeValues, Some(kpi), None),
-            Self::Outliers { kpi, alternative, .. } => (Code::Outlier, Some(kpi), Some(alternative)),
+            Self::Outliers {
+                kpi, alternative, ..
+            } => (Code::Outlier, Some(kpi), Some(alternative)),
             Self::MissingCovariate { kpi, alternative } => {
                 (Code::MissingCovariate, Some(kpi), Some(alternative))
             }
-            Self::UnbalancedCovariate { kpi, alternative, .. } => {
-                (Code::UnbalancedCovariate, Some(kpi), Some(alternative))
-            }
+            Self::UnbalancedCovariate {
+                kpi, alternative, ..
+            } => (Code::UnbalancedCovariate, Some(kpi), Some(alternative)),
         }
     }
 }

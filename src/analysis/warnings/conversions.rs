@@ -18,16 +18,26 @@ const EARLY_CHANCE: f64 = 1e-4;
 pub fn none_at_all(alternatives: &Alternatives, kpi: &Kpi, signs: &Signs) -> Option<Warning> {
     let participants = alternatives.sizes.iter().sum();
     let came_after_the_end = !kpi.decides() && signs.left_out.after_end > 0;
-    let is_silent = signs.converters() == 0 && participants >= SILENT_PARTICIPANTS && !came_after_the_end;
-    is_silent.then(|| Warning::new(Concern::NobodyConverted { kpi: kpi.name.clone(), participants }, false))
+    let is_silent =
+        signs.converters() == 0 && participants >= SILENT_PARTICIPANTS && !came_after_the_end;
+    is_silent.then(|| {
+        Warning::new(
+            Concern::NobodyConverted {
+                kpi: kpi.name.clone(),
+                participants,
+            },
+            false,
+        )
+    })
 }
 
 /// An alternative without a converter.
 pub fn silent(alternatives: &Alternatives, kpi: &Kpi, signs: &Signs) -> Option<Concern> {
     let sizes = alternatives.sizes;
     let rate = signs.converters() as f64 / sizes.iter().sum::<u64>() as f64;
-    let is_silent =
-        |arm: usize| signs.arms[arm].converters == 0 && sizes[arm] as f64 * rate >= SILENT_CONVERTERS;
+    let is_silent = |arm: usize| {
+        signs.arms[arm].converters == 0 && sizes[arm] as f64 * rate >= SILENT_CONVERTERS
+    };
     let arm = alternatives.in_use().find(|&arm| is_silent(arm))?;
     Some(Concern::SilentAlternative {
         kpi: kpi.name.clone(),
@@ -40,10 +50,13 @@ pub fn silent(alternatives: &Alternatives, kpi: &Kpi, signs: &Signs) -> Option<C
 pub fn lopsided(alternatives: &Alternatives, kpi: &Kpi, signs: &Signs) -> Option<Concern> {
     let converters = |arm: usize| signs.arms[arm].converters;
     let rate = |arm: usize| converters(arm) as f64 / alternatives.sizes[arm] as f64;
-    let busy = alternatives.in_use().filter(|&arm| converters(arm) >= LOPSIDED_CONVERTERS);
+    let busy = alternatives
+        .in_use()
+        .filter(|&arm| converters(arm) >= LOPSIDED_CONVERTERS);
     let other = busy.max_by(|&a, &b| rate(a).total_cmp(&rate(b)))?;
     // A small alternative can have no converter yet by plain chance.
-    let is_large_enough = |arm: usize| alternatives.sizes[arm] as f64 * rate(other) >= SILENT_CONVERTERS;
+    let is_large_enough =
+        |arm: usize| alternatives.sizes[arm] as f64 * rate(other) >= SILENT_CONVERTERS;
     let arm = alternatives
         .in_use()
         .find(|&arm| is_large_enough(arm) && rate(arm) < LOPSIDED_SHARE * rate(other))?;
@@ -65,7 +78,9 @@ pub fn before_exposure(alternatives: &Alternatives, kpi: &Kpi, signs: &Signs) ->
         let matters = excess > (signs.arms[arm].converters as f64).sqrt() / 2.0;
         matters && balance::of_shares(tally(arm), tally(other)) < EARLY_CHANCE
     };
-    let mut pairs = alternatives.in_use().flat_map(|treatment| [(0, treatment), (treatment, 0)]);
+    let mut pairs = alternatives
+        .in_use()
+        .flat_map(|treatment| [(0, treatment), (treatment, 0)]);
     let (arm, other) = pairs.find(|&(arm, other)| is_suspect(arm, other))?;
     Some(Concern::ConversionsBeforeExposure {
         kpi: kpi.name.clone(),

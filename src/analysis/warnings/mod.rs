@@ -42,7 +42,13 @@ pub struct Warning {
 impl Warning {
     fn new(concern: Concern, blocking: bool) -> Self {
         let (code, kpi, alternative) = concern.subject();
-        Self { code, kpi: kpi.cloned(), alternative: alternative.cloned(), concern, blocking }
+        Self {
+            code,
+            kpi: kpi.cloned(),
+            alternative: alternative.cloned(),
+            concern,
+            blocking,
+        }
     }
 
     pub fn message(&self) -> String {
@@ -69,7 +75,10 @@ impl Alternatives<'_> {
 
     /// So many out of the alternative's participants.
     fn tally(&self, arm: usize, converters: u64) -> Tally {
-        Tally { participants: self.sizes[arm], converters }
+        Tally {
+            participants: self.sizes[arm],
+            converters,
+        }
     }
 
     /// The same out of the participants of all the others in use, with `count` giving each one's.
@@ -82,12 +91,19 @@ impl Alternatives<'_> {
     }
 
     fn count(&self, arm: usize, count: u64) -> Count {
-        Count { alternative: self.name(arm), count, out_of: self.sizes[arm] }
+        Count {
+            alternative: self.name(arm),
+            count,
+            out_of: self.sizes[arm],
+        }
     }
 }
 
 /// What is wrong with the whole experiment, from the signs of each of [`Study::kpis`] over everyone.
-pub(super) fn of_experiment<'a>(study: &Study, signs: impl Iterator<Item = &'a Signs>) -> Vec<Warning> {
+pub(super) fn of_experiment<'a>(
+    study: &Study,
+    signs: impl Iterator<Item = &'a Signs>,
+) -> Vec<Warning> {
     let judge = study.judge(&study.whole);
     let alternatives = Alternatives {
         definition: &study.experiment.definition,
@@ -95,7 +111,11 @@ pub(super) fn of_experiment<'a>(study: &Study, signs: impl Iterator<Item = &'a S
         in_use: judge.arms_in_use().collect(),
     };
     let mut warnings = setup::of_experiment(study, &judge);
-    warnings.extend(stopped::participants(&alternatives, &study.whole.daily, &study.roster));
+    warnings.extend(stopped::participants(
+        &alternatives,
+        &study.whole.daily,
+        &study.roster,
+    ));
     for (kpi, signs) in study.kpis().zip(signs) {
         warnings.extend(of_kpi(&alternatives, kpi, signs));
     }
@@ -105,8 +125,16 @@ pub(super) fn of_experiment<'a>(study: &Study, signs: impl Iterator<Item = &'a S
 /// The whole experiment's warnings, and an uneven split that only this part of it shows.
 pub(super) fn of_part(study: &Study, part: &Population, judge: &Judge) -> Vec<Warning> {
     let mut warnings = study.alarms().to_vec();
-    if warnings.iter().all(|warning| warning.code != WarningCode::SampleRatioMismatch) {
-        warnings.extend(setup::uneven_split(&study.experiment.definition, &part.sizes, judge, false));
+    if warnings
+        .iter()
+        .all(|warning| warning.code != WarningCode::SampleRatioMismatch)
+    {
+        warnings.extend(setup::uneven_split(
+            &study.experiment.definition,
+            &part.sizes,
+            judge,
+            false,
+        ));
     }
     warnings
 }
@@ -123,9 +151,15 @@ fn of_kpi(alternatives: &Alternatives, kpi: &Kpi, signs: &Signs) -> Vec<Warning>
                 .or_else(|| conversions::lopsided(alternatives, kpi, signs))
                 .or_else(|| stopped::conversions(alternatives, kpi, signs)),
         );
-        faults.push(values::one_sided(alternatives, kpi, signs).or_else(|| values::few(kpi, signs)));
+        faults
+            .push(values::one_sided(alternatives, kpi, signs).or_else(|| values::few(kpi, signs)));
     }
-    warnings.extend(faults.into_iter().flatten().map(|fault| Warning::new(fault, kpi.decides())));
+    warnings.extend(
+        faults
+            .into_iter()
+            .flatten()
+            .map(|fault| Warning::new(fault, kpi.decides())),
+    );
     warnings.extend(setup::covariate(alternatives, kpi));
     warnings
 }

@@ -18,7 +18,8 @@ pub fn of_experiment(study: &Study, judge: &Judge) -> Vec<Warning> {
     let definition = &experiment.definition;
     let is_live = experiment.origin == Origin::Live;
     let clients = study.whole.ledger.conflicts();
-    let lacks_plan = is_live && definition.stopping == Stopping::Fixed && definition.planned_size.is_none();
+    let lacks_plan =
+        is_live && definition.stopping == Stopping::Fixed && definition.planned_size.is_none();
     let notes = [
         (is_live && experiment.decision.reopened).then_some(Concern::WinnerCleared),
         settings_changed(study).filter(|_| is_live),
@@ -29,7 +30,12 @@ pub fn of_experiment(study: &Study, judge: &Judge) -> Vec<Warning> {
     warnings.extend(uneven_split(definition, &study.whole.sizes, judge, true));
     warnings.extend(exclusion(study));
     warnings.extend(no_primary(&study.roster));
-    warnings.extend(notes.into_iter().flatten().map(|concern| Warning::new(concern, false)));
+    warnings.extend(
+        notes
+            .into_iter()
+            .flatten()
+            .map(|concern| Warning::new(concern, false)),
+    );
     warnings
 }
 
@@ -60,18 +66,31 @@ pub fn uneven_split(
 /// Signs that `exclude` is misspelled.
 fn exclusion(study: &Study) -> Vec<Warning> {
     let experiment = study.experiment;
-    let Some(condition) = experiment.definition.exclusion() else { return Vec::new() };
+    let Some(condition) = experiment.definition.exclusion() else {
+        return Vec::new();
+    };
     let mut warnings = Vec::new();
     if study.whole.size() == 0 {
         let participants = study.excluded(&study.whole);
         if participants == 0 {
             return warnings;
         }
-        warnings
-            .push(Warning::new(Concern::EveryoneExcluded { participants }, participants >= MANY_EXCLUDED));
+        warnings.push(Warning::new(
+            Concern::EveryoneExcluded { participants },
+            participants >= MANY_EXCLUDED,
+        ));
     }
-    for attribute in condition.0.keys().filter(|name| experiment.observed.attribute_id(name).is_none()) {
-        warnings.push(Warning::new(Concern::UnknownAttribute { attribute: attribute.clone() }, false));
+    for attribute in condition
+        .0
+        .keys()
+        .filter(|name| experiment.observed.attribute_id(name).is_none())
+    {
+        warnings.push(Warning::new(
+            Concern::UnknownAttribute {
+                attribute: attribute.clone(),
+            },
+            false,
+        ));
     }
     warnings
 }
@@ -88,8 +107,14 @@ fn no_primary(roster: &[Kpi]) -> Option<Warning> {
 fn settings_changed(study: &Study) -> Option<Concern> {
     let experiment = study.experiment;
     let edited_at = experiment.rules_edited_at?;
-    let full_at = study.horizon.full_on.and_then(|day| last_second(day, &experiment.definition.timezone));
-    let after_winner = experiment.decision.at.is_some_and(|decided_at| decided_at < edited_at);
+    let full_at = study
+        .horizon
+        .full_on
+        .and_then(|day| last_second(day, &experiment.definition.timezone));
+    let after_winner = experiment
+        .decision
+        .at
+        .is_some_and(|decided_at| decided_at < edited_at);
     let after_plan = full_at.is_some_and(|full_at| full_at < edited_at);
     (after_winner || after_plan).then_some(Concern::SettingsChanged { after_winner })
 }
@@ -97,10 +122,17 @@ fn settings_changed(study: &Study) -> Option<Concern> {
 pub fn covariate(alternatives: &Alternatives, kpi: &Kpi) -> Option<Warning> {
     Some(match kpi.covariate_fault? {
         CovariateFault::Missing { arm } => Warning::new(
-            Concern::MissingCovariate { kpi: kpi.name.clone(), alternative: alternatives.name(arm) },
+            Concern::MissingCovariate {
+                kpi: kpi.name.clone(),
+                alternative: alternatives.name(arm),
+            },
             false,
         ),
-        CovariateFault::Unbalanced { arm, mean, control_mean } => {
+        CovariateFault::Unbalanced {
+            arm,
+            mean,
+            control_mean,
+        } => {
             let concern = Concern::UnbalancedCovariate {
                 kpi: kpi.name.clone(),
                 alternative: alternatives.name(arm),

@@ -42,7 +42,10 @@ impl Signs {
         for (arm, early) in arms.iter_mut().zip(omissions.early_converters) {
             arm.early = early;
         }
-        Self { arms, left_out: omissions.conversions }
+        Self {
+            arms,
+            left_out: omissions.conversions,
+        }
     }
 
     pub(super) fn converters(&self) -> u64 {

@@ -26,7 +26,11 @@ struct Stop {
 }
 
 /// It touches every KPI, so it blocks until each one that decides is confirmed.
-pub fn participants(alternatives: &Alternatives, daily: &Daily<u64>, roster: &[Kpi]) -> Option<Warning> {
+pub fn participants(
+    alternatives: &Alternatives,
+    daily: &Daily<u64>,
+    roster: &[Kpi],
+) -> Option<Warning> {
     let deciding = || roster.iter().filter(|kpi| kpi.decides());
     if deciding().count() > 0 && deciding().all(|kpi| kpi.tracking_checked) {
         return None;
@@ -40,13 +44,21 @@ pub fn participants(alternatives: &Alternatives, daily: &Daily<u64>, roster: &[K
     let all = together(alternatives, &arms);
     alternatives.in_use().find_map(|arm| {
         let Stop { last_day, others } = stop(&arms[arm], &all)?;
-        let concern = Concern::ParticipantsStopped { alternative: alternatives.name(arm), last_day, others };
+        let concern = Concern::ParticipantsStopped {
+            alternative: alternatives.name(arm),
+            last_day,
+            others,
+        };
         Some(Warning::new(concern, true))
     })
 }
 
 pub fn conversions(alternatives: &Alternatives, kpi: &Kpi, signs: &Signs) -> Option<Concern> {
-    let arms: Vec<Days> = signs.arms.iter().map(|arm| days(&arm.by_latest_conversion)).collect();
+    let arms: Vec<Days> = signs
+        .arms
+        .iter()
+        .map(|arm| days(&arm.by_latest_conversion))
+        .collect();
     let all = together(alternatives, &arms);
     alternatives.in_use().find_map(|arm| {
         let Stop { last_day, others } = stop(&arms[arm], &all)?;
@@ -70,7 +82,10 @@ fn converts_sooner(alternatives: &Alternatives, signs: &Signs, arm: usize, last_
         own.rate() > others.rate() && balance::of_shares(own, others) < SOONER_CHANCE
     };
     let by_last_day = |arm: usize| {
-        days(&signs.arms[arm].by_first_conversion).range(..=last_day).map(|(_, count)| count).sum()
+        days(&signs.arms[arm].by_first_conversion)
+            .range(..=last_day)
+            .map(|(_, count)| count)
+            .sum()
     };
     is_ahead(&|arm| signs.arms[arm].same_day) || is_ahead(&by_last_day)
 }
@@ -78,7 +93,11 @@ fn converts_sooner(alternatives: &Alternatives, signs: &Signs, arm: usize, last_
 /// Whether too many who were first exposed after the alternative's last conversion have converted in the
 /// others for none to have done so in it. No speed explains that.
 fn misses_newcomers(alternatives: &Alternatives, signs: &Signs, arm: usize, last_day: Day) -> bool {
-    let arms: Vec<Days> = signs.arms.iter().map(|arm| days(&arm.by_exposure)).collect();
+    let arms: Vec<Days> = signs
+        .arms
+        .iter()
+        .map(|arm| days(&arm.by_exposure))
+        .collect();
     is_beyond_chance(&arms[arm], &together(alternatives, &arms), last_day)
 }
 
@@ -87,7 +106,10 @@ fn stop(own: &Days, all: &Days) -> Option<Stop> {
     let (&last_day, _) = own.last_key_value()?;
     let (&latest, _) = all.last_key_value()?;
     let has_stopped = latest.since(last_day) >= QUIET_DAYS && is_beyond_chance(own, all, last_day);
-    has_stopped.then(|| Stop { last_day, others: after(all, last_day) })
+    has_stopped.then(|| Stop {
+        last_day,
+        others: after(all, last_day),
+    })
 }
 
 /// Whether so many of `all` come after the day that some should be the alternative's `own`.
@@ -97,7 +119,10 @@ fn is_beyond_chance(own: &Days, all: &Days, day: Day) -> bool {
 }
 
 fn after(days: &Days, day: Day) -> u64 {
-    days.iter().filter(|&(&other, _)| other > day).map(|(_, count)| count).sum()
+    days.iter()
+        .filter(|&(&other, _)| other > day)
+        .map(|(_, count)| count)
+        .sum()
 }
 
 fn together(alternatives: &Alternatives, arms: &[Days]) -> Days {
@@ -110,5 +135,7 @@ fn together(alternatives: &Alternatives, arms: &[Days]) -> Days {
 
 fn days(counts: &ByDay<u64>) -> Days {
     let counts = counts.clone().into_days().filter(|&(_, count)| count > 0);
-    counts.filter_map(|(day, count)| Some((day?, count))).collect()
+    counts
+        .filter_map(|(day, count)| Some((day?, count)))
+        .collect()
 }

@@ -23,7 +23,9 @@ const OUTLIER_CONVERTERS: u64 = 25;
 
 pub(super) fn none_at_all(kpi: &Kpi, signs: &Signs) -> Option<Concern> {
     let has_none = kpi.metric == Metric::Value && signs.converters() > 0 && signs.with_value() == 0;
-    has_none.then(|| Concern::NoValues { kpi: kpi.name.clone() })
+    has_none.then(|| Concern::NoValues {
+        kpi: kpi.name.clone(),
+    })
 }
 
 /// An alternative whose conversions lack the values that another's have.
@@ -32,7 +34,11 @@ pub(super) fn one_sided(alternatives: &Alternatives, kpi: &Kpi, signs: &Signs) -
         return None;
     }
     let arms = &signs.arms;
-    let busy = || alternatives.in_use().filter(|&arm| arms[arm].converters >= ONE_SIDED_CONVERTERS);
+    let busy = || {
+        alternatives
+            .in_use()
+            .filter(|&arm| arms[arm].converters >= ONE_SIDED_CONVERTERS)
+    };
     let share = |arm: usize, count: u64| count as f64 / arms[arm].converters as f64;
     let sent = |arm: usize| share(arm, arms[arm].with_value);
     let nonzero = |arm: usize| share(arm, arms[arm].with_nonzero_value);
@@ -52,7 +58,9 @@ pub(super) fn one_sided(alternatives: &Alternatives, kpi: &Kpi, signs: &Signs) -
         expected >= SILENT_CONVERTERS && nonzero(arm) < LOPSIDED_SHARE * nonzero(other)
     };
     let mostly_sends_none = |arm: usize| {
-        arms[arm].converters >= FEW_VALUES_CONVERTERS && sent(arm) < 0.5 && sent(other) >= NEARLY_ALL
+        arms[arm].converters >= FEW_VALUES_CONVERTERS
+            && sent(arm) < 0.5
+            && sent(other) >= NEARLY_ALL
     };
     let arm = busy().find(|&arm| has_only_zeros(arm) || mostly_sends_none(arm))?;
     let count = |arm: usize| Count {
@@ -60,7 +68,11 @@ pub(super) fn one_sided(alternatives: &Alternatives, kpi: &Kpi, signs: &Signs) -
         count: arms[arm].with_nonzero_value,
         out_of: arms[arm].converters,
     };
-    Some(Concern::LopsidedValues { kpi: kpi.name.clone(), own: count(arm), other: count(other) })
+    Some(Concern::LopsidedValues {
+        kpi: kpi.name.clone(),
+        own: count(arm),
+        other: count(other),
+    })
 }
 
 /// One stray value makes a rate a value, and then nearly every converter counts as 0.
@@ -68,40 +80,73 @@ pub(super) fn few(kpi: &Kpi, signs: &Signs) -> Option<Concern> {
     let converters = signs.converters();
     let with_value = signs.with_value();
     let is_guessed = kpi.metric == Metric::Value && !kpi.has_chosen_metric;
-    let are_few = converters >= FEW_VALUES_CONVERTERS && with_value > 0 && 2 * with_value < converters;
-    (is_guessed && are_few).then(|| Concern::FewValues { kpi: kpi.name.clone(), with_value, converters })
+    let are_few =
+        converters >= FEW_VALUES_CONVERTERS && with_value > 0 && 2 * with_value < converters;
+    (is_guessed && are_few).then(|| Concern::FewValues {
+        kpi: kpi.name.clone(),
+        with_value,
+        converters,
+    })
 }
 
 /// Unlike the other warnings, these are of the participants shown, and not of the whole experiment.
 pub fn of_values(kpi: &Kpi, measurement: &Measurement, report: &KpiReport) -> Vec<Warning> {
-    let Some(values) = measurement.values.as_ref().filter(|_| kpi.metric == Metric::Value) else {
+    let Some(values) = measurement
+        .values
+        .as_ref()
+        .filter(|_| kpi.metric == Metric::Value)
+    else {
         return Vec::new();
     };
-    negative(kpi, measurement).into_iter().chain(outliers(values, report)).collect()
+    negative(kpi, measurement)
+        .into_iter()
+        .chain(outliers(values, report))
+        .collect()
 }
 
 /// Refunds sent as negative amounts, with "lower is better", would make more refunds the better result.
 fn negative(kpi: &Kpi, measurement: &Measurement) -> Option<Warning> {
-    let total: f64 = measurement.magnitudes.iter().map(|magnitudes| magnitudes.sum()).sum();
+    let total: f64 = measurement
+        .magnitudes
+        .iter()
+        .map(|magnitudes| magnitudes.sum())
+        .sum();
     let blocking = kpi.decides() && !kpi.tracking_checked;
-    (kpi.direction == Direction::Lower && total < 0.0)
-        .then(|| Warning::new(Concern::NegativeValues { kpi: kpi.name.clone() }, blocking))
+    (kpi.direction == Direction::Lower && total < 0.0).then(|| {
+        Warning::new(
+            Concern::NegativeValues {
+                kpi: kpi.name.clone(),
+            },
+            blocking,
+        )
+    })
 }
 
 /// Those who sway a comparison, or else the one with the greatest share of an alternative's total.
 fn outliers(values: &Values, report: &KpiReport) -> Option<Warning> {
-    let sways = report.alternatives.iter().enumerate().filter_map(|(arm, alternative)| {
-        Some((arm, alternative.value.as_ref()?.versus_control.as_ref()?.sway?))
-    });
-    let (treatment, sway) =
-        sways.max_by_key(|(_, sway)| sway.hides_harm).or_else(|| largest_share(values))?;
+    let sways = report
+        .alternatives
+        .iter()
+        .enumerate()
+        .filter_map(|(arm, alternative)| {
+            Some((
+                arm,
+                alternative.value.as_ref()?.versus_control.as_ref()?.sway?,
+            ))
+        });
+    let (treatment, sway) = sways
+        .max_by_key(|(_, sway)| sway.hides_harm)
+        .or_else(|| largest_share(values))?;
     let concern = Concern::Outliers {
         kpi: report.name.clone(),
         alternative: report.alternatives[sway.arm].name.clone(),
         outliers: sway.outliers,
         share: values.extremes[sway.arm].largest_share(),
         treatment: report.alternatives[treatment].name.clone(),
-        lift_with: lift(&values.per_participant[0], &values.per_participant[treatment]),
+        lift_with: lift(
+            &values.per_participant[0],
+            &values.per_participant[treatment],
+        ),
         lift_without: sway.lift_without,
     };
     Some(Warning::new(concern, false))
@@ -112,14 +157,27 @@ fn largest_share(values: &Values) -> Option<(usize, Sway)> {
     let share = |arm: usize| values.extremes[arm].largest_share();
     let busy = (0..values.extremes.len())
         .filter(|&arm| values.per_participant[arm].tally.converters >= OUTLIER_CONVERTERS);
-    let arm =
-        busy.max_by(|&a, &b| share(a).total_cmp(&share(b))).filter(|&arm| share(arm) > OUTLIER_SHARE)?;
+    let arm = busy
+        .max_by(|&a, &b| share(a).total_cmp(&share(b)))
+        .filter(|&arm| share(arm) > OUTLIER_SHARE)?;
     let treatment = arm.max(1);
     let without = |own: usize| values.extremes[own].without(usize::from(own == arm));
     let lift_without = lift(&without(0), &without(treatment));
-    Some((treatment, Sway { outliers: 1, arm, lift_without, hides_harm: false }))
+    Some((
+        treatment,
+        Sway {
+            outliers: 1,
+            arm,
+            lift_without,
+            hides_harm: false,
+        },
+    ))
 }
 
 fn lift(control: &Summary, treatment: &Summary) -> Option<f64> {
-    Pair { control: control.sample?, treatment: treatment.sample? }.lift()
+    Pair {
+        control: control.sample?,
+        treatment: treatment.sample?,
+    }
+    .lift()
 }

@@ -7,8 +7,16 @@ use crate::model::definition::Definition;
 use crate::model::name::ClientId;
 use crate::model::time::Zone;
 
-const CLIENTS: [&str; 8] =
-    ["ada", "bo", "cy", "42", "0b9c1f5e-7a52-4c1d-9a63-2f0e8d7b6c54", "Åsa Öberg", "山田", "a.b"];
+const CLIENTS: [&str; 8] = [
+    "ada",
+    "bo",
+    "cy",
+    "42",
+    "0b9c1f5e-7a52-4c1d-9a63-2f0e8d7b6c54",
+    "Åsa Öberg",
+    "山田",
+    "a.b",
+];
 
 /// An experiment with one alternative for each weight.
 fn definition(name: &str, weights: &[Option<f64>]) -> Definition {
@@ -40,7 +48,10 @@ fn without_weights_clients_get_what_sixpack_gives_them() {
 
 #[test]
 fn equal_weights_are_the_same_as_none() {
-    assert_eq!(choices("checkout", &[Some(2.5); 3]), [0, 0, 1, 2, 2, 1, 2, 0]);
+    assert_eq!(
+        choices("checkout", &[Some(2.5); 3]),
+        [0, 0, 1, 2, 2, 1, 2, 0]
+    );
 }
 
 #[test]
@@ -71,7 +82,11 @@ fn a_traffic_fraction_takes_its_share_of_every_alternative() {
 fn raising_the_fraction_only_adds_clients() {
     let name = "checkout".parse().unwrap();
     for client in crowd().take(1000) {
-        let admitted = [0.0, 0.01, 0.3, 0.99, 1.0].map(|fraction| in_traffic(&name, &client, fraction));
-        assert!(admitted.is_sorted() && !admitted[0] && admitted[4], "{client}: {admitted:?}");
+        let admitted =
+            [0.0, 0.01, 0.3, 0.99, 1.0].map(|fraction| in_traffic(&name, &client, fraction));
+        assert!(
+            admitted.is_sorted() && !admitted[0] && admitted[4],
+            "{client}: {admitted:?}"
+        );
     }
 }

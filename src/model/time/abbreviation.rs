@@ -36,17 +36,24 @@ const ONE_MEANING: &[(i64, &[&str])] = &[
 impl Abbreviation {
     pub(super) fn parse(text: &str) -> Option<Self> {
         let mut letters = [0; 5];
-        letters.get_mut(..text.len())?.copy_from_slice(text.as_bytes());
-        (text.len() >= 2 && text.bytes().all(|byte| byte.is_ascii_uppercase())).then_some(Self(letters))
+        letters
+            .get_mut(..text.len())?
+            .copy_from_slice(text.as_bytes());
+        (text.len() >= 2 && text.bytes().all(|byte| byte.is_ascii_uppercase()))
+            .then_some(Self(letters))
     }
 
     pub(super) fn as_str(&self) -> &str {
-        str::from_utf8(&self.0).unwrap_or_default().trim_end_matches('\0')
+        str::from_utf8(&self.0)
+            .unwrap_or_default()
+            .trim_end_matches('\0')
     }
 
     /// Its offset from UTC in seconds, if it means the same everywhere.
     pub(super) fn only_offset(self) -> Option<i64> {
-        let (minutes, _) = ONE_MEANING.iter().find(|(_, names)| names.contains(&self.as_str()))?;
+        let (minutes, _) = ONE_MEANING
+            .iter()
+            .find(|(_, names)| names.contains(&self.as_str()))?;
         Some(minutes * 60)
     }
 }

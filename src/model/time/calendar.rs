@@ -22,7 +22,10 @@ impl Day {
 
     /// The day that many days after 1970-01-01.
     pub fn from_number(number: i64) -> Option<Self> {
-        Self::NUMBERS.contains(&number).then(|| NonZeroU16::new(number as u16))?.map(Self)
+        Self::NUMBERS
+            .contains(&number)
+            .then(|| NonZeroU16::new(number as u16))?
+            .map(Self)
     }
 
     pub fn number(self) -> u16 {
@@ -139,24 +142,39 @@ mod tests {
 
     #[test]
     fn days_run_from_1971_to_2099() {
-        for (text, accepted) in
-            [("1970-12-31", false), ("1971-01-01", true), ("2099-12-31", true), ("2100-01-01", false)]
-        {
+        for (text, accepted) in [
+            ("1970-12-31", false),
+            ("1971-01-01", true),
+            ("2099-12-31", true),
+            ("2100-01-01", false),
+        ] {
             assert_eq!(text.parse::<Day>().is_ok(), accepted, "{text}");
         }
     }
 
     #[test]
     fn a_week_belongs_to_its_iso_year() {
-        let week = |text: &str| text.parse::<Day>().unwrap().period(Granularity::Week).to_string();
+        let week = |text: &str| {
+            text.parse::<Day>()
+                .unwrap()
+                .period(Granularity::Week)
+                .to_string()
+        };
         assert_eq!(week("2024-12-30"), "2025-W01");
         assert_eq!(week("2021-01-03"), "2020-W53");
     }
 
     #[test]
     fn a_day_is_stored_under_four_periods_and_an_undated_event_under_one() {
-        let stored = |day| Period::stored(day).map(|period| period.to_string()).collect::<Vec<_>>();
-        assert_eq!(stored("2013-01-28".parse().ok()), ["all", "2013", "2013-01", "2013-01-28"]);
+        let stored = |day| {
+            Period::stored(day)
+                .map(|period| period.to_string())
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(
+            stored("2013-01-28".parse().ok()),
+            ["all", "2013", "2013-01", "2013-01-28"]
+        );
         assert_eq!(stored(None), ["all"]);
     }
 }

@@ -73,15 +73,24 @@ pub struct Moment {
 }
 
 impl Moment {
-    pub const UNDATED: Self = Self { day: None, second: 0 };
+    pub const UNDATED: Self = Self {
+        day: None,
+        second: 0,
+    };
 
     pub fn on(day: Day) -> Self {
-        Self { day: Some(day), second: 0 }
+        Self {
+            day: Some(day),
+            second: 0,
+        }
     }
 
     /// Puts together what [`Self::day`] and [`Self::second`] took apart.
     pub fn from_parts(day: Option<Day>, second: Option<u32>) -> Self {
-        Self { day, second: second.unwrap_or(0) }
+        Self {
+            day,
+            second: second.unwrap_or(0),
+        }
     }
 
     pub fn day(self) -> Option<Day> {

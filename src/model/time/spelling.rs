@@ -39,7 +39,13 @@ impl DateOrder {
             return OrderClue::Indifferent;
         }
         let mut parts = text.splitn(3, SEPARATORS);
-        let mut short = || parts.next().filter(|part| part.len() <= 2)?.parse::<u8>().ok();
+        let mut short = || {
+            parts
+                .next()
+                .filter(|part| part.len() <= 2)?
+                .parse::<u8>()
+                .ok()
+        };
         let Some((first, second)) = short().and_then(|first| Some((first, short()?))) else {
             return OrderClue::Indifferent;
         };
@@ -90,9 +96,19 @@ const DATES: &[&str] = &[
     "%A, %B %d, %Y",
     "%A %B %d %Y",
 ];
-const MONTH_FIRST: &[&str] = &["%m/%d/%Y", "%m-%d-%Y", "%m.%d.%Y", "%m/%d/%y", "%m-%d-%y", "%m.%d.%y"];
-const DAY_FIRST: &[&str] = &["%d/%m/%Y", "%d-%m-%Y", "%d.%m.%Y", "%d/%m/%y", "%d-%m-%y", "%d.%m.%y"];
-const CLOCKS: &[&str] = &["%I:%M:%S %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M", "%H%M%S%.f"];
+const MONTH_FIRST: &[&str] = &[
+    "%m/%d/%Y", "%m-%d-%Y", "%m.%d.%Y", "%m/%d/%y", "%m-%d-%y", "%m.%d.%y",
+];
+const DAY_FIRST: &[&str] = &[
+    "%d/%m/%Y", "%d-%m-%Y", "%d.%m.%Y", "%d/%m/%y", "%d-%m-%y", "%d.%m.%y",
+];
+const CLOCKS: &[&str] = &[
+    "%I:%M:%S %p",
+    "%I:%M %p",
+    "%H:%M:%S%.f",
+    "%H:%M",
+    "%H%M%S%.f",
+];
 
 impl WrittenTime {
     pub fn parse(text: &str, order: DateOrder) -> Result<Self, InvalidTime> {
@@ -103,7 +119,9 @@ impl WrittenTime {
         if let Some(instant) = epoch(text) {
             return Ok(Self::Instant(instant));
         }
-        if let Ok(time) = DateTime::parse_from_rfc3339(text).or_else(|_| DateTime::parse_from_rfc2822(text)) {
+        if let Ok(time) =
+            DateTime::parse_from_rfc3339(text).or_else(|_| DateTime::parse_from_rfc2822(text))
+        {
             return Ok(Self::Instant(Timestamp(time.timestamp())));
         }
         if let Some(time) = year_last(text) {
@@ -115,7 +133,9 @@ impl WrittenTime {
         }
         let (clock, offset) = clock(rest).ok_or(InvalidTime::Unreadable)?;
         let local = date.and_time(clock).and_utc().timestamp();
-        Ok(offset.map_or(Self::Local(local), |offset| Self::Instant(Timestamp(local - offset))))
+        Ok(offset.map_or(Self::Local(local), |offset| {
+            Self::Instant(Timestamp(local - offset))
+        }))
     }
 
     /// A spreadsheet's count of days since 1899-12-30, with the time of day as its fraction. Only
@@ -126,28 +146,50 @@ impl WrittenTime {
         let days = (serial >= SERIAL_OF_1990).then_some(serial - SERIAL_OF_1970)?;
         let day = Day::from_number(days as i64)?;
         let clock = (days * DAY_SECONDS as f64).round() as i64;
-        Some(if days.fract() == 0.0 { Self::Date(day) } else { Self::Local(clock) })
+        Some(if days.fract() == 0.0 {
+            Self::Date(day)
+        } else {
+            Self::Local(clock)
+        })
     }
 }
 
 /// `2024-01-30` and `2024-01-30T13:00:00.250Z` without a format string: a file holds millions.
 fn iso(text: &[u8]) -> Option<WrittenTime> {
     let number = |digits: &[u8]| {
-        let push = |sum: u32, digit: &u8| digit.is_ascii_digit().then(|| sum * 10 + u32::from(digit - b'0'));
+        let push = |sum: u32, digit: &u8| {
+            digit
+                .is_ascii_digit()
+                .then(|| sum * 10 + u32::from(digit - b'0'))
+        };
         digits.iter().try_fold(0, push)
     };
-    let (date @ [_, _, _, _, b'-', _, _, b'-', _, _], rest) = text.split_first_chunk()? else { return None };
-    let date =
-        NaiveDate::from_ymd_opt(number(&date[..4])? as i32, number(&date[5..7])?, number(&date[8..])?)?;
+    let (date @ [_, _, _, _, b'-', _, _, b'-', _, _], rest) = text.split_first_chunk()? else {
+        return None;
+    };
+    let date = NaiveDate::from_ymd_opt(
+        number(&date[..4])? as i32,
+        number(&date[5..7])?,
+        number(&date[8..])?,
+    )?;
     if rest.is_empty() {
         return Day::from_date(date).ok().map(WrittenTime::Date);
     }
-    let (clock @ [b'T' | b' ', _, _, b':', _, _, b':', _, _], mut rest) = rest.split_first_chunk()? else {
+    let (clock @ [b'T' | b' ', _, _, b':', _, _, b':', _, _], mut rest) =
+        rest.split_first_chunk()?
+    else {
         return None;
     };
-    let time = date.and_hms_opt(number(&clock[1..3])?, number(&clock[4..6])?, number(&clock[7..])?)?;
+    let time = date.and_hms_opt(
+        number(&clock[1..3])?,
+        number(&clock[4..6])?,
+        number(&clock[7..])?,
+    )?;
     if let [b'.', fraction @ ..] = rest {
-        rest = &fraction[fraction.iter().take_while(|byte| byte.is_ascii_digit()).count()..];
+        rest = &fraction[fraction
+            .iter()
+            .take_while(|byte| byte.is_ascii_digit())
+            .count()..];
     }
     let seconds = time.and_utc().timestamp();
     match rest {
@@ -173,7 +215,11 @@ fn compact(text: &str) -> Option<WrittenTime> {
 /// all from `20240130`.
 fn epoch(text: &str) -> Option<Timestamp> {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-    if !whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit()) {
+    if !whole
+        .bytes()
+        .chain(fraction.bytes())
+        .all(|byte| byte.is_ascii_digit())
+    {
         return None;
     }
     let per_second = match whole.len() {
@@ -183,7 +229,10 @@ fn epoch(text: &str) -> Option<Timestamp> {
         18 | 19 => 1_000_000_000,
         _ => return None,
     };
-    whole.parse::<i64>().ok().map(|ticks| Timestamp(ticks / per_second))
+    whole
+        .parse::<i64>()
+        .ok()
+        .map(|ticks| Timestamp(ticks / per_second))
 }
 
 /// `Tue Jan 30 14:00:00 CET 2024`, as Java and `date` write it, and the same without a zone.
@@ -193,9 +242,14 @@ fn year_last(text: &str) -> Option<WrittenTime> {
         return None;
     }
     let words: Vec<_> = text.split_whitespace().collect();
-    let [weekday, month, day, clock, zone @ .., year] = &words[..] else { return None };
+    let [weekday, month, day, clock, zone @ .., year] = &words[..] else {
+        return None;
+    };
     let time = format!("{weekday} {month} {day} {clock} {year}");
-    let local = NaiveDateTime::parse_from_str(&time, "%a %b %d %H:%M:%S %Y").ok()?.and_utc().timestamp();
+    let local = NaiveDateTime::parse_from_str(&time, "%a %b %d %H:%M:%S %Y")
+        .ok()?
+        .and_utc()
+        .timestamp();
     let zone = zone.join(" ");
     if zone.is_empty() {
         return Some(WrittenTime::Local(local));
@@ -215,7 +269,11 @@ fn without_zone_name(text: &str) -> &str {
     }
     let time = text.split(['(', '[']).next().unwrap_or(text).trim_end();
     let has_offset = |(_, rest)| matches!(clock(rest), Some((_, Some(_))));
-    if date(time, DateOrder::MonthFirst).is_some_and(has_offset) { time } else { text }
+    if date(time, DateOrder::MonthFirst).is_some_and(has_offset) {
+        time
+    } else {
+        text
+    }
 }
 
 fn date(text: &str, order: DateOrder) -> Option<(NaiveDate, &str)> {
@@ -226,7 +284,8 @@ fn date(text: &str, order: DateOrder) -> Option<(NaiveDate, &str)> {
     DATES.iter().chain(ordered).find_map(|format| {
         let (date, rest) = NaiveDate::parse_and_remainder(text, format).ok()?;
         // chrono reads the `01` of `01/02/24` as the year 1.
-        let whole = chrono::Datelike::year(&date) >= 1000 && !rest.starts_with(|c: char| c.is_ascii_digit());
+        let whole = chrono::Datelike::year(&date) >= 1000
+            && !rest.starts_with(|c: char| c.is_ascii_digit());
         whole.then_some((date, rest))
     })
 }
@@ -236,18 +295,33 @@ fn clock(text: &str) -> Option<(NaiveTime, Option<i64>)> {
     let text = text.trim_start_matches(['T', 't', ' ', ',']);
     CLOCKS.iter().find_map(|format| {
         let (clock, rest) = NaiveTime::parse_and_remainder(text, format).ok()?;
-        Some((clock, if rest.is_empty() { None } else { Some(offset(rest.trim_start())?) }))
+        Some((
+            clock,
+            if rest.is_empty() {
+                None
+            } else {
+                Some(offset(rest.trim_start())?)
+            },
+        ))
     })
 }
 
 fn offset(text: &str) -> Option<i64> {
-    if ["Z", "UTC", "GMT"].iter().any(|name| name.eq_ignore_ascii_case(text)) {
+    if ["Z", "UTC", "GMT"]
+        .iter()
+        .any(|name| name.eq_ignore_ascii_case(text))
+    {
         return Some(0);
     }
     let text = text.strip_prefix("GMT").unwrap_or(text).trim_start();
     // A `+` that was not escaped in a URL arrives as a space.
-    let sign = if text.starts_with(['+', '-']) { "" } else { "+" };
-    let midnight = DateTime::parse_from_str(&format!("1970-01-01 00:00 {sign}{text}"), "%F %R %#z").ok()?;
+    let sign = if text.starts_with(['+', '-']) {
+        ""
+    } else {
+        "+"
+    };
+    let midnight =
+        DateTime::parse_from_str(&format!("1970-01-01 00:00 {sign}{text}"), "%F %R %#z").ok()?;
     Some(-midnight.timestamp())
 }
 

@@ -16,7 +16,9 @@ pub type Result<T> = std::result::Result<T, Unreadable>;
 pub enum Unreadable {
     #[error("it is not a Splitmap backup; decompress it first if it is a compressed one")]
     Foreign,
-    #[error("it has format {0}, and this release of Splitmap reads format {FORMAT}; upgrade Splitmap")]
+    #[error(
+        "it has format {0}, and this release of Splitmap reads format {FORMAT}; upgrade Splitmap"
+    )]
     Newer(u32),
     #[error("it is truncated or damaged: its checksum does not match")]
     Checksum,
@@ -45,7 +47,14 @@ pub enum Kind {
 }
 
 impl Kind {
-    const ALL: [Self; 6] = [Self::Head, Self::History, Self::Block, Self::Clients, Self::Done, Self::LeftOut];
+    const ALL: [Self; 6] = [
+        Self::Head,
+        Self::History,
+        Self::Block,
+        Self::Clients,
+        Self::Done,
+        Self::LeftOut,
+    ];
 }
 
 /// Makes the file piece by piece.
@@ -56,7 +65,10 @@ pub struct Writer {
 
 impl Default for Writer {
     fn default() -> Self {
-        Self { pending: [&MAGIC[..], &FORMAT.to_le_bytes()].concat(), digest: Sha256::new() }
+        Self {
+            pending: [&MAGIC[..], &FORMAT.to_le_bytes()].concat(),
+            digest: Sha256::new(),
+        }
     }
 }
 
@@ -77,7 +89,8 @@ impl Writer {
 
     /// The last piece.
     pub fn seal(mut self) -> Vec<u8> {
-        self.pending.extend(self.digest.chain_update(&self.pending).finalize());
+        self.pending
+            .extend(self.digest.chain_update(&self.pending).finalize());
         self.pending
     }
 }
@@ -93,10 +106,16 @@ impl<R: BufRead + Seek> Frames<R> {
     pub fn open(mut file: R) -> Result<Self> {
         let mut header = Vec::new();
         file.by_ref().take(HEADER_BYTES).read_to_end(&mut header)?;
-        if header.iter().zip(MAGIC).any(|(found, magic)| found != magic) {
+        if header
+            .iter()
+            .zip(MAGIC)
+            .any(|(found, magic)| found != magic)
+        {
             return Err(Unreadable::Foreign);
         }
-        let format = header.get(MAGIC.len()..).and_then(|format| format.try_into().ok());
+        let format = header
+            .get(MAGIC.len()..)
+            .and_then(|format| format.try_into().ok());
         match u32::from_le_bytes(format.ok_or(Unreadable::Checksum)?) {
             1..=FORMAT => {}
             0 => return Err(Unreadable::Foreign),
@@ -104,8 +123,13 @@ impl<R: BufRead + Seek> Frames<R> {
         }
 
         let length = file.seek(io::SeekFrom::End(0))?;
-        let bytes = length.checked_sub(HEADER_BYTES + SEAL_BYTES).ok_or(Unreadable::Checksum)?;
-        let mut frames = Self { rest: file.take(0), bytes };
+        let bytes = length
+            .checked_sub(HEADER_BYTES + SEAL_BYTES)
+            .ok_or(Unreadable::Checksum)?;
+        let mut frames = Self {
+            rest: file.take(0),
+            bytes,
+        };
         frames.rewind()?;
         let mut digest = Sha256::new_with_prefix(header);
         while let piece @ [_, ..] = frames.rest.fill_buf()? {
@@ -123,7 +147,9 @@ impl<R: BufRead + Seek> Frames<R> {
     }
 
     pub fn rewind(&mut self) -> Result<()> {
-        self.rest.get_mut().seek(io::SeekFrom::Start(HEADER_BYTES))?;
+        self.rest
+            .get_mut()
+            .seek(io::SeekFrom::Start(HEADER_BYTES))?;
         self.rest.set_limit(self.bytes);
         Ok(())
     }

@@ -32,7 +32,13 @@ pub struct Backup {
 }
 
 /// Tells whether a stored experiment is the one in the backup, and untouched since.
-fn fingerprint(Head { experiment, manifest, next_id }: &Head) -> u128 {
+fn fingerprint(
+    Head {
+        experiment,
+        manifest,
+        next_id,
+    }: &Head,
+) -> u128 {
     xxh3_128(&to_json(&(experiment.etag, manifest, next_id)))
 }
 
@@ -46,13 +52,20 @@ impl Backup {
                 Entry::LeftOut(note) => left_out.push(note),
                 Entry::Saved(saved) => {
                     let name = saved.head.experiment.name();
-                    if fingerprints.insert(name.clone(), fingerprint(&saved.head)).is_some() {
+                    if fingerprints
+                        .insert(name.clone(), fingerprint(&saved.head))
+                        .is_some()
+                    {
                         return Err(invalid(format!("{name} is in it twice")));
                     }
                 }
             }
         }
-        Ok(Self { frames, fingerprints, left_out })
+        Ok(Self {
+            frames,
+            fingerprints,
+            left_out,
+        })
     }
 
     pub fn experiments(&self) -> u64 {
@@ -78,7 +91,11 @@ impl Backups {
     }
 
     /// The store counts as empty if it holds only what an earlier run with this file left.
-    async fn already_in(&self, actor: &Actor, backup: &Backup) -> anyhow::Result<BTreeSet<ExperimentName>> {
+    async fn already_in(
+        &self,
+        actor: &Actor,
+        backup: &Backup,
+    ) -> anyhow::Result<BTreeSet<ExperimentName>> {
         let mut present = BTreeSet::new();
         for (name, _) in self.catalog.experiments().await? {
             let State { snapshot, events } = self.reader.state(&name).await?;
@@ -93,15 +110,25 @@ impl Backups {
             );
             present.insert(name);
         }
-        if let Some(check) =
-            self.verify(actor, false).await?.experiments.iter().find(|check| !check.is_sound())
+        if let Some(check) = self
+            .verify(actor, false)
+            .await?
+            .experiments
+            .iter()
+            .find(|check| !check.is_sound())
         {
             bail!(
                 "the store holds a damaged copy of {}; delete that experiment, or restore into a new store",
                 check.name
             );
         }
-        for name in self.store.names().await?.iter().filter(|name| !present.contains(name)) {
+        for name in self
+            .store
+            .names()
+            .await?
+            .iter()
+            .filter(|name| !present.contains(name))
+        {
             // Taking the lease of a half-built experiment removes it.
             match self.leases.take(name).await {
                 Err(Error::UnknownExperiment(_)) => {}
@@ -120,14 +147,18 @@ impl Backups {
     ) -> anyhow::Result<()> {
         backup.frames.rewind()?;
         while let Some(entry) = next_entry(&mut backup.frames)? {
-            let Entry::Saved(mut saved) = entry else { continue };
+            let Entry::Saved(mut saved) = entry else {
+                continue;
+            };
             saved.head.experiment.revision = Revision::random();
             let name = saved.head.experiment.name();
             if present.contains(name) {
                 continue;
             }
             let Some(lease) = self.leases.build(saved.head.experiment.clone()).await? else {
-                bail!("something else created {name} in the store meanwhile; stop the servers that use it");
+                bail!(
+                    "something else created {name} in the store meanwhile; stop the servers that use it"
+                );
             };
             tracing::info!(experiment = %name, "restoring");
             write(leases.push_mut(lease), *saved).await?;
@@ -137,25 +168,51 @@ impl Backups {
 }
 
 async fn write(lease: &mut Lease, saved: Saved) -> anyhow::Result<()> {
-    let Saved { head: Head { experiment, manifest, next_id }, history, blocks, clients, client_facts } =
-        saved;
-    let history =
-        (0..).zip(history).map(|(at, entry)| Write::Push { key: Key::history(), at, items: vec![entry] });
+    let Saved {
+        head: Head {
+            experiment,
+            manifest,
+            next_id,
+        },
+        history,
+        blocks,
+        clients,
+        client_facts,
+    } = saved;
+    let history = (0..).zip(history).map(|(at, entry)| Write::Push {
+        key: Key::history(),
+        at,
+        items: vec![entry],
+    });
     lease.write_aside(history).await?;
 
     let mut written = BTreeMap::<_, Partitions>::new();
-    let blocks = blocks
-        .into_iter()
-        .map(|(source, block)| block_write(&experiment, source, written.entry(source).or_default(), block));
+    let blocks = blocks.into_iter().map(|(source, block)| {
+        block_write(
+            &experiment,
+            source,
+            written.entry(source).or_default(),
+            block,
+        )
+    });
     lease.write_aside(blocks).await?;
 
     for page in clients {
-        let page = unpack_clients(&page)?
-            .into_iter()
-            .map(|(id, client)| (client, Client { id, sticky: client_facts.sticky(id) }));
+        let page = unpack_clients(&page)?.into_iter().map(|(id, client)| {
+            (
+                client,
+                Client {
+                    id,
+                    sticky: client_facts.sticky(id),
+                },
+            )
+        });
         lease.write_aside([Write::Clients(page.collect())]).await?;
     }
-    let marks = client_facts.marks.chunks(MARKS_A_WRITE).map(|marks| Write::Marks(marks.into()));
+    let marks = client_facts
+        .marks
+        .chunks(MARKS_A_WRITE)
+        .map(|marks| Write::Marks(marks.into()));
     lease.write_aside(marks).await?;
     drop(client_facts);
 

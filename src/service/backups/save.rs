@@ -37,20 +37,39 @@ impl Output {
         if let Some(piece) = self.writer.take(PIECE_BYTES) {
             self.abandoned = self.pieces.send_timeout(piece, STALL).await.is_err();
         }
-        if self.abandoned { Err(Error::Refused("the backup's reader went away".into())) } else { Ok(()) }
+        if self.abandoned {
+            Err(Error::Refused("the backup's reader went away".into()))
+        } else {
+            Ok(())
+        }
     }
 }
 
 impl Backups {
     /// The file's pieces. An experiment that cannot be read ends them in an error, unless `partial`
     /// allows a note in its place.
-    pub async fn backup(&self, partial: bool) -> Result<impl Stream<Item = Result<Vec<u8>>> + use<>> {
-        let names = self.catalog.experiments().await?.into_iter().map(|(name, _)| name).collect();
+    pub async fn backup(
+        &self,
+        partial: bool,
+    ) -> Result<impl Stream<Item = Result<Vec<u8>>> + use<>> {
+        let names = self
+            .catalog
+            .experiments()
+            .await?
+            .into_iter()
+            .map(|(name, _)| name)
+            .collect();
         let (pieces, mut received) = mpsc::channel(4);
-        let output = Output { writer: Writer::default(), pieces, abandoned: false };
+        let output = Output {
+            writer: Writer::default(),
+            pieces,
+            abandoned: false,
+        };
         let saving = tokio::spawn(self.clone().save_all(names, output, partial));
         let last = async { saving.await.unwrap_or(Err(Error::Busy)) };
-        Ok(stream::poll_fn(move |context| received.poll_recv(context)).map(Ok).chain(stream::once(last)))
+        Ok(stream::poll_fn(move |context| received.poll_recv(context))
+            .map(Ok)
+            .chain(stream::once(last)))
     }
 
     async fn save_all(
@@ -74,14 +93,24 @@ impl Backups {
             if !partial || output.abandoned {
                 return Err(error);
             }
-            output.frame(Kind::LeftOut, &to_json(&LeftOut { name, cause: error.to_string() })).await?;
+            output
+                .frame(
+                    Kind::LeftOut,
+                    &to_json(&LeftOut {
+                        name,
+                        cause: error.to_string(),
+                    }),
+                )
+                .await?;
         }
         Ok(output.writer.seal())
     }
 
     async fn save(&self, name: &ExperimentName, output: &mut Output) -> Result<()> {
         match self.save_under_lease(name, output).await {
-            Err(Error::Store(StoreError::Unavailable(_))) => self.save_without_writing(name, output).await?,
+            Err(Error::Store(StoreError::Unavailable(_))) => {
+                self.save_without_writing(name, output).await?
+            }
             outcome => outcome?,
         }
         output.frame(Kind::Done, &[]).await
@@ -111,11 +140,24 @@ impl Backups {
         }
         let sent = self.send(state, output).await;
         let after = self.store.snapshot(name, 0).await?;
-        if after.as_ref().map(stamp) == Some(before) { sent } else { Err(Error::Busy) }
+        if after.as_ref().map(stamp) == Some(before) {
+            sent
+        } else {
+            Err(Error::Busy)
+        }
     }
 
     async fn send(&self, state: State, output: &mut Output) -> Result<()> {
-        let State { snapshot: Snapshot { experiment, manifest: stored, next_id, .. }, events } = state;
+        let State {
+            snapshot:
+                Snapshot {
+                    experiment,
+                    manifest: stored,
+                    next_id,
+                    ..
+                },
+            events,
+        } = state;
         let name = &experiment.name().clone();
         let unfolded = blocking(move || {
             let mut packer = Packer::default();
@@ -125,7 +167,11 @@ impl Backups {
             packer.finish()
         });
         let (manifest, mut unfolded) = with_blocks(stored.clone(), unfolded.await);
-        let head = Head { experiment, manifest, next_id };
+        let head = Head {
+            experiment,
+            manifest,
+            next_id,
+        };
         output.frame(Kind::Head, &to_json(&head)).await?;
 
         for entry in &self.catalog.history(&head.experiment).await? {
@@ -134,27 +180,47 @@ impl Backups {
         for ((source, all), (_, stored)) in head.manifest.sources().zip(stored.sources()) {
             for span in Span::all(Rank::LIVE, source, all) {
                 let folded = stored.0.get(&span.partition).map(|&to| Span { to, ..span });
-                let runs = self.reader.facts(&head.experiment, folded.into_iter().collect()).await?;
-                let more = (source == Source::Live).then(|| unfolded.remove(&span.partition)).flatten();
-                for block in runs.into_iter().flat_map(|run| run.blocks).chain(more.unwrap_or_default()) {
+                let runs = self
+                    .reader
+                    .facts(&head.experiment, folded.into_iter().collect())
+                    .await?;
+                let more = (source == Source::Live)
+                    .then(|| unfolded.remove(&span.partition))
+                    .flatten();
+                for block in runs
+                    .into_iter()
+                    .flat_map(|run| run.blocks)
+                    .chain(more.unwrap_or_default())
+                {
                     output.frame(Kind::Block, &block).await?;
                 }
             }
         }
         for first in (0..next_id).step_by(CLIENTS_A_FRAME as usize) {
             let ids = first..next_id.min(first + CLIENTS_A_FRAME);
-            output.frame(Kind::Clients, &pack_clients(&self.store.client_ids(name, &[ids]).await?)).await?;
+            output
+                .frame(
+                    Kind::Clients,
+                    &pack_clients(&self.store.client_ids(name, &[ids]).await?),
+                )
+                .await?;
         }
         Ok(())
     }
 }
 
 /// The manifest as it would be once these live blocks were stored, and the blocks by partition.
-fn with_blocks(mut manifest: Manifest, blocks: Vec<Block>) -> (Manifest, BTreeMap<Partition, Vec<Vec<u8>>>) {
+fn with_blocks(
+    mut manifest: Manifest,
+    blocks: Vec<Block>,
+) -> (Manifest, BTreeMap<Partition, Vec<Vec<u8>>>) {
     let mut by_partition = BTreeMap::<_, Vec<_>>::new();
     for block in blocks {
         manifest.live.append(&block);
-        by_partition.entry(block.partition).or_default().push(block.bytes);
+        by_partition
+            .entry(block.partition)
+            .or_default()
+            .push(block.bytes);
     }
     (manifest, by_partition)
 }

@@ -64,7 +64,13 @@ pub fn unpack_clients(mut page: &[u8]) -> Result<Vec<(u32, ClientId)>> {
 fn take_client(page: &mut &[u8]) -> Option<(u32, ClientId)> {
     let id = u32::from_le_bytes(page.split_off(..4)?.try_into().ok()?);
     let length = u16::from_le_bytes(page.split_off(..2)?.try_into().ok()?);
-    Some((id, str::from_utf8(page.split_off(..length.into())?).ok()?.parse().ok()?))
+    Some((
+        id,
+        str::from_utf8(page.split_off(..length.into())?)
+            .ok()?
+            .parse()
+            .ok()?,
+    ))
 }
 
 fn json<T: DeserializeOwned>(payload: &[u8]) -> Result<T> {
@@ -72,7 +78,11 @@ fn json<T: DeserializeOwned>(payload: &[u8]) -> Result<T> {
 }
 
 fn require(holds: bool, otherwise: &str) -> Result<()> {
-    if holds { Ok(()) } else { Err(invalid(otherwise)) }
+    if holds {
+        Ok(())
+    } else {
+        Err(invalid(otherwise))
+    }
 }
 
 /// Reads the next experiment whole.
@@ -84,7 +94,8 @@ pub fn next_entry(frames: &mut Frames<impl BufRead + Seek>) -> Result<Option<Ent
     while let Some((kind, payload)) = frames.read()? {
         match kind {
             Kind::Head => {
-                (head, history, blocks, clients) = (Some(json(&payload)?), Vec::new(), Vec::new(), Vec::new())
+                (head, history, blocks, clients) =
+                    (Some(json(&payload)?), Vec::new(), Vec::new(), Vec::new())
             }
             Kind::History => history.push(payload),
             Kind::Block => blocks.push(payload),
@@ -111,20 +122,37 @@ pub fn next_entry(frames: &mut Frames<impl BufRead + Seek>) -> Result<Option<Ent
 
 impl Saved {
     fn check_head(&self) -> Result<()> {
-        let Head { experiment, manifest, next_id } = &self.head;
+        let Head {
+            experiment,
+            manifest,
+            next_id,
+        } = &self.head;
         experiment.definition.validate().map_err(invalid)?;
         let observed = &experiment.observed;
         let within_limits = observed.kpis.len() <= limits::KPIS
             && observed.attributes.len() <= limits::ATTRIBUTES
             && *next_id <= limits::CLIENTS;
-        require(within_limits && experiment.phase == Phase::Ready, "an experiment is beyond the limits")?;
+        require(
+            within_limits && experiment.phase == Phase::Ready,
+            "an experiment is beyond the limits",
+        )?;
         let known = |kpi: &KpiId| observed.kpis.get(kpi.0).is_some();
-        let mut partitions = manifest.sources().flat_map(|(_, partitions)| partitions.0.keys());
-        let unknown =
-            partitions.any(|at| matches!(&at.collection, Collection::Conversions(kpi) if !known(kpi)));
-        require(!unknown && observed.converted.iter().all(known), "a KPI has no name")?;
-        require(self.history.len() as u64 == experiment.history, "a history is incomplete")?;
-        self.history.iter().try_for_each(|entry| json::<HistoryEntry>(entry).map(drop))
+        let mut partitions = manifest
+            .sources()
+            .flat_map(|(_, partitions)| partitions.0.keys());
+        let unknown = partitions
+            .any(|at| matches!(&at.collection, Collection::Conversions(kpi) if !known(kpi)));
+        require(
+            !unknown && observed.converted.iter().all(known),
+            "a KPI has no name",
+        )?;
+        require(
+            self.history.len() as u64 == experiment.history,
+            "a history is incomplete",
+        )?;
+        self.history
+            .iter()
+            .try_for_each(|entry| json::<HistoryEntry>(entry).map(drop))
     }
 
     fn check_clients(&self) -> Result<()> {
@@ -140,7 +168,11 @@ impl Saved {
 
     /// Gives each block its place, and learns from the live facts what a store remembers of each client.
     fn take_blocks(&mut self, blocks: Vec<Vec<u8>>) -> Result<()> {
-        let Head { experiment, manifest, next_id } = &self.head;
+        let Head {
+            experiment,
+            manifest,
+            next_id,
+        } = &self.head;
         let mut blocks = blocks.into_iter();
         for (source, listed) in manifest.sources() {
             let mut found = Partitions::default();
@@ -149,15 +181,23 @@ impl Saved {
                     let bytes = blocks.next().ok_or_else(|| invalid("a block is missing"))?;
                     let mut rows = 0;
                     let mut ids_are_in_use = true;
-                    let unpacked = unpack(experiment, partition, &bytes, Attributes::Read, |fact| {
-                        rows += 1;
-                        ids_are_in_use &= id_in(fact) < *next_id;
-                        if ids_are_in_use && source == Source::Live {
-                            self.client_facts.add(fact);
-                        }
-                    });
-                    require(unpacked.is_ok() && ids_are_in_use && rows > 0, "a block is not valid facts")?;
-                    let block = Block { partition, rows, bytes };
+                    let unpacked =
+                        unpack(experiment, partition, &bytes, Attributes::Read, |fact| {
+                            rows += 1;
+                            ids_are_in_use &= id_in(fact) < *next_id;
+                            if ids_are_in_use && source == Source::Live {
+                                self.client_facts.add(fact);
+                            }
+                        });
+                    require(
+                        unpacked.is_ok() && ids_are_in_use && rows > 0,
+                        "a block is not valid facts",
+                    )?;
+                    let block = Block {
+                        partition,
+                        rows,
+                        bytes,
+                    };
                     found.append(&block);
                     self.blocks.push((source, block));
                 }

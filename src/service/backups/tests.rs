@@ -29,7 +29,14 @@ fn begin(writer: &mut Writer, facts: Vec<Fact>, clients: &[(u32, ClientId)]) {
     for block in &blocks {
         manifest.live.append(block);
     }
-    writer.frame(Kind::Head, &to_json(&Head { experiment: experiment(), manifest, next_id: NEXT_ID }));
+    writer.frame(
+        Kind::Head,
+        &to_json(&Head {
+            experiment: experiment(),
+            manifest,
+            next_id: NEXT_ID,
+        }),
+    );
     for block in blocks.iter() {
         writer.frame(Kind::Block, &block.bytes);
     }
@@ -89,11 +96,26 @@ proptest! {
 
 #[test]
 fn a_readmitted_client_is_remembered_as_a_participant() {
-    let exposure = Exposure { id: 2, arm: Arm(1), moment: Moment::UNDATED, traits: Traits::default() };
-    let saved =
-        read(&file(vec![Fact::Exclusion(0), Fact::Exclusion(2), Fact::Exposure(exposure)], &[])).unwrap();
+    let exposure = Exposure {
+        id: 2,
+        arm: Arm(1),
+        moment: Moment::UNDATED,
+        traits: Traits::default(),
+    };
+    let saved = read(&file(
+        vec![
+            Fact::Exclusion(0),
+            Fact::Exclusion(2),
+            Fact::Exposure(exposure),
+        ],
+        &[],
+    ))
+    .unwrap();
     let stickies = [0, 1, 2].map(|id| saved[0].client_facts.sticky(id));
-    assert_eq!(stickies, [Sticky::Excluded, Sticky::Unknown, Sticky::In(Arm(1))]);
+    assert_eq!(
+        stickies,
+        [Sticky::Excluded, Sticky::Unknown, Sticky::In(Arm(1))]
+    );
 }
 
 #[test]

@@ -10,8 +10,16 @@ use crate::store::{Key, Read, Write, from_json, to_json};
 /// The write that adds an entry to the history. It goes in one commit with the document.
 pub fn record(experiment: &mut Experiment, action: HistoryAction, changes: Vec<Change>) -> Write {
     experiment.history += 1;
-    let entry = HistoryEntry { at: Timestamp::now(), action, changes };
-    Write::Push { key: Key::history(), at: experiment.history - 1, items: vec![to_json(&entry)] }
+    let entry = HistoryEntry {
+        at: Timestamp::now(),
+        action,
+        changes,
+    };
+    Write::Push {
+        key: Key::history(),
+        at: experiment.history - 1,
+        items: vec![to_json(&entry)],
+    }
 }
 
 impl Catalog {
@@ -20,6 +28,9 @@ impl Catalog {
         let name = experiment.name();
         let entries = Read::Items(Key::history(), 0..experiment.history);
         let entries = self.store.read(name, vec![entries]).await?.values.concat();
-        entries.iter().map(|entry| Ok(from_json(name, &Key::history(), entry)?)).collect()
+        entries
+            .iter()
+            .map(|entry| Ok(from_json(name, &Key::history(), entry)?))
+            .collect()
     }
 }

@@ -41,7 +41,11 @@ struct Cached {
 
 impl Catalog {
     pub fn new(store: Arc<dyn Store>) -> Self {
-        Self { store, cached: Arc::default(), unclaimed: Arc::default() }
+        Self {
+            store,
+            cached: Arc::default(),
+            unclaimed: Arc::default(),
+        }
     }
 
     /// In any phase, and perhaps half a second old.
@@ -49,16 +53,18 @@ impl Catalog {
         let (now, writes) = {
             let cached = self.cached.lock();
             match cached.experiments.get(name) {
-                Some((read, experiment)) if read.elapsed() < FRESH => return Ok(Some(experiment.clone())),
+                Some((read, experiment)) if read.elapsed() < FRESH => {
+                    return Ok(Some(experiment.clone()));
+                }
                 _ => (Instant::now(), cached.writes),
             }
         };
         let experiment = self.store.experiment(name).await?.map(Arc::new);
         let mut cached = self.cached.lock();
         match &experiment {
-            Some(experiment) if cached.writes == writes => {
-                cached.experiments.insert(name.clone(), (now, experiment.clone()))
-            }
+            Some(experiment) if cached.writes == writes => cached
+                .experiments
+                .insert(name.clone(), (now, experiment.clone())),
             _ => cached.experiments.remove(name),
         };
         Ok(experiment)
@@ -74,13 +80,16 @@ impl Catalog {
     /// As it is now.
     pub async fn experiment(&self, name: &ExperimentName) -> Result<Experiment> {
         let experiment = self.store.experiment(name).await?;
-        experiment.filter(Experiment::is_visible).ok_or_else(|| Error::UnknownExperiment(name.clone()))
+        experiment
+            .filter(Experiment::is_visible)
+            .ok_or_else(|| Error::UnknownExperiment(name.clone()))
     }
 
     /// Every experiment by name. One that cannot be read does not hide the others.
     pub async fn experiments(&self) -> Result<Vec<(ExperimentName, Result<Experiment>)>> {
         let names = self.store.names().await?;
-        let loaded = futures_util::future::join_all(names.iter().map(|name| self.experiment(name))).await;
+        let loaded =
+            futures_util::future::join_all(names.iter().map(|name| self.experiment(name))).await;
         Ok(names
             .into_iter()
             .zip(loaded)
@@ -90,7 +99,8 @@ impl Catalog {
 
     /// Gives `None` if the name is taken.
     pub async fn create(&self, experiment: Experiment) -> Result<Option<Experiment>> {
-        self.create_with(experiment, RollupVersion::random(), Vec::new()).await
+        self.create_with(experiment, RollupVersion::random(), Vec::new())
+            .await
     }
 
     /// Like [`Self::create`], with the rollups' first version and further writes in the same commit.
@@ -109,8 +119,16 @@ impl Catalog {
             Write::Experiment(experiment.clone().into()),
             Write::Manifest(version, Manifest::default()),
         ]);
-        let created =
-            self.commit(experiment.name(), Guard { absent: true, ..Guard::default() }, writes).await?;
+        let created = self
+            .commit(
+                experiment.name(),
+                Guard {
+                    absent: true,
+                    ..Guard::default()
+                },
+                writes,
+            )
+            .await?;
         Ok(created.then_some(experiment))
     }
 
@@ -135,13 +153,19 @@ impl Catalog {
     ) -> Result<Option<Experiment>> {
         let mut tried = None;
         loop {
-            let current =
-                self.store.experiment(name).await?.ok_or_else(|| Error::UnknownExperiment(name.clone()))?;
+            let current = self
+                .store
+                .experiment(name)
+                .await?
+                .ok_or_else(|| Error::UnknownExperiment(name.clone()))?;
             if tried.replace(current.revision) == Some(current.revision) {
                 return Ok(None);
             }
             let mut next = current.clone();
-            let mut guard = Guard { revision: Some(current.revision), ..Guard::default() };
+            let mut guard = Guard {
+                revision: Some(current.revision),
+                ..Guard::default()
+            };
             let mut writes = change(&mut next, &mut guard)?;
             if next == current && writes.is_empty() {
                 self.expire(name);
@@ -156,8 +180,15 @@ impl Catalog {
     }
 
     /// Makes the writes if the guard holds, and says whether it did.
-    pub async fn commit(&self, name: &ExperimentName, guard: Guard, writes: Vec<Write>) -> Result<bool> {
-        let revises = writes.iter().any(|write| matches!(write, Write::Experiment(_) | Write::Remove));
+    pub async fn commit(
+        &self,
+        name: &ExperimentName,
+        guard: Guard,
+        writes: Vec<Write>,
+    ) -> Result<bool> {
+        let revises = writes
+            .iter()
+            .any(|write| matches!(write, Write::Experiment(_) | Write::Remove));
         let done = self.store.commit(name, guard, writes).await;
         if revises {
             self.expire(name);

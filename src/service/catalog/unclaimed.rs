@@ -32,7 +32,9 @@ impl Catalog {
 
     async fn unclaimed_among(&self, names: &[ExperimentName]) -> Result<Vec<ExperimentName>> {
         let mut unclaimed = Vec::new();
-        for found in futures_util::future::join_all(names.iter().map(|name| self.recent(name))).await {
+        for found in
+            futures_util::future::join_all(names.iter().map(|name| self.recent(name))).await
+        {
             match found {
                 Ok(Some(experiment)) if experiment.is_unclaimed() => {
                     unclaimed.push(experiment.name().clone())

@@ -27,8 +27,13 @@ impl Catalog {
 
     async fn upgrade_one(&self, name: &ExperimentName) -> Result<()> {
         let stored = self.store.experiment(name).await?;
-        let Some(stored) = stored.filter(|experiment| !experiment.upgraded) else { return Ok(()) };
-        let decision = decision(&self.history(&stored).await?, stored.definition.winner.is_some());
+        let Some(stored) = stored.filter(|experiment| !experiment.upgraded) else {
+            return Ok(());
+        };
+        let decision = decision(
+            &self.history(&stored).await?,
+            stored.definition.winner.is_some(),
+        );
         let upgraded = self.revise(name, |experiment, _| {
             if !experiment.upgraded {
                 experiment.upgraded = true;
@@ -55,7 +60,12 @@ fn decision(history: &[HistoryEntry], has_winner: bool) -> Decision {
         }
     }
     // A winner that no edit chose came from Sixpack, with the experiment.
-    decision.follow(has_winner, history.first().map_or_else(Timestamp::now, |entry| entry.at));
+    decision.follow(
+        has_winner,
+        history
+            .first()
+            .map_or_else(Timestamp::now, |entry| entry.at),
+    );
     decision
 }
 
@@ -67,8 +77,16 @@ mod tests {
     use crate::model::edit::Change;
 
     fn entry(second: i64, action: HistoryAction, winner: Option<Value>) -> HistoryEntry {
-        let change = winner.map(|new| Change { field: "winner".into(), old: Value::Null, new });
-        HistoryEntry { at: Timestamp::from_epoch(second), action, changes: change.into_iter().collect() }
+        let change = winner.map(|new| Change {
+            field: "winner".into(),
+            old: Value::Null,
+            new,
+        });
+        HistoryEntry {
+            at: Timestamp::from_epoch(second),
+            action,
+            changes: change.into_iter().collect(),
+        }
     }
 
     #[test]
@@ -82,10 +100,34 @@ mod tests {
             entry(50, HistoryAction::Edited, Some(json!("b"))),
             entry(60, HistoryAction::Reset, Some(Value::Null)),
         ];
-        assert_eq!(decision(&history[..1], true), Decision { at: at(10), reopened: false });
-        assert_eq!(decision(&history[..3], true), Decision { at: at(20), reopened: false });
-        assert_eq!(decision(&history[..4], false), Decision { at: None, reopened: true });
-        assert_eq!(decision(&history[..5], true), Decision { at: at(50), reopened: true });
+        assert_eq!(
+            decision(&history[..1], true),
+            Decision {
+                at: at(10),
+                reopened: false
+            }
+        );
+        assert_eq!(
+            decision(&history[..3], true),
+            Decision {
+                at: at(20),
+                reopened: false
+            }
+        );
+        assert_eq!(
+            decision(&history[..4], false),
+            Decision {
+                at: None,
+                reopened: true
+            }
+        );
+        assert_eq!(
+            decision(&history[..5], true),
+            Decision {
+                at: at(50),
+                reopened: true
+            }
+        );
         assert_eq!(decision(&history, false), Decision::default());
     }
 }

@@ -21,9 +21,13 @@ impl Accounting<'_> {
     /// `kpis` has how many conversions the file holds of each, strangers' included.
     pub fn add_to(&self, summary: &mut Summary, kpis: &[(KpiId, u64)]) -> Result<(), MalformedRun> {
         let mut ledger = Ledger::default();
-        let wanted =
-            |run: &&Run| run.source == self.version || run.partition.collection == Collection::Participations;
-        self.runs.iter().filter(wanted).try_for_each(|run| run.add_to(&mut ledger, self.experiment))?;
+        let wanted = |run: &&Run| {
+            run.source == self.version || run.partition.collection == Collection::Participations
+        };
+        self.runs
+            .iter()
+            .filter(wanted)
+            .try_for_each(|run| run.add_to(&mut ledger, self.experiment))?;
         ledger.settle(&[]);
         summary.collections.extend(self.participations(&ledger)?);
         for &(kpi, rows) in kpis {
@@ -35,9 +39,9 @@ impl Accounting<'_> {
     }
 
     fn runs(&self, collection: Collection, own: bool) -> impl Iterator<Item = &Run> {
-        self.runs
-            .iter()
-            .filter(move |run| run.partition.collection == collection && (run.source == self.version) == own)
+        self.runs.iter().filter(move |run| {
+            run.partition.collection == collection && (run.source == self.version) == own
+        })
     }
 
     fn participations(&self, ledger: &Ledger) -> Result<Option<CollectionSummary>, MalformedRun> {
@@ -50,7 +54,12 @@ impl Accounting<'_> {
             })?;
         }
         let any = used + left_out.in_two_alternatives > 0;
-        Ok(any.then_some(CollectionSummary { kpi: None, used, left_out, supersedes: 0 }))
+        Ok(any.then_some(CollectionSummary {
+            kpi: None,
+            used,
+            left_out,
+            supersedes: 0,
+        }))
     }
 
     fn conversions(
@@ -71,7 +80,9 @@ impl Accounting<'_> {
                 used += rows.len() as u64;
                 rank = Some(rows[0].rank);
                 marks.extend(
-                    rows.iter().filter(|_| !others.is_empty()).filter_map(|row| Some(row.event?.mark(id))),
+                    rows.iter()
+                        .filter(|_| !others.is_empty())
+                        .filter_map(|row| Some(row.event?.mark(id))),
                 );
             },
         );
@@ -84,7 +95,9 @@ impl Accounting<'_> {
         // From the highest rank down, so that a row that is itself superseded supersedes nothing.
         for run in others.iter().rev().filter(|_| identified > 0) {
             run.visit(self.experiment, Attributes::Skip, |fact| {
-                let Fact::Conversion(conversion @ Conversion { repeat: false, .. }) = fact else { return };
+                let Fact::Conversion(conversion @ Conversion { repeat: false, .. }) = fact else {
+                    return;
+                };
                 match conversion.event.map(|event| event.mark(conversion.id)) {
                     Some(mark) if Some(run.rank) > rank => drop(marks.remove(&mark)),
                     Some(mark) => supersedes += u64::from(marks.contains(&mark)),
@@ -96,7 +109,10 @@ impl Accounting<'_> {
         left_out.repeated_event_id += superseded;
 
         let name = &self.experiment.observed.kpi(kpi).name;
-        let days: HashSet<_> = self.runs(collection, true).map(|run| run.partition.day).collect();
+        let days: HashSet<_> = self
+            .runs(collection, true)
+            .map(|run| run.partition.day)
+            .collect();
         let overlaps = |run: &&Run| run.source == Source::Live || days.contains(&run.partition.day);
         let adds_up = (identified < used || !theirs_have_ids) && others.iter().any(overlaps);
         let note = adds_up.then(|| {
@@ -106,7 +122,12 @@ impl Accounting<'_> {
             )
         });
         Ok((
-            CollectionSummary { kpi: Some(name.clone()), used: used - superseded, left_out, supersedes },
+            CollectionSummary {
+                kpi: Some(name.clone()),
+                used: used - superseded,
+                left_out,
+                supersedes,
+            },
             note,
         ))
     }

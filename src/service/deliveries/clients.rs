@@ -28,9 +28,14 @@ impl InternalIds {
         snapshot: &Snapshot,
         sheet: &Sheet,
     ) -> Result<Self> {
-        let mut found = Self { ids: Vec::new(), next: snapshot.next_id };
+        let mut found = Self {
+            ids: Vec::new(),
+            next: snapshot.next_id,
+        };
         let Some(clients) = sheet.clients() else {
-            found.ids = (0..sheet.rows()).map(|_| found.allocate()).collect::<Result<_>>()?;
+            found.ids = (0..sheet.rows())
+                .map(|_| found.allocate())
+                .collect::<Result<_>>()?;
             return Ok(found);
         };
         let live = snapshot.experiment.origin == Origin::Live;
@@ -53,20 +58,31 @@ impl InternalIds {
                     // Their alternative depends on which versions are active, so only facts hold it.
                     _ => {
                         let id = found.allocate()?;
-                        new.push((name, Client { id, sticky: Sticky::Unknown }));
+                        new.push((
+                            name,
+                            Client {
+                                id,
+                                sticky: Sticky::Unknown,
+                            },
+                        ));
                         id
                     }
                 };
                 found.ids.push(id);
             }
-            lease.write_aside((!new.is_empty()).then_some(Write::Clients(new))).await?;
+            lease
+                .write_aside((!new.is_empty()).then_some(Write::Clients(new)))
+                .await?;
         }
         Ok(found)
     }
 
     fn allocate(&mut self) -> Result<u32> {
         if self.next >= limits::CLIENTS {
-            return Err(Error::Refused(format!("an experiment holds at most {} clients", limits::CLIENTS)));
+            return Err(Error::Refused(format!(
+                "an experiment holds at most {} clients",
+                limits::CLIENTS
+            )));
         }
         self.next += 1;
         Ok(self.next - 1)

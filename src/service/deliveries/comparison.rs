@@ -38,23 +38,41 @@ impl Deliveries {
         let mut rollups = Rollups::default();
         if state.snapshot.experiment.definition.exclusion().is_some() {
             // Another version may give participants other attributes.
-            rollups = self.reader.derive(&state.snapshot.experiment, &manifest).await?.folded.rollups;
+            rollups = self
+                .reader
+                .derive(&state.snapshot.experiment, &manifest)
+                .await?
+                .folded
+                .rollups;
         }
-        let excluded = self.reader.excluded(&state, Index::Derived(&rollups)).await?;
+        let excluded = self
+            .reader
+            .excluded(&state, Index::Derived(&rollups))
+            .await?;
         drop(rollups);
-        let runs = self.reader.facts(&state.snapshot.experiment, Span::active(&manifest).collect()).await?;
+        let runs = self
+            .reader
+            .facts(
+                &state.snapshot.experiment,
+                Span::active(&manifest).collect(),
+            )
+            .await?;
         blocking(move || {
             let mut experiment = state.snapshot.experiment.clone();
             metrics::settle(&mut experiment.observed, &manifest)?;
             let experiment = &experiment;
             let mut ledger = Ledger::default();
             for run in runs {
-                run.add_to(&mut ledger, experiment).map_err(|run| malformed(experiment, run))?;
+                run.add_to(&mut ledger, experiment)
+                    .map_err(|run| malformed(experiment, run))?;
             }
             ledger.settle(&state.events);
             let slice = Slice::default();
             let study = Study::new(experiment, &ledger, &excluded, &slice, Timestamp::now());
-            Ok((study.report(None, Periods::at_least(Granularity::Year))?, state))
+            Ok((
+                study.report(None, Periods::at_least(Granularity::Year))?,
+                state,
+            ))
         })
         .await
     }

@@ -49,7 +49,9 @@ impl Draft {
             // Traffic must not take these KPIs' ids in the meantime. A bare name shows nowhere.
             let reserve = |experiment: &mut Experiment| {
                 for kpi in sheet.kpis() {
-                    experiment.admit_kpi(&kpi.name, true).map_err(NoRoom::for_kpi)?;
+                    experiment
+                        .admit_kpi(&kpi.name, true)
+                        .map_err(NoRoom::for_kpi)?;
                 }
                 Ok(Vec::new())
             };
@@ -60,7 +62,8 @@ impl Draft {
         for kpi in sheet.kpis() {
             experiment.observed.add_kpi(&kpi.name)?;
             if let Some(own) = kpi.metric {
-                let metric = metrics::in_force(&experiment.observed, &others, &kpi.name).unwrap_or(own);
+                let metric =
+                    metrics::in_force(&experiment.observed, &others, &kpi.name).unwrap_or(own);
                 metrics::set(&mut experiment.observed, &kpi.name, metric)?;
             }
         }
@@ -70,8 +73,11 @@ impl Draft {
         // Everyone who was found is now a participant in the facts, and not just in the journal.
         let manifest = lease.fold().await?.manifest;
 
-        let kpis =
-            numbering.kpis().zip(sheet.kpis()).map(|(id, kpi)| (id, kpi.conversions() as u64)).collect();
+        let kpis = numbering
+            .kpis()
+            .zip(sheet.kpis())
+            .map(|(id, kpi)| (id, kpi.conversions() as u64))
+            .collect();
         let summary = Summary {
             file: request.file_name.as_ref().map(ToString::to_string),
             rows: sheet.rows() as u64,
@@ -82,21 +88,43 @@ impl Draft {
         let next_id = ids.next;
         let blocks = blocking(move || {
             let mut packer = Packer::default();
-            sheet.facts(&numbering, |client| ids.of(client), |fact| packer.push(fact));
+            sheet.facts(
+                &numbering,
+                |client| ids.of(client),
+                |fact| packer.push(fact),
+            );
             packer.finish()
         });
         let id = DeliveryVersion::random();
         let mut partitions = Partitions::default();
         let store = |block| block_write(&experiment, Source::Delivery(id), &mut partitions, block);
-        lease.write_aside(blocks.await.into_iter().map(store)).await?;
-        let version =
-            Version { id, created_at: Timestamp::now(), summary, partitions, unknown: UnknownFields::new() };
-        Ok(Self { experiment, manifest, version, kpis, next_id })
+        lease
+            .write_aside(blocks.await.into_iter().map(store))
+            .await?;
+        let version = Version {
+            id,
+            created_at: Timestamp::now(),
+            summary,
+            partitions,
+            unknown: UnknownFields::new(),
+        };
+        Ok(Self {
+            experiment,
+            manifest,
+            version,
+            kpis,
+            next_id,
+        })
     }
 
     fn listed_under(&self, chunk: &ChunkKey) -> Manifest {
         let mut manifest = self.manifest.clone();
-        manifest.chunks.entry(chunk.clone()).or_default().versions.push(self.version.clone());
+        manifest
+            .chunks
+            .entry(chunk.clone())
+            .or_default()
+            .versions
+            .push(self.version.clone());
         manifest
     }
 
@@ -107,15 +135,25 @@ impl Draft {
             Collection::Conversions(kpi) => self.kpis.iter().any(|&(own, _)| own == kpi),
             other => other == Collection::Participations,
         };
-        let runs =
-            reader.facts(&self.experiment, Span::active(&manifest).filter(concerned).collect()).await?;
+        let runs = reader
+            .facts(
+                &self.experiment,
+                Span::active(&manifest).filter(concerned).collect(),
+            )
+            .await?;
         let experiment = self.experiment.clone();
         let kpis = self.kpis.clone();
         let version = Source::Delivery(self.version.id);
         let mut summary = self.version.summary.clone();
         blocking(move || {
-            let accounting = Accounting { experiment: &experiment, runs: &runs, version };
-            accounting.add_to(&mut summary, &kpis).map_err(|run| malformed(&experiment, run))?;
+            let accounting = Accounting {
+                experiment: &experiment,
+                runs: &runs,
+                version,
+            };
+            accounting
+                .add_to(&mut summary, &kpis)
+                .map_err(|run| malformed(&experiment, run))?;
             Ok(summary)
         })
         .await
@@ -130,14 +168,20 @@ impl Draft {
         let manifest = self.listed_under(&chunk);
         let id = self.version.id;
         let replaced = manifest.chunks[&chunk].active.filter(|_| !stage);
-        let manifest = if stage { manifest } else { with_active(manifest, &chunk, Some(id))? };
+        let manifest = if stage {
+            manifest
+        } else {
+            with_active(manifest, &chunk, Some(id))?
+        };
         let mut writes = if stage {
             vec![Write::Manifest(RollupVersion::random(), manifest.clone())]
         } else {
             metrics::check_agreement(&self.experiment.definition, &manifest)?;
             lease.rebuild(&self.experiment, manifest.clone()).await?
         };
-        writes.extend((self.experiment.origin == Origin::Import).then_some(Write::NextId(self.next_id)));
+        writes.extend(
+            (self.experiment.origin == Origin::Import).then_some(Write::NextId(self.next_id)),
+        );
         let publish = |current: &mut Experiment| {
             let mut writes = writes.clone();
             adopt(current, &self.experiment)?;
@@ -156,7 +200,11 @@ impl Draft {
             Ok(writes)
         };
         lease.revise(publish).await?;
-        Ok(Imported { chunk, replaced, version: VersionListing::new(&self.version, !stage) })
+        Ok(Imported {
+            chunk,
+            replaced,
+            version: VersionListing::new(&self.version, !stage),
+        })
     }
 }
 

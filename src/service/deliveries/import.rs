@@ -60,11 +60,16 @@ impl Import {
             )));
         }
         if self.timezone.as_ref().is_some_and(|zone| zone != timezone) {
-            return Err(
-                Invalid::new("timezone", format!("{name} counts its days in {timezone}, for good")).into()
-            );
+            return Err(Invalid::new(
+                "timezone",
+                format!("{name} counts its days in {timezone}, for good"),
+            )
+            .into());
         }
-        if self.stopping.is_some_and(|stopping| stopping != experiment.definition.stopping) {
+        if self
+            .stopping
+            .is_some_and(|stopping| stopping != experiment.definition.stopping)
+        {
             return Err(Invalid::new(
                 "stopping",
                 format!("{name} has another stopping rule; edit its settings to change it"),
@@ -72,8 +77,15 @@ impl Import {
             .into());
         }
         let control = experiment.definition.alternative(Arm::CONTROL);
-        if self.columns.control.as_ref().is_some_and(|given| !ingest::look_alike(given, control)) {
-            return Err(Invalid::new("control", format!("the control of {name} is \"{control}\"")).into());
+        if self
+            .columns
+            .control
+            .as_ref()
+            .is_some_and(|given| !ingest::look_alike(given, control))
+        {
+            return Err(
+                Invalid::new("control", format!("the control of {name} is \"{control}\"")).into(),
+            );
         }
         Ok(())
     }
@@ -89,7 +101,9 @@ impl Deliveries {
             "must be fixed or sequential for a file",
         )?;
         match self.catalog.experiment(&request.experiment).await {
-            Ok(experiment) => request.check_against(&experiment).map(|()| Some(experiment)),
+            Ok(experiment) => request
+                .check_against(&experiment)
+                .map(|()| Some(experiment)),
             Err(Error::UnknownExperiment(_)) if request.columns.alternative.is_some() => Ok(None),
             Err(error) => Err(error),
         }
@@ -105,13 +119,20 @@ impl Deliveries {
     ) -> Result<Imported> {
         let _turn = IMPORTS.acquire().await;
         let existing = self.check(&request).await?;
-        let zone = existing.as_ref().map(|experiment| &experiment.definition.timezone);
-        let zone = zone.or(request.timezone.as_ref()).unwrap_or(default_zone).clone();
+        let zone = existing
+            .as_ref()
+            .map(|experiment| &experiment.definition.timezone);
+        let zone = zone
+            .or(request.timezone.as_ref())
+            .unwrap_or(default_zone)
+            .clone();
         let columns = request.columns.clone();
         let read_in = zone.clone();
         let sheet = blocking(move || ingest::read(upload.0, &columns, &read_in, |_| {})).await?;
 
-        let (mut lease, snapshot) = self.lease_for(&request, &sheet, &zone, existing.is_none()).await?;
+        let (mut lease, snapshot) = self
+            .lease_for(&request, &sheet, &zone, existing.is_none())
+            .await?;
         request.check_against(&snapshot.experiment)?;
         if snapshot.experiment.definition.timezone != zone {
             return Err(Error::Busy);
@@ -143,7 +164,8 @@ impl Deliveries {
     ) -> Result<(Lease, Snapshot)> {
         if is_new {
             let alternatives = sheet.control_first(request.columns.control.as_deref())?;
-            let mut definition = Definition::new(request.experiment.clone(), alternatives, zone.clone());
+            let mut definition =
+                Definition::new(request.experiment.clone(), alternatives, zone.clone());
             definition.stopping = request.stopping.unwrap_or_default();
             request.columns.choose_primary(sheet, &mut definition);
             let experiment = Experiment::new(definition, Origin::Import, Timestamp::now());
@@ -166,10 +188,16 @@ impl Deliveries {
 fn check_room(manifest: &Manifest, chunk: &ChunkKey) -> Result<()> {
     let refusal = match manifest.chunks.get(chunk) {
         Some(chunk) if chunk.versions.len() >= limits::VERSIONS_A_CHUNK => {
-            format!("a chunk holds at most {} versions; delete some", limits::VERSIONS_A_CHUNK)
+            format!(
+                "a chunk holds at most {} versions; delete some",
+                limits::VERSIONS_A_CHUNK
+            )
         }
         None if manifest.chunks.len() >= limits::CHUNKS => {
-            format!("an experiment holds at most {} chunks; join some into longer periods", limits::CHUNKS)
+            format!(
+                "an experiment holds at most {} chunks; join some into longer periods",
+                limits::CHUNKS
+            )
         }
         _ => return Ok(()),
     };

@@ -66,7 +66,11 @@ pub struct Holding {
 
 impl VersionListing {
     pub(super) fn new(version: &Version, active: bool) -> Self {
-        let days = version.partitions.0.keys().filter_map(|partition| partition.day);
+        let days = version
+            .partitions
+            .0
+            .keys()
+            .filter_map(|partition| partition.day);
         let Version { id, created_at, .. } = *version;
         Self {
             id,
@@ -81,28 +85,59 @@ impl VersionListing {
 
 impl DeliveryListing {
     fn new(manifest: Manifest) -> Self {
-        let chunk = |(key, Chunk { active, versions, .. })| {
-            let versions =
-                versions.iter().map(|version| VersionListing::new(version, Some(version.id) == active));
-            ChunkListing { key, active, versions: versions.collect() }
+        let chunk = |(
+            key,
+            Chunk {
+                active, versions, ..
+            },
+        )| {
+            let versions = versions
+                .iter()
+                .map(|version| VersionListing::new(version, Some(version.id) == active));
+            ChunkListing {
+                key,
+                active,
+                versions: versions.collect(),
+            }
         };
         let chunks: Vec<_> = manifest.chunks.into_iter().map(chunk).collect();
         let mut holdings = BTreeMap::<_, Vec<_>>::new();
         for ChunkListing { key, versions, .. } in &chunks {
-            for &VersionListing { id, active, ref summary, .. } in versions {
+            for &VersionListing {
+                id,
+                active,
+                ref summary,
+                ..
+            } in versions
+            {
                 for collection in &summary.collections {
-                    let holding = Holding { chunk: key.clone(), id, active, used: collection.used };
-                    holdings.entry(collection.kpi.clone()).or_default().push(holding);
+                    let holding = Holding {
+                        chunk: key.clone(),
+                        id,
+                        active,
+                        used: collection.used,
+                    };
+                    holdings
+                        .entry(collection.kpi.clone())
+                        .or_default()
+                        .push(holding);
                 }
             }
         }
-        let collections = holdings.into_iter().map(|(kpi, versions)| CollectionListing { kpi, versions });
-        Self { chunks, collections: collections.collect() }
+        let collections = holdings
+            .into_iter()
+            .map(|(kpi, versions)| CollectionListing { kpi, versions });
+        Self {
+            chunks,
+            collections: collections.collect(),
+        }
     }
 }
 
 impl Deliveries {
     pub async fn list(&self, name: &ExperimentName) -> Result<DeliveryListing> {
-        Ok(DeliveryListing::new(self.reader.snapshot(name, 0).await?.manifest))
+        Ok(DeliveryListing::new(
+            self.reader.snapshot(name, 0).await?.manifest,
+        ))
     }
 }

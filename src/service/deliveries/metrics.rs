@@ -8,7 +8,10 @@ use crate::model::name::{ChunkKey, KpiName};
 use crate::service::error::{Error, Result};
 
 fn delivered(manifest: &Manifest) -> impl Iterator<Item = (&ChunkKey, &DeliveredKpi)> {
-    let versions = manifest.chunks.iter().filter_map(|(key, chunk)| Some((key, chunk.active_version()?)));
+    let versions = manifest
+        .chunks
+        .iter()
+        .filter_map(|(key, chunk)| Some((key, chunk.active_version()?)));
     versions.flat_map(|(key, version)| version.summary.kpis.iter().map(move |kpi| (key, kpi)))
 }
 
@@ -16,12 +19,18 @@ fn delivered(manifest: &Manifest) -> impl Iterator<Item = (&ChunkKey, &Delivered
 pub fn in_force(observed: &Observed, manifest: &Manifest, name: &KpiName) -> Option<Metric> {
     let id = observed.kpi_id(name)?;
     let tracked = manifest.active().any(|(_, source, partitions)| {
-        source == Source::Live && partitions.0.keys().any(|at| at.collection == Collection::Conversions(id))
+        source == Source::Live
+            && partitions
+                .0
+                .keys()
+                .any(|at| at.collection == Collection::Conversions(id))
     });
     if tracked {
         return observed.kpi(id).metric;
     }
-    let metrics = delivered(manifest).filter(|(_, kpi)| kpi.name == *name).map(|(_, kpi)| kpi.metric);
+    let metrics = delivered(manifest)
+        .filter(|(_, kpi)| kpi.name == *name)
+        .map(|(_, kpi)| kpi.metric);
     metrics.max_by_key(|&metric| metric == Metric::Value)
 }
 
@@ -46,12 +55,19 @@ pub fn settle(observed: &mut Observed, manifest: &Manifest) -> Result<()> {
 
 /// A version never changes, so ones that were stored as a rate would add nothing to a sum of amounts.
 pub fn check_agreement(definition: &Definition, manifest: &Manifest) -> Result<()> {
-    let chosen = |name| definition.kpis.get(name).and_then(|settings| settings.metric);
+    let chosen = |name| {
+        definition
+            .kpis
+            .get(name)
+            .and_then(|settings| settings.metric)
+    };
     for (amounts, DeliveredKpi { name, metric, .. }) in delivered(manifest) {
         if *metric == Metric::Rate || chosen(name) == Some(Metric::Rate) {
             continue;
         }
-        if let Some((ones, _)) = delivered(manifest).find(|(_, kpi)| kpi.name == *name && kpi.ones_as_rate) {
+        if let Some((ones, _)) =
+            delivered(manifest).find(|(_, kpi)| kpi.name == *name && kpi.ones_as_rate)
+        {
             return Err(Error::Refused(format!(
                 "\"{name}\" has amounts in the chunk {amounts}, but its ones and zeros in the chunk {ones} \
                  were imported as a rate; set the KPI's metric to value, and import {ones} again"

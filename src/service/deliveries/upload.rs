@@ -25,12 +25,18 @@ pub fn check_size(bytes: u64) -> std::result::Result<(), Invalid> {
     }
     Err(Invalid::new(
         "file",
-        format!("may be at most {} GiB; deliver it in several chunks", FILE_BYTES >> 30),
+        format!(
+            "may be at most {} GiB; deliver it in several chunks",
+            FILE_BYTES >> 30
+        ),
     ))
 }
 
 fn no_room(error: std::io::Error) -> Error {
-    StoreError::Unavailable(format!("cannot keep the upload in a temporary file: {error}")).into()
+    StoreError::Unavailable(format!(
+        "cannot keep the upload in a temporary file: {error}"
+    ))
+    .into()
 }
 
 impl Upload {
@@ -39,12 +45,14 @@ impl Upload {
     ) -> Result<Self> {
         let file = tempfile::tempfile().map_err(no_room)?;
         let mut file = BufWriter::with_capacity(1 << 20, tokio::fs::File::from_std(file));
-        let cut_short =
-            |cause: &dyn Display| Invalid::new("file", format!("the upload was cut short: {cause}"));
+        let cut_short = |cause: &dyn Display| {
+            Invalid::new("file", format!("the upload was cut short: {cause}"))
+        };
         let mut body = pin!(body);
         let mut size = 0;
-        while let Some(bytes) =
-            tokio::time::timeout(LONGEST_STALL, body.next()).await.map_err(|error| cut_short(&error))?
+        while let Some(bytes) = tokio::time::timeout(LONGEST_STALL, body.next())
+            .await
+            .map_err(|error| cut_short(&error))?
         {
             let bytes = bytes.map_err(|error| cut_short(&error))?;
             size += bytes.as_ref().len() as u64;

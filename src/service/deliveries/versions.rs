@@ -29,10 +29,16 @@ impl Deliveries {
         if active != version {
             let manifest = with_active(snapshot.manifest, key, version)?;
             metrics::check_agreement(&snapshot.experiment.definition, &manifest)?;
-            let writes = lease.rebuild(&snapshot.experiment, manifest.clone()).await?;
+            let writes = lease
+                .rebuild(&snapshot.experiment, manifest.clone())
+                .await?;
             let switch = |experiment: &mut Experiment| {
                 metrics::settle(&mut experiment.observed, &manifest)?;
-                Ok([writes.clone(), vec![history(experiment, key, "active", active, version)]].concat())
+                Ok([
+                    writes.clone(),
+                    vec![history(experiment, key, "active", active, version)],
+                ]
+                .concat())
             };
             lease.revise(switch).await?;
             let version = version.map_or("none".into(), |version| version.to_string());
@@ -58,10 +64,15 @@ impl Deliveries {
             )));
         }
         chunk.versions.retain(|other| other.id != version);
-        manifest.chunks.retain(|_, chunk| !chunk.versions.is_empty());
+        manifest
+            .chunks
+            .retain(|_, chunk| !chunk.versions.is_empty());
         let unlist = |experiment: &mut _| {
             let entry = history(experiment, key, "version", Some(version), None);
-            Ok(vec![Write::Manifest(RollupVersion::random(), manifest.clone()), entry])
+            Ok(vec![
+                Write::Manifest(RollupVersion::random(), manifest.clone()),
+                entry,
+            ])
         };
         lease.revise(unlist).await?;
         tracing::info!(%actor, experiment = %name, chunk = %key, %version, "deleted a version");
@@ -86,12 +97,14 @@ fn find<'a>(
     key: &ChunkKey,
     version: Option<DeliveryVersion>,
 ) -> Result<&'a mut Chunk> {
-    let chunk =
-        manifest.chunks.get_mut(key).ok_or_else(|| Error::NotFound(format!("there is no chunk {key}")))?;
+    let chunk = manifest
+        .chunks
+        .get_mut(key)
+        .ok_or_else(|| Error::NotFound(format!("there is no chunk {key}")))?;
     match version {
-        Some(id) if chunk.versions.iter().all(|other| other.id != id) => {
-            Err(Error::NotFound(format!("the chunk {key} has no version {id}")))
-        }
+        Some(id) if chunk.versions.iter().all(|other| other.id != id) => Err(Error::NotFound(
+            format!("the chunk {key} has no version {id}"),
+        )),
         _ => Ok(chunk),
     }
 }
@@ -112,6 +125,10 @@ pub(super) fn history(
     old: Option<DeliveryVersion>,
     new: Option<DeliveryVersion>,
 ) -> Write {
-    let change = Change { field: format!("deliveries.{key}.{what}"), old: json!(old), new: json!(new) };
+    let change = Change {
+        field: format!("deliveries.{key}.{what}"),
+        old: json!(old),
+        new: json!(new),
+    };
     record(experiment, HistoryAction::Delivered, vec![change])
 }

@@ -30,7 +30,10 @@ impl Experiments {
     pub async fn begin_copy(&self, actor: &Actor, experiment: &Experiment) -> Result<Start> {
         loop {
             if let Some(lease) = self.leases.build(experiment.clone()).await? {
-                return Ok(Start::Began(Box::new(Incoming { actor: *actor, lease })));
+                return Ok(Start::Began(Box::new(Incoming {
+                    actor: *actor,
+                    lease,
+                })));
             }
             match self.store.experiment(experiment.name()).await? {
                 Some(holder) if holder.is_visible() => return Ok(Start::Taken(holder.into())),
@@ -48,8 +51,12 @@ impl Experiments {
 impl Incoming {
     /// Stores clients, each with their internal id and what they were assigned.
     pub async fn add_clients(&mut self, clients: Vec<(ClientId, u32, Sticky)>) -> Result<()> {
-        let clients = clients.into_iter().map(|(client, id, sticky)| (client, Client { id, sticky }));
-        self.lease.commit(vec![Write::Clients(clients.collect())]).await
+        let clients = clients
+            .into_iter()
+            .map(|(client, id, sticky)| (client, Client { id, sticky }));
+        self.lease
+            .commit(vec![Write::Clients(clients.collect())])
+            .await
     }
 
     /// Stores the facts, whose KPIs `experiment` names, and makes it visible.
@@ -57,7 +64,9 @@ impl Incoming {
         let Self { actor, mut lease } = self;
         let mut manifest = Manifest::default();
         let store = |block| block_write(experiment, Source::Live, &mut manifest.live, block);
-        lease.write_aside(facts.finish().into_iter().map(store)).await?;
+        lease
+            .write_aside(facts.finish().into_iter().map(store))
+            .await?;
         let swap = lease.rebuild(experiment, manifest).await?;
         let published = lease.revise(|stored| {
             stored.observed = experiment.observed.clone();

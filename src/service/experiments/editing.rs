@@ -43,7 +43,11 @@ impl Experiments {
     ) -> Result<Experiment> {
         let mut lease = None;
         let mut refusal = Error::Busy;
-        let launched = self.store.snapshot(name, 0).await?.is_some_and(|snapshot| snapshot.next_id > 0);
+        let launched = self
+            .store
+            .snapshot(name, 0)
+            .await?
+            .is_some_and(|snapshot| snapshot.next_id > 0);
         let edited = self.catalog.revise(name, |experiment, guard| {
             check(experiment, etag)?;
             let mut next = experiment.definition.clone();
@@ -64,15 +68,20 @@ impl Experiments {
             if launched && !experiment.definition.decides_as(&next) {
                 experiment.rules_edited_at = Some(experiment.decision.stamp(Timestamp::now()));
             }
-            experiment.decision.follow(next.winner.is_some(), Timestamp::now());
+            experiment
+                .decision
+                .follow(next.winner.is_some(), Timestamp::now());
             experiment.decision.reopened &= launched;
             // Archiving releases the client ids, and the lease makes sure that some node does.
             let archives =
                 next.status == Status::Archived && experiment.definition.status != Status::Archived;
             lease = archives.then(LeaseId::random);
-            let entry =
-                (next != experiment.definition).then(|| redefine(experiment, next, HistoryAction::Edited));
-            Ok(entry.into_iter().chain(lease.map(|lease| Write::Lease(Some(lease)))).collect())
+            let entry = (next != experiment.definition)
+                .then(|| redefine(experiment, next, HistoryAction::Edited));
+            Ok(entry
+                .into_iter()
+                .chain(lease.map(|lease| Write::Lease(Some(lease))))
+                .collect())
         });
         let edited = edited.await?.ok_or(refusal)?;
         tracing::info!(%actor, experiment = %name, "edited");
@@ -83,15 +92,26 @@ impl Experiments {
     }
 
     /// Clears data, deliveries, winner and pause, and keeps every other setting.
-    pub async fn reset(&self, actor: &Actor, name: &ExperimentName, etag: Option<ETag>) -> Result<()> {
+    pub async fn reset(
+        &self,
+        actor: &Actor,
+        name: &ExperimentName,
+        etag: Option<ETag>,
+    ) -> Result<()> {
         self.clear(name, etag, |experiment| {
             experiment.phase = Phase::Resetting;
             experiment.launch = None;
             experiment.rules_edited_at = None;
             experiment.decision = Decision::default();
-            experiment.observed =
-                Observed { traffic_fraction: experiment.observed.traffic_fraction, ..Observed::default() };
-            let next = Definition { status: Status::Running, winner: None, ..experiment.definition.clone() };
+            experiment.observed = Observed {
+                traffic_fraction: experiment.observed.traffic_fraction,
+                ..Observed::default()
+            };
+            let next = Definition {
+                status: Status::Running,
+                winner: None,
+                ..experiment.definition.clone()
+            };
             Some(redefine(experiment, next, HistoryAction::Reset))
         })
         .await?;
@@ -99,7 +119,12 @@ impl Experiments {
         Ok(())
     }
 
-    pub async fn delete(&self, actor: &Actor, name: &ExperimentName, etag: Option<ETag>) -> Result<()> {
+    pub async fn delete(
+        &self,
+        actor: &Actor,
+        name: &ExperimentName,
+        etag: Option<ETag>,
+    ) -> Result<()> {
         self.clear(name, etag, |experiment| {
             experiment.phase = Phase::Deleting;
             None
@@ -144,8 +169,10 @@ impl Experiments {
         let lease = LeaseId::random();
         let stopped = self.catalog.revise(name, |experiment, _| {
             check(experiment, etag)?;
-            let writes =
-                [Write::Manifest(RollupVersion::random(), Manifest::default()), Write::Lease(Some(lease))];
+            let writes = [
+                Write::Manifest(RollupVersion::random(), Manifest::default()),
+                Write::Lease(Some(lease)),
+            ];
             Ok(change(experiment).into_iter().chain(writes).collect())
         });
         stopped.await?.ok_or(Error::Busy)?;
@@ -161,9 +188,15 @@ fn check_removable(experiment: &Experiment, names: &Names) -> Result<()> {
         return Err(Error::NotFound(format!("{name} has no KPI called {kpi}")));
     }
     if let Some(attribute) = names.attributes.difference(&known.attributes).next() {
-        return Err(Error::NotFound(format!("{name} has no attribute called {attribute}")));
+        return Err(Error::NotFound(format!(
+            "{name} has no attribute called {attribute}"
+        )));
     }
-    let mut tested = experiment.definition.exclude.iter().flat_map(|condition| condition.0.keys());
+    let mut tested = experiment
+        .definition
+        .exclude
+        .iter()
+        .flat_map(|condition| condition.0.keys());
     match tested.find(|attribute| names.attributes.contains(attribute)) {
         Some(attribute) => Err(Error::Refused(format!(
             "{attribute} decides who is excluded from reports; take it out of `exclude` first"

@@ -34,7 +34,10 @@ impl Filter {
         (self.project.is_none() || self.project == definition.project)
             && (self.owner.is_none() || self.owner == definition.owner)
             && self.status.is_none_or(|status| status == definition.status)
-            && self.tag.as_ref().is_none_or(|tag| definition.tags.contains(tag))
+            && self
+                .tag
+                .as_ref()
+                .is_none_or(|tag| definition.tags.contains(tag))
             && (self.text.is_empty() || self.is_mentioned_in(definition))
     }
 
@@ -44,12 +47,20 @@ impl Filter {
             .chain(definition.project.as_deref())
             .chain(definition.owner.as_deref())
             .chain(definition.tags.iter().map(|tag| &**tag))
-            .chain(definition.alternatives.iter().map(|alternative| &*alternative.name))
+            .chain(
+                definition
+                    .alternatives
+                    .iter()
+                    .map(|alternative| &*alternative.name),
+            )
             .chain(definition.kpis.keys().map(|kpi| &**kpi))
             .chain(definition.attributes.iter().map(|attribute| &**attribute))
             .collect();
         let fields = fields.join("\n").to_lowercase();
-        self.text.to_lowercase().split_whitespace().all(|word| fields.contains(word))
+        self.text
+            .to_lowercase()
+            .split_whitespace()
+            .all(|word| fields.contains(word))
     }
 }
 
@@ -64,13 +75,20 @@ impl Experiments {
     ) -> Result<Listing> {
         let mut listing = Listing::default();
         let mut last = None;
-        let following = self.all().await?.into_iter().filter(|(name, _)| Some(name) > after);
+        let following = self
+            .all()
+            .await?
+            .into_iter()
+            .filter(|(name, _)| Some(name) > after);
         for (name, loaded) in following {
             match loaded {
                 Err(error @ Error::Store(StoreError::Unavailable(_))) => return Err(error),
                 Ok(experiment) if !filter.matches(&experiment.definition) => continue,
                 _ if listing.experiments.len() + listing.damaged.len() == limit.get() => {
-                    return Ok(Listing { next: last, ..listing });
+                    return Ok(Listing {
+                        next: last,
+                        ..listing
+                    });
                 }
                 Ok(experiment) => listing.experiments.push(experiment),
                 Err(error) => listing.damaged.push((name.clone(), error)),

@@ -63,7 +63,11 @@ impl Experiments {
         at: Timestamp,
     ) -> Result<Experiment> {
         let name = definition.name.clone();
-        let Some(created) = self.catalog.create(Experiment::new(definition, Origin::Live, at)).await? else {
+        let Some(created) = self
+            .catalog
+            .create(Experiment::new(definition, Origin::Live, at))
+            .await?
+        else {
             return Err(Error::NameTaken(name));
         };
         tracing::info!(%actor, experiment = %name, "created");

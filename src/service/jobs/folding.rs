@@ -79,16 +79,24 @@ impl Folding {
     fn longest_wait(&self) -> Duration {
         let mut tasks = self.tasks.lock();
         tasks.retain(|_, task| is_running(task));
-        tasks.values().map(|oldest| oldest.borrow().elapsed()).max().unwrap_or_default()
+        tasks
+            .values()
+            .map(|oldest| oldest.borrow().elapsed())
+            .max()
+            .unwrap_or_default()
     }
 
     async fn round(self: &Arc<Self>) -> Result<()> {
         let names = self.node.store.names().await?;
         self.node.journals.retain(&names);
         let backlogs = join_all(names.iter().map(|name| self.node.store.backlog(name))).await;
-        METRICS
-            .journal_bytes
-            .set(backlogs.iter().flatten().map(|backlog| backlog.journal_bytes as i64).sum());
+        METRICS.journal_bytes.set(
+            backlogs
+                .iter()
+                .flatten()
+                .map(|backlog| backlog.journal_bytes as i64)
+                .sum(),
+        );
         for (name, backlog) in names.iter().zip(backlogs) {
             if let Err(error) = async { self.attend(name, backlog?).await }.await {
                 METRICS.store_failed(&format!("fold {name}"), &error);
@@ -115,12 +123,17 @@ impl Folding {
         let mut journal = Journal::default();
         loop {
             // One experiment's fault must not stop the job for the others.
-            match AssertUnwindSafe(self.step(&name, &mut journal, &oldest)).catch_unwind().await {
+            match AssertUnwindSafe(self.step(&name, &mut journal, &oldest))
+                .catch_unwind()
+                .await
+            {
                 Ok(Ok(Step::Emptied)) => return,
                 Ok(Ok(Step::Folded)) => continue,
                 Ok(Ok(Step::Waiting)) => {}
                 Ok(Err(error)) => METRICS.store_failed(&format!("fold {name}"), &error),
-                Err(_) => tracing::error!(experiment = %name, "a fold panicked, and will be tried again"),
+                Err(_) => {
+                    tracing::error!(experiment = %name, "a fold panicked, and will be tried again")
+                }
             }
             sleep(self.interval).await;
         }
@@ -139,12 +152,16 @@ impl Folding {
             return Ok(Step::Emptied);
         };
         oldest.send_replace(first_seen);
-        let large = journal.bitmap_bytes.clamp(LEAST_JOURNAL_BYTES, MOST_JOURNAL_BYTES / 4);
+        let large = journal
+            .bitmap_bytes
+            .clamp(LEAST_JOURNAL_BYTES, MOST_JOURNAL_BYTES / 4);
         if bytes < large && first_seen.elapsed() < self.due_after {
             return Ok(Step::Waiting);
         }
         let _turn = self.turns.acquire().await;
-        let Some(progress) = self.fold(name).await? else { return Ok(Step::Waiting) };
+        let Some(progress) = self.fold(name).await? else {
+            return Ok(Step::Waiting);
+        };
         journal.arrivals.fold(progress.journal_bytes);
         journal.bitmap_bytes = progress.bitmap_bytes;
         Ok(Step::Folded)
@@ -158,10 +175,17 @@ impl Folding {
             Ok(None) | Err(Error::Moved) => return Ok(None),
             Err(error) => return Err(error),
         };
-        let guard = Guard { version: Some(fold.version), lease: Some(LeaseGuard::Free), ..Guard::default() };
+        let guard = Guard {
+            version: Some(fold.version),
+            lease: Some(LeaseGuard::Free),
+            ..Guard::default()
+        };
         let committed = self.node.catalog.commit(name, guard, fold.writes).await?;
         if started.elapsed() > SLOW_FOLD {
-            let Progress { journal_bytes, bitmap_bytes } = fold.progress;
+            let Progress {
+                journal_bytes,
+                bitmap_bytes,
+            } = fold.progress;
             tracing::warn!(experiment = %name, took = ?started.elapsed(), journal_bytes, bitmap_bytes, "a fold was slow");
         }
         Ok(committed.then_some(fold.progress))

@@ -31,7 +31,13 @@ impl Lease {
         version: RollupVersion,
         heartbeat: Option<Heartbeat>,
     ) -> Self {
-        Self { leases: leases.clone(), name: name.clone(), token, version, heartbeat }
+        Self {
+            leases: leases.clone(),
+            name: name.clone(),
+            token,
+            version,
+            heartbeat,
+        }
     }
 
     pub fn reader(&self) -> &Reader {
@@ -43,7 +49,10 @@ impl Lease {
     }
 
     fn guard(&self) -> Guard {
-        Guard { version: Some(self.version), ..held(self.token) }
+        Guard {
+            version: Some(self.version),
+            ..held(self.token)
+        }
     }
 
     fn version_after(&self, writes: &[Write]) -> RollupVersion {
@@ -58,7 +67,12 @@ impl Lease {
     /// One atomic commit. Fails as busy if the lease was lost, to a reset for instance.
     pub async fn commit(&mut self, writes: Vec<Write>) -> Result<()> {
         let version = self.version_after(&writes);
-        if !self.leases.catalog.commit(&self.name, self.guard(), writes).await? {
+        if !self
+            .leases
+            .catalog
+            .commit(&self.name, self.guard(), writes)
+            .await?
+        {
             return Err(Error::Busy);
         }
         self.version = version;
@@ -72,7 +86,10 @@ impl Lease {
     ) -> Result<Experiment> {
         let mut version = self.version;
         let revised = self.leases.catalog.revise(&self.name, |experiment, guard| {
-            *guard = Guard { revision: guard.revision, ..self.guard() };
+            *guard = Guard {
+                revision: guard.revision,
+                ..self.guard()
+            };
             let writes = change(experiment)?;
             version = self.version_after(&writes);
             Ok(writes)
@@ -95,14 +112,20 @@ impl Lease {
                 weight = 0;
             }
         }
-        if commit.is_empty() { Ok(()) } else { self.commit(commit).await }
+        if commit.is_empty() {
+            Ok(())
+        } else {
+            self.commit(commit).await
+        }
     }
 
     /// Folds everything that was acknowledged before this call, and gives the snapshot after it.
     pub async fn fold(&mut self) -> Result<Snapshot> {
         let mut left = self.leases.store.backlog(&self.name).await?.journal_bytes;
         while left > 0 {
-            let Some(fold) = Fold::plan(self.reader(), &self.name).await? else { break };
+            let Some(fold) = Fold::plan(self.reader(), &self.name).await? else {
+                break;
+            };
             self.commit(fold.writes).await?;
             left = left.saturating_sub(fold.progress.journal_bytes);
         }

@@ -46,12 +46,20 @@ impl Drop for Heartbeat {
 }
 
 fn held(lease: LeaseId) -> Guard {
-    Guard { lease: Some(LeaseGuard::Held(lease)), ..Guard::default() }
+    Guard {
+        lease: Some(LeaseGuard::Held(lease)),
+        ..Guard::default()
+    }
 }
 
 impl Leases {
     pub fn new(store: Arc<dyn Store>, catalog: Catalog, reader: Reader) -> Self {
-        Self { store, catalog, reader, background: Handle::current() }
+        Self {
+            store,
+            catalog,
+            reader,
+            background: Handle::current(),
+        }
     }
 
     /// Waits for the lease. The snapshot has no journal, and its manifest stays true for the holder.
@@ -61,7 +69,10 @@ impl Leases {
             if let Some(token) = self.try_take(name).await? {
                 break token;
             }
-            self.store.experiment(name).await?.ok_or_else(|| Error::UnknownExperiment(name.clone()))?;
+            self.store
+                .experiment(name)
+                .await?
+                .ok_or_else(|| Error::UnknownExperiment(name.clone()))?;
             if started.elapsed() > WAIT {
                 return Err(Error::Busy);
             }
@@ -70,8 +81,11 @@ impl Leases {
         // The true version is known only after recovery, which needs the lease kept alive.
         let mut lease = self.hold(name, token, RollupVersion::random());
         self.recover(name, token).await?;
-        let snapshot =
-            self.store.snapshot(name, 0).await?.ok_or_else(|| Error::UnknownExperiment(name.clone()))?;
+        let snapshot = self
+            .store
+            .snapshot(name, 0)
+            .await?
+            .ok_or_else(|| Error::UnknownExperiment(name.clone()))?;
         lease.version = snapshot.version;
         Ok((lease, snapshot))
     }
@@ -84,18 +98,34 @@ impl Leases {
         let token = LeaseId::random();
         let version = RollupVersion::random();
         experiment.phase = Phase::Building;
-        let created = self.catalog.create_with(experiment, version, vec![Write::Lease(Some(token))]).await?;
+        let created = self
+            .catalog
+            .create_with(experiment, version, vec![Write::Lease(Some(token))])
+            .await?;
         Ok(created.map(|_| self.hold(&name, token, version)))
     }
 
     async fn try_take(&self, name: &ExperimentName) -> Result<Option<LeaseId>> {
         let token = LeaseId::random();
-        let free = Guard { lease: Some(LeaseGuard::Free), ..Guard::default() };
-        Ok(self.catalog.commit(name, free, vec![Write::Lease(Some(token))]).await?.then_some(token))
+        let free = Guard {
+            lease: Some(LeaseGuard::Free),
+            ..Guard::default()
+        };
+        Ok(self
+            .catalog
+            .commit(name, free, vec![Write::Lease(Some(token))])
+            .await?
+            .then_some(token))
     }
 
     fn hold(&self, name: &ExperimentName, token: LeaseId, version: RollupVersion) -> Lease {
-        Lease::new(self, name, token, version, Some(self.keep_alive(name, token)))
+        Lease::new(
+            self,
+            name,
+            token,
+            version,
+            Some(self.keep_alive(name, token)),
+        )
     }
 
     fn keep_alive(&self, name: &ExperimentName, token: LeaseId) -> Heartbeat {
@@ -104,7 +134,10 @@ impl Leases {
         Heartbeat(self.background.spawn(async move {
             loop {
                 tokio::time::sleep(LEASE_TIME / 4).await;
-                if let Ok(false) = catalog.commit(&name, held(token), vec![Write::Lease(Some(token))]).await {
+                if let Ok(false) = catalog
+                    .commit(&name, held(token), vec![Write::Lease(Some(token))])
+                    .await
+                {
                     return;
                 }
             }

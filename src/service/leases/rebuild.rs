@@ -11,9 +11,17 @@ use crate::store::Write;
 impl Lease {
     /// Stages the rollups of `manifest`, once a lease, and gives the writes that publish both at once.
     /// `experiment` names every alternative, KPI and attribute that the facts use.
-    pub async fn rebuild(&mut self, experiment: &Experiment, manifest: Manifest) -> Result<Vec<Write>> {
+    pub async fn rebuild(
+        &mut self,
+        experiment: &Experiment,
+        manifest: Manifest,
+    ) -> Result<Vec<Write>> {
         let derived = self.reader().derive(experiment, &manifest).await?;
-        self.write_aside(all_writes(experiment, derived).map(Write::staged)).await?;
-        Ok(vec![Write::Swap, Write::Manifest(RollupVersion::random(), manifest)])
+        self.write_aside(all_writes(experiment, derived).map(Write::staged))
+            .await?;
+        Ok(vec![
+            Write::Swap,
+            Write::Manifest(RollupVersion::random(), manifest),
+        ])
     }
 }

@@ -27,42 +27,65 @@ impl Leases {
 
     /// Recovers, and releases the lease. It runs to its end even if the caller goes away.
     pub async fn finish(&self, name: &ExperimentName, lease: LeaseId) -> Result<()> {
-        self.start_finishing(name, lease).await.unwrap_or(Err(Error::Busy))
+        self.start_finishing(name, lease)
+            .await
+            .unwrap_or(Err(Error::Busy))
     }
 
-    pub(super) fn start_finishing(&self, name: &ExperimentName, lease: LeaseId) -> JoinHandle<Result<()>> {
+    pub(super) fn start_finishing(
+        &self,
+        name: &ExperimentName,
+        lease: LeaseId,
+    ) -> JoinHandle<Result<()>> {
         let leases = self.clone();
         let name = name.clone();
         self.background.spawn(async move {
             // A new token shuts out any commit of the holder's that is still on its way.
             let token = LeaseId::random();
-            if !leases.catalog.commit(&name, held(lease), vec![Write::Lease(Some(token))]).await? {
+            if !leases
+                .catalog
+                .commit(&name, held(lease), vec![Write::Lease(Some(token))])
+                .await?
+            {
                 return Ok(());
             }
             let _heartbeat = leases.keep_alive(&name, token);
             match leases.recover(&name, token).await {
                 // Whoever took the lease recovers in their turn.
-                Ok(()) | Err(Error::Busy) => {
-                    leases.catalog.commit(&name, held(token), vec![Write::Lease(None)]).await.map(drop)
-                }
+                Ok(()) | Err(Error::Busy) => leases
+                    .catalog
+                    .commit(&name, held(token), vec![Write::Lease(None)])
+                    .await
+                    .map(drop),
                 Err(error) => Err(error),
             }
         })
     }
 
     pub(super) async fn recover(&self, name: &ExperimentName, lease: LeaseId) -> Result<()> {
-        let Some(mut snapshot) = self.store.snapshot(name, 0).await? else { return Ok(()) };
-        if snapshot.experiment.phase == Phase::Ready && !snapshot.experiment.observed.removing.is_empty() {
+        let Some(mut snapshot) = self.store.snapshot(name, 0).await? else {
+            return Ok(());
+        };
+        if snapshot.experiment.phase == Phase::Ready
+            && !snapshot.experiment.observed.removing.is_empty()
+        {
             // A removal may rebuild, which needs an empty stage.
             kept(self.store.purge(name, lease, Purge::Staged).await?)?;
-            Lease::new(self, name, lease, snapshot.version, None).finish_removal().await?;
+            Lease::new(self, name, lease, snapshot.version, None)
+                .finish_removal()
+                .await?;
             snapshot = self.store.snapshot(name, 0).await?.ok_or(Error::Busy)?;
         }
         let experiment = &snapshot.experiment;
         let purges: &[Purge] = match (experiment.phase, experiment.definition.status) {
             (Phase::Ready, Status::Archived) => &[Purge::Staged, Purge::Clients],
             (Phase::Ready, _) => &[Purge::Staged, Purge::UncommittedClients],
-            _ => &[Purge::Staged, Purge::Rollups, Purge::Journal, Purge::Clients],
+            _ => &[
+                Purge::Staged,
+                Purge::Rollups,
+                Purge::Journal,
+                Purge::Clients,
+            ],
         };
         for &purge in purges {
             kept(self.store.purge(name, lease, purge).await?)?;
@@ -78,28 +101,46 @@ impl Leases {
                 });
                 kept(reopened.await?.is_some())
             }
-            Phase::Building | Phase::Deleting => {
-                kept(self.catalog.commit(name, held(lease), vec![Write::Remove]).await?)
-            }
+            Phase::Building | Phase::Deleting => kept(
+                self.catalog
+                    .commit(name, held(lease), vec![Write::Remove])
+                    .await?,
+            ),
         }
     }
 
     async fn remove_unlisted_facts(&self, snapshot: &Snapshot, lease: LeaseId) -> Result<()> {
-        let Snapshot { experiment, manifest, version, .. } = snapshot;
+        let Snapshot {
+            experiment,
+            manifest,
+            version,
+            ..
+        } = snapshot;
         let mut listed = HashSet::new();
         if experiment.phase == Phase::Ready {
             for (source, partitions) in manifest.sources() {
-                listed
-                    .extend(partitions.0.keys().map(|&partition| Key::facts(experiment, source, partition)));
+                listed.extend(
+                    partitions
+                        .0
+                        .keys()
+                        .map(|&partition| Key::facts(experiment, source, partition)),
+                );
             }
         }
         let mut unlisted = self.store.keys(experiment.name(), Area::Facts).await?;
         unlisted.retain(|key| !listed.contains(key));
         for keys in unlisted.chunks(KEYS_A_COMMIT) {
-            let guard = Guard { version: Some(*version), ..held(lease) };
+            let guard = Guard {
+                version: Some(*version),
+                ..held(lease)
+            };
             kept(
                 self.catalog
-                    .commit(experiment.name(), guard, keys.iter().cloned().map(Write::Delete).collect())
+                    .commit(
+                        experiment.name(),
+                        guard,
+                        keys.iter().cloned().map(Write::Delete).collect(),
+                    )
                     .await?,
             )?;
         }

@@ -45,14 +45,26 @@ impl Lease {
 
     async fn remove_data(&mut self) -> Result<()> {
         // What the journal holds after this fold was decided without these names.
-        let Snapshot { experiment, mut manifest, .. } = self.fold().await?;
+        let Snapshot {
+            experiment,
+            mut manifest,
+            ..
+        } = self.fold().await?;
         let places = Places::of(&experiment);
         self.unmark(&experiment, &manifest, &places).await?;
         let own = places.clone();
         let blank = move |fact: &Fact| own.blanked(fact);
-        self.blank_facts(&experiment, &mut manifest, &[Collection::Participations], blank).await?;
+        self.blank_facts(
+            &experiment,
+            &mut manifest,
+            &[Collection::Participations],
+            blank,
+        )
+        .await?;
 
-        let corrections = self.drop_corrections(&experiment, &mut manifest, &places).await?;
+        let corrections = self
+            .drop_corrections(&experiment, &mut manifest, &places)
+            .await?;
         self.commit(corrections).await?;
 
         let has_rollups = places.kpis.iter().any(|kpi| manifest.kpis().contains(kpi));
@@ -60,27 +72,43 @@ impl Lease {
         if has_rollups {
             writes.extend(self.rebuild(&experiment, manifest).await?);
         } else {
-            writes.extend(places.attributes.iter().map(|&id| Write::Delete(Key::index(&experiment, id))));
+            writes.extend(
+                places
+                    .attributes
+                    .iter()
+                    .map(|&id| Write::Delete(Key::index(&experiment, id))),
+            );
             writes.push(Write::Manifest(RollupVersion::random(), manifest));
         }
         let completed = self.revise(|experiment| {
             let changes = experiment.complete_removal();
             experiment.etag = ETag::random();
-            Ok([writes.clone(), vec![record(experiment, HistoryAction::Removed, changes)]].concat())
+            Ok([
+                writes.clone(),
+                vec![record(experiment, HistoryAction::Removed, changes)],
+            ]
+            .concat())
         });
         completed.await.map(drop)
     }
 
     /// Lets the KPIs' event ids be used again.
-    async fn unmark(&mut self, experiment: &Experiment, manifest: &Manifest, places: &Places) -> Result<()> {
+    async fn unmark(
+        &mut self,
+        experiment: &Experiment,
+        manifest: &Manifest,
+        places: &Places,
+    ) -> Result<()> {
         let mut spans: Vec<_> = Span::all(Rank::LIVE, Source::Live, &manifest.live).collect();
         spans.retain(|span| places.holds(span.partition.collection));
         for span in spans {
             let runs = self.reader().facts(experiment, vec![span]).await?;
             let experiment = experiment.clone();
             let marks = blocking(move || marks(&experiment, &runs[0])).await?;
-            let writes: Vec<_> =
-                marks.chunks(MARKS_A_WRITE).map(|marks| Write::Unmark(marks.into())).collect();
+            let writes: Vec<_> = marks
+                .chunks(MARKS_A_WRITE)
+                .map(|marks| Write::Unmark(marks.into()))
+                .collect();
             self.write_aside(writes).await?;
         }
         Ok(())
@@ -95,12 +123,16 @@ impl Lease {
     ) -> Result<Vec<Write>> {
         let span = Span::all(Rank::LIVE, Source::Live, &manifest.live)
             .find(|span| span.partition.collection == Collection::Corrections);
-        let Some(span) = span else { return Ok(Vec::new()) };
+        let Some(span) = span else {
+            return Ok(Vec::new());
+        };
         let mut kept = Packer::default();
         let mut found = false;
         for run in self.reader().facts(experiment, vec![span]).await? {
             let visited = run.visit(experiment, Attributes::Read, |fact| match fact {
-                Fact::Correction(correction) if places.attributes.contains(&correction.attribute) => {
+                Fact::Correction(correction)
+                    if places.attributes.contains(&correction.attribute) =>
+                {
                     found = true
                 }
                 _ => kept.push(fact),
@@ -111,9 +143,18 @@ impl Lease {
             return Ok(Vec::new());
         }
         manifest.live.0.remove(&span.partition);
-        let mut writes = vec![Write::Delete(Key::facts(experiment, Source::Live, span.partition))];
+        let mut writes = vec![Write::Delete(Key::facts(
+            experiment,
+            Source::Live,
+            span.partition,
+        ))];
         for block in kept.finish() {
-            writes.push(block_write(experiment, Source::Live, &mut manifest.live, block));
+            writes.push(block_write(
+                experiment,
+                Source::Live,
+                &mut manifest.live,
+                block,
+            ));
         }
         writes.push(Write::Manifest(RollupVersion::random(), manifest.clone()));
         Ok(writes)
@@ -124,8 +165,14 @@ impl Places {
     fn of(Experiment { observed, .. }: &Experiment) -> Self {
         let Names { kpis, attributes } = &observed.removing;
         Self {
-            kpis: kpis.iter().filter_map(|name| observed.kpi_id(name)).collect(),
-            attributes: attributes.iter().filter_map(|name| observed.attribute_id(name)).collect(),
+            kpis: kpis
+                .iter()
+                .filter_map(|name| observed.kpi_id(name))
+                .collect(),
+            attributes: attributes
+                .iter()
+                .filter_map(|name| observed.attribute_id(name))
+                .collect(),
         }
     }
 
@@ -135,10 +182,18 @@ impl Places {
 
     /// An exposure without these attributes and covariates, if it has any.
     fn blanked(&self, fact: &Fact) -> Option<Fact> {
-        let Fact::Exposure(exposure) = fact else { return None };
+        let Fact::Exposure(exposure) = fact else {
+            return None;
+        };
         let mut blank = exposure.clone();
-        blank.traits.attributes.retain(|(attribute, _)| !self.attributes.contains(attribute));
-        blank.traits.covariates.retain(|(kpi, _)| !self.kpis.contains(kpi));
+        blank
+            .traits
+            .attributes
+            .retain(|(attribute, _)| !self.attributes.contains(attribute));
+        blank
+            .traits
+            .covariates
+            .retain(|(kpi, _)| !self.kpis.contains(kpi));
         (blank != *exposure).then_some(Fact::Exposure(blank))
     }
 }
@@ -147,7 +202,11 @@ fn marks(experiment: &Experiment, run: &Run) -> Result<Vec<EventMark>> {
     let mut marks = Vec::new();
     let visited = run.visit(experiment, Attributes::Skip, |fact| {
         if let Fact::Conversion(conversion) = fact {
-            marks.extend(conversion.stored_hash().map(|hash| hash.mark(conversion.id)));
+            marks.extend(
+                conversion
+                    .stored_hash()
+                    .map(|hash| hash.mark(conversion.id)),
+            );
         }
     });
     visited.map_err(|run| malformed(experiment, run))?;
@@ -155,7 +214,11 @@ fn marks(experiment: &Experiment, run: &Run) -> Result<Vec<EventMark>> {
 }
 
 /// Takes the KPIs out of every source. Their keys go in the same commit, since a name may return at once.
-fn drop_conversions(experiment: &Experiment, manifest: &mut Manifest, places: &Places) -> Vec<Write> {
+fn drop_conversions(
+    experiment: &Experiment,
+    manifest: &mut Manifest,
+    places: &Places,
+) -> Vec<Write> {
     let mut deletions = Vec::new();
     for (source, partitions) in manifest.sources() {
         let dropped = partitions.0.keys().filter(|at| places.holds(at.collection));
@@ -164,11 +227,27 @@ fn drop_conversions(experiment: &Experiment, manifest: &mut Manifest, places: &P
     let names = &experiment.observed.removing.kpis;
     let quoted: Vec<_> = names.iter().map(|name| format!("\"{name}\"")).collect();
     manifest.live.0.retain(|at, _| !places.holds(at.collection));
-    for version in manifest.chunks.values_mut().flat_map(|chunk| &mut chunk.versions) {
-        version.partitions.0.retain(|at, _| !places.holds(at.collection));
-        version.summary.notes.retain(|note| !quoted.iter().any(|name| note.contains(name)));
-        version.summary.kpis.retain(|kpi| !names.contains(&kpi.name));
-        version.summary.collections.retain(|own| own.kpi.as_ref().is_none_or(|name| !names.contains(name)));
+    for version in manifest
+        .chunks
+        .values_mut()
+        .flat_map(|chunk| &mut chunk.versions)
+    {
+        version
+            .partitions
+            .0
+            .retain(|at, _| !places.holds(at.collection));
+        version
+            .summary
+            .notes
+            .retain(|note| !quoted.iter().any(|name| note.contains(name)));
+        version
+            .summary
+            .kpis
+            .retain(|kpi| !names.contains(&kpi.name));
+        version
+            .summary
+            .collections
+            .retain(|own| own.kpi.as_ref().is_none_or(|name| !names.contains(name)));
     }
     deletions
 }

@@ -40,10 +40,16 @@ impl Lease {
             let own = experiment.clone();
             let blank = blank.clone();
             let steps = blocking(move || plan(&own, span, runs.remove(0).blocks, &*blank)).await;
-            let steps =
-                steps.map_err(|_| malformed(experiment, MalformedRun(span.source, span.partition)))?;
+            let steps = steps
+                .map_err(|_| malformed(experiment, MalformedRun(span.source, span.partition)))?;
             for (mut writes, checksum) in steps {
-                manifest.source_mut(span.source).0.insert(span.partition, Extent { checksum, ..span.to });
+                manifest.source_mut(span.source).0.insert(
+                    span.partition,
+                    Extent {
+                        checksum,
+                        ..span.to
+                    },
+                );
                 writes.push(Write::Manifest(RollupVersion::random(), manifest.clone()));
                 self.commit(writes).await?;
             }
@@ -67,12 +73,18 @@ fn plan(
         if let Some(item) = rewritten(experiment, span.partition, &blocks[at], blank)? {
             bytes += item.len();
             blocks[at].clone_from(&item);
-            writes.push(Write::Replace { key: key.clone(), at: at as u64, item });
+            writes.push(Write::Replace {
+                key: key.clone(),
+                at: at as u64,
+                item,
+            });
         }
         let is_last = at + 1 == blocks.len();
         if !writes.is_empty() && (is_last || bytes >= BLOCKS_BYTES_A_COMMIT) {
             let first = Extent::default().checksum;
-            let checksum = blocks.iter().fold(first, |sum, block| Extent::checksum_after(sum, block));
+            let checksum = blocks
+                .iter()
+                .fold(first, |sum, block| Extent::checksum_after(sum, block));
             steps.push((std::mem::take(&mut writes), checksum));
             bytes = 0;
         }
@@ -88,7 +100,9 @@ fn rewritten(
     blank: &Blank,
 ) -> std::result::Result<Option<Vec<u8>>, Malformed> {
     let mut found = false;
-    unpack(experiment, partition, block, Attributes::Read, |fact| found = found || blank(fact).is_some())?;
+    unpack(experiment, partition, block, Attributes::Read, |fact| {
+        found = found || blank(fact).is_some()
+    })?;
     if !found {
         return Ok(None);
     }

@@ -89,7 +89,13 @@ impl Reading {
 
     /// It takes a pass over the participants, so it belongs on a thread that may block.
     pub fn study(&self) -> Study<'_> {
-        Study::new(self.experiment(), self.ledger(), &self.excluded, &self.slice, Timestamp::now())
+        Study::new(
+            self.experiment(),
+            self.ledger(),
+            &self.excluded,
+            &self.slice,
+            Timestamp::now(),
+        )
     }
 }
 
@@ -100,12 +106,18 @@ impl Cached {
             let loaded = self.loaded.get(&(span.source, span.partition));
             loaded.is_some_and(|loaded| *loaded == span.to || loaded.blocks < span.to.blocks)
         };
-        self.sources.iter().copied().eq(manifest.active().map(|(_, source, _)| source))
+        self.sources
+            .iter()
+            .copied()
+            .eq(manifest.active().map(|(_, source, _)| source))
             && Span::active(manifest).filter(extends).count() == self.loaded.len()
     }
 
     fn reached(&self, span: &Span) -> Extent {
-        self.loaded.get(&(span.source, span.partition)).copied().unwrap_or_default()
+        self.loaded
+            .get(&(span.source, span.partition))
+            .copied()
+            .unwrap_or_default()
     }
 
     fn missing(&self, snapshot: &Snapshot, excluded: &RoaringBitmap, slice: &Slice) -> Vec<Span> {
@@ -114,12 +126,20 @@ impl Cached {
             Collection::Participations => true,
             Collection::Conversions(kpi) => {
                 let experiment = &snapshot.experiment;
-                needs_conversions(experiment, excluded, slice, &experiment.observed.kpi(kpi).name)
+                needs_conversions(
+                    experiment,
+                    excluded,
+                    slice,
+                    &experiment.observed.kpi(kpi).name,
+                )
             }
             Collection::Exclusions | Collection::Corrections => false,
         };
         let spans = Span::active(&snapshot.manifest).filter(|span| wanted(span.partition));
-        let rest = spans.map(|span| Span { from: self.reached(&span), ..span });
+        let rest = spans.map(|span| Span {
+            from: self.reached(&span),
+            ..span
+        });
         rest.filter(|span| span.from != span.to).collect()
     }
 }
@@ -150,23 +170,46 @@ impl Ledgers {
 
     async fn try_read(&self, name: &ExperimentName, slice: &Slice) -> Result<Reading> {
         // The lock comes first, so that the cache is never ahead of the state.
-        let entry = self.cache.lock().get_or_insert(name.clone(), Entry::default).cached.clone();
+        let entry = self
+            .cache
+            .lock()
+            .get_or_insert(name.clone(), Entry::default)
+            .cached
+            .clone();
         let mut cached = entry.lock_owned().await;
         let state = self.reader.state(name).await?;
         let members = self.reader.members(&state, &slice.segments).await?;
         let excluded = self.reader.excluded(&state, Index::Stored).await?;
-        let Snapshot { experiment, manifest, .. } = &state.snapshot;
+        let Snapshot {
+            experiment,
+            manifest,
+            ..
+        } = &state.snapshot;
         let removals = experiment.observed.removals;
         if !cached.is_behind(manifest) || cached.removals != removals {
             let sources = manifest.active().map(|(_, source, _)| source).collect();
-            *cached = Cached { removals, sources, ..Cached::default() };
+            *cached = Cached {
+                removals,
+                sources,
+                ..Cached::default()
+            };
         }
         let slice = slice.clone();
         let spans = cached.missing(&state.snapshot, &excluded, &slice);
         if cached.is_settled && spans.is_empty() && state.events.is_empty() {
             let shared = cached.shared.clone().read_owned().await;
-            if manifest.kpis().into_iter().all(|kpi| shared.ledger.has_kpi(kpi)) {
-                return Ok(Reading { state, members, excluded, slice, shared });
+            if manifest
+                .kpis()
+                .into_iter()
+                .all(|kpi| shared.ledger.has_kpi(kpi))
+            {
+                return Ok(Reading {
+                    state,
+                    members,
+                    excluded,
+                    slice,
+                    shared,
+                });
             }
         }
         let runs = match self.reader.facts_at(&state.snapshot, spans.clone()).await {
@@ -179,18 +222,33 @@ impl Ledgers {
         };
         let mut shared = self.writable(&mut cached).await;
         blocking(move || {
-            let Snapshot { experiment, manifest, .. } = &state.snapshot;
+            let Snapshot {
+                experiment,
+                manifest,
+                ..
+            } = &state.snapshot;
             // If anything below fails, the cache stays empty.
             let mut next = std::mem::take(&mut *cached);
             for run in runs {
-                run.add_to(&mut shared.ledger, experiment).map_err(|run| malformed(experiment, run))?;
+                run.add_to(&mut shared.ledger, experiment)
+                    .map_err(|run| malformed(experiment, run))?;
             }
-            next.loaded.extend(spans.iter().map(|span| ((span.source, span.partition), span.to)));
+            next.loaded.extend(
+                spans
+                    .iter()
+                    .map(|span| ((span.source, span.partition), span.to)),
+            );
             shared.ledger.mention(manifest.kpis());
             shared.ledger.settle(&state.events);
             next.is_settled = state.events.is_empty();
             *cached = next;
-            Ok(Reading { state, members, excluded, slice, shared: shared.downgrade() })
+            Ok(Reading {
+                state,
+                members,
+                excluded,
+                slice,
+                shared: shared.downgrade(),
+            })
         })
         .await
     }
@@ -210,7 +268,10 @@ impl Ledgers {
                     old.room.get_or_init(|| room);
                     old.ledger.clone()
                 });
-                cached.shared = Arc::new(RwLock::new(Shared { ledger: ledger.await, room: OnceLock::new() }));
+                cached.shared = Arc::new(RwLock::new(Shared {
+                    ledger: ledger.await,
+                    room: OnceLock::new(),
+                }));
             }
             Err(_) => drop(old),
         }

@@ -25,7 +25,10 @@ struct Fixture {
 impl Fixture {
     async fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let store = Location::Folder(folder.path().into()).open(&Options::default()).await.unwrap();
+        let store = Location::Folder(folder.path().into())
+            .open(&Options::default())
+            .await
+            .unwrap();
         let policy = Policy {
             enabled: true,
             public_may_create: true,
@@ -34,8 +37,14 @@ impl Fixture {
             timezone: "UTC".parse().unwrap(),
             timeout: HANG,
         };
-        let tracker = Services::new(store.clone()).tracking.tracker(Arc::new(policy));
-        Self { tracker, ledgers: Ledgers::new(Reader::new(store)), _folder: folder }
+        let tracker = Services::new(store.clone())
+            .tracking
+            .tracker(Arc::new(policy));
+        Self {
+            tracker,
+            ledgers: Ledgers::new(Reader::new(store)),
+            _folder: folder,
+        }
     }
 
     async fn participate(&self, client: &str) {
@@ -44,14 +53,20 @@ impl Fixture {
             experiment: "x".parse().unwrap(),
             client: client.parse().unwrap(),
             trusted: true,
-            intent: Intent::Participate(Arrival { alternatives, ..Arrival::default() }),
+            intent: Intent::Participate(Arrival {
+                alternatives,
+                ..Arrival::default()
+            }),
         };
         self.tracker.track(request).await.unwrap();
     }
 
     async fn read(&self) -> Reading {
         let name = "x".parse().unwrap();
-        timeout(HANG, self.ledgers.read(&name, &Slice::default())).await.unwrap().unwrap()
+        timeout(HANG, self.ledgers.read(&name, &Slice::default()))
+            .await
+            .unwrap()
+            .unwrap()
     }
 }
 
@@ -71,19 +86,29 @@ async fn a_reader_sees_new_events_while_an_earlier_one_keeps_its_own_state() {
     assert_eq!((participants(&slow), participants(&quick)), (1, 2));
     assert!(fixture.ledgers.room_for_copies.available_permits() < SUPERSEDED_BYTES);
     drop(slow);
-    assert_eq!(fixture.ledgers.room_for_copies.available_permits(), SUPERSEDED_BYTES);
+    assert_eq!(
+        fixture.ledgers.room_for_copies.available_permits(),
+        SUPERSEDED_BYTES
+    );
 }
 
 #[tokio::test]
 async fn without_room_for_a_copy_a_reader_waits_for_the_earlier_one() {
     let fixture = Fixture::new().await;
-    fixture.ledgers.room_for_copies.forget_permits(SUPERSEDED_BYTES);
+    fixture
+        .ledgers
+        .room_for_copies
+        .forget_permits(SUPERSEDED_BYTES);
     fixture.participate("ada").await;
     let earlier = fixture.read().await;
     fixture.participate("bo").await;
 
     let mut later = fixture.read().boxed_local();
-    assert!(timeout(Duration::from_millis(200), &mut later).await.is_err());
+    assert!(
+        timeout(Duration::from_millis(200), &mut later)
+            .await
+            .is_err()
+    );
     assert_eq!(participants(&earlier), 1);
     drop(earlier);
 

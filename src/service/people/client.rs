@@ -105,8 +105,9 @@ fn attributes(reading: &Reading, runs: &[Run], id: u32, exposed: Moment) -> Resu
     for (attribute, value) in first.unwrap_or_default() {
         corrected.entry(attribute).or_insert(Some(value));
     }
-    let named =
-        |(attribute, value): (_, Option<_>)| Some((experiment.observed.attribute(attribute).clone(), value?));
+    let named = |(attribute, value): (_, Option<_>)| {
+        Some((experiment.observed.attribute(attribute).clone(), value?))
+    };
     Ok(corrected.into_iter().filter_map(named).collect())
 }
 
@@ -119,10 +120,19 @@ fn conversions(reading: &Reading, id: u32) -> (usize, Vec<ClientConversion>) {
         reading.ledger().converters(kpi, |other| other == id, keep);
     }
     rows.sort_by_key(|(_, row)| row.moment);
-    let chunks = reading.state.snapshot.manifest.chunks.iter().filter(|(_, chunk)| chunk.active.is_some());
-    let by_rank: Vec<_> = std::iter::once(None).chain(chunks.map(|(key, _)| Some(key))).collect();
-    let latest =
-        rows[rows.len().saturating_sub(MOST_CONVERSIONS)..].iter().map(|(kpi, row)| ClientConversion {
+    let chunks = reading
+        .state
+        .snapshot
+        .manifest
+        .chunks
+        .iter()
+        .filter(|(_, chunk)| chunk.active.is_some());
+    let by_rank: Vec<_> = std::iter::once(None)
+        .chain(chunks.map(|(key, _)| Some(key)))
+        .collect();
+    let latest = rows[rows.len().saturating_sub(MOST_CONVERSIONS)..]
+        .iter()
+        .map(|(kpi, row)| ClientConversion {
             kpi: observed.kpi(*kpi).name.clone(),
             at: written(row.moment),
             value: row.value(),
@@ -144,9 +154,15 @@ fn enrolment(reading: &Reading, client: Client, attributes: Values) -> Enrolment
             (None, Sticky::Excluded) => ClientStanding::Excluded,
             (None, _) => ClientStanding::NotCounted,
         },
-        excluded: reading.experiment().observed.excluded_clients.contains(&client.id),
+        excluded: reading
+            .experiment()
+            .observed
+            .excluded_clients
+            .contains(&client.id),
         meets_exclude: seat.is_some()
-            && definition.exclusion().is_some_and(|condition| condition.holds(value_of)),
+            && definition
+                .exclusion()
+                .is_some_and(|condition| condition.holds(value_of)),
         alternative: seat.map(|seat| definition.alternative(seat.arm).clone()),
         exposed_at: seat.and_then(|seat| written(seat.exposure)),
         attributes,
@@ -164,28 +180,50 @@ impl People {
                 enrolment => experiments.extend(enrolment?),
             }
         }
-        Ok(ClientRecord { client_id: id.clone(), experiments })
+        Ok(ClientRecord {
+            client_id: id.clone(),
+            experiments,
+        })
     }
 
     /// Those that are still being built too.
     pub(super) async fn experiments_knowing(&self, id: &ClientId) -> Result<Vec<ExperimentName>> {
-        let knows = async |name: ExperimentName| Ok(self.stored_client(&name, id).await?.map(|_| name));
-        let found = stream::iter(self.store.names().await?).map(knows).buffered(LOOKUPS_AT_ONCE);
-        found.try_filter_map(async |name| Ok(name)).try_collect().await
+        let knows =
+            async |name: ExperimentName| Ok(self.stored_client(&name, id).await?.map(|_| name));
+        let found = stream::iter(self.store.names().await?)
+            .map(knows)
+            .buffered(LOOKUPS_AT_ONCE);
+        found
+            .try_filter_map(async |name| Ok(name))
+            .try_collect()
+            .await
     }
 
-    pub(super) async fn stored_client(&self, name: &ExperimentName, id: &ClientId) -> Result<Option<Client>> {
-        Ok(self.store.clients(name, std::slice::from_ref(id)).await?.pop().flatten())
+    pub(super) async fn stored_client(
+        &self,
+        name: &ExperimentName,
+        id: &ClientId,
+    ) -> Result<Option<Client>> {
+        Ok(self
+            .store
+            .clients(name, std::slice::from_ref(id))
+            .await?
+            .pop()
+            .flatten())
     }
 
     async fn enrolment(&self, name: &ExperimentName, id: &ClientId) -> Result<Option<Enrolment>> {
-        let Some(client) = self.stored_client(name, id).await? else { return Ok(None) };
+        let Some(client) = self.stored_client(name, id).await? else {
+            return Ok(None);
+        };
         let (reading, attributes) = self.read_attributes(name, client.id).await?;
         // A reset may have given the internal id to someone else.
         if self.stored_client(name, id).await? != Some(client) {
             return Err(Error::Moved);
         }
-        Ok(Some(blocking(move || enrolment(&reading, client, attributes.unwrap_or_default())).await))
+        Ok(Some(
+            blocking(move || enrolment(&reading, client, attributes.unwrap_or_default())).await,
+        ))
     }
 
     /// A participant's attributes, or `None` for anyone else, with the state that they belong to.
@@ -195,10 +233,16 @@ impl People {
         id: u32,
     ) -> Result<(Reading, Option<Values>)> {
         let reading = self.ledgers.read(name, &Slice::default()).await?;
-        let Some(seat) = reading.ledger().participant(id) else { return Ok((reading, None)) };
-        let runs = self.attribute_facts(&reading.state.snapshot, seat.exposure).await?;
-        blocking(move || attributes(&reading, &runs, id, seat.exposure).map(|found| (reading, Some(found))))
-            .await
+        let Some(seat) = reading.ledger().participant(id) else {
+            return Ok((reading, None));
+        };
+        let runs = self
+            .attribute_facts(&reading.state.snapshot, seat.exposure)
+            .await?;
+        blocking(move || {
+            attributes(&reading, &runs, id, seat.exposure).map(|found| (reading, Some(found)))
+        })
+        .await
     }
 
     /// The participations of the day of the client's exposure, and the corrections.
@@ -206,10 +250,11 @@ impl People {
         if snapshot.experiment.observed.attributes.is_empty() {
             return Ok(Vec::new());
         }
-        let spans = Span::active(&snapshot.manifest).filter(|span| match span.partition.collection {
-            Collection::Participations => span.partition.day == exposed.day(),
-            other => other == Collection::Corrections,
-        });
+        let spans =
+            Span::active(&snapshot.manifest).filter(|span| match span.partition.collection {
+                Collection::Participations => span.partition.day == exposed.day(),
+                other => other == Collection::Corrections,
+            });
         self.reader.facts_at(snapshot, spans.collect()).await
     }
 }

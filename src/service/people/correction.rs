@@ -34,7 +34,11 @@ fn moves(experiment: &Experiment, current: &Values, corrections: &Corrections) -
     let moves = corrections.iter().filter_map(|(name, to)| {
         let attribute = experiment.observed.attribute_id(name)?;
         let from = current.get(name).cloned();
-        (from != *to).then(|| Move { attribute, from, to: to.clone() })
+        (from != *to).then(|| Move {
+            attribute,
+            from,
+            to: to.clone(),
+        })
     });
     moves.collect()
 }
@@ -52,22 +56,29 @@ impl People {
         let mut concerned = Vec::new();
         for enrolment in &record.experiments {
             let name = &enrolment.experiment;
-            if enrolment.standing == ClientStanding::Participant && only.is_none_or(|only| only == name) {
+            if enrolment.standing == ClientStanding::Participant
+                && only.is_none_or(|only| only == name)
+            {
                 concerned.push((self.catalog.experiment(name).await?, &enrolment.attributes));
             }
         }
         if concerned.is_empty() {
             let place = only.map_or("any experiment", |name| name);
-            return Err(Error::NotFound(format!("the client is not a participant in {place}")));
+            return Err(Error::NotFound(format!(
+                "the client is not a participant in {place}"
+            )));
         }
         for name in corrections.keys() {
-            if concerned.iter().all(|(experiment, _)| experiment.observed.attribute_id(name).is_none()) {
-                let detail =
-                    "none of the client's experiments has this attribute, and a correction cannot add one";
+            if concerned
+                .iter()
+                .all(|(experiment, _)| experiment.observed.attribute_id(name).is_none())
+            {
+                let detail = "none of the client's experiments has this attribute, and a correction cannot add one";
                 return Err(Invalid::new(format!("attributes.{name}"), detail).into());
             }
         }
-        concerned.retain(|(experiment, current)| !moves(experiment, current, corrections).is_empty());
+        concerned
+            .retain(|(experiment, current)| !moves(experiment, current, corrections).is_empty());
         for (experiment, _) in concerned {
             let (mut lease, _) = self.leases.take(experiment.name()).await?;
             if let Some(client) = self.stored_client(experiment.name(), id).await? {
@@ -86,7 +97,9 @@ impl People {
         id: u32,
         corrections: &Corrections,
     ) -> Result<()> {
-        let Some(current) = self.read_attributes(lease.name(), id).await?.1 else { return Ok(()) };
+        let Some(current) = self.read_attributes(lease.name(), id).await?.1 else {
+            return Ok(());
+        };
         // Their exposure must be in the index before it can leave it.
         let snapshot = lease.fold().await?;
         let moves = moves(&snapshot.experiment, &current, corrections);
@@ -94,10 +107,22 @@ impl People {
             return Ok(());
         }
         let mut needs = Needs::default();
-        for Move { attribute, from, to } in &moves {
-            needs.groups.extend(from.iter().chain(to).map(|value| Group::Segment(*attribute, value.clone())));
+        for Move {
+            attribute,
+            from,
+            to,
+        } in &moves
+        {
+            needs.groups.extend(
+                from.iter()
+                    .chain(to)
+                    .map(|value| Group::Segment(*attribute, value.clone())),
+            );
         }
-        let index = Folded { rollups: self.reader.rollups(&snapshot, needs).await?, ..Folded::default() };
+        let index = Folded {
+            rollups: self.reader.rollups(&snapshot, needs).await?,
+            ..Folded::default()
+        };
         let writes = plan(snapshot, index, id, moves);
         // The new revision tells a scan of the index that someone has moved within it.
         lease.revise(|_| Ok(writes.clone())).await.map(drop)
@@ -105,20 +130,38 @@ impl People {
 }
 
 fn plan(snapshot: Snapshot, mut index: Folded, id: u32, moves: Vec<Move>) -> Vec<Write> {
-    let Snapshot { experiment, mut manifest, .. } = snapshot;
+    let Snapshot {
+        experiment,
+        mut manifest,
+        ..
+    } = snapshot;
     let ids = RoaringBitmap::from([id]);
     let mut packer = Packer::default();
-    for Move { attribute, from, to } in moves {
+    for Move {
+        attribute,
+        from,
+        to,
+    } in moves
+    {
         if let Some(from) = from {
             index.remove(Group::Segment(attribute, from), &ids);
         }
         if let Some(to) = &to {
             index.include(Group::Segment(attribute, to.clone()), &ids);
         }
-        packer.push(&Fact::Correction(Correction { id, attribute, value: to }));
+        packer.push(&Fact::Correction(Correction {
+            id,
+            attribute,
+            value: to,
+        }));
     }
     let store = |block| block_write(&experiment, Source::Live, &mut manifest.live, block);
-    let mut plan: Vec<_> = packer.finish().into_iter().map(store).chain(writes(&experiment, index)).collect();
+    let mut plan: Vec<_> = packer
+        .finish()
+        .into_iter()
+        .map(store)
+        .chain(writes(&experiment, index))
+        .collect();
     plan.push(Write::Manifest(RollupVersion::random(), manifest));
     plan
 }

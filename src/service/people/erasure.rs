@@ -78,9 +78,22 @@ impl People {
             return Ok(());
         }
         self.keep_excluded(lease, id).await?;
-        self.correct_in(lease, id, &attributes.iter().map(|name| (name.clone(), None)).collect()).await?;
-        let Snapshot { experiment, mut manifest, .. } = lease.fold().await?;
+        self.correct_in(
+            lease,
+            id,
+            &attributes.iter().map(|name| (name.clone(), None)).collect(),
+        )
+        .await?;
+        let Snapshot {
+            experiment,
+            mut manifest,
+            ..
+        } = lease.fold().await?;
         let collections = [Collection::Participations, Collection::Corrections];
-        lease.blank_facts(&experiment, &mut manifest, &collections, move |fact| blanked(fact, id)).await
+        lease
+            .blank_facts(&experiment, &mut manifest, &collections, move |fact| {
+                blanked(fact, id)
+            })
+            .await
     }
 }

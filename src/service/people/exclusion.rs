@@ -40,11 +40,17 @@ impl People {
     }
 
     /// The lease keeps a reset from giving the internal id to someone else meanwhile.
-    async fn set_excluded_in(&self, name: &ExperimentName, id: &ClientId, excluded: bool) -> Result<()> {
+    async fn set_excluded_in(
+        &self,
+        name: &ExperimentName,
+        id: &ClientId,
+        excluded: bool,
+    ) -> Result<()> {
         let (mut lease, snapshot) = self.leases.take(name).await?;
         if let Some(client) = self.stored_client(name, id).await? {
             let listed = &snapshot.experiment.observed.excluded_clients;
-            if excluded && !listed.contains(&client.id) && listed.len() >= limits::EXCLUDED_CLIENTS {
+            if excluded && !listed.contains(&client.id) && listed.len() >= limits::EXCLUDED_CLIENTS
+            {
                 return Err(Error::Refused(format!(
                     "{name} excludes {} clients one by one, which is the limit; use `exclude` for a group",
                     limits::EXCLUDED_CLIENTS
@@ -58,9 +64,13 @@ impl People {
     /// Keeps out a participant who meets `exclude`, before an erasure takes the values by which they do.
     pub(super) async fn keep_excluded(&self, lease: &mut Lease, id: u32) -> Result<()> {
         let experiment = self.catalog.experiment(lease.name()).await?;
-        let Some(condition) = experiment.definition.exclusion() else { return Ok(()) };
+        let Some(condition) = experiment.definition.exclusion() else {
+            return Ok(());
+        };
         let attributes = self.read_attributes(lease.name(), id).await?.1;
-        if attributes.is_some_and(|values| condition.holds(|name| values.get(name).map(|value| &**value))) {
+        if attributes
+            .is_some_and(|values| condition.holds(|name| values.get(name).map(|value| &**value)))
+        {
             list_as_excluded(lease, id, true).await?;
         }
         Ok(())
@@ -72,10 +82,20 @@ async fn list_as_excluded(lease: &mut Lease, id: u32, excluded: bool) -> Result<
     let revised = lease.revise(|experiment| {
         let listed = &mut experiment.observed.excluded_clients;
         let before = listed.len();
-        let changed = if excluded { listed.insert(id) } else { listed.remove(&id) };
-        let change =
-            Change { field: "excluded_clients".into(), old: json!(before), new: json!(listed.len()) };
-        Ok(changed.then(|| record(experiment, HistoryAction::Edited, vec![change])).into_iter().collect())
+        let changed = if excluded {
+            listed.insert(id)
+        } else {
+            listed.remove(&id)
+        };
+        let change = Change {
+            field: "excluded_clients".into(),
+            old: json!(before),
+            new: json!(listed.len()),
+        };
+        Ok(changed
+            .then(|| record(experiment, HistoryAction::Edited, vec![change]))
+            .into_iter()
+            .collect())
     });
     revised.await.map(drop)
 }

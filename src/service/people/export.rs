@@ -49,7 +49,13 @@ struct Line {
 
 impl Line {
     fn exposure(id: u32, arm: Arm, moment: Moment) -> Self {
-        Self { id, arm, moment, kpi: None, value: f64::NAN }
+        Self {
+            id,
+            arm,
+            moment,
+            kpi: None,
+            value: f64::NAN,
+        }
     }
 }
 
@@ -76,39 +82,70 @@ impl EventLog {
     async fn read(people: &People, name: &ExperimentName, slice: &Slice) -> Result<Self> {
         let reading = people.ledgers.read(name, slice).await?;
         let disputed = |span: &Span| {
-            reading.ledger().conflicts() > 0 && span.partition.collection == Collection::Participations
+            reading.ledger().conflicts() > 0
+                && span.partition.collection == Collection::Participations
         };
-        let spans = Span::active(&reading.state.snapshot.manifest).filter(disputed).collect();
-        let participations = people.reader.facts_at(&reading.state.snapshot, spans).await?;
+        let spans = Span::active(&reading.state.snapshot.manifest)
+            .filter(disputed)
+            .collect();
+        let participations = people
+            .reader
+            .facts_at(&reading.state.snapshot, spans)
+            .await?;
         let (state, lines, covariates) = blocking(move || {
             let mut lines = lines(&reading);
             let ledger = reading.ledger();
             add_conflicts(&mut lines, &reading, &participations)?;
             let kpis = reading.experiment().observed.kpi_ids();
-            let covariates = kpis.filter_map(|kpi| Some((kpi, ledger.covariates(kpi)?.to_vec()))).collect();
+            let covariates = kpis
+                .filter_map(|kpi| Some((kpi, ledger.covariates(kpi)?.to_vec())))
+                .collect();
             Ok::<_, Error>((reading.state, lines, covariates))
         })
         .await?;
         let mut attributes = Vec::new();
-        for id in state.snapshot.experiment.observed.attribute_ids().collect::<Vec<_>>() {
+        for id in state
+            .snapshot
+            .experiment
+            .observed
+            .attribute_ids()
+            .collect::<Vec<_>>()
+        {
             attributes.push(Attribute::read(people, &state.snapshot, id, &state.events).await?);
         }
-        Ok(Self { experiment: state.snapshot.experiment, lines, attributes, covariates })
+        Ok(Self {
+            experiment: state.snapshot.experiment,
+            lines,
+            attributes,
+            covariates,
+        })
     }
 
     /// Fetches the client ids page by page, as the text is taken.
     fn into_csv(self, people: People) -> impl Stream<Item = Result<Vec<u8>>> {
         let header = [BYTE_ORDER_MARK.as_bytes(), &csv_text([self.header()])].concat();
         let pages = stream::try_unfold((self, people, 0), async |(log, people, start)| {
-            let Some(lines) = log.lines[start..].chunks(LINES_A_PAGE).next() else { return Ok(None) };
-            let clients = people.store.client_ids(log.experiment.name(), &id_ranges(lines)).await?;
+            let Some(lines) = log.lines[start..].chunks(LINES_A_PAGE).next() else {
+                return Ok(None);
+            };
+            let clients = people
+                .store
+                .client_ids(log.experiment.name(), &id_ranges(lines))
+                .await?;
             // A reset or an archiving takes the ids away, and both change the ETag.
             if people.catalog.experiment(log.experiment.name()).await?.etag != log.experiment.etag {
                 return Err(Error::Moved);
             }
             let end = start + lines.len();
             let (text, log) = blocking(move || {
-                (csv_text(log.lines[start..end].iter().map(|line| log.cells(line, &clients))), log)
+                (
+                    csv_text(
+                        log.lines[start..end]
+                            .iter()
+                            .map(|line| log.cells(line, &clients)),
+                    ),
+                    log,
+                )
             })
             .await;
             Ok(Some((text, (log, people, end))))
@@ -118,26 +155,60 @@ impl EventLog {
 
     fn header(&self) -> Vec<String> {
         let observed = &self.experiment.observed;
-        let attributes = observed.attributes.iter().map(|name| format!("attr.{name}"));
-        let covariates = self.covariates.iter().map(|&(kpi, _)| format!("pre.{}", observed.kpi(kpi).name));
+        let attributes = observed
+            .attributes
+            .iter()
+            .map(|name| format!("attr.{name}"));
+        let covariates = self
+            .covariates
+            .iter()
+            .map(|&(kpi, _)| format!("pre.{}", observed.kpi(kpi).name));
         let own = ["client", "alternative", "time", "event", "value"].map(String::from);
-        own.into_iter().chain(attributes).chain(covariates).map(|name| guard(&name).into()).collect()
+        own.into_iter()
+            .chain(attributes)
+            .chain(covariates)
+            .map(|name| guard(&name).into())
+            .collect()
     }
 
     fn cells(&self, line: &Line, clients: &[(u32, ClientId)]) -> Vec<String> {
-        let Line { id, arm, moment, kpi, value } = *line;
+        let Line {
+            id,
+            arm,
+            moment,
+            kpi,
+            value,
+        } = *line;
         let client = match clients.binary_search_by_key(&id, |&(id, _)| id) {
             Ok(at) => guard(&clients[at].1).into(),
             Err(_) => format!("_anonymous-{id}"),
         };
         let event = kpi.map_or(EXPOSURE, |kpi| &self.experiment.observed.kpi(kpi).name);
-        let value = if value.is_nan() { String::new() } else { value.to_string() };
+        let value = if value.is_nan() {
+            String::new()
+        } else {
+            value.to_string()
+        };
         let alternative = guard(self.experiment.definition.alternative(arm)).into();
-        let own = [client, alternative, moment.to_string(), guard(event).into(), value];
-        let attributes = self.attributes.iter().map(|attribute| guard(attribute.of(id)).into());
-        let covariates =
-            self.covariates.iter().map(|(_, column)| column.get(id as usize).unwrap_or(&0.0).to_string());
-        own.into_iter().chain(attributes).chain(covariates).collect()
+        let own = [
+            client,
+            alternative,
+            moment.to_string(),
+            guard(event).into(),
+            value,
+        ];
+        let attributes = self
+            .attributes
+            .iter()
+            .map(|attribute| guard(attribute.of(id)).into());
+        let covariates = self
+            .covariates
+            .iter()
+            .map(|(_, column)| column.get(id as usize).unwrap_or(&0.0).to_string());
+        own.into_iter()
+            .chain(attributes)
+            .chain(covariates)
+            .collect()
     }
 }
 
@@ -146,13 +217,20 @@ fn lines(reading: &Reading) -> Vec<Line> {
     let study = reading.study();
     let population = study.population(reading.members.as_ref());
     let mut lines = Vec::new();
-    population
-        .participants(|id, Participant { arm, exposure }| lines.push(Line::exposure(id, arm, exposure)));
+    population.participants(|id, Participant { arm, exposure }| {
+        lines.push(Line::exposure(id, arm, exposure))
+    });
     for kpi in study.kpis() {
         // `analyze` leaves out again what lies before the exposure, or outside its `--window`.
         population.conversions(kpi, |id, Participant { arm, exposure }, row| {
             let value = row.value().unwrap_or(f64::NAN);
-            lines.push(Line { id, arm, moment: time_of(row, exposure), kpi: kpi.id, value });
+            lines.push(Line {
+                id,
+                arm,
+                moment: time_of(row, exposure),
+                kpi: kpi.id,
+                value,
+            });
         });
     }
     lines
@@ -161,36 +239,60 @@ fn lines(reading: &Reading) -> Vec<Line> {
 /// The exposures of clients who were seen in two alternatives, of whom the ledger keeps only a count.
 fn add_conflicts(lines: &mut Vec<Line>, reading: &Reading, participations: &[Run]) -> Result<()> {
     let mut add = |fact: &Fact| match *fact {
-        Fact::Exposure(Exposure { id, arm, moment, .. }) if reading.ledger().participant(id).is_none() => {
+        Fact::Exposure(Exposure {
+            id, arm, moment, ..
+        }) if reading.ledger().participant(id).is_none() => {
             lines.push(Line::exposure(id, arm, moment));
         }
         _ => {}
     };
-    let visited =
-        participations.iter().try_for_each(|run| run.visit(reading.experiment(), Attributes::Skip, &mut add));
+    let visited = participations
+        .iter()
+        .try_for_each(|run| run.visit(reading.experiment(), Attributes::Skip, &mut add));
     visited.map_err(|run| malformed(reading.experiment(), run))
 }
 
 /// A conversion on a server's own clock counts even if another clock put its exposure later. A file
 /// cannot say that, so it is written at the time of the exposure.
 fn time_of(row: &Row, exposure: Moment) -> Moment {
-    if row.moment.since(exposure) < row.delay(exposure) { exposure } else { row.moment }
+    if row.moment.since(exposure) < row.delay(exposure) {
+        exposure
+    } else {
+        row.moment
+    }
 }
 
 impl Attribute {
     /// The index has every correction, and the journal has who is not in the index yet.
-    async fn read(people: &People, snapshot: &Snapshot, id: AttributeId, journal: &[Event]) -> Result<Self> {
-        let mut attribute = Self { values: vec![String::new()], places: vec![0; snapshot.next_id as usize] };
+    async fn read(
+        people: &People,
+        snapshot: &Snapshot,
+        id: AttributeId,
+        journal: &[Event],
+    ) -> Result<Self> {
+        let mut attribute = Self {
+            values: vec![String::new()],
+            places: vec![0; snapshot.next_id as usize],
+        };
         for event in journal {
-            let Event::Exposure(exposure) = event else { continue };
-            for (_, value) in exposure.traits.attributes.iter().filter(|(other, _)| *other == id) {
+            let Event::Exposure(exposure) = event else {
+                continue;
+            };
+            for (_, value) in exposure
+                .traits
+                .attributes
+                .iter()
+                .filter(|(other, _)| *other == id)
+            {
                 attribute.give(value, [exposure.id]);
             }
         }
-        let scanned = people.reader.scan_index(snapshot, id, attribute, |attribute, entry| {
-            attribute.give(&entry.value()?, entry.ids()?);
-            Ok(())
-        });
+        let scanned = people
+            .reader
+            .scan_index(snapshot, id, attribute, |attribute, entry| {
+                attribute.give(&entry.value()?, entry.ids()?);
+                Ok(())
+            });
         scanned.await
     }
 
@@ -206,20 +308,27 @@ impl Attribute {
     }
 
     fn of(&self, id: u32) -> &str {
-        &self.values[self.places.get(id as usize).map_or(0, |&place| place as usize)]
+        &self.values[self
+            .places
+            .get(id as usize)
+            .map_or(0, |&place| place as usize)]
     }
 }
 
 fn id_ranges(lines: &[Line]) -> Vec<Range<u32>> {
     let mut ids: Vec<_> = lines.iter().map(|line| line.id).collect();
     ids.sort_unstable();
-    ids.chunk_by(|id, next| next - id <= 1).map(|run| run[0]..run[run.len() - 1] + 1).collect()
+    ids.chunk_by(|id, next| next - id <= 1)
+        .map(|run| run[0]..run[run.len() - 1] + 1)
+        .collect()
 }
 
 fn csv_text(rows: impl IntoIterator<Item = Vec<String>>) -> Vec<u8> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     for row in rows {
-        writer.write_record(row).expect("a vector takes any row of its width");
+        writer
+            .write_record(row)
+            .expect("a vector takes any row of its width");
     }
     writer.into_inner().expect("a vector takes any write")
 }

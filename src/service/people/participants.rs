@@ -42,7 +42,9 @@ pub struct ListedParticipant {
 
 /// Runs of consecutive ids.
 fn ranges(ids: &[u32]) -> Vec<Range<u32>> {
-    ids.chunk_by(|id, next| id + 1 == *next).map(|run| run[0]..run[0] + run.len() as u32).collect()
+    ids.chunk_by(|id, next| id + 1 == *next)
+        .map(|run| run[0]..run[0] + run.len() as u32)
+        .collect()
 }
 
 impl People {
@@ -99,11 +101,19 @@ impl People {
     async fn exposed(&self, state: &State, days: DayRange) -> Result<BTreeMap<Arm, RoaringBitmap>> {
         let periods: BTreeSet<Period> = (state.snapshot.manifest.partitions().into_iter())
             .filter(|at| at.collection == Collection::Participations && days.holds_exposure(at.day))
-            .map(|at| at.day.filter(|_| days != DayRange::default()).map_or(Period::All, Period::Day))
+            .map(|at| {
+                at.day
+                    .filter(|_| days != DayRange::default())
+                    .map_or(Period::All, Period::Day)
+            })
             .collect();
         let mut needs = Needs::default();
         for arm in state.snapshot.experiment.definition.arms().map(Some) {
-            needs.groups.extend(periods.iter().map(|&period| Group::Participants(Cell { arm, period })));
+            needs.groups.extend(
+                periods
+                    .iter()
+                    .map(|&period| Group::Participants(Cell { arm, period })),
+            );
         }
         let mut exposed = BTreeMap::<_, RoaringBitmap>::new();
         for (group, ids) in self.reader.rollups(&state.snapshot, needs).await?.groups {

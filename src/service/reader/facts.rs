@@ -33,7 +33,9 @@ impl Span {
 
     /// The active partitions, whole and by rank.
     pub fn active(manifest: &Manifest) -> impl Iterator<Item = Self> {
-        manifest.active().flat_map(|(rank, source, partitions)| Self::all(rank, source, partitions))
+        manifest
+            .active()
+            .flat_map(|(rank, source, partitions)| Self::all(rank, source, partitions))
     }
 
     fn key(&self, experiment: &Experiment) -> Key {
@@ -41,13 +43,19 @@ impl Span {
     }
 
     fn matches(&self, blocks: &[Vec<u8>]) -> bool {
-        blocks.iter().fold(self.from.checksum, |checksum, block| Extent::checksum_after(checksum, block))
-            == self.to.checksum
+        blocks.iter().fold(self.from.checksum, |checksum, block| {
+            Extent::checksum_after(checksum, block)
+        }) == self.to.checksum
     }
 }
 
 pub fn malformed(experiment: &Experiment, run: MalformedRun) -> Error {
-    StoreError::damaged(experiment.name(), &Key::facts(experiment, run.0, run.1), run).into()
+    StoreError::damaged(
+        experiment.name(),
+        &Key::facts(experiment, run.0, run.1),
+        run,
+    )
+    .into()
 }
 
 impl Reader {
@@ -57,17 +65,32 @@ impl Reader {
         if spans.is_empty() {
             return Ok(Vec::new());
         }
-        let reads =
-            spans.iter().map(|span| Read::Items(span.key(experiment), span.from.blocks..span.to.blocks));
-        let values = self.store.read(experiment.name(), reads.collect()).await?.values;
+        let reads = spans
+            .iter()
+            .map(|span| Read::Items(span.key(experiment), span.from.blocks..span.to.blocks));
+        let values = self
+            .store
+            .read(experiment.name(), reads.collect())
+            .await?
+            .values;
         let checked = blocking(move || {
             let mut runs = Vec::new();
             for (span, blocks) in spans.into_iter().zip(values) {
                 if !span.matches(&blocks) {
                     return Err(span);
                 }
-                let Span { rank, source, partition, .. } = span;
-                runs.push(Run { rank, source, partition, blocks });
+                let Span {
+                    rank,
+                    source,
+                    partition,
+                    ..
+                } = span;
+                runs.push(Run {
+                    rank,
+                    source,
+                    partition,
+                    blocks,
+                });
             }
             Ok(runs)
         });
@@ -81,7 +104,9 @@ impl Reader {
     /// snapshot looks like damage, and gives [`Error::Moved`].
     pub async fn facts_at(&self, snapshot: &Snapshot, spans: Vec<Span>) -> Result<Vec<Run>> {
         let runs = self.facts(&snapshot.experiment, spans).await;
-        if matches!(runs, Err(Error::Store(StoreError::Damaged { .. }))) && self.has_moved(snapshot).await? {
+        if matches!(runs, Err(Error::Store(StoreError::Damaged { .. })))
+            && self.has_moved(snapshot).await?
+        {
             return Err(Error::Moved);
         }
         runs
@@ -89,8 +114,11 @@ impl Reader {
 
     /// What the rollups must be for the manifest's active facts, which are already stored.
     pub async fn derive(&self, experiment: &Experiment, manifest: &Manifest) -> Result<Derived> {
-        let runs = self.facts(experiment, Span::active(manifest).collect()).await?;
+        let runs = self
+            .facts(experiment, Span::active(manifest).collect())
+            .await?;
         let experiment = experiment.clone();
-        blocking(move || derive(&experiment, &runs).map_err(|run| malformed(&experiment, run))).await
+        blocking(move || derive(&experiment, &runs).map_err(|run| malformed(&experiment, run)))
+            .await
     }
 }

@@ -36,7 +36,9 @@ pub struct IndexEntry<'a> {
 
 impl IndexEntry<'_> {
     pub fn value(&self) -> Result<AttributeValue> {
-        let value = str::from_utf8(self.value).ok().and_then(|text| text.parse().ok());
+        let value = str::from_utf8(self.value)
+            .ok()
+            .and_then(|text| text.parse().ok());
         let cause = "a field is not an attribute value";
         Ok(value.ok_or_else(|| StoreError::damaged(self.experiment.name(), self.key, cause))?)
     }
@@ -49,7 +51,11 @@ impl IndexEntry<'_> {
 
 impl Reader {
     /// The internal ids in the segments, or `None` without any. Reads only the values named.
-    pub async fn members(&self, state: &State, segments: &[Segment]) -> Result<Option<RoaringBitmap>> {
+    pub async fn members(
+        &self,
+        state: &State,
+        segments: &[Segment],
+    ) -> Result<Option<RoaringBitmap>> {
         if segments.is_empty() {
             return Ok(None);
         }
@@ -57,14 +63,24 @@ impl Reader {
         let mut by_attribute = BTreeMap::<_, RoaringBitmap>::new();
         for segment in segments {
             let attribute = state.attribute("segment", &segment.attribute)?;
-            needs.groups.insert(Group::Segment(attribute, segment.value.clone()));
+            needs
+                .groups
+                .insert(Group::Segment(attribute, segment.value.clone()));
             by_attribute.entry(attribute).or_default();
         }
         for event in &state.events {
-            let Event::Exposure(exposure) = event else { continue };
+            let Event::Exposure(exposure) = event else {
+                continue;
+            };
             for (attribute, value) in &exposure.traits.attributes {
-                if needs.groups.contains(&Group::Segment(*attribute, value.clone())) {
-                    by_attribute.entry(*attribute).or_default().insert(exposure.id);
+                if needs
+                    .groups
+                    .contains(&Group::Segment(*attribute, value.clone()))
+                {
+                    by_attribute
+                        .entry(*attribute)
+                        .or_default()
+                        .insert(exposure.id);
                 }
             }
         }
@@ -79,9 +95,15 @@ impl Reader {
     /// The internal ids that the team has left out of reports, one by one or by the definition's `exclude`.
     /// Not all are participants'. It reads nothing unless the definition has a condition.
     pub async fn excluded(&self, state: &State, index: Index<'_>) -> Result<RoaringBitmap> {
-        let Snapshot { experiment, next_id, .. } = &state.snapshot;
+        let Snapshot {
+            experiment,
+            next_id,
+            ..
+        } = &state.snapshot;
         let mut excluded: RoaringBitmap = experiment.observed.excluded_clients.iter().collect();
-        let Some(condition) = experiment.definition.exclusion() else { return Ok(excluded) };
+        let Some(condition) = experiment.definition.exclusion() else {
+            return Ok(excluded);
+        };
         let mut by_entry = Vec::new();
         for (name, requirement) in &condition.0 {
             let mut matching = Matching::new(requirement);
@@ -89,15 +111,19 @@ impl Reader {
                 matching.add_journal(attribute, &state.events);
                 match index {
                     Index::Stored => {
-                        matching =
-                            self.match_stored(&state.snapshot, attribute, requirement, matching).await?
+                        matching = self
+                            .match_stored(&state.snapshot, attribute, requirement, matching)
+                            .await?
                     }
                     Index::Derived(rollups) => add_index(&mut matching, attribute, rollups),
                 }
             }
             by_entry.push(matching.finish(*next_id));
         }
-        excluded |= by_entry.into_iter().reduce(|all, one| all & one).unwrap_or_default();
+        excluded |= by_entry
+            .into_iter()
+            .reduce(|all, one| all & one)
+            .unwrap_or_default();
         Ok(excluded)
     }
 
@@ -110,8 +136,19 @@ impl Reader {
         mut matching: Matching,
     ) -> Result<Matching> {
         if let Some(values) = requirement.deciding_values() {
-            let groups = values.into_iter().map(|value| Group::Segment(attribute, value.clone())).collect();
-            let rollups = self.rollups(snapshot, Needs { groups, ..Needs::default() }).await?;
+            let groups = values
+                .into_iter()
+                .map(|value| Group::Segment(attribute, value.clone()))
+                .collect();
+            let rollups = self
+                .rollups(
+                    snapshot,
+                    Needs {
+                        groups,
+                        ..Needs::default()
+                    },
+                )
+                .await?;
             add_index(&mut matching, attribute, &rollups);
             return Ok(matching);
         }
@@ -137,12 +174,23 @@ impl Reader {
         let key = Key::index(&snapshot.experiment, attribute);
         let mut cursor = None;
         loop {
-            let page = self.store.scan(snapshot.experiment.name(), &key, cursor).await?;
+            let page = self
+                .store
+                .scan(snapshot.experiment.name(), &key, cursor)
+                .await?;
             let experiment = snapshot.experiment.clone();
             let key = key.clone();
             gathered = blocking(move || {
                 for (value, ids) in &page.fields {
-                    visit(&mut gathered, IndexEntry { experiment: &experiment, key: &key, value, ids })?;
+                    visit(
+                        &mut gathered,
+                        IndexEntry {
+                            experiment: &experiment,
+                            key: &key,
+                            value,
+                            ids,
+                        },
+                    )?;
                 }
                 Ok::<_, Error>(gathered)
             })
@@ -163,7 +211,11 @@ impl Reader {
         if now.is_some_and(|now| now.revision == snapshot.experiment.revision) {
             return Ok(());
         }
-        if self.has_moved(snapshot).await? { Err(Error::Moved) } else { Ok(()) }
+        if self.has_moved(snapshot).await? {
+            Err(Error::Moved)
+        } else {
+            Ok(())
+        }
     }
 }
 

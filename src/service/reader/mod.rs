@@ -30,7 +30,10 @@ pub struct Reader {
 
 impl Reader {
     pub fn new(store: Arc<dyn Store>) -> Self {
-        Self { store, journal_budget: Arc::default() }
+        Self {
+            store,
+            journal_budget: Arc::default(),
+        }
     }
 
     /// A visible experiment's document and manifest, and about `journal_bytes` of its journal.
@@ -43,7 +46,10 @@ impl Reader {
 
     /// Whether the manifest or a rollup has changed since the snapshot.
     async fn has_moved(&self, snapshot: &Snapshot) -> Result<bool> {
-        let now = self.store.read(snapshot.experiment.name(), Vec::new()).await?;
+        let now = self
+            .store
+            .read(snapshot.experiment.name(), Vec::new())
+            .await?;
         Ok(now.version != Some(snapshot.version))
     }
 }

@@ -33,7 +33,11 @@ impl State {
         let observed = &self.snapshot.experiment.observed;
         observed.attribute_id(name).ok_or_else(|| {
             let known: Vec<&str> = observed.attributes.iter().map(|name| &**name).collect();
-            let known = if known.is_empty() { "none".into() } else { known.join(", ") };
+            let known = if known.is_empty() {
+                "none".into()
+            } else {
+                known.join(", ")
+            };
             Invalid::new(
                 parameter,
                 format!("no participant has the attribute {name}; this experiment has {known}"),
@@ -55,33 +59,63 @@ impl Reader {
         let mut snapshot = self.snapshot(name, u64::MAX).await?;
         let entries = std::mem::take(&mut snapshot.journal);
         if entries.is_empty() || snapshot.experiment.phase == Phase::Resetting {
-            return Ok(State { snapshot, events: unfolded });
+            return Ok(State {
+                snapshot,
+                events: unfolded,
+            });
         }
-        let decode = move || journal_events(&snapshot.experiment, &entries).map(|events| (snapshot, events));
+        let decode =
+            move || journal_events(&snapshot.experiment, &entries).map(|events| (snapshot, events));
         let (snapshot, mut events) = blocking(decode).await?;
         self.date_conversions(&snapshot, &mut events).await?;
         unfolded.events = events;
-        Ok(State { snapshot, events: unfolded })
+        Ok(State {
+            snapshot,
+            events: unfolded,
+        })
     }
 
     /// Makes no conversion without a `datetime` earlier than its exposure. This reads nothing unless
     /// some exposure is dated after such a conversion.
     pub async fn date_conversions(&self, snapshot: &Snapshot, events: &mut [Event]) -> Result<()> {
-        let Some(first) = journal::first_clocked_day(events) else { return Ok(()) };
-        let participations =
-            snapshot.manifest.live.0.keys().filter(|at| at.collection == Collection::Participations);
-        let later: Vec<_> = participations.filter_map(|at| at.day).filter(|&day| day > first).collect();
-        let group = |day| Group::Participants(Cell { arm: None, period: Period::Day(day) });
-        let needs = Needs { groups: later.iter().copied().map(group).collect(), ..Needs::default() };
+        let Some(first) = journal::first_clocked_day(events) else {
+            return Ok(());
+        };
+        let participations = snapshot
+            .manifest
+            .live
+            .0
+            .keys()
+            .filter(|at| at.collection == Collection::Participations);
+        let later: Vec<_> = participations
+            .filter_map(|at| at.day)
+            .filter(|&day| day > first)
+            .collect();
+        let group = |day| {
+            Group::Participants(Cell {
+                arm: None,
+                period: Period::Day(day),
+            })
+        };
+        let needs = Needs {
+            groups: later.iter().copied().map(group).collect(),
+            ..Needs::default()
+        };
         let mut groups = self.rollups(snapshot, needs).await?.groups;
-        let exposed = later.into_iter().filter_map(|day| Some((day, groups.remove(&group(day))?)));
+        let exposed = later
+            .into_iter()
+            .filter_map(|day| Some((day, groups.remove(&group(day))?)));
         journal::postpone_to_exposure(events, first, exposed.collect());
         Ok(())
     }
 
     /// The positions of the conversions that an active delivered row stands in for. They are still
     /// facts, and count again if the delivery is rolled back.
-    pub async fn superseded(&self, snapshot: &Snapshot, events: &[Event]) -> Result<BTreeSet<usize>> {
+    pub async fn superseded(
+        &self,
+        snapshot: &Snapshot,
+        events: &[Event],
+    ) -> Result<BTreeSet<usize>> {
         let mut superseded = BTreeSet::new();
         if !snapshot.manifest.has_active_deliveries() {
             return Ok(superseded);
@@ -99,7 +133,10 @@ impl Reader {
         if marks.is_empty() {
             return Ok(superseded);
         }
-        let found = self.read_at(snapshot, vec![Read::Fields(Key::delivered(), marks)]).await?.concat();
+        let found = self
+            .read_at(snapshot, vec![Read::Fields(Key::delivered(), marks)])
+            .await?
+            .concat();
         for (position, found) in positions.into_iter().zip(found) {
             if !found.is_empty() {
                 superseded.insert(position);

@@ -29,7 +29,10 @@ impl JournalBudget {
             let bytes = journal_bytes.min(MOST_JOURNAL_BYTES) as u32;
             share = self.0.clone().acquire_many_owned(bytes).await.ok();
         }
-        Unfolded { events: Vec::new(), _share: share }
+        Unfolded {
+            events: Vec::new(),
+            _share: share,
+        }
     }
 }
 

@@ -41,10 +41,18 @@ pub struct Reports {
 
 impl Reports {
     pub(super) fn new(parts: &Parts) -> Self {
-        Self { reader: parts.reader.clone(), ledgers: parts.ledgers.clone() }
+        Self {
+            reader: parts.reader.clone(),
+            ledgers: parts.ledgers.clone(),
+        }
     }
 
-    pub async fn report(&self, name: &ExperimentName, slice: &Slice, periods: Periods) -> Result<Report> {
+    pub async fn report(
+        &self,
+        name: &ExperimentName,
+        slice: &Slice,
+        periods: Periods,
+    ) -> Result<Report> {
         self.answer(name, slice, move |study, members| {
             for kpi in &study.slice.kpis {
                 find(&study.roster, "kpi", kpi)?;
@@ -67,7 +75,11 @@ impl Reports {
             let focus = focus(&report);
             let kpi = study.kpis().find(|kpi| Some(&kpi.name) == focus.as_ref());
             let timeline = kpi.map(|kpi| study.timeline(kpi, members));
-            Ok(Overview { experiment: study.experiment.clone(), report, timeline })
+            Ok(Overview {
+                experiment: study.experiment.clone(),
+                report,
+                timeline,
+            })
         })
         .await
     }
@@ -78,19 +90,35 @@ impl Reports {
         slice: &Slice,
         period: Granularity,
     ) -> Result<Cohorts> {
-        self.answer(name, slice, move |study, members| cohorts(study, members, period)).await
+        self.answer(name, slice, move |study, members| {
+            cohorts(study, members, period)
+        })
+        .await
     }
 
     pub async fn delays(&self, name: &ExperimentName, slice: &Slice) -> Result<Delays> {
-        self.answer(name, slice, |study, members| Ok(delays(study, members))).await
+        self.answer(name, slice, |study, members| Ok(delays(study, members)))
+            .await
     }
 
     /// The steps stand in for the slice's KPIs.
-    pub async fn funnel(&self, name: &ExperimentName, steps: &[KpiName], slice: &Slice) -> Result<Funnel> {
-        require(!steps.is_empty(), "step", "name at least one KPI, as in step=cart&step=purchase")?;
+    pub async fn funnel(
+        &self,
+        name: &ExperimentName,
+        steps: &[KpiName],
+        slice: &Slice,
+    ) -> Result<Funnel> {
+        require(
+            !steps.is_empty(),
+            "step",
+            "name at least one KPI, as in step=cart&step=purchase",
+        )?;
         let distinct = steps.iter().collect::<BTreeSet<_>>().len() == steps.len();
         require(distinct, "step", "each KPI may appear only once")?;
-        let slice = Slice { kpis: steps.to_vec(), ..slice.clone() };
+        let slice = Slice {
+            kpis: steps.to_vec(),
+            ..slice.clone()
+        };
         self.answer(name, &slice, funnel).await
     }
 
@@ -116,15 +144,24 @@ impl Reports {
         let reading = self.ledgers.read(name, slice).await?;
         let attribute = reading.state.attribute("by", by)?;
         let (reading, sorter) = blocking(move || {
-            let sorter =
-                Sorter::new(&reading.study(), reading.members.as_ref(), &reading.state.events, attribute);
+            let sorter = Sorter::new(
+                &reading.study(),
+                reading.members.as_ref(),
+                &reading.state.events,
+                attribute,
+            );
             (reading, sorter)
         })
         .await;
-        let sorted = self.reader.scan_index(&reading.state.snapshot, attribute, sorter, |sorter, entry| {
-            sorter.add(entry.value()?, entry.ids()?);
-            Ok(())
-        });
+        let sorted = self.reader.scan_index(
+            &reading.state.snapshot,
+            attribute,
+            sorter,
+            |sorter, entry| {
+                sorter.add(entry.value()?, entry.ids()?);
+                Ok(())
+            },
+        );
         let sorter = sorted.await?;
         Ok((reading, sorter))
     }
@@ -134,7 +171,9 @@ impl Reports {
         &self,
         name: &ExperimentName,
         slice: &Slice,
-        answer: impl FnOnce(&Study, Option<&RoaringBitmap>) -> std::result::Result<T, Invalid> + Send + 'static,
+        answer: impl FnOnce(&Study, Option<&RoaringBitmap>) -> std::result::Result<T, Invalid>
+        + Send
+        + 'static,
     ) -> Result<T> {
         let reading = self.ledgers.read(name, slice).await?;
         Ok(blocking(move || answer(&reading.study(), reading.members.as_ref())).await?)

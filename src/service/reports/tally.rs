@@ -54,7 +54,11 @@ impl Reports {
         let superseded = self.reader.superseded(&snapshot, &events).await?;
         let mut delta = Delta::default();
         let mut partitions = snapshot.manifest.partitions();
-        for (_, event) in events.into_iter().enumerate().filter(|(index, _)| !superseded.contains(index)) {
+        for (_, event) in events
+            .into_iter()
+            .enumerate()
+            .filter(|(index, _)| !superseded.contains(index))
+        {
             match &event {
                 Event::Exposure(exposure) => {
                     delta.add_participant(exposure.id, exposure.arm, exposure.moment.day())
@@ -78,7 +82,12 @@ impl Reports {
         needs.groups.insert(Group::Excluded);
         for period in days.iter().copied().map(Period::Day).chain([Period::All]) {
             needs.groups.extend(
-                snapshot.experiment.definition.arms().flat_map(|arm| groups(kpi, arm, period)).flatten(),
+                snapshot
+                    .experiment
+                    .definition
+                    .arms()
+                    .flat_map(|arm| groups(kpi, arm, period))
+                    .flatten(),
             );
         }
         // A reset empties the manifest first, and the keys afterwards.
@@ -91,11 +100,21 @@ impl Reports {
 
         let experiment = snapshot.experiment;
         let size = |group: Option<Group>| {
-            group.and_then(|group| rollups.groups.get(&group)).map_or(0, |ids| ids.len())
+            group
+                .and_then(|group| rollups.groups.get(&group))
+                .map_or(0, |ids| ids.len())
         };
         let counts = |period| {
-            let sizes = experiment.definition.arms().map(|arm| groups(kpi, arm, period).map(size));
-            sizes.map(|[participants, converters]| Counts { participants, converters }).collect::<Vec<_>>()
+            let sizes = experiment
+                .definition
+                .arms()
+                .map(|arm| groups(kpi, arm, period).map(size));
+            sizes
+                .map(|[participants, converters]| Counts {
+                    participants,
+                    converters,
+                })
+                .collect::<Vec<_>>()
         };
         let mut series = BTreeMap::new();
         for (day, counts) in days.into_iter().map(|day| (day, counts(Period::Day(day)))) {
@@ -108,8 +127,11 @@ impl Reports {
                 }
             }
         }
-        let converted =
-            |kpi: &&KpiId| partitions.iter().any(|at| at.collection == Collection::Conversions(**kpi));
+        let converted = |kpi: &&KpiId| {
+            partitions
+                .iter()
+                .any(|at| at.collection == Collection::Conversions(**kpi))
+        };
         let kpis = experiment
             .observed
             .converted
@@ -128,7 +150,9 @@ impl Reports {
 
 impl Tally {
     pub fn total(&self) -> Counts {
-        self.totals.iter().fold(Counts::default(), |sum, counts| sum + *counts)
+        self.totals
+            .iter()
+            .fold(Counts::default(), |sum, counts| sum + *counts)
     }
 }
 
@@ -145,6 +169,12 @@ impl std::ops::Add for Counts {
 
 /// An alternative's participants, and its converters if the KPI has any.
 fn groups(kpi: Option<KpiId>, arm: Arm, period: Period) -> [Option<Group>; 2] {
-    let cell = Cell { arm: Some(arm), period };
-    [Some(Group::Participants(cell)), kpi.map(|kpi| Group::Converters(kpi, cell))]
+    let cell = Cell {
+        arm: Some(arm),
+        period,
+    };
+    [
+        Some(Group::Participants(cell)),
+        kpi.map(|kpi| Group::Converters(kpi, cell)),
+    ]
 }

@@ -34,7 +34,11 @@ pub struct Batcher<'a> {
 
 impl<'a> Batcher<'a> {
     pub fn new(writer: &'a Writer, name: &'a ExperimentName, waiting: VecDeque<Pending>) -> Self {
-        Self { writer, name, waiting }
+        Self {
+            writer,
+            name,
+            waiting,
+        }
     }
 
     pub async fn run(mut self) {
@@ -63,14 +67,21 @@ impl<'a> Batcher<'a> {
         let mut asked = Vec::with_capacity(self.waiting.len());
         while let Some(mut pending) = self.waiting.pop_front() {
             let prepared = match decide(experiment, &pending.request, &self.writer.policy, now) {
-                Ok(Decision::Ask { step, reply, dropped_traits }) => {
+                Ok(Decision::Ask {
+                    step,
+                    reply,
+                    dropped_traits,
+                }) => {
                     steps.push(step);
-                    asked.push(Asked { pending, reply, dropped_traits });
+                    asked.push(Asked {
+                        pending,
+                        reply,
+                        dropped_traits,
+                    });
                     continue;
                 }
                 Ok(Decision::Answer(answer)) => {
-                    let bot =
-                        matches!(&pending.request.intent, Intent::Participate(arrival) if arrival.ignored);
+                    let bot = matches!(&pending.request.intent, Intent::Participate(arrival) if arrival.ignored);
                     METRICS.dropped(if bot { "bot" } else { "forced_or_closed" });
                     pending.answer(Ok(answer));
                     continue;
@@ -113,8 +124,16 @@ impl<'a> Batcher<'a> {
     /// What is not recorded must not use up names: a stranger's KPI, or a returning client's traits.
     async fn learn(&self, request: &mut Request) -> Result<(), Refusal> {
         let catalog = &self.writer.service.catalog;
-        let known = self.writer.service.store.clients(self.name, slice::from_ref(&request.client)).await?;
-        let participates = known.iter().flatten().any(|client| client.sticky.arm().is_some());
+        let known = self
+            .writer
+            .service
+            .store
+            .clients(self.name, slice::from_ref(&request.client))
+            .await?;
+        let participates = known
+            .iter()
+            .flatten()
+            .any(|client| client.sticky.arm().is_some());
         match &mut request.intent {
             Intent::Convert(_) if !participates => return Err(Refusal::NotParticipating),
             Intent::Participate(arrival) if participates => {
@@ -155,7 +174,15 @@ impl<'a> Batcher<'a> {
         let refusal = match self.writer.service.journals.append(self.name, &batch).await {
             Ok(Appended::Done(outcomes)) => {
                 let mut repeats = Vec::new();
-                for (Asked { pending, reply, dropped_traits }, outcome) in asked.into_iter().zip(outcomes) {
+                for (
+                    Asked {
+                        pending,
+                        reply,
+                        dropped_traits,
+                    },
+                    outcome,
+                ) in asked.into_iter().zip(outcomes)
+                {
                     if outcome.recorded && dropped_traits > 0 {
                         METRICS.dropped_attributes("no_room", dropped_traits);
                     }
@@ -163,7 +190,14 @@ impl<'a> Batcher<'a> {
                         (Reply::TrustedEvent(conversion), Sticky::In(_)) if !outcome.recorded => {
                             METRICS.dropped("repeated_event_id");
                             let step = repeat(&pending.request, conversion);
-                            repeats.push((step, Asked { pending, reply: Reply::Repeat, dropped_traits }));
+                            repeats.push((
+                                step,
+                                Asked {
+                                    pending,
+                                    reply: Reply::Repeat,
+                                    dropped_traits,
+                                },
+                            ));
                             continue;
                         }
                         (Reply::Removed, Sticky::In(_)) => METRICS.dropped("removed_kpi"),
@@ -184,10 +218,11 @@ impl<'a> Batcher<'a> {
                 }
                 return Default::default();
             }
-            Ok(Appended::Full) => {
-                Invalid::new("client_id", format!("an experiment holds at most {} clients", limits::CLIENTS))
-                    .into()
-            }
+            Ok(Appended::Full) => Invalid::new(
+                "client_id",
+                format!("an experiment holds at most {} clients", limits::CLIENTS),
+            )
+            .into(),
             Err(full @ AppendError::JournalFull) => Refusal::Unavailable(full.to_string()),
             Err(AppendError::Store(error)) => error.into(),
         };

@@ -46,7 +46,9 @@ pub enum Reply {
 
 impl Reply {
     pub fn answer(self, definition: &Definition, sticky: Sticky) -> Result<Answer, Refusal> {
-        let own = sticky.arm().filter(|arm| arm.index() < definition.alternatives.len());
+        let own = sticky
+            .arm()
+            .filter(|arm| arm.index() < definition.alternatives.len());
         let served = match self {
             Self::Stored(_) if sticky == Sticky::Excluded && !definition.readmit => Arm::CONTROL,
             Self::Stored(otherwise) => own.unwrap_or(otherwise),
@@ -57,7 +59,10 @@ impl Reply {
             Self::NoRoom(_) if own.is_none() => return Err(Refusal::NotParticipating),
             Self::NoRoom(reason) => return Err(reason.for_kpi().into()),
         };
-        Ok(Answer { alternative: definition.alternative(served).clone(), participating: own == Some(served) })
+        Ok(Answer {
+            alternative: definition.alternative(served).clone(),
+            participating: own == Some(served),
+        })
     }
 }
 
@@ -72,7 +77,9 @@ pub fn decide(
         (Some(experiment), Intent::Participate(arrival)) => {
             participate(experiment, request, arrival, policy, now)
         }
-        (Some(experiment), Intent::Convert(goal)) => convert(experiment, request, goal, policy, now),
+        (Some(experiment), Intent::Convert(goal)) => {
+            convert(experiment, request, goal, policy, now)
+        }
         (None, Intent::Participate(arrival)) => create(request, arrival, policy, now),
         (None, Intent::Convert(_)) => Err(Refusal::UnknownExperiment),
     }
@@ -81,10 +88,11 @@ pub fn decide(
 pub fn permit(intent: &Intent, trusted: bool) -> Result<(), Refusal> {
     match intent {
         _ if trusted => Ok(()),
-        Intent::Participate(Arrival { record_force: true, .. }) => Err(Refusal::Untrusted("record_force")),
-        Intent::Participate(Arrival { time: Some(_), .. }) | Intent::Convert(Goal { time: Some(_), .. }) => {
-            Err(Refusal::Untrusted("datetime"))
-        }
+        Intent::Participate(Arrival {
+            record_force: true, ..
+        }) => Err(Refusal::Untrusted("record_force")),
+        Intent::Participate(Arrival { time: Some(_), .. })
+        | Intent::Convert(Goal { time: Some(_), .. }) => Err(Refusal::Untrusted("datetime")),
         _ => Ok(()),
     }
 }
@@ -95,15 +103,23 @@ fn create(
     policy: &Policy,
     now: Timestamp,
 ) -> Result<Decision, Refusal> {
-    let [first, _, ..] = &arrival.alternatives[..] else { return Err(Refusal::TooFewAlternatives) };
+    let [first, _, ..] = &arrival.alternatives[..] else {
+        return Err(Refusal::TooFewAlternatives);
+    };
     if arrival.ignored {
-        return Ok(Decision::Answer(Answer { alternative: first.clone(), participating: false }));
+        return Ok(Decision::Answer(Answer {
+            alternative: first.clone(),
+            participating: false,
+        }));
     }
     if !request.trusted && !policy.public_may_create {
         return Err(Refusal::Untrusted("experiment"));
     }
-    let mut definition =
-        Definition::new(request.experiment.clone(), arrival.alternatives.clone(), policy.timezone.clone());
+    let mut definition = Definition::new(
+        request.experiment.clone(),
+        arrival.alternatives.clone(),
+        policy.timezone.clone(),
+    );
     if ![0, arrival.alternatives.len()].contains(&arrival.weights.len()) {
         return Err(Invalid::new("weights", "give one for every alternative, or none").into());
     }
@@ -147,9 +163,14 @@ fn participate(
     check_alternatives(definition, arrival)?;
     let moment = locate(definition, arrival.time, now)?;
     let forced = arrival.force.as_ref().and_then(|name| definition.arm(name));
-    let open = policy.enabled && definition.winner.is_none() && definition.status == Status::Running;
+    let open =
+        policy.enabled && definition.winner.is_none() && definition.status == Status::Running;
     if !open || forced.is_some() && !arrival.record_force {
-        return serve(forced.or(definition.winning_arm().filter(|_| policy.enabled)).unwrap_or(Arm::CONTROL));
+        return serve(
+            forced
+                .or(definition.winning_arm().filter(|_| policy.enabled))
+                .unwrap_or(Arm::CONTROL),
+        );
     }
 
     if new_fraction(experiment, request, arrival, now).is_some() {
@@ -161,21 +182,38 @@ fn participate(
     } else {
         Some(Placed::default())
     };
-    let Some(Placed { traits, dropped }) = placed else { return Ok(Decision::Learn) };
+    let Some(Placed { traits, dropped }) = placed else {
+        return Ok(Decision::Learn);
+    };
     let arm = admitted.then(|| forced.unwrap_or_else(|| choose(definition, &request.client)));
     let reply = forced.map_or(Reply::Stored(arm.unwrap_or(Arm::CONTROL)), Reply::Forced);
     let (action, record) = match arm {
         _ if arrival.prefetch => (StepAction::Look, Vec::new()),
         Some(arm) => (
-            StepAction::Arrive { sticky: Sticky::In(arm), readmit: definition.readmit || forced.is_some() },
+            StepAction::Arrive {
+                sticky: Sticky::In(arm),
+                readmit: definition.readmit || forced.is_some(),
+            },
             arrival_record(moment, &traits),
         ),
-        None => {
-            (StepAction::Arrive { sticky: Sticky::Excluded, readmit: false }, arrival_record(moment, &traits))
-        }
+        None => (
+            StepAction::Arrive {
+                sticky: Sticky::Excluded,
+                readmit: false,
+            },
+            arrival_record(moment, &traits),
+        ),
     };
-    let step = Step { client: request.client.clone(), action, record };
-    Ok(Decision::Ask { step, reply, dropped_traits: dropped })
+    let step = Step {
+        client: request.client.clone(),
+        action,
+        record,
+    };
+    Ok(Decision::Ask {
+        step,
+        reply,
+        dropped_traits: dropped,
+    })
 }
 
 /// A request may leave the alternatives out, or give them in another order.
@@ -183,7 +221,10 @@ fn check_alternatives(definition: &Definition, arrival: &Arrival) -> Result<(), 
     let given = &arrival.alternatives;
     let stored = &definition.alternatives;
     if given.is_empty()
-        || given.len() == stored.len() && stored.iter().all(|alternative| given.contains(&alternative.name))
+        || given.len() == stored.len()
+            && stored
+                .iter()
+                .all(|alternative| given.contains(&alternative.name))
     {
         return Ok(());
     }
@@ -191,7 +232,11 @@ fn check_alternatives(definition: &Definition, arrival: &Arrival) -> Result<(), 
         return Err(Refusal::TooFewAlternatives);
     }
     Err(Refusal::OtherAlternatives(
-        stored.iter().map(|alternative| &*alternative.name).collect::<Vec<_>>().join(", "),
+        stored
+            .iter()
+            .map(|alternative| &*alternative.name)
+            .collect::<Vec<_>>()
+            .join(", "),
     ))
 }
 
@@ -218,7 +263,11 @@ fn convert(
     let moment = locate(definition, goal.time, experiment.decision.stamp(now))?;
     let observed = &experiment.observed;
     let ask = |action, record, reply| Decision::Ask {
-        step: Step { client: request.client.clone(), action, record },
+        step: Step {
+            client: request.client.clone(),
+            action,
+            record,
+        },
         reply,
         dropped_traits: 0,
     };
@@ -226,15 +275,23 @@ fn convert(
         return Ok(ask(StepAction::Look, Vec::new(), Reply::Removed));
     }
     let Some(kpi) = observed.kpi_id(&goal.kpi) else {
-        return Ok(match experiment.room_for_kpis().takes(&goal.kpi, names_freely(goal, request.trusted)) {
-            Ok(()) => Decision::Learn,
-            Err(reason) => ask(StepAction::Look, Vec::new(), Reply::NoRoom(reason)),
-        });
+        return Ok(
+            match experiment
+                .room_for_kpis()
+                .takes(&goal.kpi, names_freely(goal, request.trusted))
+            {
+                Ok(()) => Decision::Learn,
+                Err(reason) => ask(StepAction::Look, Vec::new(), Reply::NoRoom(reason)),
+            },
+        );
     };
     if !observed.kpi(kpi).covers(goal.metric()) {
         return Ok(Decision::Learn);
     }
-    let event = goal.event.as_ref().map(|event| EventHash::new(&goal.kpi, event));
+    let event = goal
+        .event
+        .as_ref()
+        .map(|event| EventHash::new(&goal.kpi, event));
     let conversion = Conversion {
         id: 0,
         kpi,
@@ -245,16 +302,32 @@ fn convert(
         value: goal.value,
         event,
     };
-    let reply =
-        if request.trusted && event.is_some() { Reply::TrustedEvent(conversion) } else { Reply::Conversion };
-    Ok(ask(StepAction::Convert { event }, conversion_record(&conversion), reply))
+    let reply = if request.trusted && event.is_some() {
+        Reply::TrustedEvent(conversion)
+    } else {
+        Reply::Conversion
+    };
+    Ok(ask(
+        StepAction::Convert { event },
+        conversion_record(&conversion),
+        reply,
+    ))
 }
 
 /// Stores a trusted conversion whose event id was taken, once, since a public caller may have taken it.
 pub fn repeat(request: &Request, conversion: Conversion) -> Step {
-    let repeat = Conversion { repeat: true, ..conversion };
-    let action = StepAction::Convert { event: repeat.stored_hash() };
-    Step { client: request.client.clone(), action, record: conversion_record(&repeat) }
+    let repeat = Conversion {
+        repeat: true,
+        ..conversion
+    };
+    let action = StepAction::Convert {
+        event: repeat.stored_hash(),
+    };
+    Step {
+        client: request.client.clone(),
+        action,
+        record: conversion_record(&repeat),
+    }
 }
 
 /// The unnamed KPI is no caller's invention, so it is outside the public's share of names.
@@ -262,7 +335,11 @@ fn names_freely(goal: &Goal, trusted: bool) -> bool {
     trusted || goal.kpi.named().is_none()
 }
 
-fn locate(definition: &Definition, time: Option<WrittenTime>, now: Timestamp) -> Result<Moment, Invalid> {
+fn locate(
+    definition: &Definition,
+    time: Option<WrittenTime>,
+    now: Timestamp,
+) -> Result<Moment, Invalid> {
     definition
         .timezone
         .locate(time.unwrap_or(WrittenTime::Instant(now)))
@@ -270,7 +347,11 @@ fn locate(definition: &Definition, time: Option<WrittenTime>, now: Timestamp) ->
 }
 
 /// Adds what the request has to teach.
-pub fn learn(experiment: &mut Experiment, request: &Request, now: Timestamp) -> Result<(), Invalid> {
+pub fn learn(
+    experiment: &mut Experiment,
+    request: &Request,
+    now: Timestamp,
+) -> Result<(), Invalid> {
     match &request.intent {
         Intent::Participate(arrival) => {
             if let Some(fraction) = new_fraction(experiment, request, arrival, now) {
@@ -281,8 +362,12 @@ pub fn learn(experiment: &mut Experiment, request: &Request, now: Timestamp) -> 
             }
         }
         Intent::Convert(goal) => {
-            experiment.admit_kpi(&goal.kpi, names_freely(goal, request.trusted)).map_err(NoRoom::for_kpi)?;
-            experiment.observed.add_conversion(&goal.kpi, goal.metric())?;
+            experiment
+                .admit_kpi(&goal.kpi, names_freely(goal, request.trusted))
+                .map_err(NoRoom::for_kpi)?;
+            experiment
+                .observed
+                .add_conversion(&goal.kpi, goal.metric())?;
         }
     }
     Ok(())
@@ -290,15 +375,20 @@ pub fn learn(experiment: &mut Experiment, request: &Request, now: Timestamp) -> 
 
 fn is_admitted(experiment: &Experiment, request: &Request, arrival: &Arrival) -> bool {
     let definition = &experiment.definition;
-    let fraction =
-        asked_fraction(definition, arrival, request.trusted).unwrap_or(experiment.traffic_fraction());
-    arrival.force.as_ref().is_some_and(|name| definition.arm(name).is_some())
+    let fraction = asked_fraction(definition, arrival, request.trusted)
+        .unwrap_or(experiment.traffic_fraction());
+    arrival
+        .force
+        .as_ref()
+        .is_some_and(|name| definition.arm(name).is_some())
         || in_traffic(&definition.name, &request.client, fraction)
 }
 
 /// The request's traffic fraction, unless the team has set one.
 fn asked_fraction(definition: &Definition, arrival: &Arrival, trusted: bool) -> Option<f64> {
-    arrival.traffic_fraction.filter(|_| trusted && definition.traffic_fraction.is_none())
+    arrival
+        .traffic_fraction
+        .filter(|_| trusted && definition.traffic_fraction.is_none())
 }
 
 /// The fraction to store for later requests that give none. This request goes by its own in any case.

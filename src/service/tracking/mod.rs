@@ -41,11 +41,17 @@ pub struct Tracking {
 
 impl Tracking {
     pub(super) fn new(parts: &Parts) -> Self {
-        Self { store: parts.store.clone(), catalog: parts.catalog.clone(), journals: parts.journals.clone() }
+        Self {
+            store: parts.store.clone(),
+            catalog: parts.catalog.clone(),
+            journals: parts.journals.clone(),
+        }
     }
 
     pub fn tracker(&self, policy: Arc<Policy>) -> Tracker {
-        Tracker { writer: Arc::new(Writer::new(self.clone(), policy)) }
+        Tracker {
+            writer: Arc::new(Writer::new(self.clone(), policy)),
+        }
     }
 }
 
@@ -65,7 +71,11 @@ impl Tracker {
     pub fn track(&self, request: Request) -> impl Future<Output = Result<Answer, Refusal>> + use<> {
         let answer = tokio::time::timeout(self.policy().timeout, self.writer.enqueue(request));
         async move {
-            let answer = answer.await.ok().and_then(Result::ok).unwrap_or_else(|| Err(Refusal::late()));
+            let answer = answer
+                .await
+                .ok()
+                .and_then(Result::ok)
+                .unwrap_or_else(|| Err(Refusal::late()));
             answer.inspect_err(|refusal| METRICS.dropped(refusal.reason()))
         }
     }
@@ -77,8 +87,12 @@ impl Tracker {
 
     /// An experiment, perhaps as it was half a second ago.
     pub async fn experiment(&self, name: &ExperimentName) -> Result<Arc<Experiment>, Refusal> {
-        let experiment = self.in_time(self.writer.service.catalog.recent(name)).await?;
-        experiment.filter(|found| found.is_visible()).ok_or(Refusal::UnknownExperiment)
+        let experiment = self
+            .in_time(self.writer.service.catalog.recent(name))
+            .await?;
+        experiment
+            .filter(|found| found.is_visible())
+            .ok_or(Refusal::UnknownExperiment)
     }
 
     /// Gives a read of the store as long as an event gets.
@@ -122,7 +136,10 @@ impl Tracker {
             }
         }
         // Nobody can tell whether the client is in a damaged experiment, so that alone fails no request.
-        let invalid = outcome.refused.iter().find(|(_, refusal)| matches!(refusal, Refusal::Invalid(_)));
+        let invalid = outcome
+            .refused
+            .iter()
+            .find(|(_, refusal)| matches!(refusal, Refusal::Invalid(_)));
         match invalid {
             Some((_, refusal)) if outcome.converted.is_empty() => Err(refusal.clone()),
             _ => Ok(outcome),

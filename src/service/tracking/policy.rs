@@ -37,8 +37,10 @@ pub struct Policy {
 impl Policy {
     pub fn ignores(&self, user_agent: Option<&str>, address: Option<&str>) -> bool {
         let address = address.and_then(|address| address.trim().parse::<IpAddr>().ok());
-        address
-            .is_some_and(|address| self.ignored.iter().any(|range| range.contains(&address.to_canonical())))
-            || user_agent.is_some_and(|agent| self.robots.is_match(agent))
+        address.is_some_and(|address| {
+            self.ignored
+                .iter()
+                .any(|range| range.contains(&address.to_canonical()))
+        }) || user_agent.is_some_and(|agent| self.robots.is_match(agent))
     }
 }

@@ -92,7 +92,11 @@ pub enum Refusal {
 
 impl Goal {
     pub fn metric(&self) -> Metric {
-        if self.value.is_some() { Metric::Value } else { Metric::Rate }
+        if self.value.is_some() {
+            Metric::Value
+        } else {
+            Metric::Rate
+        }
     }
 }
 
@@ -104,9 +108,10 @@ impl Refusal {
     /// Its label among the metrics of dropped events.
     pub fn reason(&self) -> &'static str {
         match self {
-            Self::Invalid(_) | Self::TooFewAlternatives | Self::OtherAlternatives(_) | Self::Imported => {
-                "invalid"
-            }
+            Self::Invalid(_)
+            | Self::TooFewAlternatives
+            | Self::OtherAlternatives(_)
+            | Self::Imported => "invalid",
             Self::UnknownExperiment => "unknown_experiment",
             Self::Archived => "archived",
             Self::NotParticipating => "not_participating",

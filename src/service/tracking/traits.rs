@@ -19,7 +19,13 @@ pub fn place(experiment: &Experiment, arrival: &Arrival, trusted: bool) -> Optio
     let observed = &experiment.observed;
     let attribute_room = LazyCell::new(|| experiment.room_for_attributes());
     let kpi_room = LazyCell::new(|| experiment.room_for_kpis());
-    let is_trusted_only = |name| experiment.definition.kpis.get(name).is_some_and(|kpi| kpi.trusted_only);
+    let is_trusted_only = |name| {
+        experiment
+            .definition
+            .kpis
+            .get(name)
+            .is_some_and(|kpi| kpi.trusted_only)
+    };
     let mut placed = Placed::default();
     for (name, value) in &arrival.attributes {
         match observed.attribute_id(name) {

@@ -62,13 +62,18 @@ impl Writer {
         self.sequence.fetch_add(1, Ordering::Relaxed)
     }
 
-    pub fn enqueue(self: &Arc<Self>, request: Request) -> oneshot::Receiver<Result<Answer, Refusal>> {
+    pub fn enqueue(
+        self: &Arc<Self>,
+        request: Request,
+    ) -> oneshot::Receiver<Result<Answer, Refusal>> {
         let (reply, answer) = oneshot::channel();
         let name = request.experiment.clone();
         let pending = Pending { request, reply };
         let mut queues = self.queues.lock();
         if queues.waiting >= MOST_WAITING {
-            pending.answer(Err(Refusal::Unavailable("too many requests are waiting for the store".into())));
+            pending.answer(Err(Refusal::Unavailable(
+                "too many requests are waiting for the store".into(),
+            )));
             return answer;
         }
         queues.waiting += 1;

@@ -24,10 +24,14 @@ use crate::web::{RETRY_AFTER, Site, status_of};
 
 pub fn routes(config: &mut ServiceConfig) {
     let action = |name| {
-        web::resource([format!("/experiments/{{name}}/{name}"), format!("/experiments/{{name}}/{name}/")])
+        web::resource([
+            format!("/experiments/{{name}}/{name}"),
+            format!("/experiments/{{name}}/{name}/"),
+        ])
     };
-    let listed =
-        |status| move |site: Data<Site>| async move { redirect(format!("{}?status={status}", site.home())) };
+    let listed = |status| {
+        move |site: Data<Site>| async move { redirect(format!("{}?status={status}", site.home())) }
+    };
     config
         .route("/experiments.json", web::get().to(list))
         .route("/experiments/{name}.json", web::get().to(statistics))
@@ -53,7 +57,11 @@ async fn list(allowed: Allowed<Read>, query: Query) -> Result<Json<Value>, Failu
     let mut experiments = Vec::new();
     for (name, experiment) in allowed.experiments().all().await? {
         if experiment.is_ok_and(|experiment| experiment.definition.status == Status::Running) {
-            match allowed.reports().tally(&name, &KpiName::unnamed(), Some(period)).await {
+            match allowed
+                .reports()
+                .tally(&name, &KpiName::unnamed(), Some(period))
+                .await
+            {
                 Ok(tally) => experiments.push(Statistics::new(&tally, None, period)),
                 Err(error) if status_of(&error) == StatusCode::SERVICE_UNAVAILABLE => {
                     return Err(error.into());
@@ -71,7 +79,9 @@ async fn tally(
     request: &HttpRequest,
     query: &Query,
 ) -> Result<(Tally, Option<KpiName>), Failure> {
-    let kpi = query.one::<KpiName>("kpi")?.filter(|kpi| kpi.named().is_some());
+    let kpi = query
+        .one::<KpiName>("kpi")?
+        .filter(|kpi| kpi.named().is_some());
     let name = experiment_in_path(request)?;
     let tally = allowed
         .reports()
@@ -95,12 +105,23 @@ async fn statistics(
     query: Query,
 ) -> Result<Json<Statistics>, Failure> {
     let (tally, kpi) = tally(&allowed, &request, &query).await?;
-    Ok(Json(Statistics::new(&tally, kpi, query.period()?.unwrap_or_default())))
+    Ok(Json(Statistics::new(
+        &tally,
+        kpi,
+        query.period()?.unwrap_or_default(),
+    )))
 }
 
-async fn export(allowed: Allowed<Read>, request: HttpRequest, query: Query) -> Result<HttpResponse, Failure> {
+async fn export(
+    allowed: Allowed<Read>,
+    request: HttpRequest,
+    query: Query,
+) -> Result<HttpResponse, Failure> {
     let (tally, _) = tally(&allowed, &request, &query).await?;
-    let file = format!("attachment; filename=sixpack_export_{}.csv", Site::escape(tally.experiment.name()));
+    let file = format!(
+        "attachment; filename=sixpack_export_{}.csv",
+        Site::escape(tally.experiment.name())
+    );
     Ok(HttpResponse::Ok()
         .content_type("text/csv; charset=utf-8")
         .insert_header((header::CONTENT_DISPOSITION, file))
@@ -115,10 +136,12 @@ async fn edit(
     edit: impl Fn(&mut Definition),
 ) -> Result<HttpResponse, Failure> {
     let name = experiment_in_path(&request)?;
-    let edited = allowed.experiments().edit(allowed.actor(), &name, None, |definition| {
-        edit(definition);
-        Ok(())
-    });
+    let edited = allowed
+        .experiments()
+        .edit(allowed.actor(), &name, None, |definition| {
+            edit(definition);
+            Ok(())
+        });
     edited.await?;
     Ok(redirect(site.experiment(&name)))
 }
@@ -149,26 +172,40 @@ async fn archive(posted: Posted) -> Result<HttpResponse, Failure> {
 
 async fn describe(posted: Posted, form: Bytes) -> Result<HttpResponse, Failure> {
     let form = Query::new(&form);
-    let description =
-        form.texts("description").next().ok_or_else(|| Invalid::new("description", "is required"))?;
-    edit(posted, |definition| definition.description = description.into()).await
+    let description = form
+        .texts("description")
+        .next()
+        .ok_or_else(|| Invalid::new("description", "is required"))?;
+    edit(posted, |definition| {
+        definition.description = description.into()
+    })
+    .await
 }
 
 async fn reset((allowed, site, request): Posted) -> Result<HttpResponse, Failure> {
     let name = experiment_in_path(&request)?;
-    allowed.experiments().reset(allowed.actor(), &name, None).await?;
+    allowed
+        .experiments()
+        .reset(allowed.actor(), &name, None)
+        .await?;
     Ok(redirect(site.experiment(&name)))
 }
 
 async fn delete((allowed, site, request): Posted) -> Result<HttpResponse, Failure> {
-    allowed.experiments().delete(allowed.actor(), &experiment_in_path(&request)?, None).await?;
+    allowed
+        .experiments()
+        .delete(allowed.actor(), &experiment_in_path(&request)?, None)
+        .await?;
     Ok(redirect(site.home()))
 }
 
 const HTML: &str = "text/html; charset=utf-8";
 
 fn redirect(location: String) -> HttpResponse {
-    HttpResponse::Found().content_type(HTML).insert_header((header::LOCATION, location)).finish()
+    HttpResponse::Found()
+        .content_type(HTML)
+        .insert_header((header::LOCATION, location))
+        .finish()
 }
 
 /// Sixpack tells of an error here in HTML, even under `.json`.
@@ -185,7 +222,11 @@ impl<E: Into<Error>> From<E> for Failure {
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Ok(message) = escape(&self.1, Html);
-        write!(f, "<!doctype html><title>{}</title><p>{message}</p>", self.0)
+        write!(
+            f,
+            "<!doctype html><title>{}</title><p>{message}</p>",
+            self.0
+        )
     }
 }
 

@@ -90,9 +90,16 @@ impl Summary {
 
 impl Details {
     pub fn new(tally: &Tally) -> Self {
-        let alternatives =
-            tally.experiment.definition.alternatives.iter().map(|alternative| alternative.name.clone());
-        Self { summary: Summary::new(tally), alternatives: alternatives.collect() }
+        let alternatives = tally
+            .experiment
+            .definition
+            .alternatives
+            .iter()
+            .map(|alternative| alternative.name.clone());
+        Self {
+            summary: Summary::new(tally),
+            alternatives: alternatives.collect(),
+        }
     }
 }
 
@@ -102,10 +109,19 @@ impl Statistics {
         let definition = &tally.experiment.definition;
         let alternatives = definition.arms().zip(&tally.totals).map(|(arm, &counts)| {
             let rate = counts.converters as f64 / counts.participants.max(1) as f64;
-            let statistic = (arm.index() > 0).then(|| g_statistic(tally.totals[0], counts)).flatten();
+            let statistic = (arm.index() > 0)
+                .then(|| g_statistic(tally.totals[0], counts))
+                .flatten();
             let data = tally.series.iter().map(|(period, counts)| {
-                let Counts { participants, converters } = counts[arm.index()];
-                Point { date: period.to_string(), participants, conversions: converters }
+                let Counts {
+                    participants,
+                    converters,
+                } = counts[arm.index()];
+                Point {
+                    date: period.to_string(),
+                    participants,
+                    conversions: converters,
+                }
             });
             Alternative {
                 name: definition.alternative(arm).clone(),
@@ -114,7 +130,8 @@ impl Statistics {
                 participant_count: counts.participants,
                 completed_count: counts.converters,
                 conversion_rate: hundredths(100.0 * rate),
-                confidence_interval: 128.0 * (rate * (1.0 - rate) / counts.participants.max(1) as f64).sqrt(),
+                confidence_interval: 128.0
+                    * (rate * (1.0 - rate) / counts.participants.max(1) as f64).sqrt(),
                 test_statistic: statistic.map_or_else(|| "N/A".into(), Value::from),
                 confidence_level: statistic.map_or("N/A", confidence_level),
                 data: data.collect(),
@@ -129,7 +146,12 @@ impl Statistics {
             has_winner: definition.winner.is_some(),
             period,
             kpi,
-            kpis: tally.kpis.iter().filter(|kpi| kpi.named().is_some()).cloned().collect(),
+            kpis: tally
+                .kpis
+                .iter()
+                .filter(|kpi| kpi.named().is_some())
+                .cloned()
+                .collect(),
             alternatives: alternatives.collect(),
         }
     }
@@ -144,10 +166,15 @@ fn g_statistic(control: Counts, other: Counts) -> Option<f64> {
     let both = control + other;
     let cell = |arm: Counts, observed: u64, column: u64| {
         let expected = arm.participants as f64 * column as f64 / both.participants as f64;
-        if observed == 0 { 0.0 } else { observed as f64 * (observed as f64 / expected).ln() }
+        if observed == 0 {
+            0.0
+        } else {
+            observed as f64 * (observed as f64 / expected).ln()
+        }
     };
     let missed = |counts: Counts| counts.participants.saturating_sub(counts.converters);
-    let row = |arm| cell(arm, arm.converters, both.converters) + cell(arm, missed(arm), missed(both));
+    let row =
+        |arm| cell(arm, arm.converters, both.converters) + cell(arm, missed(arm), missed(both));
     (both.converters >= 20).then(|| hundredths(2.0 * (row(control) + row(other))).abs())
 }
 
@@ -167,7 +194,10 @@ mod tests {
 
     #[test]
     fn nobody_against_everybody_is_a_change() {
-        let counts = |converters| Counts { participants: 30, converters };
+        let counts = |converters| Counts {
+            participants: 30,
+            converters,
+        };
         // 120 ln 2
         assert_eq!(g_statistic(counts(0), counts(30)), Some(83.18));
         assert_eq!(g_statistic(counts(9), counts(10)), None);

@@ -52,9 +52,21 @@ impl Assignments {
             participants |= members;
         }
         repairs.count(None, Oddity::SeveralAlternatives, repeated.len());
-        repairs.count(None, Oddity::NoAlternative, family.all.difference_len(&participants));
-        repairs.count(None, Oddity::AlsoExcluded, excluded.intersection_len(&participants));
-        Self { arms, excluded: excluded - &participants, participants }
+        repairs.count(
+            None,
+            Oddity::NoAlternative,
+            family.all.difference_len(&participants),
+        );
+        repairs.count(
+            None,
+            Oddity::AlsoExcluded,
+            excluded.intersection_len(&participants),
+        );
+        Self {
+            arms,
+            excluded: excluded - &participants,
+            participants,
+        }
     }
 
     pub fn participants(&self) -> u64 {
@@ -67,7 +79,10 @@ impl Assignments {
     }
 
     pub fn next_id(&self) -> u64 {
-        self.participants.max().max(self.excluded.max()).map_or(0, |id| u64::from(id) + 1)
+        self.participants
+            .max()
+            .max(self.excluded.max())
+            .map_or(0, |id| u64::from(id) + 1)
     }
 
     pub fn sticky(&self, id: u32) -> Sticky {
@@ -91,10 +106,22 @@ impl Assignments {
     pub fn conversions(&self, kpi: &KpiName, family: &Family, repairs: &mut Repairs) -> Dating<'_> {
         let everyone = family.everyone();
         let converters = &everyone & &self.participants;
-        let misplaced =
-            family.arms.iter().zip(&self.arms).map(|(counted, members)| counted - members).union();
-        repairs.count(Some(kpi), Oddity::NeverParticipated, everyone.len() - converters.len());
-        repairs.count(Some(kpi), Oddity::OtherAlternative, misplaced.intersection_len(&converters));
+        let misplaced = family
+            .arms
+            .iter()
+            .zip(&self.arms)
+            .map(|(counted, members)| counted - members)
+            .union();
+        repairs.count(
+            Some(kpi),
+            Oddity::NeverParticipated,
+            everyone.len() - converters.len(),
+        );
+        repairs.count(
+            Some(kpi),
+            Oddity::OtherAlternative,
+            misplaced.intersection_len(&converters),
+        );
         Dating::new(self, converters)
     }
 }
@@ -110,7 +137,12 @@ pub struct Dating<'a> {
 
 impl<'a> Dating<'a> {
     fn new(assignments: &'a Assignments, waiting: RoaringBitmap) -> Self {
-        Self { assignments, waiting, dated: RoaringBitmap::new(), repeated: RoaringBitmap::new() }
+        Self {
+            assignments,
+            waiting,
+            dated: RoaringBitmap::new(),
+            repeated: RoaringBitmap::new(),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -118,7 +150,13 @@ impl<'a> Dating<'a> {
     }
 
     /// Days must come in order. The facts are conversions under `kpi`, or else exposures.
-    pub fn add_day(&mut self, day: Day, ids: &RoaringBitmap, kpi: Option<KpiId>, packer: &mut Packer) {
+    pub fn add_day(
+        &mut self,
+        day: Day,
+        ids: &RoaringBitmap,
+        kpi: Option<KpiId>,
+        packer: &mut Packer,
+    ) {
         let first = ids & &self.waiting;
         self.pack(&first, Moment::on(day), kpi, packer);
         self.repeated |= ids & &self.dated;
@@ -129,14 +167,24 @@ impl<'a> Dating<'a> {
     /// Packs the rest as undated, and counts the clients who had no day or several.
     pub fn finish(self, kpi: Option<KpiId>, packer: &mut Packer) -> [(Oddity, u64); 2] {
         self.pack(&self.waiting, Moment::UNDATED, kpi, packer);
-        [(Oddity::SeveralDays, self.repeated.len()), (Oddity::NoDay, self.waiting.len())]
+        [
+            (Oddity::SeveralDays, self.repeated.len()),
+            (Oddity::NoDay, self.waiting.len()),
+        ]
     }
 
     fn pack(&self, ids: &RoaringBitmap, moment: Moment, kpi: Option<KpiId>, packer: &mut Packer) {
         for id in ids {
-            let Some(arm) = self.assignments.sticky(id).arm() else { continue };
+            let Some(arm) = self.assignments.sticky(id).arm() else {
+                continue;
+            };
             packer.push(&match kpi {
-                None => Fact::Exposure(Exposure { id, arm, moment, traits: Traits::default() }),
+                None => Fact::Exposure(Exposure {
+                    id,
+                    arm,
+                    moment,
+                    traits: Traits::default(),
+                }),
                 Some(kpi) => Fact::Conversion(Conversion {
                     id,
                     kpi,

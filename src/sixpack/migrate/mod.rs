@@ -53,17 +53,32 @@ pub async fn copy(
         Ok(experiment) => experiment,
         Err(cause) => return Ok(Migration::LeftOut(cause.to_string())),
     };
-    let family = source.family(&experiment.definition, &Series::of(&experiment.definition, None)).await?;
+    let family = source
+        .family(
+            &experiment.definition,
+            &Series::of(&experiment.definition, None),
+        )
+        .await?;
     let assignments = Assignments::new(&family, source.excluded(name).await?, &mut repairs);
-    let Some(next_id) = u32::try_from(assignments.next_id()).ok().filter(|next| *next <= limits::CLIENTS)
+    let Some(next_id) = u32::try_from(assignments.next_id())
+        .ok()
+        .filter(|next| *next <= limits::CLIENTS)
     else {
-        return Ok(Migration::LeftOut(format!("it has more than {} clients", limits::CLIENTS)));
+        return Ok(Migration::LeftOut(format!(
+            "it has more than {} clients",
+            limits::CLIENTS
+        )));
     };
-    let incoming = match experiments.begin_copy(&Actor::CommandLine, &experiment).await? {
+    let incoming = match experiments
+        .begin_copy(&Actor::CommandLine, &experiment)
+        .await?
+    {
         Start::Began(incoming) => *incoming,
         Start::Taken(holder) if record.is_copied_as(&holder) => return Ok(Migration::AlreadyThere),
         Start::Taken(_) => {
-            return Ok(Migration::LeftOut("the store has another experiment of that name".into()));
+            return Ok(Migration::LeftOut(
+                "the store has another experiment of that name".into(),
+            ));
         }
     };
     let mut copy = Copying {
@@ -78,7 +93,10 @@ pub async fn copy(
     copy.clients().await?;
     copy.facts(&record).await?;
     let repairs = copy.publish(next_id).await?;
-    Ok(Migration::Copied { participants: assignments.participants(), repairs })
+    Ok(Migration::Copied {
+        participants: assignments.participants(),
+        repairs,
+    })
 }
 
 struct Copying<'a> {
@@ -93,7 +111,8 @@ struct Copying<'a> {
 
 impl Copying<'_> {
     fn announce(&self, stage: &str, steps: u64) {
-        self.progress.set_message(format!("{}: {stage}", self.experiment.name()));
+        self.progress
+            .set_message(format!("{}: {stage}", self.experiment.name()));
         self.progress.set_length(steps);
         self.progress.set_position(0);
     }
@@ -121,7 +140,10 @@ impl Copying<'_> {
                 let sticky = self.assignments.sticky(id);
                 if sticky == Sticky::Unknown || last_id.replace(id) == Some(id) {
                     idle += 1;
-                } else if let Some(client) = str::from_utf8(&text).ok().and_then(|text| text.parse().ok()) {
+                } else if let Some(client) = str::from_utf8(&text)
+                    .ok()
+                    .and_then(|text| text.parse().ok())
+                {
                     clients.push((client, id, sticky));
                 } else {
                     unusable += 1;
@@ -133,7 +155,11 @@ impl Copying<'_> {
         }
         self.repairs.count(None, Oddity::NeverParticipated, idle);
         self.repairs.count(None, Oddity::UnusableId, unusable);
-        self.repairs.count(None, Oddity::NoId, self.assignments.clients() - named - unusable);
+        self.repairs.count(
+            None,
+            Oddity::NoId,
+            self.assignments.clients() - named - unusable,
+        );
         Ok(())
     }
 
@@ -144,7 +170,9 @@ impl Copying<'_> {
         for text in &record.kpis {
             match text.parse() {
                 Ok(kpi) => self.conversions(&kpi).await?,
-                Err(cause) => self.repairs.push(Repair::Kpi(text.clone(), Invalid::new("kpi", cause))),
+                Err(cause) => self
+                    .repairs
+                    .push(Repair::Kpi(text.clone(), Invalid::new("kpi", cause))),
             }
         }
         Ok(())
@@ -152,8 +180,13 @@ impl Copying<'_> {
 
     async fn conversions(&mut self, kpi: &KpiName) -> Result<()> {
         let definition = &self.experiment.definition;
-        let family = self.source.family(definition, &Series::of(definition, Some(kpi))).await?;
-        let converters = self.assignments.conversions(kpi, &family, &mut self.repairs);
+        let family = self
+            .source
+            .family(definition, &Series::of(definition, Some(kpi)))
+            .await?;
+        let converters = self
+            .assignments
+            .conversions(kpi, &family, &mut self.repairs);
         if converters.is_empty() {
             return Ok(());
         }
@@ -168,9 +201,17 @@ impl Copying<'_> {
         let name = kpi.map(|kpi| &self.experiment.observed.kpi(kpi).name);
         let series = Series::of(&self.experiment.definition, name);
         let days = self.source.days(&series).await?;
-        self.announce(&format!("days of {}", name.map_or("participation", |name| name)), days.len() as u64);
+        self.announce(
+            &format!("days of {}", name.map_or("participation", |name| name)),
+            days.len() as u64,
+        );
         for day in days {
-            dating.add_day(day, &self.source.on_day(&series, day).await?, kpi, &mut self.packer);
+            dating.add_day(
+                day,
+                &self.source.on_day(&series, day).await?,
+                kpi,
+                &mut self.packer,
+            );
             self.progress.inc(1);
         }
         for (oddity, clients) in dating.finish(kpi, &mut self.packer) {
@@ -181,7 +222,9 @@ impl Copying<'_> {
 
     async fn publish(self, next_id: u32) -> Result<Repairs> {
         self.announce("rollups", 1);
-        self.incoming.publish(&self.experiment, self.packer, next_id).await?;
+        self.incoming
+            .publish(&self.experiment, self.packer, next_id)
+            .await?;
         Ok(self.repairs)
     }
 }

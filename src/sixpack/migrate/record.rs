@@ -21,12 +21,18 @@ pub struct Record {
 impl Record {
     /// `zone` is the one that Sixpack's machine kept its days in.
     pub fn experiment(&self, zone: &Zone, repairs: &mut Repairs) -> Result<Experiment, Invalid> {
-        let name = self.name.parse().map_err(|cause| Invalid::new("name", cause))?;
-        let mut definition = Definition::new(name, self.distinct_alternatives(repairs)?, zone.clone());
+        let name = self
+            .name
+            .parse()
+            .map_err(|cause| Invalid::new("name", cause))?;
+        let mut definition =
+            Definition::new(name, self.distinct_alternatives(repairs)?, zone.clone());
         definition.status = self.status();
         definition.description = self.description(repairs);
         if let Some(winner) = &self.winner {
-            definition.winner = definition.arm(winner).map(|arm| definition.alternative(arm).clone());
+            definition.winner = definition
+                .arm(winner)
+                .map(|arm| definition.alternative(arm).clone());
             if definition.winner.is_none() {
                 repairs.push(Repair::UnknownWinner(winner.clone()));
             }
@@ -46,18 +52,27 @@ impl Record {
 
     /// Whether `experiment` came from this record, rather than only sharing its name.
     pub fn is_copied_as(&self, experiment: &Experiment) -> bool {
-        self.created_at(&experiment.definition.timezone).is_none_or(|time| time == experiment.created_at)
+        self.created_at(&experiment.definition.timezone)
+            .is_none_or(|time| time == experiment.created_at)
     }
 
     fn created_at(&self, zone: &Zone) -> Option<Timestamp> {
-        let written = WrittenTime::parse(self.fields.get("created_at")?, DateOrder::MonthFirst).ok()?;
-        Some(Timestamp::from_epoch(zone.locate(written).ok()?.second()?.into()))
+        let written =
+            WrittenTime::parse(self.fields.get("created_at")?, DateOrder::MonthFirst).ok()?;
+        Some(Timestamp::from_epoch(
+            zone.locate(written).ok()?.second()?.into(),
+        ))
     }
 
-    fn distinct_alternatives(&self, repairs: &mut Repairs) -> Result<Vec<AlternativeName>, Invalid> {
+    fn distinct_alternatives(
+        &self,
+        repairs: &mut Repairs,
+    ) -> Result<Vec<AlternativeName>, Invalid> {
         let mut distinct = Vec::new();
         for text in &self.alternatives {
-            let name = text.parse().map_err(|cause| Invalid::new(format!("alternative {text:?}"), cause))?;
+            let name = text
+                .parse()
+                .map_err(|cause| Invalid::new(format!("alternative {text:?}"), cause))?;
             if distinct.contains(&name) {
                 repairs.push(Repair::RepeatedAlternative(text.clone()));
             } else {
@@ -87,7 +102,10 @@ impl Record {
 
     fn traffic_fraction(&self, repairs: &mut Repairs) -> Option<f64> {
         let text = self.fields.get("traffic_fraction")?;
-        let fraction = text.parse().ok().and_then(|fraction| validate_fraction(fraction).ok());
+        let fraction = text
+            .parse()
+            .ok()
+            .and_then(|fraction| validate_fraction(fraction).ok());
         if fraction.is_none() {
             repairs.push(Repair::TrafficFraction(text.clone()));
         }

@@ -55,7 +55,9 @@ impl Repairs {
 impl fmt::Display for Oddity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::SeveralAlternatives => "in several alternatives, kept in the one that Sixpack served",
+            Self::SeveralAlternatives => {
+                "in several alternatives, kept in the one that Sixpack served"
+            }
             Self::SeveralDays => "on several days, kept on the earliest",
             Self::NoDay => "on no day from 1971 to 2099, counted in the totals only",
             Self::NoAlternative => "in no alternative, left out",
@@ -64,7 +66,10 @@ impl fmt::Display for Oddity {
             Self::NeverParticipated => "who never took part, left out",
             Self::NoId => "whose ids Sixpack no longer has, counted without ids",
             Self::UnusableId => {
-                return write!(f, "whose id is not 1 to {TEXT_BYTES} bytes of UTF-8, counted without ids");
+                return write!(
+                    f,
+                    "whose id is not 1 to {TEXT_BYTES} bytes of UTF-8, counted without ids"
+                );
             }
         })
     }
@@ -80,10 +85,18 @@ impl fmt::Display for Repair {
             Self::RepeatedAlternative(name) => {
                 write!(f, "the alternative {name:?} was listed twice, kept once")
             }
-            Self::UnknownWinner(name) => write!(f, "the winner {name:?} is not an alternative, left out"),
-            Self::TrafficFraction(text) => write!(f, "the traffic fraction was {text:?}, read as 1"),
-            Self::CreationTime => f.write_str("the time of creation was missing or unreadable, set to now"),
-            Self::LongDescription => write!(f, "the description was cut to {DESCRIPTION_BYTES} bytes"),
+            Self::UnknownWinner(name) => {
+                write!(f, "the winner {name:?} is not an alternative, left out")
+            }
+            Self::TrafficFraction(text) => {
+                write!(f, "the traffic fraction was {text:?}, read as 1")
+            }
+            Self::CreationTime => {
+                f.write_str("the time of creation was missing or unreadable, set to now")
+            }
+            Self::LongDescription => {
+                write!(f, "the description was cut to {DESCRIPTION_BYTES} bytes")
+            }
             Self::Kpi(name, cause) => write!(f, "the KPI {name:?} was left out: {}", cause.detail),
         }
     }

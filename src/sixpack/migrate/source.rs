@@ -34,9 +34,18 @@ impl Series {
     pub fn of(definition: &Definition, kpi: Option<&KpiName>) -> Self {
         let name = &definition.name;
         match kpi.map(KpiName::named) {
-            None => Self { stem: format!("p:{name}"), infix: "" },
-            Some(None) => Self { stem: format!("c:{name}"), infix: "users:" },
-            Some(Some(kpi)) => Self { stem: format!("c:{name}/{kpi}"), infix: "users:" },
+            None => Self {
+                stem: format!("p:{name}"),
+                infix: "",
+            },
+            Some(None) => Self {
+                stem: format!("c:{name}"),
+                infix: "users:",
+            },
+            Some(Some(kpi)) => Self {
+                stem: format!("c:{name}/{kpi}"),
+                infix: "users:",
+            },
         }
     }
 
@@ -52,13 +61,21 @@ fn text(bytes: Vec<u8>) -> String {
 
 impl Source {
     pub async fn open(endpoint: &Endpoint, prefix: &Prefix) -> Result<Self> {
-        let link =
-            Link::open(endpoint, RESPONSE_TIME).await.map_err(|error| unreachable(endpoint, &error))?;
-        link.query::<()>(&cmd("PING")).await.map_err(|error| unreachable(endpoint, &error))?;
-        let source = Self { link, prefix: format!("{}:", prefix.as_str()) };
+        let link = Link::open(endpoint, RESPONSE_TIME)
+            .await
+            .map_err(|error| unreachable(endpoint, &error))?;
+        link.query::<()>(&cmd("PING"))
+            .await
+            .map_err(|error| unreachable(endpoint, &error))?;
+        let source = Self {
+            link,
+            prefix: format!("{}:", prefix.as_str()),
+        };
         let place = format!("{endpoint} under `{}`", source.prefix);
         if source.ask("EXISTS", "format", |_| ()).await? {
-            bail!("the keys at {place} are Splitmap's, not Sixpack's; move them with backup and restore");
+            bail!(
+                "the keys at {place} are Splitmap's, not Sixpack's; move them with backup and restore"
+            );
         }
         ensure!(
             source.ask::<bool>("EXISTS", "e", |_| ()).await?,
@@ -68,19 +85,36 @@ impl Source {
         Ok(source)
     }
 
-    async fn ask<T: FromRedisValue>(&self, name: &str, key: &str, rest: impl FnOnce(&mut Cmd)) -> Result<T> {
+    async fn ask<T: FromRedisValue>(
+        &self,
+        name: &str,
+        key: &str,
+        rest: impl FnOnce(&mut Cmd),
+    ) -> Result<T> {
         let mut command = cmd(name);
         let key = format!("{}{key}", self.prefix);
         rest(command.arg(&key));
-        self.link.query(&command).await.with_context(|| format!("cannot read Sixpack's key {key}"))
+        self.link
+            .query(&command)
+            .await
+            .with_context(|| format!("cannot read Sixpack's key {key}"))
     }
 
     async fn members(&self, key: &str) -> Result<BTreeSet<String>> {
-        Ok(self.ask::<Vec<Vec<u8>>>("SMEMBERS", key, |_| ()).await?.into_iter().map(text).collect())
+        Ok(self
+            .ask::<Vec<Vec<u8>>>("SMEMBERS", key, |_| ())
+            .await?
+            .into_iter()
+            .map(text)
+            .collect())
     }
 
     async fn bitmap(&self, key: &str) -> Result<RoaringBitmap> {
-        Ok(bitmap(self.ask::<Option<Vec<u8>>>("GET", key, |_| ()).await?.unwrap_or_default()))
+        Ok(bitmap(
+            self.ask::<Option<Vec<u8>>>("GET", key, |_| ())
+                .await?
+                .unwrap_or_default(),
+        ))
     }
 
     pub async fn names(&self) -> Result<BTreeSet<String>> {
@@ -88,16 +122,27 @@ impl Source {
     }
 
     pub async fn record(&self, name: &str) -> Result<Record> {
-        let fields: Vec<(Vec<u8>, Vec<u8>)> = self.ask("HGETALL", &format!("e:{name}"), |_| ()).await?;
-        let alternatives: Vec<Vec<u8>> =
-            self.ask("LRANGE", &format!("e:{name}:alternatives"), |range| _ = range.arg(0).arg(-1)).await?;
+        let fields: Vec<(Vec<u8>, Vec<u8>)> =
+            self.ask("HGETALL", &format!("e:{name}"), |_| ()).await?;
+        let alternatives: Vec<Vec<u8>> = self
+            .ask("LRANGE", &format!("e:{name}:alternatives"), |range| {
+                _ = range.arg(0).arg(-1)
+            })
+            .await?;
         let winner: Option<Vec<u8>> = self.ask("GET", &format!("e:{name}:winner"), |_| ()).await?;
         Ok(Record {
             name: name.into(),
-            fields: fields.into_iter().map(|(field, value)| (text(field), text(value))).collect(),
+            fields: fields
+                .into_iter()
+                .map(|(field, value)| (text(field), text(value)))
+                .collect(),
             alternatives: alternatives.into_iter().map(text).collect(),
             winner: winner.map(text),
-            kpis: self.members(&format!("e:{name}:kpis")).await?.into_iter().collect(),
+            kpis: self
+                .members(&format!("e:{name}:kpis"))
+                .await?
+                .into_iter()
+                .collect(),
         })
     }
 
@@ -110,7 +155,10 @@ impl Source {
         for alternative in &definition.alternatives {
             arms.push(self.bitmap(&series.key(&alternative.name, "all")).await?);
         }
-        Ok(Family { arms, all: self.bitmap(&series.key("_all", "all")).await? })
+        Ok(Family {
+            arms,
+            all: self.bitmap(&series.key("_all", "all")).await?,
+        })
     }
 
     /// Those that Splitmap's calendar has.
@@ -129,7 +177,12 @@ impl Source {
 
     /// A page of client ids with their internal ids, in the order of those.
     pub async fn clients(&self, name: &str, skip: u64) -> Result<Vec<(Vec<u8>, u32)>> {
-        let page = |range: &mut Cmd| _ = range.arg(skip).arg(skip + CLIENTS_A_PAGE - 1).arg("WITHSCORES");
+        let page = |range: &mut Cmd| {
+            _ = range
+                .arg(skip)
+                .arg(skip + CLIENTS_A_PAGE - 1)
+                .arg("WITHSCORES")
+        };
         self.ask("ZRANGE", &format!("e:{name}:users"), page).await
     }
 
@@ -140,13 +193,25 @@ impl Source {
         let mut strays = BTreeSet::new();
         let mut cursor = 0u64;
         loop {
-            let scan = cmd("SCAN").arg(cursor).arg("MATCH").arg(&pattern).arg("COUNT").arg(5000).take();
+            let scan = cmd("SCAN")
+                .arg(cursor)
+                .arg("MATCH")
+                .arg(&pattern)
+                .arg("COUNT")
+                .arg(5000)
+                .take();
             let keys: Vec<Vec<u8>>;
-            (cursor, keys) = self.link.query(&scan).await.context("cannot list Sixpack's keys")?;
-            let owners = keys
-                .into_iter()
-                .map(text)
-                .filter_map(|key| key.strip_prefix(&start)?.split(':').next().map(String::from));
+            (cursor, keys) = self
+                .link
+                .query(&scan)
+                .await
+                .context("cannot list Sixpack's keys")?;
+            let owners = keys.into_iter().map(text).filter_map(|key| {
+                key.strip_prefix(&start)?
+                    .split(':')
+                    .next()
+                    .map(String::from)
+            });
             strays.extend(owners.filter(|owner| !names.contains(owner)));
             if cursor == 0 {
                 return Ok(strays);

@@ -59,20 +59,26 @@ impl Shop {
 
     /// The true mean and variance of a participant's outcome, as a team with a long history would know them.
     pub fn truth(self, lift: f64) -> (f64, f64) {
-        let cap = self.cap.map(|cap| (self.sigma * normal_critical(1.0 - cap)).exp());
+        let cap = self
+            .cap
+            .map(|cap| (self.sigma * normal_critical(1.0 - cap)).exp());
         let [mean, square] = [1.0, 2.0].map(|power| self.order_moment(power, cap));
         let rate = self.rate * (1.0 + lift);
         let explained = self.regulars.map_or(0.0, |regulars| {
             (rate / regulars).powi(2) * (regulars * square - (regulars * mean).powi(2))
         });
-        (rate * mean, rate * square - (rate * mean).powi(2) - explained)
+        (
+            rate * mean,
+            rate * square - (rate * mean).powi(2) - explained,
+        )
     }
 
     /// One experiment of `size` participants, up to the day on which the last window closes.
     pub fn run(self, size: u64, lift: f64, rng: &mut SmallRng) -> Vec<Day> {
         let last = self.weights.len() - 1;
-        let news: Vec<_> =
-            (0..=last).map(|arm| self.news(size, arm, if arm == last { lift } else { 0.0 }, rng)).collect();
+        let news: Vec<_> = (0..=last)
+            .map(|arm| self.news(size, arm, if arm == last { lift } else { 0.0 }, rng))
+            .collect();
         let mut arms = vec![Gathered::default(); self.weights.len()];
         let mut days = Vec::new();
         for day in 0..ENROLMENT_DAYS + self.late_days {
@@ -80,8 +86,13 @@ impl Shop {
                 arm.add(&news[day]);
             }
             let orders = arms.iter().flat_map(|arm| arm.orders.iter().copied());
-            let cap = self.cap.and_then(|quantile| quantile::cap(orders, quantile));
-            days.push(Day { arms: arms.iter().map(|arm| self.summary(arm, cap)).collect(), cap });
+            let cap = self
+                .cap
+                .and_then(|quantile| quantile::cap(orders, quantile));
+            days.push(Day {
+                arms: arms.iter().map(|arm| self.summary(arm, cap)).collect(),
+                cap,
+            });
         }
         days
     }
@@ -95,10 +106,13 @@ impl Shop {
         for day in 0..ENROLMENT_DAYS {
             let newcomers = arrived(day + 1) - arrived(day);
             days[day].tally.participants = newcomers;
-            let mut candidates = Binomial::new(newcomers, self.regulars.unwrap_or(rate)).unwrap().sample(rng);
+            let mut candidates = Binomial::new(newcomers, self.regulars.unwrap_or(rate))
+                .unwrap()
+                .sample(rng);
             for delay in 0..=self.late_days {
-                let due =
-                    Binomial::new(candidates, 1.0 / (self.late_days + 1 - delay) as f64).unwrap().sample(rng);
+                let due = Binomial::new(candidates, 1.0 / (self.late_days + 1 - delay) as f64)
+                    .unwrap()
+                    .sample(rng);
                 candidates -= due;
                 self.buy(&mut days[day + delay], due, rate, rng);
             }
@@ -130,13 +144,23 @@ impl Shop {
         if self.kind == Kind::Rate {
             return Summary::of_rate(tally);
         }
-        let y = cap.map_or(arm.y, |cap| Moments::of(arm.orders.iter().map(|order| order.min(cap))));
+        let y = cap.map_or(arm.y, |cap| {
+            Moments::of(arm.orders.iter().map(|order| order.min(cap)))
+        });
         let mut x = arm.x;
         x.pad_with_zeros(tally.participants);
         // A buyer's x is their y, so Σ(x - x̄)y is Σy² - x̄Σy.
         let co_moment = y.m2 + (y.mean - x.mean) * y.sum();
-        let covariate = self.regulars.map(|_| Covariate { mean: x.mean, m2: x.m2, co_moment });
-        Summary { tally, sample: Sample::with_zeros(y, tally.participants), covariate }
+        let covariate = self.regulars.map(|_| Covariate {
+            mean: x.mean,
+            m2: x.m2,
+            co_moment,
+        });
+        Summary {
+            tally,
+            sample: Sample::with_zeros(y, tally.participants),
+            covariate,
+        }
     }
 }
 

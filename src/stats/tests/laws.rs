@@ -16,24 +16,48 @@ use crate::stats::sample::{Pair, Sample};
 use crate::stats::test::Test;
 
 fn sizes() -> impl Strategy<Value = u64> {
-    prop_oneof![0..4u64, 0..3000u64, 0..=1_000_000_000u64, Just(1_000_000_000)]
+    prop_oneof![
+        0..4u64,
+        0..3000u64,
+        0..=1_000_000_000u64,
+        Just(1_000_000_000)
+    ]
 }
 
 fn tallies() -> impl Strategy<Value = Tally> {
     sizes()
-        .prop_flat_map(|all| (prop_oneof![0..=all.min(2), 0..=all, all.saturating_sub(2)..=all], Just(all)))
+        .prop_flat_map(|all| {
+            (
+                prop_oneof![0..=all.min(2), 0..=all, all.saturating_sub(2)..=all],
+                Just(all),
+            )
+        })
         .prop_map(|(converters, participants)| tally(converters, participants))
 }
 
 fn magnitudes() -> impl Strategy<Value = f64> {
-    let extremes = prop::sample::select(vec![0.0, 9.99, 1e9 + 0.5, 1e15, -1e15, 1e-150, 1e-300, 5e-324]);
+    let extremes = prop::sample::select(vec![
+        0.0,
+        9.99,
+        1e9 + 0.5,
+        1e15,
+        -1e15,
+        1e-150,
+        1e-300,
+        5e-324,
+    ]);
     prop_oneof![extremes, -100.0..100.0, -1e15..1e15]
 }
 
 /// Converters who spend one of two amounts, and whose covariate may be in proportion to that.
 fn spenders() -> impl Strategy<Value = Summary> {
-    (tallies(), magnitudes(), magnitudes(), prop::option::of(magnitudes())).prop_map(
-        |(tally, one, other, x)| {
+    (
+        tallies(),
+        magnitudes(),
+        magnitudes(),
+        prop::option::of(magnitudes()),
+    )
+        .prop_map(|(tally, one, other, x)| {
             let alike = |count, value: f64| Moments {
                 count,
                 mean: value,
@@ -50,23 +74,30 @@ fn spenders() -> impl Strategy<Value = Summary> {
                 m2: x * x * totals.m2,
                 co_moment: x * totals.m2,
             });
-            Summary { tally, sample, covariate }
-        },
-    )
+            Summary {
+                tally,
+                sample,
+                covariate,
+            }
+        })
 }
 
 fn rules() -> impl Strategy<Value = Rule> {
     let tunings = prop_oneof![Just(1.0), Just(5000.0), Just(1.8e19)];
     let looks = prop::sample::select(vec![Look::Sequential, Look::Final, Look::Fixed]);
-    (looks, any::<bool>(), prop_oneof![Just(1), 1..9900u32], tunings).prop_map(
-        |(look, lower_is_better, comparisons, tuning)| Rule {
+    (
+        looks,
+        any::<bool>(),
+        prop_oneof![Just(1), 1..9900u32],
+        tunings,
+    )
+        .prop_map(|(look, lower_is_better, comparisons, tuning)| Rule {
             look,
             lower_is_better,
             comparisons,
             tuning,
             hold: None,
-        },
-    )
+        })
 }
 
 fn assert_finite(figures: impl std::fmt::Debug) {
@@ -83,10 +114,17 @@ fn assert_lawful(kind: Kind, arms: [Summary; 2], rule: Rule) {
         comparison,
         test,
         fixed,
-        comparison.pair.map(|pair| (pair.lift(), chance_to_beat(pair, false))),
+        comparison
+            .pair
+            .map(|pair| (pair.lift(), chance_to_beat(pair, false))),
     ));
     assert_finite(arms.map(|arm| (arm.tally.wilson(), arm.sample.and_then(Sample::interval))));
-    let Test { p_value, interval, lift_interval, .. } = test;
+    let Test {
+        p_value,
+        interval,
+        lift_interval,
+        ..
+    } = test;
     for p_value in [p_value, fixed.p_value].into_iter().flatten() {
         assert!((0.0..=1.0).contains(&p_value));
     }
@@ -98,24 +136,51 @@ fn assert_lawful(kind: Kind, arms: [Summary; 2], rule: Rule) {
             "{comparison:?} {test:?}"
         );
     }
-    for interval in [finding.test.interval, finding.test.lift_interval].into_iter().flatten() {
+    for interval in [finding.test.interval, finding.test.lift_interval]
+        .into_iter()
+        .flatten()
+    {
         let (worst, least) = finding.harms(interval);
         assert_eq!(
-            (finding.verdict == Verdict::Better, finding.verdict == Verdict::Worse),
+            (
+                finding.verdict == Verdict::Better,
+                finding.verdict == Verdict::Worse
+            ),
             (worst < 0.0, least > 0.0)
         );
     }
-    let flipped =
-        Comparison::new(kind, &arms[0], &arms[1], Rule { lower_is_better: !rule.lower_is_better, ..rule });
-    assert_eq!(finding.verdict == Verdict::Better, flipped.finding().verdict == Verdict::Worse);
-    assert_eq!(comparison.pair.map(Pair::difference), flipped.pair.map(Pair::difference));
+    let flipped = Comparison::new(
+        kind,
+        &arms[0],
+        &arms[1],
+        Rule {
+            lower_is_better: !rule.lower_is_better,
+            ..rule
+        },
+    );
+    assert_eq!(
+        finding.verdict == Verdict::Better,
+        flipped.finding().verdict == Verdict::Worse
+    );
+    assert_eq!(
+        comparison.pair.map(Pair::difference),
+        flipped.pair.map(Pair::difference)
+    );
 }
 
 fn assert_lawful_standings(posteriors: &[Posterior]) {
     let standings = standings(&posteriors.iter().collect::<Vec<_>>());
     assert_finite(&standings);
-    assert!(standings.iter().all(|standing| standing.chance_best >= 0.0 && standing.expected_loss >= 0.0));
-    assert_near(standings.iter().map(|standing| standing.chance_best).sum(), 1.0, 1e-9);
+    assert!(
+        standings
+            .iter()
+            .all(|standing| standing.chance_best >= 0.0 && standing.expected_loss >= 0.0)
+    );
+    assert_near(
+        standings.iter().map(|standing| standing.chance_best).sum(),
+        1.0,
+        1e-9,
+    );
 }
 
 proptest! {

@@ -26,7 +26,9 @@ struct PendingBatch<'a> {
 
 impl Group<'_> {
     pub fn append(&mut self, name: &ExperimentName, batch: &Batch) -> Result<Appended> {
-        let Some(mut head) = self.head(name)? else { return Ok(Appended::Stale) };
+        let Some(mut head) = self.head(name)? else {
+            return Ok(Appended::Stale);
+        };
         match head.last_batches.get(&batch.writer) {
             Some(last) if batch.sequence == last.sequence => {
                 return Ok(Appended::Done(last.outcomes.clone()));
@@ -48,7 +50,13 @@ impl Group<'_> {
         for step in &batch.steps {
             outcomes.push(pending.apply(step)?);
         }
-        let PendingBatch { next_id, mut changes, newcomers, journal_entry, .. } = pending;
+        let PendingBatch {
+            next_id,
+            mut changes,
+            newcomers,
+            journal_entry,
+            ..
+        } = pending;
         if next_id > limits::CLIENTS {
             return Ok(Appended::Full);
         }
@@ -66,7 +74,10 @@ impl Group<'_> {
         counters.journal_end += 1;
         changes.put(entry_key(name, tag::COUNTERS, &[]), counters.to_bytes());
 
-        let last = LastBatch { sequence: batch.sequence, outcomes: outcomes.clone() };
+        let last = LastBatch {
+            sequence: batch.sequence,
+            outcomes: outcomes.clone(),
+        };
         Arc::make_mut(&mut head.last_batches).insert(batch.writer, Arc::new(last));
         self.add(name, Some(head), changes)?;
         Ok(Appended::Done(outcomes))
@@ -81,11 +92,15 @@ impl<'a> PendingBatch<'a> {
             None => parse_client(self.name, self.group.get(&key)?)?,
         };
         let before = known.map_or(Sticky::Unknown, |client| client.sticky);
-        let unrecorded = Ok(StepOutcome { sticky: before, recorded: false });
+        let unrecorded = Ok(StepOutcome {
+            sticky: before,
+            recorded: false,
+        });
 
         let client = match step.action {
             StepAction::Arrive { sticky, readmit } => {
-                let is_admitted = before == Sticky::Unknown || (readmit && before == Sticky::Excluded);
+                let is_admitted =
+                    before == Sticky::Unknown || (readmit && before == Sticky::Excluded);
                 if !is_admitted {
                     return unrecorded;
                 }
@@ -110,8 +125,16 @@ impl<'a> PendingBatch<'a> {
             }
             StepAction::Look => return unrecorded,
         };
-        push_record(&mut self.journal_entry, client.id, client.sticky, &step.record);
-        Ok(StepOutcome { sticky: client.sticky, recorded: true })
+        push_record(
+            &mut self.journal_entry,
+            client.id,
+            client.sticky,
+            &step.record,
+        );
+        Ok(StepOutcome {
+            sticky: client.sticky,
+            recorded: true,
+        })
     }
 
     /// Gives a new client the next internal id.

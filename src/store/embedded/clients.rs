@@ -30,16 +30,24 @@ pub fn page_key(name: &ExperimentName, first_id: u32) -> Vec<u8> {
 pub fn parse_client(name: &ExperimentName, value: Option<Slice>) -> Result<Option<Client>> {
     match value.as_deref() {
         None => Ok(None),
-        Some(&[a, b, c, d, sticky]) => {
-            Ok(Some(Client { id: u32::from_le_bytes([a, b, c, d]), sticky: Sticky::from_byte(sticky) }))
-        }
-        Some(_) => Err(StoreError::damaged(name, &Key::head("users"), "an entry has the wrong length")),
+        Some(&[a, b, c, d, sticky]) => Ok(Some(Client {
+            id: u32::from_le_bytes([a, b, c, d]),
+            sticky: Sticky::from_byte(sticky),
+        })),
+        Some(_) => Err(StoreError::damaged(
+            name,
+            &Key::head("users"),
+            "an entry has the wrong length",
+        )),
     }
 }
 
 /// The page that would hold `id`, with its first id.
 pub fn page(tree: &Tree, name: &ExperimentName, id: u32) -> Result<Option<(u32, Slice)>> {
-    let page = tree.range(page_key(name, 0)..=page_key(name, id)).next_back().transpose()?;
+    let page = tree
+        .range(page_key(name, 0)..=page_key(name, id))
+        .next_back()
+        .transpose()?;
     Ok(page.map(|(key, page)| (position(&key) as u32, page)))
 }
 
@@ -48,17 +56,26 @@ impl Data {
         parse_client(name, self.tree.get(&client_key(name, client.as_bytes()))?)
     }
 
-    pub fn client_ids(&self, name: &ExperimentName, ranges: &[Range<u32>]) -> Result<Vec<(u32, ClientId)>> {
+    pub fn client_ids(
+        &self,
+        name: &ExperimentName,
+        ranges: &[Range<u32>],
+    ) -> Result<Vec<(u32, ClientId)>> {
         let mut clients = Vec::new();
         for range in ranges.iter().filter(|range| !range.is_empty()) {
-            let first = page(&self.tree, name, range.start)?.map_or(range.start, |(first, _)| first);
-            for entry in self.tree.range(page_key(name, first)..page_key(name, range.end)) {
+            let first =
+                page(&self.tree, name, range.start)?.map_or(range.start, |(first, _)| first);
+            for entry in self
+                .tree
+                .range(page_key(name, first)..page_key(name, range.end))
+            {
                 let (key, page) = entry?;
-                let wanted =
-                    (position(&key) as u32..).zip(unpack(&page)).filter(|(id, _)| range.contains(id));
-                clients.extend(
-                    wanted.filter_map(|(id, client)| Some((id, str::from_utf8(client).ok()?.parse().ok()?))),
-                );
+                let wanted = (position(&key) as u32..)
+                    .zip(unpack(&page))
+                    .filter(|(id, _)| range.contains(id));
+                clients.extend(wanted.filter_map(|(id, client)| {
+                    Some((id, str::from_utf8(client).ok()?.parse().ok()?))
+                }));
             }
         }
         Ok(clients)

@@ -10,17 +10,25 @@ use super::layout::{
 };
 use super::writer::Group;
 use crate::model::name::{ClientId, ExperimentName};
-use crate::store::{Client, Guard, Key, LEASE_TIME, LeaseGuard, Result, StoreError, Write, to_json};
+use crate::store::{
+    Client, Guard, Key, LEASE_TIME, LeaseGuard, Result, StoreError, Write, to_json,
+};
 
 const PAGE_CLIENTS: usize = 256;
 
 /// Whether the guard holds for an experiment, which has no head if it does not exist.
 fn holds(guard: Guard, head: Option<&Head>) -> bool {
-    let Some(head) = head else { return guard.absent };
+    let Some(head) = head else {
+        return guard.absent;
+    };
     !guard.absent
         && (!guard.unused || head.counters.next_id == 0)
-        && guard.revision.is_none_or(|revision| revision == head.state.revision)
-        && guard.version.is_none_or(|version| version == head.state.version)
+        && guard
+            .revision
+            .is_none_or(|revision| revision == head.state.revision)
+        && guard
+            .version
+            .is_none_or(|version| version == head.state.version)
         && match guard.lease {
             None => true,
             Some(LeaseGuard::Free) => head.lease_is_free(),
@@ -38,14 +46,24 @@ struct PendingCommit<'a> {
 }
 
 impl Group<'_> {
-    pub fn commit(&mut self, name: &ExperimentName, guard: Guard, writes: Vec<Write>) -> Result<bool> {
+    pub fn commit(
+        &mut self,
+        name: &ExperimentName,
+        guard: Guard,
+        writes: Vec<Write>,
+    ) -> Result<bool> {
         let head = self.head(name)?;
         if !holds(guard, head.as_ref()) {
             return Ok(false);
         }
         let head = head.unwrap_or_else(Head::blank);
-        let mut pending =
-            PendingCommit { tree: self.tree(), name, head, removed: false, changes: Changes::default() };
+        let mut pending = PendingCommit {
+            tree: self.tree(),
+            name,
+            head,
+            removed: false,
+            changes: Changes::default(),
+        };
         for write in writes {
             pending.apply(write)?;
         }
@@ -62,11 +80,13 @@ impl PendingCommit<'_> {
             Write::Experiment(experiment) => {
                 self.head.state.revision = experiment.revision;
                 self.head.document = to_json(&experiment).into();
-                self.changes.put(experiment_key(name), self.head.document.clone());
+                self.changes
+                    .put(experiment_key(name), self.head.document.clone());
             }
             Write::Manifest(version, manifest) => {
                 self.head.state.version = version;
-                self.changes.put(entry_key(name, tag::MANIFEST, &[]), to_json(&manifest));
+                self.changes
+                    .put(entry_key(name, tag::MANIFEST, &[]), to_json(&manifest));
             }
             Write::Lease(lease) => {
                 self.head.state.lease = lease;
@@ -81,9 +101,11 @@ impl PendingCommit<'_> {
                 counters.journal_bytes -= bytes;
             }
             Write::Put(key, value) => self.set(&key, &[], value),
-            Write::Push { key, at, items } => {
-                self.set(&key, &at.to_be_bytes(), pack(items.iter().map(Vec::as_slice)))
-            }
+            Write::Push { key, at, items } => self.set(
+                &key,
+                &at.to_be_bytes(),
+                pack(items.iter().map(Vec::as_slice)),
+            ),
             Write::Replace { key, at, item } => self.replace(&key, at, &item)?,
             Write::Fields(key, fields) => {
                 for (field, value) in fields {
@@ -122,14 +144,19 @@ impl PendingCommit<'_> {
 
     fn set(&mut self, key: &Key, part: &[u8], value: Vec<u8>) {
         let key = data_key(self.name, self.head.state.side, key, part);
-        if value.is_empty() { self.changes.remove(key) } else { self.changes.put(key, value) }
+        if value.is_empty() {
+            self.changes.remove(key)
+        } else {
+            self.changes.put(key, value)
+        }
     }
 
     /// Rewrites the run of items that holds `at`.
     fn replace(&mut self, key: &Key, at: u64, item: &[u8]) -> Result<()> {
         let place = |at: u64| data_key(self.name, self.head.state.side, key, &at.to_be_bytes());
         let run = self.tree.range(place(0)..=place(at)).next_back();
-        let (run, stored) = run.ok_or_else(|| StoreError::damaged(self.name, key, "it is missing"))??;
+        let (run, stored) =
+            run.ok_or_else(|| StoreError::damaged(self.name, key, "it is missing"))??;
         let items = self.changes.get(&run).flatten().unwrap_or(&stored);
         let rewritten = with_item(items, at - position(&run), item);
         self.changes.put(run.to_vec(), rewritten);
@@ -148,7 +175,8 @@ impl PendingCommit<'_> {
 
     fn add_clients(&mut self, clients: &[(ClientId, Client)]) {
         for (id, client) in clients {
-            self.changes.put(client_key(self.name, id.as_bytes()), client_value(*client));
+            self.changes
+                .put(client_key(self.name, id.as_bytes()), client_value(*client));
         }
         let runs = clients.chunk_by(|(_, this), (_, next)| this.id + 1 == next.id);
         for page in runs.flat_map(|run| run.chunks(PAGE_CLIENTS)) {
@@ -158,8 +186,11 @@ impl PendingCommit<'_> {
     }
 
     fn forget(&mut self, client: &ClientId, id: u32) -> Result<()> {
-        self.changes.remove(client_key(self.name, client.as_bytes()));
-        let Some((first, stored)) = page(self.tree, self.name, id)? else { return Ok(()) };
+        self.changes
+            .remove(client_key(self.name, client.as_bytes()));
+        let Some((first, stored)) = page(self.tree, self.name, id)? else {
+            return Ok(());
+        };
         let key = page_key(self.name, first);
         let page = self.changes.get(&key).flatten().unwrap_or(&stored);
         let rewritten = with_item(page, (id - first).into(), &[]);
@@ -168,7 +199,13 @@ impl PendingCommit<'_> {
     }
 
     fn finish(self) -> (Option<Head>, Changes) {
-        let Self { name, head, removed, mut changes, .. } = self;
+        let Self {
+            name,
+            head,
+            removed,
+            mut changes,
+            ..
+        } = self;
         let state = entry_key(name, tag::STATE, &[]);
         let counters = entry_key(name, tag::COUNTERS, &[]);
         if removed {

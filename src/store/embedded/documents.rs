@@ -12,10 +12,17 @@ use crate::store::{Document, DocumentKind, DocumentWrite, Result};
 impl Data {
     pub fn document(&self, kind: DocumentKind, name: &DocumentName) -> Result<Option<Document>> {
         let value = self.tree.get(&document_key(kind, name))?;
-        value.map(|value| Document::from_value(kind, name.as_bytes(), &value)).transpose()
+        value
+            .map(|value| Document::from_value(kind, name.as_bytes(), &value))
+            .transpose()
     }
 
-    pub fn documents(&self, kind: DocumentKind, after_name: &str, limit: usize) -> Result<Vec<Document>> {
+    pub fn documents(
+        &self,
+        kind: DocumentKind,
+        after_name: &str,
+        limit: usize,
+    ) -> Result<Vec<Document>> {
         let prefix = document_key(kind, "");
         let start = Bound::Excluded(document_key(kind, after_name));
         let end = Bound::Excluded(after(&prefix));

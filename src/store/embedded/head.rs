@@ -109,14 +109,24 @@ impl Head {
 
 impl Counters {
     pub fn to_bytes(self) -> Vec<u8> {
-        [self.next_id.into(), self.journal_start, self.journal_end, self.journal_bytes]
-            .map(u64::to_le_bytes)
-            .concat()
+        [
+            self.next_id.into(),
+            self.journal_start,
+            self.journal_end,
+            self.journal_bytes,
+        ]
+        .map(u64::to_le_bytes)
+        .concat()
     }
 
     fn from_bytes(bytes: &[u8]) -> Option<Self> {
         let words: &[[u8; 8]; 4] = bytes.as_chunks().0.try_into().ok()?;
         let [next_id, journal_start, journal_end, journal_bytes] = words.map(u64::from_le_bytes);
-        Some(Self { next_id: next_id.try_into().ok()?, journal_start, journal_end, journal_bytes })
+        Some(Self {
+            next_id: next_id.try_into().ok()?,
+            journal_start,
+            journal_end,
+            journal_bytes,
+        })
     }
 }

@@ -51,7 +51,13 @@ pub fn area_prefix(name: &ExperimentName, side: bool, area: Area) -> Vec<u8> {
 /// The key of one part of an experiment's key. A string has one empty `part`. A hash's fields, a
 /// set's members and the positions of a list's runs are parts.
 pub fn data_key(name: &ExperimentName, side: bool, key: &Key, part: &[u8]) -> Vec<u8> {
-    [&area_prefix(name, side, key.area()), key.unstaged().as_bytes(), &[0], part].concat()
+    [
+        &area_prefix(name, side, key.area()),
+        key.unstaged().as_bytes(),
+        &[0],
+        part,
+    ]
+    .concat()
 }
 
 /// The least key above every one that starts with `prefix`, whose last byte is never 255.
@@ -89,10 +95,15 @@ pub fn unpack(mut packed: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 /// Packed items, with another in place of the one at `index`.
 pub fn with_item(packed: &[u8], index: u64, item: &[u8]) -> Vec<u8> {
-    pack((0..).zip(unpack(packed)).map(|(place, old)| if place == index { item } else { old }))
+    pack(
+        (0..)
+            .zip(unpack(packed))
+            .map(|(place, old)| if place == index { item } else { old }),
+    )
 }
 
 /// The number that ends a key.
 pub fn position(key: &[u8]) -> u64 {
-    key.last_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes))
+    key.last_chunk()
+        .map_or(0, |bytes| u64::from_be_bytes(*bytes))
 }

@@ -29,8 +29,8 @@ use self::head::Head;
 use self::layout::{entry_key, tag};
 use self::writer::Writer;
 use super::{
-    Appended, Area, Backlog, Batch, Client, Document, DocumentKind, DocumentWrite, Guard, Key, Options, Page,
-    Purge, Read, Readout, Result, Snapshot, Store, StoreError, Write, stored,
+    Appended, Area, Backlog, Batch, Client, Document, DocumentKind, DocumentWrite, Guard, Key,
+    Options, Page, Purge, Read, Readout, Result, Snapshot, Store, StoreError, Write, stored,
 };
 use crate::model::experiment::Experiment;
 use crate::model::fact::EventMark;
@@ -57,7 +57,12 @@ struct Data {
 impl Data {
     fn load(folder: Folder, tree: Tree) -> Result<Arc<Self>> {
         let heads = RwLock::new(Head::load_all(&tree)?);
-        Ok(Arc::new(Self { tree, heads, applying: RwLock::default(), _folder: folder }))
+        Ok(Arc::new(Self {
+            tree,
+            heads,
+            applying: RwLock::default(),
+            _folder: folder,
+        }))
     }
 
     fn head(&self, name: &ExperimentName) -> Result<Option<Head>> {
@@ -83,7 +88,10 @@ impl Embedded {
             let folder = Folder::lock(path, options.must_exist)?;
             let (tree, recorder) = folder.open(options)?;
             let data = Data::load(folder, tree)?;
-            Ok(Self { writer: Some(Writer::start(data.clone(), recorder)?), data })
+            Ok(Self {
+                writer: Some(Writer::start(data.clone(), recorder)?),
+                data,
+            })
         })
     }
 
@@ -93,12 +101,20 @@ impl Embedded {
         opening(path, || {
             let folder = Folder::lock(path, true)?;
             let (tree, damage) = folder.salvage()?;
-            Ok((Self { data: Data::load(folder, tree)?, writer: None }, damage))
+            Ok((
+                Self {
+                    data: Data::load(folder, tree)?,
+                    writer: None,
+                },
+                damage,
+            ))
         })
     }
 
     fn writer(&self) -> Result<&Writer> {
-        self.writer.as_ref().ok_or_else(|| StoreError::Unavailable("it is open for reading alone".into()))
+        self.writer
+            .as_ref()
+            .ok_or_else(|| StoreError::Unavailable("it is open for reading alone".into()))
     }
 
     /// Reads away from the threads that answer requests.
@@ -113,17 +129,22 @@ impl Embedded {
     }
 }
 
-async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| StoreError::Unavailable(error.to_string()))?
+async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|error| StoreError::Unavailable(error.to_string()))?
 }
 
 /// Opens a store, and makes every failure say which folder is unusable, since waiting would not
 /// help.
 fn opening<T>(path: &Path, open: impl FnOnce() -> Result<T>) -> Result<T> {
     open().map_err(|error| match error {
-        StoreError::Unavailable(cause) => {
-            StoreError::Unusable(format!("cannot open the store in {}: {cause}", path.display()))
-        }
+        StoreError::Unavailable(cause) => StoreError::Unusable(format!(
+            "cannot open the store in {}: {cause}",
+            path.display()
+        )),
         other => other,
     })
 }
@@ -131,12 +152,14 @@ fn opening<T>(path: &Path, open: impl FnOnce() -> Result<T>) -> Result<T> {
 /// Starts a thread that the store cannot do without. If it panics the process exits, so that a
 /// supervisor restarts it.
 fn spawn_vital(name: &'static str, work: impl FnOnce() + Send + 'static) -> Result<()> {
-    std::thread::Builder::new().name(name.into()).spawn(move || {
-        if catch_unwind(AssertUnwindSafe(work)).is_err() {
-            tracing::error!("stopping, since the thread {name} failed");
-            std::process::exit(1);
-        }
-    })?;
+    std::thread::Builder::new()
+        .name(name.into())
+        .spawn(move || {
+            if catch_unwind(AssertUnwindSafe(work)).is_err() {
+                tracing::error!("stopping, since the thread {name} failed");
+                std::process::exit(1);
+            }
+        })?;
     Ok(())
 }
 
@@ -149,64 +172,119 @@ impl Store for Embedded {
     }
 
     async fn experiment(&self, name: &ExperimentName) -> Result<Option<Experiment>> {
-        self.data.head(name)?.map(|head| stored::decode(name, &head.document)).transpose()
+        self.data
+            .head(name)?
+            .map(|head| stored::decode(name, &head.document))
+            .transpose()
     }
 
     async fn backlog(&self, name: &ExperimentName) -> Result<Backlog> {
-        Ok(self.data.head(name)?.map_or_else(Backlog::default, |head| Backlog {
-            journal_bytes: head.counters.journal_bytes,
-            abandoned: head.state.lease.is_some() && head.lease_is_free(),
-        }))
+        Ok(self
+            .data
+            .head(name)?
+            .map_or_else(Backlog::default, |head| Backlog {
+                journal_bytes: head.counters.journal_bytes,
+                abandoned: head.state.lease.is_some() && head.lease_is_free(),
+            }))
     }
 
     async fn append(&self, name: &ExperimentName, batch: &Batch) -> Result<Appended> {
         let name = name.clone();
         let batch = batch.clone();
-        self.writer()?.run(None, move |group| group.append(&name, &batch)).await
+        self.writer()?
+            .run(None, move |group| group.append(&name, &batch))
+            .await
     }
 
-    async fn snapshot(&self, name: &ExperimentName, journal_bytes: u64) -> Result<Option<Snapshot>> {
-        self.blocking(name, move |data, name| data.snapshot(name, journal_bytes)).await
+    async fn snapshot(
+        &self,
+        name: &ExperimentName,
+        journal_bytes: u64,
+    ) -> Result<Option<Snapshot>> {
+        self.blocking(name, move |data, name| data.snapshot(name, journal_bytes))
+            .await
     }
 
     async fn read(&self, name: &ExperimentName, reads: Vec<Read>) -> Result<Readout> {
-        self.blocking(name, move |data, name| data.read_all(name, &reads)).await
+        self.blocking(name, move |data, name| data.read_all(name, &reads))
+            .await
     }
 
-    async fn scan(&self, name: &ExperimentName, key: &Key, cursor: Option<Vec<u8>>) -> Result<Page> {
-        let Some(head) = self.data.head(name)? else { return Ok(Page::default()) };
+    async fn scan(
+        &self,
+        name: &ExperimentName,
+        key: &Key,
+        cursor: Option<Vec<u8>>,
+    ) -> Result<Page> {
+        let Some(head) = self.data.head(name)? else {
+            return Ok(Page::default());
+        };
         let key = key.clone();
-        self.blocking(name, move |data, name| data.scan(name, head.state.side, &key, cursor)).await
+        self.blocking(name, move |data, name| {
+            data.scan(name, head.state.side, &key, cursor)
+        })
+        .await
     }
 
-    async fn commit(&self, name: &ExperimentName, guard: Guard, writes: Vec<Write>) -> Result<bool> {
+    async fn commit(
+        &self,
+        name: &ExperimentName,
+        guard: Guard,
+        writes: Vec<Write>,
+    ) -> Result<bool> {
         let owner = name.clone();
-        self.writer()?.run(Some(name), move |group| group.commit(&owner, guard, writes)).await
+        self.writer()?
+            .run(Some(name), move |group| group.commit(&owner, guard, writes))
+            .await
     }
 
     async fn keys(&self, name: &ExperimentName, area: Area) -> Result<Vec<Key>> {
-        let Some(head) = self.data.head(name)? else { return Ok(Vec::new()) };
-        self.blocking(name, move |data, name| data.keys(name, head.state.side, area)).await
+        let Some(head) = self.data.head(name)? else {
+            return Ok(Vec::new());
+        };
+        self.blocking(name, move |data, name| {
+            data.keys(name, head.state.side, area)
+        })
+        .await
     }
 
     async fn purge(&self, name: &ExperimentName, lease: LeaseId, what: Purge) -> Result<bool> {
         self.run_purge(name, lease, what).await
     }
 
-    async fn clients(&self, name: &ExperimentName, ids: &[ClientId]) -> Result<Vec<Option<Client>>> {
+    async fn clients(
+        &self,
+        name: &ExperimentName,
+        ids: &[ClientId],
+    ) -> Result<Vec<Option<Client>>> {
         let ids = ids.to_vec();
-        self.blocking(name, move |data, name| ids.iter().map(|id| data.client(name, id)).collect()).await
+        self.blocking(name, move |data, name| {
+            ids.iter().map(|id| data.client(name, id)).collect()
+        })
+        .await
     }
 
-    async fn client_ids(&self, name: &ExperimentName, ranges: &[Range<u32>]) -> Result<Vec<(u32, ClientId)>> {
+    async fn client_ids(
+        &self,
+        name: &ExperimentName,
+        ranges: &[Range<u32>],
+    ) -> Result<Vec<(u32, ClientId)>> {
         let ranges = ranges.to_vec();
-        self.blocking(name, move |data, name| data.client_ids(name, &ranges)).await
+        self.blocking(name, move |data, name| data.client_ids(name, &ranges))
+            .await
     }
 
     async fn marks(&self, name: &ExperimentName, marks: &[EventMark]) -> Result<Vec<bool>> {
-        let keys: Vec<_> = marks.iter().map(|mark| entry_key(name, tag::MARK, mark)).collect();
-        self.blocking(name, move |data, _| keys.iter().map(|key| Ok(data.tree.get(key)?.is_some())).collect())
-            .await
+        let keys: Vec<_> = marks
+            .iter()
+            .map(|mark| entry_key(name, tag::MARK, mark))
+            .collect();
+        self.blocking(name, move |data, _| {
+            keys.iter()
+                .map(|key| Ok(data.tree.get(key)?.is_some()))
+                .collect()
+        })
+        .await
     }
 
     async fn document(&self, kind: DocumentKind, name: &DocumentName) -> Result<Option<Document>> {
@@ -227,7 +305,9 @@ impl Store for Embedded {
     }
 
     async fn commit_document(&self, kind: DocumentKind, write: DocumentWrite) -> Result<bool> {
-        self.writer()?.run(None, move |group| group.commit_document(kind, &write)).await
+        self.writer()?
+            .run(None, move |group| group.commit_document(kind, &write))
+            .await
     }
 
     async fn check_files(&self) -> Result<()> {
@@ -237,7 +317,9 @@ impl Store for Embedded {
 
     /// It takes its turn among the writes, so it also waits for as long as they would.
     async fn ping(&self) -> Result<()> {
-        self.writer()?.run(None, |group| group.writable.clone()).await
+        self.writer()?
+            .run(None, |group| group.writable.clone())
+            .await
     }
 
     async fn sync(&self) -> Result<()> {

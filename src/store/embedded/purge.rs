@@ -22,11 +22,19 @@ enum Holding {
 }
 
 impl Embedded {
-    pub(super) async fn run_purge(&self, name: &ExperimentName, lease: LeaseId, what: Purge) -> Result<bool> {
-        let Some(head) = self.data.head(name)? else { return Ok(false) };
+    pub(super) async fn run_purge(
+        &self,
+        name: &ExperimentName,
+        lease: LeaseId,
+        what: Purge,
+    ) -> Result<bool> {
+        let Some(head) = self.data.head(name)? else {
+            return Ok(false);
+        };
         let drain = async |prefix: Vec<u8>| {
             self.drop_tables(name, lease, under(&prefix)).await?;
-            self.drain(name, lease, under(&prefix), Holding::Anything).await
+            self.drain(name, lease, under(&prefix), Holding::Anything)
+                .await
         };
         Ok(match what {
             Purge::Rollups => drain(area_prefix(name, head.state.side, Area::Rollups)).await?,
@@ -38,7 +46,10 @@ impl Embedded {
                     ..Guard::default()
                 };
                 let entries = head.counters.journal_end - head.counters.journal_start;
-                let trim = Write::Trim { entries, bytes: head.counters.journal_bytes };
+                let trim = Write::Trim {
+                    entries,
+                    bytes: head.counters.journal_bytes,
+                };
                 self.commit(name, guard, vec![trim]).await?
             }
             Purge::Clients => {
@@ -46,25 +57,38 @@ impl Embedded {
                     && drain(entry_key(name, tag::MARK, &[])).await?
                     && drain(entry_key(name, tag::ID_PAGE, &[])).await?
             }
-            Purge::UncommittedClients => match self.blocking(name, Data::uncommitted_pages).await? {
-                Some(pages) => self.drain(name, lease, pages, Holding::Pages).await?,
-                None => self.holds_lease(name, lease)?,
-            },
+            Purge::UncommittedClients => {
+                match self.blocking(name, Data::uncommitted_pages).await? {
+                    Some(pages) => self.drain(name, lease, pages, Holding::Pages).await?,
+                    None => self.holds_lease(name, lease)?,
+                }
+            }
         })
     }
 
     fn holds_lease(&self, name: &ExperimentName, lease: LeaseId) -> Result<bool> {
-        Ok(self.data.head(name)?.is_some_and(|head| head.state.lease == Some(lease)))
+        Ok(self
+            .data
+            .head(name)?
+            .is_some_and(|head| head.state.lease == Some(lease)))
     }
 
     /// Takes most of a large range away without writing a removal for each key.
-    async fn drop_tables(&self, name: &ExperimentName, lease: LeaseId, range: Range<Vec<u8>>) -> Result<()> {
-        let Some(head) = self.data.head(name)? else { return Ok(()) };
+    async fn drop_tables(
+        &self,
+        name: &ExperimentName,
+        lease: LeaseId,
+        range: Range<Vec<u8>>,
+    ) -> Result<()> {
+        let Some(head) = self.data.head(name)? else {
+            return Ok(());
+        };
         let dropping = head.dropping.lock_owned().await;
         let wanted = range.clone();
         // In a range that is empty already, such a table holds removals that are still needed.
         let worthwhile = self.blocking(name, move |data, _| {
-            Ok(data.tree.has_table_within(&wanted) && data.tree.range(wanted).next().transpose()?.is_some())
+            Ok(data.tree.has_table_within(&wanted)
+                && data.tree.range(wanted).next().transpose()?.is_some())
         });
         if !worthwhile.await? || !self.holds_lease(name, lease)? {
             return Ok(());
@@ -87,14 +111,19 @@ impl Embedded {
         holding: Holding,
     ) -> Result<bool> {
         loop {
-            let find = move |data: &Data, name: &ExperimentName| next_step(&data.tree, name, range, holding);
+            let find = move |data: &Data, name: &ExperimentName| {
+                next_step(&data.tree, name, range, holding)
+            };
             let (changes, rest) = self.blocking(name, find).await?;
             if changes.is_empty() {
                 return self.holds_lease(name, lease);
             }
             let owner = name.clone();
             let removed = self.writer()?.run(Some(name), move |group| {
-                let Some(head) = group.head(&owner)?.filter(|head| head.state.lease == Some(lease)) else {
+                let Some(head) = group
+                    .head(&owner)?
+                    .filter(|head| head.state.lease == Some(lease))
+                else {
                     return Ok(false);
                 };
                 group.add(&owner, Some(head), changes)?;
@@ -115,7 +144,12 @@ impl Data {
         let _still = self.applying.read();
         let next_id = self.head(name)?.map_or(0, |head| head.counters.next_id);
         let pages = page_key(name, next_id)..after(&entry_key(name, tag::ID_PAGE, &[]));
-        Ok(self.tree.range(pages.clone()).next().transpose()?.map(|_| pages))
+        Ok(self
+            .tree
+            .range(pages.clone())
+            .next()
+            .transpose()?
+            .map(|_| pages))
     }
 }
 

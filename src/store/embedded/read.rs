@@ -3,7 +3,9 @@
 use std::ops::{Bound, Range};
 
 use super::Data;
-use super::layout::{after, area_prefix, data_key, entry_key, journal_key, position, tag, under, unpack};
+use super::layout::{
+    after, area_prefix, data_key, entry_key, journal_key, position, tag, under, unpack,
+};
 use crate::model::name::ExperimentName;
 use crate::store::{Area, Key, Page, Read, Readout, Result, Snapshot, from_json, stored};
 
@@ -12,10 +14,13 @@ const PAGE_FIELDS: usize = 5000;
 impl Data {
     pub fn snapshot(&self, name: &ExperimentName, journal_bytes: u64) -> Result<Option<Snapshot>> {
         let still = self.applying.read();
-        let Some(head) = self.head(name)? else { return Ok(None) };
+        let Some(head) = self.head(name)? else {
+            return Ok(None);
+        };
         let manifest = self.tree.get(&entry_key(name, tag::MANIFEST, &[]))?;
         let entries = self.tree.range(
-            journal_key(name, head.counters.journal_start)..journal_key(name, head.counters.journal_end),
+            journal_key(name, head.counters.journal_start)
+                ..journal_key(name, head.counters.journal_end),
         );
         drop(still);
 
@@ -32,7 +37,11 @@ impl Data {
         Ok(Some(Snapshot {
             experiment: stored::decode(name, &head.document)?,
             version: head.state.version,
-            manifest: from_json(name, &Key::head("manifest"), manifest.as_deref().unwrap_or_default())?,
+            manifest: from_json(
+                name,
+                &Key::head("manifest"),
+                manifest.as_deref().unwrap_or_default(),
+            )?,
             journal,
             next_id: head.counters.next_id,
         }))
@@ -40,10 +49,16 @@ impl Data {
 
     pub fn read_all(&self, name: &ExperimentName, reads: &[Read]) -> Result<Readout> {
         let side = self.head(name)?.is_some_and(|head| head.state.side);
-        let values = reads.iter().map(|read| self.read(name, side, read)).collect::<Result<_>>()?;
+        let values = reads
+            .iter()
+            .map(|read| self.read(name, side, read))
+            .collect::<Result<_>>()?;
         // A group that the reads saw part of must have changed the version by now.
         let _still = self.applying.read();
-        Ok(Readout { values, version: self.head(name)?.map(|head| head.state.version) })
+        Ok(Readout {
+            values,
+            version: self.head(name)?.map(|head| head.state.version),
+        })
     }
 
     fn read(&self, name: &ExperimentName, side: bool, read: &Read) -> Result<Vec<Vec<u8>>> {
@@ -60,7 +75,10 @@ impl Data {
             Read::Items(key, range) => self.items(&data_key(name, side, key, &[]), range),
             Read::Members(key) => {
                 let prefix = data_key(name, side, key, &[]);
-                self.tree.range(under(&prefix)).map(|entry| Ok(entry?.0[prefix.len()..].to_vec())).collect()
+                self.tree
+                    .range(under(&prefix))
+                    .map(|entry| Ok(entry?.0[prefix.len()..].to_vec()))
+                    .collect()
             }
         }
     }
@@ -69,13 +87,16 @@ impl Data {
     /// first.
     fn items(&self, list: &[u8], range: &Range<u64>) -> Result<Vec<Vec<u8>>> {
         let at = |position: u64| [list, &position.to_be_bytes()].concat();
-        let run = (range.start > 0).then(|| self.tree.range(at(0)..=at(range.start)).next_back()).flatten();
+        let run = (range.start > 0)
+            .then(|| self.tree.range(at(0)..=at(range.start)).next_back())
+            .flatten();
         let first = run.transpose()?.map_or(0, |(key, _)| position(&key));
         let mut items = Vec::new();
         for entry in self.tree.range(at(first)..at(range.end.max(first))) {
             let (key, run) = entry?;
-            let wanted =
-                (position(&key)..).zip(unpack(&run)).filter(|(position, _)| range.contains(position));
+            let wanted = (position(&key)..)
+                .zip(unpack(&run))
+                .filter(|(position, _)| range.contains(position));
             items.extend(wanted.map(|(_, item)| item.to_vec()));
         }
         Ok(items)
@@ -91,8 +112,10 @@ impl Data {
         let prefix = data_key(name, side, key, &[]);
         let start = [prefix.clone(), cursor.unwrap_or_default()].concat();
         let mut fields = Vec::new();
-        for entry in
-            self.tree.range((Bound::Excluded(start), Bound::Excluded(after(&prefix)))).take(PAGE_FIELDS)
+        for entry in self
+            .tree
+            .range((Bound::Excluded(start), Bound::Excluded(after(&prefix))))
+            .take(PAGE_FIELDS)
         {
             let (key, value) = entry?;
             fields.push((key[prefix.len()..].to_vec(), value.to_vec()));
@@ -108,10 +131,17 @@ impl Data {
         let mut start = prefix.clone();
         while let Some(entry) = self.tree.range(start..after(&prefix)).next() {
             let entry = entry?.0;
-            let spelling = entry[prefix.len()..].split(|&byte| byte == 0).next().unwrap_or_default();
+            let spelling = entry[prefix.len()..]
+                .split(|&byte| byte == 0)
+                .next()
+                .unwrap_or_default();
             start = [&prefix, spelling, &[1]].concat();
             let key = Key::from_spelling(String::from_utf8_lossy(spelling));
-            keys.push(if area == Area::Staged { key.staged() } else { key });
+            keys.push(if area == Area::Staged {
+                key.staged()
+            } else {
+                key
+            });
         }
         Ok(keys)
     }

@@ -17,12 +17,28 @@ const MEGABYTE: usize = 1 << 20;
 async fn a_purge_drops_whole_tables_at_once_and_spares_their_neighbours() {
     let folder = tempfile::TempDir::new().unwrap();
     let store = Embedded::open(folder.path(), &Options::default()).unwrap();
-    let [before, name, after]: [ExperimentName; 3] = ["w", "x", "y"].map(|name| name.parse().unwrap());
+    let [before, name, after]: [ExperimentName; 3] =
+        ["w", "x", "y"].map(|name| name.parse().unwrap());
     let key = |number: u32| Key::from_spelling(format!("p:a:{number:04}"));
     let lease = LeaseId::random();
     for name in [&before, &name, &after] {
-        let writes = vec![Write::Lease(Some(lease)), Write::Put(key(0), b"small".into())];
-        assert!(store.commit(name, Guard { absent: true, ..Guard::default() }, writes).await.unwrap());
+        let writes = vec![
+            Write::Lease(Some(lease)),
+            Write::Put(key(0), b"small".into()),
+        ];
+        assert!(
+            store
+                .commit(
+                    name,
+                    Guard {
+                        absent: true,
+                        ..Guard::default()
+                    },
+                    writes
+                )
+                .await
+                .unwrap()
+        );
     }
     let mut value = vec![0; MEGABYTE];
     StdRng::seed_from_u64(1).fill_bytes(&mut value);
@@ -36,9 +52,16 @@ async fn a_purge_drops_whole_tables_at_once_and_spares_their_neighbours() {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
     };
-    tokio::time::timeout(Duration::from_secs(90), compacted).await.unwrap();
+    tokio::time::timeout(Duration::from_secs(90), compacted)
+        .await
+        .unwrap();
 
-    assert!(!store.purge(&name, LeaseId::random(), Purge::Rollups).await.unwrap());
+    assert!(
+        !store
+            .purge(&name, LeaseId::random(), Purge::Rollups)
+            .await
+            .unwrap()
+    );
     assert_eq!(store.keys(&name, Area::Rollups).await.unwrap().len(), 151);
 
     let tables = || std::fs::read_dir(folder.path().join("tree/tables")).unwrap();
@@ -47,7 +70,14 @@ async fn a_purge_drops_whole_tables_at_once_and_spares_their_neighbours() {
     assert!(old.iter().any(|table| !table.exists()));
     assert_eq!(store.keys(&name, Area::Rollups).await.unwrap(), []);
     for neighbour in [&before, &after] {
-        assert_eq!(store.read(neighbour, vec![Read::Value(key(0))]).await.unwrap().values, [[b"small"]]);
+        assert_eq!(
+            store
+                .read(neighbour, vec![Read::Value(key(0))])
+                .await
+                .unwrap()
+                .values,
+            [[b"small"]]
+        );
     }
     store.check_files().await.unwrap();
 }

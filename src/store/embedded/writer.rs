@@ -79,7 +79,12 @@ impl Group<'_> {
     }
 
     /// Adds the changes of a step on an experiment, with the head that it leaves.
-    pub fn add(&mut self, name: &ExperimentName, head: Option<Head>, changes: Changes) -> Result<()> {
+    pub fn add(
+        &mut self,
+        name: &ExperimentName,
+        head: Option<Head>,
+        changes: Changes,
+    ) -> Result<()> {
         self.add_changes(changes)?;
         self.heads.insert(name.clone(), head);
         Ok(())
@@ -91,7 +96,11 @@ impl Writer {
         let (jobs, queue) = mpsc::channel();
         let upkeep = recorder.upkeep.clone();
         spawn_vital("store-write", move || write_all(&data, recorder, &queue))?;
-        Ok(Self { jobs, places: Arc::new(Semaphore::new(MOST_QUEUED)), upkeep })
+        Ok(Self {
+            jobs,
+            places: Arc::new(Semaphore::new(MOST_QUEUED)),
+            upkeep,
+        })
     }
 
     /// Queues a step and waits for its result. Once it is queued, it runs even if the caller goes
@@ -102,7 +111,12 @@ impl Writer {
         step: impl FnOnce(&mut Group) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let stopped = || StoreError::Unavailable("its writing thread has stopped".into());
-        let place = self.places.clone().acquire_owned().await.map_err(|_| stopped())?;
+        let place = self
+            .places
+            .clone()
+            .acquire_owned()
+            .await
+            .map_err(|_| stopped())?;
         let (reply, answer) = oneshot::channel();
         let decide = Box::new(move |group: &mut Group| -> Reply {
             let decided = step(group);
@@ -111,7 +125,12 @@ impl Writer {
                 drop(place);
             })
         });
-        self.jobs.send(Job { reads_ranges_of: reads_ranges_of.cloned(), decide }).map_err(|_| stopped())?;
+        self.jobs
+            .send(Job {
+                reads_ranges_of: reads_ranges_of.cloned(),
+                decide,
+            })
+            .map_err(|_| stopped())?;
         answer.await.map_err(|_| stopped())?
     }
 }
@@ -120,7 +139,11 @@ fn write_all(data: &Data, mut recorder: Recorder, queue: &Receiver<Job>) {
     let mut next_tick = Instant::now() + TICK;
     let mut first = None;
     loop {
-        first = write_group(data, &mut recorder, first.into_iter().chain(queue.try_iter()));
+        first = write_group(
+            data,
+            &mut recorder,
+            first.into_iter().chain(queue.try_iter()),
+        );
         if Instant::now() >= next_tick {
             next_tick = Instant::now() + TICK;
             if let Err(error) = recorder.tick() {
@@ -139,15 +162,27 @@ fn write_all(data: &Data, mut recorder: Recorder, queue: &Receiver<Job>) {
 
 /// Decides, logs and answers one group. Gives back a job that it took, and that must wait for the
 /// next group.
-fn write_group(data: &Data, recorder: &mut Recorder, jobs: impl Iterator<Item = Job>) -> Option<Job> {
+fn write_group(
+    data: &Data,
+    recorder: &mut Recorder,
+    jobs: impl Iterator<Item = Job>,
+) -> Option<Job> {
     let writable = recorder.make_room();
-    let mut group =
-        Group { data, writable, sync: false, changes: Changes::default(), heads: HashMap::default() };
+    let mut group = Group {
+        data,
+        writable,
+        sync: false,
+        changes: Changes::default(),
+        heads: HashMap::default(),
+    };
     let mut replies = Vec::new();
     let mut ranges_read = HashSet::default();
     let mut left_over = None;
     for job in jobs {
-        let is_second = job.reads_ranges_of.as_ref().is_some_and(|name| !ranges_read.insert(name.clone()));
+        let is_second = job
+            .reads_ranges_of
+            .as_ref()
+            .is_some_and(|name| !ranges_read.insert(name.clone()));
         if is_second || group.changes.bytes >= GROUP_BYTES {
             left_over = Some(job);
             break;

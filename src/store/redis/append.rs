@@ -19,8 +19,14 @@ const FULL: i64 = -2;
 /// A step's two bytes: its kind as append.lua numbers them, and the sticky byte that it offers.
 fn kind_and_sticky(action: StepAction) -> [u8; 2] {
     match action {
-        StepAction::Arrive { sticky, readmit: false } => [0, sticky.to_byte()],
-        StepAction::Arrive { sticky, readmit: true } => [1, sticky.to_byte()],
+        StepAction::Arrive {
+            sticky,
+            readmit: false,
+        } => [0, sticky.to_byte()],
+        StepAction::Arrive {
+            sticky,
+            readmit: true,
+        } => [1, sticky.to_byte()],
         StepAction::Convert { event: None } => [2, 0],
         StepAction::Convert { event: Some(_) } => [3, 0],
         StepAction::Look => [4, 0],
@@ -28,13 +34,21 @@ fn kind_and_sticky(action: StepAction) -> [u8; 2] {
 }
 
 impl Redis {
-    pub(super) async fn run_append(&self, name: &ExperimentName, batch: &Batch) -> Result<Appended> {
+    pub(super) async fn run_append(
+        &self,
+        name: &ExperimentName,
+        batch: &Batch,
+    ) -> Result<Appended> {
         let mut call = APPEND.prepare_invoke();
         for part in ["state", "users", "arms", "events", "journal", "writers"] {
             call.key(self.head_key(name, part));
         }
         call.key(self.experiment_format_key(name)?);
-        let steps: Vec<u8> = batch.steps.iter().flat_map(|step| kind_and_sticky(step.action)).collect();
+        let steps: Vec<u8> = batch
+            .steps
+            .iter()
+            .flat_map(|step| kind_and_sticky(step.action))
+            .collect();
         call.arg(batch.revision.to_string())
             .arg(batch.writer.to_string())
             .arg(batch.sequence)

@@ -49,7 +49,8 @@ impl<'a> Commands<'a> {
     /// Adds one command.
     fn push(&mut self, command: &str, key: String, arguments: impl IntoIterator<Item = Vec<u8>>) {
         let at = self.arguments.len();
-        self.arguments.extend([Vec::new(), text(command), text(&key)]);
+        self.arguments
+            .extend([Vec::new(), text(command), text(&key)]);
         self.arguments.extend(arguments);
         self.arguments[at] = text(self.arguments.len() - at - 1);
         self.keys.insert(key);
@@ -59,12 +60,21 @@ impl<'a> Commands<'a> {
     fn spread(&mut self, command: &str, key: &str, arguments: impl IntoIterator<Item = Vec<u8>>) {
         let mut arguments = arguments.into_iter().peekable();
         while arguments.peek().is_some() {
-            self.push(command, key.into(), arguments.by_ref().take(ARGUMENTS_A_COMMAND));
+            self.push(
+                command,
+                key.into(),
+                arguments.by_ref().take(ARGUMENTS_A_COMMAND),
+            );
         }
     }
 
     /// Adds commands on one of the experiment's own keys.
-    pub fn on_head(&mut self, command: &str, part: &str, arguments: impl IntoIterator<Item = Vec<u8>>) {
+    pub fn on_head(
+        &mut self,
+        command: &str,
+        part: &str,
+        arguments: impl IntoIterator<Item = Vec<u8>>,
+    ) {
         self.spread(command, &self.store.head_key(self.name, part), arguments);
     }
 
@@ -99,11 +109,17 @@ impl<'a> Commands<'a> {
                 self.renews_lease = true;
                 self.on_head("HSET", "state", [text("lease"), text(lease)]);
             }
-            Write::Lease(None) => self.on_head("HDEL", "state", [text("lease"), text("lease_until")]),
+            Write::Lease(None) => {
+                self.on_head("HDEL", "state", [text("lease"), text("lease_until")])
+            }
             Write::Trim { entries, bytes } => {
                 self.on_head("LTRIM", "journal", [text(entries), text(-1)]);
                 self.on_head("HINCRBY", "state", [text("journal_start"), text(entries)]);
-                self.on_head("HINCRBY", "state", [text("journal_bytes"), text(-(bytes as i64))]);
+                self.on_head(
+                    "HINCRBY",
+                    "state",
+                    [text("journal_bytes"), text(-(bytes as i64))],
+                );
             }
             Write::Put(key, value) => {
                 let key = self.register("SADD", &key);
@@ -133,16 +149,27 @@ impl<'a> Commands<'a> {
             }
             Write::Swap => self.swap().await?,
             Write::Clients(clients) => self.clients(&clients),
-            Write::NextId(next_id) => self.on_head("HSET", "state", [text("next_id"), text(next_id)]),
+            Write::NextId(next_id) => {
+                self.on_head("HSET", "state", [text("next_id"), text(next_id)])
+            }
             Write::Forget(client, _) => self.on_head("ZREM", "users", [text(client)]),
             Write::Marks(marks) => {
                 self.grows = true;
                 self.on_head("SADD", "events", marks.into_iter().map(Vec::from));
             }
-            Write::Unmark(marks) => self.on_head("SREM", "events", marks.into_iter().map(Vec::from)),
+            Write::Unmark(marks) => {
+                self.on_head("SREM", "events", marks.into_iter().map(Vec::from))
+            }
             Write::Remove => {
                 self.push("UNLINK", self.store.key(self.name, &Key::experiment()), []);
-                self.unlink_heads(&["state", "commits", "manifest", "alternatives", "winner", "history"]);
+                self.unlink_heads(&[
+                    "state",
+                    "commits",
+                    "manifest",
+                    "alternatives",
+                    "winner",
+                    "history",
+                ]);
             }
         }
         Ok(())
@@ -165,15 +192,28 @@ impl<'a> Commands<'a> {
         }
         let key = self.store.key(self.name, &Key::experiment());
         self.push("UNLINK", key.clone(), []);
-        self.push("HSET", key, fields.into_iter().flat_map(|(field, value)| [text(field), value]));
+        self.push(
+            "HSET",
+            key,
+            fields
+                .into_iter()
+                .flat_map(|(field, value)| [text(field), value]),
+        );
         self.unlink_heads(&["alternatives", "winner"]);
         self.on_head(
             "RPUSH",
             "alternatives",
-            definition.alternatives.iter().map(|alternative| text(&alternative.name)),
+            definition
+                .alternatives
+                .iter()
+                .map(|alternative| text(&alternative.name)),
         );
         self.on_head("SET", "winner", definition.winner.iter().map(text));
-        self.on_head("HSET", "state", [text("revision"), text(experiment.revision)]);
+        self.on_head(
+            "HSET",
+            "state",
+            [text("revision"), text(experiment.revision)],
+        );
     }
 
     async fn swap(&mut self) -> Result<()> {
@@ -188,18 +228,33 @@ impl<'a> Commands<'a> {
             self.rename(store.key(name, &key), rollup);
         }
         self.unlink_heads(&["rollups"]);
-        self.rename(store.head_key(name, "staged"), store.head_key(name, "rollups"));
+        self.rename(
+            store.head_key(name, "staged"),
+            store.head_key(name, "rollups"),
+        );
         Ok(())
     }
 
     fn clients(&mut self, clients: &[(ClientId, Client)]) {
         self.grows = true;
-        self.on_head("ZADD", "users", clients.iter().flat_map(|(id, client)| [text(client.id), text(id)]));
+        self.on_head(
+            "ZADD",
+            "users",
+            clients
+                .iter()
+                .flat_map(|(id, client)| [text(client.id), text(id)]),
+        );
         let runs = clients.chunk_by(|(_, this), (_, next)| this.id + 1 == next.id);
         // An absent byte reads as unknown, so imported clients need none, and a failed import
         // leaves none.
-        for run in runs.filter(|run| run.iter().any(|(_, client)| client.sticky != Sticky::Unknown)) {
-            let stickies = run.iter().map(|(_, client)| client.sticky.to_byte()).collect();
+        for run in runs.filter(|run| {
+            run.iter()
+                .any(|(_, client)| client.sticky != Sticky::Unknown)
+        }) {
+            let stickies = run
+                .iter()
+                .map(|(_, client)| client.sticky.to_byte())
+                .collect();
             self.on_head("SETRANGE", "arms", [text(run[0].1.id), stickies]);
         }
     }

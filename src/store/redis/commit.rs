@@ -66,8 +66,16 @@ impl Redis {
             Some(LeaseGuard::Held(lease)) if !commands.only_lease => Some(lease),
             _ => None,
         };
-        let script = if commands.grows || guard.absent { &GROWING } else { &SMALL };
-        let link = if commands.grows { &self.bulk } else { &self.quick };
+        let script = if commands.grows || guard.absent {
+            &GROWING
+        } else {
+            &SMALL
+        };
+        let link = if commands.grows {
+            &self.bulk
+        } else {
+            &self.quick
+        };
 
         let mut call = script.prepare_invoke();
         for part in ["state", "commits", "absent"] {
@@ -76,7 +84,11 @@ impl Redis {
         call.key(&commands.keys);
         call.key(self.experiment_format_key(commands.name)?);
         call.arg(id.to_string());
-        call.arg(if guard.absent { NONE.into() } else { or_any(guard.revision) });
+        call.arg(if guard.absent {
+            NONE.into()
+        } else {
+            or_any(guard.revision)
+        });
         call.arg(or_any(guard.version));
         call.arg(match guard.lease {
             None => String::new(),
@@ -84,7 +96,9 @@ impl Redis {
             Some(LeaseGuard::Held(lease)) => lease.to_string(),
         });
         call.arg(guard.unused);
-        call.arg(or_any(commands.renews_lease.then_some(LEASE_TIME.as_millis())));
+        call.arg(or_any(
+            commands.renews_lease.then_some(LEASE_TIME.as_millis()),
+        ));
         call.arg(or_any(step_of.map(|lease| self.previous_step(lease))));
         call.arg(commands.arguments);
 
@@ -97,15 +111,19 @@ impl Redis {
 
     /// The last commit that this process made under a lease.
     fn previous_step(&self, lease: LeaseId) -> String {
-        self.last_steps.lock().get(&lease).map_or(NONE.into(), CommitId::to_string)
+        self.last_steps
+            .lock()
+            .get(&lease)
+            .map_or(NONE.into(), CommitId::to_string)
     }
 }
 
 fn name_damaged_key(error: RedisError) -> StoreError {
     match (error.code(), error.detail()) {
-        (Some("WRONGTYPE"), Some(key)) => {
-            StoreError::Damaged { key: key.into(), cause: "it has the wrong type".into() }
-        }
+        (Some("WRONGTYPE"), Some(key)) => StoreError::Damaged {
+            key: key.into(),
+            cause: "it has the wrong type".into(),
+        },
         _ => error.into(),
     }
 }

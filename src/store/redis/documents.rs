@@ -43,9 +43,13 @@ impl Redis {
         kind: DocumentKind,
         name: &DocumentName,
     ) -> Result<Option<Document>> {
-        let value: Option<Vec<u8>> =
-            self.quick.query(cmd("HGET").arg(self.kind_key(kind, "")).arg(&**name)).await?;
-        value.map(|value| Document::from_value(kind, name.as_bytes(), &value)).transpose()
+        let value: Option<Vec<u8>> = self
+            .quick
+            .query(cmd("HGET").arg(self.kind_key(kind, "")).arg(&**name))
+            .await?;
+        value
+            .map(|value| Document::from_value(kind, name.as_bytes(), &value))
+            .transpose()
     }
 
     pub(super) async fn list_documents(
@@ -59,10 +63,17 @@ impl Redis {
         call.arg(after.map_or("-".into(), |name| format!("({name}")));
         call.arg(i64::try_from(limit).unwrap_or(i64::MAX));
         let found: Vec<(Vec<u8>, Vec<u8>)> = self.bulk.script(&call).await?;
-        found.iter().map(|(name, value)| Document::from_value(kind, name, value)).collect()
+        found
+            .iter()
+            .map(|(name, value)| Document::from_value(kind, name, value))
+            .collect()
     }
 
-    pub(super) async fn write_document(&self, kind: DocumentKind, write: &DocumentWrite) -> Result<bool> {
+    pub(super) async fn write_document(
+        &self,
+        kind: DocumentKind,
+        write: &DocumentWrite,
+    ) -> Result<bool> {
         let (script, value) = match write {
             DocumentWrite::Put { document, .. } => (&PUT, document.to_value()),
             DocumentWrite::Delete { .. } => (&DELETE, Vec::new()),
@@ -74,7 +85,12 @@ impl Redis {
         call.key(self.format_key(self.kind_key(kind, ":format"))?);
         call.arg(CommitId::random().to_string());
         call.arg(&**write.name());
-        call.arg(write.expected_version().map(String::from).unwrap_or_default());
+        call.arg(
+            write
+                .expected_version()
+                .map(String::from)
+                .unwrap_or_default(),
+        );
         call.arg(value);
         Ok(self.quick.script(&call).await?)
     }

@@ -49,13 +49,16 @@ pub struct InvalidUrl(&'static str);
 const SCHEME: InvalidUrl = InvalidUrl(
     "start it with redis://, redis+sentinel:// or redis+cluster://, or with rediss in place of redis for TLS",
 );
-const HOST: InvalidUrl = InvalidUrl("write each server as HOST or HOST:PORT, and a `?` in a password as %3F");
+const HOST: InvalidUrl =
+    InvalidUrl("write each server as HOST or HOST:PORT, and a `?` in a password as %3F");
 const PARAMETER: InvalidUrl = InvalidUrl(
     "after `?`, a rediss URL takes ca, cert and key, and a Sentinel URL takes sentinel_user and sentinel_password",
 );
 
 fn decoded(text: &str) -> Result<Option<String>, InvalidUrl> {
-    let text = percent_decode_str(text).decode_utf8().map_err(|_| InvalidUrl("write a `%` as %25"))?;
+    let text = percent_decode_str(text)
+        .decode_utf8()
+        .map_err(|_| InvalidUrl("write a `%` as %25"))?;
     Ok((!text.is_empty()).then(|| text.into()))
 }
 
@@ -99,11 +102,20 @@ impl FromStr for Endpoint {
                 let service = decoded(service)?.ok_or(InvalidUrl(
                     "name the master after the sentinels, as in redis+sentinel://HOST:26379/mymaster",
                 ))?;
-                (Topology::Sentinel { service, login: Login::default() }, 26379)
+                (
+                    Topology::Sentinel {
+                        service,
+                        login: Login::default(),
+                    },
+                    26379,
+                )
             }
             _ => return Err(SCHEME),
         };
-        let hosts = hosts.split(',').map(|text| host(text, port)).collect::<Result<Vec<_>, _>>()?;
+        let hosts = hosts
+            .split(',')
+            .map(|text| host(text, port))
+            .collect::<Result<Vec<_>, _>>()?;
         let database = if path.is_empty() { Ok(0) } else { path.parse() };
         let credentials = match (user, password) {
             ("", "") => String::new(),
@@ -113,16 +125,26 @@ impl FromStr for Endpoint {
         let mut endpoint = Self {
             topology,
             hosts,
-            database: database.map_err(|_| InvalidUrl("the database is a number, as in redis://HOST/15"))?,
-            login: Login { user: decoded(user)?, password: decoded(password)? },
+            database: database
+                .map_err(|_| InvalidUrl("the database is a number, as in redis://HOST/15"))?,
+            login: Login {
+                user: decoded(user)?,
+                password: decoded(password)?,
+            },
             tls,
             shown: format!("{scheme}://{credentials}{place}"),
         };
         for (index, pair) in query.split('&').filter(|pair| !pair.is_empty()).enumerate() {
             let (name, value) = pair.split_once('=').ok_or(PARAMETER)?;
             endpoint.set(name, decoded(value)?)?;
-            let value = if name == "sentinel_password" { "***" } else { value };
-            endpoint.shown.extend([if index == 0 { "?" } else { "&" }, name, "=", value]);
+            let value = if name == "sentinel_password" {
+                "***"
+            } else {
+                value
+            };
+            endpoint
+                .shown
+                .extend([if index == 0 { "?" } else { "&" }, name, "=", value]);
         }
         endpoint.checked()
     }
@@ -143,12 +165,20 @@ impl Endpoint {
 
     fn checked(self) -> Result<Self, InvalidUrl> {
         if self.topology == Topology::Standalone && self.hosts.len() > 1 {
-            return Err(InvalidUrl("several servers need redis+sentinel:// or redis+cluster://"));
+            return Err(InvalidUrl(
+                "several servers need redis+sentinel:// or redis+cluster://",
+            ));
         }
         if self.is_cluster() && self.database != 0 {
-            return Err(InvalidUrl("a Cluster has only database 0; keep stores apart with --prefix"));
+            return Err(InvalidUrl(
+                "a Cluster has only database 0; keep stores apart with --prefix",
+            ));
         }
-        if self.tls.as_ref().is_some_and(|tls| tls.cert.is_some() != tls.key.is_some()) {
+        if self
+            .tls
+            .as_ref()
+            .is_some_and(|tls| tls.cert.is_some() != tls.key.is_some())
+        {
             return Err(InvalidUrl("a client certificate needs both cert and key"));
         }
         Ok(self)
@@ -174,9 +204,21 @@ mod tests {
         for (url, user, password) in [
             ("redis://:s3cret@host", None, "s3cret"),
             ("redis://s3cret@host", None, "s3cret"),
-            ("rediss://app:s3cret%3F%25@host:6380/2", Some("app"), "s3cret?%"),
-            ("redis+cluster://app:s3cret/+#@:=@a,b", Some("app"), "s3cret/+#@:="),
-            ("redis+sentinel://:s3cret@a/main?sentinel_password=s3cret@2", None, "s3cret"),
+            (
+                "rediss://app:s3cret%3F%25@host:6380/2",
+                Some("app"),
+                "s3cret?%",
+            ),
+            (
+                "redis+cluster://app:s3cret/+#@:=@a,b",
+                Some("app"),
+                "s3cret/+#@:=",
+            ),
+            (
+                "redis+sentinel://:s3cret@a/main?sentinel_password=s3cret@2",
+                None,
+                "s3cret",
+            ),
         ] {
             let endpoint: Endpoint = url.parse().unwrap();
             assert_eq!(endpoint.login.user.as_deref(), user);
@@ -190,10 +232,26 @@ mod tests {
         let url = "rediss+sentinel://a,[::1],[::2]:7/main/15?ca=/etc/ca.pem&sentinel_user=watch";
         let endpoint: Endpoint = url.parse().unwrap();
         assert_eq!(endpoint.to_string(), url);
-        assert_eq!(endpoint.hosts, [("a".into(), 26379), ("::1".into(), 26379), ("::2".into(), 7)]);
+        assert_eq!(
+            endpoint.hosts,
+            [
+                ("a".into(), 26379),
+                ("::1".into(), 26379),
+                ("::2".into(), 7)
+            ]
+        );
         assert_eq!(endpoint.database, 15);
-        let login = Login { user: Some("watch".into()), password: None };
-        assert!(endpoint.topology == Topology::Sentinel { service: "main".into(), login });
+        let login = Login {
+            user: Some("watch".into()),
+            password: None,
+        };
+        assert!(
+            endpoint.topology
+                == Topology::Sentinel {
+                    service: "main".into(),
+                    login
+                }
+        );
         assert_eq!(endpoint.tls.unwrap().ca, Some("/etc/ca.pem".into()));
     }
 

@@ -19,17 +19,22 @@ use crate::store::{FORMAT, Result, StoreError, check_format};
 const WATCH_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Sets the format, which never lowers one that a later release has just set.
-static RECORD: LazyLock<Script> = LazyLock::new(|| guarded_script("", "redis.call('SET', KEYS[1], FORMAT)"));
+static RECORD: LazyLock<Script> =
+    LazyLock::new(|| guarded_script("", "redis.call('SET', KEYS[1], FORMAT)"));
 
 /// A script that does nothing if its last key holds a newer format.
 pub fn guarded_script(flags: &str, body: &str) -> Script {
     let guard = include_str!("format.lua");
-    Script::new(&format!("#!lua {flags}\nlocal FORMAT = {FORMAT}\n{guard}{body}"))
+    Script::new(&format!(
+        "#!lua {flags}\nlocal FORMAT = {FORMAT}\n{guard}{body}"
+    ))
 }
 
 /// The error for a script that met a newer format, if that is why it failed.
 pub fn refusal(error: &RedisError) -> Option<StoreError> {
-    let found = error.detail().filter(|_| error.code() == Some("NEWERFORMAT"))?;
+    let found = error
+        .detail()
+        .filter(|_| error.code() == Some("NEWERFORMAT"))?;
     Some(upgraded_meanwhile(found))
 }
 
@@ -68,8 +73,14 @@ impl Redis {
         let prefix = self.prefix.as_str();
         // In this order, since another node that starts now writes the format before any
         // experiment.
-        let has_experiments: bool = self.quick.query(cmd("EXISTS").arg(self.shared_key("e"))).await?;
-        let found: Option<String> = self.quick.query(cmd("GET").arg(self.shared_key("format"))).await?;
+        let has_experiments: bool = self
+            .quick
+            .query(cmd("EXISTS").arg(self.shared_key("e")))
+            .await?;
+        let found: Option<String> = self
+            .quick
+            .query(cmd("GET").arg(self.shared_key("format")))
+            .await?;
         match found {
             Some(found) => {
                 check_format(&found)?;
@@ -82,16 +93,19 @@ impl Redis {
             None if has_experiments => Err(StoreError::Unusable(format!(
                 "the keys under `{prefix}:` were written by Sixpack; copy them to a new store with `splitmap migrate`"
             ))),
-            None if must_exist => {
-                Err(StoreError::Unusable(format!("there is no store under `{prefix}:` in this database")))
-            }
+            None if must_exist => Err(StoreError::Unusable(format!(
+                "there is no store under `{prefix}:` in this database"
+            ))),
             None => self.record_format().await,
         }
     }
 
     /// Records this release's format. From then on an older release refuses the store.
     pub(super) async fn record_format(&self) -> Result<()> {
-        Ok(self.quick.script(&RECORD.key(self.shared_key("format"))).await?)
+        Ok(self
+            .quick
+            .script(&RECORD.key(self.shared_key("format")))
+            .await?)
     }
 
     pub(super) fn watch_format(&self) {
@@ -103,7 +117,9 @@ impl Redis {
 
     /// Fails if the store's format is now a newer one.
     pub(super) async fn check_current_format(&self) -> Result<()> {
-        self.newer_format.look(&self.quick, &self.shared_key("format")).await
+        self.newer_format
+            .look(&self.quick, &self.shared_key("format"))
+            .await
     }
 
     /// The last key of a guarded script, given the one in the script's own Cluster slot. Fails if

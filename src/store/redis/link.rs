@@ -35,7 +35,10 @@ struct Line {
 
 impl Line {
     fn new(connection: Connection) -> Self {
-        Self { connection, broken: Arc::default() }
+        Self {
+            connection,
+            broken: Arc::default(),
+        }
     }
 }
 
@@ -52,7 +55,11 @@ impl Link {
                 () = keep_connected(&endpoint, response_time, &sender, (first, sentinel)) => {}
             }
         });
-        Ok(Self { line, response_time, is_cluster })
+        Ok(Self {
+            line,
+            response_time,
+            is_cluster,
+        })
     }
 
     pub fn is_cluster(&self) -> bool {
@@ -60,16 +67,19 @@ impl Link {
     }
 
     pub async fn query<T: FromRedisValue>(&self, command: &Cmd) -> RedisResult<T> {
-        self.send(|mut connection| async move { command.query_async(&mut connection).await }).await
+        self.send(|mut connection| async move { command.query_async(&mut connection).await })
+            .await
     }
 
     /// Sends a pipeline. On Cluster, all its keys must lie in one slot.
     pub async fn pipeline<T: FromRedisValue>(&self, pipeline: &Pipeline) -> RedisResult<T> {
-        self.send(|mut connection| async move { pipeline.query_async(&mut connection).await }).await
+        self.send(|mut connection| async move { pipeline.query_async(&mut connection).await })
+            .await
     }
 
     pub async fn script<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> RedisResult<T> {
-        self.send(|mut connection| async move { script.invoke_async(&mut connection).await }).await
+        self.send(|mut connection| async move { script.invoke_async(&mut connection).await })
+            .await
     }
 
     /// Sends a request. Everything that the store sends may be sent twice, so it waits out a moving
@@ -91,7 +101,8 @@ impl Link {
             if reconnect {
                 broken.notify_one();
             }
-            let slot_moves = self.is_cluster && matches!(error.code(), Some("TRYAGAIN" | "ASK" | "MOVED"));
+            let slot_moves =
+                self.is_cluster && matches!(error.code(), Some("TRYAGAIN" | "ASK" | "MOVED"));
             if slot_moves && started.elapsed() < self.response_time {
                 sleep(PAUSE).await;
                 continue;
@@ -136,7 +147,9 @@ async fn keep_connected(
                     // URL does not, so the old connection may still be the best there is.
                     broken |= line.broken.notified().now_or_never().is_some();
                     let usable = !broken || endpoint.is_cluster();
-                    lines.send_modify(|held| *held = if usable { Ok(line.clone()) } else { Err(error) });
+                    lines.send_modify(|held| {
+                        *held = if usable { Ok(line.clone()) } else { Err(error) }
+                    });
                     sleep(PAUSE).await;
                 }
             }

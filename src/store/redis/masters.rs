@@ -23,20 +23,33 @@ impl Redis {
         // The first command leads to a master, where the second alone might go to a replica that is
         // down.
         let mut ask = pipe();
-        ask.exists(self.shared_key("format")).ignore().cmd("CLUSTER").arg("SLOTS");
+        ask.exists(self.shared_key("format"))
+            .ignore()
+            .cmd("CLUSTER")
+            .arg("SLOTS");
         let (ranges,): (Vec<Vec<Value>>,) = self.quick.pipeline(&ask).await?;
         let mut masters: HashMap<String, Vec<(u16, u16)>> = HashMap::new();
         for range in ranges {
-            let [first, last, Value::Array(master), ..] = &range[..] else { continue };
+            let [first, last, Value::Array(master), ..] = &range[..] else {
+                continue;
+            };
             // After its host and port.
             let id = from_redis_value(master.get(2).cloned().unwrap_or_default())?;
-            let slots = (from_redis_value(first.clone())?, from_redis_value(last.clone())?);
+            let slots = (
+                from_redis_value(first.clone())?,
+                from_redis_value(last.clone())?,
+            );
             masters.entry(id).or_default().push(slots);
         }
         let key_in = |ranges: Vec<(u16, u16)>| {
-            let slots: HashSet<_> =
-                ranges.into_iter().flat_map(|(first, last)| first..=last).filter_map(Slot::new).collect();
-            (0..MOST_KEYS_TRIED).map(key).find(|key| slots.contains(&Slot::for_key(key)))
+            let slots: HashSet<_> = ranges
+                .into_iter()
+                .flat_map(|(first, last)| first..=last)
+                .filter_map(Slot::new)
+                .collect();
+            (0..MOST_KEYS_TRIED)
+                .map(key)
+                .find(|key| slots.contains(&Slot::for_key(key)))
         };
         Ok(masters.into_values().filter_map(key_in).collect())
     }
@@ -46,9 +59,13 @@ impl Redis {
     /// may write, so this one need not.
     pub(super) async fn check_writable(&self) -> RedisResult<()> {
         let keys = self.probe_keys().await?;
-        let calls: Vec<_> =
-            keys.iter().map(|key| cmd("EVAL").arg("#!lua\nreturn 1").arg(1).arg(key).take()).collect();
-        try_join_all(calls.iter().map(|call| self.quick.query::<()>(call))).await.map(drop)
+        let calls: Vec<_> = keys
+            .iter()
+            .map(|key| cmd("EVAL").arg("#!lua\nreturn 1").arg(1).arg(key).take())
+            .collect();
+        try_join_all(calls.iter().map(|call| self.quick.query::<()>(call)))
+            .await
+            .map(drop)
     }
 
     /// Each master's INFO.
@@ -57,7 +74,10 @@ impl Redis {
             return vec![self.quick.query(&cmd("INFO")).await];
         }
         let ask = async |key: &String| {
-            let (info,) = self.quick.pipeline(pipe().exists(key).ignore().cmd("INFO")).await?;
+            let (info,) = self
+                .quick
+                .pipeline(pipe().exists(key).ignore().cmd("INFO"))
+                .await?;
             Ok(info)
         };
         match self.probe_keys().await {

@@ -30,8 +30,9 @@ use self::format::NewerFormat;
 pub use self::link::Link;
 pub use self::preflight::unreachable;
 use super::{
-    Appended, Area, Backlog, Batch, Client, Document, DocumentKind, DocumentWrite, Guard, Key, Options, Page,
-    Prefix, Purge, Read, Readout, Result, Snapshot, Store, StoreError, Write, stored,
+    Appended, Area, Backlog, Batch, Client, Document, DocumentKind, DocumentWrite, Guard, Key,
+    Options, Page, Prefix, Purge, Read, Readout, Result, Snapshot, Store, StoreError, Write,
+    stored,
 };
 use crate::model::experiment::Experiment;
 use crate::model::fact::EventMark;
@@ -63,9 +64,15 @@ impl From<RedisError> for StoreError {
 
 impl Redis {
     pub async fn open(url: &str, options: &Options) -> Result<Self> {
-        let endpoint: Endpoint = url.parse().map_err(|error| StoreError::Unusable(format!("{error}")))?;
+        let endpoint: Endpoint = url
+            .parse()
+            .map_err(|error| StoreError::Unusable(format!("{error}")))?;
         let failed = |error| unreachable(&endpoint, &error);
-        let link = async |seconds| Link::open(&endpoint, Duration::from_secs(seconds)).await.map_err(failed);
+        let link = async |seconds| {
+            Link::open(&endpoint, Duration::from_secs(seconds))
+                .await
+                .map_err(failed)
+        };
         let store = Self {
             prefix: options.prefix.clone(),
             quick: link(2).await?,
@@ -115,16 +122,25 @@ impl Redis {
 #[async_trait]
 impl Store for Redis {
     async fn names(&self) -> Result<Vec<ExperimentName>> {
-        let names: Vec<String> = self.quick.query(cmd("SMEMBERS").arg(self.shared_key("e"))).await?;
-        let mut names: Vec<ExperimentName> = names.iter().filter_map(|name| name.parse().ok()).collect();
+        let names: Vec<String> = self
+            .quick
+            .query(cmd("SMEMBERS").arg(self.shared_key("e")))
+            .await?;
+        let mut names: Vec<ExperimentName> =
+            names.iter().filter_map(|name| name.parse().ok()).collect();
         names.sort();
         Ok(names)
     }
 
     async fn experiment(&self, name: &ExperimentName) -> Result<Option<Experiment>> {
         let key = self.key(name, &Key::experiment());
-        let document: Option<Vec<u8>> = self.quick.query(cmd("HGET").arg(key).arg("document")).await?;
-        let experiment = document.map(|bytes| stored::decode(name, &bytes)).transpose();
+        let document: Option<Vec<u8>> = self
+            .quick
+            .query(cmd("HGET").arg(key).arg("document"))
+            .await?;
+        let experiment = document
+            .map(|bytes| stored::decode(name, &bytes))
+            .transpose();
         if experiment.is_err() {
             // What a later format holds is not damage.
             self.check_current_format().await?;
@@ -140,7 +156,11 @@ impl Store for Redis {
         self.run_append(name, batch).await
     }
 
-    async fn snapshot(&self, name: &ExperimentName, journal_bytes: u64) -> Result<Option<Snapshot>> {
+    async fn snapshot(
+        &self,
+        name: &ExperimentName,
+        journal_bytes: u64,
+    ) -> Result<Option<Snapshot>> {
         self.read_snapshot(name, journal_bytes).await
     }
 
@@ -148,26 +168,53 @@ impl Store for Redis {
         self.read_keys(name, &reads).await
     }
 
-    async fn scan(&self, name: &ExperimentName, key: &Key, cursor: Option<Vec<u8>>) -> Result<Page> {
+    async fn scan(
+        &self,
+        name: &ExperimentName,
+        key: &Key,
+        cursor: Option<Vec<u8>>,
+    ) -> Result<Page> {
         let mut scan = cmd("HSCAN");
-        scan.arg(self.key(name, key)).arg(cursor.as_deref().unwrap_or(b"0")).arg("COUNT").arg(5000);
-        let (next, fields): (Vec<u8>, _) =
-            self.bulk.query(&scan).await.map_err(|error| read::blame(name, key, error))?;
-        Ok(Page { fields, next: (next != b"0").then_some(next) })
+        scan.arg(self.key(name, key))
+            .arg(cursor.as_deref().unwrap_or(b"0"))
+            .arg("COUNT")
+            .arg(5000);
+        let (next, fields): (Vec<u8>, _) = self
+            .bulk
+            .query(&scan)
+            .await
+            .map_err(|error| read::blame(name, key, error))?;
+        Ok(Page {
+            fields,
+            next: (next != b"0").then_some(next),
+        })
     }
 
-    async fn commit(&self, name: &ExperimentName, guard: Guard, writes: Vec<Write>) -> Result<bool> {
+    async fn commit(
+        &self,
+        name: &ExperimentName,
+        guard: Guard,
+        writes: Vec<Write>,
+    ) -> Result<bool> {
         self.run_commit(name, guard, writes).await
     }
 
     async fn keys(&self, name: &ExperimentName, area: Area) -> Result<Vec<Key>> {
-        let Some(registry) = self.registry(name, area) else { return Ok(Vec::new()) };
+        let Some(registry) = self.registry(name, area) else {
+            return Ok(Vec::new());
+        };
         let mut keys: Vec<String> = self.bulk.query(cmd("SMEMBERS").arg(registry)).await?;
         keys.sort();
         Ok(keys
             .into_iter()
             .map(Key::from_spelling)
-            .map(|key| if area == Area::Staged { key.staged() } else { key })
+            .map(|key| {
+                if area == Area::Staged {
+                    key.staged()
+                } else {
+                    key
+                }
+            })
             .collect())
     }
 
@@ -175,11 +222,19 @@ impl Store for Redis {
         self.run_purge(name, lease, what).await
     }
 
-    async fn clients(&self, name: &ExperimentName, ids: &[ClientId]) -> Result<Vec<Option<Client>>> {
+    async fn clients(
+        &self,
+        name: &ExperimentName,
+        ids: &[ClientId],
+    ) -> Result<Vec<Option<Client>>> {
         self.read_clients(name, ids).await
     }
 
-    async fn client_ids(&self, name: &ExperimentName, ranges: &[Range<u32>]) -> Result<Vec<(u32, ClientId)>> {
+    async fn client_ids(
+        &self,
+        name: &ExperimentName,
+        ranges: &[Range<u32>],
+    ) -> Result<Vec<(u32, ClientId)>> {
         self.read_client_ids(name, ranges).await
     }
 
@@ -193,7 +248,10 @@ impl Store for Redis {
         for mark in marks {
             ask.arg(&mark[..]);
         }
-        self.bulk.query(&ask).await.map_err(|error| read::blame(name, &key, error))
+        self.bulk
+            .query(&ask)
+            .await
+            .map_err(|error| read::blame(name, &key, error))
     }
 
     async fn document(&self, kind: DocumentKind, name: &DocumentName) -> Result<Option<Document>> {

@@ -18,11 +18,16 @@ const GRACE: Duration = Duration::from_secs(10);
 
 impl Redis {
     pub(super) async fn add_name(&self, name: &ExperimentName) -> Result<()> {
-        Ok(self.quick.query(cmd("SADD").arg(self.shared_key("e")).arg(&**name)).await?)
+        Ok(self
+            .quick
+            .query(cmd("SADD").arg(self.shared_key("e")).arg(&**name))
+            .await?)
     }
 
     pub(super) async fn remove_name(&self, name: &ExperimentName) -> Result<()> {
-        self.quick.query::<()>(cmd("SREM").arg(self.shared_key("e")).arg(&**name)).await?;
+        self.quick
+            .query::<()>(cmd("SREM").arg(self.shared_key("e")).arg(&**name))
+            .await?;
         if self.has_document(name).await? {
             self.add_name(name).await?;
         }
@@ -30,7 +35,10 @@ impl Redis {
     }
 
     async fn has_document(&self, name: &ExperimentName) -> Result<bool> {
-        Ok(self.quick.query(cmd("EXISTS").arg(self.key(name, &Key::experiment()))).await?)
+        Ok(self
+            .quick
+            .query(cmd("EXISTS").arg(self.key(name, &Key::experiment())))
+            .await?)
     }
 
     /// Notes whether a name's experiment was found, and removes a name that has long had none.
@@ -39,7 +47,10 @@ impl Redis {
             self.missing_since.lock().pop(name);
             return Ok(());
         }
-        let since = *self.missing_since.lock().get_or_insert(name.clone(), Instant::now);
+        let since = *self
+            .missing_since
+            .lock()
+            .get_or_insert(name.clone(), Instant::now);
         if since.elapsed() < GRACE {
             return Ok(());
         }

@@ -33,11 +33,15 @@ pub fn check(endpoint: &Endpoint, masters: Vec<RedisResult<InfoDict>>) -> Result
         match master {
             Ok(master) => {
                 if let Some(obstacle) = obstacle(&master, endpoint.is_cluster()) {
-                    return Err(StoreError::Unusable(format!("cannot use Redis at {endpoint}: {obstacle}")));
+                    return Err(StoreError::Unusable(format!(
+                        "cannot use Redis at {endpoint}: {obstacle}"
+                    )));
                 }
                 warnings.extend(risks(&master).map(String::from));
             }
-            Err(error) if error.code() == Some("NOAUTH") => return Err(unreachable(endpoint, &error)),
+            Err(error) if error.code() == Some("NOAUTH") => {
+                return Err(unreachable(endpoint, &error));
+            }
             // An ACL may forbid INFO, and a Cluster may have a node down. Neither should keep a
             // node from starting.
             Err(error) => {
@@ -56,7 +60,10 @@ fn field(server: &InfoDict, name: &str) -> String {
 
 fn obstacle(server: &InfoDict, as_cluster: bool) -> Option<String> {
     let version = field(server, "redis_version");
-    let major = version.split('.').next().and_then(|major| major.parse::<u32>().ok());
+    let major = version
+        .split('.')
+        .next()
+        .and_then(|major| major.parse::<u32>().ok());
     let policy = field(server, "maxmemory_policy");
     if major.is_some_and(|major| major < OLDEST_MAJOR) {
         Some(format!(
@@ -103,8 +110,17 @@ mod tests {
 
     #[test]
     fn redis_before_7_is_refused_by_its_version() {
-        let verdict = |version| obstacle(&InfoDict::new(&format!("redis_version:{version}\r\n")), false);
-        assert!(verdict("6.2.14").unwrap().contains("version 6.2.14, and Splitmap needs Redis 7.0 or later"));
+        let verdict = |version| {
+            obstacle(
+                &InfoDict::new(&format!("redis_version:{version}\r\n")),
+                false,
+            )
+        };
+        assert!(
+            verdict("6.2.14")
+                .unwrap()
+                .contains("version 6.2.14, and Splitmap needs Redis 7.0 or later")
+        );
         assert_eq!([verdict("7.0.0"), verdict("10.1.0")], [None, None]);
     }
 }

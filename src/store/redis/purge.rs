@@ -13,8 +13,16 @@ const KEYS_A_COMMIT: usize = 500;
 const CLIENTS_A_COMMIT: u32 = 20_000;
 
 impl Redis {
-    pub(super) async fn run_purge(&self, name: &ExperimentName, lease: LeaseId, what: Purge) -> Result<bool> {
-        let guard = Guard { lease: Some(LeaseGuard::Held(lease)), ..Guard::default() };
+    pub(super) async fn run_purge(
+        &self,
+        name: &ExperimentName,
+        lease: LeaseId,
+        what: Purge,
+    ) -> Result<bool> {
+        let guard = Guard {
+            lease: Some(LeaseGuard::Held(lease)),
+            ..Guard::default()
+        };
         let mut last = Commands::new(self, name);
         let held_so_far = match what {
             Purge::Rollups => self.purge_area(name, guard, Area::Rollups).await?,
@@ -48,9 +56,13 @@ impl Redis {
         loop {
             // The highest id first and the counter second: tracking may be giving out ids
             // meanwhile.
-            let Some(highest) = self.highest_id(name).await? else { return Ok(true) };
-            let next_id: Option<StoredId> =
-                self.bulk.query(cmd("HGET").arg(self.head_key(name, "state")).arg("next_id")).await?;
+            let Some(highest) = self.highest_id(name).await? else {
+                return Ok(true);
+            };
+            let next_id: Option<StoredId> = self
+                .bulk
+                .query(cmd("HGET").arg(self.head_key(name, "state")).arg("next_id"))
+                .await?;
             let next_id = next_id.map_or(0, |StoredId(id)| id);
             if highest < next_id {
                 return Ok(true);
@@ -66,7 +78,10 @@ impl Redis {
 
     async fn highest_id(&self, name: &ExperimentName) -> Result<Option<u32>> {
         let mut ask = cmd("ZREVRANGE");
-        ask.arg(self.head_key(name, "users")).arg(0).arg(0).arg("WITHSCORES");
+        ask.arg(self.head_key(name, "users"))
+            .arg(0)
+            .arg(0)
+            .arg("WITHSCORES");
         let highest: Vec<(Vec<u8>, StoredId)> = self.bulk.query(&ask).await?;
         Ok(highest.first().map(|(_, StoredId(id))| *id))
     }

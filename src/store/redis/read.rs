@@ -45,7 +45,11 @@ impl FromRedisValue for StoredId {
     fn from_redis_value(value: Value) -> std::result::Result<Self, ParsingError> {
         let number = f64::from_redis_value(value)?;
         let id = number as u32;
-        if f64::from(id) == number { Ok(Self(id)) } else { Err(format!("{number} is no internal id").into()) }
+        if f64::from(id) == number {
+            Ok(Self(id))
+        } else {
+            Err(format!("{number} is no internal id").into())
+        }
     }
 }
 
@@ -60,17 +64,25 @@ pub fn blame(name: &ExperimentName, key: &Key, error: RedisError) -> StoreError 
 
 impl Redis {
     pub(super) async fn read_backlog(&self, name: &ExperimentName) -> Result<Backlog> {
-        let (journal_bytes, abandoned, exists) =
-            self.quick.script(&BACKLOG.key(self.head_key(name, "state"))).await?;
+        let (journal_bytes, abandoned, exists) = self
+            .quick
+            .script(&BACKLOG.key(self.head_key(name, "state")))
+            .await?;
         self.note_presence(name, exists).await?;
-        Ok(Backlog { journal_bytes, abandoned })
+        Ok(Backlog {
+            journal_bytes,
+            abandoned,
+        })
     }
 
     pub(super) async fn read_keys(&self, name: &ExperimentName, reads: &[Read]) -> Result<Readout> {
         let mut pipeline = pipe();
         let mut keys = Vec::new();
         for read in reads {
-            let (Read::Value(key) | Read::Items(key, _) | Read::Fields(key, _) | Read::Members(key)) = read;
+            let (Read::Value(key)
+            | Read::Items(key, _)
+            | Read::Fields(key, _)
+            | Read::Members(key)) = read;
             let spelled = self.key(name, key);
             match read {
                 Read::Value(_) => pipeline.cmd("GET").arg(spelled),
@@ -89,21 +101,41 @@ impl Redis {
             };
             keys.push(key);
         }
-        pipeline.cmd("HGET").arg(self.head_key(name, "state")).arg("version").ignore_errors();
+        pipeline
+            .cmd("HGET")
+            .arg(self.head_key(name, "state"))
+            .arg("version")
+            .ignore_errors();
         let mut replies: Vec<Value> = self.bulk.pipeline(&pipeline).await?;
         let version = replies.pop().unwrap_or_default().extract_error()?;
         let version = from_redis_value::<Option<String>>(version)
             .ok()
             .flatten()
             .and_then(|version| version.parse().ok());
-        let bytes = |value| if let Value::BulkString(bytes) = value { bytes } else { Vec::new() };
+        let bytes = |value| {
+            if let Value::BulkString(bytes) = value {
+                bytes
+            } else {
+                Vec::new()
+            }
+        };
         let values = replies.into_iter().zip(keys).map(|(reply, key)| {
-            Ok(match reply.extract_error().map_err(|error| blame(name, key, error))? {
-                Value::Array(items) | Value::Set(items) => items.into_iter().map(bytes).collect(),
-                value => vec![bytes(value)],
-            })
+            Ok(
+                match reply
+                    .extract_error()
+                    .map_err(|error| blame(name, key, error))?
+                {
+                    Value::Array(items) | Value::Set(items) => {
+                        items.into_iter().map(bytes).collect()
+                    }
+                    value => vec![bytes(value)],
+                },
+            )
         });
-        Ok(Readout { values: values.collect::<Result<_>>()?, version })
+        Ok(Readout {
+            values: values.collect::<Result<_>>()?,
+            version,
+        })
     }
 
     pub(super) async fn read_clients(
@@ -111,20 +143,30 @@ impl Redis {
         name: &ExperimentName,
         ids: &[ClientId],
     ) -> Result<Vec<Option<Client>>> {
-        let link = if ids.len() == 1 { &self.quick } else { &self.bulk };
+        let link = if ids.len() == 1 {
+            &self.quick
+        } else {
+            &self.bulk
+        };
         let mut clients = Vec::with_capacity(ids.len());
         for ids in ids.chunks(CLIENTS_A_CALL) {
             let mut call = CLIENTS.key(self.head_key(name, "users"));
-            call.key(self.head_key(name, "arms")).arg(ids.iter().map(|id| &**id).collect::<Vec<_>>());
+            call.key(self.head_key(name, "arms"))
+                .arg(ids.iter().map(|id| &**id).collect::<Vec<_>>());
             let found: Vec<Option<(u32, u8)>> = link.script(&call).await.map_err(|error| {
-                let part = if error.detail() == Some("arms") { "arms" } else { "users" };
+                let part = if error.detail() == Some("arms") {
+                    "arms"
+                } else {
+                    "users"
+                };
                 blame(name, &Key::head(part), error)
             })?;
-            clients.extend(
-                found
-                    .into_iter()
-                    .map(|found| found.map(|(id, sticky)| Client { id, sticky: Sticky::from_byte(sticky) })),
-            );
+            clients.extend(found.into_iter().map(|found| {
+                found.map(|(id, sticky)| Client {
+                    id,
+                    sticky: Sticky::from_byte(sticky),
+                })
+            }));
         }
         Ok(clients)
     }
@@ -150,8 +192,11 @@ impl Redis {
             );
         }
         let replies: Value = self.bulk.pipeline(pipeline.ignore_errors()).await?;
-        let replies = replies.extract_error().map_err(|error| blame(name, &Key::head("users"), error))?;
-        let pages: Vec<Vec<(String, StoredId)>> = from_redis_value(replies).map_err(RedisError::from)?;
+        let replies = replies
+            .extract_error()
+            .map_err(|error| blame(name, &Key::head("users"), error))?;
+        let pages: Vec<Vec<(String, StoredId)>> =
+            from_redis_value(replies).map_err(RedisError::from)?;
         Ok(pages
             .into_iter()
             .flatten()

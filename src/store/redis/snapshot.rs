@@ -17,10 +17,17 @@ use crate::store::{Key, Result, Snapshot, StoreError, from_json, stored};
 
 const READS: &str = "flags=no-writes";
 static SNAPSHOT: LazyLock<Script> = LazyLock::new(|| {
-    guarded_script(READS, concat!(include_str!("journal.lua"), include_str!("snapshot.lua")))
+    guarded_script(
+        READS,
+        concat!(include_str!("journal.lua"), include_str!("snapshot.lua")),
+    )
 });
-static PIECE: LazyLock<Script> =
-    LazyLock::new(|| guarded_script(READS, concat!(include_str!("journal.lua"), include_str!("piece.lua"))));
+static PIECE: LazyLock<Script> = LazyLock::new(|| {
+    guarded_script(
+        READS,
+        concat!(include_str!("journal.lua"), include_str!("piece.lua")),
+    )
+});
 
 /// The most bytes and entries in a piece. Each keeps a call to a few milliseconds.
 const PIECE_BYTES: u64 = 1 << 20;
@@ -40,16 +47,25 @@ fn bytes_of(entries: &[Vec<u8>]) -> u64 {
 }
 
 impl Redis {
-    pub(super) async fn read_snapshot(&self, name: &ExperimentName, wanted: u64) -> Result<Option<Snapshot>> {
+    pub(super) async fn read_snapshot(
+        &self,
+        name: &ExperimentName,
+        wanted: u64,
+    ) -> Result<Option<Snapshot>> {
         for _ in 0..TRIES {
             let Some((mut snapshot, span)) = self.begin_snapshot(name, wanted).await? else {
                 return Ok(None);
             };
-            if self.complete_journal(name, &mut snapshot.journal, &span, wanted).await? {
+            if self
+                .complete_journal(name, &mut snapshot.journal, &span, wanted)
+                .await?
+            {
                 return Ok(Some(snapshot));
             }
         }
-        Err(StoreError::Unavailable("the experiment kept changing while its journal was read".into()))
+        Err(StoreError::Unavailable(
+            "the experiment kept changing while its journal was read".into(),
+        ))
     }
 
     async fn begin_snapshot(
@@ -57,24 +73,56 @@ impl Redis {
         name: &ExperimentName,
         wanted: u64,
     ) -> Result<Option<(Snapshot, JournalSpan)>> {
-        let keys = [Key::head("state"), Key::experiment(), Key::head("manifest"), Key::journal()];
+        let keys = [
+            Key::head("state"),
+            Key::experiment(),
+            Key::head("manifest"),
+            Key::journal(),
+        ];
         let mut call = SNAPSHOT.arg(PIECE_ENTRIES);
-        call.arg(wanted.min(PIECE_BYTES)).key(&keys.each_ref().map(|key| self.key(name, key)));
+        call.arg(wanted.min(PIECE_BYTES))
+            .key(&keys.each_ref().map(|key| self.key(name, key)));
         call.key(self.experiment_format_key(name)?);
-        type Reply = (String, StoredId, String, Vec<u8>, Vec<u8>, u64, u64, Vec<Vec<u8>>);
-        let Some((version, StoredId(next_id), revision, document, manifest, start, entries, journal)) =
-            self.bulk.script::<Option<Reply>>(&call).await?
+        type Reply = (
+            String,
+            StoredId,
+            String,
+            Vec<u8>,
+            Vec<u8>,
+            u64,
+            u64,
+            Vec<Vec<u8>>,
+        );
+        let Some((
+            version,
+            StoredId(next_id),
+            revision,
+            document,
+            manifest,
+            start,
+            entries,
+            journal,
+        )) = self.bulk.script::<Option<Reply>>(&call).await?
         else {
             return Ok(None);
         };
         let snapshot = Snapshot {
-            version: version.parse().map_err(|cause| StoreError::damaged(name, &keys[0], cause))?,
+            version: version
+                .parse()
+                .map_err(|cause| StoreError::damaged(name, &keys[0], cause))?,
             experiment: stored::decode(name, &document)?,
             manifest: from_json(name, &keys[2], &manifest)?,
             journal,
             next_id,
         };
-        Ok(Some((snapshot, JournalSpan { revision, start, entries })))
+        Ok(Some((
+            snapshot,
+            JournalSpan {
+                revision,
+                start,
+                entries,
+            },
+        )))
     }
 
     /// Reads the other pieces, and says whether the entries were still there. A fold may overtake
@@ -92,7 +140,8 @@ impl Redis {
             let mut call = PIECE.key(&["state", "journal"].map(|part| self.head_key(name, part)));
             call.key(self.experiment_format_key(name)?);
             call.arg(&span.revision).arg(span.start + read);
-            call.arg(PIECE_ENTRIES.min(span.entries - read)).arg(PIECE_BYTES.min(wanted - bytes));
+            call.arg(PIECE_ENTRIES.min(span.entries - read))
+                .arg(PIECE_BYTES.min(wanted - bytes));
             let piece: Vec<Vec<u8>> = self.bulk.script(&call).await?;
             if piece.is_empty() {
                 return Ok(false);

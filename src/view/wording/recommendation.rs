@@ -3,8 +3,8 @@
 use std::fmt::{self, Display, Formatter};
 
 use crate::analysis::recommendation::{
-    Aim, Conclusion, ControlGrounds, Effect, Harm, Inflow, Merit, Objection, Purpose, Reasoning, Risk,
-    RiskLimit, RunningGrounds, Wait,
+    Aim, Conclusion, ControlGrounds, Effect, Harm, Inflow, Merit, Objection, Purpose, Reasoning,
+    Risk, RiskLimit, RunningGrounds, Wait,
 };
 use crate::model::definition::Role;
 use crate::view::words::{counted, lift, percent, points};
@@ -38,7 +38,11 @@ impl Display for Reasoning {
 impl Display for Conclusion {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         // A fault is told in whole sentences.
-        let stop = if matches!(self, Self::FixSetup(_)) { '.' } else { ':' };
+        let stop = if matches!(self, Self::FixSetup(_)) {
+            '.'
+        } else {
+            ':'
+        };
         write!(f, "{}{stop} {}", action(self), reasons(self))
     }
 }
@@ -47,9 +51,18 @@ fn action(conclusion: &Conclusion) -> String {
     match conclusion {
         Conclusion::Ship { treatment, .. } => format!("Ship “{treatment}”"),
         Conclusion::KeepControl { control, .. } => format!("Keep “{control}”"),
-        Conclusion::KeepRunning { traffic: Inflow::Flowing, .. } => "Keep running".into(),
-        Conclusion::KeepRunning { traffic: Inflow::NotStarted, .. } => "Waiting for traffic".into(),
-        Conclusion::KeepRunning { traffic: Inflow::Paused, .. } => "Resume to find out".into(),
+        Conclusion::KeepRunning {
+            traffic: Inflow::Flowing,
+            ..
+        } => "Keep running".into(),
+        Conclusion::KeepRunning {
+            traffic: Inflow::NotStarted,
+            ..
+        } => "Waiting for traffic".into(),
+        Conclusion::KeepRunning {
+            traffic: Inflow::Paused,
+            ..
+        } => "Resume to find out".into(),
         Conclusion::FixSetup(_) => "Fix the set-up first".into(),
     }
 }
@@ -62,8 +75,16 @@ fn reasons(conclusion: &Conclusion) -> String {
             sentences.join(" ")
         }
         Conclusion::KeepControl { grounds, .. } => format!("{grounds}."),
-        Conclusion::KeepRunning { grounds, wait: Some(wait), .. } => format!("{grounds}. {wait}"),
-        Conclusion::KeepRunning { grounds, wait: None, .. } => format!("{grounds}."),
+        Conclusion::KeepRunning {
+            grounds,
+            wait: Some(wait),
+            ..
+        } => format!("{grounds}. {wait}"),
+        Conclusion::KeepRunning {
+            grounds,
+            wait: None,
+            ..
+        } => format!("{grounds}."),
         Conclusion::FixSetup(fault) => fault.to_string(),
     }
 }
@@ -73,7 +94,9 @@ impl Display for ControlGrounds {
         match self {
             Self::Objection(objection) => objection.fmt(f),
             Self::AllWorse => f.write_str("every other alternative is worse"),
-            Self::Finished(aim) => write!(f, "the experiment has run its course, and {}", unmet(*aim)),
+            Self::Finished(aim) => {
+                write!(f, "the experiment has run its course, and {}", unmet(*aim))
+            }
         }
     }
 }
@@ -100,8 +123,15 @@ fn unmet(aim: Aim) -> &'static str {
 /// `the guardrail “refund” (+12.3%)`.
 impl Display for Effect {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let role = if self.role == Role::Guardrail { "the guardrail " } else { "" };
-        let figure = self.lift.map(|own| format!(" ({})", lift(own))).unwrap_or_default();
+        let role = if self.role == Role::Guardrail {
+            "the guardrail "
+        } else {
+            ""
+        };
+        let figure = self
+            .lift
+            .map(|own| format!(" ({})", lift(own)))
+            .unwrap_or_default();
         write!(f, "{role}“{}”{figure}", self.kpi)
     }
 }
@@ -111,7 +141,11 @@ impl Display for Merit {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let Self(effect) = self;
         match effect.margin {
-            Some(margin) => write!(f, "no more than {} worse than control on {effect}", percent(margin)),
+            Some(margin) => write!(
+                f,
+                "no more than {} worse than control on {effect}",
+                percent(margin)
+            ),
             None => write!(f, "better than control on {effect}"),
         }
     }
@@ -119,7 +153,11 @@ impl Display for Merit {
 
 impl Display for Objection {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let Self { treatment, merit, harm } = self;
+        let Self {
+            treatment,
+            merit,
+            harm,
+        } = self;
         match merit {
             Some(merit) => write!(f, "“{treatment}” is {merit}, but {harm}"),
             None => write!(f, "“{treatment}” {harm}"),
@@ -140,7 +178,11 @@ impl Display for Harm {
                 None => write!(f, "looks worse on {effect}"),
             },
             Self::BehindOutliers { effect, outliers } => {
-                write!(f, "looks worse on {effect} without {}", counted(*outliers as u64, "outlier"))
+                write!(
+                    f,
+                    "looks worse on {effect} without {}",
+                    counted(*outliers as u64, "outlier")
+                )
             }
         }
     }
@@ -162,12 +204,21 @@ impl Display for Wait {
         match self.purpose {
             Purpose::Plan => f.write_str("The plan calls for")?,
             Purpose::Conversions { until } => {
-                write!(f, "All planned participants are in, and their conversions count through {until}")?;
+                write!(
+                    f,
+                    "All planned participants are in, and their conversions count through {until}"
+                )?;
             }
             Purpose::Gate => f.write_str("A verdict takes at least")?,
-            Purpose::Margin(margin) => write!(f, "Ruling out a harm of {} takes about", percent(margin))?,
+            Purpose::Margin(margin) => {
+                write!(f, "Ruling out a harm of {} takes about", percent(margin))?
+            }
             Purpose::Difference { lift: Some(lift) } => {
-                write!(f, "Confirming a difference of {} takes about", percent(lift))?;
+                write!(
+                    f,
+                    "Confirming a difference of {} takes about",
+                    percent(lift)
+                )?;
             }
             Purpose::Difference { lift: None } => f.write_str("A verdict takes about")?,
         }

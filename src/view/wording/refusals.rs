@@ -7,10 +7,21 @@ use crate::view::words::count;
 impl From<Refusal> for Invalid {
     fn from(refusal: Refusal) -> Self {
         match refusal {
-            Refusal::UnknownKpi { parameter, name, known } => {
+            Refusal::UnknownKpi {
+                parameter,
+                name,
+                known,
+            } => {
                 let known: Vec<&str> = known.iter().map(|name| &**name).collect();
-                let known = if known.is_empty() { "no KPI".into() } else { known.join(", ") };
-                Self::new(&parameter, format!("nobody has converted on {name}; this experiment has {known}"))
+                let known = if known.is_empty() {
+                    "no KPI".into()
+                } else {
+                    known.join(", ")
+                };
+                Self::new(
+                    &parameter,
+                    format!("nobody has converted on {name}; this experiment has {known}"),
+                )
             }
             Refusal::TooManyResults { results, most } => {
                 let detail = format!(
@@ -47,13 +58,18 @@ impl From<PlanRefusal> for Invalid {
             "is too small to find at this baseline and split, with any number of participants";
         match refusal {
             Power => Self::new("power", "must be at least 0.5 and below 1, such as 0.8"),
-            PrimaryKpis => Self::new("primary_kpis", format!("must be from 1 to {}", limits::KPIS)),
+            PrimaryKpis => Self::new(
+                "primary_kpis",
+                format!("must be from 1 to {}", limits::KPIS),
+            ),
             DailyParticipants => Self::new("daily_participants", "must be from 0.01 to 1e15"),
             WindowHours => Self::new("window_hours", "must be above 0 and at most ten years"),
             Lift => Self::new("lift", "must be a share other than 0, such as 0.1 for +10%"),
             LiftMissing => Self::new("lift", "is required, unless `margin` is given"),
             LiftAndMargin => Self::new("margin", "takes the place of `lift`; give only one"),
-            LiftLeavesRates => Self::new("lift", "must leave the rate between 0 and 1; 0.1 is +10%"),
+            LiftLeavesRates => {
+                Self::new("lift", "must leave the rate between 0 and 1; 0.1 is +10%")
+            }
             LiftTooSmall => Self::new("lift", TOO_SMALL),
             MarginTooSmall => Self::new("margin", TOO_SMALL),
             Stddev => Self::new("stddev", POSITIVE),
@@ -62,7 +78,10 @@ impl From<PlanRefusal> for Invalid {
                 "baseline",
                 "must be a rate between 0 and 1, such as 0.05; for a value, give `stddev` too",
             ),
-            Alternatives => Self::new("alternatives", format!("must be from 2 to {}", limits::ALTERNATIVES)),
+            Alternatives => Self::new(
+                "alternatives",
+                format!("must be from 2 to {}", limits::ALTERNATIVES),
+            ),
             WeightCount => Self::new("weights", "give one for every alternative, or none"),
             WeightSize => Self::new("weights", POSITIVE),
         }

@@ -58,7 +58,9 @@ pub fn left_out(conversions: &LeftOutConversions) -> Option<String> {
         (conversions.outside_window, "outside the window"),
     ];
     let applicable = reasons.into_iter().filter(|&(number, _)| number > 0);
-    let words: Vec<_> = applicable.map(|(number, reason)| format!("{} {reason}", count(number))).collect();
+    let words: Vec<_> = applicable
+        .map(|(number, reason)| format!("{} {reason}", count(number)))
+        .collect();
     (!words.is_empty()).then(|| words.join(", "))
 }
 

@@ -167,6 +167,12 @@ impl Display for Concern {
 /// `12 of 1,000 in “green”`.
 impl Display for Count {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        write!(f, "{} of {} in “{}”", count(self.count), count(self.out_of), self.alternative)
+        write!(
+            f,
+            "{} of {} in “{}”",
+            count(self.count),
+            count(self.out_of),
+            self.alternative
+        )
     }
 }

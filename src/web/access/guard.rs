@@ -34,7 +34,8 @@ pub async fn check_origin(
     next: Next<impl MessageBody + 'static>,
 ) -> actix_web::Result<ServiceResponse> {
     let asked = request.request();
-    let reason = if access.is_open() && !access.guarded_by_proxy && !origin::is_for_loopback(asked) {
+    let reason = if access.is_open() && !access.guarded_by_proxy && !origin::is_for_loopback(asked)
+    {
         "without a password, the dashboard answers only as localhost; set SPLITMAP_PASSWORD, or pass \
          --guarded-by-proxy if a proxy checks who may use it"
     } else if !asked.method().is_safe() && origin::is_cross_site(asked) {
@@ -75,13 +76,20 @@ pub async fn authorize(
 }
 
 fn wants_page(request: &HttpRequest) -> bool {
-    let accept = request.headers().get(header::ACCEPT).and_then(|accept| accept.to_str().ok());
+    let accept = request
+        .headers()
+        .get(header::ACCEPT)
+        .and_then(|accept| accept.to_str().ok());
     accept.is_some_and(|accept| accept.contains("text/html"))
 }
 
 fn forbid(request: &HttpRequest, reason: &str) -> HttpResponse {
     if wants_page(request) {
-        return refusal_page(request, StatusCode::FORBIDDEN, &capitalized(&format!("{reason}.")));
+        return refusal_page(
+            request,
+            StatusCode::FORBIDDEN,
+            &capitalized(&format!("{reason}.")),
+        );
     }
     Problem::new(StatusCode::FORBIDDEN, reason).error_response()
 }
@@ -91,11 +99,16 @@ fn challenge(request: &HttpRequest, site: &Site, denial: Denial) -> HttpResponse
     let mut response = if wants_page(request) {
         login::ask(request, site)
     } else {
-        login::with_advice(Problem::new(denial.status(), denial).error_response(), denial)
+        login::with_advice(
+            Problem::new(denial.status(), denial).error_response(),
+            denial,
+        )
     };
     // A cookie from before a change of password would count as a new guess on every request.
     if matches!(denial, Denial::Wrong) && request.headers().contains_key(header::COOKIE) {
-        response.add_cookie(&session::end(request, site)).expect("a base path is fit for a header");
+        response
+            .add_cookie(&session::end(request, site))
+            .expect("a base path is fit for a header");
     }
     response
 }
@@ -125,16 +138,22 @@ mod tests {
             timezone: "UTC".parse().unwrap(),
             demo: false,
         };
-        let access = Access::new(&Flags::parse_from(["serve", "--password=full"]).access, &site).unwrap();
+        let access = Access::new(
+            &Flags::parse_from(["serve", "--password=full"]).access,
+            &site,
+        )
+        .unwrap();
         let app = App::new()
             .app_data(Data::new(access))
             .app_data(Data::new(site))
             .route("/new-route", web::get().to(async || "a secret"))
             .wrap(from_fn(authorize));
-        let request =
-            test::TestRequest::get().uri("/new-route").insert_header(("authorization", "Bearer full"));
+        let request = test::TestRequest::get()
+            .uri("/new-route")
+            .insert_header(("authorization", "Bearer full"));
 
-        let response = test::call_service(&test::init_service(app).await, request.to_request()).await;
+        let response =
+            test::call_service(&test::init_service(app).await, request.to_request()).await;
 
         assert_eq!(response.status(), StatusCode::FORBIDDEN);
         assert!(!String::from_utf8_lossy(&test::read_body(response).await).contains("a secret"));

@@ -20,7 +20,11 @@ pub fn routes(config: &mut ServiceConfig) {
 
 impl Denial {
     pub fn status(self) -> StatusCode {
-        if let Self::Throttled(_) = self { StatusCode::TOO_MANY_REQUESTS } else { StatusCode::UNAUTHORIZED }
+        if let Self::Throttled(_) = self {
+            StatusCode::TOO_MANY_REQUESTS
+        } else {
+            StatusCode::UNAUTHORIZED
+        }
     }
 }
 
@@ -36,16 +40,28 @@ pub fn with_advice(mut response: HttpResponse, denial: Denial) -> HttpResponse {
 
 /// Sends the browser to the login page, and from there back to what it asked for.
 pub fn ask(request: &HttpRequest, site: &Site) -> HttpResponse {
-    let wanted = request.uri().path_and_query().map_or("", |wanted| wanted.as_str());
+    let wanted = request
+        .uri()
+        .path_and_query()
+        .map_or("", |wanted| wanted.as_str());
     see(format!("{}/login?next={}", site.base, Site::escape(wanted))).finish()
 }
 
 async fn form(access: Data<Access>, site: Data<Site>, query: Query) -> HttpResponse {
     let next = destination(&site, &query);
-    if access.is_open() { see(next).finish() } else { login_page(site, StatusCode::OK, &next, None) }
+    if access.is_open() {
+        see(next).finish()
+    } else {
+        login_page(site, StatusCode::OK, &next, None)
+    }
 }
 
-async fn log_in(access: Data<Access>, site: Data<Site>, request: HttpRequest, form: Bytes) -> HttpResponse {
+async fn log_in(
+    access: Data<Access>,
+    site: Data<Site>,
+    request: HttpRequest,
+    form: Bytes,
+) -> HttpResponse {
     let form = Query::new(&form);
     // No password has a space at its ends, but a pasted one often does.
     let guess = form.text("password").unwrap_or_default().trim();
@@ -54,26 +70,41 @@ async fn log_in(access: Data<Access>, site: Data<Site>, request: HttpRequest, fo
         return see(next).finish();
     }
     match access.attempt(&request, |secret| secret.is(guess)) {
-        Ok((_, secret)) => see(next).cookie(session::begin(&request, &site, secret)).finish(),
+        Ok((_, secret)) => see(next)
+            .cookie(session::begin(&request, &site, secret))
+            .finish(),
         Err(denial) => {
             let message = capitalized(&format!("{denial}."));
-            with_advice(login_page(site, denial.status(), &next, Some(&message)), denial)
+            with_advice(
+                login_page(site, denial.status(), &next, Some(&message)),
+                denial,
+            )
         }
     }
 }
 
 async fn log_out(site: Data<Site>, request: HttpRequest) -> HttpResponse {
-    see(format!("{}/login", site.base)).cookie(session::end(&request, &site)).finish()
+    see(format!("{}/login", site.base))
+        .cookie(session::end(&request, &site))
+        .finish()
 }
 
 /// `next` if it lies in this dashboard, or else the list: a link to the login must not lead elsewhere.
 fn destination(site: &Site, fields: &Query) -> String {
     let within = |next| {
-        let home = Url::parse("http://dashboard").and_then(|root| root.join(&site.home())).ok()?;
-        let next = home.join(next).ok().filter(|next| next.as_str().starts_with(home.as_str()))?;
+        let home = Url::parse("http://dashboard")
+            .and_then(|root| root.join(&site.home()))
+            .ok()?;
+        let next = home
+            .join(next)
+            .ok()
+            .filter(|next| next.as_str().starts_with(home.as_str()))?;
         Some(next[Position::BeforePath..].to_owned()).filter(|path| !path.starts_with("//"))
     };
-    fields.text("next").and_then(within).unwrap_or_else(|| site.home())
+    fields
+        .text("next")
+        .and_then(within)
+        .unwrap_or_else(|| site.home())
 }
 
 fn see(location: String) -> HttpResponseBuilder {

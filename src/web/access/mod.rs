@@ -34,7 +34,12 @@ pub struct AccessFlags {
     #[arg(long, env = "SPLITMAP_PASSWORD", hide_env_values = true)]
     password: Option<String>,
     /// A second password, for people who may read results but not change anything or see client ids
-    #[arg(long, env = "SPLITMAP_READ_ONLY_PASSWORD", value_name = "PASSWORD", hide_env_values = true)]
+    #[arg(
+        long,
+        env = "SPLITMAP_READ_ONLY_PASSWORD",
+        value_name = "PASSWORD",
+        hide_env_values = true
+    )]
     read_only_password: Option<String>,
     /// A proxy checks who may use the dashboard, so without a password it may take any address and Host
     #[arg(long, env = "SPLITMAP_GUARDED_BY_PROXY", value_parser = BoolishValueParser::new())]
@@ -98,7 +103,9 @@ enum Denial {
 pub enum Hidden {
     #[error("this needs the dashboard's password")]
     NeedsPassword,
-    #[error("this needs the tracking token, a direct call from a --trusted-network, or --public-details")]
+    #[error(
+        "this needs the tracking token, a direct call from a --trusted-network, or --public-details"
+    )]
     NeedsTrust,
 }
 
@@ -119,7 +126,9 @@ impl Access {
         let full = &flags.password;
         let read_only = &flags.read_only_password;
         ensure!(
-            full.is_some() || flags.guarded_by_proxy || site.dashboard.ip().to_canonical().is_loopback(),
+            full.is_some()
+                || flags.guarded_by_proxy
+                || site.dashboard.ip().to_canonical().is_loopback(),
             "anyone who reaches {} could change or delete every experiment; set SPLITMAP_PASSWORD, or pass \
              --guarded-by-proxy if a proxy checks who may use the dashboard",
             site.dashboard
@@ -135,9 +144,13 @@ impl Access {
         let mut passwords = Vec::new();
         for (role, variable, password) in given {
             let Some(password) = password else { continue };
-            ensure!(!password.is_empty(), "{variable} is empty; give it a value, or unset it");
             ensure!(
-                password.trim() == password && password.bytes().all(|byte| matches!(byte, b' '..=b'~')),
+                !password.is_empty(),
+                "{variable} is empty; give it a value, or unset it"
+            );
+            ensure!(
+                password.trim() == password
+                    && password.bytes().all(|byte| matches!(byte, b' '..=b'~')),
                 "{variable} goes in an HTTP header, so it must be printable ASCII, with no line break and no \
                  space at either end"
             );
@@ -169,10 +182,16 @@ impl Access {
             return Ok(());
         }
         if self.is_open() {
-            return if self.trusts(request) { Ok(()) } else { Err(Hidden::NeedsTrust) };
+            return if self.trusts(request) {
+                Ok(())
+            } else {
+                Err(Hidden::NeedsTrust)
+            };
         }
         let guess = Secret::bearer(request).ok_or(Hidden::NeedsPassword)?;
-        self.attempt(request, |secret| secret.is(guess)).map(drop).map_err(|_| Hidden::NeedsPassword)
+        self.attempt(request, |secret| secret.is(guess))
+            .map(drop)
+            .map_err(|_| Hidden::NeedsPassword)
     }
 
     fn is_open(&self) -> bool {
@@ -185,7 +204,10 @@ impl Access {
             Some(guess) => (self.attempt(request, |secret| secret.is(guess))?.0, false),
             None => (self.sessions.role(self, request)?, true),
         };
-        Ok(Viewer { can_edit: role == Role::Editor, signed_in })
+        Ok(Viewer {
+            can_edit: role == Role::Editor,
+            signed_in,
+        })
     }
 
     /// The password that passes `test`. Every way to try a password comes through here, and is throttled.
@@ -198,10 +220,13 @@ impl Access {
         let now = Instant::now();
         let mut throttle = self.throttle.lock();
         throttle.admit(caller, now).map_err(Denial::Throttled)?;
-        self.passwords.iter().find(|(_, secret)| test(secret)).ok_or_else(|| {
-            tracing::warn!(%caller, "wrong password");
-            throttle.count_failure(caller, now);
-            Denial::Wrong
-        })
+        self.passwords
+            .iter()
+            .find(|(_, secret)| test(secret))
+            .ok_or_else(|| {
+                tracing::warn!(%caller, "wrong password");
+                throttle.count_failure(caller, now);
+                Denial::Wrong
+            })
     }
 }

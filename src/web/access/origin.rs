@@ -17,9 +17,15 @@ pub fn address_range(text: &str) -> Result<IpNet, &'static str> {
 /// `X-Forwarded-For` is the caller's own claim.
 pub fn caller(request: &HttpRequest, trusted: &[IpNet]) -> IpAddr {
     let headers = request.headers().get_all("x-forwarded-for");
-    let mut hops: Vec<_> = headers.flat_map(|hops| hops.as_bytes().split(|&byte| byte == b',')).collect();
-    let mut caller = request.peer_addr().map_or(Ipv4Addr::UNSPECIFIED.into(), |peer| peer.ip());
-    while trusted.iter().any(|range| range.contains(&caller.to_canonical()))
+    let mut hops: Vec<_> = headers
+        .flat_map(|hops| hops.as_bytes().split(|&byte| byte == b','))
+        .collect();
+    let mut caller = request
+        .peer_addr()
+        .map_or(Ipv4Addr::UNSPECIFIED.into(), |peer| peer.ip());
+    while trusted
+        .iter()
+        .any(|range| range.contains(&caller.to_canonical()))
         && let Some(hop) = hops.pop().and_then(address)
     {
         caller = hop;
@@ -30,18 +36,30 @@ pub fn caller(request: &HttpRequest, trusted: &[IpNet]) -> IpAddr {
 /// Some proxies add the port.
 fn address(hop: &[u8]) -> Option<IpAddr> {
     let hop = str::from_utf8(hop).ok()?.trim();
-    hop.parse().or_else(|_| hop.parse().map(|socket: SocketAddr| socket.ip())).ok()
+    hop.parse()
+        .or_else(|_| hop.parse().map(|socket: SocketAddr| socket.ip()))
+        .ok()
 }
 
 fn header<'a>(request: &'a HttpRequest, name: &str) -> Option<&'a str> {
-    request.headers().get(name).map(|value| value.to_str().unwrap_or_default())
+    request
+        .headers()
+        .get(name)
+        .map(|value| value.to_str().unwrap_or_default())
 }
 
 /// Any site can point a name of its own at 127.0.0.1, but its requests then carry that name.
 pub fn is_for_loopback(request: &HttpRequest) -> bool {
-    let Some(host) = header(request, "host") else { return true };
-    match Url::parse(&format!("http://{host}")).as_ref().map(Url::host) {
-        Ok(Some(Host::Domain(name))) => name.trim_end_matches('.').rsplit('.').next() == Some("localhost"),
+    let Some(host) = header(request, "host") else {
+        return true;
+    };
+    match Url::parse(&format!("http://{host}"))
+        .as_ref()
+        .map(Url::host)
+    {
+        Ok(Some(Host::Domain(name))) => {
+            name.trim_end_matches('.').rsplit('.').next() == Some("localhost")
+        }
         Ok(Some(Host::Ipv4(address))) => address.is_loopback(),
         Ok(Some(Host::Ipv6(address))) => address.to_canonical().is_loopback(),
         Ok(None) | Err(_) => false,
@@ -53,9 +71,9 @@ pub fn is_cross_site(request: &HttpRequest) -> bool {
     match (header(request, "sec-fetch-site"), header(request, "origin")) {
         (Some(site), _) => !matches!(site, "same-origin" | "none"),
         // A page cannot add a forwarding header to a request for another site.
-        (None, Some(origin)) => {
-            origin.split_once("://").is_none_or(|(_, host)| host != request.connection_info().host())
-        }
+        (None, Some(origin)) => origin
+            .split_once("://")
+            .is_none_or(|(_, host)| host != request.connection_info().host()),
         (None, None) => false,
     }
 }

@@ -118,8 +118,12 @@ impl<P: Permission> FromRequest for Allowed<P> {
             return ready(Err(ErrorForbidden("this is not allowed")));
         }
         request.extensions_mut().insert(Ruling::Granted);
-        let access = request.app_data::<Data<Access>>().expect("the dashboard's app holds its access rules");
-        let services = request.app_data::<Data<Guarded>>().expect("the dashboard's app holds its services");
+        let access = request
+            .app_data::<Data<Access>>()
+            .expect("the dashboard's app holds its access rules");
+        let services = request
+            .app_data::<Data<Guarded>>()
+            .expect("the dashboard's app holds its services");
         ready(Ok(Self {
             services: services.clone(),
             actor: Actor::Dashboard(origin::caller(request, &access.trusted_proxies)),

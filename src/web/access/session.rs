@@ -32,7 +32,8 @@ impl Default for Sessions {
 impl Sessions {
     pub fn role(&self, access: &Access, request: &HttpRequest) -> Result<Role, Denial> {
         let cookie = request.cookie(NAME).ok_or(Denial::Anonymous)?;
-        let (claim, signature) = unexpired(cookie.value(), Timestamp::now()).ok_or(Denial::Anonymous)?;
+        let (claim, signature) =
+            unexpired(cookie.value(), Timestamp::now()).ok_or(Denial::Anonymous)?;
         if let Some(role) = self.0.lock().get(cookie.value()) {
             return Ok(*role);
         }
@@ -51,17 +52,29 @@ pub fn end(request: &HttpRequest, site: &Site) -> Cookie<'static> {
     cookie(request, site, String::new(), Duration::ZERO)
 }
 
-fn cookie(request: &HttpRequest, site: &Site, value: String, lifetime: Duration) -> Cookie<'static> {
+fn cookie(
+    request: &HttpRequest,
+    site: &Site,
+    value: String,
+    lifetime: Duration,
+) -> Cookie<'static> {
     let origin = request.headers().get("origin");
     let is_https = origin.is_some_and(|origin| origin.as_bytes().starts_with(b"https:"))
         || request.connection_info().scheme() == "https";
     // Lax, so that a link from a chat or a ticket opens without another login.
-    let cookie = Cookie::build(NAME, value).http_only(true).same_site(SameSite::Lax).secure(is_https);
+    let cookie = Cookie::build(NAME, value)
+        .http_only(true)
+        .same_site(SameSite::Lax)
+        .secure(is_https);
     cookie.path(site.home()).max_age(lifetime).finish()
 }
 
 fn issue(secret: &Secret, now: Timestamp) -> String {
-    let claim = format!("{}.{:032x}", now.epoch() + LIFETIME.whole_seconds(), rand::random::<u128>());
+    let claim = format!(
+        "{}.{:032x}",
+        now.epoch() + LIFETIME.whole_seconds(),
+        rand::random::<u128>()
+    );
     format!("{claim}.{}", secret.sign(&claim))
 }
 

@@ -23,7 +23,9 @@ impl Default for Throttle {
 impl Throttle {
     /// Refuses with the time to wait.
     pub fn admit(&mut self, address: IpAddr, now: Instant) -> Result<(), Duration> {
-        let wait = self.debt(address, now).saturating_sub(INTERVAL * (BURST - 1));
+        let wait = self
+            .debt(address, now)
+            .saturating_sub(INTERVAL * (BURST - 1));
         if wait.is_zero() { Ok(()) } else { Err(wait) }
     }
 
@@ -35,7 +37,9 @@ impl Throttle {
     fn debt(&mut self, address: IpAddr, now: Instant) -> Duration {
         self.0
             .get(&subscriber(address))
-            .map_or(Duration::ZERO, |forgiven| forgiven.saturating_duration_since(now))
+            .map_or(Duration::ZERO, |forgiven| {
+                forgiven.saturating_duration_since(now)
+            })
     }
 }
 
@@ -69,7 +73,10 @@ mod tests {
             }
         }
         assert_eq!(admitted, [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 30, 60, 90]);
-        assert_eq!(throttle.admit(guesser, start + Duration::from_secs(100)), Err(Duration::from_secs(20)));
+        assert_eq!(
+            throttle.admit(guesser, start + Duration::from_secs(100)),
+            Err(Duration::from_secs(20))
+        );
     }
 
     #[test]

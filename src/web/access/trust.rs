@@ -31,11 +31,15 @@ impl Trust {
     }
 
     fn has_token(&self, request: &HttpRequest) -> bool {
-        self.token.as_ref().is_some_and(|token| Secret::bearer(request).is_some_and(|guess| token.is(guess)))
+        self.token
+            .as_ref()
+            .is_some_and(|token| Secret::bearer(request).is_some_and(|guess| token.is(guess)))
     }
 
     fn is_direct_from_network(&self, request: &HttpRequest, proxies: &[IpNet]) -> bool {
-        let Some(peer) = request.peer_addr().map(|peer| peer.ip().to_canonical()) else { return false };
+        let Some(peer) = request.peer_addr().map(|peer| peer.ip().to_canonical()) else {
+            return false;
+        };
         let is_in = |ranges: &[IpNet]| ranges.iter().any(|range| range.contains(&peer));
         let on_network = if self.networks.is_empty() {
             // A proxy on this machine calls from loopback too, but for a public name.
@@ -43,7 +47,10 @@ impl Trust {
         } else {
             is_in(&self.networks)
         };
-        on_network && !is_in(proxies) && !is_forwarded(request.headers()) && !is_from_page(request.headers())
+        on_network
+            && !is_in(proxies)
+            && !is_forwarded(request.headers())
+            && !is_from_page(request.headers())
     }
 }
 

@@ -14,7 +14,9 @@ use crate::web::query::Query;
 pub struct Doc;
 
 pub fn routes(config: &mut ServiceConfig) {
-    config.service(web::resource("/verify").post(verify)).service(web::resource("/backup").get(backup));
+    config
+        .service(web::resource("/verify").post(verify))
+        .service(web::resource("/backup").get(backup));
 }
 
 /// Download a backup
@@ -27,7 +29,10 @@ pub fn routes(config: &mut ServiceConfig) {
     responses((status = 200, description = "A file for `splitmap restore`", content_type = "application/octet-stream")),
 )]
 async fn backup(allowed: Allowed<Export>, query: Query) -> Result<HttpResponse> {
-    let pieces = allowed.backups().backup(query.one("partial")?.unwrap_or(false)).await?;
+    let pieces = allowed
+        .backups()
+        .backup(query.one("partial")?.unwrap_or(false))
+        .await?;
     Ok(HttpResponse::Ok()
         .content_type("application/octet-stream")
         .insert_header(super::attachment("splitmap.backup"))
@@ -44,5 +49,10 @@ async fn backup(allowed: Allowed<Export>, query: Query) -> Result<HttpResponse> 
     responses((status = 200, description = "What was found", body = Verification)),
 )]
 async fn verify(allowed: Allowed<Write>, query: Query) -> Result<Json<Verification>> {
-    Ok(Json(allowed.backups().verify(allowed.actor(), query.one("repair")?.unwrap_or(false)).await?))
+    Ok(Json(
+        allowed
+            .backups()
+            .verify(allowed.actor(), query.one("repair")?.unwrap_or(false))
+            .await?,
+    ))
 }

@@ -9,7 +9,9 @@ use crate::model::condition::Condition;
 use crate::model::definition::{
     Alternative, Definition, Direction, KpiSettings, Metric, Role, Status, Stopping,
 };
-use crate::model::name::{AlternativeName, AttributeName, ExperimentName, KpiName, Label, ProjectName};
+use crate::model::name::{
+    AlternativeName, AttributeName, ExperimentName, KpiName, Label, ProjectName,
+};
 use crate::model::time::Zone;
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -98,7 +100,11 @@ impl From<Definition> for DefinitionBody {
     fn from(definition: Definition) -> Self {
         Self {
             name: definition.name,
-            alternatives: definition.alternatives.into_iter().map(Into::into).collect(),
+            alternatives: definition
+                .alternatives
+                .into_iter()
+                .map(Into::into)
+                .collect(),
             description: definition.description,
             project: definition.project,
             owner: definition.owner,
@@ -110,7 +116,11 @@ impl From<Definition> for DefinitionBody {
             timezone: definition.timezone,
             stopping: definition.stopping,
             planned_size: definition.planned_size,
-            kpis: definition.kpis.into_iter().map(|(name, settings)| (name, settings.into())).collect(),
+            kpis: definition
+                .kpis
+                .into_iter()
+                .map(|(name, settings)| (name, settings.into()))
+                .collect(),
             attributes: definition.attributes,
             client_side: definition.client_side,
             exclude: definition.exclude,
@@ -134,7 +144,11 @@ impl From<DefinitionBody> for Definition {
             timezone: body.timezone,
             stopping: body.stopping,
             planned_size: body.planned_size,
-            kpis: body.kpis.into_iter().map(|(name, settings)| (name, settings.into())).collect(),
+            kpis: body
+                .kpis
+                .into_iter()
+                .map(|(name, settings)| (name, settings.into()))
+                .collect(),
             attributes: body.attributes,
             client_side: body.client_side,
             exclude: body.exclude,
@@ -144,13 +158,19 @@ impl From<DefinitionBody> for Definition {
 
 impl From<Alternative> for AlternativeBody {
     fn from(alternative: Alternative) -> Self {
-        Self { name: alternative.name, weight: alternative.weight }
+        Self {
+            name: alternative.name,
+            weight: alternative.weight,
+        }
     }
 }
 
 impl From<AlternativeBody> for Alternative {
     fn from(body: AlternativeBody) -> Self {
-        Self { name: body.name, weight: body.weight }
+        Self {
+            name: body.name,
+            weight: body.weight,
+        }
     }
 }
 

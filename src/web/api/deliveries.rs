@@ -42,7 +42,11 @@ pub struct Doc;
 pub fn routes(config: &mut ServiceConfig) {
     let resource = |rest| web::resource(format!("/experiments/{{name}}/{rest}"));
     config
-        .service(resource("deliveries").get(list_deliveries).post(upload_delivery))
+        .service(
+            resource("deliveries")
+                .get(list_deliveries)
+                .post(upload_delivery),
+        )
         .service(resource("deliveries/{chunk}/active").put(activate_version))
         .service(resource("deliveries/{chunk}/versions/{version}").delete(delete_version))
         .service(resource("deliveries/{chunk}/versions/{version}/comparison").get(compare_version))
@@ -52,15 +56,27 @@ pub fn routes(config: &mut ServiceConfig) {
 impl Query {
     /// An upload's parameters. An unknown one is refused, as it may be a misspelled column option.
     pub fn import(&self, experiment: ExperimentName) -> std::result::Result<Import, Invalid> {
-        const OWN: [&str; 6] = ["chunk", "stage", "check", "timezone", "stopping", "file_name"];
-        let columns =
-            self.0.iter().filter(|(name, value)| !value.is_empty() && !OWN.contains(&name.as_str()));
-        let columns = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(columns).finish();
+        const OWN: [&str; 6] = [
+            "chunk",
+            "stage",
+            "check",
+            "timezone",
+            "stopping",
+            "file_name",
+        ];
+        let columns = self
+            .0
+            .iter()
+            .filter(|(name, value)| !value.is_empty() && !OWN.contains(&name.as_str()));
+        let columns = url::form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(columns)
+            .finish();
         Ok(Import {
             experiment,
             chunk: self.required("chunk")?,
             stage: self.one("stage")?.unwrap_or(false),
-            columns: serde_html_form::from_str(&columns).map_err(|error| Invalid::new("columns", error))?,
+            columns: serde_html_form::from_str(&columns)
+                .map_err(|error| Invalid::new("columns", error))?,
             timezone: self.one("timezone")?,
             stopping: self.choice("stopping")?,
             // The name is only shown, so an odd one does not stop the import.
@@ -72,7 +88,9 @@ impl Query {
 /// A route's `{chunk}` or `{version}`.
 fn in_path<T: FromStr<Err: Display>>(request: &HttpRequest, part: &str) -> Result<T> {
     let text = percent_decode_str(request.match_info().query(part)).decode_utf8_lossy();
-    Ok(text.parse().map_err(|_| Error::NotFound(format!("there is no {part} {text}")))?)
+    Ok(text
+        .parse()
+        .map_err(|_| Error::NotFound(format!("there is no {part} {text}")))?)
 }
 
 /// List the deliveries, by chunk and by collection
@@ -80,7 +98,10 @@ fn in_path<T: FromStr<Err: Display>>(request: &HttpRequest, part: &str) -> Resul
     get, path = "/experiments/{name}/deliveries",
     responses((status = 200, description = "The deliveries", body = DeliveryListing))
 )]
-async fn list_deliveries(allowed: Allowed<Read>, Named(name): Named) -> Result<Json<DeliveryListing>> {
+async fn list_deliveries(
+    allowed: Allowed<Read>,
+    Named(name): Named,
+) -> Result<Json<DeliveryListing>> {
     Ok(Json(allowed.deliveries().list(&name).await?))
 }
 
@@ -122,16 +143,28 @@ async fn upload_delivery(
     if query.one("check")?.unwrap_or(false) {
         return Ok(HttpResponse::NoContent().finish());
     }
-    let given = |name| request.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    let given = |name| {
+        request
+            .headers()
+            .get(name)
+            .and_then(|value| value.to_str().ok())
+            .unwrap_or_default()
+    };
     check_size(given(header::CONTENT_LENGTH).parse().unwrap_or(0))?;
     if given(header::CONTENT_TYPE).starts_with("multipart/") {
-        return Err(
-            Invalid::new("file", "send it as the whole body, as `curl --data-binary @FILE` does").into()
-        );
+        return Err(Invalid::new(
+            "file",
+            "send it as the whole body, as `curl --data-binary @FILE` does",
+        )
+        .into());
     }
     let upload = Upload::receive(body).await?;
-    Ok(HttpResponse::Created()
-        .json(allowed.deliveries().import(allowed.actor(), import, upload, &site.timezone).await?))
+    Ok(HttpResponse::Created().json(
+        allowed
+            .deliveries()
+            .import(allowed.actor(), import, upload, &site.timezone)
+            .await?,
+    ))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -156,7 +189,15 @@ async fn activate_version(
     request: HttpRequest,
     Body(Activation { version }): Body<Activation>,
 ) -> Result<Json<DeliveryListing>> {
-    allowed.deliveries().activate(allowed.actor(), &name, &in_path(&request, "chunk")?, version).await?;
+    allowed
+        .deliveries()
+        .activate(
+            allowed.actor(),
+            &name,
+            &in_path(&request, "chunk")?,
+            version,
+        )
+        .await?;
     Ok(Json(allowed.deliveries().list(&name).await?))
 }
 
@@ -176,7 +217,12 @@ async fn delete_version(
 ) -> Result<HttpResponse> {
     allowed
         .deliveries()
-        .delete(allowed.actor(), &name, &in_path(&request, "chunk")?, in_path(&request, "version")?)
+        .delete(
+            allowed.actor(),
+            &name,
+            &in_path(&request, "chunk")?,
+            in_path(&request, "version")?,
+        )
         .await?;
     Ok(HttpResponse::NoContent().finish())
 }
@@ -195,7 +241,11 @@ async fn compare_version(
     Ok(Json(
         allowed
             .deliveries()
-            .compare(&name, &in_path(&request, "chunk")?, in_path(&request, "version")?)
+            .compare(
+                &name,
+                &in_path(&request, "chunk")?,
+                in_path(&request, "version")?,
+            )
             .await?,
     ))
 }
@@ -209,7 +259,11 @@ async fn compare_version(
     params(SliceParameters),
     responses((status = 200, description = "One row an event", body = String, content_type = "text/csv"))
 )]
-async fn export_events(allowed: Allowed<Export>, Named(name): Named, query: Query) -> Result<HttpResponse> {
+async fn export_events(
+    allowed: Allowed<Export>,
+    Named(name): Named,
+    query: Query,
+) -> Result<HttpResponse> {
     let pieces = allowed.people().export(&name, &query.slice()?).await?;
     Ok(HttpResponse::Ok()
         .content_type("text/csv; charset=utf-8")

@@ -47,7 +47,10 @@ impl From<Experiment> for Document {
             created_at: experiment.created_at,
             etag: quoted(experiment.etag),
         };
-        Self { definition: experiment.definition.into(), state }
+        Self {
+            definition: experiment.definition.into(),
+            state,
+        }
     }
 }
 
@@ -65,10 +68,17 @@ impl From<Map<String, Value>> for Fields {
 
 impl Fields {
     pub fn into_definition(mut self, timezone: &Zone) -> Result<Definition, Invalid> {
-        self.0.entry("readmit").or_insert(Definition::USUAL_READMIT.into());
+        self.0
+            .entry("readmit")
+            .or_insert(Definition::USUAL_READMIT.into());
         self.0.entry("timezone").or_insert(json!(timezone));
-        let has_planned_size = self.0.get("planned_size").is_some_and(|size| !size.is_null());
-        self.0.entry("stopping").or_insert(json!(Stopping::usual(has_planned_size)));
+        let has_planned_size = self
+            .0
+            .get("planned_size")
+            .is_some_and(|size| !size.is_null());
+        self.0
+            .entry("stopping")
+            .or_insert(json!(Stopping::usual(has_planned_size)));
         definition(self.0.into())
     }
 
@@ -77,7 +87,11 @@ impl Fields {
         let mut document = json!(DefinitionBody::from(current.clone()));
         // Merging would drop a misspelled field whose value is null, and report success.
         for field in self.0.keys() {
-            require(document.get(field).is_some(), field, "an experiment has no such field")?;
+            require(
+                document.get(field).is_some(),
+                field,
+                "an experiment has no such field",
+            )?;
         }
         json_patch::merge(&mut document, &self.0.clone().into());
         definition(document)
@@ -101,12 +115,15 @@ pub fn describe(schemas: &mut Map<String, Value>) {
     }
     let mut shown = new.clone();
     let mut patch = new.clone();
-    shown["required"] = properties(&mut new).map(|(field, _)| field.clone()).collect();
+    shown["required"] = properties(&mut new)
+        .map(|(field, _)| field.clone())
+        .collect();
     // A later release may add fields, and a client that validates must not break on them.
     shown["additionalProperties"] = true.into();
 
     new["properties"]["readmit"]["default"] = Definition::USUAL_READMIT.into();
-    new["examples"] = json!([{ "name": "checkout", "alternatives": [{ "name": "old" }, { "name": "new" }] }]);
+    new["examples"] =
+        json!([{ "name": "checkout", "alternatives": [{ "name": "old" }, { "name": "new" }] }]);
 
     let mut kpi = schemas["KpiSettings"].clone();
     for (_, schema) in properties(&mut kpi) {
@@ -116,15 +133,21 @@ pub fn describe(schemas: &mut Map<String, Value>) {
     patch["properties"]["kpis"]["additionalProperties"] = kpi;
     let mut requirement = json!({ "$ref": "#/components/schemas/Requirement" });
     allow_null(&mut requirement);
-    patch["properties"]["exclude"] = json!({ "type": "object", "additionalProperties": requirement });
+    patch["properties"]["exclude"] =
+        json!({ "type": "object", "additionalProperties": requirement });
     for (_, schema) in properties(&mut patch) {
         allow_null(schema);
     }
     patch["required"] = json!([]);
     patch["description"] = "The fields to change. Null gives a field its default.".into();
-    patch["examples"] = json!([{ "status": "paused" }, { "kpis": { "refund": { "direction": "lower" } } }]);
+    patch["examples"] =
+        json!([{ "status": "paused" }, { "kpis": { "refund": { "direction": "lower" } } }]);
 
-    let derived = [("Experiment", shown), ("NewExperiment", new), ("ExperimentPatch", patch)];
+    let derived = [
+        ("Experiment", shown),
+        ("NewExperiment", new),
+        ("ExperimentPatch", patch),
+    ];
     schemas.extend(derived.map(|(name, schema)| (name.into(), schema)));
 }
 

@@ -42,11 +42,21 @@ pub struct Doc;
 pub fn routes(config: &mut ServiceConfig) {
     let one = web::resource("/experiments/{name}");
     config
-        .service(web::resource("/experiments").get(list_experiments).post(create_experiment))
-        .service(one.get(read_experiment).patch(change_experiment).delete(delete_experiment))
+        .service(
+            web::resource("/experiments")
+                .get(list_experiments)
+                .post(create_experiment),
+        )
+        .service(
+            one.get(read_experiment)
+                .patch(change_experiment)
+                .delete(delete_experiment),
+        )
         .service(web::resource("/experiments/{name}/reset").post(reset_experiment))
         .service(web::resource("/experiments/{name}/kpis/{kpi}").delete(remove_kpi))
-        .service(web::resource("/experiments/{name}/attributes/{attribute}").delete(remove_attribute))
+        .service(
+            web::resource("/experiments/{name}/attributes/{attribute}").delete(remove_attribute),
+        )
         .service(web::resource("/experiments/{name}/history").get(read_history));
 }
 
@@ -90,13 +100,32 @@ struct History {
 async fn list_experiments(allowed: Allowed<Read>, query: Query) -> Result<Json<ExperimentList>> {
     let limit = PageSize::new(query.one("limit")?)?;
     // As hex, a cursor goes into a URL as it is.
-    let name_in = |cursor| String::from_utf8(hex::decode(cursor).ok()?).ok()?.parse().ok();
+    let name_in = |cursor| {
+        String::from_utf8(hex::decode(cursor).ok()?)
+            .ok()?
+            .parse()
+            .ok()
+    };
     let after = query.text("cursor").map(name_in);
-    require(after != Some(None), "cursor", "must be the `next` of an earlier answer")?;
-    let listing = allowed.experiments().list(&(&query).try_into()?, after.flatten().as_ref(), limit).await?;
-    let damaged = |(name, error): (_, Error)| DamagedExperiment { name, detail: error.to_string() };
+    require(
+        after != Some(None),
+        "cursor",
+        "must be the `next` of an earlier answer",
+    )?;
+    let listing = allowed
+        .experiments()
+        .list(&(&query).try_into()?, after.flatten().as_ref(), limit)
+        .await?;
+    let damaged = |(name, error): (_, Error)| DamagedExperiment {
+        name,
+        detail: error.to_string(),
+    };
     Ok(Json(ExperimentList {
-        experiments: listing.experiments.into_iter().map(Document::from).collect(),
+        experiments: listing
+            .experiments
+            .into_iter()
+            .map(Document::from)
+            .collect(),
         damaged: listing.damaged.into_iter().map(damaged).collect(),
         next: listing.next.map(|name| hex::encode(&*name)),
     }))
@@ -120,11 +149,18 @@ async fn create_experiment(
     Body(fields): Body<Fields>,
 ) -> Result<HttpResponse> {
     let definition = fields.into_definition(&site.timezone)?;
-    let created = allowed.experiments().create(allowed.actor(), definition).await?;
+    let created = allowed
+        .experiments()
+        .create(allowed.actor(), definition)
+        .await?;
     let mut response = HttpResponse::Created();
     response.insert_header((
         header::LOCATION,
-        format!("{}{PREFIX}/experiments/{}", site.base, Site::escape(created.name())),
+        format!(
+            "{}{PREFIX}/experiments/{}",
+            site.base,
+            Site::escape(created.name())
+        ),
     ));
     Ok(show(response, created))
 }
@@ -136,7 +172,10 @@ async fn create_experiment(
     responses((status = 200, description = "Traffic never changes the ETag.", body = Document, headers(("ETag" = String))))
 )]
 async fn read_experiment(allowed: Allowed<Read>, Named(name): Named) -> Result<HttpResponse> {
-    Ok(show(HttpResponse::Ok(), allowed.experiments().get(&name).await?))
+    Ok(show(
+        HttpResponse::Ok(),
+        allowed.experiments().get(&name).await?,
+    ))
 }
 
 /// Change an experiment
@@ -184,7 +223,11 @@ async fn delete_experiment(
 ) -> Result<HttpResponse> {
     allowed
         .experiments()
-        .delete(allowed.actor(), &name, IfMatch::check(&allowed, &name, &request).await?)
+        .delete(
+            allowed.actor(),
+            &name,
+            IfMatch::check(&allowed, &name, &request).await?,
+        )
         .await?;
     Ok(HttpResponse::NoContent().finish())
 }
@@ -205,9 +248,16 @@ async fn reset_experiment(
 ) -> Result<HttpResponse> {
     allowed
         .experiments()
-        .reset(allowed.actor(), &name, IfMatch::check(&allowed, &name, &request).await?)
+        .reset(
+            allowed.actor(),
+            &name,
+            IfMatch::check(&allowed, &name, &request).await?,
+        )
         .await?;
-    Ok(show(HttpResponse::Ok(), allowed.experiments().get(&name).await?))
+    Ok(show(
+        HttpResponse::Ok(),
+        allowed.experiments().get(&name).await?,
+    ))
 }
 
 /// Remove a KPI, with its conversions, covariates and settings
@@ -223,10 +273,18 @@ async fn remove_kpi(
     Named(name): Named,
     path: Path<(String, String)>,
 ) -> Result<HttpResponse> {
-    let names = Names { kpis: [parse("kpi", &path.1)?].into(), ..Names::default() };
+    let names = Names {
+        kpis: [parse("kpi", &path.1)?].into(),
+        ..Names::default()
+    };
     allowed
         .experiments()
-        .remove_names(allowed.actor(), &name, IfMatch::optional(&allowed, &name, &request).await?, &names)
+        .remove_names(
+            allowed.actor(),
+            &name,
+            IfMatch::optional(&allowed, &name, &request).await?,
+            &names,
+        )
         .await?;
     Ok(HttpResponse::NoContent().finish())
 }
@@ -244,10 +302,18 @@ async fn remove_attribute(
     Named(name): Named,
     path: Path<(String, String)>,
 ) -> Result<HttpResponse> {
-    let names = Names { attributes: [parse("attribute", &path.1)?].into(), ..Names::default() };
+    let names = Names {
+        attributes: [parse("attribute", &path.1)?].into(),
+        ..Names::default()
+    };
     allowed
         .experiments()
-        .remove_names(allowed.actor(), &name, IfMatch::optional(&allowed, &name, &request).await?, &names)
+        .remove_names(
+            allowed.actor(),
+            &name,
+            IfMatch::optional(&allowed, &name, &request).await?,
+            &names,
+        )
         .await?;
     Ok(HttpResponse::NoContent().finish())
 }
@@ -259,11 +325,15 @@ async fn remove_attribute(
     responses((status = 200, description = "Each change with its time, and its old and new values.", body = History))
 )]
 async fn read_history(allowed: Allowed<Read>, Named(name): Named) -> Result<Json<History>> {
-    Ok(Json(History { history: allowed.experiments().history(&name).await? }))
+    Ok(Json(History {
+        history: allowed.experiments().history(&name).await?,
+    }))
 }
 
 fn show(mut response: HttpResponseBuilder, experiment: Experiment) -> HttpResponse {
-    response.insert_header((header::ETAG, quoted(experiment.etag))).json(Document::from(experiment))
+    response
+        .insert_header((header::ETAG, quoted(experiment.etag)))
+        .json(Document::from(experiment))
 }
 
 /// The header that every change needs.
@@ -289,25 +359,35 @@ impl IfMatch {
         request: &HttpRequest,
     ) -> Result<Option<ETag>> {
         let headers = request.headers().get_all(header::IF_MATCH);
-        let tags: Vec<_> =
-            headers.flat_map(|tags| tags.to_str().unwrap_or_default().split(',')).map(str::trim).collect();
+        let tags: Vec<_> = headers
+            .flat_map(|tags| tags.to_str().unwrap_or_default().split(','))
+            .map(str::trim)
+            .collect();
         if tags == ["*"] {
             return Ok(None);
         }
         let current = allowed.experiments().get(name).await?.etag;
         if tags.is_empty() {
-            let detail = "send If-Match with the experiment's ETag, or with * to override any other change";
+            let detail =
+                "send If-Match with the experiment's ETag, or with * to override any other change";
             return Err(Problem::new(StatusCode::PRECONDITION_REQUIRED, detail));
         }
         // A shell eats the quotes unless they are escaped.
-        let holds = tags.iter().any(|tag| tag.trim_matches('"') == current.to_string());
-        if holds { Ok(Some(current)) } else { Err(Error::StaleEtag.into()) }
+        let holds = tags
+            .iter()
+            .any(|tag| tag.trim_matches('"') == current.to_string());
+        if holds {
+            Ok(Some(current))
+        } else {
+            Err(Error::StaleEtag.into())
+        }
     }
 }
 
 impl IntoParams for IfMatch {
     fn into_params(_: impl Fn() -> Option<ParameterIn>) -> Vec<Parameter> {
-        let help = "The ETag that you read, or `*` to override. A stale one gets 412, and none 428.";
+        let help =
+            "The ETag that you read, or `*` to override. A stale one gets 412, and none 428.";
         let header = ParameterBuilder::from(query_parameter::<String>("If-Match", help));
         vec![
             header

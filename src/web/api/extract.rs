@@ -63,13 +63,23 @@ impl<T: DeserializeOwned> FromRequest for Body<T> {
     fn from_request(request: &HttpRequest, payload: &mut Payload) -> Self::Future {
         let payload = web::Payload::from_request(request, payload).into_inner();
         Box::pin(async move {
-            let too_large =
-                |_| Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "a JSON body may be at most 1 MiB");
-            let bytes = payload?.to_bytes_limited(BODY_BYTES).await.map_err(too_large)??;
+            let too_large = |_| {
+                Problem::new(
+                    StatusCode::PAYLOAD_TOO_LARGE,
+                    "a JSON body may be at most 1 MiB",
+                )
+            };
+            let bytes = payload?
+                .to_bytes_limited(BODY_BYTES)
+                .await
+                .map_err(too_large)??;
             // Windows editors start a UTF-8 file with a byte order mark.
             let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
             let object: Map<_, _> = serde_json::from_slice(json).map_err(|error| {
-                Problem::new(StatusCode::BAD_REQUEST, format!("the body must be a JSON object: {error}"))
+                Problem::new(
+                    StatusCode::BAD_REQUEST,
+                    format!("the body must be a JSON object: {error}"),
+                )
             })?;
             Ok(Self(typed(object.into()).map_err(Problem::from)?))
         })
@@ -79,7 +89,11 @@ impl<T: DeserializeOwned> FromRequest for Body<T> {
 /// A refusal names the field, as a path such as `kpis.refund.direction`.
 pub fn typed<T: DeserializeOwned>(json: Value) -> Result<T, Invalid> {
     serde_path_to_error::deserialize(json).map_err(|error| {
-        let field = error.path().iter().next().map_or("body".into(), |_| error.path().to_string());
+        let field = error
+            .path()
+            .iter()
+            .next()
+            .map_or("body".into(), |_| error.path().to_string());
         Invalid::new(field, error.inner())
     })
 }

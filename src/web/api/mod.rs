@@ -40,7 +40,13 @@ pub fn routes(config: &mut ServiceConfig) {
 
 /// Makes a browser save the answer under this name, which may hold any text (RFC 6266).
 fn attachment(file: &str) -> (HeaderName, String) {
-    let plain = file.replace(|c: char| !c.is_ascii_alphanumeric() && !"-.".contains(c), "_");
-    let value = format!("attachment; filename=\"{plain}\"; filename*=UTF-8''{}", Site::escape(file));
+    let plain = file.replace(
+        |c: char| !c.is_ascii_alphanumeric() && !"-.".contains(c),
+        "_",
+    );
+    let value = format!(
+        "attachment; filename=\"{plain}\"; filename*=UTF-8''{}",
+        Site::escape(file)
+    );
     (header::CONTENT_DISPOSITION, value)
 }

@@ -16,14 +16,22 @@ use crate::web::access::{Allowed, Read};
 struct Doc;
 
 pub fn routes(config: &mut ServiceConfig) {
-    let served = async |_: Allowed<Read>, site: Data<Site>| Json(describe(&format!("{}{PREFIX}", site.base)));
+    let served = async |_: Allowed<Read>, site: Data<Site>| {
+        Json(describe(&format!("{}{PREFIX}", site.base)))
+    };
     config.service(web::resource("/openapi.json").get(served));
 }
 
 /// An optional query parameter.
 pub fn query_parameter<T: PartialSchema>(name: &str, description: &str) -> Parameter {
-    let parameter = ParameterBuilder::new().name(name).parameter_in(ParameterIn::Query);
-    parameter.required(Required::False).description(Some(description)).schema(Some(T::schema())).build()
+    let parameter = ParameterBuilder::new()
+        .name(name)
+        .parameter_in(ParameterIn::Query);
+    parameter
+        .required(Required::False)
+        .description(Some(description))
+        .schema(Some(T::schema()))
+        .build()
 }
 
 /// What each file says of its routes, with the tag of its operations.
@@ -77,7 +85,12 @@ fn complete(operation: &mut Value, path: &str, tag: &str) {
         operation["responses"][statuses] = json!({ "$ref": "#/components/responses/Problem" });
     }
     // An optional parameter that is empty counts as absent, since a form sends it so.
-    for parameter in operation.get_mut("parameters").and_then(Value::as_array_mut).into_iter().flatten() {
+    for parameter in operation
+        .get_mut("parameters")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
+    {
         let says_so_already = parameter["schema"]["items"]["type"] == "string";
         if parameter["in"] == "query" && parameter["required"] != true && !says_so_already {
             parameter["allowEmptyValue"] = true.into();
@@ -87,7 +100,9 @@ fn complete(operation: &mut Value, path: &str, tag: &str) {
         let schema = json!({ "$ref": "#/components/schemas/ExperimentName" });
         let name = json!({ "name": "name", "in": "path", "required": true, "schema": schema });
         let others = operation["parameters"].as_array().into_iter().flatten();
-        let others = others.filter(|other| other["name"] != "name" || other["in"] != "path").cloned();
+        let others = others
+            .filter(|other| other["name"] != "name" || other["in"] != "path")
+            .cloned();
         operation["parameters"] = [name].into_iter().chain(others).collect();
     }
 }
@@ -105,10 +120,16 @@ mod tests {
     #[test]
     fn no_two_types_share_the_name_of_a_schema() {
         let mut seen = HashMap::new();
-        for (name, schema) in
-            parts().into_iter().flat_map(|(_, part)| part.components).flat_map(|of| of.schemas)
+        for (name, schema) in parts()
+            .into_iter()
+            .flat_map(|(_, part)| part.components)
+            .flat_map(|of| of.schemas)
         {
-            assert_eq!(*seen.entry(name.clone()).or_insert(json!(schema)), json!(schema), "{name}");
+            assert_eq!(
+                *seen.entry(name.clone()).or_insert(json!(schema)),
+                json!(schema),
+                "{name}"
+            );
         }
     }
 
@@ -116,8 +137,11 @@ mod tests {
     fn every_reference_leads_somewhere() {
         let whole = describe("/");
         let text = whole.to_string();
-        let targets: Vec<_> =
-            text.split(r##""$ref":"#"##).skip(1).flat_map(|rest| rest.split('"').next()).collect();
+        let targets: Vec<_> = text
+            .split(r##""$ref":"#"##)
+            .skip(1)
+            .flat_map(|rest| rest.split('"').next())
+            .collect();
         assert!(targets.contains(&"/components/schemas/Report"));
         for target in targets {
             assert!(whole.pointer(target).is_some(), "{target}");

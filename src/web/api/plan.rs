@@ -26,9 +26,18 @@ pub fn routes(config: &mut ServiceConfig) {
 )]
 async fn plan(_: Allowed<Read>, query: Query) -> Result<Json<Plan>> {
     // Ignoring a misspelt parameter would give a plausible plan for another question.
-    let known: Vec<_> = PlanRequest::into_params(|| None).into_iter().map(|known| known.name).collect();
-    if let Some((name, _)) = query.0.iter().find(|(name, _)| !known.iter().any(|known| known == name)) {
-        return Err(Invalid::new(name.as_str(), format!("is not one of {}", known.join(", "))).into());
+    let known: Vec<_> = PlanRequest::into_params(|| None)
+        .into_iter()
+        .map(|known| known.name)
+        .collect();
+    if let Some((name, _)) = query
+        .0
+        .iter()
+        .find(|(name, _)| !known.iter().any(|known| known == name))
+    {
+        return Err(
+            Invalid::new(name.as_str(), format!("is not one of {}", known.join(", "))).into(),
+        );
     }
     let request = PlanRequest {
         baseline: query.required("baseline")?,

@@ -69,7 +69,11 @@ impl From<Error> for Problem {
         let problem = Self::new(status_of(&error), &error);
         Self {
             code: error.code(),
-            parameter: if let Error::Invalid(invalid) = error { Some(invalid.parameter) } else { None },
+            parameter: if let Error::Invalid(invalid) = error {
+                Some(invalid.parameter)
+            } else {
+                None
+            },
             ..problem
         }
     }
@@ -116,16 +120,22 @@ pub async fn for_every_error(
     let response = next.call(request).await?.map_into_boxed_body();
     let status = response.status();
     let headers = response.headers();
-    if status.as_u16() < 400 || headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind == MEDIA_TYPE) {
+    if status.as_u16() < 400
+        || headers
+            .get(header::CONTENT_TYPE)
+            .is_some_and(|kind| kind == MEDIA_TYPE)
+    {
         return Ok(response);
     }
     let allowed = headers.get(header::ALLOW).cloned();
-    let detail =
-        match (response.response().error(), allowed.as_ref().and_then(|methods| methods.to_str().ok())) {
-            (Some(error), _) => error.to_string(),
-            (None, Some(methods)) => format!("this route takes only {methods}"),
-            (None, None) => status.to_string(),
-        };
+    let detail = match (
+        response.response().error(),
+        allowed.as_ref().and_then(|methods| methods.to_str().ok()),
+    ) {
+        (Some(error), _) => error.to_string(),
+        (None, Some(methods)) => format!("this route takes only {methods}"),
+        (None, None) => status.to_string(),
+    };
     let mut problem = Problem::new(status, detail).error_response();
     if let Some(allowed) = allowed {
         problem.headers_mut().insert(header::ALLOW, allowed);

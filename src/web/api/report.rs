@@ -53,7 +53,12 @@ impl IntoParams for SliceParameters {
     responses((status = 200, description = "Every acknowledged event is in it.", body = Report))
 )]
 async fn report(allowed: Allowed<Read>, Named(name): Named, query: Query) -> Result<Json<Report>> {
-    Ok(Json(allowed.reports().report(&name, &query.slice()?, Periods::asked(query.period()?)).await?))
+    Ok(Json(
+        allowed
+            .reports()
+            .report(&name, &query.slice()?, Periods::asked(query.period()?))
+            .await?,
+    ))
 }
 
 /// Export an experiment's results

@@ -11,8 +11,8 @@ use crate::model::definition::{Direction, Metric, Role, Status, Stopping};
 use crate::model::edit::{HistoryAction, HistoryEntry};
 use crate::model::experiment::Origin;
 use crate::model::name::{
-    AlternativeName, AttributeName, AttributeValue, ChunkKey, ClientId, EventId, ExperimentName, KpiName,
-    Label, ProjectName,
+    AlternativeName, AttributeName, AttributeValue, ChunkKey, ClientId, EventId, ExperimentName,
+    KpiName, Label, ProjectName,
 };
 use crate::model::time::{DateOrder, Day, Granularity, Timestamp, Zone};
 
@@ -38,7 +38,9 @@ macro_rules! choice {
 }
 
 fn text(description: &str) -> ObjectBuilder {
-    ObjectBuilder::new().schema_type(Type::String).description(Some(description))
+    ObjectBuilder::new()
+        .schema_type(Type::String)
+        .description(Some(description))
 }
 
 fn formatted(format: KnownFormat, description: &str) -> ObjectBuilder {
@@ -47,7 +49,9 @@ fn formatted(format: KnownFormat, description: &str) -> ObjectBuilder {
 
 fn one_of(variants: &[impl Serialize]) -> ObjectBuilder {
     let words = variants.iter().map(|variant| json!(variant));
-    ObjectBuilder::new().schema_type(Type::String).enum_values(Some(words))
+    ObjectBuilder::new()
+        .schema_type(Type::String)
+        .enum_values(Some(words))
 }
 
 const A_NAME: &str = "Follows the rule for an experiment's name.";
@@ -55,19 +59,45 @@ const ANY_TEXT: &str = "Any text of 1 to 256 bytes.";
 
 schema!(
     ExperimentName,
-    text("1 to 128 bytes, first a letter or digit, without control characters or any of `: / { }`.")
+    text(
+        "1 to 128 bytes, first a letter or digit, without control characters or any of `: / { }`."
+    )
 );
 schema!(AlternativeName, text(A_NAME));
-schema!(KpiName, text("Follows the rule for an experiment's name; the unnamed KPI is `_default`."));
+schema!(
+    KpiName,
+    text("Follows the rule for an experiment's name; the unnamed KPI is `_default`.")
+);
 schema!(AttributeName, text(A_NAME));
 schema!(ProjectName, text(A_NAME));
-schema!(ChunkKey, text("What the user calls one part of their delivered data, such as `2026-01`."));
+schema!(
+    ChunkKey,
+    text("What the user calls one part of their delivered data, such as `2026-01`.")
+);
 schema!(ClientId, text(ANY_TEXT));
 schema!(AttributeValue, text(ANY_TEXT));
-schema!(Label, text("An owner or a tag: any text of 1 to 256 bytes."));
-schema!(EventId, text("The caller's name for one conversion: any text of 1 to 256 bytes."));
-schema!(Day, formatted(KnownFormat::Date, "A calendar day from 1971 to 2099, written `2026-01-28`."));
-schema!(Timestamp, formatted(KnownFormat::DateTime, "An instant to the second, written as RFC 3339 in UTC."));
+schema!(
+    Label,
+    text("An owner or a tag: any text of 1 to 256 bytes.")
+);
+schema!(
+    EventId,
+    text("The caller's name for one conversion: any text of 1 to 256 bytes.")
+);
+schema!(
+    Day,
+    formatted(
+        KnownFormat::Date,
+        "A calendar day from 1971 to 2099, written `2026-01-28`."
+    )
+);
+schema!(
+    Timestamp,
+    formatted(
+        KnownFormat::DateTime,
+        "An instant to the second, written as RFC 3339 in UTC."
+    )
+);
 
 choice!(Status, [Running, Paused, Archived], None);
 choice!(
@@ -80,11 +110,31 @@ choice!(
 );
 choice!(Role, [Primary, Secondary, Guardrail], None);
 choice!(Direction, [Higher, Lower], Some("Which way is better."));
-choice!(Metric, [Rate, Value], Some("What decides: the share who convert, or the value per participant."));
-choice!(Origin, [Live, Import], Some("Where an experiment's participants come from."));
-choice!(HistoryAction, [Created, Edited, Reset, Delivered, Removed], None);
-choice!(Granularity, [Day, Week, Month, Year], Some("How long the periods of a series are."));
-choice!(DateOrder, [MonthFirst, DayFirst], Some("How to read `01/02/2024`."));
+choice!(
+    Metric,
+    [Rate, Value],
+    Some("What decides: the share who convert, or the value per participant.")
+);
+choice!(
+    Origin,
+    [Live, Import],
+    Some("Where an experiment's participants come from.")
+);
+choice!(
+    HistoryAction,
+    [Created, Edited, Reset, Delivered, Removed],
+    None
+);
+choice!(
+    Granularity,
+    [Day, Week, Month, Year],
+    Some("How long the periods of a series are.")
+);
+choice!(
+    DateOrder,
+    [MonthFirst, DayFirst],
+    Some("How to read `01/02/2024`.")
+);
 
 /// Gives each type the schema of its namesake in [`shapes`].
 macro_rules! shaped {

@@ -25,7 +25,16 @@ use crate::web::access::{Allowed, Export, Read, Write};
 use crate::web::query::Query;
 
 #[derive(utoipa::OpenApi)]
-#[openapi(paths(breakdown, cohorts, funnel, delays, participants, client, correct_client, erase_client))]
+#[openapi(paths(
+    breakdown,
+    cohorts,
+    funnel,
+    delays,
+    participants,
+    client,
+    correct_client,
+    erase_client
+))]
 pub struct Doc;
 
 pub fn routes(config: &mut ServiceConfig) {
@@ -35,7 +44,12 @@ pub fn routes(config: &mut ServiceConfig) {
         .service(web::resource("/experiments/{name}/funnel").get(funnel))
         .service(web::resource("/experiments/{name}/delays").get(delays))
         .service(web::resource("/experiments/{name}/participants").get(participants))
-        .service(web::resource("/client").get(client).patch(correct_client).delete(erase_client));
+        .service(
+            web::resource("/client")
+                .get(client)
+                .patch(correct_client)
+                .delete(erase_client),
+        );
 }
 
 /// Break the results down by an attribute
@@ -49,11 +63,20 @@ pub fn routes(config: &mut ServiceConfig) {
     ),
     responses((status = 200, description = "The segments add up to the total.", body = Breakdown))
 )]
-async fn breakdown(allowed: Allowed<Read>, Named(name): Named, query: Query) -> Result<Json<Breakdown>> {
+async fn breakdown(
+    allowed: Allowed<Read>,
+    Named(name): Named,
+    query: Query,
+) -> Result<Json<Breakdown>> {
     Ok(Json(
         allowed
             .reports()
-            .breakdown(&name, &query.required("by")?, &query.slice()?, Periods::asked(query.period()?))
+            .breakdown(
+                &name,
+                &query.required("by")?,
+                &query.slice()?,
+                Periods::asked(query.period()?),
+            )
             .await?,
     ))
 }
@@ -68,9 +91,18 @@ async fn breakdown(allowed: Allowed<Read>, Named(name): Named, query: Query) -> 
     ),
     responses((status = 200, description = "The cohorts add up to the total.", body = Cohorts))
 )]
-async fn cohorts(allowed: Allowed<Read>, Named(name): Named, query: Query) -> Result<Json<Cohorts>> {
+async fn cohorts(
+    allowed: Allowed<Read>,
+    Named(name): Named,
+    query: Query,
+) -> Result<Json<Cohorts>> {
     let period = query.choice("period")?.unwrap_or(Granularity::Week);
-    Ok(Json(allowed.reports().cohorts(&name, &query.slice()?, period).await?))
+    Ok(Json(
+        allowed
+            .reports()
+            .cohorts(&name, &query.slice()?, period)
+            .await?,
+    ))
 }
 
 /// Count the participants left after each of a series of KPIs
@@ -84,7 +116,12 @@ async fn cohorts(allowed: Allowed<Read>, Named(name): Named, query: Query) -> Re
     responses((status = 200, description = "By step and alternative.", body = Funnel))
 )]
 async fn funnel(allowed: Allowed<Read>, Named(name): Named, query: Query) -> Result<Json<Funnel>> {
-    Ok(Json(allowed.reports().funnel(&name, &query.all("step")?, &query.slice()?).await?))
+    Ok(Json(
+        allowed
+            .reports()
+            .funnel(&name, &query.all("step")?, &query.slice()?)
+            .await?,
+    ))
 }
 
 /// Read the time from first exposure to first conversion
@@ -95,7 +132,9 @@ async fn funnel(allowed: Allowed<Read>, Named(name): Named, query: Query) -> Res
     responses((status = 200, description = "By KPI and alternative.", body = Delays))
 )]
 async fn delays(allowed: Allowed<Read>, Named(name): Named, query: Query) -> Result<Json<Delays>> {
-    Ok(Json(allowed.reports().delays(&name, &query.slice()?).await?))
+    Ok(Json(
+        allowed.reports().delays(&name, &query.slice()?).await?,
+    ))
 }
 
 /// List participants
@@ -116,7 +155,12 @@ async fn participants(
 ) -> Result<Json<ParticipantPage>> {
     let cursor = query.one("cursor")?.unwrap_or(0);
     let limit = PageSize::new(query.one("limit")?)?;
-    Ok(Json(allowed.people().participants(&name, &query.slice()?, cursor, limit).await?))
+    Ok(Json(
+        allowed
+            .people()
+            .participants(&name, &query.slice()?, cursor, limit)
+            .await?,
+    ))
 }
 
 /// Look up a client
@@ -159,8 +203,16 @@ async fn correct_client(
     Body(patch): Body<ClientPatch>,
 ) -> Result<Json<ClientRecord>> {
     let id = query.required("id")?;
-    let ClientPatch { attributes, excluded, experiment } = patch;
-    require(attributes.is_some() || excluded.is_some(), "body", "must have `attributes` or `excluded`")?;
+    let ClientPatch {
+        attributes,
+        excluded,
+        experiment,
+    } = patch;
+    require(
+        attributes.is_some() || excluded.is_some(),
+        "body",
+        "must have `attributes` or `excluded`",
+    )?;
     let only = query.one("experiment")?.or(experiment.clone());
     require(
         experiment.is_none() || experiment == only,
@@ -168,10 +220,16 @@ async fn correct_client(
         "differs between the query and the body",
     )?;
     if let Some(attributes) = attributes {
-        allowed.people().correct(allowed.actor(), &id, only.as_ref(), &attributes).await?;
+        allowed
+            .people()
+            .correct(allowed.actor(), &id, only.as_ref(), &attributes)
+            .await?;
     }
     if let Some(excluded) = excluded {
-        allowed.people().set_excluded(allowed.actor(), &id, only.as_ref(), excluded).await?;
+        allowed
+            .people()
+            .set_excluded(allowed.actor(), &id, only.as_ref(), excluded)
+            .await?;
     }
     Ok(Json(allowed.people().client(&id).await?))
 }
@@ -184,5 +242,10 @@ async fn correct_client(
     responses((status = 200, description = "Totals are as they were. After an error, ask again.", body = Erased))
 )]
 async fn erase_client(allowed: Allowed<Write>, query: Query) -> Result<Json<Erased>> {
-    Ok(Json(allowed.people().erase(allowed.actor(), &query.required("id")?).await?))
+    Ok(Json(
+        allowed
+            .people()
+            .erase(allowed.actor(), &query.required("id")?)
+            .await?,
+    ))
 }

@@ -54,8 +54,9 @@ pub fn server(
             .configure(pages::assets::routes)
             .service(guarded)
             .wrap(from_fn(access::check_origin));
-        let outside_the_base =
-            web::scope("").wrap(from_fn(access::authorize)).wrap(from_fn(access::check_origin));
+        let outside_the_base = web::scope("")
+            .wrap(from_fn(access::authorize))
+            .wrap(from_fn(access::check_origin));
         App::new()
             .app_data(node.clone())
             .app_data(services.clone())
@@ -63,7 +64,11 @@ pub fn server(
             .app_data(access.clone())
             .app_data(limits.clone())
             .route("/_status", web::get().to(status))
-            .service(web::scope(site.base.as_str()).route("/_status", web::get().to(status)).service(checked))
+            .service(
+                web::scope(site.base.as_str())
+                    .route("/_status", web::get().to(status))
+                    .service(checked),
+            )
             .service(outside_the_base)
             .default_service(web::to(pages::fallback))
             .wrap(from_fn(pace::refuse_slow_bodies))
@@ -93,5 +98,7 @@ pub fn server(
 }
 
 async fn show_metrics(_: Allowed<Read>) -> HttpResponse {
-    HttpResponse::Ok().content_type(metrics::CONTENT_TYPE).body(METRICS.text())
+    HttpResponse::Ok()
+        .content_type(metrics::CONTENT_TYPE)
+        .body(METRICS.text())
 }

@@ -32,7 +32,8 @@ pub async fn refuse_slow_bodies(
             return Err(PayloadError::Io(ErrorKind::TimedOut.into()));
         };
         Ok(chunk.transpose()?.map(|chunk| {
-            let left = allowance.saturating_sub(asked.elapsed()) + EARNED_BY_A_BYTE * chunk.len() as u32;
+            let left =
+                allowance.saturating_sub(asked.elapsed()) + EARNED_BY_A_BYTE * chunk.len() as u32;
             (chunk, (body, left.min(LONGEST_STALL), gave_up))
         }))
     });
@@ -43,6 +44,8 @@ pub async fn refuse_slow_bodies(
     }
     let detail = "the body stopped for 20 seconds, or came at less than 1 kB a second";
     let mut problem = Problem::new(StatusCode::REQUEST_TIMEOUT, detail).error_response();
-    problem.head_mut().set_connection_type(ConnectionType::Close);
+    problem
+        .head_mut()
+        .set_connection_type(ConnectionType::Close);
     Ok(response.into_response(problem))
 }

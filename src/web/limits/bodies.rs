@@ -37,12 +37,21 @@ pub struct Share {
 
 impl Bodies {
     pub fn new(largest: usize) -> Arc<Self> {
-        Arc::new(Self { largest, next_id: AtomicU64::new(0), held: Mutex::default() })
+        Arc::new(Self {
+            largest,
+            next_id: AtomicU64::new(0),
+            held: Mutex::default(),
+        })
     }
 
     pub fn share(self: &Arc<Self>) -> Share {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
-        Share { bodies: self.clone(), id, received: Cell::new(0), refusal: Arc::default() }
+        Share {
+            bodies: self.clone(),
+            id,
+            received: Cell::new(0),
+            refusal: Arc::default(),
+        }
     }
 }
 
@@ -59,11 +68,17 @@ impl Share {
         }
         held.insert(
             self.id,
-            Held { bytes: self.received.get(), finished: false, refusal: self.refusal.clone() },
+            Held {
+                bytes: self.received.get(),
+                finished: false,
+                refusal: self.refusal.clone(),
+            },
         );
         while held.values().map(|body| body.bytes).sum::<usize>() > TOTAL_BYTES {
             let unfinished = held.iter().filter(|(_, body)| !body.finished);
-            let Some((&id, largest)) = unfinished.max_by_key(|(_, body)| body.bytes) else { break };
+            let Some((&id, largest)) = unfinished.max_by_key(|(_, body)| body.bytes) else {
+                break;
+            };
             largest.refusal.notify_one();
             held.remove(&id);
         }

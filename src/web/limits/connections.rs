@@ -73,10 +73,17 @@ impl Connections {
     }
 
     pub fn register(self: &Arc<Self>, stream: &dyn Any, data: &mut Extensions) {
-        let stream = stream.downcast_ref::<TcpStream>().expect("both ports speak plain TCP");
+        let stream = stream
+            .downcast_ref::<TcpStream>()
+            .expect("both ports speak plain TCP");
         // Without a registration, the connection's requests are refused.
-        let Ok(socket) = SockRef::from(stream).try_clone() else { return };
-        let connection = Arc::new(Connection { socket, state: State::WaitingSince(Instant::now()).into() });
+        let Ok(socket) = SockRef::from(stream).try_clone() else {
+            return;
+        };
+        let connection = Arc::new(Connection {
+            socket,
+            state: State::WaitingSince(Instant::now()).into(),
+        });
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let mut open = self.open.lock();
         open.insert(id, connection.clone());
@@ -84,7 +91,11 @@ impl Connections {
             self.crowded.store(true, Ordering::Relaxed);
             self.became_crowded.notify_one();
         }
-        data.insert(Registration { connections: self.clone(), id, connection });
+        data.insert(Registration {
+            connections: self.clone(),
+            id,
+            connection,
+        });
     }
 
     async fn keep_making_room(self: Arc<Self>) {
@@ -114,13 +125,16 @@ impl Connections {
                 open.remove(&id);
             }
         }
-        self.crowded.store(open.len() > self.most, Ordering::Relaxed);
+        self.crowded
+            .store(open.len() > self.most, Ordering::Relaxed);
     }
 }
 
 impl Connection {
     pub fn of(request: &HttpRequest) -> Option<Arc<Self>> {
-        request.conn_data::<Registration>().map(|registration| registration.connection.clone())
+        request
+            .conn_data::<Registration>()
+            .map(|registration| registration.connection.clone())
     }
 
     /// Keeps it from being closed. Gives false if it is closed already, so that no answer could be sent.

@@ -26,12 +26,20 @@ pub async fn enforce(
     mut request: ServiceRequest,
     next: Next<impl MessageBody + 'static>,
 ) -> actix_web::Result<ServiceResponse<Answer>> {
-    let connection = Connection::of(request.request()).filter(|connection| connection.start_working());
+    let connection =
+        Connection::of(request.request()).filter(|connection| connection.start_working());
     let Some(connection) = connection else {
         let refusal = (limits.refuse)(Excess::Connections);
         let mut response = request.into_response(refusal);
-        response.response_mut().head_mut().set_connection_type(ConnectionType::Close);
-        return Ok(response.map_body(|_, body| Answer { body, _incoming: None, _working: None }));
+        response
+            .response_mut()
+            .head_mut()
+            .set_connection_type(ConnectionType::Close);
+        return Ok(response.map_body(|_, body| Answer {
+            body,
+            _incoming: None,
+            _working: None,
+        }));
     };
     let working = Working(connection.clone());
     let incoming = Incoming::take_from(&mut request, connection, &limits);
@@ -40,16 +48,26 @@ pub async fn enforce(
         Ok(()) => next.call(request).await?.map_into_boxed_body(),
         Err(invalid) => request.into_response((limits.refuse)(Excess::Parameters(invalid))),
     };
-    if incoming.as_ref().is_some_and(|incoming| incoming.was_refused.get()) {
+    if incoming
+        .as_ref()
+        .is_some_and(|incoming| incoming.was_refused.get())
+    {
         response = response.into_response((limits.refuse)(Excess::Bodies));
     }
     if limits.connections.is_crowded() {
-        response.response_mut().head_mut().set_connection_type(ConnectionType::Close);
+        response
+            .response_mut()
+            .head_mut()
+            .set_connection_type(ConnectionType::Close);
     }
     Ok(response.map_body(|_, body| {
         // A download is still being made. Any other answer is complete, and only waits for its reader.
         let working = (body.size() == BodySize::Stream).then_some(working);
-        Answer { body, _incoming: incoming, _working: working }
+        Answer {
+            body,
+            _incoming: incoming,
+            _working: working,
+        }
     }))
 }
 

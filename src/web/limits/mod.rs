@@ -39,7 +39,10 @@ impl ConnectionCaps {
         let open_files = usize::try_from(open_files).unwrap_or(usize::MAX);
         let spare = open_files.saturating_sub(FOR_THE_STORE + FOR_A_THREAD * threads);
         // A connection takes two descriptors, and a crowded port briefly has an eighth more than its cap.
-        Self { tracking: (spare / 3).clamp(16, 4096), dashboard: (spare / 20).clamp(8, 256) }
+        Self {
+            tracking: (spare / 3).clamp(16, 4096),
+            dashboard: (spare / 20).clamp(8, 256),
+        }
     }
 }
 
@@ -75,8 +78,16 @@ pub struct Limits {
 }
 
 impl Limits {
-    pub fn new(connections: usize, largest_body: usize, refuse: fn(Excess) -> HttpResponse) -> Self {
-        Self { connections: Connections::start(connections), bodies: Bodies::new(largest_body), refuse }
+    pub fn new(
+        connections: usize,
+        largest_body: usize,
+        refuse: fn(Excess) -> HttpResponse,
+    ) -> Self {
+        Self {
+            connections: Connections::start(connections),
+            bodies: Bodies::new(largest_body),
+            refuse,
+        }
     }
 
     pub fn connections_for_a_thread(&self, threads: usize) -> usize {

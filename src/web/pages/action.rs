@@ -80,9 +80,11 @@ impl Command {
                 "Pause this experiment?",
                 "Every client gets control, and nobody new takes part. Participants' conversions still count.",
             ),
-            Self::Resume => {
-                ("Resume", "Resume this experiment?", "Participants get their alternatives again.")
-            }
+            Self::Resume => (
+                "Resume",
+                "Resume this experiment?",
+                "Participants get their alternatives again.",
+            ),
             Self::Ramp => (
                 "Change traffic",
                 "How much traffic should take part?",
@@ -136,7 +138,10 @@ impl Command {
     }
 
     pub fn is_final(self) -> bool {
-        matches!(self, Self::Remove | Self::Archive | Self::Reset | Self::Delete)
+        matches!(
+            self,
+            Self::Remove | Self::Archive | Self::Reset | Self::Delete
+        )
     }
 
     /// Whether to offer it.
@@ -155,7 +160,12 @@ impl Command {
         }
     }
 
-    async fn perform(self, allowed: &Allowed<Write>, name: &ExperimentName, fields: &Query) -> Result<()> {
+    async fn perform(
+        self,
+        allowed: &Allowed<Write>,
+        name: &ExperimentName,
+        fields: &Query,
+    ) -> Result<()> {
         let etag = Some(fields.required("etag")?);
         match self {
             Self::Remove => {
@@ -164,13 +174,28 @@ impl Command {
                     attributes: fields.all("attribute")?.into_iter().collect(),
                 };
                 require(!names.is_empty(), "Names", "choose at least one")?;
-                allowed.experiments().remove_names(allowed.actor(), name, etag, &names).await
+                allowed
+                    .experiments()
+                    .remove_names(allowed.actor(), name, etag, &names)
+                    .await
             }
-            Self::Reset => allowed.experiments().reset(allowed.actor(), name, etag).await,
-            Self::Delete => allowed.experiments().delete(allowed.actor(), name, etag).await,
+            Self::Reset => {
+                allowed
+                    .experiments()
+                    .reset(allowed.actor(), name, etag)
+                    .await
+            }
+            Self::Delete => {
+                allowed
+                    .experiments()
+                    .delete(allowed.actor(), name, etag)
+                    .await
+            }
             _ => allowed
                 .experiments()
-                .edit(allowed.actor(), name, etag, |definition| self.edit(definition, fields))
+                .edit(allowed.actor(), name, etag, |definition| {
+                    self.edit(definition, fields)
+                })
                 .await
                 .map(drop),
         }
@@ -184,17 +209,21 @@ impl Command {
             Self::Resume => definition.status = Status::Running,
             Self::Archive => definition.status = Status::Archived,
             Self::Ramp => {
-                definition.traffic_fraction = Some(traffic(choice)?.ok_or_else(|| missing("Traffic"))?)
+                definition.traffic_fraction =
+                    Some(traffic(choice)?.ok_or_else(|| missing("Traffic"))?)
             }
             Self::Winner => {
                 definition.winner = Some(parse("Winner", choice)?.ok_or_else(|| missing("Winner"))?)
             }
             Self::Reopen => definition.winner = None,
             Self::Primary => {
-                let kpi =
-                    definition.kpis.entry(parse("KPI", choice)?.ok_or_else(|| missing("KPI"))?).or_default();
+                let kpi = definition
+                    .kpis
+                    .entry(parse("KPI", choice)?.ok_or_else(|| missing("KPI"))?)
+                    .or_default();
                 kpi.role = Some(Role::Primary);
-                kpi.direction = word("Better is", field(fields, "direction"))?.unwrap_or(kpi.direction);
+                kpi.direction =
+                    word("Better is", field(fields, "direction"))?.unwrap_or(kpi.direction);
             }
             Self::Confirm => {
                 let kpis: Vec<KpiName> = fields.all("choice")?;
@@ -241,7 +270,12 @@ pub async fn ask(
 ) -> PageResult {
     show(
         StatusCode::OK,
-        &Question::new(frame, allowed.experiments().get(&name).await?, chosen.action, &fields),
+        &Question::new(
+            frame,
+            allowed.experiments().get(&name).await?,
+            chosen.action,
+            &fields,
+        ),
     )
 }
 
@@ -259,10 +293,24 @@ pub async fn perform(
         Ok(()) => return Ok(redirect(frame.site.experiment(&name))),
         Err(error) => error,
     };
-    let Failure { status, mut message } = error.into();
+    let Failure {
+        status,
+        mut message,
+    } = error.into();
     if status == StatusCode::PRECONDITION_FAILED {
         message += " Nothing was done. Look at its history, or confirm to go ahead.";
     }
-    let question = Question::new(frame, allowed.experiments().get(&name).await?, action, &fields);
-    show(status, &Question { refusal: Some(message), ..question })
+    let question = Question::new(
+        frame,
+        allowed.experiments().get(&name).await?,
+        action,
+        &fields,
+    );
+    show(
+        status,
+        &Question {
+            refusal: Some(message),
+            ..question
+        },
+    )
 }

@@ -9,8 +9,13 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::view;
 
-static STYLESHEET: LazyLock<String> =
-    LazyLock::new(|| [view::STYLESHEET, include_str!("../../../static/dashboard.css")].concat());
+static STYLESHEET: LazyLock<String> = LazyLock::new(|| {
+    [
+        view::STYLESHEET,
+        include_str!("../../../static/dashboard.css"),
+    ]
+    .concat()
+});
 
 /// Goes in the style sheet's URL, so that a browser may keep it and yet sees an upgrade at once.
 pub static VERSION: LazyLock<u64> = LazyLock::new(|| xxh3_64(STYLESHEET.as_bytes()));
@@ -18,7 +23,8 @@ pub static VERSION: LazyLock<u64> = LazyLock::new(|| xxh3_64(STYLESHEET.as_bytes
 pub fn routes(config: &mut ServiceConfig) {
     config
         .service(
-            resource("/static/dashboard.css").get(async || asset("text/css; charset=utf-8", &STYLESHEET)),
+            resource("/static/dashboard.css")
+                .get(async || asset("text/css; charset=utf-8", &STYLESHEET)),
         )
         .service(
             resource("/static/icon.svg")

@@ -33,7 +33,11 @@ impl Client {
     }
 
     fn url(&self, below: &str) -> String {
-        url(&self.frame, below, self.record.as_ref().map_or("", |record| &record.client_id))
+        url(
+            &self.frame,
+            below,
+            self.record.as_ref().map_or("", |record| &record.client_id),
+        )
     }
 }
 
@@ -42,7 +46,10 @@ fn url(frame: &Frame, below: &str, id: &str) -> String {
 }
 
 fn value<'a>(enrolment: &'a Enrolment, attribute: &AttributeName) -> &'a str {
-    enrolment.attributes.get(attribute).map_or("", |value| value)
+    enrolment
+        .attributes
+        .get(attribute)
+        .map_or("", |value| value)
 }
 
 /// RFC 3339 in UTC, for reading.
@@ -60,30 +67,62 @@ pub async fn page(frame: Frame, allowed: Allowed<Export>, query: Query) -> PageR
         let experiment = allowed.experiments().get(&enrolment.experiment).await?;
         attributes.push(experiment.observed.attributes.iter().cloned().collect());
     }
-    show(StatusCode::OK, &Client { frame, record, attributes })
+    show(
+        StatusCode::OK,
+        &Client {
+            frame,
+            record,
+            attributes,
+        },
+    )
 }
 
-pub async fn correct(frame: Frame, allowed: Allowed<Write>, query: Query, body: Bytes) -> PageResult {
+pub async fn correct(
+    frame: Frame,
+    allowed: Allowed<Write>,
+    query: Query,
+    body: Bytes,
+) -> PageResult {
     let (id, form): (ClientId, _) = (query.required("id")?, Query::new(&body));
     let mut corrections = Corrections::new();
-    let rows = form.texts("attribute").zip(form.texts("was").zip(form.texts("value")));
+    let rows = form
+        .texts("attribute")
+        .zip(form.texts("was").zip(form.texts("value")));
     for (attribute, (_, value)) in rows.filter(|(_, (was, value))| was != value) {
-        corrections.insert(query::parse("attribute", attribute)?, parse(attribute, value)?);
+        corrections.insert(
+            query::parse("attribute", attribute)?,
+            parse(attribute, value)?,
+        );
     }
     if !corrections.is_empty() {
         allowed
             .people()
-            .correct(allowed.actor(), &id, Some(&form.required("experiment")?), &corrections)
+            .correct(
+                allowed.actor(),
+                &id,
+                Some(&form.required("experiment")?),
+                &corrections,
+            )
             .await?;
     }
     Ok(redirect(url(&frame, "", &id)))
 }
 
-pub async fn exclude(frame: Frame, allowed: Allowed<Write>, query: Query, body: Bytes) -> PageResult {
+pub async fn exclude(
+    frame: Frame,
+    allowed: Allowed<Write>,
+    query: Query,
+    body: Bytes,
+) -> PageResult {
     let (id, form): (ClientId, _) = (query.required("id")?, Query::new(&body));
     allowed
         .people()
-        .set_excluded(allowed.actor(), &id, form.one("experiment")?.as_ref(), form.required("excluded")?)
+        .set_excluded(
+            allowed.actor(),
+            &id,
+            form.one("experiment")?.as_ref(),
+            form.required("excluded")?,
+        )
         .await?;
     Ok(redirect(url(&frame, "", &id)))
 }

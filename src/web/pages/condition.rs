@@ -9,8 +9,12 @@ use crate::model::definition::require;
 use crate::model::name::{AttributeName, AttributeValue};
 use crate::web::query::Query;
 
-pub const COMPARISONS: Choices =
-    &[("", "Is one of"), ("not", "Is none of"), ("gte", "Is at least"), ("lte", "Is at most")];
+pub const COMPARISONS: Choices = &[
+    ("", "Is one of"),
+    ("not", "Is none of"),
+    ("gte", "Is at least"),
+    ("lte", "Is at most"),
+];
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct ConditionRow {
@@ -26,7 +30,11 @@ impl ConditionRow {
 }
 
 fn joined(values: &[AttributeValue]) -> String {
-    values.iter().map(|value| &**value).collect::<Vec<_>>().join(", ")
+    values
+        .iter()
+        .map(|value| &**value)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 pub fn rows(condition: &Condition) -> Vec<ConditionRow> {
@@ -53,30 +61,53 @@ pub fn rows(condition: &Condition) -> Vec<ConditionRow> {
 
 pub fn typed(fields: &Query) -> Vec<ConditionRow> {
     let column = |name| fields.texts(name).map(|cell| cell.trim().to_owned());
-    let cells = column("exclude_attribute").zip(column("exclude_comparison")).zip(column("exclude_values"));
-    cells.map(|((attribute, comparison), values)| ConditionRow { attribute, comparison, values }).collect()
+    let cells = column("exclude_attribute")
+        .zip(column("exclude_comparison"))
+        .zip(column("exclude_values"));
+    cells
+        .map(|((attribute, comparison), values)| ConditionRow {
+            attribute,
+            comparison,
+            values,
+        })
+        .collect()
 }
 
 /// `None` without rows. A list that still reads as in `current` stays as it is, commas in its values too.
-pub fn read(rows: &[ConditionRow], current: Option<&Condition>) -> Result<Option<Condition>, Invalid> {
+pub fn read(
+    rows: &[ConditionRow],
+    current: Option<&Condition>,
+) -> Result<Option<Condition>, Invalid> {
     let mut condition = Condition::default();
     for (index, row) in rows.iter().enumerate() {
         let label = &format!("Exclusion by “{}”", row.attribute);
-        let attribute: AttributeName =
-            row.attribute.parse().map_err(|error| Invalid::new(label, format!("the attribute {error}")))?;
+        let attribute: AttributeName = row
+            .attribute
+            .parse()
+            .map_err(|error| Invalid::new(label, format!("the attribute {error}")))?;
         let clashes = |earlier: &ConditionRow| {
             earlier.attribute == row.attribute
                 && (earlier.comparison == row.comparison
                     || earlier.comparison.is_empty()
                     || row.comparison.is_empty())
         };
-        require(!rows[..index].iter().any(clashes), label, "is listed twice; put its values in one row")?;
+        require(
+            !rows[..index].iter().any(clashes),
+            label,
+            "is listed twice; put its values in one row",
+        )?;
         require(!row.values.is_empty(), label, "needs a value")?;
 
-        let listed = current.and_then(|current| current.0.get(&attribute)).map(Requirement::listed);
+        let listed = current
+            .and_then(|current| current.0.get(&attribute))
+            .map(Requirement::listed);
         let values = || match listed {
             Some(listed) if joined(listed).trim() == row.values => Ok(listed.to_vec()),
-            _ => row.values.split(',').filter_map(|value| parse(label, value.trim()).transpose()).collect(),
+            _ => row
+                .values
+                .split(',')
+                .filter_map(|value| parse(label, value.trim()).transpose())
+                .collect(),
         };
         let mut bounds = match condition.0.remove(&attribute) {
             Some(Requirement::Within(bounds)) => bounds,

@@ -41,14 +41,17 @@ struct Version {
 }
 
 fn collection(kpi: &Option<KpiName>) -> String {
-    kpi.as_ref().map_or("Participants".into(), |kpi| format!("Conversions on {kpi}"))
+    kpi.as_ref()
+        .map_or("Participants".into(), |kpi| format!("Conversions on {kpi}"))
 }
 
 fn days(version: &VersionListing) -> String {
     version
         .first_day
         .zip(version.last_day)
-        .map_or("Undated".into(), |(first, last)| format!("{first} to {last}"))
+        .map_or("Undated".into(), |(first, last)| {
+            format!("{first} to {last}")
+        })
 }
 
 fn can_deliver(frame: &Frame, head: &Head) -> bool {
@@ -62,15 +65,45 @@ async fn find<P>(
     request: &HttpRequest,
 ) -> Result<(ChunkKey, VersionListing)> {
     let id = request.match_info().query("version");
-    let found = allowed.deliveries().list(name).await?.chunks.into_iter().find_map(|chunk| {
-        Some((chunk.key, chunk.versions.into_iter().find(|version| version.id.to_string() == id)?))
-    });
-    found.ok_or_else(|| Error::NotFound("there is no such version; it may have been deleted".into()))
+    let found = allowed
+        .deliveries()
+        .list(name)
+        .await?
+        .chunks
+        .into_iter()
+        .find_map(|chunk| {
+            Some((
+                chunk.key,
+                chunk
+                    .versions
+                    .into_iter()
+                    .find(|version| version.id.to_string() == id)?,
+            ))
+        });
+    found
+        .ok_or_else(|| Error::NotFound("there is no such version; it may have been deleted".into()))
 }
 
-pub async fn list(frame: Frame, allowed: Allowed<Read>, Named(name): Named, view: View) -> PageResult {
-    let head = Head::new(&frame, allowed.experiments().get(&name).await?, Tab::Deliveries, view);
-    show(StatusCode::OK, &List { frame, head, deliveries: allowed.deliveries().list(&name).await? })
+pub async fn list(
+    frame: Frame,
+    allowed: Allowed<Read>,
+    Named(name): Named,
+    view: View,
+) -> PageResult {
+    let head = Head::new(
+        &frame,
+        allowed.experiments().get(&name).await?,
+        Tab::Deliveries,
+        view,
+    );
+    show(
+        StatusCode::OK,
+        &List {
+            frame,
+            head,
+            deliveries: allowed.deliveries().list(&name).await?,
+        },
+    )
 }
 
 pub async fn version(
@@ -79,15 +112,35 @@ pub async fn version(
     Named(name): Named,
     request: HttpRequest,
 ) -> PageResult {
-    let head = Head::new(&frame, allowed.experiments().get(&name).await?, Tab::Deliveries, View::default());
+    let head = Head::new(
+        &frame,
+        allowed.experiments().get(&name).await?,
+        Tab::Deliveries,
+        View::default(),
+    );
     let (chunk, version) = find(&allowed, &name, &request).await?;
     let comparison = if version.active {
         None
     } else {
-        Some(allowed.deliveries().compare(&name, &chunk, version.id).await?)
+        Some(
+            allowed
+                .deliveries()
+                .compare(&name, &chunk, version.id)
+                .await?,
+        )
     };
-    let comparison = comparison.map(|comparison| versions::table(&head.experiment.definition, &comparison));
-    show(StatusCode::OK, &Version { frame, head, chunk, version, comparison })
+    let comparison =
+        comparison.map(|comparison| versions::table(&head.experiment.definition, &comparison));
+    show(
+        StatusCode::OK,
+        &Version {
+            frame,
+            head,
+            chunk,
+            version,
+            comparison,
+        },
+    )
 }
 
 /// Makes the version count, or stop counting.
@@ -102,7 +155,10 @@ pub async fn activate(
     let active: bool = Query::new(&body).required("active")?;
     // A page from before another version was activated must not switch that one off.
     if active != version.active {
-        allowed.deliveries().activate(allowed.actor(), &name, &chunk, active.then_some(version.id)).await?;
+        allowed
+            .deliveries()
+            .activate(allowed.actor(), &name, &chunk, active.then_some(version.id))
+            .await?;
     }
     Ok(redirect(frame.site.experiment(&name) + "deliveries"))
 }
@@ -133,6 +189,9 @@ pub async fn delete(
     request: HttpRequest,
 ) -> PageResult {
     let (chunk, version) = find(&allowed, &name, &request).await?;
-    allowed.deliveries().delete(allowed.actor(), &name, &chunk, version.id).await?;
+    allowed
+        .deliveries()
+        .delete(allowed.actor(), &name, &chunk, version.id)
+        .await?;
     Ok(redirect(frame.site.experiment(&name) + "deliveries"))
 }

@@ -13,7 +13,9 @@ use super::condition::{self, ConditionRow};
 use super::fields::{field, number, parse, share, spelling, traffic, word};
 use super::planner::Planner;
 use crate::model::Invalid;
-use crate::model::definition::{Alternative, Definition, KpiSettings, Stopping, require, validate_margin};
+use crate::model::definition::{
+    Alternative, Definition, KpiSettings, Stopping, require, validate_margin,
+};
 use crate::model::experiment::Observed;
 use crate::model::name::KpiName;
 use crate::view::number::percentage;
@@ -63,7 +65,9 @@ pub struct KpiRow {
 }
 
 fn text(value: Option<impl ToString>) -> String {
-    value.map(|value| value.to_string().trim().to_owned()).unwrap_or_default()
+    value
+        .map(|value| value.to_string().trim().to_owned())
+        .unwrap_or_default()
 }
 
 /// A menu's value for a setting that is usually off.
@@ -72,11 +76,19 @@ fn flag(set: bool) -> String {
 }
 
 fn joined(items: &[impl ToString]) -> String {
-    items.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ").trim().into()
+    items
+        .iter()
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(", ")
+        .trim()
+        .into()
 }
 
 fn split<T: FromStr<Err: Display>>(label: &str, text: &str) -> Result<Vec<T>, Invalid> {
-    text.split(',').filter_map(|item| parse(label, item.trim()).transpose()).collect()
+    text.split(',')
+        .filter_map(|item| parse(label, item.trim()).transpose())
+        .collect()
 }
 
 /// A browser sends every line break as CRLF.
@@ -88,10 +100,20 @@ impl Draft {
     /// With a row for every KPI that has settings or has been seen.
     pub fn of(definition: &Definition, observed: &Observed) -> Self {
         let seen = observed.converted.iter().map(|&id| &observed.kpi(id).name);
-        let unseen = definition.kpis.keys().filter(|&name| seen.clone().all(|other| other != name));
-        let kpi = |name: &KpiName| KpiRow::of(name, &definition.kpis.get(name).cloned().unwrap_or_default());
-        let alternative =
-            |arm: &Alternative| AlternativeRow { name: text(Some(&arm.name)), weight: text(arm.weight) };
+        let unseen = definition
+            .kpis
+            .keys()
+            .filter(|&name| seen.clone().all(|other| other != name));
+        let kpi = |name: &KpiName| {
+            KpiRow::of(
+                name,
+                &definition.kpis.get(name).cloned().unwrap_or_default(),
+            )
+        };
+        let alternative = |arm: &Alternative| AlternativeRow {
+            name: text(Some(&arm.name)),
+            weight: text(arm.weight),
+        };
         Self {
             name: definition.name.to_string(),
             timezone: definition.timezone.to_string(),
@@ -107,7 +129,11 @@ impl Draft {
             planned_size: text(definition.planned_size),
             attributes: joined(&definition.attributes),
             client_side: flag(definition.client_side),
-            exclude: definition.exclude.iter().flat_map(condition::rows).collect(),
+            exclude: definition
+                .exclude
+                .iter()
+                .flat_map(condition::rows)
+                .collect(),
             planner: Planner::default(),
         }
     }
@@ -115,11 +141,20 @@ impl Draft {
     pub fn typed(fields: &Query) -> Self {
         let one = |name| field(fields, name).trim().to_owned();
         let column = |name| fields.texts(name).map(|cell| cell.trim().to_owned());
-        let [mut weights, mut roles, mut directions, mut metrics, mut caps, mut windows] =
-            ["weight", "role", "direction", "metric", "cap", "window"].map(column);
+        let [
+            mut weights,
+            mut roles,
+            mut directions,
+            mut metrics,
+            mut caps,
+            mut windows,
+        ] = ["weight", "role", "direction", "metric", "cap", "window"].map(column);
         let [mut margins, mut max_values, mut trusted, mut checked] =
             ["margin", "max_value", "trusted_only", "tracking_checked"].map(column);
-        let alternative = |name| AlternativeRow { name, weight: text(weights.next()) };
+        let alternative = |name| AlternativeRow {
+            name,
+            weight: text(weights.next()),
+        };
         let kpi = |name| KpiRow {
             name,
             role: text(roles.next()),
@@ -155,15 +190,22 @@ impl Draft {
     /// Without the rows that were left empty.
     pub fn trimmed(mut self) -> Self {
         self.exclude.retain(|row| !row.is_blank());
-        self.alternatives.retain(|row| *row != AlternativeRow::default());
-        self.kpis.retain(|row| KpiRow { direction: String::new(), ..row.clone() } != KpiRow::default());
+        self.alternatives
+            .retain(|row| *row != AlternativeRow::default());
+        self.kpis.retain(|row| {
+            KpiRow {
+                direction: String::new(),
+                ..row.clone()
+            } != KpiRow::default()
+        });
         self
     }
 
     /// Writes into `definition` what differs from `began`.
     pub fn apply(&self, began: &Self, definition: &mut Definition) -> Result<(), Invalid> {
-        let touched =
-            |field: fn(&Self) -> &String| (field(self) != field(began)).then(|| field(self).as_str());
+        let touched = |field: fn(&Self) -> &String| {
+            (field(self) != field(began)).then(|| field(self).as_str())
+        };
         if let Some(description) = touched(|draft| &draft.description) {
             definition.description = description.into();
         }
@@ -177,8 +219,11 @@ impl Draft {
             definition.tags = split("Tags", tags)?;
         }
         if self.alternatives != began.alternatives {
-            definition.alternatives =
-                self.alternatives.iter().map(AlternativeRow::read).collect::<Result<_, _>>()?;
+            definition.alternatives = self
+                .alternatives
+                .iter()
+                .map(AlternativeRow::read)
+                .collect::<Result<_, _>>()?;
         }
         if let Some(percent) = touched(|draft| &draft.traffic) {
             definition.traffic_fraction = traffic(percent)?;
@@ -187,14 +232,20 @@ impl Draft {
             definition.readmit = readmit == "true";
         }
         if let Some(size) = touched(|draft| &draft.planned_size) {
-            let refusal = |_| Invalid::new("Planned participants", "must be a whole number, such as 20000");
+            let refusal = |_| {
+                Invalid::new(
+                    "Planned participants",
+                    "must be a whole number, such as 20000",
+                )
+            };
             definition.planned_size = parse("", size).map_err(refusal)?;
         }
         if self.stopping.is_empty() || touched(|draft| &draft.stopping).is_some() {
             let usual = Stopping::usual(definition.planned_size.is_some());
             definition.stopping = word("Stopping", &self.stopping)?.unwrap_or(usual);
         }
-        let has_size = definition.stopping != Stopping::Planned || definition.planned_size.is_some();
+        let has_size =
+            definition.stopping != Stopping::Planned || definition.planned_size.is_some();
         require(
             has_size,
             "Planned participants",
@@ -212,10 +263,19 @@ impl Draft {
         self.apply_kpis(began, &mut definition.kpis)
     }
 
-    fn apply_kpis(&self, began: &Self, kpis: &mut BTreeMap<KpiName, KpiSettings>) -> Result<(), Invalid> {
+    fn apply_kpis(
+        &self,
+        began: &Self,
+        kpis: &mut BTreeMap<KpiName, KpiSettings>,
+    ) -> Result<(), Invalid> {
         kpis.retain(|name, _| began.kpi(name).is_none() || self.kpi(name).is_some());
         for row in self.kpis.iter().filter(|row| !began.kpis.contains(row)) {
-            let once = self.kpis.iter().filter(|other| other.name == row.name).count() == 1;
+            let once = self
+                .kpis
+                .iter()
+                .filter(|other| other.name == row.name)
+                .count()
+                == 1;
             let (name, settings) = row.read()?;
             require(once, &format!("KPI “{name}”"), "is listed twice")?;
             kpis.insert(name, settings);
@@ -230,12 +290,17 @@ impl Draft {
     /// What was typed into a form that began as `began`, on top of the settings as they are `now`.
     pub fn rebase(self, began: &Self, now: &Self) -> Self {
         fn pick<T: Clone + PartialEq>(typed: &T, began: &T, now: &T) -> T {
-            if typed == began { now.clone() } else { typed.clone() }
+            if typed == began {
+                now.clone()
+            } else {
+                typed.clone()
+            }
         }
         let field = |field: fn(&Self) -> &String| pick(field(&self), field(began), field(now));
         let added = now.kpis.iter().filter(|row| self.kpi(&row.name).is_none());
         let names = self.kpis.iter().chain(added).map(|row| row.name.as_str());
-        let kpis = names.filter_map(|name| pick(&self.kpi(name), &began.kpi(name), &now.kpi(name)).cloned());
+        let kpis = names
+            .filter_map(|name| pick(&self.kpi(name), &began.kpi(name), &now.kpi(name)).cloned());
         Self {
             description: field(|draft| &draft.description),
             project: field(|draft| &draft.project),
@@ -258,8 +323,14 @@ impl Draft {
 impl AlternativeRow {
     pub fn read(&self) -> Result<Alternative, Invalid> {
         let label = format!("Alternative “{}”", self.name);
-        let name = self.name.parse().map_err(|error| Invalid::new(&label, format!("its name {error}")))?;
-        Ok(Alternative { name, weight: number(&label, &self.weight)? })
+        let name = self
+            .name
+            .parse()
+            .map_err(|error| Invalid::new(&label, format!("its name {error}")))?;
+        Ok(Alternative {
+            name,
+            weight: number(&label, &self.weight)?,
+        })
     }
 }
 
@@ -281,26 +352,42 @@ impl KpiRow {
 
     /// Whether any of the settings that few KPIs need is in use.
     pub fn has_rare_settings(&self) -> bool {
-        [&self.margin, &self.max_value, &self.trusted_only, &self.tracking_checked]
-            .iter()
-            .any(|text| !text.is_empty())
+        [
+            &self.margin,
+            &self.max_value,
+            &self.trusted_only,
+            &self.tracking_checked,
+        ]
+        .iter()
+        .any(|text| !text.is_empty())
     }
 
     pub fn margin(&self) -> Result<Option<f64>, Invalid> {
         let label = &format!("KPI “{}”", self.name);
         let margin = share(label, &self.margin)?;
         let is_share = margin.is_none_or(|margin| validate_margin(label, margin).is_ok());
-        require(is_share, label, "the margin must be a percentage between 0 and 100, such as 1")?;
+        require(
+            is_share,
+            label,
+            "the margin must be a percentage between 0 and 100, such as 1",
+        )?;
         Ok(margin)
     }
 
     fn read(&self) -> Result<(KpiName, KpiSettings), Invalid> {
         let label = &format!("KPI “{}”", self.name);
-        let name = self.name.parse().map_err(|error| Invalid::new(label, format!("its name {error}")))?;
+        let name = self
+            .name
+            .parse()
+            .map_err(|error| Invalid::new(label, format!("its name {error}")))?;
         let cap = share(label, &self.cap)?;
         // Below the median, this is more likely the API's 0.99 than the 1st percentile.
         let is_percentile = cap.is_none_or(|cap| (0.5..1.0).contains(&cap));
-        require(is_percentile, label, "the cap must be a percentile from 50 to below 100, such as 99")?;
+        require(
+            is_percentile,
+            label,
+            "the cap must be a percentile from 50 to below 100, such as 99",
+        )?;
         let settings = KpiSettings {
             role: word(label, &self.role)?,
             direction: word(label, &self.direction)?.unwrap_or_default(),

@@ -25,7 +25,10 @@ pub struct Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self { status: status_of(&error), message: sentence(&error.to_string()) }
+        Self {
+            status: status_of(&error),
+            message: sentence(&error.to_string()),
+        }
     }
 }
 
@@ -37,7 +40,10 @@ impl From<Invalid> for Failure {
 
 impl From<askama::Error> for Failure {
     fn from(error: askama::Error) -> Self {
-        Self { status: StatusCode::INTERNAL_SERVER_ERROR, message: error.to_string() }
+        Self {
+            status: StatusCode::INTERNAL_SERVER_ERROR,
+            message: error.to_string(),
+        }
     }
 }
 
@@ -73,7 +79,16 @@ pub fn refusal_page(request: &HttpRequest, status: StatusCode, message: &str) ->
     let is_query = status == StatusCode::BAD_REQUEST && request.method().is_safe();
     let frame = Frame::of(request);
     let message = &sentence(message);
-    html(status, Page { frame, title, message, retry: is_query.then(|| request.path()) }.to_string())
+    html(
+        status,
+        Page {
+            frame,
+            title,
+            message,
+            retry: is_query.then(|| request.path()),
+        }
+        .to_string(),
+    )
 }
 
 /// Gives every error a page, whether a handler or an extractor raised it.
@@ -82,7 +97,9 @@ pub async fn explain(
     next: Next<impl MessageBody + 'static>,
 ) -> actix_web::Result<ServiceResponse> {
     let response = next.call(request).await?;
-    let Some(error) = response.response().error() else { return Ok(response.map_into_boxed_body()) };
+    let Some(error) = response.response().error() else {
+        return Ok(response.map_into_boxed_body());
+    };
     let page = refusal_page(response.request(), response.status(), &error.to_string());
     Ok(response.into_response(page))
 }

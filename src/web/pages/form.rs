@@ -18,11 +18,18 @@ use crate::service::error::{Error, Result};
 use crate::web::access::{Allowed, Write};
 use crate::web::query::{Query, check_length};
 
-const ROLES: Choices =
-    &[("", "Automatic"), ("primary", "Primary"), ("guardrail", "Guardrail"), ("secondary", "Secondary")];
+const ROLES: Choices = &[
+    ("", "Automatic"),
+    ("primary", "Primary"),
+    ("guardrail", "Guardrail"),
+    ("secondary", "Secondary"),
+];
 const DIRECTIONS: Choices = &[("higher", "Higher"), ("lower", "Lower")];
 const METRICS: Choices = &[("", "Automatic"), ("rate", "Rate"), ("value", "Value")];
-const READMIT: Choices = &[("true", "Get in when traffic is raised"), ("false", "Stay out for good")];
+const READMIT: Choices = &[
+    ("true", "Get in when traffic is raised"),
+    ("false", "Stay out for good"),
+];
 const STOPPING: Choices = &[
     ("", "Planned if it has a size, else sequential"),
     ("planned", "Planned: look at any time, end at the size"),
@@ -31,7 +38,10 @@ const STOPPING: Choices = &[
 ];
 const CALLERS: Choices = &[("", "Anyone"), ("true", "Trusted callers only")];
 const CHECKS: Choices = &[("", "Watch for it"), ("true", "Checked: trust the counts")];
-const LISTING: Choices = &[("", "Only trusted callers"), ("true", "Anyone, as web providers need")];
+const LISTING: Choices = &[
+    ("", "Only trusted callers"),
+    ("true", "Anyone, as web providers need"),
+];
 
 #[derive(Template)]
 #[template(path = "form.html")]
@@ -90,8 +100,9 @@ impl Form {
             "kpi" => self.draft.kpis.push(KpiRow::default()),
             "exclude" => self.draft.exclude.push(ConditionRow::default()),
             "plan" => {
-                self.plan =
-                    Some(planner::fill_in(&mut self.draft).map_err(|error| Failure::from(error).message))
+                self.plan = Some(
+                    planner::fill_in(&mut self.draft).map_err(|error| Failure::from(error).message),
+                )
             }
             _ => return false,
         }
@@ -100,7 +111,11 @@ impl Form {
 
     /// An experiment that exists has a rule of its own.
     fn stopping_rules(&self) -> Choices {
-        if self.is_new { STOPPING } else { &STOPPING[1..] }
+        if self.is_new {
+            STOPPING
+        } else {
+            &STOPPING[1..]
+        }
     }
 
     fn show(mut self, status: StatusCode) -> PageResult {
@@ -116,16 +131,29 @@ impl Form {
     /// Whatever went wrong, what was typed stays.
     fn refuse(self, error: Error) -> PageResult {
         let Failure { status, message } = error.into();
-        Self { refusal: Some(format!("Not saved. {message}")), ..self }.show(status)
+        Self {
+            refusal: Some(format!("Not saved. {message}")),
+            ..self
+        }
+        .show(status)
     }
 }
 
 pub async fn new(frame: Frame, _: Allowed<Write>) -> PageResult {
-    let alternatives =
-        ["control", ""].map(|name| AlternativeRow { name: name.into(), weight: String::new() });
+    let alternatives = ["control", ""].map(|name| AlternativeRow {
+        name: name.into(),
+        weight: String::new(),
+    });
     let timezone = frame.site.timezone.to_string();
-    Form::creating(frame, Draft { timezone, alternatives: alternatives.into(), ..Draft::default() })
-        .show(StatusCode::OK)
+    Form::creating(
+        frame,
+        Draft {
+            timezone,
+            alternatives: alternatives.into(),
+            ..Draft::default()
+        },
+    )
+    .show(StatusCode::OK)
 }
 
 pub async fn create(frame: Frame, allowed: Allowed<Write>, body: Bytes) -> PageResult {
@@ -142,23 +170,37 @@ pub async fn create(frame: Frame, allowed: Allowed<Write>, body: Bytes) -> PageR
 }
 
 async fn start(allowed: &Allowed<Write>, frame: &Frame, draft: Draft) -> Result<Experiment> {
-    let name = draft.name.parse().map_err(|error| Invalid::new("Name", error))?;
-    let timezone = parse("Time zone", &draft.timezone)?.unwrap_or_else(|| frame.site.timezone.clone());
-    let mut definition =
-        Definition { readmit: Definition::USUAL_READMIT, ..Definition::new(name, Vec::new(), timezone) };
+    let name = draft
+        .name
+        .parse()
+        .map_err(|error| Invalid::new("Name", error))?;
+    let timezone =
+        parse("Time zone", &draft.timezone)?.unwrap_or_else(|| frame.site.timezone.clone());
+    let mut definition = Definition {
+        readmit: Definition::USUAL_READMIT,
+        ..Definition::new(name, Vec::new(), timezone)
+    };
     draft.apply(&Draft::default(), &mut definition)?;
-    allowed.experiments().create(allowed.actor(), definition).await
+    allowed
+        .experiments()
+        .create(allowed.actor(), definition)
+        .await
 }
 
 pub async fn edit(frame: Frame, allowed: Allowed<Write>, Named(name): Named) -> PageResult {
     Form::editing(frame, &allowed.experiments().get(&name).await?).show(StatusCode::OK)
 }
 
-pub async fn save(frame: Frame, allowed: Allowed<Write>, Named(name): Named, body: Bytes) -> PageResult {
+pub async fn save(
+    frame: Frame,
+    allowed: Allowed<Write>,
+    Named(name): Named,
+    body: Bytes,
+) -> PageResult {
     check_length("form", &body)?;
     let fields = Query::new(&body);
-    let began: Draft =
-        serde_json::from_str(field(&fields, "began")).map_err(|error| Invalid::new("began", error))?;
+    let began: Draft = serde_json::from_str(field(&fields, "began"))
+        .map_err(|error| Invalid::new("began", error))?;
     let etag = fields.required("etag")?;
     let mut form = Form::editing(frame.clone(), &allowed.experiments().get(&name).await?);
     form.draft = Draft::typed(&fields);
@@ -171,7 +213,9 @@ pub async fn save(frame: Frame, allowed: Allowed<Write>, Named(name): Named, bod
     let typed = form.draft.clone().trimmed();
     match allowed
         .experiments()
-        .edit(allowed.actor(), &name, Some(etag), |definition| Ok(typed.apply(&began, definition)?))
+        .edit(allowed.actor(), &name, Some(etag), |definition| {
+            Ok(typed.apply(&began, definition)?)
+        })
         .await
     {
         Ok(_) => Ok(redirect(form.back)),
@@ -184,8 +228,12 @@ pub async fn save(frame: Frame, allowed: Allowed<Write>, Named(name): Named, bod
                 .into_iter()
                 .skip(field(&fields, "history").parse().unwrap_or(0));
             let conflict = Some(since.flat_map(|entry| entry.changes).map(tell).collect());
-            Form { draft: typed.rebase(&began, &now.draft), conflict, ..now }
-                .show(StatusCode::PRECONDITION_FAILED)
+            Form {
+                draft: typed.rebase(&began, &now.draft),
+                conflict,
+                ..now
+            }
+            .show(StatusCode::PRECONDITION_FAILED)
         }
         Err(error) => form.refuse(error),
     }

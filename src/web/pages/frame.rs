@@ -24,9 +24,19 @@ pub struct Frame {
 
 impl Frame {
     pub fn of(request: &HttpRequest) -> Self {
-        let site = request.app_data::<Data<Site>>().expect("the dashboard's app holds its site").clone();
-        let Viewer { can_edit, signed_in } = Viewer::of(request);
-        Self { site, can_edit, signed_in }
+        let site = request
+            .app_data::<Data<Site>>()
+            .expect("the dashboard's app holds its site")
+            .clone();
+        let Viewer {
+            can_edit,
+            signed_in,
+        } = Viewer::of(request);
+        Self {
+            site,
+            can_edit,
+            signed_in,
+        }
     }
 
     /// The list, narrowed to the experiments with one project, owner or tag.
@@ -35,11 +45,19 @@ impl Frame {
     }
 
     pub fn api(&self, experiment: &str, route: &str) -> String {
-        format!("{}/api/v1/experiments/{}/{route}", self.site.base, Site::escape(experiment))
+        format!(
+            "{}/api/v1/experiments/{}/{route}",
+            self.site.base,
+            Site::escape(experiment)
+        )
     }
 
     pub fn stylesheet(&self) -> String {
-        format!("{}/static/dashboard.css?v={:x}", self.site.base, *assets::VERSION)
+        format!(
+            "{}/static/dashboard.css?v={:x}",
+            self.site.base,
+            *assets::VERSION
+        )
     }
 }
 
@@ -73,7 +91,11 @@ pub struct Link {
 
 impl Link {
     pub fn new(label: impl ToString, url: String) -> Self {
-        Self { label: label.to_string(), url, current: false }
+        Self {
+            label: label.to_string(),
+            url,
+            current: false,
+        }
     }
 
     pub fn current(self, current: bool) -> Self {
@@ -81,10 +103,19 @@ impl Link {
     }
 }
 
-pub fn with_query(path: &str, pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>) -> String {
-    let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+pub fn with_query(
+    path: &str,
+    pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+) -> String {
+    let query = url::form_urlencoded::Serializer::new(String::new())
+        .extend_pairs(pairs)
+        .finish();
     // A colon is safe in a query, and `segment=country:SE` reads better with it.
-    if query.is_empty() { path.into() } else { format!("{path}?{}", query.replace("%3A", ":")) }
+    if query.is_empty() {
+        path.into()
+    } else {
+        format!("{path}?{}", query.replace("%3A", ":"))
+    }
 }
 
 pub fn show(status: StatusCode, page: &impl Template) -> PageResult {
@@ -92,9 +123,13 @@ pub fn show(status: StatusCode, page: &impl Template) -> PageResult {
 }
 
 pub fn html(status: StatusCode, body: String) -> HttpResponse {
-    HttpResponse::build(status).content_type("text/html; charset=utf-8").body(body)
+    HttpResponse::build(status)
+        .content_type("text/html; charset=utf-8")
+        .body(body)
 }
 
 pub fn redirect(url: String) -> HttpResponse {
-    HttpResponse::SeeOther().insert_header((header::LOCATION, url)).finish()
+    HttpResponse::SeeOther()
+        .insert_header((header::LOCATION, url))
+        .finish()
 }

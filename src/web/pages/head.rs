@@ -23,8 +23,14 @@ pub enum Tab {
 }
 
 impl Tab {
-    const ALL: [Self; 6] =
-        [Self::Results, Self::Breakdown, Self::Funnel, Self::Timing, Self::Deliveries, Self::History];
+    const ALL: [Self; 6] = [
+        Self::Results,
+        Self::Breakdown,
+        Self::Funnel,
+        Self::Timing,
+        Self::Deliveries,
+        Self::History,
+    ];
 
     /// Its label, and its path below the experiment's.
     fn names(self) -> (&'static str, &'static str) {
@@ -51,7 +57,13 @@ pub struct Head {
 
 impl Head {
     pub fn new(frame: &Frame, experiment: Experiment, tab: Tab, view: View) -> Self {
-        Self { url: frame.site.experiment(experiment.name()), experiment, view, participants: None, tab }
+        Self {
+            url: frame.site.experiment(experiment.name()),
+            experiment,
+            view,
+            participants: None,
+            tab,
+        }
     }
 
     /// This page, without its query.
@@ -70,7 +82,11 @@ impl Head {
     pub fn tabs(&self) -> Vec<Link> {
         let link = |tab: Tab| {
             let (label, path) = tab.names();
-            Link::new(label, self.view.filters().on(&format!("{}{path}", self.url))).current(tab == self.tab)
+            Link::new(
+                label,
+                self.view.filters().on(&format!("{}{path}", self.url)),
+            )
+            .current(tab == self.tab)
         };
         Tab::ALL.map(link).into()
     }
@@ -78,9 +94,15 @@ impl Head {
     /// For each KPI, the link that puts it in focus.
     pub fn kpis(&self, report: &Report, anchor: &str) -> Vec<Link> {
         let link = |kpi: &KpiReport| {
-            let current = self.view.focus(report).is_some_and(|focus| focus.name == kpi.name);
-            Link::new(&kpi.name, self.link(|view| view.kpi = Some(kpi.name.clone())) + anchor)
-                .current(current)
+            let current = self
+                .view
+                .focus(report)
+                .is_some_and(|focus| focus.name == kpi.name);
+            Link::new(
+                &kpi.name,
+                self.link(|view| view.kpi = Some(kpi.name.clone())) + anchor,
+            )
+            .current(current)
         };
         by_role(report).into_iter().map(link).collect()
     }
@@ -89,18 +111,29 @@ impl Head {
     pub fn chips(&self) -> Vec<Link> {
         let segments = self.view.segments.iter().map(|segment| {
             let without = self.link(|view| view.segments.retain(|other| other != segment));
-            Link::new(format!("{} is {}", segment.attribute, segment.value), without)
+            Link::new(
+                format!("{} is {}", segment.attribute, segment.value),
+                without,
+            )
         });
         let days = match self.view.days {
-            DayRange { from: Some(from), to: Some(to) } => Some(format!("Exposed {from} to {to}")),
-            DayRange { from: Some(from), to: None } => Some(format!("Exposed from {from}")),
+            DayRange {
+                from: Some(from),
+                to: Some(to),
+            } => Some(format!("Exposed {from} to {to}")),
+            DayRange {
+                from: Some(from),
+                to: None,
+            } => Some(format!("Exposed from {from}")),
             DayRange { from: None, to } => to.map(|to| format!("Exposed up to {to}")),
         };
         let days = days.map(|days| Link::new(days, self.view.without_days().on(&self.here())));
-        let as_of = self
-            .view
-            .as_of
-            .map(|as_of| Link::new(format!("As of {as_of}"), self.link(|view| view.as_of = None)));
+        let as_of = self.view.as_of.map(|as_of| {
+            Link::new(
+                format!("As of {as_of}"),
+                self.link(|view| view.as_of = None),
+            )
+        });
         segments.chain(days).chain(as_of).collect()
     }
 
@@ -112,8 +145,12 @@ impl Head {
         let definition = &self.experiment.definition;
         let fraction = self.experiment.traffic_fraction();
         let facts = [
-            definition.winner.as_ref().map(|winner| format!("Winner: {winner}")),
-            self.participants.map(|participants| counted(participants, "participant")),
+            definition
+                .winner
+                .as_ref()
+                .map(|winner| format!("Winner: {winner}")),
+            self.participants
+                .map(|participants| counted(participants, "participant")),
             (fraction < 1.0).then(|| format!("{}% of traffic", percentage(fraction))),
             (self.experiment.origin == Origin::Import).then(|| "Imported".into()),
         ];
@@ -128,7 +165,9 @@ impl Head {
     }
 
     pub fn toggle(&self) -> Option<Command> {
-        [Command::Pause, Command::Resume].into_iter().find(|action| action.suits(&self.experiment))
+        [Command::Pause, Command::Resume]
+            .into_iter()
+            .find(|action| action.suits(&self.experiment))
     }
 
     pub fn actions(&self) -> Vec<Command> {
@@ -141,7 +180,9 @@ impl Head {
             Command::Reset,
             Command::Delete,
         ];
-        all.into_iter().filter(|action| action.suits(&self.experiment)).collect()
+        all.into_iter()
+            .filter(|action| action.suits(&self.experiment))
+            .collect()
     }
 }
 

@@ -34,13 +34,43 @@ pub struct Told {
     pub new: Option<String>,
 }
 
-pub async fn page(frame: Frame, allowed: Allowed<Read>, Named(name): Named, view: View) -> PageResult {
-    let head = Head::new(&frame, allowed.experiments().get(&name).await?, Tab::History, view);
-    let entries = allowed.experiments().history(&name).await?.into_iter().rev().map(entry).collect();
-    show(StatusCode::OK, &History { frame, head, entries })
+pub async fn page(
+    frame: Frame,
+    allowed: Allowed<Read>,
+    Named(name): Named,
+    view: View,
+) -> PageResult {
+    let head = Head::new(
+        &frame,
+        allowed.experiments().get(&name).await?,
+        Tab::History,
+        view,
+    );
+    let entries = allowed
+        .experiments()
+        .history(&name)
+        .await?
+        .into_iter()
+        .rev()
+        .map(entry)
+        .collect();
+    show(
+        StatusCode::OK,
+        &History {
+            frame,
+            head,
+            entries,
+        },
+    )
 }
 
-fn entry(HistoryEntry { at, action, changes }: HistoryEntry) -> Entry {
+fn entry(
+    HistoryEntry {
+        at,
+        action,
+        changes,
+    }: HistoryEntry,
+) -> Entry {
     let title = match action {
         HistoryAction::Created => "Created",
         HistoryAction::Edited => "Edited",
@@ -48,19 +78,35 @@ fn entry(HistoryEntry { at, action, changes }: HistoryEntry) -> Entry {
         HistoryAction::Reset => "Reset",
         HistoryAction::Delivered => "Deliveries changed",
     };
-    Entry { at, title, changes: changes.into_iter().map(tell).collect() }
+    Entry {
+        at,
+        title,
+        changes: changes.into_iter().map(tell).collect(),
+    }
 }
 
 pub fn tell(Change { field, old, new }: Change) -> Told {
-    Told { field, old: plain(&old), new: plain(&new) }
+    Told {
+        field,
+        old: plain(&old),
+        new: plain(&new),
+    }
 }
 
 fn plain(value: &Value) -> Option<String> {
     let text = match value {
         Value::Null => String::new(),
         Value::String(text) => text.clone(),
-        Value::Array(items) => items.iter().filter_map(plain).collect::<Vec<_>>().join(", "),
-        Value::Object(fields) => fields.values().filter_map(plain).collect::<Vec<_>>().join(" "),
+        Value::Array(items) => items
+            .iter()
+            .filter_map(plain)
+            .collect::<Vec<_>>()
+            .join(", "),
+        Value::Object(fields) => fields
+            .values()
+            .filter_map(plain)
+            .collect::<Vec<_>>()
+            .join(" "),
         Value::Number(number) => number.to_string().trim_end_matches(".0").into(),
         Value::Bool(set) => set.to_string(),
     };

@@ -65,7 +65,10 @@ pub async fn page(
     query: Query,
 ) -> PageResult {
     let all = allowed.experiments().all().await?;
-    let definitions = || all.iter().filter_map(|(_, loaded)| Some(&loaded.as_ref().ok()?.definition));
+    let definitions = || {
+        all.iter()
+            .filter_map(|(_, loaded)| Some(&loaded.as_ref().ok()?.definition))
+    };
     let filter = Filter::try_from(&query)?;
     let status = filter.status;
     let matches = |definition: &Definition| {
@@ -73,29 +76,58 @@ pub async fn page(
     };
     let found: Vec<_> = all
         .iter()
-        .filter(|(_, loaded)| loaded.as_ref().ok().is_none_or(|found| matches(&found.definition)))
+        .filter(|(_, loaded)| {
+            loaded
+                .as_ref()
+                .ok()
+                .is_none_or(|found| matches(&found.definition))
+        })
         .collect();
     let pages = found.len().div_ceil(PAGE).max(1);
     let number = query.one::<usize>("page")?.unwrap_or(1).clamp(1, pages);
     let shown = found.chunks(PAGE).nth(number - 1).unwrap_or_default();
 
-    let readable: Vec<_> = shown.iter().filter_map(|(_, loaded)| loaded.as_ref().ok()).collect();
+    let readable: Vec<_> = shown
+        .iter()
+        .filter_map(|(_, loaded)| loaded.as_ref().ok())
+        .collect();
     let mut summaries = summaries.of(allowed.reports(), &readable).await.into_iter();
     let rows = shown.iter().filter_map(|(name, loaded)| {
         let (definition, (summary, is_old)) = match loaded {
             Ok(experiment) => (Some(&experiment.definition), summaries.next()?),
             Err(error) => (None, (Summary::unreadable(error.clone()), false)),
         };
-        Some(Row { name, definition, summary, is_old })
+        Some(Row {
+            name,
+            definition,
+            summary,
+            is_old,
+        })
     });
 
     // This list with one parameter changed, from its first page.
     let link = |label: &str, parameter: &str, value: &str| {
-        let kept = query.0.iter().filter(|(name, _)| name != parameter && name != "page");
-        let pairs = kept.map(|(name, value)| (name.as_str(), value.as_str())).chain([(parameter, value)]);
-        Link::new(label, with_query(&frame.site.home(), pairs.filter(|(_, value)| !value.is_empty())))
+        let kept = query
+            .0
+            .iter()
+            .filter(|(name, _)| name != parameter && name != "page");
+        let pairs = kept
+            .map(|(name, value)| (name.as_str(), value.as_str()))
+            .chain([(parameter, value)]);
+        Link::new(
+            label,
+            with_query(
+                &frame.site.home(),
+                pairs.filter(|(_, value)| !value.is_empty()),
+            ),
+        )
     };
-    let tabs = [("Current", ""), ("Running", "running"), ("Paused", "paused"), ("Archived", "archived")];
+    let tabs = [
+        ("Current", ""),
+        ("Running", "running"),
+        ("Paused", "paused"),
+        ("Archived", "archived"),
+    ];
     let pager = [("Previous", number - 1), ("Next", number + 1)]
         .into_iter()
         .filter(|(_, to)| (1..=pages).contains(to));
@@ -110,13 +142,23 @@ pub async fn page(
     let list = List {
         welcome: all.is_empty().then(|| Snippet::first(&frame)),
         tabs: tabs
-            .map(|(label, of)| link(label, "status", of).current(status.map_or("", status_name) == of))
+            .map(|(label, of)| {
+                link(label, "status", of).current(status.map_or("", status_name) == of)
+            })
             .into(),
-        carried: status.map(|status| ("status", status_name(status))).into_iter().collect(),
+        carried: status
+            .map(|status| ("status", status_name(status)))
+            .into_iter()
+            .collect(),
         search: &filter.text,
-        facets: facets.into_iter().filter(|facet| !facet.values.is_empty()).collect(),
+        facets: facets
+            .into_iter()
+            .filter(|facet| !facet.values.is_empty())
+            .collect(),
         rows: rows.collect(),
-        pager: pager.map(|(label, to)| link(label, "page", &to.to_string())).collect(),
+        pager: pager
+            .map(|(label, to)| link(label, "page", &to.to_string()))
+            .collect(),
         frame: frame.clone(),
     };
     show(StatusCode::OK, &list)

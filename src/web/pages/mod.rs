@@ -48,22 +48,48 @@ pub fn routes(config: &mut ServiceConfig) {
         .service(resource("/new").get(form::new).post(form::create))
         .service(resource("/client").get(client::page).post(client::correct))
         .service(resource("/client/exclude").post(client::exclude))
-        .service(resource("/client/erase").get(client::ask).post(client::erase))
+        .service(
+            resource("/client/erase")
+                .get(client::ask)
+                .post(client::erase),
+        )
         .service(resource("/experiments/{name}").get(add_slash))
         .service(resource("/experiments/{name}/").get(results::page))
         .service(resource("/experiments/{name}/breakdown").get(slices::breakdown))
         .service(resource("/experiments/{name}/funnel").get(slices::funnel))
         .service(resource("/experiments/{name}/timing").get(slices::timing))
         .service(resource("/experiments/{name}/deliveries").get(deliveries::list))
-        .service(resource(VERSION).get(deliveries::version).post(deliveries::activate))
-        .service(resource(format!("{VERSION}/delete")).get(deliveries::ask).post(deliveries::delete))
         .service(
-            resource(["/experiments/{name}/upload", "/new/upload"]).get(upload::page).post(upload::import),
+            resource(VERSION)
+                .get(deliveries::version)
+                .post(deliveries::activate),
+        )
+        .service(
+            resource(format!("{VERSION}/delete"))
+                .get(deliveries::ask)
+                .post(deliveries::delete),
+        )
+        .service(
+            resource(["/experiments/{name}/upload", "/new/upload"])
+                .get(upload::page)
+                .post(upload::import),
         )
         .service(resource("/experiments/{name}/history").get(history::page))
-        .service(resource("/experiments/{name}/edit").get(form::edit).post(form::save))
-        .service(resource("/experiments/{name}/actions/{action}").get(action::ask).post(action::perform));
-    config.service(pages.wrap(from_fn(view::shorten_url)).wrap(from_fn(failure::explain)));
+        .service(
+            resource("/experiments/{name}/edit")
+                .get(form::edit)
+                .post(form::save),
+        )
+        .service(
+            resource("/experiments/{name}/actions/{action}")
+                .get(action::ask)
+                .post(action::perform),
+        );
+    config.service(
+        pages
+            .wrap(from_fn(view::shorten_url))
+            .wrap(from_fn(failure::explain)),
+    );
 }
 
 /// For any path on the dashboard port that has no route, outside the base path too.
@@ -71,7 +97,11 @@ pub async fn fallback(frame: Frame, request: HttpRequest) -> HttpResponse {
     if request.path() == "/" {
         return redirect(frame.site.home());
     }
-    refusal_page(&request, StatusCode::NOT_FOUND, "there is no page at this address")
+    refusal_page(
+        &request,
+        StatusCode::NOT_FOUND,
+        "there is no page at this address",
+    )
 }
 
 async fn add_slash(frame: Frame, Named(name): Named, view: view::View) -> HttpResponse {
@@ -87,6 +117,23 @@ struct Login<'a> {
 }
 
 /// Its form posts `password` and `next` to `/login`.
-pub fn login_page(site: Data<Site>, status: StatusCode, next: &str, error: Option<&str>) -> HttpResponse {
-    html(status, Login { frame: Frame { site, can_edit: false, signed_in: false }, next, error }.to_string())
+pub fn login_page(
+    site: Data<Site>,
+    status: StatusCode,
+    next: &str,
+    error: Option<&str>,
+) -> HttpResponse {
+    html(
+        status,
+        Login {
+            frame: Frame {
+                site,
+                can_edit: false,
+                signed_in: false,
+            },
+            next,
+            error,
+        }
+        .to_string(),
+    )
 }

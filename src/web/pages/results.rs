@@ -46,16 +46,30 @@ struct Focus {
     rollups: Option<Table>,
 }
 
-pub async fn page(frame: Frame, allowed: Allowed<Read>, Named(name): Named, view: View) -> PageResult {
+pub async fn page(
+    frame: Frame,
+    allowed: Allowed<Read>,
+    Named(name): Named,
+    view: View,
+) -> PageResult {
     let chosen = view.clone();
     let focus = move |report: &Report| chosen.focus(report).map(|kpi| kpi.name.clone());
-    let overview =
-        allowed.reports().overview(&name, &view.slice(), Periods::at_least(view.period), focus).await?;
-    Ok(html(StatusCode::OK, blocking(move || render(frame, overview, view)).await?))
+    let overview = allowed
+        .reports()
+        .overview(&name, &view.slice(), Periods::at_least(view.period), focus)
+        .await?;
+    Ok(html(
+        StatusCode::OK,
+        blocking(move || render(frame, overview, view)).await?,
+    ))
 }
 
 fn render(frame: Frame, overview: Overview, view: View) -> askama::Result<String> {
-    let Overview { experiment, report, timeline } = overview;
+    let Overview {
+        experiment,
+        report,
+        timeline,
+    } = overview;
     let report = &report;
     let focus = view.focus(report).map(|kpi| Focus {
         name: kpi.name.clone(),
@@ -66,8 +80,8 @@ fn render(frame: Frame, overview: Overview, view: View) -> askama::Result<String
     head.participants = Some(report.participants);
     let definition = &head.experiment.definition;
     let advice = Advice::of(report);
-    let awaits_data =
-        (report.participants + report.excluded == 0 || report.kpis.is_empty()) && !report.exploratory;
+    let awaits_data = (report.participants + report.excluded == 0 || report.kpis.is_empty())
+        && !report.exploratory;
     let is_open = head.experiment.origin == Origin::Live && definition.status == Status::Running;
     Results {
         warnings: advice::warnings(report, advice.as_ref()),
@@ -89,18 +103,34 @@ fn render(frame: Frame, overview: Overview, view: View) -> askama::Result<String
 impl Results<'_> {
     /// The button that follows the recommendation.
     fn next_step(&self) -> Option<Link> {
-        let step = self.report.recommendation.as_ref()?.next_step.as_ref().filter(|_| self.frame.can_edit)?;
+        let step = self
+            .report
+            .recommendation
+            .as_ref()?
+            .next_step
+            .as_ref()
+            .filter(|_| self.frame.can_edit)?;
         let url = |path: &str| format!("{}{path}", self.head.url);
         Some(match step {
             NextStep::MakeWinner(winner) => {
                 let is_control = *winner == self.report.alternatives[0].name;
-                let label = if is_control { "Make control the winner" } else { "Make it the winner" };
-                Link::new(label, with_query(&url("actions/winner"), [("choice", &**winner)]))
+                let label = if is_control {
+                    "Make control the winner"
+                } else {
+                    "Make it the winner"
+                };
+                Link::new(
+                    label,
+                    with_query(&url("actions/winner"), [("choice", &**winner)]),
+                )
             }
             NextStep::ChoosePrimary => Link::new("Choose the primary KPI", url("actions/primary")),
             NextStep::ConfirmTracking(kpi) => {
                 let kpi = kpi.as_deref().map(|kpi| ("choice", kpi));
-                Link::new("Tracking is fine…", with_query(&url("actions/confirm"), kpi))
+                Link::new(
+                    "Tracking is fine…",
+                    with_query(&url("actions/confirm"), kpi),
+                )
             }
             NextStep::EditKpi => Link::new("Edit the KPI", url("edit#kpis")),
             NextStep::SetWeights => Link::new("Give the weights", url("edit#alternatives")),
@@ -119,8 +149,11 @@ impl Results<'_> {
 
     fn periods(&self) -> Vec<Link> {
         let link = |(label, period)| {
-            Link::new(label, self.head.link(|view| view.period = period) + "#periods")
-                .current(period == self.report.period)
+            Link::new(
+                label,
+                self.head.link(|view| view.period = period) + "#periods",
+            )
+            .current(period == self.report.period)
         };
         let periods = [
             ("Day", Granularity::Day),
@@ -133,8 +166,16 @@ impl Results<'_> {
 
     /// Of every KPI, or of the one in focus.
     fn csv(&self, focused: bool) -> String {
-        let kpi = self.focus.as_ref().filter(|_| focused).map(|focus| focus.name.clone());
-        let view = View { kpi, period: self.report.period, ..self.head.view.filters() };
+        let kpi = self
+            .focus
+            .as_ref()
+            .filter(|_| focused)
+            .map(|focus| focus.name.clone());
+        let view = View {
+            kpi,
+            period: self.report.period,
+            ..self.head.view.filters()
+        };
         view.on(&self.frame.api(&self.report.experiment, "report.csv"))
     }
 }

@@ -69,17 +69,30 @@ fn series() -> Periods {
 
 /// The report on everyone in view, which has the experiment's alarms and says which KPIs there are.
 async fn overview(allowed: &Allowed<Read>, head: &Head) -> Result<Report> {
-    allowed.reports().report(head.experiment.name(), &head.view.slice(), series()).await
+    allowed
+        .reports()
+        .report(head.experiment.name(), &head.view.slice(), series())
+        .await
 }
 
 fn warnings(report: &Report) -> Vec<String> {
-    report.warnings.iter().map(|warning| warning.message()).collect()
+    report
+        .warnings
+        .iter()
+        .map(|warning| warning.message())
+        .collect()
 }
 
 /// The KPI in focus, and the participants in view on that KPI alone.
 fn focus(head: &Head, report: &Report) -> Option<(KpiName, Slice)> {
     let kpi = head.view.focus(report)?.name.clone();
-    Some((kpi.clone(), Slice { kpis: vec![kpi], ..head.view.slice() }))
+    Some((
+        kpi.clone(),
+        Slice {
+            kpis: vec![kpi],
+            ..head.view.slice()
+        },
+    ))
 }
 
 impl Shown {
@@ -91,12 +104,25 @@ impl Shown {
         parts: Vec<Part>,
         tests: &[Heterogeneity],
     ) -> Option<Self> {
-        (!parts.is_empty()).then(|| Self { kpis, groups: Groups::new(kind, parts, &kpi, tests) })
+        (!parts.is_empty()).then(|| Self {
+            kpis,
+            groups: Groups::new(kind, parts, &kpi, tests),
+        })
     }
 }
 
-pub async fn breakdown(frame: Frame, allowed: Allowed<Read>, Named(name): Named, view: View) -> PageResult {
-    let head = Head::new(&frame, allowed.experiments().get(&name).await?, Tab::Breakdown, view);
+pub async fn breakdown(
+    frame: Frame,
+    allowed: Allowed<Read>,
+    Named(name): Named,
+    view: View,
+) -> PageResult {
+    let head = Head::new(
+        &frame,
+        allowed.experiments().get(&name).await?,
+        Tab::Breakdown,
+        view,
+    );
     let known = &head.experiment.observed.attributes;
     let by = head.view.by.as_ref().or(known.iter().next());
     let link = |name: &AttributeName| {
@@ -106,56 +132,154 @@ pub async fn breakdown(frame: Frame, allowed: Allowed<Read>, Named(name): Named,
     let report = overview(&allowed, &head).await?;
     let mut shown = None;
     if let Some((by, (kpi, slice))) = by.zip(focus(&head, &report)) {
-        let breakdown = allowed.reports().breakdown(&name, by, &slice, series()).await?;
-        let parts = breakdown.segments.iter().map(|segment| part(&head, segment)).collect();
-        shown = Shown::new("segments", kpi, head.kpis(&report, ""), parts, &breakdown.heterogeneity);
+        let breakdown = allowed
+            .reports()
+            .breakdown(&name, by, &slice, series())
+            .await?;
+        let parts = breakdown
+            .segments
+            .iter()
+            .map(|segment| part(&head, segment))
+            .collect();
+        shown = Shown::new(
+            "segments",
+            kpi,
+            head.kpis(&report, ""),
+            parts,
+            &breakdown.heterogeneity,
+        );
     }
-    show(StatusCode::OK, &Breakdown { frame, head, warnings: warnings(&report), attributes, shown })
+    show(
+        StatusCode::OK,
+        &Breakdown {
+            frame,
+            head,
+            warnings: warnings(&report),
+            attributes,
+            shown,
+        },
+    )
 }
 
 fn part<'a>(head: &Head, segment: &'a BreakdownSegment) -> Part<'a> {
-    let results =
-        View { segments: segment.report.segments.clone(), kpi: head.view.kpi.clone(), ..head.view.filters() };
-    (segment.title().to_string(), segment.value.as_ref().map(|_| results.on(&head.url)), &segment.report)
+    let results = View {
+        segments: segment.report.segments.clone(),
+        kpi: head.view.kpi.clone(),
+        ..head.view.filters()
+    };
+    (
+        segment.title().to_string(),
+        segment.value.as_ref().map(|_| results.on(&head.url)),
+        &segment.report,
+    )
 }
 
-pub async fn timing(frame: Frame, allowed: Allowed<Read>, Named(name): Named, view: View) -> PageResult {
-    let head = Head::new(&frame, allowed.experiments().get(&name).await?, Tab::Timing, view);
+pub async fn timing(
+    frame: Frame,
+    allowed: Allowed<Read>,
+    Named(name): Named,
+    view: View,
+) -> PageResult {
+    let head = Head::new(
+        &frame,
+        allowed.experiments().get(&name).await?,
+        Tab::Timing,
+        view,
+    );
     let report = overview(&allowed, &head).await?;
     let mut shown = None;
     let mut delays = None;
     if let Some((kpi, slice)) = focus(&head, &report) {
-        let cohorts = allowed.reports().cohorts(&name, &slice, Granularity::Week).await?;
-        let weeks =
-            cohorts.cohorts.iter().map(|week| (week.title().to_string(), None, &week.report)).collect();
-        shown = Shown::new("weeks", kpi, head.kpis(&report, ""), weeks, &cohorts.heterogeneity);
-        delays = allowed.reports().delays(&name, &slice).await?.kpis.first().and_then(slices::delays);
+        let cohorts = allowed
+            .reports()
+            .cohorts(&name, &slice, Granularity::Week)
+            .await?;
+        let weeks = cohorts
+            .cohorts
+            .iter()
+            .map(|week| (week.title().to_string(), None, &week.report))
+            .collect();
+        shown = Shown::new(
+            "weeks",
+            kpi,
+            head.kpis(&report, ""),
+            weeks,
+            &cohorts.heterogeneity,
+        );
+        delays = allowed
+            .reports()
+            .delays(&name, &slice)
+            .await?
+            .kpis
+            .first()
+            .and_then(slices::delays);
     }
-    show(StatusCode::OK, &Timing { frame, head, warnings: warnings(&report), shown, delays })
+    show(
+        StatusCode::OK,
+        &Timing {
+            frame,
+            head,
+            warnings: warnings(&report),
+            shown,
+            delays,
+        },
+    )
 }
 
-pub async fn funnel(frame: Frame, allowed: Allowed<Read>, Named(name): Named, view: View) -> PageResult {
-    let head = Head::new(&frame, allowed.experiments().get(&name).await?, Tab::Funnel, view);
+pub async fn funnel(
+    frame: Frame,
+    allowed: Allowed<Read>,
+    Named(name): Named,
+    view: View,
+) -> PageResult {
+    let head = Head::new(
+        &frame,
+        allowed.experiments().get(&name).await?,
+        Tab::Funnel,
+        view,
+    );
     let report = overview(&allowed, &head).await?;
     // A funnel narrows, so the KPI that most people reach is likely its first step.
     let mut kpis: Vec<&KpiReport> = report.kpis.iter().collect();
-    kpis.sort_by_key(|kpi| Reverse(kpi.alternatives.iter().map(|arm| arm.converters).sum::<u64>()));
+    kpis.sort_by_key(|kpi| {
+        Reverse(
+            kpi.alternatives
+                .iter()
+                .map(|arm| arm.converters)
+                .sum::<u64>(),
+        )
+    });
     let mut steps = head.view.steps.clone();
     if steps.is_empty() {
-        steps.extend(kpis.iter().take(SUGGESTED_STEPS).map(|kpi| kpi.name.clone()));
+        steps.extend(
+            kpis.iter()
+                .take(SUGGESTED_STEPS)
+                .map(|kpi| kpi.name.clone()),
+        );
     }
     let funnel = if steps.is_empty() {
         None
     } else {
-        Some(allowed.reports().funnel(&name, &steps, &head.view.slice()).await?)
+        Some(
+            allowed
+                .reports()
+                .funnel(&name, &steps, &head.view.slice())
+                .await?,
+        )
     };
     let page = Funnel {
         frame,
         head,
         warnings: warnings(&report),
-        steps: steps.iter().map(|step| &**step).chain((steps.len() < kpis.len()).then_some("")).collect(),
+        steps: steps
+            .iter()
+            .map(|step| &**step)
+            .chain((steps.len() < kpis.len()).then_some(""))
+            .collect(),
         kpis: kpis.iter().map(|kpi| &*kpi.name).collect(),
-        detail: funnel.as_ref().map(|funnel| FunnelDetail::new(funnel, report.test)),
+        detail: funnel
+            .as_ref()
+            .map(|funnel| FunnelDetail::new(funnel, report.test)),
     };
     show(StatusCode::OK, &page)
 }

@@ -22,7 +22,12 @@ impl Snippet {
     }
 
     pub fn of(frame: &Frame, definition: &Definition) -> Self {
-        Self::new(frame, &definition.name, &[], definition.kpis.keys().next().map_or("purchase", |kpi| kpi))
+        Self::new(
+            frame,
+            &definition.name,
+            &[],
+            definition.kpis.keys().next().map_or("purchase", |kpi| kpi),
+        )
     }
 
     fn new(frame: &Frame, experiment: &str, alternatives: &[&str], kpi: &str) -> Self {
@@ -33,12 +38,19 @@ impl Snippet {
             listening.to_string()
         };
         let who = [("experiment", experiment), ("client_id", "ada")];
-        let url =
-            |route, more: Vec<_>| with_query(&format!("http://{host}/{route}"), who.into_iter().chain(more));
+        let url = |route, more: Vec<_>| {
+            with_query(
+                &format!("http://{host}/{route}"),
+                who.into_iter().chain(more),
+            )
+        };
         Self {
             participate: url(
                 "participate",
-                alternatives.iter().map(|&name| ("alternatives", name)).collect(),
+                alternatives
+                    .iter()
+                    .map(|&name| ("alternatives", name))
+                    .collect(),
             ),
             convert: url("convert", vec![("kpi", kpi)]),
         }

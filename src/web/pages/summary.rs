@@ -51,7 +51,10 @@ struct Slot {
 
 impl Default for Summaries {
     fn default() -> Self {
-        Self { slots: Mutex::default(), turns: Semaphore::new(REPORTS_AT_ONCE).into() }
+        Self {
+            slots: Mutex::default(),
+            turns: Semaphore::new(REPORTS_AT_ONCE).into(),
+        }
     }
 }
 
@@ -59,11 +62,23 @@ impl Summaries {
     /// Each experiment's summary, and whether it is from an earlier visit.
     pub async fn of(&self, reports: &Reports, experiments: &[&Experiment]) -> Vec<(Summary, bool)> {
         let deadline = (Instant::now() + LONGEST_WAIT).into();
-        let slots: Vec<_> = experiments.iter().map(|experiment| self.refresh(reports, experiment)).collect();
+        let slots: Vec<_> = experiments
+            .iter()
+            .map(|experiment| self.refresh(reports, experiment))
+            .collect();
         let mut summaries = Vec::new();
         for mut slot in slots {
-            let is_fresh = matches!(tokio::time::timeout_at(deadline, slot.changed()).await, Ok(Ok(())));
-            summaries.push((slot.borrow().summary.clone().unwrap_or_else(Summary::pending), !is_fresh));
+            let is_fresh = matches!(
+                tokio::time::timeout_at(deadline, slot.changed()).await,
+                Ok(Ok(()))
+            );
+            summaries.push((
+                slot.borrow()
+                    .summary
+                    .clone()
+                    .unwrap_or_else(Summary::pending),
+                !is_fresh,
+            ));
         }
         summaries
     }
@@ -75,9 +90,14 @@ impl Summaries {
         if slots.len() > limits::EXPERIMENTS {
             slots.clear();
         }
-        let mut slot = Slot { etag: experiment.etag, summary: None, rests_until: Instant::now() };
-        if let Some(last) =
-            slots.get_mut(experiment.name()).filter(|last| last.borrow().etag == experiment.etag)
+        let mut slot = Slot {
+            etag: experiment.etag,
+            summary: None,
+            rests_until: Instant::now(),
+        };
+        if let Some(last) = slots
+            .get_mut(experiment.name())
+            .filter(|last| last.borrow().etag == experiment.etag)
         {
             slot = last.borrow_and_update().clone();
             if last.has_changed().is_ok() || Instant::now() < slot.rests_until {
@@ -93,12 +113,23 @@ impl Summaries {
             let _turn = turns.acquire().await;
             let started = Instant::now();
             let report = reports
-                .report(experiment.name(), &Slice::default(), Periods::at_least(Granularity::Day))
+                .report(
+                    experiment.name(),
+                    &Slice::default(),
+                    Periods::at_least(Granularity::Day),
+                )
                 .await;
-            let rest =
-                if started.elapsed() > LONGEST_WAIT { started.elapsed() * REST } else { Duration::ZERO };
+            let rest = if started.elapsed() > LONGEST_WAIT {
+                started.elapsed() * REST
+            } else {
+                Duration::ZERO
+            };
             let summary = Some(Summary::new(report));
-            sender.send_replace(Slot { etag: experiment.etag, summary, rests_until: Instant::now() + rest });
+            sender.send_replace(Slot {
+                etag: experiment.etag,
+                summary,
+                rests_until: Instant::now() + rest,
+            });
         });
         receiver
     }
@@ -121,12 +152,20 @@ impl Summary {
     }
 
     fn pending() -> Self {
-        Self::saying("open", "Still counting", "Open it, or reload in a moment.".into())
+        Self::saying(
+            "open",
+            "Still counting",
+            "Open it, or reload in a moment.".into(),
+        )
     }
 
     fn saying(tone: &'static str, headline: &str, grounds: String) -> Self {
         Self {
-            advice: Advice { tone, headline: headline.into(), grounds },
+            advice: Advice {
+                tone,
+                headline: headline.into(),
+                grounds,
+            },
             participants: None,
             sparkline: None,
         }

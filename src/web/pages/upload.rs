@@ -25,9 +25,16 @@ const FIELD_BYTES: usize = 64 * 1024;
 /// The fields that take one column a line.
 const LISTS: [&str; 3] = ["kpi", "attribute", "pre"];
 
-const DATE_ORDERS: Choices =
-    &[("", "As the file shows"), ("day-first", "Day first"), ("month-first", "Month first")];
-const DECIMALS: Choices = &[("", "As the file shows"), ("point", "Point: 1.5"), ("comma", "Comma: 1,5")];
+const DATE_ORDERS: Choices = &[
+    ("", "As the file shows"),
+    ("day-first", "Day first"),
+    ("month-first", "Month first"),
+];
+const DECIMALS: Choices = &[
+    ("", "As the file shows"),
+    ("point", "Point: 1.5"),
+    ("comma", "Comma: 1,5"),
+];
 
 #[derive(Template)]
 #[template(path = "upload.html")]
@@ -43,7 +50,12 @@ struct Form {
 impl Form {
     async fn new(allowed: &Allowed<Write>, request: &HttpRequest) -> Result<Self> {
         let experiment = match request.match_info().get("name") {
-            Some(_) => Some(allowed.experiments().get(&experiment_in_path(request)?).await?),
+            Some(_) => Some(
+                allowed
+                    .experiments()
+                    .get(&experiment_in_path(request)?)
+                    .await?,
+            ),
             None => None,
         };
         Ok(Self {
@@ -60,14 +72,16 @@ impl Form {
     }
 
     fn takes_participants(&self) -> bool {
-        self.experiment.as_ref().is_none_or(|experiment| experiment.origin == Origin::Import)
+        self.experiment
+            .as_ref()
+            .is_none_or(|experiment| experiment.origin == Origin::Import)
     }
 
     fn back(&self) -> String {
         let site = &self.frame.site;
-        self.experiment
-            .as_ref()
-            .map_or(site.home(), |experiment| site.experiment(experiment.name()) + "deliveries")
+        self.experiment.as_ref().map_or(site.home(), |experiment| {
+            site.experiment(experiment.name()) + "deliveries"
+        })
     }
 
     /// Takes in the fields and the file. All of it is read before anything is refused, since a browser
@@ -75,14 +89,24 @@ impl Form {
     async fn receive(&mut self, mut parts: Multipart) -> Result<Upload> {
         let mut upload = None;
         while let Some(part) = parts.try_next().await.map_err(unreadable)? {
-            require(self.typed.0.len() < MOST_FIELDS, "form", "has too many fields")?;
+            require(
+                self.typed.0.len() < MOST_FIELDS,
+                "form",
+                "has too many fields",
+            )?;
             let name = part.name().unwrap_or_default().to_owned();
             if name == "file" {
-                let file_name = part.content_disposition().and_then(|header| header.get_filename());
-                self.typed.0.push(("file_name".into(), file_name.unwrap_or_default().into()));
+                let file_name = part
+                    .content_disposition()
+                    .and_then(|header| header.get_filename());
+                self.typed
+                    .0
+                    .push(("file_name".into(), file_name.unwrap_or_default().into()));
                 upload = Some(Upload::receive(part).await?);
             } else {
-                self.typed.0.push((name.into(), text_of(part).await?.trim().into()));
+                self.typed
+                    .0
+                    .push((name.into(), text_of(part).await?.trim().into()));
             }
         }
         Ok(upload.ok_or_else(|| Invalid::new("file", "is required"))?)
@@ -92,9 +116,16 @@ impl Form {
     fn parameters(&self) -> Query {
         let mut parameters = Query::default();
         for (name, text) in self.typed.0.iter().filter(|(name, _)| name != "experiment") {
-            let values =
-                if LISTS.contains(&name.as_str()) { text.lines().collect() } else { vec![text.as_str()] };
-            parameters.0.extend(values.into_iter().map(|value| (name.clone(), value.trim().into())));
+            let values = if LISTS.contains(&name.as_str()) {
+                text.lines().collect()
+            } else {
+                vec![text.as_str()]
+            };
+            parameters.0.extend(
+                values
+                    .into_iter()
+                    .map(|value| (name.clone(), value.trim().into())),
+            );
         }
         parameters
     }
@@ -110,12 +141,17 @@ impl Form {
             None => self.typed.required("experiment")?,
         };
         if self.experiment.is_none() && allowed.experiments().get(&name).await.is_ok() {
-            return Err(Error::Refused(format!("“{name}” exists already; upload to it from its own page")));
+            return Err(Error::Refused(format!(
+                "“{name}” exists already; upload to it from its own page"
+            )));
         }
         let request = self.parameters().import(name.clone())?;
         Ok((
             name,
-            allowed.deliveries().import(allowed.actor(), request, upload, &self.frame.site.timezone).await?,
+            allowed
+                .deliveries()
+                .import(allowed.actor(), request, upload, &self.frame.site.timezone)
+                .await?,
         ))
     }
 }
@@ -125,8 +161,17 @@ fn unreadable(error: impl ToString) -> Invalid {
 }
 
 async fn text_of(mut field: Field) -> Result<String> {
-    let too_long = |_| unreadable(format!("a field may hold at most {} KiB", FIELD_BYTES >> 10));
-    let bytes = field.bytes(FIELD_BYTES).await.map_err(too_long)?.map_err(unreadable)?;
+    let too_long = |_| {
+        unreadable(format!(
+            "a field may hold at most {} KiB",
+            FIELD_BYTES >> 10
+        ))
+    };
+    let bytes = field
+        .bytes(FIELD_BYTES)
+        .await
+        .map_err(too_long)?
+        .map_err(unreadable)?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
@@ -137,14 +182,19 @@ pub async fn page(allowed: Allowed<Write>, request: HttpRequest) -> PageResult {
 pub async fn import(allowed: Allowed<Write>, request: HttpRequest, parts: Multipart) -> PageResult {
     let mut form = Form::new(&allowed, &request).await?;
     match form.import(&allowed, parts).await {
-        Ok((name, imported)) => {
-            Ok(redirect(format!("{}deliveries/{}", form.frame.site.experiment(&name), imported.version.id)))
-        }
+        Ok((name, imported)) => Ok(redirect(format!(
+            "{}deliveries/{}",
+            form.frame.site.experiment(&name),
+            imported.version.id
+        ))),
         Err(error) => {
             let Failure { status, message } = error.into();
             show(
                 status,
-                &Form { refusal: Some(format!("{message} Choose the file again to retry.")), ..form },
+                &Form {
+                    refusal: Some(format!("{message} Choose the file again to retry.")),
+                    ..form
+                },
             )
         }
     }

@@ -32,44 +32,84 @@ pub struct View {
 
 impl View {
     fn new(query: &Query) -> Result<Self, Invalid> {
-        let Slice { kpis, days, segments, as_of } = query.slice()?;
+        let Slice {
+            kpis,
+            days,
+            segments,
+            as_of,
+        } = query.slice()?;
         let period = query.period()?.unwrap_or_default();
         let kpi = kpis.into_iter().next();
-        Ok(Self { segments, days, as_of, period, kpi, by: query.one("by")?, steps: query.all("step")? })
+        Ok(Self {
+            segments,
+            days,
+            as_of,
+            period,
+            kpi,
+            by: query.one("by")?,
+            steps: query.all("step")?,
+        })
     }
 
     /// Every KPI, of the participants in view.
     pub fn slice(&self) -> Slice {
-        Slice { kpis: Vec::new(), days: self.days, segments: self.segments.clone(), as_of: self.as_of }
+        Slice {
+            kpis: Vec::new(),
+            days: self.days,
+            segments: self.segments.clone(),
+            as_of: self.as_of,
+        }
     }
 
     /// The KPI that was chosen, or else the one that matters most.
     pub fn focus<'a>(&self, report: &'a Report) -> Option<&'a KpiReport> {
-        let chosen = report.kpis.iter().find(|kpi| Some(&kpi.name) == self.kpi.as_ref());
+        let chosen = report
+            .kpis
+            .iter()
+            .find(|kpi| Some(&kpi.name) == self.kpi.as_ref());
         chosen.or(by_role(report).first().copied())
     }
 
     /// Only what picks participants.
     pub fn filters(&self) -> Self {
-        Self { segments: self.segments.clone(), days: self.days, as_of: self.as_of, ..Self::default() }
+        Self {
+            segments: self.segments.clone(),
+            days: self.days,
+            as_of: self.as_of,
+            ..Self::default()
+        }
     }
 
     pub fn without_days(&self) -> Self {
-        Self { days: DayRange::default(), ..self.clone() }
+        Self {
+            days: DayRange::default(),
+            ..self.clone()
+        }
     }
 
     pub fn pairs(&self) -> Vec<(&'static str, String)> {
-        let segments = self.segments.iter().map(|segment| ("segment", segment.to_string()));
+        let segments = self
+            .segments
+            .iter()
+            .map(|segment| ("segment", segment.to_string()));
         let singles = [
             ("from", self.days.from.map(String::from)),
             ("to", self.days.to.map(String::from)),
             ("as_of", self.as_of.as_ref().map(AsOf::to_string)),
-            ("period", (self.period != Granularity::default()).then(|| spelling(self.period))),
+            (
+                "period",
+                (self.period != Granularity::default()).then(|| spelling(self.period)),
+            ),
             ("kpi", self.kpi.as_ref().map(KpiName::to_string)),
             ("by", self.by.as_ref().map(AttributeName::to_string)),
         ];
-        let singles = singles.into_iter().filter_map(|(name, value)| Some((name, value?)));
-        segments.chain(singles).chain(self.steps.iter().map(|step| ("step", step.to_string()))).collect()
+        let singles = singles
+            .into_iter()
+            .filter_map(|(name, value)| Some((name, value?)));
+        segments
+            .chain(singles)
+            .chain(self.steps.iter().map(|step| ("step", step.to_string())))
+            .collect()
     }
 
     /// The URL of this view on a page.
@@ -94,16 +134,28 @@ pub async fn shorten_url(
     request: ServiceRequest,
     next: Next<impl MessageBody + 'static>,
 ) -> actix_web::Result<ServiceResponse> {
-    let kept =
-        query.0.iter().filter(|(name, value)| !value.is_empty() && name != "attribute" && name != "value");
-    let mut pairs: Vec<_> = kept.map(|(name, value)| (name.as_str(), value.as_str())).collect();
-    if pairs.len() == query.0.len() || !request.method().is_safe() || request.match_pattern().is_none() {
+    let kept = query
+        .0
+        .iter()
+        .filter(|(name, value)| !value.is_empty() && name != "attribute" && name != "value");
+    let mut pairs: Vec<_> = kept
+        .map(|(name, value)| (name.as_str(), value.as_str()))
+        .collect();
+    if pairs.len() == query.0.len()
+        || !request.method().is_safe()
+        || request.match_pattern().is_none()
+    {
         return Ok(next.call(request).await?.map_into_boxed_body());
     }
-    let segment =
-        query.text("attribute").zip(query.text("value")).map(|(name, value)| format!("{name}:{value}"));
+    let segment = query
+        .text("attribute")
+        .zip(query.text("value"))
+        .map(|(name, value)| format!("{name}:{value}"));
     pairs.extend(
-        segment.as_deref().map(|segment| ("segment", segment)).filter(|added| !pairs.contains(added)),
+        segment
+            .as_deref()
+            .map(|segment| ("segment", segment))
+            .filter(|added| !pairs.contains(added)),
     );
     let url = with_query(request.path(), pairs);
     Ok(request.into_response(redirect(url)))

@@ -56,10 +56,14 @@ pub struct Refused {
 
 impl From<Everywhere> for Tracked {
     fn from(Everywhere { converted, refused }: Everywhere) -> Self {
-        let refused = refused
-            .into_iter()
-            .map(|(experiment, refusal)| Refused { experiment, detail: refusal.to_string() });
-        Self::Everywhere { experiments: converted, refused: refused.collect() }
+        let refused = refused.into_iter().map(|(experiment, refusal)| Refused {
+            experiment,
+            detail: refusal.to_string(),
+        });
+        Self::Everywhere {
+            experiments: converted,
+            refused: refused.collect(),
+        }
     }
 }
 
@@ -86,7 +90,12 @@ pub struct Failure {
 }
 
 impl Failure {
-    pub fn new(code: StatusCode, message: &str, parameter: Option<&str>, detail: impl ToString) -> Self {
+    pub fn new(
+        code: StatusCode,
+        message: &str,
+        parameter: Option<&str>,
+        detail: impl ToString,
+    ) -> Self {
         Self {
             code,
             message: message.into(),
@@ -96,7 +105,12 @@ impl Failure {
     }
 
     pub fn missing(parameter: &str) -> Self {
-        Self::new(StatusCode::BAD_REQUEST, "missing arguments", Some(parameter), "is required")
+        Self::new(
+            StatusCode::BAD_REQUEST,
+            "missing arguments",
+            Some(parameter),
+            "is required",
+        )
     }
 }
 
@@ -109,36 +123,58 @@ impl From<Invalid> for Failure {
             "traffic_fraction" => "invalid traffic fraction range".into(),
             other => format!("invalid {other}"),
         };
-        Self { code: StatusCode::BAD_REQUEST, message, parameter: Some(parameter), detail }
+        Self {
+            code: StatusCode::BAD_REQUEST,
+            message,
+            parameter: Some(parameter),
+            detail,
+        }
     }
 }
 
 impl From<Refusal> for Failure {
     fn from(refusal: Refusal) -> Self {
-        let bad = |message, parameter| Self::new(StatusCode::BAD_REQUEST, message, Some(parameter), &refusal);
+        let bad = |message, parameter| {
+            Self::new(StatusCode::BAD_REQUEST, message, Some(parameter), &refusal)
+        };
         match &refusal {
             Refusal::Invalid(invalid) => invalid.clone().into(),
             Refusal::UnknownExperiment => bad("experiment does not exist", "experiment"),
-            Refusal::TooFewAlternatives => {
-                bad("experiments require at least two alternatives", "alternatives")
-            }
-            Refusal::OtherAlternatives(_) => {
-                bad("experiment alternatives have changed. please delete in the admin", "alternatives")
-            }
-            Refusal::Archived => {
-                bad("this experiment is archived and can no longer be updated", "experiment")
-            }
-            Refusal::Imported => bad("this experiment is imported and can not be tracked", "experiment"),
+            Refusal::TooFewAlternatives => bad(
+                "experiments require at least two alternatives",
+                "alternatives",
+            ),
+            Refusal::OtherAlternatives(_) => bad(
+                "experiment alternatives have changed. please delete in the admin",
+                "alternatives",
+            ),
+            Refusal::Archived => bad(
+                "this experiment is archived and can no longer be updated",
+                "experiment",
+            ),
+            Refusal::Imported => bad(
+                "this experiment is imported and can not be tracked",
+                "experiment",
+            ),
             Refusal::NotParticipating => bad("this client was not participating", "client_id"),
-            Refusal::Untrusted(parameter) => {
-                Self::new(StatusCode::FORBIDDEN, "forbidden", Some(parameter), &refusal)
-            }
-            Refusal::TooManyUnclaimed => {
-                Self::new(StatusCode::FORBIDDEN, "forbidden", Some("experiment"), &refusal)
-            }
-            Refusal::Unavailable(_) | Refusal::Damaged => {
-                Self::new(StatusCode::SERVICE_UNAVAILABLE, "the store is not available", None, &refusal)
-            }
+            Refusal::Untrusted(parameter) => Self::new(
+                StatusCode::FORBIDDEN,
+                "forbidden",
+                Some(parameter),
+                &refusal,
+            ),
+            Refusal::TooManyUnclaimed => Self::new(
+                StatusCode::FORBIDDEN,
+                "forbidden",
+                Some("experiment"),
+                &refusal,
+            ),
+            Refusal::Unavailable(_) | Refusal::Damaged => Self::new(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "the store is not available",
+                None,
+                &refusal,
+            ),
         }
     }
 }
@@ -147,8 +183,15 @@ impl From<Refusal> for Failure {
 pub fn respond(query: &Query, result: Result<impl Serialize, Failure>) -> HttpResponse {
     let callback = query.text("callback").filter(|name| is_callback(name));
     let mut body = Vec::with_capacity(256);
-    body.extend(callback.into_iter().flat_map(|name| name.bytes().chain(*b"(")));
-    let code = result.as_ref().err().map_or(StatusCode::OK, |failure| failure.code);
+    body.extend(
+        callback
+            .into_iter()
+            .flat_map(|name| name.bytes().chain(*b"(")),
+    );
+    let code = result
+        .as_ref()
+        .err()
+        .map_or(StatusCode::OK, |failure| failure.code);
     let written = match result {
         Ok(success) => serde_json::to_writer(&mut body, &Success { body: success }),
         Err(failure) => serde_json::to_writer(&mut body, &failure),
@@ -157,9 +200,16 @@ pub fn respond(query: &Query, result: Result<impl Serialize, Failure>) -> HttpRe
     body.extend(callback.map(|_| b')'));
 
     // A browser runs a script only if its status is 200.
-    let mut response = HttpResponse::build(if callback.is_some() { StatusCode::OK } else { code });
-    let content_type =
-        if callback.is_some() { "application/javascript; charset=utf-8" } else { "application/json" };
+    let mut response = HttpResponse::build(if callback.is_some() {
+        StatusCode::OK
+    } else {
+        code
+    });
+    let content_type = if callback.is_some() {
+        "application/javascript; charset=utf-8"
+    } else {
+        "application/json"
+    };
     response.insert_header((header::CONTENT_TYPE, HeaderValue::from_static(content_type)));
     response.insert_header((header::CACHE_CONTROL, HeaderValue::from_static("no-store")));
     if code == StatusCode::SERVICE_UNAVAILABLE {
@@ -170,13 +220,22 @@ pub fn respond(query: &Query, result: Result<impl Serialize, Failure>) -> HttpRe
 
 fn is_callback(name: &str) -> bool {
     name.len() <= CALLBACK_BYTES
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.$".contains(&byte))
+        && name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"_.$".contains(&byte))
 }
 
 pub async fn not_found(request: HttpRequest) -> HttpResponse {
-    let failure =
-        Failure::new(StatusCode::NOT_FOUND, "not found", None, "the tracking port has no such route");
-    respond(&Query::new(request.query_string().as_bytes()), Err::<(), _>(failure))
+    let failure = Failure::new(
+        StatusCode::NOT_FOUND,
+        "not found",
+        None,
+        "the tracking port has no such route",
+    );
+    respond(
+        &Query::new(request.query_string().as_bytes()),
+        Err::<(), _>(failure),
+    )
 }
 
 pub fn refuse_excess(excess: Excess) -> HttpResponse {

@@ -27,21 +27,35 @@ async fn needs_post() -> HttpResponse {
         "this route takes JSON by POST",
     );
     let mut response = respond(&Query::default(), Err::<(), _>(failure));
-    response.headers_mut().insert(header::ALLOW, HeaderValue::from_static("POST"));
+    response
+        .headers_mut()
+        .insert(header::ALLOW, HeaderValue::from_static("POST"));
     response
 }
 
 /// Of any content type, since a browser posts to another origin without a preflight only as plain text.
 pub async fn read_body(payload: Payload) -> Result<Bytes, Failure> {
-    let body = tokio::time::timeout(BODY_TIME, payload.to_bytes_limited(BODY_BYTES)).await.map_err(|_| {
-        let detail = format!("must arrive within {} seconds", BODY_TIME.as_secs());
-        Failure::new(StatusCode::REQUEST_TIMEOUT, "request too slow", Some("body"), detail)
-    })?;
+    let body = tokio::time::timeout(BODY_TIME, payload.to_bytes_limited(BODY_BYTES))
+        .await
+        .map_err(|_| {
+            let detail = format!("must arrive within {} seconds", BODY_TIME.as_secs());
+            Failure::new(
+                StatusCode::REQUEST_TIMEOUT,
+                "request too slow",
+                Some("body"),
+                detail,
+            )
+        })?;
     let body = body.map_err(|_| too_large(format!("must be at most {} MiB", BODY_BYTES >> 20)))?;
     let body = body.map_err(|error| Invalid::new("body", error))?;
     Ok(body.slice_ref(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body)))
 }
 
 pub fn too_large(detail: String) -> Failure {
-    Failure::new(StatusCode::PAYLOAD_TOO_LARGE, "request too large", Some("body"), detail)
+    Failure::new(
+        StatusCode::PAYLOAD_TOO_LARGE,
+        "request too large",
+        Some("body"),
+        detail,
+    )
 }

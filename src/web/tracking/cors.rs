@@ -19,12 +19,19 @@ impl Cors {
     /// In an origin such as `https://*.example.com`, a star stands for any text.
     pub fn new(origins: &[String]) -> Result<Self, regex::Error> {
         let pattern = |origin: &String| {
-            format!("^{}$", regex::escape(origin.trim().trim_end_matches('/')).replace(r"\*", ".*"))
+            format!(
+                "^{}$",
+                regex::escape(origin.trim().trim_end_matches('/')).replace(r"\*", ".*")
+            )
         };
         let open = origins.is_empty() || origins.iter().any(|origin| origin == "*");
         Ok(Self {
-            origins: (!open).then(|| RegexSet::new(origins.iter().map(pattern))).transpose()?,
-            headers: HeaderValue::from_static("Authorization, Content-Type, If-None-Match, X-Requested-With"),
+            origins: (!open)
+                .then(|| RegexSet::new(origins.iter().map(pattern)))
+                .transpose()?,
+            headers: HeaderValue::from_static(
+                "Authorization, Content-Type, If-None-Match, X-Requested-With",
+            ),
             credentials: HeaderValue::from_static("true"),
             methods: HeaderValue::from_static("GET, POST"),
             expose_headers: HeaderValue::from_static("ETag, Retry-After"),
@@ -35,15 +42,16 @@ impl Cors {
         let given = response.request().headers().get(header::ORIGIN);
         let origin = match &self.origins {
             None => Some(HeaderValue::from_static("*")),
-            Some(origins) => {
-                given.filter(|given| given.to_str().is_ok_and(|given| origins.is_match(given))).cloned()
-            }
+            Some(origins) => given
+                .filter(|given| given.to_str().is_ok_and(|given| origins.is_match(given)))
+                .cloned(),
         };
         let headers = response.headers_mut();
         if self.origins.is_some() {
             headers.append(header::VARY, HeaderValue::from_static("Origin"));
         }
-        let mut set = |name: HeaderName, value: &HeaderValue| drop(headers.insert(name, value.clone()));
+        let mut set =
+            |name: HeaderName, value: &HeaderValue| drop(headers.insert(name, value.clone()));
         if let Some(origin) = origin {
             set(header::ACCESS_CONTROL_ALLOW_ORIGIN, &origin);
             set(header::ACCESS_CONTROL_ALLOW_HEADERS, &self.headers);

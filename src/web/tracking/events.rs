@@ -45,8 +45,14 @@ enum EventResult {
 impl From<Result<Tracked, Failure>> for EventResult {
     fn from(result: Result<Tracked, Failure>) -> Self {
         match result {
-            Ok(body) => Self::Done { answer: Success { body }, code: StatusCode::OK.as_u16() },
-            Err(answer) => Self::Failed { code: answer.code.as_u16(), answer },
+            Ok(body) => Self::Done {
+                answer: Success { body },
+                code: StatusCode::OK.as_u16(),
+            },
+            Err(answer) => Self::Failed {
+                code: answer.code.as_u16(),
+                answer,
+            },
         }
     }
 }
@@ -58,16 +64,20 @@ pub fn routes(config: &mut ServiceConfig) {
 async fn events(port: Data<Port>, request: HttpRequest, payload: Payload) -> HttpResponse {
     let results = async {
         let body = read_body(payload).await?;
-        Ok(Results { results: track(&port.tracker, &split(&body)?, port.trusts(&request)).await })
+        Ok(Results {
+            results: track(&port.tracker, &split(&body)?, port.trusts(&request)).await,
+        })
     };
     respond(&Query::default(), results.await)
 }
 
 fn split(body: &[u8]) -> Result<Vec<&RawValue>, Failure> {
     json::array(body, MOST_EVENTS).map_err(|unread| match unread {
-        Unread::Malformed(error) => {
-            Invalid::new("body", format!("must be a JSON array of events, in UTF-8: {error}")).into()
-        }
+        Unread::Malformed(error) => Invalid::new(
+            "body",
+            format!("must be a JSON array of events, in UTF-8: {error}"),
+        )
+        .into(),
         Unread::TooMany => too_large(format!("must hold at most {MOST_EVENTS} events")),
     })
 }
@@ -78,7 +88,9 @@ async fn track(tracker: &Tracker, events: &[&RawValue], trusted: bool) -> Vec<Ev
     let mut queued = Vec::with_capacity(events.len());
     for event in events {
         let query = parameters(event);
-        let everywhere = query.as_ref().is_ok_and(|query| query.text("experiment") == Some("_all"));
+        let everywhere = query
+            .as_ref()
+            .is_ok_and(|query| query.text("experiment") == Some("_all"));
         // It belongs to every experiment's order, and must see those that earlier events create.
         if everywhere {
             settle(&mut queued, &mut outcomes).await;
@@ -91,7 +103,9 @@ async fn track(tracker: &Tracker, events: &[&RawValue], trusted: bool) -> Vec<Ev
                 let detail = format!("not tried, because {}", failure.detail);
                 let code = failure.code;
                 let message = failure.message.clone();
-                outcomes.resize_with(events.len(), || Err(Failure::new(code, &message, None, &detail)));
+                outcomes.resize_with(events.len(), || {
+                    Err(Failure::new(code, &message, None, &detail))
+                });
                 break;
             }
         }
@@ -101,7 +115,9 @@ async fn track(tracker: &Tracker, events: &[&RawValue], trusted: bool) -> Vec<Ev
 }
 
 fn is_unavailable(outcome: &Result<Tracked, Failure>) -> bool {
-    outcome.as_ref().is_err_and(|failure| failure.code == StatusCode::SERVICE_UNAVAILABLE)
+    outcome
+        .as_ref()
+        .is_err_and(|failure| failure.code == StatusCode::SERVICE_UNAVAILABLE)
 }
 
 async fn settle<F: Future>(queued: &mut Vec<F>, outcomes: &mut Vec<F::Output>) {

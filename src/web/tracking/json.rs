@@ -23,7 +23,9 @@ pub enum Unread {
 
 pub fn array(json: &[u8], most: usize) -> Result<Vec<&RawValue>, Unread> {
     let mut reader = Deserializer::from_slice(json);
-    let items = reader.deserialize_seq(Items { most }).map_err(Unread::Malformed)?;
+    let items = reader
+        .deserialize_seq(Items { most })
+        .map_err(Unread::Malformed)?;
     reader.end().map_err(Unread::Malformed)?;
     items.ok_or(Unread::TooMany)
 }
@@ -37,9 +39,10 @@ pub fn object(json: &RawValue, most: usize) -> Result<Fields<'_>, Unread> {
 pub fn scalar(parameter: &str, value: &RawValue) -> Result<Option<CompactString>, Invalid> {
     match value.get() {
         "null" => Ok(None),
-        json if json.starts_with(['[', '{']) => {
-            Err(Invalid::new(parameter, "must be a string, a number or a boolean"))
-        }
+        json if json.starts_with(['[', '{']) => Err(Invalid::new(
+            parameter,
+            "must be a string, a number or a boolean",
+        )),
         json if json.starts_with('"') => {
             serde_json::from_str(json).map_err(|_| Invalid::new(parameter, "must be valid Unicode"))
         }

@@ -75,7 +75,11 @@ pub fn server(
 ) -> io::Result<Server> {
     let workers = settings.workers;
     let settings = Arc::new(settings);
-    let limits = Data::new(Limits::new(connections, body::BODY_BYTES, answer::refuse_excess));
+    let limits = Data::new(Limits::new(
+        connections,
+        body::BODY_BYTES,
+        answer::refuse_excess,
+    ));
     let connections_for_a_thread = limits.connections_for_a_thread(workers);
     let on_connect = limits.on_connect();
     let server = HttpServer::new(move || {
@@ -90,7 +94,11 @@ pub fn server(
             .app_data(Data::new(services.node.clone()))
             .app_data(Data::new(site.clone()))
             .app_data(limits.clone())
-            .service(web::scope("").guard(guard::Options()).default_service(web::to(cors::preflight)))
+            .service(
+                web::scope("")
+                    .guard(guard::Options())
+                    .default_service(web::to(cors::preflight)),
+            )
             .configure(single::routes)
             .service(web::resource("/_status").to(status))
             .configure(settings.adapter)

@@ -20,7 +20,9 @@ use crate::metrics::METRICS;
 use crate::model::Invalid;
 use crate::model::definition::{Definition, Status};
 use crate::model::experiment::Experiment;
-use crate::model::name::{AlternativeName, AttributeName, AttributeValue, ClientId, ExperimentName};
+use crate::model::name::{
+    AlternativeName, AttributeName, AttributeValue, ClientId, ExperimentName,
+};
 use crate::service::tracking::{Arrival, Intent, Refusal, Request, Tracker};
 use crate::web::query::parse;
 
@@ -102,7 +104,14 @@ async fn one_flag(port: Data<Port>, request: HttpRequest, payload: Payload) -> H
 async fn all_flags(port: Data<Port>, request: HttpRequest, payload: Payload) -> HttpResponse {
     let flags = async {
         let body = body(payload).await?;
-        Ok::<_, Fault>(evaluate_all(&port.tracker, &Context::parse(&body)?, port.trusts(&request)).await?)
+        Ok::<_, Fault>(
+            evaluate_all(
+                &port.tracker,
+                &Context::parse(&body)?,
+                port.trusts(&request),
+            )
+            .await?,
+        )
     };
     match flags.await {
         Ok(flags) => {
@@ -115,10 +124,16 @@ async fn all_flags(port: Data<Port>, request: HttpRequest, payload: Payload) -> 
 }
 
 async fn body(payload: Payload) -> Result<Bytes, Fault> {
-    read_body(payload).await.map_err(|failure| Fault::bad("PARSE_ERROR", format!("body: {}", failure.detail)))
+    read_body(payload)
+        .await
+        .map_err(|failure| Fault::bad("PARSE_ERROR", format!("body: {}", failure.detail)))
 }
 
-async fn evaluate_all(tracker: &Tracker, context: &Context<'_>, trusted: bool) -> Result<Flags, Refusal> {
+async fn evaluate_all(
+    tracker: &Tracker,
+    context: &Context<'_>,
+    trusted: bool,
+) -> Result<Flags, Refusal> {
     // They come in order, so the ETag does not depend on the store.
     let names = tracker.names().await?;
     let evaluations = join_all(names.iter().map(|name| async move {
@@ -153,8 +168,14 @@ async fn evaluate(
     let definition = &experiment.definition;
     let name = experiment.name();
     let arrival = match exposure {
-        Exposure::Record => Arrival { attributes: context.attributes(definition), ..Arrival::default() },
-        Exposure::NotYet => Arrival { prefetch: true, ..Arrival::default() },
+        Exposure::Record => Arrival {
+            attributes: context.attributes(definition),
+            ..Arrival::default()
+        },
+        Exposure::NotYet => Arrival {
+            prefetch: true,
+            ..Arrival::default()
+        },
     };
     let request = Request {
         experiment: name.clone(),
@@ -162,17 +183,22 @@ async fn evaluate(
         trusted: false,
         intent: Intent::Participate(arrival),
     };
-    let answer = tracker.track(request).await.map_err(|refusal| match refusal {
-        // It was deleted meanwhile, and a request without alternatives cannot create it.
-        Refusal::TooFewAlternatives => Refusal::UnknownExperiment,
-        other => other,
-    })?;
+    let answer = tracker
+        .track(request)
+        .await
+        .map_err(|refusal| match refusal {
+            // It was deleted meanwhile, and a request without alternatives cannot create it.
+            Refusal::TooFewAlternatives => Refusal::UnknownExperiment,
+            other => other,
+        })?;
     Ok(Evaluation {
         key: name.clone(),
         value: answer.alternative.clone(),
         variant: answer.alternative,
         reason: reason(definition, tracker.policy().enabled),
-        metadata: (exposure == Exposure::Record).then_some(Metadata { participating: answer.participating }),
+        metadata: (exposure == Exposure::Record).then_some(Metadata {
+            participating: answer.participating,
+        }),
     })
 }
 
@@ -195,13 +221,26 @@ impl<'a> Context<'a> {
         }
 
         let body: Body = serde_json::from_slice(body).map_err(|error| {
-            Fault::bad(if error.is_data() { "INVALID_CONTEXT" } else { "PARSE_ERROR" }, error)
+            Fault::bad(
+                if error.is_data() {
+                    "INVALID_CONTEXT"
+                } else {
+                    "PARSE_ERROR"
+                },
+                error,
+            )
         })?;
-        let fields = match body.context.map(|context| json::object(context, MOST_CONTEXT_FIELDS)) {
+        let fields = match body
+            .context
+            .map(|context| json::object(context, MOST_CONTEXT_FIELDS))
+        {
             None => Fields::new(),
             Some(Ok(fields)) => fields,
             Some(Err(Unread::Malformed(_))) => {
-                return Err(Fault::bad("INVALID_CONTEXT", "the context must be a JSON object"));
+                return Err(Fault::bad(
+                    "INVALID_CONTEXT",
+                    "the context must be a JSON object",
+                ));
             }
             Some(Err(Unread::TooMany)) => {
                 let details = format!("the context must have at most {MOST_CONTEXT_FIELDS} fields");
@@ -214,7 +253,10 @@ impl<'a> Context<'a> {
                 "the context needs a targetingKey: the client id",
             ));
         };
-        Ok(Self { client: client_id("targetingKey", &key).map_err(Refusal::from)?, fields })
+        Ok(Self {
+            client: client_id("targetingKey", &key).map_err(Refusal::from)?,
+            fields,
+        })
     }
 
     /// A context often holds personal data, so only what the definition asks for is kept.
@@ -232,23 +274,35 @@ impl<'a> Context<'a> {
     }
 
     fn attribute(&self, name: &str) -> Result<Option<AttributeValue>, Invalid> {
-        text(&self.fields, name)?.map(|text| parse(name, &text)).transpose()
+        text(&self.fields, name)?
+            .map(|text| parse(name, &text))
+            .transpose()
     }
 }
 
 /// As in a query, an empty value is no value.
 fn text(fields: &Fields, name: &str) -> Result<Option<CompactString>, Invalid> {
-    let Some(value) = fields.get(name) else { return Ok(None) };
+    let Some(value) = fields.get(name) else {
+        return Ok(None);
+    };
     Ok(scalar(name, value)?.filter(|text| !text.is_empty()))
 }
 
 impl Fault {
     fn bad(error_code: &'static str, details: impl ToString) -> Self {
-        Self { status: StatusCode::BAD_REQUEST, key: None, error_code, error_details: details.to_string() }
+        Self {
+            status: StatusCode::BAD_REQUEST,
+            key: None,
+            error_code,
+            error_details: details.to_string(),
+        }
     }
 
     fn of(self, key: &str) -> Self {
-        Self { key: Some(key.into()), ..self }
+        Self {
+            key: Some(key.into()),
+            ..self
+        }
     }
 
     fn respond(self) -> HttpResponse {
@@ -262,9 +316,14 @@ impl From<Refusal> for Fault {
             Refusal::Invalid(_) => (StatusCode::BAD_REQUEST, "INVALID_CONTEXT"),
             Refusal::UnknownExperiment => (StatusCode::NOT_FOUND, "FLAG_NOT_FOUND"),
             // The protocol has no 503.
-            Refusal::Unavailable(_) | Refusal::Damaged => (StatusCode::INTERNAL_SERVER_ERROR, "GENERAL"),
+            Refusal::Unavailable(_) | Refusal::Damaged => {
+                (StatusCode::INTERNAL_SERVER_ERROR, "GENERAL")
+            }
             _ => (StatusCode::BAD_REQUEST, "GENERAL"),
         };
-        Self { status, ..Self::bad(code, refusal) }
+        Self {
+            status,
+            ..Self::bad(code, refusal)
+        }
     }
 }

@@ -18,7 +18,10 @@ use crate::web::query::{Query, parse};
 pub const MOST_ENTRIES: usize = 128;
 
 pub fn too_many_entries(parameter: &str) -> Invalid {
-    Invalid::new(parameter, format!("must have at most {MOST_ENTRIES} entries"))
+    Invalid::new(
+        parameter,
+        format!("must have at most {MOST_ENTRIES} entries"),
+    )
 }
 
 /// What `/convert` is asked to do.
@@ -33,16 +36,31 @@ pub enum Conversion {
 pub fn participation(query: &Query, policy: &Policy, trusted: bool) -> Result<Request, Failure> {
     let experiment = experiment(query)?;
     let client = client(query)?;
-    at_most(query.texts("alternatives").count(), limits::ALTERNATIVES, "alternatives", "alternatives")?;
-    at_most(query.texts("weights").count(), limits::ALTERNATIVES, "weights", "weights")?;
-    let fraction =
-        query.text("traffic_fraction").map(|text| validate_fraction(text.trim().parse().unwrap_or(f64::NAN)));
+    at_most(
+        query.texts("alternatives").count(),
+        limits::ALTERNATIVES,
+        "alternatives",
+        "alternatives",
+    )?;
+    at_most(
+        query.texts("weights").count(),
+        limits::ALTERNATIVES,
+        "weights",
+        "weights",
+    )?;
+    let fraction = query
+        .text("traffic_fraction")
+        .map(|text| validate_fraction(text.trim().parse().unwrap_or(f64::NAN)));
     let arrival = Arrival {
         alternatives: query
             .texts("alternatives")
             .map(|text| parse("alternatives", text))
             .collect::<Result<_, _>>()?,
-        weights: query.all::<Number>("weights")?.into_iter().map(|weight| weight.0).collect(),
+        weights: query
+            .all::<Number>("weights")?
+            .into_iter()
+            .map(|weight| weight.0)
+            .collect(),
         ignored: is_ignored(query, policy),
         // Like one that is not an alternative, it is ignored.
         force: query.one("force").ok().flatten(),
@@ -51,62 +69,97 @@ pub fn participation(query: &Query, policy: &Policy, trusted: bool) -> Result<Re
         traffic_fraction: fraction.transpose()?,
         time: time(query)?,
         attributes: prefixed(query, "attr.")?,
-        covariates: prefixed(query, "pre.")?.into_iter().map(|(kpi, Number(value))| (kpi, value)).collect(),
+        covariates: prefixed(query, "pre.")?
+            .into_iter()
+            .map(|(kpi, Number(value))| (kpi, value))
+            .collect(),
     };
-    Ok(Request { experiment, client, trusted, intent: Intent::Participate(arrival) })
+    Ok(Request {
+        experiment,
+        client,
+        trusted,
+        intent: Intent::Participate(arrival),
+    })
 }
 
 pub fn conversion(query: &Query, policy: &Policy, trusted: bool) -> Result<Conversion, Failure> {
     if is_ignored(query, policy) {
         return Ok(Conversion::Ignored);
     }
-    let experiment = (query.text("experiment") != Some("_all")).then(|| experiment(query)).transpose()?;
+    let experiment = (query.text("experiment") != Some("_all"))
+        .then(|| experiment(query))
+        .transpose()?;
     let client = client(query)?;
     let goal = Goal {
-        kpi: query.texts("kpi").next().map_or(Ok(KpiName::unnamed()), |text| parse("kpi", text))?,
+        kpi: query
+            .texts("kpi")
+            .next()
+            .map_or(Ok(KpiName::unnamed()), |text| parse("kpi", text))?,
         value: query.one("value")?.map(|Number(value)| value),
         // As in a file, a placeholder is no id. Taken for one, it would make every later conversion a repeat.
-        event: query.one::<EventId>("event_id")?.filter(|id| !is_placeholder(id)),
+        event: query
+            .one::<EventId>("event_id")?
+            .filter(|id| !is_placeholder(id)),
         time: time(query)?,
     };
     Ok(match experiment {
-        Some(experiment) => {
-            Conversion::One(Request { experiment, client, trusted, intent: Intent::Convert(goal) })
-        }
+        Some(experiment) => Conversion::One(Request {
+            experiment,
+            client,
+            trusted,
+            intent: Intent::Convert(goal),
+        }),
         None => Conversion::Everywhere(client, goal),
     })
 }
 
 fn experiment(query: &Query) -> Result<ExperimentName, Failure> {
-    query.one("experiment")?.ok_or(Failure::missing("experiment"))
+    query
+        .one("experiment")?
+        .ok_or(Failure::missing("experiment"))
 }
 
 fn client(query: &Query) -> Result<ClientId, Failure> {
-    Ok(client_id("client_id", query.text("client_id").ok_or_else(|| Failure::missing("client_id"))?)?)
+    Ok(client_id(
+        "client_id",
+        query
+            .text("client_id")
+            .ok_or_else(|| Failure::missing("client_id"))?,
+    )?)
 }
 
 pub fn client_id(parameter: &str, text: &str) -> Result<ClientId, Invalid> {
     if is_placeholder(text) {
-        let detail = format!("`{text}` is how a program spells a missing value; send the visitor's own id");
+        let detail =
+            format!("`{text}` is how a program spells a missing value; send the visitor's own id");
         return Err(Invalid::new(parameter, detail));
     }
     parse(parameter, text)
 }
 
 fn is_true(query: &Query, name: &str) -> bool {
-    query.text(name).is_some_and(|text| ["true", "y", "yes"].iter().any(|yes| yes.eq_ignore_ascii_case(text)))
+    query.text(name).is_some_and(|text| {
+        ["true", "y", "yes"]
+            .iter()
+            .any(|yes| yes.eq_ignore_ascii_case(text))
+    })
 }
 
 /// Only the parameters count: the request's own agent and address are usually a server's.
 fn is_ignored(query: &Query, policy: &Policy) -> bool {
     // Some of Sixpack's clients encode the agent twice.
-    let agent = query.text("user_agent").map(|agent| percent_decode_str(agent).decode_utf8_lossy());
+    let agent = query
+        .text("user_agent")
+        .map(|agent| percent_decode_str(agent).decode_utf8_lossy());
     policy.ignores(agent.as_deref(), query.text("ip_address"))
 }
 
 fn time(query: &Query) -> Result<Option<WrittenTime>, Invalid> {
-    let time = query.text("datetime").map(|text| WrittenTime::parse(text, DateOrder::MonthFirst));
-    time.transpose().map_err(|error| Invalid::new("datetime", error))
+    let time = query
+        .text("datetime")
+        .map(|text| WrittenTime::parse(text, DateOrder::MonthFirst));
+    time.transpose()
+        .map_err(|error| Invalid::new("datetime", error))
 }
 
 /// Parameters such as `attr.country=SE`.
@@ -117,9 +170,12 @@ where
 {
     let mut found: Vec<(N, V)> = Vec::new();
     for (parameter, value) in query.0.iter().filter(|(_, value)| !value.is_empty()) {
-        let Some(name) = parameter.strip_prefix(prefix) else { continue };
-        let name = parse(parameter, name)
-            .map_err(|invalid| Invalid::new(invalid.parameter, format!("its name {}", invalid.detail)))?;
+        let Some(name) = parameter.strip_prefix(prefix) else {
+            continue;
+        };
+        let name = parse(parameter, name).map_err(|invalid| {
+            Invalid::new(invalid.parameter, format!("its name {}", invalid.detail))
+        })?;
         if found.iter().all(|(earlier, _)| *earlier != name) {
             if found.len() == MOST_ENTRIES {
                 return Err(too_many_entries(prefix.trim_end_matches('.')));

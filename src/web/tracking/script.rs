@@ -19,19 +19,24 @@ const CACHING: &str = "public, max-age=3600, stale-while-revalidate=604800";
 
 static GZIPPED: LazyLock<Vec<u8>> = LazyLock::new(|| {
     let mut gzipped = Vec::new();
-    GzEncoder::new(SCRIPT, Compression::best()).read_to_end(&mut gzipped).expect("it reads from memory");
+    GzEncoder::new(SCRIPT, Compression::best())
+        .read_to_end(&mut gzipped)
+        .expect("it reads from memory");
     gzipped
 });
 
 pub fn routes(config: &mut ServiceConfig) {
     let file = |path| web::resource(path).guard(guard::Any(guard::Get()).or(guard::Head()));
-    config.service(file("/splitmap.js").to(script)).service(file("/splitmap.d.ts").to(async || TYPES));
+    config
+        .service(file("/splitmap.js").to(script))
+        .service(file("/splitmap.d.ts").to(async || TYPES));
 }
 
 async fn script(request: HttpRequest) -> HttpResponse {
     let offered = [Encoding::gzip(), Encoding::identity()];
-    let chosen =
-        request.get_header::<AcceptEncoding>().and_then(|accepted| accepted.negotiate(offered.iter()));
+    let chosen = request
+        .get_header::<AcceptEncoding>()
+        .and_then(|accepted| accepted.negotiate(offered.iter()));
     let gzip = chosen == Some(Encoding::gzip());
     let mut response = HttpResponse::Ok();
     response
@@ -59,5 +64,9 @@ pub fn revalidate(
         None => false,
     };
     response.insert_header(ETag(tag));
-    if held { response.status(StatusCode::NOT_MODIFIED).finish() } else { response.body(body) }
+    if held {
+        response.status(StatusCode::NOT_MODIFIED).finish()
+    } else {
+        response.body(body)
+    }
 }

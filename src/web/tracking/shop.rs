@@ -35,16 +35,29 @@ async fn shop(port: Data<Port>, site: Data<Site>, request: HttpRequest) -> HttpR
     if let Err(failure) = participation(&port.tracker, &Query::new(query.as_bytes()), true).await {
         return respond(&Query::default(), Err::<(), _>(failure));
     }
-    let report = format!("http://{}{}", dashboard(&site, &request), site.experiment(EXPERIMENT));
-    let page = Shop { experiment: EXPERIMENT, report }.render().expect("the page holds only text");
-    HttpResponse::Ok().insert_header(ContentType::html()).body(page)
+    let report = format!(
+        "http://{}{}",
+        dashboard(&site, &request),
+        site.experiment(EXPERIMENT)
+    );
+    let page = Shop {
+        experiment: EXPERIMENT,
+        report,
+    }
+    .render()
+    .expect("the page holds only text");
+    HttpResponse::Ok()
+        .insert_header(ContentType::html())
+        .body(page)
 }
 
 /// A dashboard that listens on every address is on the host that the visitor reached.
 fn dashboard(site: &Site, request: &HttpRequest) -> String {
     let reached = Url::parse(&format!("http://{}", request.connection_info().host())).ok();
     match reached.as_ref().and_then(Url::host_str) {
-        Some(host) if site.dashboard.ip().is_unspecified() => format!("{host}:{}", site.dashboard.port()),
+        Some(host) if site.dashboard.ip().is_unspecified() => {
+            format!("{host}:{}", site.dashboard.port())
+        }
         _ => site.dashboard.to_string(),
     }
 }

@@ -12,7 +12,9 @@ use crate::service::tracking::{Intent, Tracker};
 use crate::web::query::Query;
 
 pub fn routes(config: &mut ServiceConfig) {
-    config.service(get_or_post("/participate").to(participate)).service(get_or_post("/convert").to(convert));
+    config
+        .service(get_or_post("/participate").to(participate))
+        .service(get_or_post("/convert").to(convert));
 }
 
 /// Not HEAD: link checkers send it, and it must record nothing.
@@ -21,11 +23,17 @@ pub fn get_or_post(path: &str) -> Resource {
 }
 
 async fn participate(port: Data<Port>, request: HttpRequest, query: Query) -> HttpResponse {
-    respond(&query, participation(&port.tracker, &query, port.trusts(&request)).await)
+    respond(
+        &query,
+        participation(&port.tracker, &query, port.trusts(&request)).await,
+    )
 }
 
 async fn convert(port: Data<Port>, request: HttpRequest, query: Query) -> HttpResponse {
-    respond(&query, conversion(&port.tracker, &query, port.trusts(&request)).await)
+    respond(
+        &query,
+        conversion(&port.tracker, &query, port.trusts(&request)).await,
+    )
 }
 
 /// Like [`Tracker::track`], this queues the event before it is awaited.
@@ -35,13 +43,21 @@ pub fn participation(
     trusted: bool,
 ) -> impl Future<Output = Result<Tracked, Failure>> + use<> {
     let queued = params::participation(query, tracker.policy(), trusted).map(|request| {
-        (Named { name: request.experiment.clone() }, request.client.clone(), tracker.track(request))
+        (
+            Named {
+                name: request.experiment.clone(),
+            },
+            request.client.clone(),
+            tracker.track(request),
+        )
     });
     async move {
         let (experiment, client_id, answer) = queued.inspect_err(|_| METRICS.dropped("invalid"))?;
         let answer = answer.await?;
         Ok(Tracked::Participation {
-            alternative: Named { name: answer.alternative },
+            alternative: Named {
+                name: answer.alternative,
+            },
             experiment,
             client_id,
             participating: answer.participating,
@@ -57,15 +73,28 @@ pub fn conversion(
 ) -> impl Future<Output = Result<Tracked, Failure>> + use<> {
     match params::conversion(query, tracker.policy(), trusted) {
         Ok(Conversion::One(request)) => {
-            let goal = if let Intent::Convert(goal) = &request.intent { Some(goal) } else { None };
-            let kpi = goal.map(|goal| goal.kpi.clone()).filter(|kpi| kpi.named().is_some());
-            let conversion = Echo { kpi, value: goal.and_then(|goal| goal.value) };
-            let experiment = Named { name: request.experiment.clone() };
+            let goal = if let Intent::Convert(goal) = &request.intent {
+                Some(goal)
+            } else {
+                None
+            };
+            let kpi = goal
+                .map(|goal| goal.kpi.clone())
+                .filter(|kpi| kpi.named().is_some());
+            let conversion = Echo {
+                kpi,
+                value: goal.and_then(|goal| goal.value),
+            };
+            let experiment = Named {
+                name: request.experiment.clone(),
+            };
             let client_id = request.client.clone();
             let answer = tracker.track(request);
             Either::Left(async move {
                 Ok(Tracked::Conversion {
-                    alternative: Named { name: answer.await?.alternative },
+                    alternative: Named {
+                        name: answer.await?.alternative,
+                    },
                     experiment,
                     conversion,
                     client_id,
@@ -76,9 +105,10 @@ pub fn conversion(
             let tracker = tracker.clone();
             Either::Right(async move {
                 match other.inspect_err(|_| METRICS.dropped("invalid"))? {
-                    Conversion::Everywhere(client, goal) => {
-                        Ok(tracker.convert_everywhere(&client, &goal, trusted).await?.into())
-                    }
+                    Conversion::Everywhere(client, goal) => Ok(tracker
+                        .convert_everywhere(&client, &goal, trusted)
+                        .await?
+                        .into()),
                     _ => {
                         METRICS.dropped("bot");
                         Ok(Tracked::Ignored { excluded: "true" })

@@ -95,9 +95,11 @@ const FOR_EDITORS: &str = "
 
 fn routes() -> Vec<(Role, &'static str, &'static str)> {
     let mut routes = Vec::new();
-    for (least, list) in
-        [(Role::Anyone, FOR_ANYONE), (Role::Reader, FOR_READERS), (Role::Editor, FOR_EDITORS)]
-    {
+    for (least, list) in [
+        (Role::Anyone, FOR_ANYONE),
+        (Role::Reader, FOR_READERS),
+        (Role::Editor, FOR_EDITORS),
+    ] {
         for line in list.trim().lines() {
             let (method, path) = line.trim().split_once(' ').unwrap();
             routes.push((least, method, path));
@@ -109,19 +111,34 @@ fn routes() -> Vec<(Role, &'static str, &'static str)> {
 #[test]
 fn each_role_gets_through_to_its_own_routes_and_no_others() {
     let server = guarded(Backend::Embedded, &[]);
-    let roles =
-        [(Role::Anyone, None, 401), (Role::Reader, Some(READER), 403), (Role::Editor, Some(EDITOR), 0)];
+    let roles = [
+        (Role::Anyone, None, 401),
+        (Role::Reader, Some(READER), 403),
+        (Role::Editor, Some(EDITOR), 0),
+    ];
     for (least, method, path) in routes() {
         // No experiment is called `name`, so an editor's calls change nothing.
         let path = path.replace(['{', '}'], "");
         for (role, credentials, refusal) in roles {
-            let answer = server.dashboard.send(method, &path, credentials.as_slice(), &[]);
-            let what = format!("{method} {path} as {role:?}: {} {}", answer.status, answer.text());
+            let answer = server
+                .dashboard
+                .send(method, &path, credentials.as_slice(), &[]);
+            let what = format!(
+                "{method} {path} as {role:?}: {} {}",
+                answer.status,
+                answer.text()
+            );
             if role < least {
                 assert_eq!(answer.status, refusal, "{what}");
             } else {
-                assert!(![401, 403, 405].contains(&answer.status) && answer.status < 500, "{what}");
-                assert!(!what.contains("no such route") && !what.contains("no page at"), "{what}");
+                assert!(
+                    ![401, 403, 405].contains(&answer.status) && answer.status < 500,
+                    "{what}"
+                );
+                assert!(
+                    !what.contains("no such route") && !what.contains("no page at"),
+                    "{what}"
+                );
             }
         }
     }
@@ -137,7 +154,11 @@ fn the_lists_above_have_every_operation_of_the_api() {
             described.insert(format!("{} /api/v1{path}", method.to_uppercase()));
         }
     }
-    let listed = routes().into_iter().filter(|(_, _, path)| path.starts_with("/api/"));
-    let listed: BTreeSet<_> = listed.map(|(_, method, path)| format!("{method} {path}")).collect();
+    let listed = routes()
+        .into_iter()
+        .filter(|(_, _, path)| path.starts_with("/api/"));
+    let listed: BTreeSet<_> = listed
+        .map(|(_, method, path)| format!("{method} {path}"))
+        .collect();
     assert_eq!(listed, described);
 }

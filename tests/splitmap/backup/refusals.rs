@@ -35,8 +35,11 @@ fn serving(backend: Backend, names: impl IntoIterator<Item = impl ToString>) -> 
 fn whole_experiments(store: &Arc<Store>) -> Vec<String> {
     let server = Server::on(store.clone(), &[], &[]);
     let listed = server.api("GET", "/experiments", &Value::Null).ok();
-    let names =
-        listed["experiments"].as_array().unwrap().iter().map(|listed| listed["name"].as_str().unwrap());
+    let names = listed["experiments"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|listed| listed["name"].as_str().unwrap());
     let whole = |name: &&str| assert_eq!(totals(&server.report(name, ""), "_default").sum, 5.0);
     names.inspect(whole).map(String::from).collect()
 }
@@ -48,7 +51,14 @@ fn a_damaged_file_is_refused_before_anything_is_written(backend: Backend) {
         std::fs::write(&saved.path, bytes).unwrap();
         run_on(&store, &["restore", &saved.path]).fails_with(message);
     };
-    for length in [0, 18, 20, whole.len() / 2, whole.len() - 32, whole.len() - 1] {
+    for length in [
+        0,
+        18,
+        20,
+        whole.len() / 2,
+        whole.len() - 32,
+        whole.len() - 1,
+    ] {
         refused(&whole[..length], "truncated or damaged");
     }
     for at in [20, whole.len() / 2, whole.len() - 40, whole.len() - 1] {
@@ -70,23 +80,41 @@ fn a_store_with_other_data_is_refused(backend: Backend) {
     server.participate("x", "later", "");
     server.kill();
     for saved in [own, other] {
-        run_on(&server.store, &["restore", &saved.path]).fails_with("not empty: it holds the experiment x");
+        run_on(&server.store, &["restore", &saved.path])
+            .fails_with("not empty: it holds the experiment x");
     }
     assert_eq!(whole_experiments(&server.store), ["x"]);
 }
 
 fn an_interrupted_restore_shows_nothing_half_restored_and_can_be_run_again(backend: Backend) {
-    let (saved, store) = (Saved::of(&serving(Backend::Embedded, 10..40)), Arc::new(Store::new(backend)));
-    let mut restore =
-        splitmap().args(["restore", &saved.path]).args(store.flags()).stderr(Stdio::piped()).spawn().unwrap();
-    let log = BufReader::new(restore.stderr.as_mut().unwrap()).lines().map(Result::unwrap);
-    assert!(log.filter(|line| line.contains("restoring")).nth(2).is_some());
+    let (saved, store) = (
+        Saved::of(&serving(Backend::Embedded, 10..40)),
+        Arc::new(Store::new(backend)),
+    );
+    let mut restore = splitmap()
+        .args(["restore", &saved.path])
+        .args(store.flags())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let log = BufReader::new(restore.stderr.as_mut().unwrap())
+        .lines()
+        .map(Result::unwrap);
+    assert!(
+        log.filter(|line| line.contains("restoring"))
+            .nth(2)
+            .is_some()
+    );
     restore.kill().unwrap();
     restore.wait().unwrap();
 
     whole_experiments(&store);
     for _ in 0..2 {
-        assert!(run_on(&store, &["restore", &saved.path]).ok().contains("Restored 30 experiments."));
+        assert!(
+            run_on(&store, &["restore", &saved.path])
+                .ok()
+                .contains("Restored 30 experiments.")
+        );
     }
     assert_eq!(whole_experiments(&store).len(), 30);
     run_on(&store, &["verify"]).ok();
@@ -103,7 +131,14 @@ fn a_restore_that_does_not_fit_leaves_the_store_empty() {
     let store = Store::at(redis.url(), [&redis]);
     let told = run_on(&store, &["restore", &saved.path]).fails_with("maxmemory");
     assert!(told.contains("restoring experiment=101"), "{told}");
-    assert_eq!(store.redis_keys().into_iter().map(|(key, ..)| key).collect::<Vec<_>>(), ["format"]);
+    assert_eq!(
+        store
+            .redis_keys()
+            .into_iter()
+            .map(|(key, ..)| key)
+            .collect::<Vec<_>>(),
+        ["format"]
+    );
 }
 
 #[test]
@@ -130,19 +165,36 @@ fn a_damaged_experiment_does_not_cost_the_others_or_the_last_backup(backend: Bac
     overwrite(&server.store, "f:x:live:p:2026-03-01", None);
     server.restart();
 
-    let told = run(&["backup", &saved.path, "--url", &server.dashboard.url]).fails_with("incomplete");
-    assert!(told.contains("lacks x: the key f:x:live:p:2026-03-01 is damaged"), "{told}");
+    let told =
+        run(&["backup", &saved.path, "--url", &server.dashboard.url]).fails_with("incomplete");
+    assert!(
+        told.contains("lacks x: the key f:x:live:p:2026-03-01 is damaged"),
+        "{told}"
+    );
     assert_eq!(std::fs::read(&saved.path).unwrap(), complete);
-    assert!(server.dashboard.try_send("GET", "/api/v1/backup", &[], &[]).is_err());
+    assert!(
+        server
+            .dashboard
+            .try_send("GET", "/api/v1/backup", &[], &[])
+            .is_err()
+    );
 
     let store = Arc::new(Store::new(backend));
-    assert!(run_on(&store, &["restore", &format!("{}.partial", saved.path)]).ok().contains("lacks x"));
+    assert!(
+        run_on(&store, &["restore", &format!("{}.partial", saved.path)])
+            .ok()
+            .contains("lacks x")
+    );
     assert_eq!(whole_experiments(&store), ["w", "y"]);
 }
 
 #[test]
 fn a_failed_backup_says_why_and_leaves_no_file() {
-    let server = Server::with(Backend::Embedded, &[], &[("SPLITMAP_PASSWORD", "open sesame")]);
+    let server = Server::with(
+        Backend::Embedded,
+        &[],
+        &[("SPLITMAP_PASSWORD", "open sesame")],
+    );
     let folder = tempfile::TempDir::new().unwrap();
     let backup = |file: &Path, url: &str| run(&["backup", file.to_str().unwrap(), "--url", url]);
     let file = folder.path().join("splitmap.backup");

@@ -11,7 +11,10 @@ pub struct Ran {
 pub fn run(arguments: &[&str]) -> Ran {
     let output = splitmap().args(arguments).output().unwrap();
     let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-    Ran { succeeded: output.status.success(), text }
+    Ran {
+        succeeded: output.status.success(),
+        text,
+    }
 }
 
 pub fn run_on(store: &Store, arguments: &[&str]) -> Ran {

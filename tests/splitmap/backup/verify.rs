@@ -20,7 +20,11 @@ fn shop(backend: Backend) -> Server {
     for name in ["x", "y"] {
         for (client, arm, value) in [("ada", "a", "10"), ("bo", "a", "2.5"), ("cy", "b", "0.1")] {
             server.enrol(name, client, arm, "&datetime=2026-03-01&attr.country=SE");
-            server.convert(name, client, &format!("&kpi=buy&datetime=2026-03-02&value={value}"));
+            server.convert(
+                name,
+                client,
+                &format!("&kpi=buy&datetime=2026-03-02&value={value}"),
+            );
         }
     }
     server.wait_for_fold();
@@ -31,7 +35,10 @@ fn shop(backend: Backend) -> Server {
 pub fn overwrite(store: &Store, key: &str, bytes: Option<&[u8]>) {
     if store.backend != Backend::Embedded {
         let (key, mut redis) = store.reach(key);
-        let command = bytes.map_or_else(|| ::redis::Cmd::del(&key), |bytes| ::redis::Cmd::set(&key, bytes));
+        let command = bytes.map_or_else(
+            || ::redis::Cmd::del(&key),
+            |bytes| ::redis::Cmd::set(&key, bytes),
+        );
         return command.exec(&mut redis).unwrap();
     }
     let area = if key.starts_with('f') { 'f' } else { '0' };
@@ -43,12 +50,18 @@ pub fn overwrite(store: &Store, key: &str, bytes: Option<&[u8]>) {
 
 /// Of the embedded store's keys that start with `prefix`.
 fn removal(store: &Store, prefix: &[u8]) -> Vec<folder::Change> {
-    folder::entries(store).into_keys().filter(|key| key.starts_with(prefix)).map(|key| (key, None)).collect()
+    folder::entries(store)
+        .into_keys()
+        .filter(|key| key.starts_with(prefix))
+        .map(|key| (key, None))
+        .collect()
 }
 
 fn bitmap(ids: &[u32]) -> Vec<u8> {
     let mut bytes = Vec::new();
-    RoaringBitmap::from_iter(ids).serialize_into(&mut bytes).unwrap();
+    RoaringBitmap::from_iter(ids)
+        .serialize_into(&mut bytes)
+        .unwrap();
     bytes
 }
 
@@ -70,11 +83,16 @@ fn verify_names_each_wrong_rollup_and_repair_rebuilds_them(backend: Backend) {
     overwrite(&store, "p:x:b:2020", Some(&bitmap(&[1])));
     if backend != Backend::Embedded {
         let (registry, mut redis) = store.reach("e:x:rollups");
-        ::redis::Cmd::sadd(registry, "p:b:2020").exec(&mut redis).unwrap();
+        ::redis::Cmd::sadd(registry, "p:b:2020")
+            .exec(&mut redis)
+            .unwrap();
     }
 
     let told = run_on(&store, &["verify"]).fails_with("1 of 2 experiments failed");
-    let lines: Vec<_> = told.lines().filter(|line| line.starts_with([' ', 'x', 'y'])).collect();
+    let lines: Vec<_> = told
+        .lines()
+        .filter(|line| line.starts_with([' ', 'x', 'y']))
+        .collect();
     assert_eq!(
         lines,
         [
@@ -93,7 +111,11 @@ fn verify_names_each_wrong_rollup_and_repair_rebuilds_them(backend: Backend) {
     server.restart();
     let told = run(&["verify", "--repair", "--url", &server.dashboard.url]).ok();
     assert_eq!(told.matches("(repaired)").count(), 7, "{told}");
-    assert!(run(&["verify", "--url", &server.dashboard.url]).ok().starts_with("x: ok\n"));
+    assert!(
+        run(&["verify", "--url", &server.dashboard.url])
+            .ok()
+            .starts_with("x: ok\n")
+    );
     assert_equal_rollups(&rollups(&server.dump(), "x"), &before);
     assert_eq!(server.report("x", "segment=country:SE")["participants"], 3);
 }
@@ -105,7 +127,11 @@ fn damaged_facts_are_named_and_do_not_stop_the_other_experiments(backend: Backen
     overwrite(&server.store, "f:x:live:c/buy:2026-03-02", Some(b"rubbish"));
 
     let told = run_on(&server.store, &["verify", "--repair"]).fails_with("need a backup");
-    for line in ["  f:x:live:p:2026-03-01 is damaged", "  f:x:live:c/buy:2026-03-02 is damaged", "y: ok"] {
+    for line in [
+        "  f:x:live:p:2026-03-01 is damaged",
+        "  f:x:live:c/buy:2026-03-02 is damaged",
+        "y: ok",
+    ] {
         assert!(told.contains(line), "{told}");
     }
     server.restart();
@@ -131,20 +157,31 @@ fn verify_reads_the_client_tables(backend: Backend) {
 
     // Ada moves to `b`, Bo's id is given to a second client, Dee's is lost, and so is the event id.
     if backend == Backend::Embedded {
-        let mut changes = [removal(store, b"x\0v"), removal(store, b"x\0i\0\0\0\0\0\0\0\x03")].concat();
+        let mut changes = [
+            removal(store, b"x\0v"),
+            removal(store, b"x\0i\0\0\0\0\0\0\0\x03"),
+        ]
+        .concat();
         changes.push((b"x\0cada".into(), Some(vec![0, 0, 0, 0, 2])));
         changes.push((b"x\0cbo".into(), Some(vec![2, 0, 0, 0, 1])));
         folder::change(store, &changes);
     } else {
         let (users, mut redis) = store.reach("e:x:users");
-        ::redis::Cmd::setrange(store.reach("e:x:arms").0, 0, &[2u8]).exec(&mut redis).unwrap();
-        ::redis::Cmd::zadd(&users, "another", 1).exec(&mut redis).unwrap();
+        ::redis::Cmd::setrange(store.reach("e:x:arms").0, 0, &[2u8])
+            .exec(&mut redis)
+            .unwrap();
+        ::redis::Cmd::zadd(&users, "another", 1)
+            .exec(&mut redis)
+            .unwrap();
         ::redis::Cmd::zrem(&users, "dee").exec(&mut redis).unwrap();
         overwrite(store, "e:x:events", None);
     }
 
     let told = run_on(store, &["verify", "--repair"]).fails_with("need a backup");
-    let lines: Vec<_> = told.lines().filter(|line| line.starts_with([' ', 'x', 'y'])).collect();
+    let lines: Vec<_> = told
+        .lines()
+        .filter(|line| line.starts_with([' ', 'x', 'y']))
+        .collect();
     assert_eq!(
         lines,
         [
@@ -165,14 +202,23 @@ fn a_lost_table_of_client_ids_is_named_but_erased_clients_are_not(backend: Backe
     }
     server.participate("y", "ada", "&attr.country=SE");
     for client in ["ada", "7"] {
-        server.api("DELETE", &format!("/client?id={client}"), &serde_json::Value::Null).ok();
+        server
+            .api(
+                "DELETE",
+                &format!("/client?id={client}"),
+                &serde_json::Value::Null,
+            )
+            .ok();
     }
     server.kill();
     let store = &server.store;
     run_on(store, &["verify"]).ok();
 
     if backend == Backend::Embedded {
-        folder::change(store, &[removal(store, b"x\0c"), removal(store, b"x\0i")].concat());
+        folder::change(
+            store,
+            &[removal(store, b"x\0c"), removal(store, b"x\0i")].concat(),
+        );
     } else {
         overwrite(store, "e:x:users", None);
     }

@@ -12,7 +12,13 @@ use crate::backup::run::{run, run_on};
 use crate::support::keys::folder::{files, logs, read_log};
 use crate::support::{Backend, Server, Store};
 
-const SERVE: [&str; 5] = ["serve", "--listen", "127.0.0.1:0", "--dashboard", "127.0.0.1:0"];
+const SERVE: [&str; 5] = [
+    "serve",
+    "--listen",
+    "127.0.0.1:0",
+    "--dashboard",
+    "127.0.0.1:0",
+];
 
 /// It has 40 participants in a table, and 40 in its log.
 fn shop() -> Server {
@@ -34,7 +40,9 @@ fn log(store: &Store) -> (PathBuf, usize) {
 }
 
 fn table(store: &Store) -> PathBuf {
-    files(Path::new(&store.location).join("tree/tables")).pop().unwrap()
+    files(Path::new(&store.location).join("tree/tables"))
+        .pop()
+        .unwrap()
 }
 
 fn flip(path: &Path, at: usize, bit: u8) {
@@ -49,7 +57,10 @@ fn assert_refused(store: &Store, file: &Path) {
     let before = contents(store);
     for command in [&["verify", "--repair"][..], &SERVE] {
         let told = run_on(store, command).fails_with("is damaged");
-        assert!(told.contains(file.to_str().unwrap()) && told.contains("splitmap restore"), "{told}");
+        assert!(
+            told.contains(file.to_str().unwrap()) && told.contains("splitmap restore"),
+            "{told}"
+        );
     }
     assert!(contents(store) == before, "a file was changed");
 }
@@ -61,7 +72,9 @@ fn a_flipped_bit_in_any_file_is_named_and_nothing_is_changed() {
     let store = server.store.clone();
     let mut random = StdRng::seed_from_u64(1);
     let (log, log_end) = log(&store);
-    let mut places: Vec<_> = (0..60).map(|_| (log.clone(), random.random_range(0..log_end))).collect();
+    let mut places: Vec<_> = (0..60)
+        .map(|_| (log.clone(), random.random_range(0..log_end)))
+        .collect();
     places.extend([0, 15, 16, 24, log_end - 1].map(|at| (log.clone(), at)));
     places.push((Path::new(&store.location).join("version"), 0));
     for file in files(Path::new(&store.location).join("tree")) {
@@ -102,7 +115,11 @@ fn a_file_that_is_missing_or_cut_short_is_named() {
         assert_refused(store, &file);
         fs::remove_file(&file).unwrap();
         let name = file.file_name().unwrap().to_str().unwrap();
-        let named = if name.starts_with('v') { file.with_file_name("current") } else { file.clone() };
+        let named = if name.starts_with('v') {
+            file.with_file_name("current")
+        } else {
+            file.clone()
+        };
         assert_refused(store, &named);
         fs::write(&file, sound).unwrap();
     }
@@ -113,7 +130,11 @@ fn verify_names_a_file_that_was_damaged_under_a_running_server() {
     let server = shop();
     for file in [table(&server.store), log(&server.store).0] {
         let in_place = || {
-            let opened = fs::File::options().read(true).write(true).open(&file).unwrap();
+            let opened = fs::File::options()
+                .read(true)
+                .write(true)
+                .open(&file)
+                .unwrap();
             let mut byte = [0];
             std::os::unix::fs::FileExt::read_exact_at(&opened, &mut byte, 100).unwrap();
             std::os::unix::fs::FileExt::write_all_at(&opened, &[byte[0] ^ 1], 100).unwrap();
@@ -142,7 +163,11 @@ fn what_precedes_the_damage_can_be_saved_as_the_refusal_says() {
     assert_eq!(participants_in(&file), 80);
 
     let (log, _) = log(store);
-    let at = fs::read(&log).unwrap().windows(9).position(|bytes| bytes == b"client-65").unwrap();
+    let at = fs::read(&log)
+        .unwrap()
+        .windows(9)
+        .position(|bytes| bytes == b"client-65")
+        .unwrap();
     flip(&log, at, 3);
     let before = contents(store);
     run_on(store, &["backup", &file]).fails_with("lacks all that was written after the damage");
@@ -165,7 +190,11 @@ fn a_damaged_table_costs_only_the_experiments_that_need_the_damaged_part() {
     let wanted = client(100).into_bytes();
     flip(
         &table,
-        fs::read(&table).unwrap().windows(wanted.len()).rposition(|bytes| bytes == wanted).unwrap(),
+        fs::read(&table)
+            .unwrap()
+            .windows(wanted.len())
+            .rposition(|bytes| bytes == wanted)
+            .unwrap(),
         0,
     );
     assert_refused(&server.store, &table);
@@ -176,5 +205,8 @@ fn a_damaged_table_costs_only_the_experiments_that_need_the_damaged_part() {
         .fails_with("the backup lacks x: a table of the store is damaged");
     let restored = Store::new(Backend::Embedded);
     run_on(&restored, &["restore", &format!("{file}.partial")]).ok();
-    assert_eq!(run_on(&restored, &["verify"]).ok(), "y: ok\nVerified 1 experiment.\n");
+    assert_eq!(
+        run_on(&restored, &["verify"]).ok(),
+        "y: ok\nVerified 1 experiment.\n"
+    );
 }

@@ -25,7 +25,9 @@ fn sum(server: &Server) -> f64 {
 
 /// Ada pays 1 until she is refused. Gives how often she paid.
 fn pay_until_refused(server: &Server) -> f64 {
-    let mut answers = (0..10_000).map(|_| server.try_convert("x", "ada", "&value=1")).enumerate();
+    let mut answers = (0..10_000)
+        .map(|_| server.try_convert("x", "ada", "&value=1"))
+        .enumerate();
     let (paid, refusal) = answers.find(|(_, answer)| answer.status != 200).unwrap();
     assert_eq!(refusal.status, 503);
     paid as f64
@@ -35,7 +37,13 @@ fn pay_until_refused(server: &Server) -> f64 {
 fn edit_until_refused(server: &Server) {
     let edit = |number: u32| {
         let description = format!("{number:04}").repeat(16_000);
-        server.api("PATCH", "/experiments/big", &json!({ "description": description })).status
+        server
+            .api(
+                "PATCH",
+                "/experiments/big",
+                &json!({ "description": description }),
+            )
+            .status
     };
     assert_eq!((0..500).map(edit).find(|&status| status != 200), Some(503));
 }
@@ -61,7 +69,11 @@ fn a_full_disk_stops_writes_but_not_backups_or_a_start_and_writes_resume_with_sp
         assert_eq!(statuses(&server), [503, 503]);
         assert_eq!(server.try_convert("x", "ada", "&value=1").status, 503);
         assert_eq!((sum(&server), sum(&restored(&server))), (paid, paid));
-        assert!(server.log().contains("the disk is full"), "{}", server.log());
+        assert!(
+            server.log().contains("the disk is full"),
+            "{}",
+            server.log()
+        );
         server.restart();
     }
 
@@ -78,10 +90,19 @@ fn an_import_that_fills_the_disk_does_not_prevent_a_backup() {
     let disk = new_disk();
     let server = disk.serve(&[]);
     let columns = "chunk=all&client=user&alternative=arm&kpi=spend&control=a";
-    server.upload("x", columns, "user,arm,spend\nada,a,1\nbo,b,2\n").ok();
+    server
+        .upload("x", columns, "user,arm,spend\nada,a,1\nbo,b,2\n")
+        .ok();
     disk.begin(Fault::Full);
-    let rows: String = (0..20_000).map(|client| format!("client-{client},a,1\n")).collect();
-    assert_eq!(server.upload("x", columns, &format!("user,arm,spend\n{rows}")).status, 503);
+    let rows: String = (0..20_000)
+        .map(|client| format!("client-{client},a,1\n"))
+        .collect();
+    assert_eq!(
+        server
+            .upload("x", columns, &format!("user,arm,spend\n{rows}"))
+            .status,
+        503
+    );
 
     assert_eq!(totals(&restored(&server).report("x", ""), "spend").sum, 3.0);
 }
@@ -110,7 +131,8 @@ fn a_stalled_disk_gives_503_at_the_timeout() {
     let disk = new_disk();
     let server = disk.serve(&["--store-timeout-ms", "200", "--workers", "1"]);
     let participate = |client: &str| {
-        let path = format!("/participate?experiment=x&alternatives=a&alternatives=b&client_id={client}");
+        let path =
+            format!("/participate?experiment=x&alternatives=a&alternatives=b&client_id={client}");
         server.tracking.get(&path).status
     };
     eventually("Ada is in", || participate("ada") == 200);
@@ -120,7 +142,9 @@ fn a_stalled_disk_gives_503_at_the_timeout() {
     assert_eq!(server.report("x", "")["participants"], 1);
 
     disk.end(Fault::Stalled);
-    eventually("the server is well", || statuses(&server) == [200, 200] && participate("eve") == 200);
+    eventually("the server is well", || {
+        statuses(&server) == [200, 200] && participate("eve") == 200
+    });
 }
 
 #[test]
@@ -132,7 +156,10 @@ fn writes_stop_while_tables_cannot_be_written_so_that_memory_is_bounded() {
     disk.begin(Fault::TablesFull);
     edit_until_refused(&server);
     assert_eq!(statuses(&server), [503, 503]);
-    assert!(size(&disk.store.location) < 50 << 20, "more than three logs' worth waits in memory");
+    assert!(
+        size(&disk.store.location) < 50 << 20,
+        "more than three logs' worth waits in memory"
+    );
 
     disk.end(Fault::TablesFull);
     eventually("the server is well", || statuses(&server) == [200, 200]);
@@ -147,8 +174,17 @@ fn writes_stop_while_tables_cannot_be_written_so_that_memory_is_bounded() {
 fn writes_resume_once_there_are_file_descriptors_again() {
     let mut server = Server::start(Backend::Embedded);
     let limit = |files: &str| {
-        let arguments = [format!("--nofile={files}:"), format!("--pid={}", server.pid())];
-        assert!(Command::new("prlimit").args(arguments).status().unwrap().success());
+        let arguments = [
+            format!("--nofile={files}:"),
+            format!("--pid={}", server.pid()),
+        ];
+        assert!(
+            Command::new("prlimit")
+                .args(arguments)
+                .status()
+                .unwrap()
+                .success()
+        );
     };
     server.participate("big", "ada", "");
     server.participate("x", "ada", "");

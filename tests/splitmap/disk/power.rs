@@ -29,7 +29,10 @@ impl Acknowledged {
     fn visit(&self, port: &Port) -> Option<()> {
         let client = self.clients.fetch_add(1, SeqCst);
         let send = |path: String| {
-            let path = format!("{path}&experiment=x{}&client_id={client}", client % EXPERIMENTS);
+            let path = format!(
+                "{path}&experiment=x{}&client_id={client}",
+                client % EXPERIMENTS
+            );
             Some(port.try_send("GET", &path, &[], &[]).ok()?.ok())
         };
         send("/participate?alternatives=a&alternatives=b".into())?;
@@ -47,7 +50,9 @@ impl Acknowledged {
             for _ in 0..6 {
                 scope.spawn(|| while self.visit(&port).is_some() {});
             }
-            eventually("the load has run a while", || self.paid.lock().unwrap().len() >= enough);
+            eventually("the load has run a while", || {
+                self.paid.lock().unwrap().len() >= enough
+            });
             server.kill();
         });
     }
@@ -67,7 +72,10 @@ impl Acknowledged {
                 joined.extend(clients.iter().map(|client| client.parse::<u64>().unwrap()));
             }
             if let Some(Rollup::Values(values)) = keys.get("c:E:_all:vals:all") {
-                assert!(values.iter().all(|&value| paid.insert(value as u64)), "a value was counted twice");
+                assert!(
+                    values.iter().all(|&value| paid.insert(value as u64)),
+                    "a value was counted twice"
+                );
             }
         }
         self.joined.lock().unwrap().difference(&joined).count()
@@ -125,7 +133,11 @@ fn a_store_whose_creation_lost_power_is_created_again() {
         disk.cut_power();
         assert!(disk.run_until_sync(&restore, u32::from(u16::MAX)));
         disk.cut_power();
-        assert!(run_on(&disk.store, &["verify"]).ok().contains("Verified 4 experiments"));
+        assert!(
+            run_on(&disk.store, &["verify"])
+                .ok()
+                .contains("Verified 4 experiments")
+        );
         if sync == 16 {
             assert_opens(std::sync::Arc::into_inner(disk.store).unwrap());
         }

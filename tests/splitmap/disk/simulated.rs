@@ -13,9 +13,17 @@ use tempfile::TempDir;
 use crate::support::{Server, Store, splitmap};
 
 static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
-    let draft = tempfile::NamedTempFile::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap().into_temp_path();
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/splitmap/disk/simulated.c");
-    let built = Command::new("cc").args(["-shared", "-fPIC", "-pthread", source, "-o"]).arg(&draft).status();
+    let draft = tempfile::NamedTempFile::new_in(env!("CARGO_TARGET_TMPDIR"))
+        .unwrap()
+        .into_temp_path();
+    let source = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/splitmap/disk/simulated.c"
+    );
+    let built = Command::new("cc")
+        .args(["-shared", "-fPIC", "-pthread", source, "-o"])
+        .arg(&draft)
+        .status();
     assert!(built.unwrap().success());
     let library = draft.with_file_name("simulated-disk.so");
     draft.persist(&library).unwrap();
@@ -45,8 +53,16 @@ pub struct Disk {
 
 impl Disk {
     pub fn under(store: Store) -> Self {
-        let root = Path::new(&store.location).parent().unwrap().canonicalize().unwrap();
-        Self { store: Arc::new(store), root, state: TempDir::new().unwrap() }
+        let root = Path::new(&store.location)
+            .parent()
+            .unwrap()
+            .canonicalize()
+            .unwrap();
+        Self {
+            store: Arc::new(store),
+            root,
+            state: TempDir::new().unwrap(),
+        }
     }
 
     fn variables(&self) -> [(&str, &str); 3] {
@@ -64,13 +80,20 @@ impl Disk {
     /// A command on the store.
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = splitmap();
-        command.args(arguments).args(self.store.flags()).envs(self.variables());
+        command
+            .args(arguments)
+            .args(self.store.flags())
+            .envs(self.variables());
         command
     }
 
     /// Runs a command on the store, and kills it just before that sync. Says whether it got to its end.
     pub fn run_until_sync(&self, arguments: &[&str], sync: u32) -> bool {
-        let output = self.command(arguments).env("DISK_CUT_AT", sync.to_string()).output().unwrap();
+        let output = self
+            .command(arguments)
+            .env("DISK_CUT_AT", sync.to_string())
+            .output()
+            .unwrap();
         assert!(
             matches!(output.status.code(), None | Some(0)),
             "{}",
@@ -123,7 +146,10 @@ impl Disk {
             let mut bytes = fs::read(&path).unwrap();
             let mut synced = self.synced(&format!("{}.bytes", path.metadata().unwrap().ino()));
             synced.resize(bytes.len(), 0);
-            for (written, synced) in bytes.chunks_mut(SECTOR_BYTES).zip(synced.chunks(SECTOR_BYTES)) {
+            for (written, synced) in bytes
+                .chunks_mut(SECTOR_BYTES)
+                .zip(synced.chunks(SECTOR_BYTES))
+            {
                 if random.random() {
                     written.copy_from_slice(synced);
                 }

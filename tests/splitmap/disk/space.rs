@@ -12,16 +12,26 @@ const LOG_BYTES: u64 = 300 << 10;
 /// A text that does not compress.
 fn client_id(number: u64, parts: u64) -> String {
     let part = |part| xxhash_rust::xxh3::xxh3_64_with_seed(&number.to_le_bytes(), part);
-    (0..parts).map(|index| format!("{:016x}", part(index))).collect()
+    (0..parts)
+        .map(|index| format!("{:016x}", part(index)))
+        .collect()
 }
 
 /// It has a large experiment `x` in its tables, and a small one, `y`. Also gives the store's size.
 fn filled() -> (Server, u64) {
     let mut server = Server::start(Backend::Embedded);
-    let row = |client| format!("{},{},1\n", client_id(client, 3), ["a", "b"][client as usize % 2]);
+    let row = |client| {
+        format!(
+            "{},{},1\n",
+            client_id(client, 3),
+            ["a", "b"][client as usize % 2]
+        )
+    };
     let rows: String = (0..30_000).map(row).collect();
     let columns = "chunk=all&client=user&alternative=arm&kpi=spend&control=a";
-    server.upload("x", columns, &format!("user,arm,spend\n{rows}")).ok();
+    server
+        .upload("x", columns, &format!("user,arm,spend\n{rows}"))
+        .ok();
     server.participate("y", "ada", "");
     restart_and_flush(&mut server);
     let full = size(&server.store.location);
@@ -32,17 +42,26 @@ fn filled() -> (Server, u64) {
 #[test]
 fn deleting_gives_the_disk_back_even_after_a_kill() {
     let (mut server, full) = filled();
-    assert_eq!(server.api("DELETE", "/experiments/x", &Value::Null).status, 204);
+    assert_eq!(
+        server.api("DELETE", "/experiments/x", &Value::Null).status,
+        204
+    );
     server.restart();
-    eventually("the space is back", || size(&server.store.location) < LOG_BYTES + full / 100);
+    eventually("the space is back", || {
+        size(&server.store.location) < LOG_BYTES + full / 100
+    });
     assert_eq!(server.report("y", "")["participants"], 1);
 }
 
 #[test]
 fn archiving_gives_back_the_space_of_the_client_ids() {
     let (server, full) = filled();
-    server.api("PATCH", "/experiments/x", &json!({"status": "archived"})).ok();
-    eventually("the space is back", || size(&server.store.location) < LOG_BYTES + full / 5);
+    server
+        .api("PATCH", "/experiments/x", &json!({"status": "archived"}))
+        .ok();
+    eventually("the space is back", || {
+        size(&server.store.location) < LOG_BYTES + full / 5
+    });
     assert_eq!(server.report("x", "")["participants"], 30_000);
     run(&["verify", "--url", &server.dashboard.url]).ok();
 }
@@ -67,8 +86,16 @@ fn batches_over_200_experiments_keep_the_logs_short_and_are_all_counted() {
     in_parallel(4, &Vec::from_iter(0..BATCHES), |&batch| {
         let client = client_id(batch, 15);
         let event = |name| json!({"type": "participate", "experiment": name, "client_id": client});
-        let events: Vec<_> = experiments.iter().skip(batch as usize % 10).step_by(10).map(event).collect();
-        server.tracking.send("POST", "/events", &[], json!(events).to_string().as_bytes()).ok();
+        let events: Vec<_> = experiments
+            .iter()
+            .skip(batch as usize % 10)
+            .step_by(10)
+            .map(event)
+            .collect();
+        server
+            .tracking
+            .send("POST", "/events", &[], json!(events).to_string().as_bytes())
+            .ok();
         assert!(size(&folder).saturating_sub(size(folder.join("tree"))) < 80 << 20);
     });
     eventually("the first logs are flushed", || {

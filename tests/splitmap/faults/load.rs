@@ -38,16 +38,28 @@ impl Record {
         while !self.stopped.load(SeqCst) && self.clients.load(SeqCst) < MOST_CLIENTS {
             let client = self.clients.fetch_add(1, SeqCst);
             let steps = [
-                ("/participate?alternatives=a&alternatives=b".to_owned(), &self.joined),
+                (
+                    "/participate?alternatives=a&alternatives=b".to_owned(),
+                    &self.joined,
+                ),
                 (format!("/convert?value={client}"), &self.paid),
             ];
             for (path, acknowledged) in steps {
-                let answer =
-                    port.try_send("GET", &format!("{path}&experiment=x&client_id={client}"), &[], &[])?;
+                let answer = port.try_send(
+                    "GET",
+                    &format!("{path}&experiment=x&client_id={client}"),
+                    &[],
+                    &[],
+                )?;
                 if answer.status != 200 {
                     // A failover may lose a participation between a client's two requests.
                     let lost = answer.text().contains("not participating");
-                    assert!(lost || answer.status == 503, "{} {}", answer.status, answer.text());
+                    assert!(
+                        lost || answer.status == 503,
+                        "{} {}",
+                        answer.status,
+                        answer.text()
+                    );
                     assert_eq!(answer.json()["status"], "failed");
                     self.refusals.fetch_add(1, SeqCst);
                     thread::sleep(Duration::from_millis(10));
@@ -73,7 +85,8 @@ impl Load {
     pub fn add(&mut self, server: &Server) {
         for _ in 0..THREADS_A_NODE {
             let (record, port) = (self.record.clone(), server.tracking.clone());
-            self.threads.push(thread::spawn(move || drop(record.drive(&port))));
+            self.threads
+                .push(thread::spawn(move || drop(record.drive(&port))));
         }
     }
 
@@ -104,22 +117,40 @@ impl Load {
     /// and that the rollups agree with the facts.
     pub fn assert_counted_once(mut self, server: &mut Server) {
         self.record.stopped.store(true, SeqCst);
-        self.threads.drain(..).for_each(|thread| thread.join().unwrap());
+        self.threads
+            .drain(..)
+            .for_each(|thread| thread.join().unwrap());
         let keys = rollups(&server.dump(), "x");
         let (Rollup::Clients(participants), Rollup::Values(values)) =
             (&keys["p:E:_all:all"], &keys["c:E:_all:vals:all"])
         else {
             panic!("the keys have the wrong types")
         };
-        assert!(values.is_sorted_by(|this, next| this < next), "a value was counted twice");
-        let participants: BTreeSet<u64> = participants.iter().map(|client| client.parse().unwrap()).collect();
+        assert!(
+            values.is_sorted_by(|this, next| this < next),
+            "a value was counted twice"
+        );
+        let participants: BTreeSet<u64> = participants
+            .iter()
+            .map(|client| client.parse().unwrap())
+            .collect();
         let payers = values.iter().map(|&value| value as u64).collect();
-        for (acknowledged, counted) in [(&self.record.joined, &participants), (&self.record.paid, &payers)] {
-            assert_eq!(&*acknowledged.lock().unwrap() - counted, BTreeSet::new(), "these clients were lost");
+        for (acknowledged, counted) in [
+            (&self.record.joined, &participants),
+            (&self.record.paid, &payers),
+        ] {
+            assert_eq!(
+                &*acknowledged.lock().unwrap() - counted,
+                BTreeSet::new(),
+                "these clients were lost"
+            );
         }
         let report = totals(&server.report("x", ""), "_default");
         assert_eq!(report.participants, participants.len() as u64);
-        assert_eq!([report.converters, report.magnitudes], [payers.len() as u64; 2]);
+        assert_eq!(
+            [report.converters, report.magnitudes],
+            [payers.len() as u64; 2]
+        );
         assert_eq!(report.sum, values.iter().sum::<f64>());
         run(&["verify", "--url", &server.dashboard.url]).ok();
     }

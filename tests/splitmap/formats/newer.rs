@@ -33,7 +33,9 @@ fn a_node_on_a_cluster_leaves_an_upgraded_experiment_at_once_and_then_the_store(
         server.convert("y", "ada", "");
 
         set_format(&server, "3");
-        eventually("the node has noticed", || server.try_convert("y", "ada", "").status == 503);
+        eventually("the node has noticed", || {
+            server.try_convert("y", "ada", "").status == 503
+        });
         assert_writes_nothing(&server, "y");
         assert_status_fails(&server);
     });
@@ -47,8 +49,12 @@ fn started(backend: Backend) -> Server {
 }
 
 fn set_format(server: &Server, format: &str) {
-    let (_, key, mut redis) =
-        server.store.redis_keys().into_iter().find(|(key, ..)| key == "format").unwrap();
+    let (_, key, mut redis) = server
+        .store
+        .redis_keys()
+        .into_iter()
+        .find(|(key, ..)| key == "format")
+        .unwrap();
     redis.set::<_, _, ()>(key, format).unwrap();
 }
 
@@ -56,9 +62,19 @@ fn assert_writes_nothing(server: &Server, experiment: &str) {
     let before = redis_dump(&server.store);
     let path = format!("/experiments/{experiment}");
     assert_eq!(server.try_convert(experiment, "ada", "").status, 503);
-    assert_eq!(server.api("PATCH", &path, &json!({"status": "paused"})).status, 503);
+    assert_eq!(
+        server
+            .api("PATCH", &path, &json!({"status": "paused"}))
+            .status,
+        503
+    );
     assert_eq!(server.api("DELETE", &path, &Value::Null).status, 503);
-    assert_eq!(server.api("GET", &format!("{path}/report"), &Value::Null).status, 503);
+    assert_eq!(
+        server
+            .api("GET", &format!("{path}/report"), &Value::Null)
+            .status,
+        503
+    );
     assert_eq!(redis_dump(&server.store), before);
 }
 
@@ -89,7 +105,13 @@ fn stored_manifest(server: &Server) -> Value {
 }
 
 fn deliver(server: &Server, value: u32) {
-    server.upload("x", "chunk=orders&client=user&kpi=spend", &format!("user,spend\nada,{value}\n")).ok();
+    server
+        .upload(
+            "x",
+            "chunk=orders&client=user&kpi=spend",
+            &format!("user,spend\nada,{value}\n"),
+        )
+        .ok();
 }
 
 fn stored_document(server: &Server) -> Value {
@@ -108,7 +130,11 @@ fn with_later_fields(mut stored: Value, objects: &[&str]) -> String {
 #[track_caller]
 fn assert_has_later_fields(stored: &Value, objects: &[&str]) {
     for object in objects {
-        assert_eq!(stored.pointer(object).unwrap()["later"], json!({"in": object}), "{stored}");
+        assert_eq!(
+            stored.pointer(object).unwrap()["later"],
+            json!({"in": object}),
+            "{stored}"
+        );
     }
 }
 
@@ -120,7 +146,9 @@ fn moved(server: &Server) -> Server {
         Server::on(Arc::new(store), &[], &[])
     };
     let embedded = restore(server, Backend::Embedded);
-    embedded.api("PATCH", "/experiments/x", &json!({"owner": "bo"})).ok();
+    embedded
+        .api("PATCH", "/experiments/x", &json!({"owner": "bo"}))
+        .ok();
     restore(&embedded, Backend::Redis)
 }
 
@@ -130,19 +158,37 @@ fn fields_of_a_later_release_outlast_edits_traffic_and_backups() {
         let server = Server::start(backend);
         server.enrol("x", "ada", "a", "");
         server.convert("x", "ada", "&kpi=buy");
-        server.api("PATCH", "/experiments/x", &json!({"kpis": {"buy": {"role": "primary"}}})).ok();
+        server
+            .api(
+                "PATCH",
+                "/experiments/x",
+                &json!({"kpis": {"buy": {"role": "primary"}}}),
+            )
+            .ok();
         deliver(&server, 5);
         server.wait_for_fold();
         let (key, mut redis) = server.store.reach("e:x:manifest");
-        redis.set::<_, _, ()>(key, with_later_fields(stored_manifest(&server), &IN_MANIFEST)).unwrap();
+        redis
+            .set::<_, _, ()>(
+                key,
+                with_later_fields(stored_manifest(&server), &IN_MANIFEST),
+            )
+            .unwrap();
         let (key, mut redis) = server.store.reach("e:x");
         let document = with_later_fields(stored_document(&server), &IN_DOCUMENT);
-        redis.hset::<_, _, _, ()>(key, "document", document).unwrap();
+        redis
+            .hset::<_, _, _, ()>(key, "document", document)
+            .unwrap();
 
         let edit = json!({"description": "Why", "kpis": {"buy": {"direction": "lower"}}});
         let shown = server.api("PATCH", "/experiments/x", &edit).ok();
         assert!(!shown.to_string().contains("later"), "{shown}");
-        assert_eq!(server.api("PATCH", "/experiments/x", &json!({"later": 1})).status, 400);
+        assert_eq!(
+            server
+                .api("PATCH", "/experiments/x", &json!({"later": 1}))
+                .status,
+            400
+        );
         server.convert("x", "ada", "&kpi=refund&value=2");
         deliver(&server, 6);
         server.wait_for_fold();
@@ -155,9 +201,18 @@ fn fields_of_a_later_release_outlast_edits_traffic_and_backups() {
         assert_has_later_fields(&stored_manifest(&server), &IN_MANIFEST);
 
         // What was said of a KPI goes with it, and what belongs to the data goes with a reset.
-        server.api("PATCH", "/experiments/x", &json!({"kpis": {"buy": null}})).ok();
-        server.api("PATCH", "/experiments/x", &json!({"kpis": {"buy": {}}})).ok();
-        assert!(server.api("POST", "/experiments/x/reset", &Value::Null).status < 300);
+        server
+            .api("PATCH", "/experiments/x", &json!({"kpis": {"buy": null}}))
+            .ok();
+        server
+            .api("PATCH", "/experiments/x", &json!({"kpis": {"buy": {}}}))
+            .ok();
+        assert!(
+            server
+                .api("POST", "/experiments/x/reset", &Value::Null)
+                .status
+                < 300
+        );
         let document = stored_document(&server);
         assert_has_later_fields(&document, &IN_DOCUMENT[..3]);
         assert_eq!(document.to_string().matches("later").count(), 3);

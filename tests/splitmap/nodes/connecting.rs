@@ -26,7 +26,15 @@ fn use_store(url: String, variables: &[(&str, &str)]) -> String {
 
 /// What `serve` says as it refuses to start.
 fn refusal(url: &str) -> String {
-    let ran = run(&["serve", "--store", url, "--listen", "127.0.0.1:0", "--dashboard", "127.0.0.1:0"]);
+    let ran = run(&[
+        "serve",
+        "--store",
+        url,
+        "--listen",
+        "127.0.0.1:0",
+        "--dashboard",
+        "127.0.0.1:0",
+    ]);
     let message = ran.fails_with("cannot use Redis at");
     assert!(!message.contains("s3cret"), "{message}");
     message
@@ -41,11 +49,20 @@ fn assert_says(message: &str, words: &str) {
 fn tls_trusts_the_systems_authorities_or_the_one_named() {
     let certificates = Certificates::new();
     let redis = RedisServer::start(&[&certificates.settings(), "tls-auth-clients no", USER]);
-    let (url, ca) = (format!("rediss://{LOGIN}{}", redis.address()), certificates.0.path().join("ca.pem"));
+    let (url, ca) = (
+        format!("rediss://{LOGIN}{}", redis.address()),
+        certificates.0.path().join("ca.pem"),
+    );
     assert_says(&refusal(&url), "?ca=FILE");
-    assert_says(&refusal(&format!("{url}?ca=missing.pem")), "cannot read missing.pem");
+    assert_says(
+        &refusal(&format!("{url}?ca=missing.pem")),
+        "cannot read missing.pem",
+    );
     use_store(format!("{url}?ca={}", ca.display()), &[]);
-    use_store(format!("{url}/3"), &[("SSL_CERT_FILE", ca.to_str().unwrap())]);
+    use_store(
+        format!("{url}/3"),
+        &[("SSL_CERT_FILE", ca.to_str().unwrap())],
+    );
     assert_says(&redis.info("db3"), "keys=");
 }
 
@@ -64,8 +81,14 @@ fn sentinel_works_with_tls_client_certificates_and_its_own_password() {
             certificates.parameters()
         )
     };
-    use_store(url(format!("{},{}", down.address(), sentinel.address()), "main"), &[]);
-    assert_says(&refusal(&url(sentinel.address(), "other")), "no master named other");
+    use_store(
+        url(format!("{},{}", down.address(), sentinel.address()), "main"),
+        &[],
+    );
+    assert_says(
+        &refusal(&url(sentinel.address(), "other")),
+        "no master named other",
+    );
 }
 
 #[test]
@@ -73,7 +96,11 @@ fn a_cluster_works_with_tls_and_an_acl_user() {
     let certificates = Certificates::new();
     let cluster = Cluster::start(&[&certificates.settings(), USER]);
     let log = use_store(
-        format!("rediss+cluster://{LOGIN}{}?{}", cluster.addresses(), certificates.parameters()),
+        format!(
+            "rediss+cluster://{LOGIN}{}?{}",
+            cluster.addresses(),
+            certificates.parameters()
+        ),
         &[],
     );
     assert_eq!(log.matches("appendonly yes").count(), 1, "{log}");
@@ -88,12 +115,18 @@ fn a_wrong_password_or_kind_of_server_is_named_at_start() {
     let sentinel = RedisServer::start(&[&format!("sentinel monitor main {place} 1")]);
     let url = format!("redis://:s3cret@{}", redis.address());
     use_store(url.clone(), &[]);
-    assert_says(&refusal(&url.replace('@', "2@")), "check the user and password");
+    assert_says(
+        &refusal(&url.replace('@', "2@")),
+        "check the user and password",
+    );
     assert_says(&refusal(&redis.url()), "check the user and password");
     assert_says(&refusal(&replica.url()), "it is a replica");
     assert_says(&refusal(&sentinel.url()), "write redis+sentinel://");
     redis.kill();
-    assert_says(&refusal(&url), &format!("cannot use Redis at redis://:***@{}", redis.address()));
+    assert_says(
+        &refusal(&url),
+        &format!("cannot use Redis at redis://:***@{}", redis.address()),
+    );
 }
 
 /// Managed services refuse CONFIG.
@@ -133,5 +166,8 @@ fn a_policy_that_evicts_only_expiring_keys_is_safe_since_none_expires() {
 fn settings_that_are_risky_or_unknown_get_a_warning_at_start() {
     let log = |setting| use_store(RedisServer::start(&[NO_CONFIG, setting]).url(), &[]);
     assert_says(&log("appendonly no"), "set appendonly yes");
-    assert_says(&log("user default on nopass ~* +@all -info"), "cannot check");
+    assert_says(
+        &log("user default on nopass ~* +@all -info"),
+        "cannot check",
+    );
 }

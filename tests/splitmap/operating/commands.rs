@@ -21,9 +21,16 @@ fn the_password_never_goes_to_a_proxy_for_a_loopback_url() {
     let proxy_url = format!("http://{}", proxy.local_addr().unwrap());
 
     let mut command = splitmap();
-    command.args(["verify", "--url", &server.dashboard.url]).envs([password]).stdout(Stdio::null());
+    command
+        .args(["verify", "--url", &server.dashboard.url])
+        .envs([password])
+        .stdout(Stdio::null());
     command.envs(["ALL_PROXY", "HTTPS_PROXY", "HTTP_PROXY"].map(|name| (name, &proxy_url)));
-    let mut verify = command.env_remove("NO_PROXY").env_remove("no_proxy").spawn().unwrap();
+    let mut verify = command
+        .env_remove("NO_PROXY")
+        .env_remove("no_proxy")
+        .spawn()
+        .unwrap();
     while verify.try_wait().unwrap().is_none() {
         assert_eq!(proxy.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
         std::thread::sleep(std::time::Duration::from_millis(5));
@@ -37,17 +44,33 @@ fn tls_server(certificates: &Certificates) -> String {
     let chain = vec![CertificateDer::from_pem_file(folder.join("cert.pem")).unwrap()];
     let key = PrivateKeyDer::from_pem_file(folder.join("key.pem")).unwrap();
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    let config = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
-    let config = Arc::new(config.with_no_client_auth().with_single_cert(chain, key).unwrap());
+    let config = ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .unwrap();
+    let config = Arc::new(
+        config
+            .with_no_client_auth()
+            .with_single_cert(chain, key)
+            .unwrap(),
+    );
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("https://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || {
         for socket in listener.incoming().map_while(Result::ok) {
-            let mut stream = StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), socket);
-            if BufReader::new(&mut stream).lines().map_while(Result::ok).any(|line| line.is_empty()) {
+            let mut stream =
+                StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), socket);
+            if BufReader::new(&mut stream)
+                .lines()
+                .map_while(Result::ok)
+                .any(|line| line.is_empty())
+            {
                 let body = r#"{"detail": "it got through"}"#;
-                write!(stream, "HTTP/1.1 409 Conflict\r\ncontent-length: {}\r\n\r\n{body}", body.len())
-                    .unwrap();
+                write!(
+                    stream,
+                    "HTTP/1.1 409 Conflict\r\ncontent-length: {}\r\n\r\n{body}",
+                    body.len()
+                )
+                .unwrap();
             }
         }
     });
@@ -62,7 +85,9 @@ fn https_trusts_the_systems_authorities_and_no_others() {
     let url = tls_server(&ours);
     let verify = |trusted: &Certificates| {
         let mut command = splitmap();
-        command.args(["verify", "--url", &url]).env("SSL_CERT_FILE", trusted.0.path().join("ca.pem"));
+        command
+            .args(["verify", "--url", &url])
+            .env("SSL_CERT_FILE", trusted.0.path().join("ca.pem"));
         String::from_utf8(command.output().unwrap().stderr).unwrap()
     };
     let (accepted, refused) = (verify(&ours), verify(&other));

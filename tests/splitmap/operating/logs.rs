@@ -8,19 +8,47 @@ on_every_store!(the_log_names_the_store_and_who_imported_reset_and_deleted_what)
 
 fn the_log_names_the_store_and_who_imported_reset_and_deleted_what(backend: Backend) {
     let server = Server::with(backend, &["--log-format", "json"], &[]);
-    server.upload("x", "chunk=jan&alternative=arm&kpi=buy", "arm,buy\ncontrol,1\nb,0\nb,1\n").ok();
-    server.api("POST", "/experiments/x/reset", &Value::Null).ok();
-    assert_eq!(server.api("DELETE", "/experiments/x", &Value::Null).status, 204);
+    server
+        .upload(
+            "x",
+            "chunk=jan&alternative=arm&kpi=buy",
+            "arm,buy\ncontrol,1\nb,0\nb,1\n",
+        )
+        .ok();
+    server
+        .api("POST", "/experiments/x/reset", &Value::Null)
+        .ok();
+    assert_eq!(
+        server.api("DELETE", "/experiments/x", &Value::Null).status,
+        204
+    );
 
     let log = server.log();
-    let lines: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    let line = |message: &str| lines.iter().find(|line| line["message"] == message).expect(&log);
-    let store = line("opened the store")["store"].as_str().unwrap().to_owned();
+    let lines: Vec<Value> = log
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
+    let line = |message: &str| {
+        lines
+            .iter()
+            .find(|line| line["message"] == message)
+            .expect(&log)
+    };
+    let store = line("opened the store")["store"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     let flags = server.store.flags().join(" ");
     // A URL is logged as its addresses alone.
-    let place = store.rsplit([':', '/']).find(|part| part.len() > 3).unwrap();
+    let place = store
+        .rsplit([':', '/'])
+        .find(|part| part.len() > 3)
+        .unwrap();
     assert!(flags.contains(place), "{store} is not in {flags}");
-    assert_eq!((&line("imported")["chunk"], &line("imported")["rows"]), (&json!("jan"), &json!(3)));
+    assert_eq!(
+        (&line("imported")["chunk"], &line("imported")["rows"]),
+        (&json!("jan"), &json!(3))
+    );
     for message in ["imported", "reset", "deleted"] {
         assert_eq!(line(message)["experiment"], "x");
         assert_eq!(line(message)["actor"], "dashboard@127.0.0.1");

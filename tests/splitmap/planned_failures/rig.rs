@@ -33,12 +33,22 @@ impl Rig {
     pub fn start() -> Self {
         let redis = RedisServer::start(&[]);
         let saboteur = Saboteur::before(&redis);
-        let node =
-            |url, fold_ms| Server::on(Arc::new(Store::at(url, [&redis])), &["--fold-ms", fold_ms], &[]);
+        let node = |url, fold_ms| {
+            Server::on(
+                Arc::new(Store::at(url, [&redis])),
+                &["--fold-ms", fold_ms],
+                &[],
+            )
+        };
         let worker = node(saboteur.url.clone(), "3600000");
         let rescuer = node(redis.url(), "25");
         rescuer.send_signal("STOP");
-        Self { worker, rescuer, saboteur, redis }
+        Self {
+            worker,
+            rescuer,
+            saboteur,
+            redis,
+        }
     }
 
     /// Fails each commit of `operation` in each way, and checks that the state is then wholly before or
@@ -87,7 +97,9 @@ impl Rig {
 
     fn contents(&self) -> Contents {
         let keys: Vec<String> = self.redis.run("KEYS *");
-        keys.into_iter().map(|key| (key.clone(), self.redis.run(&format!("DUMP {key}")))).collect()
+        keys.into_iter()
+            .map(|key| (key.clone(), self.redis.run(&format!("DUMP {key}"))))
+            .collect()
     }
 
     fn put_back(&self, contents: &Contents) {
@@ -96,18 +108,29 @@ impl Rig {
         for (key, value) in contents {
             commands.cmd("RESTORE").arg(key).arg(0).arg(value);
         }
-        commands.exec(&mut self.redis.client().get_connection().unwrap()).unwrap();
+        commands
+            .exec(&mut self.redis.client().get_connection().unwrap())
+            .unwrap();
     }
 
     /// Lets any lease expire, without the ten seconds' wait, and has the rescuer do its background work.
     fn recover(&self) {
         let expire = "if redis.call('HEXISTS', KEYS[1], 'lease') == 1 then redis.call('HSET', KEYS[1], 'lease_until', 0) end";
         let mut redis = self.redis.client().get_connection().unwrap();
-        redis::cmd("EVAL").arg(expire).arg(1).arg(STATE).exec(&mut redis).unwrap();
+        redis::cmd("EVAL")
+            .arg(expire)
+            .arg(1)
+            .arg(STATE)
+            .exec(&mut redis)
+            .unwrap();
         self.rescuer.send_signal("CONT");
         eventually("the lease is free and the journal folded", || {
-            let (lease, journal_bytes): (Option<String>, Option<u64>) =
-                redis::cmd("HMGET").arg(STATE).arg("lease").arg("journal_bytes").query(&mut redis).unwrap();
+            let (lease, journal_bytes): (Option<String>, Option<u64>) = redis::cmd("HMGET")
+                .arg(STATE)
+                .arg("lease")
+                .arg("journal_bytes")
+                .query(&mut redis)
+                .unwrap();
             lease.is_none() && journal_bytes.unwrap_or(0) == 0
         });
         self.rescuer.send_signal("STOP");
@@ -123,7 +146,11 @@ impl Rig {
         let mut versions = Vec::new();
         for chunk in chunks.as_array().into_iter().flatten() {
             for version in chunk["versions"].as_array().unwrap() {
-                versions.push(json!([chunk["chunk"], version["id"] == chunk["active"], version["summary"]]));
+                versions.push(json!([
+                    chunk["chunk"],
+                    version["id"] == chunk["active"],
+                    version["summary"]
+                ]));
             }
         }
         json!({
@@ -144,7 +171,12 @@ impl Rig {
         let mut faults = Vec::new();
         for experiment in verification["experiments"].as_array().unwrap() {
             faults.extend(experiment["findings"].as_array().unwrap().iter().cloned());
-            faults.extend(experiment.get("error").filter(|error| !error.is_null()).cloned());
+            faults.extend(
+                experiment
+                    .get("error")
+                    .filter(|error| !error.is_null())
+                    .cloned(),
+            );
         }
         faults
     }

@@ -34,11 +34,19 @@ fn shop(backend: Backend) -> Server {
 
 #[track_caller]
 fn exclude(server: &Server, query: &str, excluded: bool) -> Value {
-    server.api("PATCH", &format!("/client?id={query}"), &json!({"excluded": excluded})).ok()
+    server
+        .api(
+            "PATCH",
+            &format!("/client?id={query}"),
+            &json!({"excluded": excluded}),
+        )
+        .ok()
 }
 
 fn set_condition(server: &Server, condition: &Value) -> Answer {
-    server.api("PATCH", "/experiments/x", &json!({"exclude": null})).ok();
+    server
+        .api("PATCH", "/experiments/x", &json!({"exclude": null}))
+        .ok();
     server.api("PATCH", "/experiments/x", &json!({"exclude": condition}))
 }
 
@@ -46,7 +54,10 @@ fn set_condition(server: &Server, condition: &Value) -> Answer {
 #[track_caller]
 fn counted(server: &Server) -> (f64, u64) {
     let report = server.report("x", "");
-    (totals(&report, "buy").sum, report["excluded"].as_u64().unwrap())
+    (
+        totals(&report, "buy").sum,
+        report["excluded"].as_u64().unwrap(),
+    )
 }
 
 fn an_excluded_client_leaves_reports_and_can_come_back(backend: Backend) {
@@ -60,24 +71,62 @@ fn an_excluded_client_leaves_reports_and_can_come_back(backend: Backend) {
     let listed = ask(&server, "participants?limit=2").ok();
     let expected = json!([{"client_id": "ada", "alternative": "a"}, {"client_id": "bo", "alternative": "b", "excluded": true}]);
     assert_eq!(listed["participants"], expected);
-    assert_eq!(each(&record["experiments"], "/excluded"), json!([true, false]));
+    assert_eq!(
+        each(&record["experiments"], "/excluded"),
+        json!([true, false])
+    );
     assert_eq!(counted(&server), (13.0, 1));
     assert_eq!(ask(&server, "breakdown?by=country").ok()["participants"], 3);
-    assert_eq!((sixpack(), server.participate("x", "bo", "")), (before.1, "b".into()));
-    assert!(server.dashboard.get("/experiments/x/").text().contains("leave out 1 excluded participant."));
+    assert_eq!(
+        (sixpack(), server.participate("x", "bo", "")),
+        (before.1, "b".into())
+    );
+    assert!(
+        server
+            .dashboard
+            .get("/experiments/x/")
+            .text()
+            .contains("leave out 1 excluded participant.")
+    );
     let csv = ask(&server, "report.csv").text();
-    let ends: Vec<_> = csv.lines().take(2).map(|line| line.rsplit(',').next().unwrap()).collect();
+    let ends: Vec<_> = csv
+        .lines()
+        .take(2)
+        .map(|line| line.rsplit(',').next().unwrap())
+        .collect();
     assert_eq!(ends, ["excluded", "1"]);
-    assert!(server.dashboard.get("/client?id=bo").text().contains("Include again"));
+    assert!(
+        server
+            .dashboard
+            .get("/client?id=bo")
+            .text()
+            .contains("Include again")
+    );
 
     assert_eq!(
-        server.dashboard.post_form("/client/exclude?id=bo", "experiment=x&excluded=false").status,
+        server
+            .dashboard
+            .post_form("/client/exclude?id=bo", "experiment=x&excluded=false")
+            .status,
         303
     );
     assert_eq!(server.report("x", ""), before.0);
-    assert_eq!(each(&exclude(&server, "bo", true)["experiments"], "/excluded"), json!([true, true]));
-    let status = |id, body| server.api("PATCH", &format!("/client?id={id}"), &body).status;
-    assert_eq!([status("nobody", json!({"excluded": true})), status("bo", json!({}))], [404, 400]);
+    assert_eq!(
+        each(&exclude(&server, "bo", true)["experiments"], "/excluded"),
+        json!([true, true])
+    );
+    let status = |id, body| {
+        server
+            .api("PATCH", &format!("/client?id={id}"), &body)
+            .status
+    };
+    assert_eq!(
+        [
+            status("nobody", json!({"excluded": true})),
+            status("bo", json!({}))
+        ],
+        [404, 400]
+    );
 }
 
 fn an_exclusion_outlasts_all_but_a_reset(backend: Backend) {
@@ -93,10 +142,14 @@ fn an_exclusion_outlasts_all_but_a_reset(backend: Backend) {
     assert_eq!(counted(&restored), (12.0, 2));
     exclude(&restored, "bo", false);
     assert_eq!(counted(&restored), (14.0, 1));
-    server.api("PATCH", "/experiments/x", &json!({"status": "archived"})).ok();
+    server
+        .api("PATCH", "/experiments/x", &json!({"status": "archived"}))
+        .ok();
     assert_eq!(counted(&server), (12.0, 2));
 
-    server.api("POST", "/experiments/x/reset", &Value::Null).ok();
+    server
+        .api("POST", "/experiments/x/reset", &Value::Null)
+        .ok();
     server.enrol("x", "bo", "a", "");
     server.convert("x", "bo", "&kpi=buy&value=5");
     assert_eq!(counted(&server), (5.0, 0));
@@ -105,15 +158,29 @@ fn an_exclusion_outlasts_all_but_a_reset(backend: Backend) {
 fn exclusions_follow_deliveries_and_rollbacks(backend: Backend) {
     let server = Server::start(backend);
     let columns = format!("{PEOPLE}&kpi=buy");
-    let first = deliver(&server, "all", &columns, "id,arm,country,buy\nada,a,SE,2\nbo,b,NO,4\ncy,b,SE,8\n");
+    let first = deliver(
+        &server,
+        "all",
+        &columns,
+        "id,arm,country,buy\nada,a,SE,2\nbo,b,NO,4\ncy,b,SE,8\n",
+    );
     exclude(&server, "ada", true);
     set_condition(&server, &json!({"country": ["NO"]})).ok();
     assert_eq!(counted(&server), (8.0, 2));
 
     let file = "id,arm,country,buy\ncy,b,SE,8\nbo,b,SE,4\nada,a,SE,2\n";
     let second = deliver(&server, "all", &format!("{columns}&stage=true"), file);
-    let compared = ask(&server, &format!("deliveries/all/versions/{}/comparison", second.as_str().unwrap()));
-    assert_eq!(compared.ok()["participants"], json!({"before": 1, "after": 2}));
+    let compared = ask(
+        &server,
+        &format!(
+            "deliveries/all/versions/{}/comparison",
+            second.as_str().unwrap()
+        ),
+    );
+    assert_eq!(
+        compared.ok()["participants"],
+        json!({"before": 1, "after": 2})
+    );
     activate(&server, "all", &second);
     assert_eq!(counted(&server), (12.0, 1));
     activate(&server, "all", &first);
@@ -129,7 +196,10 @@ fn a_condition_leaves_out_those_who_meet_every_entry(backend: Backend) {
         (json!({"plan": {"not": ["free"]}}), (1.0, 3)),
         (json!({"age": {"gte": 18}}), (9.0, 2)),
         (json!({"age": {"gte": 10, "lte": 65}}), (13.0, 1)),
-        (json!({"country": ["SE", "NO"], "plan": {"not": ["paid"]}}), (10.0, 2)),
+        (
+            json!({"country": ["SE", "NO"], "plan": {"not": ["paid"]}}),
+            (10.0, 2),
+        ),
         (json!({"unseen": [true]}), (15.0, 0)),
     ];
     let check = |place: &str| {
@@ -146,7 +216,10 @@ fn a_condition_leaves_out_those_who_meet_every_entry(backend: Backend) {
     correct(&server, "ada", json!({"country": "NO"})).ok();
     correct(&server, "di", json!({"country": "SE"})).ok();
     assert_eq!(counted(&server), (5.0, 2));
-    assert_eq!(client(&server, "GET", "di")["experiments"][0]["meets_exclude"], true);
+    assert_eq!(
+        client(&server, "GET", "di")["experiments"][0]["meets_exclude"],
+        true
+    );
 }
 
 fn erasure_does_not_bring_back_those_whom_a_condition_left_out(backend: Backend) {
@@ -168,7 +241,10 @@ fn an_excluded_clients_value_does_not_turn_a_rate_into_a_value() {
 
     exclude(&server, "bo", true);
 
-    assert_eq!(each(&server.report("x", "")["kpis"], "/metric"), json!(["value", "rate"]));
+    assert_eq!(
+        each(&server.report("x", "")["kpis"], "/metric"),
+        json!(["value", "rate"])
+    );
 }
 
 #[test]
@@ -203,20 +279,37 @@ fn the_form_edits_a_condition_as_rows_and_keeps_what_was_not_touched() {
     let save = |rows: &[[&str; 3]]| {
         let page = server.dashboard.get("/experiments/x/edit").text();
         let hidden = |name: &str| {
-            let value = page.split(&format!("name=\"{name}\" value=\"")).nth(1).unwrap().split('"').next();
+            let value = page
+                .split(&format!("name=\"{name}\" value=\""))
+                .nth(1)
+                .unwrap()
+                .split('"')
+                .next();
             format!("{name}={}&", escape(&value.unwrap().replace("&#34;", "\"")))
         };
-        let mut form = hidden("etag") + &hidden("began") + "alternative=a&alternative=b&stopping=sequential";
+        let mut form =
+            hidden("etag") + &hidden("began") + "alternative=a&alternative=b&stopping=sequential";
         for [attribute, comparison, values] in rows.iter().map(|row| row.map(escape)) {
             form += &format!(
                 "&exclude_attribute={attribute}&exclude_comparison={comparison}&exclude_values={values}"
             );
         }
-        let status = server.dashboard.post_form("/experiments/x/edit", &form).status;
-        (status, server.api("GET", "/experiments/x", &Value::Null).ok()["exclude"].take())
+        let status = server
+            .dashboard
+            .post_form("/experiments/x/edit", &form)
+            .status;
+        (
+            status,
+            server.api("GET", "/experiments/x", &Value::Null).ok()["exclude"].take(),
+        )
     };
 
-    let rows = [["city", "", "Paris, TX"], ["age", "gte", "18"], ["age", "not", "20, 21"], ["", "", ""]];
+    let rows = [
+        ["city", "", "Paris, TX"],
+        ["age", "gte", "18"],
+        ["age", "not", "20, 21"],
+        ["", "", ""],
+    ];
     let saved = json!({"city": ["Paris, TX"], "age": {"gte": 18.0, "not": ["20", "21"]}});
     assert_eq!(save(&rows), (303, saved.clone()));
     assert_eq!(save(&[["age", "lte", "old"]]), (400, saved));

@@ -18,30 +18,51 @@ use crate::support::{Server, Store};
 /// A question about the experiment `x`, such as `breakdown?by=country`.
 #[track_caller]
 fn ask(server: &Server, question: &str) -> Answer {
-    server.dashboard.get(&format!("/api/v1/experiments/x/{question}"))
+    server
+        .dashboard
+        .get(&format!("/api/v1/experiments/x/{question}"))
 }
 
 #[track_caller]
 fn client(server: &Server, method: &str, id: &str) -> Value {
-    server.api(method, &format!("/client?id={}", escape(id)), &Value::Null).ok()
+    server
+        .api(method, &format!("/client?id={}", escape(id)), &Value::Null)
+        .ok()
 }
 
 #[track_caller]
 fn correct(server: &Server, id: &str, attributes: Value) -> Answer {
-    server.api("PATCH", &format!("/client?id={}", escape(id)), &json!({"attributes": attributes}))
+    server.api(
+        "PATCH",
+        &format!("/client?id={}", escape(id)),
+        &json!({"attributes": attributes}),
+    )
 }
 
 /// Imports a file into `x`, and gives the version's id.
 #[track_caller]
 fn deliver(server: &Server, chunk: &str, columns: &str, file: &str) -> Value {
     let path = format!("/api/v1/experiments/x/deliveries?chunk={chunk}&{columns}");
-    server.dashboard.send("POST", &path, &[("content-type", "text/csv")], file.as_bytes()).ok()["id"].take()
+    server
+        .dashboard
+        .send(
+            "POST",
+            &path,
+            &[("content-type", "text/csv")],
+            file.as_bytes(),
+        )
+        .ok()["id"]
+        .take()
 }
 
 #[track_caller]
 fn activate(server: &Server, chunk: &str, version: &Value) {
     server
-        .api("PUT", &format!("/experiments/x/deliveries/{chunk}/active"), &json!({"version": version}))
+        .api(
+            "PUT",
+            &format!("/experiments/x/deliveries/{chunk}/active"),
+            &json!({"version": version}),
+        )
         .ok();
 }
 
@@ -50,7 +71,12 @@ fn activate(server: &Server, chunk: &str, version: &Value) {
 fn assert_verified(server: &Server) {
     let verification = server.api("POST", "/verify", &Value::Null).ok();
     let findings = each(&verification["experiments"], "/findings");
-    assert!(list(&findings).iter().all(|findings| list(findings).is_empty()), "{verification}");
+    assert!(
+        list(&findings)
+            .iter()
+            .all(|findings| list(findings).is_empty()),
+        "{verification}"
+    );
 }
 
 /// A server on a new store of the same kind, filled from a backup of this one.
@@ -68,7 +94,10 @@ fn list(array: &Value) -> &[Value] {
 /// What each item of an array has at a JSON pointer.
 #[track_caller]
 fn each(array: &Value, pointer: &str) -> Value {
-    list(array).iter().map(|item| item.pointer(pointer).expect(pointer).clone()).collect()
+    list(array)
+        .iter()
+        .map(|item| item.pointer(pointer).expect(pointer).clone())
+        .collect()
 }
 
 /// Puts clients in `x` by their numbers, in `a` and `b` by turns.
@@ -82,7 +111,15 @@ fn crowd(server: &Server, count: usize, attributes: impl Fn(usize) -> Value) {
             })
         });
         let body = Value::from_iter(events).to_string();
-        let results = server.tracking.send("POST", "/events", &[], body.as_bytes()).ok();
-        assert!(list(&results["results"]).iter().all(|result| result["status"] == "ok"), "{results}");
+        let results = server
+            .tracking
+            .send("POST", "/events", &[], body.as_bytes())
+            .ok();
+        assert!(
+            list(&results["results"])
+                .iter()
+                .all(|result| result["status"] == "ok"),
+            "{results}"
+        );
     }
 }

@@ -15,17 +15,27 @@ on_every_store!(
 const KIND: DocumentKind = DocumentKind::Store;
 
 fn document(name: &str, version: u64) -> Document {
-    Document { name: name.parse().unwrap(), version: id(version), body: format!("[{version}]").into() }
+    Document {
+        name: name.parse().unwrap(),
+        version: id(version),
+        body: format!("[{version}]").into(),
+    }
 }
 
 impl Subject {
     pub(super) fn put_document(&self, name: &str, version: u64, replaces: Option<u64>) -> bool {
-        let write = DocumentWrite::Put { document: document(name, version), replaces: replaces.map(id) };
+        let write = DocumentWrite::Put {
+            document: document(name, version),
+            replaces: replaces.map(id),
+        };
         self.wait(self.store.commit_document(KIND, write))
     }
 
     pub(super) fn delete_document(&self, name: &str, version: u64) -> bool {
-        let write = DocumentWrite::Delete { name: name.parse().unwrap(), version: id(version) };
+        let write = DocumentWrite::Delete {
+            name: name.parse().unwrap(),
+            version: id(version),
+        };
         self.wait(self.store.commit_document(KIND, write))
     }
 
@@ -64,7 +74,10 @@ fn documents_are_listed_in_pages_by_the_bytes_of_their_names(backend: Backend) {
         assert!(x.put_document(name, 1, None));
     }
     let page = |after, limit| {
-        x.documents(after, limit).iter().map(|found| found.name.to_string()).collect::<Vec<_>>()
+        x.documents(after, limit)
+            .iter()
+            .map(|found| found.name.to_string())
+            .collect::<Vec<_>>()
     };
     assert_eq!(page(None, usize::MAX), ["-", "B", "a", "a:{1}", "b", "å"]);
     assert_eq!(page(Some("B"), 2), ["a", "a:{1}"]);
@@ -78,19 +91,31 @@ fn documents_are_listed_in_pages_by_the_bytes_of_their_names(backend: Backend) {
 fn of_writers_who_race_for_a_name_one_gets_it(backend: Backend) {
     let x = Subject::new(backend);
     let writes = (0..8).map(|version| {
-        x.store.commit_document(KIND, DocumentWrite::Put { document: document("x", version), replaces: None })
+        x.store.commit_document(
+            KIND,
+            DocumentWrite::Put {
+                document: document("x", version),
+                replaces: None,
+            },
+        )
     });
     let made = x.wait(try_join_all(writes));
-    let winners: Vec<_> =
-        (0..8).filter(|&version| made[version as usize]).map(|version| document("x", version)).collect();
+    let winners: Vec<_> = (0..8)
+        .filter(|&version| made[version as usize])
+        .map(|version| document("x", version))
+        .collect();
     assert_eq!(x.documents(None, 9), winners);
 }
 
 fn a_server_logs_the_same_id_for_as_long_as_it_has_the_same_store(backend: Backend) {
-    let logged_id = |server: &Server| server.log().rsplit_once("store_id=").unwrap().1[..16].to_owned();
+    let logged_id =
+        |server: &Server| server.log().rsplit_once("store_id=").unwrap().1[..16].to_owned();
     let mut server = Server::start(backend);
     let first = logged_id(&server);
     server.kill();
-    assert_eq!(logged_id(&Server::on(server.store.clone(), &[], &[])), first);
+    assert_eq!(
+        logged_id(&Server::on(server.store.clone(), &[], &[])),
+        first
+    );
     assert_ne!(logged_id(&Server::start(backend)), first);
 }

@@ -8,8 +8,13 @@ on_every_store!(
     a_purge_of_several_steps_runs_to_its_end,
 );
 
-const PURGES: [Purge; 5] =
-    [Purge::UncommittedClients, Purge::Rollups, Purge::Staged, Purge::Journal, Purge::Clients];
+const PURGES: [Purge; 5] = [
+    Purge::UncommittedClients,
+    Purge::Rollups,
+    Purge::Staged,
+    Purge::Journal,
+    Purge::Clients,
+];
 
 /// Stores something for each purge to remove, and a fact that none may.
 fn fill(x: &Subject) {
@@ -56,14 +61,21 @@ fn a_purge_without_the_lease_removes_nothing_and_says_so(backend: Backend) {
     assert_eq!(left(&x), [true; 5]);
 
     let absent = "other".parse().unwrap();
-    assert_eq!(PURGES.map(|purge| x.wait(x.store.purge(&absent, lost, purge))), [false; 5]);
+    assert_eq!(
+        PURGES.map(|purge| x.wait(x.store.purge(&absent, lost, purge))),
+        [false; 5]
+    );
 }
 
 fn a_purge_of_several_steps_runs_to_its_end(backend: Backend) {
     let x = Subject::new(backend);
     let lease = x.take_lease();
     x.append(vec![arrive("ada", A)]);
-    x.write((0..2500).map(|number| put(&format!("p:a:{number}"), "1")).collect());
+    x.write(
+        (0..2500)
+            .map(|number| put(&format!("p:a:{number}"), "1"))
+            .collect(),
+    );
     let clients: Vec<_> = (0..25_000).map(|number| format!("c{number}")).collect();
     for (first, run) in (1..).step_by(5000).zip(clients.chunks(5000)) {
         let run: Vec<_> = run.iter().map(String::as_str).collect();

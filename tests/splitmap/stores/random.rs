@@ -27,7 +27,11 @@ fn answers_as_the_embedded_store_does(backend: Backend) {
         let mut other = Player::new(backend, seed);
         for turn in 0..300 {
             assert_eq!(other.play(), embedded.play(), "seed {seed}, turn {turn}");
-            assert_eq!(other.contents(), embedded.contents(), "seed {seed}, after turn {turn}");
+            assert_eq!(
+                other.contents(),
+                embedded.contents(),
+                "seed {seed}, after turn {turn}"
+            );
         }
     }
 }
@@ -43,7 +47,12 @@ struct Player {
 
 impl Player {
     fn new(backend: Backend, seed: u64) -> Self {
-        Self { x: Subject::new(backend), random: StdRng::seed_from_u64(seed), lease: None, imported: 0 }
+        Self {
+            x: Subject::new(backend),
+            random: StdRng::seed_from_u64(seed),
+            lease: None,
+            imported: 0,
+        }
     }
 
     fn pick<T: Copy>(&mut self, items: &[T]) -> T {
@@ -72,10 +81,15 @@ impl Player {
     }
 
     fn append(&mut self) -> String {
-        let steps = (0..self.random.random_range(1..8)).map(|_| self.step()).collect();
+        let steps = (0..self.random.random_range(1..8))
+            .map(|_| self.step())
+            .collect();
         let current = self.x.snapshot().experiment.revision;
         let revision = self.sometimes(id(1)).unwrap_or(current);
-        let batch = Batch { revision, ..self.x.batch(steps) };
+        let batch = Batch {
+            revision,
+            ..self.x.batch(steps)
+        };
         let appended = self.x.send(&batch);
         let again = self.sometimes(()).map(|()| self.x.send(&batch));
         format!("{:?} gave {appended:?}, then {again:?}", batch.steps)
@@ -89,15 +103,25 @@ impl Player {
                 readmit: self.random.random(),
             },
             3 => StepAction::Convert { event: None },
-            4 => StepAction::Convert { event: Some(event(self.number())) },
-            _ => self.pick(&[StepAction::Look, StepAction::Convert { event: Some(event(1)) }]),
+            4 => StepAction::Convert {
+                event: Some(event(self.number())),
+            },
+            _ => self.pick(&[
+                StepAction::Look,
+                StepAction::Convert {
+                    event: Some(event(1)),
+                },
+            ]),
         };
         step(&client, action)
     }
 
     fn commit(&mut self) -> String {
         let number = self.number();
-        let lease = self.pick(&[LeaseGuard::Free, LeaseGuard::Held(self.lease.unwrap_or(id(0)))]);
+        let lease = self.pick(&[
+            LeaseGuard::Free,
+            LeaseGuard::Held(self.lease.unwrap_or(id(0))),
+        ]);
         let guard = Guard {
             absent: false,
             unused: self.random.random_bool(0.05),
@@ -106,7 +130,10 @@ impl Player {
             lease: self.sometimes(lease),
         };
         let writes = self.writes();
-        format!("{guard:?} {writes:?} gave {}", self.x.commit(guard, writes.clone()))
+        format!(
+            "{guard:?} {writes:?} gave {}",
+            self.x.commit(guard, writes.clone())
+        )
     }
 
     fn writes(&mut self) -> Vec<Write> {
@@ -117,10 +144,17 @@ impl Player {
         let mark = event(self.number()).mark(self.random.random_range(0..6));
         match self.random.random_range(0..14) {
             0 => vec![Write::Experiment(
-                Experiment { revision: id(self.number()), ..snapshot.experiment }.into(),
+                Experiment {
+                    revision: id(self.number()),
+                    ..snapshot.experiment
+                }
+                .into(),
             )],
             1 => vec![Write::Manifest(id(self.number()), Manifest::default())],
-            2 => vec![put(self.pick(&STRINGS), word), Write::Delete(key(self.pick(&STRINGS)))],
+            2 => vec![
+                put(self.pick(&STRINGS), word),
+                Write::Delete(key(self.pick(&STRINGS))),
+            ],
             3 | 4 => vec![push(list, length, &[word, "z"])],
             5 if length > 0 => {
                 vec![Write::Replace {
@@ -129,23 +163,40 @@ impl Player {
                     item: word.into(),
                 }]
             }
-            6 | 7 => vec![set_fields(self.pick(&HASHES), &[(word, self.pick(&["", "1", "2"])), ("z", "1")])],
+            6 | 7 => vec![set_fields(
+                self.pick(&HASHES),
+                &[(word, self.pick(&["", "1", "2"])), ("z", "1")],
+            )],
             8 => vec![Write::Members(Key::kpis(), bytes(&[word]))],
             9 => vec![Write::Delete(key(self.pick(&[list, HASHES[0], "e:kpis"])))],
-            10 => vec![Write::Marks(vec![mark]), Write::Unmark(vec![event(1).mark(0)])],
+            10 => vec![
+                Write::Marks(vec![mark]),
+                Write::Unmark(vec![event(1).mark(0)]),
+            ],
             11 => {
-                let oldest = &snapshot.journal[..self.random.random_range(0..=snapshot.journal.len())];
-                vec![Write::Trim { entries: oldest.len() as u64, bytes: oldest.concat().len() as u64 }]
+                let oldest =
+                    &snapshot.journal[..self.random.random_range(0..=snapshot.journal.len())];
+                vec![Write::Trim {
+                    entries: oldest.len() as u64,
+                    bytes: oldest.concat().len() as u64,
+                }]
             }
             12 => {
                 self.imported += 1;
                 let client = format!("imported {}", self.imported);
                 let sticky = self.pick(&[A, Sticky::Unknown]);
-                vec![add_clients(snapshot.next_id, &[&client], sticky), Write::NextId(snapshot.next_id + 1)]
+                vec![
+                    add_clients(snapshot.next_id, &[&client], sticky),
+                    Write::NextId(snapshot.next_id + 1),
+                ]
             }
             _ => {
-                let forget =
-                    |client: &str| Some(Write::Forget(client.parse().unwrap(), self.x.client(client)?.id));
+                let forget = |client: &str| {
+                    Some(Write::Forget(
+                        client.parse().unwrap(),
+                        self.x.client(client)?.id,
+                    ))
+                };
                 ["c1", "c2", "c3"].into_iter().filter_map(forget).collect()
             }
         }
@@ -189,13 +240,19 @@ impl Player {
     fn contents(&self) -> Vec<String> {
         let x = &self.x;
         let snapshot = x.snapshot();
-        let clients: Vec<ClientId> = (0..12).map(|number| format!("c{number}").parse().unwrap()).collect();
-        let marks: Vec<_> =
-            (0..snapshot.next_id).flat_map(|id| [event(1).mark(id), event(2).mark(id)]).collect();
+        let clients: Vec<ClientId> = (0..12)
+            .map(|number| format!("c{number}").parse().unwrap())
+            .collect();
+        let marks: Vec<_> = (0..snapshot.next_id)
+            .flat_map(|id| [event(1).mark(id), event(2).mark(id)])
+            .collect();
         vec![
             format!("{snapshot:?}"),
             format!("{:?}", x.backlog().journal_bytes),
-            format!("{:?}", [Area::Facts, Area::Rollups, Area::Staged].map(|area| x.keys(area))),
+            format!(
+                "{:?}",
+                [Area::Facts, Area::Rollups, Area::Staged].map(|area| x.keys(area))
+            ),
             format!("{:?}", STRINGS.map(|string| x.value(string))),
             format!("{:?}", LISTS.map(|list| x.items(list, 0..u64::MAX))),
             format!("{:?}", HASHES.map(|hash| x.scan(hash))),

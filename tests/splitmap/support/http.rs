@@ -42,24 +42,38 @@ impl Answer {
     /// The JSON of a success.
     #[track_caller]
     pub fn ok(&self) -> Value {
-        assert!((200..300).contains(&self.status), "{} {}", self.status, self.text());
+        assert!(
+            (200..300).contains(&self.status),
+            "{} {}",
+            self.status,
+            self.text()
+        );
         self.json()
     }
 
     /// Empty if absent.
     pub fn header(&self, name: &str) -> &str {
-        self.headers.get(name).map_or("", |value| value.to_str().unwrap())
+        self.headers
+            .get(name)
+            .map_or("", |value| value.to_str().unwrap())
     }
 }
 
 impl Port {
     pub fn new(url: &str) -> Self {
-        let config = Agent::config_builder().http_status_as_error(false).max_redirects(0).proxy(None);
+        let config = Agent::config_builder()
+            .http_status_as_error(false)
+            .max_redirects(0)
+            .proxy(None);
         let config = config
             .max_idle_connections(64)
             .max_idle_connections_per_host(64)
             .max_idle_age(std::time::Duration::from_secs(2));
-        Self { url: url.into(), agent: config.build().into(), retries: Arc::default() }
+        Self {
+            url: url.into(),
+            agent: config.build().into(),
+            retries: Arc::default(),
+        }
     }
 
     pub fn try_send(
@@ -69,11 +83,18 @@ impl Port {
         headers: &[(&str, &str)],
         body: &[u8],
     ) -> Result<Answer, ureq::Error> {
-        let request = Request::builder().method(method).uri(format!("{}{path}", self.url));
-        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        let request = Request::builder()
+            .method(method)
+            .uri(format!("{}{path}", self.url));
+        let request = headers.iter().fold(request, |request, (name, value)| {
+            request.header(*name, *value)
+        });
         let bodiless = body.is_empty() && !matches!(method, "POST" | "PUT" | "PATCH");
-        let response =
-            if bodiless { self.agent.run(request.body(())?) } else { self.agent.run(request.body(body)?) };
+        let response = if bodiless {
+            self.agent.run(request.body(())?)
+        } else {
+            self.agent.run(request.body(body)?)
+        };
         let (head, body) = response?.into_parts();
         Ok(Answer {
             status: head.status.as_u16(),
@@ -100,6 +121,11 @@ impl Port {
     /// `form` is already encoded.
     #[track_caller]
     pub fn post_form(&self, path: &str, form: &str) -> Answer {
-        self.send("POST", path, &[("content-type", "application/x-www-form-urlencoded")], form.as_bytes())
+        self.send(
+            "POST",
+            path,
+            &[("content-type", "application/x-www-form-urlencoded")],
+            form.as_bytes(),
+        )
     }
 }

@@ -46,18 +46,26 @@ pub enum Backend {
 impl Backend {
     /// `SPLITMAP_TEST_STORES=embedded,redis` leaves out the other stores, and says so for each test.
     pub fn run(self, test: fn(Self)) {
-        let chosen = std::env::var("SPLITMAP_TEST_STORES").unwrap_or("embedded,redis,cluster".into());
+        let chosen =
+            std::env::var("SPLITMAP_TEST_STORES").unwrap_or("embedded,redis,cluster".into());
         let backend = |name| match name {
             "embedded" => Self::Embedded,
             "redis" => Self::Redis,
             "cluster" => Self::Cluster,
             _ => panic!("SPLITMAP_TEST_STORES takes embedded, redis and cluster, not {name:?}"),
         };
-        if chosen.split(',').map(backend).any(|backend| backend == self) {
+        if chosen
+            .split(',')
+            .map(backend)
+            .any(|backend| backend == self)
+        {
             return test(self);
         }
         // Not `eprintln!`, which the test runner hides.
-        let notice = format!("skipped by SPLITMAP_TEST_STORES: {}\n", std::thread::current().name().unwrap());
+        let notice = format!(
+            "skipped by SPLITMAP_TEST_STORES: {}\n",
+            std::thread::current().name().unwrap()
+        );
         std::io::stderr().write_all(notice.as_bytes()).unwrap();
     }
 }
@@ -85,16 +93,26 @@ impl Store {
             Backend::Embedded => {
                 let folder = TempDir::new().unwrap();
                 let location = folder.path().join("data").display().to_string();
-                Self { backend, _folder: Some(folder), ..Self::at(location, []) }
+                Self {
+                    backend,
+                    _folder: Some(folder),
+                    ..Self::at(location, [])
+                }
             }
             Backend::Redis => {
                 let redis = RedisServer::start(&[]);
                 let store = Self::at(redis.url(), [&redis]);
-                Self { _redis: Some(redis), ..store }
+                Self {
+                    _redis: Some(redis),
+                    ..store
+                }
             }
             Backend::Cluster => {
                 let prefix = format!("test{}", PREFIXES.fetch_add(1, Ordering::Relaxed));
-                Self { prefix, ..Self::at(CLUSTER.url(), &CLUSTER.nodes) }
+                Self {
+                    prefix,
+                    ..Self::at(CLUSTER.url(), &CLUSTER.nodes)
+                }
             }
         }
     }
@@ -102,7 +120,11 @@ impl Store {
     /// A store on servers that the test runs itself.
     pub fn at<'a>(location: String, masters: impl IntoIterator<Item = &'a RedisServer>) -> Self {
         Self {
-            backend: if location.contains("+cluster://") { Backend::Cluster } else { Backend::Redis },
+            backend: if location.contains("+cluster://") {
+                Backend::Cluster
+            } else {
+                Backend::Redis
+            },
             location,
             prefix: "sxp".into(),
             masters: masters.into_iter().map(RedisServer::client).collect(),
@@ -124,7 +146,10 @@ impl Store {
             Backend::Cluster => (format!("{{{experiment}}}"), CLUSTER.home_of(experiment).1),
             _ => (experiment.into(), 0),
         };
-        (format!("{}:{family}{name}{rest}", self.prefix), self.masters[master].get_connection().unwrap())
+        (
+            format!("{}:{family}{name}{rest}", self.prefix),
+            self.masters[master].get_connection().unwrap(),
+        )
     }
 
     /// Every key under the prefix, spelled without the prefix and without Cluster's braces, with a
@@ -137,7 +162,10 @@ impl Store {
                 .query(&mut client.get_connection().unwrap())
                 .unwrap();
             let plain = |key: &str| key[self.prefix.len() + 1..].replace(['{', '}'], "");
-            found.extend(keys.into_iter().map(|key| (plain(&key), key, client.clone())));
+            found.extend(
+                keys.into_iter()
+                    .map(|key| (plain(&key), key, client.clone())),
+            );
         }
         found
     }

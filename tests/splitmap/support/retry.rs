@@ -18,7 +18,8 @@ pub struct Retries(AtomicU32);
 impl Retries {
     /// Whether to send the request again, which counts against the allowance.
     pub fn allow(&self, path: &str, body: &[u8], answer: &Answer) -> bool {
-        let allowed = is_worth_repeating(path, body, answer) && self.0.fetch_add(1, Relaxed) < MOST_RETRIES;
+        let allowed =
+            is_worth_repeating(path, body, answer) && self.0.fetch_add(1, Relaxed) < MOST_RETRIES;
         if allowed {
             eprintln!("sending {path} again after a 503");
         }
@@ -35,5 +36,7 @@ fn is_worth_repeating(path: &str, body: &[u8], answer: &Answer) -> bool {
         return false;
     }
     let events: Vec<Value> = serde_json::from_slice(body).unwrap();
-    events.iter().all(|event| event["value"].is_null() || !event["event_id"].is_null())
+    events
+        .iter()
+        .all(|event| event["value"].is_null() || !event["event_id"].is_null())
 }

@@ -19,8 +19,11 @@ on_every_store!(
 type Row = HashMap<String, String>;
 
 fn rows(file: &str) -> impl Iterator<Item = (String, Row)> {
-    let rows = csv::Reader::from_path(real_data(file)).unwrap().into_deserialize();
-    rows.enumerate().map(|(line, row)| (line.to_string(), row.unwrap()))
+    let rows = csv::Reader::from_path(real_data(file))
+        .unwrap()
+        .into_deserialize();
+    rows.enumerate()
+        .map(|(line, row)| (line.to_string(), row.unwrap()))
 }
 
 fn every_figure_of_cookie_cats_matches_scipy(backend: Backend) {
@@ -29,26 +32,42 @@ fn every_figure_of_cookie_cats_matches_scipy(backend: Backend) {
     create(&server, "planned", &["gate_30", "gate_40"], json!({}));
     edit(&server, "planned", json!({"planned_size": 90_189}));
     let events = rows("cookie_cats.csv").flat_map(|(client, row)| {
-        let mut events = Vec::from(["x", "planned"].map(|name| exposure(name, &client, &row["version"])));
+        let mut events =
+            Vec::from(["x", "planned"].map(|name| exposure(name, &client, &row["version"])));
         events.extend(
-            (row["retention_7"] == "TRUE").then(|| conversion("planned", &client, "retention_7", None)),
+            (row["retention_7"] == "TRUE")
+                .then(|| conversion("planned", &client, "retention_7", None)),
         );
-        let retained = ["retention_1", "retention_7"].into_iter().filter(|&kpi| row[kpi] == "TRUE");
+        let retained = ["retention_1", "retention_7"]
+            .into_iter()
+            .filter(|&kpi| row[kpi] == "TRUE");
         events.extend(retained.map(|kpi| conversion("x", &client, kpi, None)));
-        let rounds = row["sum_gamerounds"].parse().ok().filter(|&rounds| rounds != 0.0);
-        events.extend(rounds.map(|rounds| conversion("x", &client, "sum_gamerounds", Some(rounds))));
+        let rounds = row["sum_gamerounds"]
+            .parse()
+            .ok()
+            .filter(|&rounds| rounds != 0.0);
+        events
+            .extend(rounds.map(|rounds| conversion("x", &client, "sum_gamerounds", Some(rounds))));
         events
     });
     track(&server, events);
 
     let expected = &json_fixture("reference.json")["cookie_cats"];
     check_experiment(&server.report("x", ""), expected);
-    edit(&server, "x", json!({"kpis": {"sum_gamerounds": {"cap": 0.99}}}));
-    check_cap(kpi(&server.report("x", ""), "sum_gamerounds"), &expected["metrics"]["sum_gamerounds"]);
+    edit(
+        &server,
+        "x",
+        json!({"kpis": {"sum_gamerounds": {"cap": 0.99}}}),
+    );
+    check_cap(
+        kpi(&server.report("x", ""), "sum_gamerounds"),
+        &expected["metrics"]["sum_gamerounds"],
+    );
 
     let report = server.report("planned", "");
     let versus = &kpi(&report, "retention_7")["alternatives"][1]["rate"]["versus_control"];
-    let tuned = &expected["metrics"]["retention_7"]["comparisons"]["gate_40"]["sequential_tuned_to_n"];
+    let tuned =
+        &expected["metrics"]["retention_7"]["comparisons"]["gate_40"]["sequential_tuned_to_n"];
     check_sequential(&versus["sequential"], tuned);
 }
 
@@ -65,13 +84,21 @@ fn every_figure_of_hillstrom_matches_scipy(backend: Backend) {
         let number = |column: &str| row[column].parse::<f64>().unwrap();
         let mut events = vec![exposure("x", &client, &row["segment"])];
         events[0]["attr"] = json!({"channel": row["channel"]});
-        events[0]["pre"] =
-            COLUMNS.iter().map(|column| (format!("cuped {column}"), number("history"))).collect();
+        events[0]["pre"] = COLUMNS
+            .iter()
+            .map(|column| (format!("cuped {column}"), number("history")))
+            .collect();
         for column in COLUMNS.into_iter().filter(|column| number(column) != 0.0) {
             let value = (column == "spend").then(|| number(column));
-            let variants = if value.is_some() { &["", "cuped ", "capped "][..] } else { &["", "cuped "] };
+            let variants = if value.is_some() {
+                &["", "cuped ", "capped "][..]
+            } else {
+                &["", "cuped "]
+            };
             events.extend(
-                variants.iter().map(|variant| conversion("x", &client, &format!("{variant}{column}"), value)),
+                variants
+                    .iter()
+                    .map(|variant| conversion("x", &client, &format!("{variant}{column}"), value)),
             );
         }
         events
@@ -79,33 +106,51 @@ fn every_figure_of_hillstrom_matches_scipy(backend: Backend) {
     track(&server, events);
 
     let reference = json_fixture("reference.json");
-    for (query, expected) in
-        [("", &reference["hillstrom"]), ("segment=channel:Web", &reference["hillstrom_channel_web"])]
-    {
+    for (query, expected) in [
+        ("", &reference["hillstrom"]),
+        ("segment=channel:Web", &reference["hillstrom_channel_web"]),
+    ] {
         let report = server.report("x", query);
         check_experiment(&report, expected);
         check_cap(kpi(&report, "capped spend"), &expected["metrics"]["spend"]);
         check_value_per_conversion(kpi(&report, "spend"), &expected["value_per_order"]);
         for column in COLUMNS {
-            check_cuped(kpi(&report, &format!("cuped {column}")), &expected["metrics"][column]);
+            check_cuped(
+                kpi(&report, &format!("cuped {column}")),
+                &expected["metrics"][column],
+            );
         }
     }
 }
 
 fn kpi<'a>(report: &'a Value, name: &str) -> &'a Value {
-    report["kpis"].as_array().unwrap().iter().find(|kpi| kpi["name"] == name).unwrap()
+    report["kpis"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|kpi| kpi["name"] == name)
+        .unwrap()
 }
 
 /// Each alternative's name, its part of the KPI, and the estimate that decides. Control is first.
 fn alternatives(kpi: &Value) -> impl Iterator<Item = (&str, &Value, &Value)> {
-    let (arms, metric) = (kpi["alternatives"].as_array().unwrap(), kpi["metric"].as_str().unwrap());
-    arms.iter().map(move |arm| (arm["name"].as_str().unwrap(), arm, &arm[metric]))
+    let (arms, metric) = (
+        kpi["alternatives"].as_array().unwrap(),
+        kpi["metric"].as_str().unwrap(),
+    );
+    arms.iter()
+        .map(move |arm| (arm["name"].as_str().unwrap(), arm, &arm[metric]))
 }
 
 /// A number or an interval, to 1e-6 relative.
 #[track_caller]
 fn same(found: &Value, expected: &Value) {
-    let limits = |value: &Value| value.as_array().cloned().unwrap_or_else(|| vec![value.clone(); 2]);
+    let limits = |value: &Value| {
+        value
+            .as_array()
+            .cloned()
+            .unwrap_or_else(|| vec![value.clone(); 2])
+    };
     for (found, expected) in limits(found).iter().zip(limits(expected)) {
         assert_close(found, expected.as_f64().expect("a reference figure"), 1e-6);
     }
@@ -114,7 +159,11 @@ fn same(found: &Value, expected: &Value) {
 /// The same, where the reference may say that there is no such figure.
 #[track_caller]
 pub fn same_or_null(found: &Value, expected: &Value) {
-    if expected.is_null() { assert_eq!(found, expected) } else { same(found, expected) }
+    if expected.is_null() {
+        assert_eq!(found, expected)
+    } else {
+        same(found, expected)
+    }
 }
 
 #[track_caller]
@@ -132,7 +181,10 @@ fn check_experiment(report: &Value, expected: &Value) {
         let valued = kpi["metric"] == "value";
         for (name, arm, estimate) in alternatives(kpi) {
             let expected = &metric["arms"][name];
-            assert_eq!([&arm["participants"], &arm["converters"]], [&expected["n"], &expected["nonzero"]]);
+            assert_eq!(
+                [&arm["participants"], &arm["converters"]],
+                [&expected["n"], &expected["nonzero"]]
+            );
             same(&estimate["estimate"], &expected["mean"]);
             same(&estimate["stddev"], &expected["stddev"]);
             same_bayesian(&estimate["chance_best"], &expected["chance_best"]);
@@ -146,7 +198,10 @@ fn check_experiment(report: &Value, expected: &Value) {
         for (name, arm, estimate) in alternatives(kpi).skip(1) {
             let expected = &metric["comparisons"][name];
             check_comparison(&estimate["versus_control"], expected);
-            same_bayesian(&estimate["versus_control"]["chance_to_beat"], &expected["chance_to_beat_control"]);
+            same_bayesian(
+                &estimate["versus_control"]["chance_to_beat"],
+                &expected["chance_to_beat_control"],
+            );
             if valued {
                 check_quantiles(&kpi["alternatives"][0], arm, &expected["quantiles"]);
             }
@@ -160,7 +215,10 @@ fn check_comparison(versus: &Value, expected: &Value) {
     same(&versus["standard_error"], &welch["se"]);
     same(&versus["lift"], &expected["lift_delta"]["lift"]);
     same(&fixed["p_value"], &welch["p"]);
-    same(&fixed["interval"], expected.get("newcombe_ci").unwrap_or(&welch["ci"]));
+    same(
+        &fixed["interval"],
+        expected.get("newcombe_ci").unwrap_or(&welch["ci"]),
+    );
     same_or_null(&fixed["lift_interval"], &fieller(expected, versus));
     same(&fixed["adjusted_p_value"], &expected["welch_p_bonferroni"]);
     check_sequential(&versus["sequential"], &expected["sequential_recommended"]);
@@ -172,7 +230,11 @@ pub fn fieller(expected: &Value, versus: &Value) -> Value {
     // SciPy's norm.isf(0.025) and norm.isf(0.0125).
     const Z: [f64; 2] = [1.959963984540054, 2.241402727604947];
     let number = |pointer| expected.pointer(pointer).unwrap().as_f64().unwrap();
-    let (difference, error, lift) = (number("/welch/diff"), number("/welch/se"), number("/lift_delta/lift"));
+    let (difference, error, lift) = (
+        number("/welch/diff"),
+        number("/welch/se"),
+        number("/lift_delta/lift"),
+    );
     let t = (number("/welch/ci/1") - difference) / error;
     let (control, ratio) = (difference / lift, 1.0 + lift);
     let lift_error = (number("/lift_delta/ci/1") - lift) / t * control;
@@ -186,7 +248,11 @@ pub fn fieller(expected: &Value, versus: &Value) -> Value {
     let b = control * control * ratio;
     let c = (control * ratio).powi(2) - critical.powi(2) * w_treatment;
     let root = (b * b - a * c).sqrt();
-    if a > 0.0 { json!([(b - root) / a - 1.0, (b + root) / a - 1.0]) } else { Value::Null }
+    if a > 0.0 {
+        json!([(b - root) / a - 1.0, (b + root) / a - 1.0])
+    } else {
+        Value::Null
+    }
 }
 
 fn check_sequential(sequential: &Value, expected: &Value) {
@@ -201,7 +267,11 @@ fn check_quantiles(control: &Value, treatment: &Value, expected: &Value) {
         for (arm, side) in [(control, "control"), (treatment, "treatment")] {
             let found = &arm["quantiles"][place];
             assert_eq!(
-                json!([found["estimate"], found["interval"][0], found["interval"][1]]),
+                json!([
+                    found["estimate"],
+                    found["interval"][0],
+                    found["interval"][1]
+                ]),
                 expected[side]
             );
         }
@@ -214,17 +284,32 @@ fn check_quantiles(control: &Value, treatment: &Value, expected: &Value) {
 fn check_cap(kpi: &Value, metric: &Value) {
     for (name, _, estimate) in alternatives(kpi).skip(1) {
         let expected = &metric["comparisons"][name]["winsorised_p99_of_positive"];
-        assert_eq!([&kpi["cap"]["value"], &kpi["cap"]["capped"]], [&expected["cap"], &expected["capped"]]);
-        same(&json!([kpi["alternatives"][0]["value"]["estimate"], estimate["estimate"]]), &expected["means"]);
+        assert_eq!(
+            [&kpi["cap"]["value"], &kpi["cap"]["capped"]],
+            [&expected["cap"], &expected["capped"]]
+        );
+        same(
+            &json!([
+                kpi["alternatives"][0]["value"]["estimate"],
+                estimate["estimate"]
+            ]),
+            &expected["means"],
+        );
         check_comparison(&estimate["versus_control"], expected);
     }
 }
 
 fn check_cuped(kpi: &Value, metric: &Value) {
     for (name, _, estimate) in alternatives(kpi).skip(1) {
-        let (versus, expected) = (&estimate["versus_control"], &metric["comparisons"][name]["cuped"]);
+        let (versus, expected) = (
+            &estimate["versus_control"],
+            &metric["comparisons"][name]["cuped"],
+        );
         same(&versus["cuped"]["theta"], &expected["theta"]);
-        same(&versus["cuped"]["variance_removed"], &expected["variance_reduction"]);
+        same(
+            &versus["cuped"]["variance_removed"],
+            &expected["variance_reduction"],
+        );
         check_comparison(versus, expected);
     }
 }
@@ -233,7 +318,10 @@ fn check_value_per_conversion(kpi: &Value, expected: &Value) {
     for (place, (name, arm, _)) in alternatives(kpi).enumerate() {
         let ratio = &arm["value_per_conversion"];
         same(&ratio["estimate"], &expected["arms"][name]["mean"]);
-        same(&json!(ratio["stddev"].as_f64().unwrap().powi(2)), &expected["arms"][name]["var"]);
+        same(
+            &json!(ratio["stddev"].as_f64().unwrap().powi(2)),
+            &expected["arms"][name]["var"],
+        );
         if place > 0 {
             check_comparison(&ratio["versus_control"], &expected["comparisons"][name]);
         }

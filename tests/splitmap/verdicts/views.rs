@@ -15,13 +15,20 @@ fn add_segment(server: &Server, plan: &str, day: &str, tallies: [(u32, u32); 2])
         let client = |place| format!("{plan}-{arm}{place}");
         let joined = |place| {
             with(
-                with(exposure("x", &client(place), arm), "attr", json!({"plan": plan})),
+                with(
+                    exposure("x", &client(place), arm),
+                    "attr",
+                    json!({"plan": plan}),
+                ),
                 "datetime",
                 json!(day),
             )
         };
         track(server, (0..size).map(joined));
-        track(server, (0..buyers).map(|place| conversion("x", &client(place), "buy", None)));
+        track(
+            server,
+            (0..buyers).map(|place| conversion("x", &client(place), "buy", None)),
+        );
     }
 }
 
@@ -37,18 +44,42 @@ fn the_experiments_alarm_shows_on_every_view(backend: Backend) {
     for query in ["from=2026-01-12", "segment=plan:free", "kpi=buy"] {
         let report = server.report("x", query);
         let reason = &arms(&report)[1]["rate"]["versus_control"]["reason_code"];
-        assert_eq!([reason, &report["warnings"][0]["code"]], ["sample_ratio_mismatch"; 2], "{query}");
+        assert_eq!(
+            [reason, &report["warnings"][0]["code"]],
+            ["sample_ratio_mismatch"; 2],
+            "{query}"
+        );
         assert!(totals_in_csv(&server, "x", query)[1]["warnings"].contains("47.4%"));
     }
-    for route in ["breakdown?by=plan", "cohorts", "funnel?step=buy&segment=plan:free", "delays"] {
-        let answer = server.dashboard.get(&format!("/api/v1/experiments/x/{route}"));
+    for route in [
+        "breakdown?by=plan",
+        "cohorts",
+        "funnel?step=buy&segment=plan:free",
+        "delays",
+    ] {
+        let answer = server
+            .dashboard
+            .get(&format!("/api/v1/experiments/x/{route}"));
         assert_eq!(answer.ok()["warnings"][0]["code"], "sample_ratio_mismatch");
         assert!(!answer.text().contains("\"better\""), "{route}");
     }
-    for view in ["breakdown", "timing", "funnel", "?segment=plan:free", "?from=2026-01-12"] {
+    for view in [
+        "breakdown",
+        "timing",
+        "funnel",
+        "?segment=plan:free",
+        "?from=2026-01-12",
+    ] {
         let answer = server.dashboard.get(&format!("/experiments/x/{view}"));
-        assert_says(&answer, 200, "“b” has 47.4% of the participants instead of 50.0%");
-        assert!(answer.text().contains(">Withheld<") && !answer.text().contains(">Better<"), "{view}");
+        assert_says(
+            &answer,
+            200,
+            "“b” has 47.4% of the participants instead of 50.0%",
+        );
+        assert!(
+            answer.text().contains(">Withheld<") && !answer.text().contains(">Better<"),
+            "{view}"
+        );
     }
 }
 
@@ -60,9 +91,19 @@ fn segments_are_compared_on_the_lifts_that_the_page_shows() {
     add_segment(&server, "paid", "2026-01-05", [(150, 3000), (180, 3000)]);
     add_segment(&server, "trial", "2026-01-05", [(1, 5), (2, 5)]);
 
-    let test = &server.dashboard.get("/api/v1/experiments/x/breakdown?by=plan").ok()["heterogeneity"][0];
+    let test = &server
+        .dashboard
+        .get("/api/v1/experiments/x/breakdown?by=plan")
+        .ok()["heterogeneity"][0];
     assert_close(&test["p_value"], 1.0, 1e-6);
-    assert_eq!(json!([test["scale"], test["differs"], test["left_out"]]), json!(["lift", false, ["trial"]]));
+    assert_eq!(
+        json!([test["scale"], test["differs"], test["left_out"]]),
+        json!(["lift", false, ["trial"]])
+    );
     let sentence = "The lifts vary between segments no more than chance allows, so go by the overall result. This leaves out “trial”";
-    assert_says(&server.dashboard.get("/experiments/x/breakdown"), 200, sentence);
+    assert_says(
+        &server.dashboard.get("/experiments/x/breakdown"),
+        200,
+        sentence,
+    );
 }

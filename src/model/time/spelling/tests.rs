@@ -3,7 +3,9 @@ use super::*;
 
 fn read(text: &str) -> Result<String, InvalidTime> {
     let time = WrittenTime::parse(text, DateOrder::MonthFirst)?;
-    Zone::default().locate(time).map(|moment| moment.to_string())
+    Zone::default()
+        .locate(time)
+        .map(|moment| moment.to_string())
 }
 
 #[test]
@@ -66,8 +68,14 @@ fn the_usual_spellings_of_an_instant_agree() {
 
 #[test]
 fn a_date_settles_the_order_only_when_one_reading_is_impossible() {
-    assert_eq!(DateOrder::clue("31.01.2024 10:00"), OrderClue::Only(DateOrder::DayFirst));
-    assert_eq!(DateOrder::clue("1/31/2024"), OrderClue::Only(DateOrder::MonthFirst));
+    assert_eq!(
+        DateOrder::clue("31.01.2024 10:00"),
+        OrderClue::Only(DateOrder::DayFirst)
+    );
+    assert_eq!(
+        DateOrder::clue("1/31/2024"),
+        OrderClue::Only(DateOrder::MonthFirst)
+    );
     for text in ["01/02/2024", "24/01/05"] {
         assert_eq!(DateOrder::clue(text), OrderClue::Ambiguous, "{text}");
     }
@@ -80,16 +88,31 @@ fn a_date_settles_the_order_only_when_one_reading_is_impossible() {
 fn a_spreadsheets_serial_number_is_a_day_or_a_clock_time() {
     let parse = |text| WrittenTime::parse(text, DateOrder::MonthFirst).ok();
     assert_eq!(WrittenTime::from_serial(45_321.0), parse("2024-01-30"));
-    assert_eq!(WrittenTime::from_serial(45_321.541_666_67), parse("2024-01-30 13:00"));
+    assert_eq!(
+        WrittenTime::from_serial(45_321.541_666_67),
+        parse("2024-01-30 13:00")
+    );
     assert_eq!(WrittenTime::from_serial(12.0), None);
 }
 
 #[test]
 fn nonsense_is_refused() {
-    for text in ["", "garbage", "2024-02-30", "2024-01-30 25:00", "12", "2024-01-30x", "30/01/2024"] {
+    for text in [
+        "",
+        "garbage",
+        "2024-02-30",
+        "2024-01-30 25:00",
+        "12",
+        "2024-01-30x",
+        "30/01/2024",
+    ] {
         assert_eq!(read(text), Err(InvalidTime::Unreadable), "{text}");
     }
-    for text in ["2024-01-30T14:00[Europe/Oslo]", "2024-01-30 14:00 (CET)", "Wed Jan 30 13:00:00 UTC 2024"] {
+    for text in [
+        "2024-01-30T14:00[Europe/Oslo]",
+        "2024-01-30 14:00 (CET)",
+        "Wed Jan 30 13:00:00 UTC 2024",
+    ] {
         assert_eq!(read(text), Err(InvalidTime::Unreadable), "{text}");
     }
     assert_eq!(read("9999-01-01"), Err(InvalidTime::OutOfRange));

@@ -50,14 +50,35 @@ pub async fn compare(
     };
     let mut lost_marks = 0;
     for marks in facts.marks.chunks(MARKS_A_READ) {
-        lost_marks += backups.store.marks(name, marks).await?.iter().filter(|&&found| !found).count() as u64;
+        lost_marks += backups
+            .store
+            .marks(name, marks)
+            .await?
+            .iter()
+            .filter(|&&found| !found)
+            .count() as u64;
     }
 
     let faults = [
         ("users", lost, "it lacks the id of", "client"),
-        ("users", tables.astray.len(), "it does not pair ids one to one for", "client"),
-        ("arms", tables.wrong_sticky.len(), "the facts give another alternative for", "client"),
-        ("events", lost_marks, "it lacks the event id of", "conversion"),
+        (
+            "users",
+            tables.astray.len(),
+            "it does not pair ids one to one for",
+            "client",
+        ),
+        (
+            "arms",
+            tables.wrong_sticky.len(),
+            "the facts give another alternative for",
+            "client",
+        ),
+        (
+            "events",
+            lost_marks,
+            "it lacks the event id of",
+            "conversion",
+        ),
     ];
     let found = faults.into_iter().filter(|&(_, count, ..)| count > 0);
     let findings = found.map(|(table, count, words, noun)| Finding {
@@ -78,9 +99,16 @@ async fn read_tables(
     let mut tables = Tables::default();
     for first in (0..next_id).step_by(CLIENTS_A_READ as usize) {
         let range = first..next_id.min(first + CLIENTS_A_READ);
-        let (ids, client_ids): (Vec<_>, Vec<_>) =
-            backups.store.client_ids(name, &[range]).await?.into_iter().unzip();
-        for (id, client) in ids.into_iter().zip(backups.store.clients(name, &client_ids).await?) {
+        let (ids, client_ids): (Vec<_>, Vec<_>) = backups
+            .store
+            .client_ids(name, &[range])
+            .await?
+            .into_iter()
+            .unzip();
+        for (id, client) in ids
+            .into_iter()
+            .zip(backups.store.clients(name, &client_ids).await?)
+        {
             let is_first = tables.named.insert(id);
             match client.filter(|client| client.id == id && is_first) {
                 None => tables.astray.insert(id),

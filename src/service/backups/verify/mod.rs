@@ -77,9 +77,12 @@ impl ExperimentCheck {
 
 fn damage(error: Error) -> Result<Finding> {
     match error {
-        Error::Store(StoreError::Damaged { key, cause }) => {
-            Ok(Finding { key, fault: Fault::Damaged, detail: cause, repaired: false })
-        }
+        Error::Store(StoreError::Damaged { key, cause }) => Ok(Finding {
+            key,
+            fault: Fault::Damaged,
+            detail: cause,
+            repaired: false,
+        }),
         other => Err(other),
     }
 }
@@ -94,7 +97,11 @@ impl Backups {
         };
         let mut experiments = Vec::new();
         for (name, _) in self.catalog.experiments().await? {
-            let mut check = ExperimentCheck { name, findings: Vec::new(), error: None };
+            let mut check = ExperimentCheck {
+                name,
+                findings: Vec::new(),
+                error: None,
+            };
             let checked = self.check(&mut check, repair).await;
             match check.note(checked) {
                 Ok(_) => {}
@@ -106,7 +113,10 @@ impl Backups {
             }
             experiments.push(check);
         }
-        Ok(Verification { damaged_file, experiments })
+        Ok(Verification {
+            damaged_file,
+            experiments,
+        })
     }
 
     /// The lease keeps folds away, so the rollups stand still while tracking goes on.
@@ -125,15 +135,22 @@ impl Backups {
                 for event in state.events {
                     facts.add(&event.into());
                 }
-                let compared = clients::compare(self, &check.name, state.snapshot.next_id, &facts).await;
+                let compared =
+                    clients::compare(self, &check.name, state.snapshot.next_id, &facts).await;
                 // Whoever takes the lease from us may be removing those tables.
                 lease.commit(Vec::new()).await?;
-                check.findings.extend(compared.or_else(|error| damage(error).map(|finding| vec![finding]))?);
+                check
+                    .findings
+                    .extend(compared.or_else(|error| damage(error).map(|finding| vec![finding]))?);
             }
             let first_rollup = check.findings.len();
-            check.findings.extend(compare::rollups(self, &snapshot).await?);
+            check
+                .findings
+                .extend(compare::rollups(self, &snapshot).await?);
             if repair && check.findings.len() > first_rollup {
-                let writes = lease.rebuild(&snapshot.experiment, snapshot.manifest).await?;
+                let writes = lease
+                    .rebuild(&snapshot.experiment, snapshot.manifest)
+                    .await?;
                 lease.commit(writes).await?;
                 for finding in check.findings[first_rollup..].iter_mut() {
                     finding.repaired = true;
@@ -150,13 +167,21 @@ impl Backups {
         snapshot: &Snapshot,
         client_facts: &Arc<Mutex<ClientFacts>>,
     ) -> Result<bool> {
-        let Snapshot { experiment, manifest, .. } = snapshot;
+        let Snapshot {
+            experiment,
+            manifest,
+            ..
+        } = snapshot;
         let mut active_are_sound = true;
         for (source, partitions) in manifest.sources() {
             let active = manifest.active().any(|(_, active, _)| active == source);
             let spans = stream::iter(Span::all(Rank::LIVE, source, partitions));
             let read = spans.map(async |span| {
-                self.decode(experiment, span, client_facts.clone()).await.err().map(damage).transpose()
+                self.decode(experiment, span, client_facts.clone())
+                    .await
+                    .err()
+                    .map(damage)
+                    .transpose()
             });
             let damaged: Vec<_> = read.buffered(READS_AT_ONCE).try_collect().await?;
             active_are_sound &= !active || damaged.iter().all(Option::is_none);

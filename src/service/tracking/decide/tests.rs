@@ -28,7 +28,10 @@ fn names(names: &[&str]) -> Vec<AlternativeName> {
 }
 
 fn answer(alternative: &str, participating: bool) -> Answer {
-    Answer { alternative: alternative.parse().unwrap(), participating }
+    Answer {
+        alternative: alternative.parse().unwrap(),
+        participating,
+    }
 }
 
 /// A trusted request to a running experiment of `a` and `b`, which has had a `buy` without a value.
@@ -36,9 +39,16 @@ fn case(intent: Intent) -> Case {
     let definition = Definition::new("x".parse().unwrap(), names(&["a", "b"]), Zone::default());
     let mut experiment = Experiment::new(definition, Origin::Live, Timestamp::from_epoch(0));
     let purchase = buy();
-    experiment.observed.add_conversion(&purchase.kpi, purchase.metric()).unwrap();
-    let request =
-        Request { experiment: "x".parse().unwrap(), client: "ada".parse().unwrap(), trusted: true, intent };
+    experiment
+        .observed
+        .add_conversion(&purchase.kpi, purchase.metric())
+        .unwrap();
+    let request = Request {
+        experiment: "x".parse().unwrap(),
+        client: "ada".parse().unwrap(),
+        trusted: true,
+        intent,
+    };
     let policy = Policy {
         enabled: true,
         public_may_create: false,
@@ -47,7 +57,11 @@ fn case(intent: Intent) -> Case {
         timezone: Zone::default(),
         timeout: Duration::ZERO,
     };
-    Case { experiment: Some(experiment), request, policy }
+    Case {
+        experiment: Some(experiment),
+        request,
+        policy,
+    }
 }
 
 fn arriving(arrival: Arrival) -> Case {
@@ -59,11 +73,20 @@ fn converting(goal: Goal) -> Case {
 }
 
 fn forcing(alternative: &str, record_force: bool) -> Case {
-    arriving(Arrival { force: alternative.parse().ok(), record_force, ..Arrival::default() })
+    arriving(Arrival {
+        force: alternative.parse().ok(),
+        record_force,
+        ..Arrival::default()
+    })
 }
 
 fn buy() -> Goal {
-    Goal { kpi: "buy".parse().unwrap(), value: None, event: None, time: None }
+    Goal {
+        kpi: "buy".parse().unwrap(),
+        value: None,
+        event: None,
+        time: None,
+    }
 }
 
 impl Case {
@@ -78,11 +101,19 @@ impl Case {
     }
 
     fn before_creation(self) -> Self {
-        Self { experiment: None, ..self }
+        Self {
+            experiment: None,
+            ..self
+        }
     }
 
     fn decide(&self) -> Result<Decision, Refusal> {
-        decide(self.experiment.as_ref(), &self.request, &self.policy, Timestamp::from_epoch(NOW))
+        decide(
+            self.experiment.as_ref(),
+            &self.request,
+            &self.policy,
+            Timestamp::from_epoch(NOW),
+        )
     }
 
     #[track_caller]
@@ -93,27 +124,35 @@ impl Case {
     /// The answer that needs no store, and so records nothing.
     #[track_caller]
     fn answer(&self) -> Answer {
-        let Ok(Decision::Answer(answer)) = self.decide() else { panic!("no answer without the store") };
+        let Ok(Decision::Answer(answer)) = self.decide() else {
+            panic!("no answer without the store")
+        };
         answer
     }
 
     #[track_caller]
     fn ask(&self) -> (Step, Reply) {
-        let Ok(Decision::Ask { step, reply, .. }) = self.decide() else { panic!("the store is not asked") };
+        let Ok(Decision::Ask { step, reply, .. }) = self.decide() else {
+            panic!("the store is not asked")
+        };
         (step, reply)
     }
 
     /// What the store is to remember of a new client, and whether an excluded one is let in.
     #[track_caller]
     fn admission(&self) -> (Sticky, bool) {
-        let StepAction::Arrive { sticky, readmit } = self.ask().0.action else { panic!("no arrival") };
+        let StepAction::Arrive { sticky, readmit } = self.ask().0.action else {
+            panic!("no arrival")
+        };
         (sticky, readmit)
     }
 
     /// The answer once the store has said this of the client.
     #[track_caller]
     fn answer_for(&self, sticky: Sticky) -> Result<Answer, Refusal> {
-        self.ask().1.answer(&self.experiment.as_ref().unwrap().definition, sticky)
+        self.ask()
+            .1
+            .answer(&self.experiment.as_ref().unwrap().definition, sticky)
     }
 
     /// The event that the step would put in the journal.
@@ -121,13 +160,20 @@ impl Case {
     fn recorded(&self) -> Event {
         let mut entry = Vec::new();
         push_record(&mut entry, 0, Sticky::In(B), &self.ask().0.record);
-        journal::events(self.experiment.as_ref().unwrap(), &[entry]).unwrap().remove(0)
+        journal::events(self.experiment.as_ref().unwrap(), &[entry])
+            .unwrap()
+            .remove(0)
     }
 
     #[track_caller]
     fn after_learning(mut self) -> Self {
         assert!(matches!(self.decide(), Ok(Decision::Learn)));
-        learn(self.experiment.as_mut().unwrap(), &self.request, Timestamp::from_epoch(NOW)).unwrap();
+        learn(
+            self.experiment.as_mut().unwrap(),
+            &self.request,
+            Timestamp::from_epoch(NOW),
+        )
+        .unwrap();
         self
     }
 }
@@ -145,8 +191,13 @@ fn a_new_client_is_assigned_by_hash_and_a_returning_one_keeps_their_alternative(
 fn a_bot_comes_before_a_force_which_comes_before_the_switch_the_winner_and_a_pause() {
     let won = |definition: &mut Definition| definition.winner = "b".parse().ok();
     let paused = |definition: &mut Definition| definition.status = Status::Paused;
-    let bot =
-        |force: &str| arriving(Arrival { ignored: true, force: force.parse().ok(), ..Arrival::default() });
+    let bot = |force: &str| {
+        arriving(Arrival {
+            ignored: true,
+            force: force.parse().ok(),
+            ..Arrival::default()
+        })
+    };
     let switched_off = |mut case: Case| {
         case.policy.enabled = false;
         case
@@ -155,10 +206,19 @@ fn a_bot_comes_before_a_force_which_comes_before_the_switch_the_winner_and_a_pau
 
     assert_eq!(bot("b").answer(), answer("a", false));
     assert_eq!(bot("a").with(won).answer(), answer("b", false));
-    assert_eq!(switched_off(forcing("b", true)).answer(), answer("b", false));
+    assert_eq!(
+        switched_off(forcing("b", true)).answer(),
+        answer("b", false)
+    );
     assert_eq!(forcing("a", true).with(won).answer(), answer("a", false));
-    assert_eq!(switched_off(visit.clone().with(won)).answer(), answer("a", false));
-    assert_eq!(visit.clone().with(won).with(paused).answer(), answer("b", false));
+    assert_eq!(
+        switched_off(visit.clone().with(won)).answer(),
+        answer("a", false)
+    );
+    assert_eq!(
+        visit.clone().with(won).with(paused).answer(),
+        answer("b", false)
+    );
     assert_eq!(visit.with(paused).answer(), answer("a", false));
 }
 
@@ -174,65 +234,140 @@ fn a_force_is_recorded_only_when_asked_and_then_even_outside_the_traffic() {
 
 #[test]
 fn a_prefetch_only_looks() {
-    let case = arriving(Arrival { prefetch: true, ..Arrival::default() });
+    let case = arriving(Arrival {
+        prefetch: true,
+        ..Arrival::default()
+    });
     assert!(matches!(case.ask().0.action, StepAction::Look));
     assert_eq!(case.answer_for(Sticky::Unknown), Ok(answer("b", false)));
 }
 
 #[test]
 fn a_callers_fraction_counts_only_if_they_are_trusted_and_the_team_has_set_none() {
-    let asking = |fraction| arriving(Arrival { traffic_fraction: Some(fraction), ..Arrival::default() });
-    assert_eq!(asking(0.12).after_learning().admission().0, Sticky::Excluded);
+    let asking = |fraction| {
+        arriving(Arrival {
+            traffic_fraction: Some(fraction),
+            ..Arrival::default()
+        })
+    };
+    assert_eq!(
+        asking(0.12).after_learning().admission().0,
+        Sticky::Excluded
+    );
     assert_eq!(asking(0.13).after_learning().admission().0, Sticky::In(B));
     assert_eq!(asking(0.12).public().admission().0, Sticky::In(B));
     assert_eq!(
-        asking(1.0).with(|definition| definition.traffic_fraction = Some(0.12)).admission().0,
+        asking(1.0)
+            .with(|definition| definition.traffic_fraction = Some(0.12))
+            .admission()
+            .0,
         Sticky::Excluded
     );
 }
 
 #[test]
 fn alternatives_may_be_reordered_but_not_changed() {
-    let naming = |given| arriving(Arrival { alternatives: names(given), ..Arrival::default() });
+    let naming = |given| {
+        arriving(Arrival {
+            alternatives: names(given),
+            ..Arrival::default()
+        })
+    };
     assert_eq!(naming(&["b", "a"]).admission().0, Sticky::In(B));
     assert_eq!(naming(&["a"]).refusal(), Refusal::TooFewAlternatives);
-    assert_eq!(naming(&["a", "a"]).refusal(), Refusal::OtherAlternatives("a, b".into()));
-    assert_eq!(naming(&["a", "b", "c"]).refusal(), Refusal::OtherAlternatives("a, b".into()));
+    assert_eq!(
+        naming(&["a", "a"]).refusal(),
+        Refusal::OtherAlternatives("a, b".into())
+    );
+    assert_eq!(
+        naming(&["a", "b", "c"]).refusal(),
+        Refusal::OtherAlternatives("a, b".into())
+    );
 }
 
 #[test]
 fn only_a_sound_request_from_a_trusted_person_creates_an_experiment() {
-    let arrival =
-        Arrival { alternatives: names(&["red", "blue"]), weights: vec![1.0, 3.0], ..Arrival::default() };
+    let arrival = Arrival {
+        alternatives: names(&["red", "blue"]),
+        weights: vec![1.0, 3.0],
+        ..Arrival::default()
+    };
     let first = |arrival| arriving(arrival).before_creation();
 
-    let Ok(Decision::Create(created)) = first(arrival.clone()).decide() else { panic!("nothing is created") };
+    let Ok(Decision::Create(created)) = first(arrival.clone()).decide() else {
+        panic!("nothing is created")
+    };
     assert_eq!(created.definition.weights().collect::<Vec<_>>(), [1.0, 3.0]);
-    assert_eq!(first(arrival.clone()).public().refusal(), Refusal::Untrusted("experiment"));
-    assert_eq!(first(Arrival { ignored: true, ..arrival.clone() }).answer(), answer("red", false));
-    assert!(matches!(first(Arrival { weights: vec![1.0], ..arrival }).refusal(), Refusal::Invalid(_)));
-    assert_eq!(first(Arrival::default()).refusal(), Refusal::TooFewAlternatives);
-    assert_eq!(converting(buy()).before_creation().refusal(), Refusal::UnknownExperiment);
+    assert_eq!(
+        first(arrival.clone()).public().refusal(),
+        Refusal::Untrusted("experiment")
+    );
+    assert_eq!(
+        first(Arrival {
+            ignored: true,
+            ..arrival.clone()
+        })
+        .answer(),
+        answer("red", false)
+    );
+    assert!(matches!(
+        first(Arrival {
+            weights: vec![1.0],
+            ..arrival
+        })
+        .refusal(),
+        Refusal::Invalid(_)
+    ));
+    assert_eq!(
+        first(Arrival::default()).refusal(),
+        Refusal::TooFewAlternatives
+    );
+    assert_eq!(
+        converting(buy()).before_creation().refusal(),
+        Refusal::UnknownExperiment
+    );
 }
 
 #[test]
 fn the_public_can_neither_record_a_force_nor_date_an_event() {
     let time = Some(WrittenTime::Instant(Timestamp::from_epoch(NOW - 60)));
-    assert_eq!(forcing("a", true).public().refusal(), Refusal::Untrusted("record_force"));
     assert_eq!(
-        arriving(Arrival { time, ..Arrival::default() }).public().refusal(),
+        forcing("a", true).public().refusal(),
+        Refusal::Untrusted("record_force")
+    );
+    assert_eq!(
+        arriving(Arrival {
+            time,
+            ..Arrival::default()
+        })
+        .public()
+        .refusal(),
         Refusal::Untrusted("datetime")
     );
-    assert_eq!(converting(Goal { time, ..buy() }).public().refusal(), Refusal::Untrusted("datetime"));
+    assert_eq!(
+        converting(Goal { time, ..buy() }).public().refusal(),
+        Refusal::Untrusted("datetime")
+    );
 }
 
 #[test]
 fn a_participant_converts_during_a_pause_but_not_after_archiving() {
     let paused = converting(buy()).with(|definition| definition.status = Status::Paused);
     assert_eq!(paused.answer_for(Sticky::In(B)), Ok(answer("b", true)));
-    assert_eq!(paused.answer_for(Sticky::Unknown), Err(Refusal::NotParticipating));
-    assert_eq!(paused.answer_for(Sticky::Excluded), Err(Refusal::NotParticipating));
-    assert_eq!(paused.with(|definition| definition.status = Status::Archived).refusal(), Refusal::Archived);
+    assert_eq!(
+        paused.answer_for(Sticky::Unknown),
+        Err(Refusal::NotParticipating)
+    );
+    assert_eq!(
+        paused.answer_for(Sticky::Excluded),
+        Err(Refusal::NotParticipating)
+    );
+    assert_eq!(
+        paused
+            .with(|definition| definition.status = Status::Archived)
+            .refusal(),
+        Refusal::Archived
+    );
 }
 
 #[test]
@@ -246,25 +381,38 @@ fn an_imported_experiment_takes_no_tracking() {
 #[test]
 fn a_new_attribute_or_a_first_value_is_learned_once_and_then_recorded() {
     let attributes = vec![("country".parse().unwrap(), "SE".parse().unwrap())];
-    let Event::Exposure(exposure) =
-        arriving(Arrival { attributes, ..Arrival::default() }).after_learning().recorded()
-    else {
+    let Event::Exposure(exposure) = arriving(Arrival {
+        attributes,
+        ..Arrival::default()
+    })
+    .after_learning()
+    .recorded() else {
         panic!("no exposure")
     };
     assert_eq!(&*exposure.traits.attributes[0].1, "SE");
     assert_eq!(exposure.moment.day(), "2026-01-02".parse().ok());
 
-    let Event::Conversion(_, conversion) =
-        converting(Goal { value: Some(9.5), ..buy() }).public().after_learning().recorded()
-    else {
+    let Event::Conversion(_, conversion) = converting(Goal {
+        value: Some(9.5),
+        ..buy()
+    })
+    .public()
+    .after_learning()
+    .recorded() else {
         panic!("no conversion")
     };
-    assert_eq!((conversion.value, conversion.public, conversion.clocked), (Some(9.5), true, true));
+    assert_eq!(
+        (conversion.value, conversion.public, conversion.clocked),
+        (Some(9.5), true, true)
+    );
 }
 
 #[test]
 fn only_a_trusted_caller_may_repeat_an_event_id_that_is_taken() {
-    let order = converting(Goal { event: "order-1".parse().ok(), ..buy() });
+    let order = converting(Goal {
+        event: "order-1".parse().ok(),
+        ..buy()
+    });
     assert!(matches!(order.ask().1, Reply::TrustedEvent(_)));
     assert!(matches!(order.public().ask().1, Reply::Conversion));
 }

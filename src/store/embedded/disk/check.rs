@@ -54,7 +54,10 @@ pub fn while_open(tree: &Tree) -> Result<()> {
     // A table's file stays for as long as a list that has it is held.
     let list = tree.lsm.current_version();
     for table in list.iter_tables() {
-        compare(&table_path(&tree.folder.join(TREE_FOLDER), table.id()), table.checksum().into_u128())?;
+        compare(
+            &table_path(&tree.folder.join(TREE_FOLDER), table.id()),
+            table.checksum().into_u128(),
+        )?;
     }
     for number in log::numbers(&tree.folder)? {
         // A read can meet the header while it is rewritten, and only damage lasts.
@@ -76,16 +79,30 @@ pub fn table_list(tree_folder: &Path) -> Result<Vec<Table>> {
     let pointer_path = tree_folder.join(POINTER_FILE);
     let mut found = Vec::new();
     open(&pointer_path)?.read_to_end(&mut found)?;
-    let number = found.first_chunk().map(|number| u64::from_le_bytes(*number));
+    let number = found
+        .first_chunk()
+        .map(|number| u64::from_le_bytes(*number));
     let Some(number) = number.filter(|&number| list_path(tree_folder, number).is_file()) else {
-        return Err(damaged(&pointer_path, "the list of tables that it names is missing"));
+        return Err(damaged(
+            &pointer_path,
+            "the list of tables that it names is missing",
+        ));
     };
     let path = list_path(tree_folder, number);
     if found != pointer(tree_folder, number)? {
-        return Err(damaged(&path, &format!("it does not match its checksum in {}", pointer_path.display())));
+        return Err(damaged(
+            &path,
+            &format!(
+                "it does not match its checksum in {}",
+                pointer_path.display()
+            ),
+        ));
     }
     let archive = sfa::Reader::new(&path).map_err(lsm_tree::Error::from)?;
-    let section = archive.toc().section(b"tables").ok_or_else(|| damaged(&path, "it lists no tables"))?;
+    let section = archive
+        .toc()
+        .section(b"tables")
+        .ok_or_else(|| damaged(&path, "it lists no tables"))?;
     Ok(read_tables(section.buf_reader(&path)?)?)
 }
 
@@ -154,5 +171,9 @@ fn checksum(path: &Path) -> Result<u128> {
 }
 
 fn compare(path: &Path, expected: u128) -> Result<()> {
-    if checksum(path)? == expected { Ok(()) } else { Err(damaged(path, "it does not match its checksum")) }
+    if checksum(path)? == expected {
+        Ok(())
+    } else {
+        Err(damaged(path, "it does not match its checksum"))
+    }
 }

@@ -55,7 +55,10 @@ pub fn numbers(folder: &Path) -> io::Result<Vec<u64>> {
     let mut numbers = Vec::new();
     for entry in fs::read_dir(folder)? {
         let name = entry?.file_name();
-        numbers.extend(name.to_str().and_then(|name| name.strip_suffix(EXTENSION)?.parse::<u64>().ok()));
+        numbers.extend(
+            name.to_str()
+                .and_then(|name| name.strip_suffix(EXTENSION)?.parse::<u64>().ok()),
+        );
     }
     numbers.sort();
     Ok(numbers)
@@ -78,15 +81,23 @@ pub fn read(folder: &Path, number: u64) -> io::Result<Contents> {
         records.push(record.to_vec());
         end = next;
     }
-    let synced = bytes.first_chunk().map(|length| u64::from_le_bytes(*length));
+    let synced = bytes
+        .first_chunk()
+        .map(|length| u64::from_le_bytes(*length));
     let damage = match synced.filter(|&synced| bytes.starts_with(&header(number, synced))) {
         None => Some(damaged(&path, "its header does not match its checksum")),
-        Some(synced) if end < synced => {
-            Some(damaged(&path, &format!("the record at byte {end} of {synced} does not match its checksum")))
-        }
+        Some(synced) if end < synced => Some(damaged(
+            &path,
+            &format!("the record at byte {end} of {synced} does not match its checksum"),
+        )),
         Some(_) => None,
     };
-    Ok(Contents { number, records, damage, end })
+    Ok(Contents {
+        number,
+        records,
+        damage,
+        end,
+    })
 }
 
 /// A checksum that holds only in its own place, so that stale bytes from elsewhere on the disk are
@@ -104,7 +115,8 @@ fn header(number: u64, synced: u64) -> Vec<u8> {
 fn record_at(bytes: &[u8], number: u64, at: u64) -> Option<(&[u8], u64)> {
     let (length, rest) = bytes.get(at as usize..)?.split_first_chunk()?;
     let (stored, rest) = rest.split_first_chunk()?;
-    let (record, rest) = rest.split_at_checked(usize::try_from(u64::from_le_bytes(*length)).ok()?)?;
+    let (record, rest) =
+        rest.split_at_checked(usize::try_from(u64::from_le_bytes(*length)).ok()?)?;
     (*stored == checksum(record, number, at)).then_some((record, (bytes.len() - rest.len()) as u64))
 }
 
@@ -120,7 +132,9 @@ impl Log {
 
     /// Goes on after the last whole record.
     pub fn resume(folder: &Path, found: &Contents) -> io::Result<Self> {
-        let file = File::options().write(true).open(path(folder, found.number))?;
+        let file = File::options()
+            .write(true)
+            .open(path(folder, found.number))?;
         file.set_len(found.end)?;
         file.sync_data()?;
         let mut log = Self::at(found.number, file, found.end);
@@ -129,7 +143,14 @@ impl Log {
     }
 
     fn at(number: u64, file: File, synced: u64) -> Self {
-        Self { number, file, synced, unsynced: Vec::new(), room_end: synced, disturbed: false }
+        Self {
+            number,
+            file,
+            synced,
+            unsynced: Vec::new(),
+            room_end: synced,
+            disturbed: false,
+        }
     }
 
     /// The bytes of its records.
@@ -185,7 +206,9 @@ impl Log {
         if self.disturbed {
             write_at(&self.file, self.synced, &self.unsynced)?;
         }
-        self.file.sync_data().inspect_err(|_| self.disturbed = true)?;
+        self.file
+            .sync_data()
+            .inspect_err(|_| self.disturbed = true)?;
         self.synced = self.end();
         self.unsynced = Vec::new();
         self.write_header();

@@ -34,15 +34,25 @@ pub struct Folder {
 impl Folder {
     pub fn lock(path: &Path, must_exist: bool) -> Result<Self> {
         if must_exist && !path.join(FORMAT_FILE).is_file() {
-            return Err(StoreError::Unusable(format!("there is no store in {}", path.display())));
+            return Err(StoreError::Unusable(format!(
+                "there is no store in {}",
+                path.display()
+            )));
         }
         fs::create_dir_all(path)?;
-        let lock = File::options().write(true).create(true).truncate(false).open(path.join(LOCK_FILE))?;
+        let lock = File::options()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(path.join(LOCK_FILE))?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self { path: path.into(), _lock: lock }),
-            Err(TryLockError::WouldBlock) => {
-                Err(StoreError::Unavailable("another process is using it".into()))
-            }
+            Ok(()) => Ok(Self {
+                path: path.into(),
+                _lock: lock,
+            }),
+            Err(TryLockError::WouldBlock) => Err(StoreError::Unavailable(
+                "another process is using it".into(),
+            )),
             Err(TryLockError::Error(error)) => Err(error.into()),
         }
     }
@@ -76,7 +86,9 @@ impl Folder {
     /// short.
     pub fn salvage(&self) -> Result<(Tree, Option<StoreError>)> {
         if upgrade::is_needed(&self.path)? {
-            return Err(StoreError::Unavailable("it has format 1; serve it once to upgrade it".into()));
+            return Err(StoreError::Unavailable(
+                "it has format 1; serve it once to upgrade it".into(),
+            ));
         }
         self.check_format()?;
         check::table_list(&self.path.join(TREE_FOLDER))?;
@@ -103,14 +115,20 @@ impl Folder {
     }
 
     fn write_format(&self) -> Result<()> {
-        Ok(replace_file(&self.path.join(FORMAT_FILE), format!("{FORMAT_LABEL}{FORMAT}\n").as_bytes())
-            .map(drop)?)
+        Ok(replace_file(
+            &self.path.join(FORMAT_FILE),
+            format!("{FORMAT_LABEL}{FORMAT}\n").as_bytes(),
+        )
+        .map(drop)?)
     }
 
     fn check_format(&self) -> Result<()> {
         let path = self.path.join(FORMAT_FILE);
         let text = String::from_utf8_lossy(&fs::read(&path)?).into_owned();
-        match text.strip_prefix(FORMAT_LABEL).and_then(|rest| rest.strip_suffix('\n')) {
+        match text
+            .strip_prefix(FORMAT_LABEL)
+            .and_then(|rest| rest.strip_suffix('\n'))
+        {
             Some(format) if format.parse::<u32>().is_ok() => check_format(format),
             _ => Err(check::damaged(&path, "it names no storage format")),
         }
@@ -121,7 +139,8 @@ impl Folder {
         let first = tree.first_log()?.unwrap_or(log::FIRST);
         let missing = |number| check::damaged(&log::path(&self.path, number), "it is missing");
         let mut last = None;
-        for (expected, mut log) in (first..).zip(logs.into_iter().filter(|log| log.number >= first)) {
+        for (expected, mut log) in (first..).zip(logs.into_iter().filter(|log| log.number >= first))
+        {
             if log.number != expected {
                 return Err(missing(expected));
             }

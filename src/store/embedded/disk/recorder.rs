@@ -58,7 +58,9 @@ impl Recorder {
         loop {
             let bytes = self.tree.lsm.active_memtable().size().max(self.log.size());
             let mut failure = None;
-            if (self.checkpoint_due || bytes >= CHECKPOINT_BYTES) && !self.upkeep.flushing.load(SeqCst) {
+            if (self.checkpoint_due || bytes >= CHECKPOINT_BYTES)
+                && !self.upkeep.flushing.load(SeqCst)
+            {
                 match self.start_checkpoint() {
                     Ok(()) => return Ok(self.log.make_room()?),
                     Err(error) => failure = Some(error),

@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use lsm_tree::config::PartitioningPolicy;
 use lsm_tree::{
-    AbstractTree, AnyTree, Cache, Config, DescriptorTable, Guard, SeqNo, SequenceNumberCounter, Slice,
+    AbstractTree, AnyTree, Cache, Config, DescriptorTable, Guard, SeqNo, SequenceNumberCounter,
+    Slice,
 };
 
 use super::check;
@@ -76,7 +77,12 @@ impl Changes {
         let mut record = Vec::with_capacity(self.bytes + 6 * self.entries.len());
         for (key, value) in &self.entries {
             record.extend((key.len() as u16).to_le_bytes());
-            record.extend(value.as_ref().map_or(0, |value| value.len() as u32 + 1).to_le_bytes());
+            record.extend(
+                value
+                    .as_ref()
+                    .map_or(0, |value| value.len() as u32 + 1)
+                    .to_le_bytes(),
+            );
             record.extend_from_slice(key);
             record.extend_from_slice(value.as_deref().unwrap_or_default());
         }
@@ -122,14 +128,24 @@ impl Tree {
         // In pieces, filters and indexes share the cache, so that memory does not grow with the
         // store.
         let in_pieces = || PartitioningPolicy::new([false, true]);
-        let lsm = Config::new(folder.join(TREE_FOLDER), Default::default(), Default::default())
-            .use_cache(Arc::new(Cache::with_capacity_bytes(CACHE_BYTES)))
-            .use_descriptor_table(Some(Arc::new(DescriptorTable::new(OPEN_TABLES))))
-            .filter_block_partitioning_policy(in_pieces())
-            .index_block_partitioning_policy(in_pieces())
-            .open()?;
-        let next = lsm.get_highest_persisted_seqno().map_or(FIRST_SEQUENCE, |highest| highest + 1);
-        Ok(Self { lsm, folder: folder.into(), sequence: SequenceNumberCounter::new(next) })
+        let lsm = Config::new(
+            folder.join(TREE_FOLDER),
+            Default::default(),
+            Default::default(),
+        )
+        .use_cache(Arc::new(Cache::with_capacity_bytes(CACHE_BYTES)))
+        .use_descriptor_table(Some(Arc::new(DescriptorTable::new(OPEN_TABLES))))
+        .filter_block_partitioning_policy(in_pieces())
+        .index_block_partitioning_policy(in_pieces())
+        .open()?;
+        let next = lsm
+            .get_highest_persisted_seqno()
+            .map_or(FIRST_SEQUENCE, |highest| highest + 1);
+        Ok(Self {
+            lsm,
+            folder: folder.into(),
+            sequence: SequenceNumberCounter::new(next),
+        })
     }
 
     pub fn get(&self, key: &[u8]) -> Result<Option<Slice>> {
@@ -141,7 +157,9 @@ impl Tree {
         &self,
         range: R,
     ) -> impl DoubleEndedIterator<Item = Result<(Slice, Slice)>> + use<R> {
-        self.lsm.range(range, self.sequence.get(), None).map(|entry| Ok(entry.into_inner()?))
+        self.lsm
+            .range(range, self.sequence.get(), None)
+            .map(|entry| Ok(entry.into_inner()?))
     }
 
     pub fn has_table_within(&self, range: &Range<Vec<u8>>) -> bool {
@@ -169,7 +187,9 @@ impl Tree {
     }
 
     pub(super) fn number(&self, key: &[u8]) -> Result<Option<u64>> {
-        Ok(self.get(key)?.and_then(|bytes| Some(u64::from_le_bytes(*bytes.first_chunk()?))))
+        Ok(self
+            .get(key)?
+            .and_then(|bytes| Some(u64::from_le_bytes(*bytes.first_chunk()?))))
     }
 
     pub(super) fn first_log(&self) -> Result<Option<u64>> {
@@ -179,6 +199,7 @@ impl Tree {
     /// Records the first log that the tables lack. It goes into the memtable alone, and so becomes
     /// true and durable in the same flush.
     pub(super) fn set_first_log(&self, number: u64) {
-        self.lsm.insert(FIRST_LOG_KEY, number.to_le_bytes(), self.sequence.next());
+        self.lsm
+            .insert(FIRST_LOG_KEY, number.to_le_bytes(), self.sequence.next());
     }
 }

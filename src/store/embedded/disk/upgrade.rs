@@ -60,11 +60,17 @@ pub fn remove_old_files(folder: &Path) -> io::Result<()> {
 fn remove_unfinished(folder: &Path) -> io::Result<()> {
     remove_folder(&folder.join(MIRROR_FOLDER))?;
     remove_folder(&folder.join(TREE_FOLDER))?;
-    log::numbers(folder)?.into_iter().try_for_each(|number| fs::remove_file(log::path(folder, number)))
+    log::numbers(folder)?
+        .into_iter()
+        .try_for_each(|number| fs::remove_file(log::path(folder, number)))
 }
 
 fn remove_folder(path: &Path) -> io::Result<()> {
-    if path.try_exists()? { fs::remove_dir_all(path) } else { Ok(()) }
+    if path.try_exists()? {
+        fs::remove_dir_all(path)
+    } else {
+        Ok(())
+    }
 }
 
 fn copy_through_mirror(folder: &Path) -> Result<()> {
@@ -73,7 +79,10 @@ fn copy_through_mirror(folder: &Path) -> Result<()> {
     if let Some(format) = keyspace("meta")?.get(FORMAT_KEY)? {
         check_format(&String::from_utf8_lossy(&format))?;
     }
-    tracing::info!("upgrading the store in {} to format {FORMAT}", folder.display());
+    tracing::info!(
+        "upgrading the store in {} to format {FORMAT}",
+        folder.display()
+    );
 
     let tree = Tree::open(folder)?;
     let store = |changes| {
@@ -103,7 +112,10 @@ fn copy_through_mirror(folder: &Path) -> Result<()> {
 
 fn open_mirror(folder: &Path) -> Result<Database> {
     let mirror = folder.join(MIRROR_FOLDER);
-    link_all(&folder.join(KEYSPACES_FOLDER), &mirror.join(KEYSPACES_FOLDER))?;
+    link_all(
+        &folder.join(KEYSPACES_FOLDER),
+        &mirror.join(KEYSPACES_FOLDER),
+    )?;
     fs::write(mirror.join(FORMAT_FILE), MAGIC)?;
     fs::write(mirror.join(LOCK_FILE), [])?;
     let copy_of = |journal: &Path| mirror.join(journal.file_name().unwrap_or_default());
@@ -111,10 +123,16 @@ fn open_mirror(folder: &Path) -> Result<Database> {
         fs::write(copy_of(&journal), written_part(&journal)?)?;
     }
 
-    let database = Database::builder(&mirror).worker_threads_unchecked(0).open()?;
+    let database = Database::builder(&mirror)
+        .worker_threads_unchecked(0)
+        .open()?;
     for journal in journals(folder)? {
         let kept = fs::metadata(copy_of(&journal))?.len();
-        if holds_a_whole_batch(written_part(&journal)?.get(kept as usize..).unwrap_or_default()) {
+        if holds_a_whole_batch(
+            written_part(&journal)?
+                .get(kept as usize..)
+                .unwrap_or_default(),
+        ) {
             return Err(StoreError::Unusable(format!(
                 "{} is damaged: it cannot be read past byte {kept}, and more follows. To recover, restore a \
                  backup into a new folder with `splitmap restore`. To give up what follows instead, cut the \
@@ -129,7 +147,8 @@ fn open_mirror(folder: &Path) -> Result<Database> {
 /// Whether the bytes that fjall dropped are more than a crash explains. A crash leaves at most the
 /// start of a batch. The last batch's end may itself be what is damaged.
 fn holds_a_whole_batch(dropped: &[u8]) -> bool {
-    let wrong_bits = |end: &[u8; 4]| (u32::from_le_bytes(*end) ^ u32::from_le_bytes(*MAGIC)).count_ones();
+    let wrong_bits =
+        |end: &[u8; 4]| (u32::from_le_bytes(*end) ^ u32::from_le_bytes(*MAGIC)).count_ones();
     dropped.windows(MAGIC.len()).any(|bytes| bytes == MAGIC)
         || dropped.last_chunk().is_some_and(|end| wrong_bits(end) == 1)
 }

@@ -89,13 +89,20 @@ impl Upkeep {
     /// Starts a checkpoint. The one before must be finished.
     pub(super) fn begin(&self, checkpoint: Checkpoint) {
         self.flushing.store(true, SeqCst);
-        self.reclaiming.fetch_or(checkpoint.reclaim.is_some(), SeqCst);
-        self.checkpoints.send(checkpoint).expect("the flushing thread never ends");
+        self.reclaiming
+            .fetch_or(checkpoint.reclaim.is_some(), SeqCst);
+        self.checkpoints
+            .send(checkpoint)
+            .expect("the flushing thread never ends");
     }
 
     /// What keeps a checkpoint from finishing, other than time.
     pub(super) fn failure(&self) -> Option<StoreError> {
-        let compaction = self.compaction_failure.lock().clone().filter(|_| self.compaction_is_behind());
+        let compaction = self
+            .compaction_failure
+            .lock()
+            .clone()
+            .filter(|_| self.compaction_is_behind());
         self.flush_failure.lock().clone().or(compaction)
     }
 
@@ -135,17 +142,30 @@ impl Upkeep {
     }
 
     fn flush_all(&self, checkpoints: Receiver<Checkpoint>, flushed: Sender<()>) {
-        for Checkpoint { memtable, first_log, reclaim } in checkpoints {
+        for Checkpoint {
+            memtable,
+            first_log,
+            reclaim,
+        } in checkpoints
+        {
             while self.compaction_is_behind() {
                 std::thread::sleep(FIRST_PAUSE);
             }
-            self.until_done("flush the store", &self.flush_failure, LONGEST_FLUSH_PAUSE, || {
-                flush(&self.tree)?;
-                for spent in log::numbers(&self.tree.folder)?.into_iter().filter(|&log| log < first_log) {
-                    fs::remove_file(log::path(&self.tree.folder, spent))?;
-                }
-                Ok(())
-            });
+            self.until_done(
+                "flush the store",
+                &self.flush_failure,
+                LONGEST_FLUSH_PAUSE,
+                || {
+                    flush(&self.tree)?;
+                    for spent in log::numbers(&self.tree.folder)?
+                        .into_iter()
+                        .filter(|&log| log < first_log)
+                    {
+                        fs::remove_file(log::path(&self.tree.folder, spent))?;
+                    }
+                    Ok(())
+                },
+            );
             drop(memtable);
             self.flushing.store(false, SeqCst);
             if reclaim.is_some() {
@@ -158,18 +178,25 @@ impl Upkeep {
     fn compact_all(&self, flushes: Receiver<()>) {
         // The first round takes up what the last process left.
         for () in std::iter::once(()).chain(flushes) {
-            self.until_done("compact the store", &self.compaction_failure, LONGEST_COMPACTION_PAUSE, || {
-                // It goes first, since it may make the room that other compactions lack.
-                self.rewrite_if_due()?;
-                compact(&self.tree)
-            });
+            self.until_done(
+                "compact the store",
+                &self.compaction_failure,
+                LONGEST_COMPACTION_PAUSE,
+                || {
+                    // It goes first, since it may make the room that other compactions lack.
+                    self.rewrite_if_due()?;
+                    compact(&self.tree)
+                },
+            );
         }
     }
 
     /// Rewrites every table, if that is due. It is tried once, so that a failing rewrite does not
     /// hold up other compactions.
     fn rewrite_if_due(&self) -> Result<()> {
-        let Some(freed) = self.rewrite_due.lock().take() else { return Ok(()) };
+        let Some(freed) = self.rewrite_due.lock().take() else {
+            return Ok(());
+        };
         let rewritten = self.tree.lsm.major_compact(TABLE_BYTES, KEEP_NONE);
         *self.rewrite_failed_at.lock() = rewritten.is_err().then(Instant::now);
         if rewritten.is_ok() {
@@ -214,7 +241,10 @@ impl Upkeep {
         let in_use: HashSet<u64> = list.iter_tables().map(|table| table.id()).collect();
         for entry in fs::read_dir(tree_folder.join(TABLES_FOLDER))? {
             let entry = entry?;
-            let id = entry.file_name().to_str().and_then(|name| name.parse::<u64>().ok());
+            let id = entry
+                .file_name()
+                .to_str()
+                .and_then(|name| name.parse::<u64>().ok());
             if id.is_some_and(|id| id >= first_new_table && !in_use.contains(&id)) {
                 fs::remove_file(entry.path())?;
             }
@@ -233,7 +263,10 @@ pub fn flush(tree: &Tree) -> Result<()> {
 pub fn compact(tree: &Tree) -> Result<()> {
     loop {
         let before = tree.lsm.current_version().id();
-        tree.lsm.compact(Arc::new(Leveled::default().with_table_target_size(TABLE_BYTES)), KEEP_NONE)?;
+        tree.lsm.compact(
+            Arc::new(Leveled::default().with_table_target_size(TABLE_BYTES)),
+            KEEP_NONE,
+        )?;
         if tree.lsm.current_version().id() == before {
             return Ok(());
         }

@@ -14,8 +14,16 @@ impl World {
     fn slice(&mut self) -> (String, Vec<Person>) {
         let (mut query, mut people) = (String::new(), self.people());
         for (at, (name, values)) in ATTRIBUTES.into_iter().enumerate() {
-            let chosen: Vec<_> = values.iter().copied().filter(|_| self.random.random_bool(0.3)).collect();
-            query.extend(chosen.iter().map(|value| format!("&segment={name}:{value}")));
+            let chosen: Vec<_> = values
+                .iter()
+                .copied()
+                .filter(|_| self.random.random_bool(0.3))
+                .collect();
+            query.extend(
+                chosen
+                    .iter()
+                    .map(|value| format!("&segment={name}:{value}")),
+            );
             people.retain(|person| {
                 chosen.is_empty() || person.values[at].is_some_and(|own| chosen.contains(&own))
             });
@@ -25,9 +33,11 @@ impl World {
         if self.random.random_bool(0.4) {
             query += &format!("&from={}", DAYS[days[0]]);
             people.retain(|person| person.day >= days[0]);
-            people
-                .iter_mut()
-                .for_each(|person| person.conversions.retain(|conversion| conversion.1 >= days[0]));
+            people.iter_mut().for_each(|person| {
+                person
+                    .conversions
+                    .retain(|conversion| conversion.1 >= days[0])
+            });
         }
         if self.random.random_bool(0.4) {
             query += &format!("&to={}", DAYS[days[1]]);
@@ -40,21 +50,38 @@ impl World {
         let (query, people) = self.slice();
         let (server, kpi) = (&self.server, *KPIS.choose(&mut self.random).unwrap());
         let get = |question: &str| ask(server, &format!("{question}&kpi={kpi}{query}")).ok();
-        assert_eq!(reported(&get("report?")), counted(people.iter(), kpi), "{query}");
+        assert_eq!(
+            reported(&get("report?")),
+            counted(people.iter(), kpi),
+            "{query}"
+        );
 
         let grouped = |answer: &Value, field: &str| -> BTreeMap<_, _> {
             let groups = list(answer).iter();
             groups
-                .map(|group| (group[field].as_str().map(String::from), reported(&group["report"])))
+                .map(|group| {
+                    (
+                        group[field].as_str().map(String::from),
+                        reported(&group["report"]),
+                    )
+                })
                 .collect()
         };
         let scanned = |key: &dyn Fn(&Person) -> Option<&'static str>| -> BTreeMap<_, _> {
             let group = |own| counted(people.iter().filter(|person| key(person) == own), kpi);
-            people.iter().map(key).map(|own| (own.map(String::from), group(own))).collect()
+            people
+                .iter()
+                .map(key)
+                .map(|own| (own.map(String::from), group(own)))
+                .collect()
         };
         let by = self.random.random_range(0..2);
         let breakdown = get(&format!("breakdown?by={}", ATTRIBUTES[by].0));
-        assert_eq!(grouped(&breakdown["segments"], "value"), scanned(&|person| person.values[by]), "{query}");
+        assert_eq!(
+            grouped(&breakdown["segments"], "value"),
+            scanned(&|person| person.values[by]),
+            "{query}"
+        );
         assert_eq!(
             grouped(&get("cohorts?")["cohorts"], "period"),
             scanned(&|person| Some(WEEKS[person.day])),
@@ -65,8 +92,11 @@ impl World {
         steps.shuffle(&mut self.random);
         let funnel = get(&format!("funnel?step={}", steps.join("&step=")));
         for done in 1..=steps.len() {
-            let did = |person: &Person, step: &&str| person.conversions.iter().any(|own| own.0 == *step);
-            let left = people.iter().filter(|person| steps[..done].iter().all(|step| did(person, step)));
+            let did =
+                |person: &Person, step: &&str| person.conversions.iter().any(|own| own.0 == *step);
+            let left = people
+                .iter()
+                .filter(|person| steps[..done].iter().all(|step| did(person, step)));
             let left = ARMS.map(|arm| left.clone().filter(|person| person.arm == arm).count());
             assert_eq!(
                 each(&funnel["steps"][done - 1]["alternatives"], "/participants"),
@@ -75,18 +105,26 @@ impl World {
             );
         }
 
-        let named = |person: &Person| Some(person.client.clone()).filter(|client| !client.starts_with('~'));
-        let expected =
-            people.iter().map(|person| json!({"client_id": named(person), "alternative": person.arm}));
+        let named =
+            |person: &Person| Some(person.client.clone()).filter(|client| !client.starts_with('~'));
+        let expected = people
+            .iter()
+            .map(|person| json!({"client_id": named(person), "alternative": person.arm}));
         assert_eq!(
             sorted(list(&get("participants?limit=1000")["participants"]).to_vec()),
             sorted(expected),
             "{query}"
         );
-        if let Some(person) = people.choose(&mut self.random).filter(|person| named(person).is_some()) {
+        if let Some(person) = people
+            .choose(&mut self.random)
+            .filter(|person| named(person).is_some())
+        {
             let found = &client(server, "GET", &person.client)["experiments"][0];
             let values = ATTRIBUTES.map(|(name, _)| found["attributes"][name].as_str());
-            assert_eq!((values, found["exposed_at"].as_str()), (person.values, Some(DAYS[person.day])));
+            assert_eq!(
+                (values, found["exposed_at"].as_str()),
+                (person.values, Some(DAYS[person.day]))
+            );
         }
     }
 }
@@ -100,16 +138,33 @@ fn sorted(values: impl IntoIterator<Item = Value>) -> Vec<String> {
 /// Participants, converters and the sum of values, by alternative.
 fn reported(report: &Value) -> Value {
     let figures = |arm: &Value| {
-        json!([arm["participants"], arm["converters"], arm["magnitudes"]["sum"].as_f64().unwrap_or(0.0)])
+        json!([
+            arm["participants"],
+            arm["converters"],
+            arm["magnitudes"]["sum"].as_f64().unwrap_or(0.0)
+        ])
     };
-    list(&report["kpis"][0]["alternatives"]).iter().map(figures).collect()
+    list(&report["kpis"][0]["alternatives"])
+        .iter()
+        .map(figures)
+        .collect()
 }
 
 fn counted<'a>(people: impl Iterator<Item = &'a Person> + Clone, kpi: &str) -> Value {
     let figures = |arm| {
-        let total =
-            |person: &Person| person.conversions.iter().filter(|own| own.0 == kpi).map(|own| own.2).sum();
-        let totals: Vec<u32> = people.clone().filter(|person| person.arm == arm).map(total).collect();
+        let total = |person: &Person| {
+            person
+                .conversions
+                .iter()
+                .filter(|own| own.0 == kpi)
+                .map(|own| own.2)
+                .sum()
+        };
+        let totals: Vec<u32> = people
+            .clone()
+            .filter(|person| person.arm == arm)
+            .map(total)
+            .collect();
         json!([
             totals.len(),
             totals.iter().filter(|&&total| total > 0).count(),

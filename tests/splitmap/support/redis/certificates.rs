@@ -17,7 +17,11 @@ impl Certificates {
             openssl.args("req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256".split(' '));
             let output = openssl.args(words.split(' ')).current_dir(&folder).output();
             let output = output.expect("the tests need openssl");
-            assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+            assert!(
+                output.status.success(),
+                "{}",
+                String::from_utf8_lossy(&output.stderr)
+            );
         }
         Self(folder)
     }

@@ -21,16 +21,29 @@ impl Cluster {
             node
         });
         let cluster = Self { nodes };
-        cluster.nodes.iter().for_each(|node| cluster.introduce(node));
+        cluster
+            .nodes
+            .iter()
+            .for_each(|node| cluster.introduce(node));
         eventually("the Cluster has formed", || {
-            cluster.nodes.iter().all(|node| node.run::<String>("CLUSTER INFO").contains("cluster_state:ok"))
+            cluster.nodes.iter().all(|node| {
+                node.run::<String>("CLUSTER INFO")
+                    .contains("cluster_state:ok")
+            })
         });
         cluster
     }
 
     pub fn introduce(&self, stranger: &RedisServer) {
-        for node in self.nodes.iter().filter(|node| node.bus_port != stranger.bus_port) {
-            node.run::<()>(&format!("CLUSTER MEET 127.0.0.1 {} {}", stranger.public_port, stranger.bus_port));
+        for node in self
+            .nodes
+            .iter()
+            .filter(|node| node.bus_port != stranger.bus_port)
+        {
+            node.run::<()>(&format!(
+                "CLUSTER MEET 127.0.0.1 {} {}",
+                stranger.public_port, stranger.bus_port
+            ));
         }
     }
 
@@ -45,6 +58,9 @@ impl Cluster {
     /// An experiment's slot, and the place of the node that has it at the start.
     pub fn home_of(&self, experiment: &str) -> (usize, usize) {
         let slot = self.nodes[0].run(&format!("CLUSTER KEYSLOT {experiment}"));
-        (slot, (0..3).rfind(|index| SLOTS * index / 3 <= slot).unwrap())
+        (
+            slot,
+            (0..3).rfind(|index| SLOTS * index / 3 <= slot).unwrap(),
+        )
     }
 }

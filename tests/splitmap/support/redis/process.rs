@@ -10,7 +10,8 @@ use tempfile::TempDir;
 use crate::support::eventually;
 
 /// Becomes the server, and kills it when standard input closes. That happens however the tests end.
-const TETHER: &str = r#"exec 3<&0; (read -r _ <&3; kill -9 $$) & exec redis-server redis.conf "$@""#;
+const TETHER: &str =
+    r#"exec 3<&0; (read -r _ <&3; kill -9 $$) & exec redis-server redis.conf "$@""#;
 
 pub struct RedisServer {
     /// For the test itself, and never TLS.
@@ -34,14 +35,25 @@ pub fn free_port() -> u16 {
 fn launch(folder: &TempDir, arguments: &[&str]) -> Option<Child> {
     let log = folder.path().join("log");
     let mut command = Command::new("sh");
-    command.args(["-c", TETHER, "sh"]).args(arguments).current_dir(folder).stdin(Stdio::piped());
+    command
+        .args(["-c", TETHER, "sh"])
+        .args(arguments)
+        .current_dir(folder)
+        .stdin(Stdio::piped());
     let output = File::create(&log).unwrap();
-    let mut process = command.stderr(output.try_clone().unwrap()).stdout(output).spawn().unwrap();
+    let mut process = command
+        .stderr(output.try_clone().unwrap())
+        .stdout(output)
+        .spawn()
+        .unwrap();
     let mut ended = false;
     eventually("Redis is up", || {
         ended = process.try_wait().unwrap().is_some();
         let log = fs::read_to_string(&log).unwrap();
-        assert!(!ended || log.contains("in use"), "the tests need redis-server, which did not start: {log}");
+        assert!(
+            !ended || log.contains("in use"),
+            "the tests need redis-server, which did not start: {log}"
+        );
         ended || log.contains("Ready to accept") || log.contains("+monitor")
     });
     (!ended).then_some(process)
@@ -59,10 +71,14 @@ impl RedisServer {
         let sentinel = settings.contains("sentinel monitor");
         let arguments: &[&str] = if sentinel { &["--sentinel"] } else { &[] };
         loop {
-            let (port, bus_port, folder) =
-                (free_port(), free_port(), TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
+            let (port, bus_port, folder) = (
+                free_port(),
+                free_port(),
+                TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap(),
+            );
             let tls_port = settings.contains("tls-cert-file").then(free_port);
-            let mut conf = format!("bind 127.0.0.1\nport {port}\ncluster-port {bus_port}\nsave \"\"\n");
+            let mut conf =
+                format!("bind 127.0.0.1\nport {port}\ncluster-port {bus_port}\nsave \"\"\n");
             conf.extend(tls_port.map(|port| format!("tls-port {port}\n")));
             fs::write(folder.path().join("redis.conf"), conf + &settings).unwrap();
             prepare(&folder);
@@ -95,17 +111,28 @@ impl RedisServer {
     #[track_caller]
     pub fn run<T: FromRedisValue>(&self, line: &str) -> T {
         let words: Vec<_> = line.split(' ').collect();
-        redis::cmd(words[0]).arg(&words[1..]).query(&mut self.client().get_connection().unwrap()).unwrap()
+        redis::cmd(words[0])
+            .arg(&words[1..])
+            .query(&mut self.client().get_connection().unwrap())
+            .unwrap()
     }
 
     pub fn info(&self, field: &str) -> String {
-        self.run::<InfoDict>("INFO everything").get(field).unwrap_or_default()
+        self.run::<InfoDict>("INFO everything")
+            .get(field)
+            .unwrap_or_default()
     }
 
     /// Sends a signal such as `STOP`.
     pub fn signal(&self, signal: &str) {
         let kill = format!("kill -{signal} {}", self.process.id());
-        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        assert!(
+            Command::new("sh")
+                .args(["-c", &kill])
+                .status()
+                .unwrap()
+                .success()
+        );
     }
 
     /// `kill -9`, by way of the tether: waiting closes standard input.

@@ -37,13 +37,22 @@ impl Saboteur {
     pub fn before(redis: &RedisServer) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("redis://{}", listener.local_addr().unwrap());
-        let plan = Plan { failure: None, commits_seen: 0, redis: redis.client().get_connection().unwrap() };
-        let saboteur = Self { url, plan: Arc::new(Mutex::new(plan)) };
+        let plan = Plan {
+            failure: None,
+            commits_seen: 0,
+            redis: redis.client().get_connection().unwrap(),
+        };
+        let saboteur = Self {
+            url,
+            plan: Arc::new(Mutex::new(plan)),
+        };
         let plan = saboteur.plan.clone();
         let address = redis.address();
         thread::spawn(move || {
             for node in listener.incoming().map_while(Result::ok) {
-                let Ok(redis) = TcpStream::connect(&address) else { return };
+                let Ok(redis) = TcpStream::connect(&address) else {
+                    return;
+                };
                 let plan = plan.clone();
                 thread::spawn(move || relay(&node, &redis, &plan));
             }
@@ -52,7 +61,11 @@ impl Saboteur {
     }
 
     /// Does `work` under this failure, and gives its result and how many commits it sent.
-    pub fn during<T>(&self, failure: Option<(usize, Failure)>, work: impl FnOnce() -> T) -> (T, usize) {
+    pub fn during<T>(
+        &self,
+        failure: Option<(usize, Failure)>,
+        work: impl FnOnce() -> T,
+    ) -> (T, usize) {
         let mut plan = self.plan.lock().unwrap();
         plan.failure = failure;
         plan.commits_seen = 0;

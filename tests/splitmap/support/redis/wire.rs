@@ -32,11 +32,16 @@ pub struct Wire {
 impl Wire {
     pub fn to(redis: &RedisServer) -> Self {
         let (listener, address) = (TcpListener::bind("127.0.0.1:0").unwrap(), redis.address());
-        let wire = Self { url: format!("redis://{}", listener.local_addr().unwrap()), trap: Arc::default() };
+        let wire = Self {
+            url: format!("redis://{}", listener.local_addr().unwrap()),
+            trap: Arc::default(),
+        };
         let trap = wire.trap.clone();
         thread::spawn(move || {
             for node in listener.incoming().map_while(Result::ok) {
-                let Ok(redis) = TcpStream::connect(&address) else { return };
+                let Ok(redis) = TcpStream::connect(&address) else {
+                    return;
+                };
                 let trap = trap.clone();
                 thread::spawn(move || relay(&node, &redis, &trap));
             }
@@ -50,7 +55,9 @@ impl Wire {
     }
 
     pub fn wait_for_fault(&self) {
-        eventually("the fault has struck", || self.trap.lock().unwrap().is_none());
+        eventually("the fault has struck", || {
+            self.trap.lock().unwrap().is_none()
+        });
     }
 }
 
@@ -63,7 +70,9 @@ fn each_chunk(mut stream: &TcpStream, mut visit: impl FnMut(&[u8]) -> io::Result
 
 fn relay(mut node: &TcpStream, mut redis: &TcpStream, trap: &Trap) {
     let (mute, hang_up) = (&AtomicBool::new(false), &AtomicBool::new(false));
-    [node, redis].iter().for_each(|stream| stream.set_nodelay(true).unwrap());
+    [node, redis]
+        .iter()
+        .for_each(|stream| stream.set_nodelay(true).unwrap());
     thread::scope(|scope| {
         scope.spawn(move || {
             each_chunk(redis, |reply| {
@@ -72,7 +81,11 @@ fn relay(mut node: &TcpStream, mut redis: &TcpStream, trap: &Trap) {
                     thread::sleep(Duration::from_millis(20));
                     return node.shutdown(Shutdown::Both);
                 }
-                if mute.load(SeqCst) { Ok(()) } else { node.write_all(reply) }
+                if mute.load(SeqCst) {
+                    Ok(())
+                } else {
+                    node.write_all(reply)
+                }
             });
         });
         let mut cut = false;
@@ -80,9 +93,17 @@ fn relay(mut node: &TcpStream, mut redis: &TcpStream, trap: &Trap) {
             if cut {
                 return Ok(());
             }
-            let find = |text: &str| request.windows(text.len()).position(|window| window == text.as_bytes());
+            let find = |text: &str| {
+                request
+                    .windows(text.len())
+                    .position(|window| window == text.as_bytes())
+            };
             let mut end = request.len();
-            if let Some((text, fault)) = trap.lock().unwrap().take_if(|(text, _)| find(text).is_some()) {
+            if let Some((text, fault)) = trap
+                .lock()
+                .unwrap()
+                .take_if(|(text, _)| find(text).is_some())
+            {
                 if fault == Fault::WriteLost {
                     return { node }.write_all(b":1\r\n");
                 }
