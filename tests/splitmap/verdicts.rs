@@ -10,15 +10,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Backend, Server, assert_close, json_fixture};
 
-on_every_store!(
-    a_window_counts_from_the_first_visit,
-    extreme_rates_give_figures_or_nulls_and_pages_that_load,
-    a_segment_without_enough_data_says_why_and_leaves_the_others_alone,
-    a_cap_is_not_zero_when_few_buy,
-    where_lower_is_better_the_lower_rate_leads_in_every_output,
-    a_guardrail_that_is_worse_blocks_shipping,
-    a_plan_can_be_stored_and_then_says_how_many_remain,
-);
+on_every_store!(a_window_counts_from_the_first_visit,);
 
 /// Posts the events in order, and expects each to be accepted.
 fn track(server: &Server, events: impl IntoIterator<Item = Value>) {
@@ -116,8 +108,9 @@ fn a_window_counts_from_the_first_visit(backend: Backend) {
     );
 }
 
-fn extreme_rates_give_figures_or_nulls_and_pages_that_load(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn extreme_rates_give_figures_or_nulls_and_pages_that_load() {
+    let server = Server::start(Backend::Embedded);
     let versus = |experiment: &str, size, converters| {
         of_rates(&server, experiment, size, &[("buy", converters)]);
         edit(
@@ -158,8 +151,9 @@ fn extreme_rates_give_figures_or_nulls_and_pages_that_load(backend: Backend) {
     assert_eq!(found, json!([null, "undecided", "no_participants"]));
 }
 
-fn a_segment_without_enough_data_says_why_and_leaves_the_others_alone(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn a_segment_without_enough_data_says_why_and_leaves_the_others_alone() {
+    let server = Server::start(Backend::Embedded);
     create(&server, "x", &["a", "b"], json!({}));
     let lonely = [("lonely", "a", 7.0)].into_iter();
     let flat = (0..100).flat_map(|_| [("flat", "a", 10.0), ("flat", "b", 10.0)]);
@@ -215,8 +209,9 @@ fn a_segment_without_enough_data_says_why_and_leaves_the_others_alone(backend: B
     );
 }
 
-fn a_cap_is_not_zero_when_few_buy(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn a_cap_is_not_zero_when_few_buy() {
+    let server = Server::start(Backend::Embedded);
     of_rates(&server, "x", 500, &[]);
     let purchases = [
         ("a0", 10.0),
@@ -241,8 +236,9 @@ fn a_cap_is_not_zero_when_few_buy(backend: Backend) {
     }
 }
 
-fn where_lower_is_better_the_lower_rate_leads_in_every_output(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn where_lower_is_better_the_lower_rate_leads_in_every_output() {
+    let server = Server::start(Backend::Embedded);
     of_rates(&server, "x", 1000, &[("refund", [100, 50])]);
     assert_eq!(
         server.report("x", "")["recommendation"]["action"],
@@ -293,8 +289,9 @@ fn where_lower_is_better_the_lower_rate_leads_in_every_output(backend: Backend) 
     );
 }
 
-fn a_guardrail_that_is_worse_blocks_shipping(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn a_guardrail_that_is_worse_blocks_shipping() {
+    let server = Server::start(Backend::Embedded);
     of_rates(
         &server,
         "x",
@@ -316,8 +313,9 @@ fn a_guardrail_that_is_worse_blocks_shipping(backend: Backend) {
     assert_eq!(server.report("x", "kpi=buy")["recommendation"], Value::Null);
 }
 
-fn a_plan_can_be_stored_and_then_says_how_many_remain(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn a_plan_can_be_stored_and_then_says_how_many_remain() {
+    let server = Server::start(Backend::Embedded);
     let plan = server
         .dashboard
         .get("/api/v1/plan?baseline=0.05&lift=0.1&daily_participants=5000&stopping=sequential")

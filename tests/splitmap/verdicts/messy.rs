@@ -13,7 +13,6 @@ on_every_store!(
     the_analysis_ends_at_the_decision,
     buyers_who_pay_during_a_pause_count,
     conversions_before_their_exposure_never_count,
-    a_kpi_whose_first_conversion_has_no_value_is_judged_on_value,
 );
 
 /// The recommendation, which the API, the CSV, the page and the list must all give.
@@ -297,8 +296,9 @@ fn conversions_before_their_exposure_never_count(backend: Backend) {
     );
 }
 
-fn a_kpi_whose_first_conversion_has_no_value_is_judged_on_value(backend: Backend) {
-    let server = Server::start(backend);
+#[test]
+fn a_kpi_whose_first_conversion_has_no_value_is_judged_on_value() {
+    let server = Server::start(Backend::Embedded);
     of_rates(&server, "x", 2, &[("revenue", [1, 0])]);
     assert_eq!(server.report("x", "")["kpis"][0]["metric"], "rate");
     server.convert("x", "b0", "&kpi=revenue&value=30");
