@@ -32,11 +32,11 @@ pub struct Group {
     pub note: String,
     pub metric: Metric,
     /// Control first.
-    pub results: Vec<Outcome>,
+    pub results: Vec<Score>,
 }
 
 /// One alternative's result.
-pub struct Outcome {
+pub struct Score {
     pub key: Key,
     pub participants: u64,
     pub converters: u64,
@@ -158,7 +158,7 @@ impl Group {
             .alternatives
             .iter()
             .enumerate()
-            .map(|(arm, alternative)| Outcome {
+            .map(|(arm, alternative)| Score {
                 key: Key::new(arm, &alternative.name),
                 participants: alternative.participants,
                 converters: alternative.converters,
@@ -175,7 +175,7 @@ impl Group {
     }
 }
 
-impl Outcome {
+impl Score {
     fn figure(&self, group: &Group) -> String {
         Unit::of(group.metric).show(self.estimate.estimate)
     }

@@ -8,7 +8,7 @@ use askama::filters::HtmlSafe;
 use super::advice::capitalized;
 use super::chart::Chart;
 use super::number::{Unit, duration, p_value};
-use super::scoreboard::{Group, Outcome, Scoreboard};
+use super::scoreboard::{Group, Score, Scoreboard};
 use super::table::Table;
 use super::words::{count, counted, listed};
 use super::{Key, plots};
@@ -124,7 +124,7 @@ impl HtmlSafe for FunnelDetail<'_> {}
 
 impl<'a> FunnelDetail<'a> {
     pub fn new(funnel: &'a Funnel, test: Look) -> Self {
-        let outcome = |(arm, left): (usize, &FunnelRemainder)| Outcome {
+        let outcome = |(arm, left): (usize, &FunnelRemainder)| Score {
             key: Key::new(arm, &left.name),
             participants: funnel.alternatives[arm].participants,
             converters: left.participants,

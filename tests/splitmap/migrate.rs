@@ -175,7 +175,7 @@ fn sixpacks_own_keys_are_never_written_to() {
 }
 
 /// Gives Sixpack's database 0 an experiment of `a` and `b`.
-fn define(sixpack: &RedisServer, name: &str) {
+pub fn define(sixpack: &RedisServer, name: &str) {
     sixpack.run::<()>(&format!("SADD sxp:e {name}"));
     sixpack.run::<()>(&format!(
         "HSET sxp:e:{name} created_at 2019-03-04T05:06:07.123456"

@@ -5,9 +5,11 @@ mod rig;
 use serde_json::{Value, json};
 
 use self::rig::{Rig, States};
-use crate::backup::run::run;
+use crate::backup::run::{run, run_on};
+use crate::migrate::define;
 use crate::support::Server;
 use crate::support::http::Answer;
+use crate::support::redis::RedisServer;
 
 const PEOPLE: &str = "chunk=all&alternative=arm&control=a&client=id&attribute=country&kpi=buy";
 const FIRST_PEOPLE: &str = "id,arm,country,buy\nada,a,SE,10\nbo,b,NO,0\n";
@@ -191,4 +193,28 @@ fn excluding_a_client() {
     let states =
         live().fail_each_commit(call("PATCH", "/client?id=ada", json!({"excluded": true})));
     assert_eq!(states.change("/participants"), json!([2, 1]));
+}
+
+#[test]
+fn a_restore() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("x.backup").display().to_string();
+    run(&["backup", &file, "--url", &live().worker.dashboard.url]).ok();
+    let states = Rig::start()
+        .fail_each_commit(|server| run_on(&server.store, &["restore", &file]).succeeded);
+    assert_eq!(states.change("/participants"), json!([null, 2]));
+}
+
+#[test]
+fn a_migration_from_sixpack() {
+    let sixpack = RedisServer::start(&[]);
+    define(&sixpack, "x");
+    sixpack.run::<()>("ZADD sxp:e:x:users 0 ada");
+    for alternative in ["a", "_all"] {
+        sixpack.run::<()>(&format!("SETBIT sxp:p:x:{alternative}:all 0 1"));
+    }
+    let states = Rig::start().fail_each_commit(|server| {
+        run_on(&server.store, &["migrate", "--from", &sixpack.url()]).succeeded
+    });
+    assert_eq!(states.change("/participants"), json!([null, 1]));
 }

@@ -87,6 +87,7 @@ impl Backups {
         }
         outcome?;
         self.catalog.upgrade().await?;
+        tracing::info!(%actor, experiments = backup.experiments(), "restored a backup");
         Ok(self.store.sync().await?)
     }
 

@@ -1,7 +1,7 @@
 //! A bounded cache of ledgers, which new blocks advance so that a report does not read its facts again.
 //!
 //! Readers share a ledger. One who must advance it while others read works on a copy, so a quick report
-//! never waits for a slow breakdown.
+//! waits for a slow breakdown's loading, but not for its computation.
 
 #[cfg(test)]
 mod tests;
@@ -80,6 +80,13 @@ pub struct Reading {
 impl Reading {
     pub fn experiment(&self) -> &Experiment {
         &self.state.snapshot.experiment
+    }
+
+    /// Lets go of the journal's events, which the ledger holds by now. Other readers may be waiting for
+    /// their room.
+    pub fn without_journal(mut self) -> Self {
+        self.state.events = Default::default();
+        self
     }
 
     /// Holds at least the facts that the slice needs.

@@ -37,6 +37,7 @@ impl JournalBudget {
 }
 
 /// A journal's events, oldest first. Drop them before reading another state, which may wait for them.
+#[derive(Default)]
 pub struct Unfolded {
     pub(super) events: Vec<Event>,
     _share: Option<OwnedSemaphorePermit>,

@@ -84,14 +84,15 @@ impl Reports {
         .await
     }
 
+    /// By week of first exposure, unless `period` is given.
     pub async fn cohorts(
         &self,
         name: &ExperimentName,
         slice: &Slice,
-        period: Granularity,
+        period: Option<Granularity>,
     ) -> Result<Cohorts> {
         self.answer(name, slice, move |study, members| {
-            cohorts(study, members, period)
+            cohorts(study, members, period.unwrap_or(Granularity::Week))
         })
         .await
     }
@@ -163,7 +164,7 @@ impl Reports {
             },
         );
         let sorter = sorted.await?;
-        Ok((reading, sorter))
+        Ok((reading.without_journal(), sorter))
     }
 
     /// Reads the slice, and works out the answer away from the threads that serve requests.
@@ -175,7 +176,7 @@ impl Reports {
         + Send
         + 'static,
     ) -> Result<T> {
-        let reading = self.ledgers.read(name, slice).await?;
+        let reading = self.ledgers.read(name, slice).await?.without_journal();
         Ok(blocking(move || answer(&reading.study(), reading.members.as_ref())).await?)
     }
 }

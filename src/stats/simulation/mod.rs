@@ -53,7 +53,7 @@ struct Design {
 }
 
 /// The share of experiments in which each thing happened at any look.
-struct Outcome {
+struct Simulated {
     false_verdicts: f64,
     power: f64,
     coverage: f64,
@@ -126,7 +126,7 @@ impl Design {
         findings
     }
 
-    fn simulate(self, size: u64, tuned_size: f64) -> Outcome {
+    fn simulate(self, size: u64, tuned_size: f64) -> Simulated {
         let last = self.shop.weights.len() - 1;
         // A margin is wrongly cleared most often where the true harm is at its edge.
         let (null_lift, true_lift) = match self.aim {
@@ -178,7 +178,7 @@ impl Design {
             covered += u32::from(findings.iter().all(holds_truth));
         }
         let share = |count: u32| f64::from(count) / f64::from(self.runs());
-        Outcome {
+        Simulated {
             false_verdicts: share(false_verdicts),
             power: share(found),
             coverage: share(covered),
@@ -186,7 +186,7 @@ impl Design {
     }
 
     /// Prints the design's row of the table in docs/statistics.md.
-    fn measure(self, name: &str) -> Outcome {
+    fn measure(self, name: &str) -> Simulated {
         let size = self.size();
         let outcome = self.simulate(size, size as f64);
         let aim = match self.aim {
@@ -213,7 +213,7 @@ fn check_sequential(name: &str, shop: Shop, lift: f64) {
         aim: Aim::Lift(lift),
         last_look: Look::Sequential,
     };
-    let Outcome {
+    let Simulated {
         false_verdicts,
         power,
         coverage,
@@ -242,7 +242,7 @@ fn check_with_an_end(name: &str, shop: Shop, aim: Aim) {
             aim,
             last_look,
         };
-        let Outcome {
+        let Simulated {
             false_verdicts,
             power,
             ..

@@ -1,4 +1,4 @@
-//! DeliveryListing, and the export of events.
+//! Deliveries, and the export of events.
 
 use std::fmt::Display;
 use std::str::FromStr;

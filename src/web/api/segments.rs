@@ -96,7 +96,7 @@ async fn cohorts(
     Named(name): Named,
     query: Query,
 ) -> Result<Json<Cohorts>> {
-    let period = query.choice("period")?.unwrap_or(Granularity::Week);
+    let period = query.choice("period")?;
     Ok(Json(
         allowed
             .reports()

@@ -190,10 +190,7 @@ pub async fn timing(
     let mut shown = None;
     let mut delays = None;
     if let Some((kpi, slice)) = focus(&head, &report) {
-        let cohorts = allowed
-            .reports()
-            .cohorts(&name, &slice, Granularity::Week)
-            .await?;
+        let cohorts = allowed.reports().cohorts(&name, &slice, None).await?;
         let weeks = cohorts
             .cohorts
             .iter()

@@ -16,6 +16,7 @@ enum Role {
 const FOR_ANYONE: &str = "
     GET /_status
     GET /login
+    POST /login
     POST /logout
     GET /static/dashboard.css
     GET /static/icon.svg";
@@ -120,9 +121,14 @@ fn each_role_gets_through_to_its_own_routes_and_no_others() {
         // No experiment is called `name`, so an editor's calls change nothing.
         let path = path.replace(['{', '}'], "");
         for (role, credentials, refusal) in roles {
+            let body: &[u8] = if path == "/login" {
+                b"password=just+looking"
+            } else {
+                &[]
+            };
             let answer = server
                 .dashboard
-                .send(method, &path, credentials.as_slice(), &[]);
+                .send(method, &path, credentials.as_slice(), body);
             let what = format!(
                 "{method} {path} as {role:?}: {} {}",
                 answer.status,

@@ -147,9 +147,9 @@ impl Rig {
         for chunk in chunks.as_array().into_iter().flatten() {
             for version in chunk["versions"].as_array().unwrap() {
                 versions.push(json!([
-                    chunk["chunk"],
+                    chunk["key"],
                     version["id"] == chunk["active"],
-                    version["summary"]
+                    version["rows"]
                 ]));
             }
         }
