@@ -107,6 +107,12 @@ pub fn other_baselines(draft: &Draft) -> Vec<Baseline> {
 
 /// Writes the size and the windows into the draft, and says what they are for.
 pub fn fill_in(draft: &mut Draft) -> Result<String, Invalid> {
+    let has_kpis = draft.kpis.iter().any(|row| !row.name.is_empty());
+    require(
+        !has_kpis || main_kpi(draft).is_some(),
+        "Role",
+        "a plan is for the primary KPI, so choose one above",
+    )?;
     if let Some(days) = number("Days to convert", &draft.planner.delay)? {
         require(
             days > 0.0 && days <= 3650.0,

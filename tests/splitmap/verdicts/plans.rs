@@ -144,6 +144,13 @@ fn the_form_plans_for_the_largest_size_that_any_margin_needs_and_sets_the_window
         200,
         "Baseline of refund: give a rate",
     );
+    assert_says(
+        &server
+            .dashboard
+            .post_form("/new", &form.replace("role=primary", "role=")),
+        200,
+        "a plan is for the primary KPI",
+    );
 
     let planned = server.dashboard.post_form(
         "/new",
