@@ -58,7 +58,14 @@ fn conclude(report: &Report, study: &Study, judge: &Judge) -> Conclusion {
         .iter()
         .filter(|treatment| treatment.doubts().all(Evidence::is_silent));
     let leaders = clear.filter_map(|treatment| Some((treatment, treatment.merit()?)));
-    if let Some((best, merit)) = leaders.max_by(|(a, _), (b, _)| rank(a, b)) {
+    let is_over = is_over(report, study.experiment, &open);
+    // A fixed horizon has one look, and while windows are open a lead may be only a head start.
+    let awaits_windows = report.stopping == Stopping::Fixed
+        && report.plan.is_some_and(|plan| !plan.complete)
+        && !is_over;
+    if let Some((best, merit)) = leaders.max_by(|(a, _), (b, _)| rank(a, b))
+        && !awaits_windows
+    {
         return ship(report, best, merit);
     }
 
@@ -80,7 +87,7 @@ fn conclude(report: &Report, study: &Study, judge: &Judge) -> Conclusion {
                 .map_or(ControlGrounds::AllWorse, ControlGrounds::Objection),
         );
     }
-    if !is_over(report, study.experiment, &open) {
+    if !is_over {
         let wait = forecast::wait(report, study, judge, &open);
         return keep_running(report, study.experiment, held_back, wait);
     }

@@ -7,11 +7,7 @@ use crate::model::definition::{Direction, Metric, Role};
 use crate::model::name::AlternativeName;
 use crate::stats::Interval;
 use crate::stats::comparison::Verdict;
-use crate::stats::few_events::chance_of_none;
 use crate::stats::finding::Margin;
-
-/// Nothing ships where one alternative's lack of converters is less likely than this.
-const SILENT_CHANCE: f64 = 1e-3;
 
 /// One treatment's result on one KPI.
 #[derive(Clone, Copy)]
@@ -154,25 +150,11 @@ impl Evidence<'_> {
         !self.kpi.tracking_checked && self.kpi.alternatives.iter().all(|arm| arm.converters == 0)
     }
 
-    /// A lack of converters that is too slight for a blocking warning, and too great to ship on.
+    /// A silent KPI favours no alternative, so it raises no blocking warning. But nothing ships on it.
     pub fn tracking_fault(self) -> Option<Concern> {
-        let kpi = self.kpi.name.clone();
-        if self.is_silent() {
-            return Some(Concern::Unmeasured {
-                kpi,
-                role: self.kpi.role,
-            });
-        }
-        let pair = [0, self.arm].map(|arm| &self.kpi.alternatives[arm]);
-        let silent = pair.into_iter().find(|arm| arm.converters == 0)?;
-        let converters = pair[0].converters + pair[1].converters;
-        let participants = pair[0].participants + pair[1].participants;
-        let is_suspect =
-            chance_of_none(silent.participants, converters, participants) < SILENT_CHANCE;
-        (is_suspect && !self.kpi.tracking_checked).then(|| Concern::SilentAlternative {
-            kpi,
-            alternative: silent.name.clone(),
-            participants: silent.participants,
+        self.is_silent().then(|| Concern::Unmeasured {
+            kpi: self.kpi.name.clone(),
+            role: self.kpi.role,
         })
     }
 

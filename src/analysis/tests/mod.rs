@@ -5,6 +5,7 @@ mod guardrails;
 mod healthy;
 mod horizons;
 mod laws;
+mod outages;
 mod recommendations;
 mod safeguards;
 mod values;

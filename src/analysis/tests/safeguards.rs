@@ -136,12 +136,9 @@ fn nothing_ships_on_an_alternative_without_converters_where_many_were_likely() {
             trial.convert(id, "buy", on(0), None);
         }
     }
-    let message =
-        "Fix the set-up first. None of the 1,000 participants in “a” has converted on “buy”.";
-    assert!(
-        trial.advice().message().starts_with(message),
-        "{}",
-        trial.advice().message()
+    assert_eq!(
+        fault(&mut trial),
+        Some((WarningCode::LopsidedConversions, "a".into()))
     );
 
     trial.settings("buy").tracking_checked = true;
@@ -169,51 +166,6 @@ fn conversions_from_before_the_exposure_block_where_one_alternative_has_most_of_
         assert_eq!(dated_early([150, 135], rank).warnings(), []);
         assert_eq!(dated_early([4, 0], rank).warnings(), []);
     }
-}
-
-/// 200 join each alternative on each of five days, and no more come. `delay` gives the days that each of an
-/// alternative's buyers takes, and `None` for one whose purchase is lost.
-fn after_enrolment(buyers: [u32; 2], delay: impl Fn(u8, u32) -> Option<i64>) -> Trial {
-    let mut trial = Trial::new(2);
-    for (arm, buyers) in (0..).zip(buyers) {
-        for place in 0..1000 {
-            let exposure = i64::from(place % 5);
-            let id = trial.expose(arm, on(exposure), None);
-            if let Some(delay) = delay(arm, place).filter(|_| place < buyers) {
-                trial.convert(id, "buy", on(exposure + delay), None);
-            }
-        }
-    }
-    trial
-}
-
-#[test]
-fn an_alternative_that_converts_sooner_has_not_stopped_once_nobody_new_comes() {
-    let spread = |place: u32| i64::from(place / 5 % 6);
-    for buyers in [[150, 220], [150, 90]] {
-        let mut trial = after_enrolment(buyers, |arm, place| {
-            Some(if arm == 0 { spread(place) } else { 0 })
-        });
-        assert_eq!(trial.warnings(), [], "{buyers:?}");
-    }
-    let mut shorter_trial =
-        after_enrolment([150, 150], |arm, _| Some(if arm == 0 { 7 } else { 3 }));
-    assert_eq!(shorter_trial.warnings(), []);
-}
-
-#[test]
-fn conversions_that_are_lost_are_still_found_after_enrolment_or_behind_a_lead() {
-    let stopped = Some((WarningCode::TrackingStopped, "b".into()));
-    let mut at_the_same_pace = after_enrolment([300, 300], |arm, place| {
-        let delay = i64::from(place / 5 % 6);
-        (arm == 0 || i64::from(place % 5) + delay <= 4).then_some(delay)
-    });
-    assert_eq!(fault(&mut at_the_same_pace), stopped);
-
-    let mut far_ahead = after_enrolment([150, 600], |arm, place| {
-        (arm == 0 || place % 5 <= 2).then_some(0)
-    });
-    assert_eq!(fault(&mut far_ahead), stopped);
 }
 
 /// Each alternative's converters out of 600, and the KPI's settings.

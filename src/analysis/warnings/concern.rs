@@ -101,6 +101,14 @@ pub enum Concern {
         last_day: Day,
         others: u64,
     },
+    /// Of those first exposed from `from` to `to`, `others` converted, all in the other alternatives.
+    ConversionsMissing {
+        kpi: KpiName,
+        alternative: AlternativeName,
+        from: Day,
+        to: Day,
+        others: u64,
+    },
     /// `others` came to the other alternatives after `last_day`.
     ParticipantsStopped {
         alternative: AlternativeName,
@@ -191,7 +199,10 @@ impl Concern {
                 Some(kpi),
                 Some(&own.alternative),
             ),
-            Self::ConversionsStopped {
+            Self::ConversionsMissing {
+                kpi, alternative, ..
+            }
+            | Self::ConversionsStopped {
                 kpi, alternative, ..
             } => (Code::TrackingStopped, Some(kpi), Some(alternative)),
             Self::ParticipantsStopped { alternative, .. } => {

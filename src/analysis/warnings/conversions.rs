@@ -12,6 +12,8 @@ pub const SILENT_CONVERTERS: f64 = 10.0;
 pub const LOPSIDED_SHARE: f64 = 0.05;
 /// ...that rests on this many converters.
 const LOPSIDED_CONVERTERS: u64 = 25;
+/// The suspect must be large enough for this many at the other's rate, of which chance leaves none once in 1,000 times.
+const LOPSIDED_EXPECTED: f64 = 7.0;
 const EARLY_CHANCE: f64 = 1e-4;
 
 /// It does not block, since it favours no alternative. The recommendation has its own rule for it.
@@ -56,7 +58,7 @@ pub fn lopsided(alternatives: &Alternatives, kpi: &Kpi, signs: &Signs) -> Option
     let other = busy.max_by(|&a, &b| rate(a).total_cmp(&rate(b)))?;
     // A small alternative can have no converter yet by plain chance.
     let is_large_enough =
-        |arm: usize| alternatives.sizes[arm] as f64 * rate(other) >= SILENT_CONVERTERS;
+        |arm: usize| alternatives.sizes[arm] as f64 * rate(other) >= LOPSIDED_EXPECTED;
     let arm = alternatives
         .in_use()
         .find(|&arm| is_large_enough(arm) && rate(arm) < LOPSIDED_SHARE * rate(other))?;

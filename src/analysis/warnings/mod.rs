@@ -149,7 +149,8 @@ fn of_kpi(alternatives: &Alternatives, kpi: &Kpi, signs: &Signs) -> Vec<Warning>
             conversions::before_exposure(alternatives, kpi, signs)
                 .or_else(|| conversions::silent(alternatives, kpi, signs))
                 .or_else(|| conversions::lopsided(alternatives, kpi, signs))
-                .or_else(|| stopped::conversions(alternatives, kpi, signs)),
+                .or_else(|| stopped::conversions(alternatives, kpi, signs))
+                .or_else(|| stopped::gap(alternatives, kpi, signs)),
         );
         faults
             .push(values::one_sided(alternatives, kpi, signs).or_else(|| values::few(kpi, signs)));

@@ -1,5 +1,7 @@
 //! The counts by which broken tracking is recognised.
 
+use std::collections::BTreeMap;
+
 use crate::analysis::LeftOutConversions;
 use crate::analysis::ledger::{Participant, Row};
 use crate::analysis::population::Population;
@@ -25,6 +27,8 @@ pub(super) struct AlternativeSigns {
     pub by_exposure: ByDay<u64>,
     pub by_first_conversion: ByDay<u64>,
     pub by_latest_conversion: ByDay<u64>,
+    /// By the days from exposure to latest conversion, where that is at least one.
+    pub by_delay: BTreeMap<i32, u64>,
 }
 
 impl Signs {
@@ -69,6 +73,12 @@ impl AlternativeSigns {
         self.same_day += u64::from(first_day == participant.exposure.day());
         *self.by_exposure.on(participant.exposure.day()) += 1;
         *self.by_first_conversion.on(first_day) += 1;
-        *self.by_latest_conversion.on(days().max()) += 1;
+        let latest_day = days().max();
+        *self.by_latest_conversion.on(latest_day) += 1;
+        if let (Some(exposed), Some(latest)) = (participant.exposure.day(), latest_day)
+            && latest > exposed
+        {
+            *self.by_delay.entry(latest.since(exposed)).or_default() += 1;
+        }
     }
 }

@@ -1,7 +1,8 @@
-//! Signs that one alternative's events have stopped while the others' go on.
+//! Signs that one alternative's events have stopped, for good or for a time, while the others' go on.
 
 use std::collections::BTreeMap;
 
+use super::signs::AlternativeSigns;
 use super::{Alternatives, Concern, Signs, Warning};
 use crate::analysis::population::Daily;
 use crate::analysis::roster::Kpi;
@@ -62,8 +63,9 @@ pub fn conversions(alternatives: &Alternatives, kpi: &Kpi, signs: &Signs) -> Opt
     let all = together(alternatives, &arms);
     alternatives.in_use().find_map(|arm| {
         let Stop { last_day, others } = stop(&arms[arm], &all)?;
-        let is_explained = converts_sooner(alternatives, signs, arm, last_day)
-            && !misses_newcomers(alternatives, signs, arm, last_day);
+        let has_run_out = converts_sooner(alternatives, signs, arm, last_day)
+            || has_kept_its_pace(&signs.arms[arm], last_day);
+        let is_explained = has_run_out && !misses_newcomers(alternatives, signs, arm);
         (!is_explained).then(|| Concern::ConversionsStopped {
             kpi: kpi.name.clone(),
             alternative: alternatives.name(arm),
@@ -90,15 +92,84 @@ fn converts_sooner(alternatives: &Alternatives, signs: &Signs, arm: usize, last_
     is_ahead(&|arm| signs.arms[arm].same_day) || is_ahead(&by_last_day)
 }
 
-/// Whether too many who were first exposed after the alternative's last conversion have converted in the
+/// Whether the alternative's own delays predict hardly any conversion after its last. The others' later ones are
+/// then something that it never had, such as orders after a reminder.
+fn has_kept_its_pace(own: &AlternativeSigns, last_day: Day) -> bool {
+    let cohorts = days(&own.by_exposure);
+    let (Some((&first, _)), Some((&last, _))) =
+        (cohorts.first_key_value(), cohorts.last_key_value())
+    else {
+        return false;
+    };
+    // Its earliest participants must have had the time to show a longer delay.
+    let longest = own.by_delay.last_key_value().map_or(0, |(&delay, _)| delay);
+    if last_day.since(first) < longest + QUIET_DAYS {
+        return false;
+    }
+    let cohort_days = f64::from(last.since(first) + 1);
+    let mut expected = 0.0;
+    for (&delay, &converters) in &own.by_delay {
+        // With this delay, so many days' participants would convert after the last day.
+        let overrunning = (delay - last_day.since(last)).max(0);
+        expected += converters as f64 * f64::from(overrunning) / cohort_days;
+    }
+    (-expected).exp() >= STOPPED_CHANCE
+}
+
+/// Whether too many who were first exposed after the alternative's last converter have converted in the
 /// others for none to have done so in it. No speed explains that.
-fn misses_newcomers(alternatives: &Alternatives, signs: &Signs, arm: usize, last_day: Day) -> bool {
-    let arms: Vec<Days> = signs
+fn misses_newcomers(alternatives: &Alternatives, signs: &Signs, arm: usize) -> bool {
+    let arms = by_exposure(signs);
+    let Some((&last_cohort, _)) = arms[arm].last_key_value() else {
+        return false;
+    };
+    is_beyond_chance(&arms[arm], &together(alternatives, &arms), last_cohort)
+}
+
+/// An outage that has ended: of the participants who came on some days, only the others' ever converted.
+/// Going by exposure keeps a slow alternative, such as one with a free trial, from looking like one.
+pub fn gap(alternatives: &Alternatives, kpi: &Kpi, signs: &Signs) -> Option<Concern> {
+    let arms = by_exposure(signs);
+    let all = together(alternatives, &arms);
+    let total = all.values().sum();
+    // A gap could begin on any day.
+    let least_chance = STOPPED_CHANCE / all.len() as f64;
+    for arm in alternatives.in_use() {
+        let own = arms[arm].values().sum();
+        let mut quiet: Vec<Day> = Vec::new();
+        let mut others = 0;
+        for (&day, &converters) in &all {
+            if !arms[arm].contains_key(&day) {
+                quiet.push(day);
+                others += converters;
+                continue;
+            }
+            if let [from, .., to] = quiet[..]
+                && chance_of_none(own, others, total) < least_chance
+            {
+                let kpi = kpi.name.clone();
+                return Some(Concern::ConversionsMissing {
+                    kpi,
+                    alternative: alternatives.name(arm),
+                    from,
+                    to,
+                    others,
+                });
+            }
+            quiet.clear();
+            others = 0;
+        }
+    }
+    None
+}
+
+/// Each alternative's converters, by the day of their exposure.
+fn by_exposure(signs: &Signs) -> Vec<Days> {
+    signs
         .arms
         .iter()
         .map(|arm| days(&arm.by_exposure))
-        .collect();
-    is_beyond_chance(&arms[arm], &together(alternatives, &arms), last_day)
+        .collect()
 }
 
 /// `all` includes the alternative's `own`.

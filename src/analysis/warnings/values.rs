@@ -7,7 +7,9 @@ use crate::analysis::measure::{Measurement, Values};
 use crate::analysis::outliers::Sway;
 use crate::analysis::roster::Kpi;
 use crate::model::definition::{Direction, Metric};
+use crate::stats::balance;
 use crate::stats::comparison::Summary;
+use crate::stats::rate::Tally;
 use crate::stats::sample::Pair;
 
 /// With this many converters in each, values in only one alternative are no accident.
@@ -16,6 +18,10 @@ const ONE_SIDED_CONVERTERS: u64 = 10;
 const FEW_VALUES_CONVERTERS: u64 = 20;
 /// An alternative in which this share of converters have a value means to send one with each conversion.
 const NEARLY_ALL: f64 = 0.95;
+/// Beside it, one in which under this share have a value is suspect...
+const MOST: f64 = 0.9;
+/// ...if chance is this unlikely to be the cause.
+const MISSING_CHANCE: f64 = 1e-4;
 /// One participant is an outlier with more than this share of an alternative's total...
 const OUTLIER_SHARE: f64 = 0.25;
 /// ...among this many converters.
@@ -57,12 +63,18 @@ pub(super) fn one_sided(alternatives: &Alternatives, kpi: &Kpi, signs: &Signs) -
         let expected = arms[arm].converters as f64 * nonzero(other);
         expected >= SILENT_CONVERTERS && nonzero(arm) < LOPSIDED_SHARE * nonzero(other)
     };
-    let mostly_sends_none = |arm: usize| {
-        arms[arm].converters >= FEW_VALUES_CONVERTERS
-            && sent(arm) < 0.5
-            && sent(other) >= NEARLY_ALL
+    let senders = |arm: usize| Tally {
+        participants: arms[arm].converters,
+        converters: arms[arm].with_value,
     };
-    let arm = busy().find(|&arm| has_only_zeros(arm) || mostly_sends_none(arm))?;
+    let often_sends_none = |arm: usize| {
+        let is_beyond_chance =
+            sent(arm) < MOST && balance::of_shares(senders(arm), senders(other)) < MISSING_CHANCE;
+        arms[arm].converters >= FEW_VALUES_CONVERTERS
+            && sent(other) >= NEARLY_ALL
+            && (sent(arm) < 0.5 || is_beyond_chance)
+    };
+    let arm = busy().find(|&arm| has_only_zeros(arm) || often_sends_none(arm))?;
     let count = |arm: usize| Count {
         alternative: alternatives.name(arm),
         count: arms[arm].with_nonzero_value,

@@ -94,6 +94,12 @@ impl Display for Concern {
                  while {} did in the other alternatives. Check that it is still tracked.",
                 counted(*others, "participant")
             ),
+            Self::ConversionsMissing { kpi, alternative, from, to, others } => write!(
+                f,
+                "Nobody who came to “{alternative}” from {from} to {to} has converted on “{kpi}”, \
+                 while {} did in the other alternatives. Check that it was tracked on those days.",
+                counted(*others, "participant")
+            ),
             Self::ParticipantsStopped { alternative, last_day, others } => write!(
                 f,
                 "“{alternative}” has had no new participant since {last_day}, \
