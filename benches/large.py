@@ -14,7 +14,6 @@ import duckdb
 from data import BACKFILL, DAY, Experiment, send, simulate
 from measure import Options, alternate, medians, milliseconds, show
 from servers import STORES, Splitmap, call, empty_store, splitmap
-
 from tracking import Load, checked_load, on_empty, p99, rate
 
 KPIS = 5

@@ -6,9 +6,8 @@ import analyze
 import large
 import sizes
 import soak
-from measure import Options
-
 import tracking
+from measure import Options
 
 PARTS = {
     "new": tracking.new_clients,
