@@ -21,14 +21,14 @@ impl Population<'_> {
     ) -> Omissions {
         let mut left_out = LeftOutConversions::default();
         let mut early_converters = vec![0; self.sizes.len()];
-        let Some(kpi_id) = kpi.id else {
+        let Some(feed) = kpi.feed else {
             return Omissions {
                 conversions: left_out,
                 early_converters,
             };
         };
         let mut counted = Vec::new();
-        let dropped = self.ledger.scan(kpi_id, self.wanted(), |converter| {
+        let dropped = self.ledger.scan(feed, self.wanted(), |converter| {
             let Converter {
                 id,
                 participant,
@@ -71,9 +71,9 @@ impl Population<'_> {
 
     /// Visits the conversions that count, and those that only their distance from the exposure keeps out.
     pub fn conversions(&self, kpi: &Kpi, mut visit: impl FnMut(u32, Participant, &Row)) {
-        let Some(kpi_id) = kpi.id else { return };
+        let Some(feed) = kpi.feed else { return };
         self.ledger
-            .converters(kpi_id, self.wanted(), |id, participant, rows| {
+            .converters(feed, self.wanted(), |id, participant, rows| {
                 for row in rows.iter().map(|row| as_trusted(kpi, row)) {
                     if self.objection_to_row(kpi, &row).is_none() {
                         visit(id, participant, &row);
@@ -103,7 +103,7 @@ impl Population<'_> {
                 && cutoff.holds_row(self.ledger, row)
                 && self.objection_to_row(kpi, row).is_none()
         };
-        kpi.id.is_some_and(|id| self.ledger.has_value(id, counts))
+        kpi.feed.is_some_and(|id| self.ledger.has_value(id, counts))
     }
 
     /// A window includes its first second and not its end. What is undated passes every window.

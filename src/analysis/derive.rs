@@ -58,11 +58,11 @@ pub fn derive(experiment: &Experiment, runs: &[Run]) -> Result<Derived, Malforme
     let kpis: Vec<_> = experiment
         .observed
         .kpi_ids()
-        .filter(|&kpi| ledger.has_kpi(kpi))
+        .filter(|&kpi| ledger.has_feed(kpi.into()))
         .collect();
     for &kpi in &kpis {
         ledger.converters(
-            kpi,
+            kpi.into(),
             |_| true,
             |_, participant, rows| {
                 for row in rows {

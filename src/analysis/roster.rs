@@ -11,6 +11,7 @@ use crate::model::Invalid;
 use crate::model::definition::{Direction, Metric, Role, Stopping};
 use crate::model::experiment::Experiment;
 use crate::model::fact::KpiId;
+use crate::model::feed::{Feed, FeedId};
 use crate::model::name::KpiName;
 use crate::model::slice::Slice;
 
@@ -20,6 +21,8 @@ pub struct Kpi {
     pub name: KpiName,
     /// `None` while only the definition names it.
     pub id: Option<KpiId>,
+    /// The rows that it reads. `None` while nothing is known of them.
+    pub feed: Option<FeedId>,
     /// Unless it was chosen, a [`super::Study`] settles it from the conversions that count.
     pub metric: Metric,
     pub has_chosen_metric: bool,
@@ -58,7 +61,10 @@ impl Kpi {
 pub(super) fn roster(experiment: &Experiment, ledger: &Ledger) -> Vec<Kpi> {
     let observed = &experiment.observed;
     let settings = &experiment.definition.kpis;
-    let active = observed.converted.iter().filter(|&&id| ledger.has_kpi(id));
+    let active = observed
+        .converted
+        .iter()
+        .filter(|&&id| ledger.has_feed(id.into()));
     let seen: Vec<&KpiName> = active.map(|&id| &observed.kpi(id).name).collect();
     let unseen = settings.keys().filter(|name| !seen.contains(name));
     let kpi = |name: &KpiName| {
@@ -66,6 +72,7 @@ pub(super) fn roster(experiment: &Experiment, ledger: &Ledger) -> Vec<Kpi> {
         Kpi {
             name: name.clone(),
             id: observed.kpi_id(name),
+            feed: ledger.feed(observed, &Feed::whole(name.clone())),
             metric: own.metric.unwrap_or(Metric::Rate),
             has_chosen_metric: own.metric.is_some(),
             role: own.role.unwrap_or(Role::Secondary),
@@ -96,10 +103,10 @@ pub(super) fn sole_kpi(
 ) -> Option<usize> {
     let ledger = everyone.ledger;
     let excluded = everyone.selection.excluded;
-    let has_conversions = |id: KpiId, cutoff: Cutoff| {
+    let has_conversions = |id: FeedId, cutoff: Cutoff| {
         // The ledger may then lack the rows, and they would tell no more.
         if excluded.is_empty() && cutoff.leaves_everyone() {
-            return ledger.has_kpi(id);
+            return ledger.has_feed(id);
         }
         ledger
             .rows(id)
@@ -111,7 +118,7 @@ pub(super) fn sole_kpi(
         } else {
             kpi.has_settings
         };
-        !is_meant_to_matter && !kpi.id.is_some_and(|id| has_conversions(id, cutoff))
+        !is_meant_to_matter && !kpi.feed.is_some_and(|id| has_conversions(id, cutoff))
     };
     if roster.iter().any(|kpi| kpi.role == Role::Primary) {
         return None;

@@ -20,17 +20,23 @@ use super::kpis_per_thread;
 use crate::facts::journal::Event;
 use crate::facts::manifest::Rank;
 use crate::facts::summary::LeftOutRows;
+use crate::model::experiment::Observed;
 use crate::model::fact::{Arm, Fact, KpiId};
+use crate::model::feed::{Feed, FeedId};
 use crate::model::time::Day;
+
+/// How far back a person's own events make their covariate.
+pub const HISTORY_DAYS: i64 = 28;
 
 /// Add facts source by source in the order of their ranks, call [`Ledger::settle`], then read.
 #[derive(Debug, Clone, Default)]
 pub struct Ledger {
     seats: Seats,
-    conversions: BTreeMap<KpiId, Conversions>,
+    conversions: BTreeMap<FeedId, Conversions>,
     /// The journal is laid over the rest, and taken off again when its events return as blocks.
     journal_seats: Vec<u32>,
-    journal_rows: BTreeMap<KpiId, Vec<Row>>,
+    journal_rows: BTreeMap<FeedId, Vec<Row>>,
+    history: BTreeMap<FeedId, Vec<Row>>,
 }
 
 /// A participant who has conversions under one KPI.
@@ -52,7 +58,7 @@ impl Ledger {
             Fact::Exposure(exposure) => self.seats.expose(exposure),
             Fact::Conversion(conversion) => {
                 self.conversions
-                    .entry(conversion.kpi)
+                    .entry(conversion.kpi.into())
                     .or_default()
                     .push(Row::new(conversion, rank));
             }
@@ -62,9 +68,10 @@ impl Ledger {
 
     /// Says which KPIs have blocks, since a question may not need them added.
     pub fn mention(&mut self, kpis: BTreeSet<KpiId>) {
-        self.conversions.retain(|kpi, _| kpis.contains(kpi));
-        for kpi in kpis {
-            self.conversions.entry(kpi).or_default();
+        let feeds: BTreeSet<FeedId> = kpis.into_iter().map(FeedId::from).collect();
+        self.conversions.retain(|feed, _| feeds.contains(feed));
+        for feed in feeds {
+            self.conversions.entry(feed).or_default();
         }
     }
 
@@ -93,7 +100,7 @@ impl Ledger {
                 Event::Conversion(_, conversion) => {
                     let row = Row::new(conversion, Rank::LIVE);
                     self.journal_rows
-                        .entry(conversion.kpi)
+                        .entry(conversion.kpi.into())
                         .or_default()
                         .push(row);
                 }
@@ -138,34 +145,55 @@ impl Ledger {
         self.seats.covariates(kpi)
     }
 
-    /// Whether any active fact is a conversion under this KPI.
-    pub fn has_kpi(&self, kpi: KpiId) -> bool {
-        self.conversions.contains_key(&kpi) || self.journal_rows.contains_key(&kpi)
+    /// The feed's place, unless nothing is known of it.
+    pub fn feed(&self, observed: &Observed, feed: &Feed) -> Option<FeedId> {
+        let takes_conversions = feed
+            .filter
+            .as_ref()
+            .is_none_or(|filter| filter.holds(|_| None));
+        let kpi = observed.kpi_id(&feed.event).filter(|_| takes_conversions);
+        kpi.map(FeedId::from)
     }
 
-    fn journal_rows(&self, kpi: KpiId) -> &[Row] {
-        self.journal_rows.get(&kpi).map_or(&[], Vec::as_slice)
+    /// What participants did in the [`HISTORY_DAYS`] before their exposures, in order of id, by the
+    /// links that were known then. It is empty unless the feed has tracked events.
+    pub fn history(&self, feed: FeedId) -> &[Row] {
+        self.history.get(&feed).map_or(&[], Vec::as_slice)
     }
 
-    /// All of the KPI's rows, whether or not they count.
-    pub fn rows(&self, kpi: KpiId) -> impl Iterator<Item = &Row> {
+    /// Takes rows in order of id.
+    pub fn set_history(&mut self, feed: FeedId, rows: Vec<Row>) {
+        self.history.insert(feed, rows);
+    }
+
+    /// Whether the feed has any row, loaded or not.
+    pub fn has_feed(&self, feed: FeedId) -> bool {
+        self.conversions.contains_key(&feed) || self.journal_rows.contains_key(&feed)
+    }
+
+    fn journal_rows(&self, feed: FeedId) -> &[Row] {
+        self.journal_rows.get(&feed).map_or(&[], Vec::as_slice)
+    }
+
+    /// All of the feed's rows, whether or not they count.
+    pub fn rows(&self, feed: FeedId) -> impl Iterator<Item = &Row> {
         self.conversions
-            .get(&kpi)
+            .get(&feed)
             .into_iter()
             .flat_map(Conversions::rows)
-            .chain(self.journal_rows(kpi))
+            .chain(self.journal_rows(feed))
     }
 
-    /// Whether any of the KPI's rows that have a value passes the test.
-    pub fn has_value(&self, kpi: KpiId, passes: impl Fn(&Row) -> bool) -> bool {
+    /// Whether any of the feed's rows that have a value passes the test.
+    pub fn has_value(&self, feed: FeedId, passes: impl Fn(&Row) -> bool) -> bool {
         let blocks = self
             .conversions
-            .get(&kpi)
+            .get(&feed)
             .filter(|conversions| conversions.has_values());
         let rows = blocks
             .into_iter()
             .flat_map(Conversions::rows)
-            .chain(self.journal_rows(kpi));
+            .chain(self.journal_rows(feed));
         let is_candidate = |row: &Row| row.value().is_some() && passes(row);
         let mut has_repeat = false;
         for row in rows.filter(|row| is_candidate(row)) {
@@ -178,7 +206,7 @@ impl Ledger {
         let mut found = false;
         if has_repeat {
             self.converters(
-                kpi,
+                feed,
                 |_| true,
                 |_, _, rows| found |= rows.iter().any(is_candidate),
             );
@@ -190,12 +218,12 @@ impl Ledger {
     /// order. Clients for whom `wanted` is false are skipped, and missing from the result too.
     pub fn converters(
         &self,
-        kpi: KpiId,
+        feed: FeedId,
         wanted: impl FnMut(u32) -> bool,
         mut visit: impl FnMut(u32, Participant, &[Row]),
     ) -> LeftOutRows {
         self.scan(
-            kpi,
+            feed,
             wanted,
             |Converter {
                  id,
@@ -213,15 +241,15 @@ impl Ledger {
     /// Like [`Self::converters`], but it also visits those who have no conversion left.
     pub fn scan(
         &self,
-        kpi: KpiId,
+        feed: FeedId,
         wanted: impl FnMut(u32) -> bool,
         mut visit: impl FnMut(Converter),
     ) -> LeftOutRows {
         let none = Conversions::default();
-        let conversions = self.conversions.get(&kpi).unwrap_or(&none);
+        let conversions = self.conversions.get(&feed).unwrap_or(&none);
         let mut left_out = LeftOutRows::default();
         let mut merged = Vec::new();
-        conversions.each_client(self.journal_rows(kpi), wanted, |client| {
+        conversions.each_client(self.journal_rows(feed), wanted, |client| {
             let ClientRows {
                 id,
                 seat,

@@ -32,7 +32,7 @@ enum Sender {
 }
 
 impl Row {
-    pub(super) fn new(conversion: &Conversion, rank: Rank) -> Self {
+    pub fn new(conversion: &Conversion, rank: Rank) -> Self {
         let Conversion {
             id,
             moment,

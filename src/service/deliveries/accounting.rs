@@ -74,7 +74,7 @@ impl Accounting<'_> {
         let mut marks = HashSet::default();
         let mut rank = None;
         let mut left_out = ledger.converters(
-            kpi,
+            kpi.into(),
             |_| true,
             |id, _, rows| {
                 used += rows.len() as u64;

@@ -208,7 +208,7 @@ impl Ledgers {
             if manifest
                 .kpis()
                 .into_iter()
-                .all(|kpi| shared.ledger.has_kpi(kpi))
+                .all(|kpi| shared.ledger.has_feed(kpi.into()))
             {
                 return Ok(Reading {
                     state,

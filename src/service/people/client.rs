@@ -117,7 +117,9 @@ fn conversions(reading: &Reading, id: u32) -> (usize, Vec<ClientConversion>) {
     let mut rows = Vec::new();
     for kpi in observed.kpi_ids() {
         let keep = |_, _, own: &[_]| rows.extend(own.iter().map(|&row| (kpi, row)));
-        reading.ledger().converters(kpi, |other| other == id, keep);
+        reading
+            .ledger()
+            .converters(kpi.into(), |other| other == id, keep);
     }
     rows.sort_by_key(|(_, row)| row.moment);
     let chunks = reading
