@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::condition::Condition;
 use super::name::KpiName;
 use super::{Invalid, limits, require};
 
@@ -10,10 +11,23 @@ pub struct KpiSettings {
     /// The KPI's part in the decision. Unset, it is secondary, unless it is the only KPI.
     pub role: Option<Role>,
     pub direction: Direction,
+    /// The event that it reads. Unset, that of the KPI's own name.
+    pub event: Option<KpiName>,
+    /// A condition on the properties of that event.
+    #[serde(rename = "where")]
+    pub filter: Option<Condition>,
     /// What is compared. Unset, it is `value` if any of the KPI's conversions has one.
     pub metric: Option<Metric>,
+    /// The event that a ratio is divided by.
+    pub per: Option<KpiName>,
+    /// Which quantile of the events' values is compared, such as 0.95.
+    pub quantile: Option<f64>,
+    /// An event, such as a refund, whose values are taken off the total.
+    pub minus: Option<KpiName>,
     /// Caps each participant's total at this quantile of the positive totals, such as 0.99.
     pub cap: Option<f64>,
+    /// The window opens this many hours after first exposure.
+    pub after_hours: Option<f64>,
     /// Counts only conversions within this many hours of first exposure.
     pub window_hours: Option<f64>,
     /// The relative harm that is acceptable, such as 0.01. A treatment ships only once it is shown

@@ -45,7 +45,8 @@ impl Experiment {
     /// The names that public callers added, and the team has not declared since.
     pub fn public_names(&self) -> Names {
         let mut kpis = self.observed.public_kpis.clone();
-        kpis.retain(|name| !self.definition.kpis.contains_key(name));
+        let declared = self.definition.declared_kpis();
+        kpis.retain(|name| !declared.contains(name));
         let mut attributes = self.observed.public_attributes.clone();
         let declared = self.definition.declared_attributes();
         attributes.retain(|name| !declared.contains(name));

@@ -95,7 +95,7 @@ impl Experiment {
         Room::new(
             limits::KPIS,
             held,
-            self.definition.kpis.keys().collect(),
+            self.definition.declared_kpis(),
             &self.observed.public_kpis,
         )
     }

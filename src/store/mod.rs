@@ -15,6 +15,7 @@ mod location;
 mod read;
 pub mod redis;
 mod stored;
+mod stored_kpi;
 
 use std::ops::Range;
 

@@ -6,11 +6,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::stored_kpi::StoredKpi;
 use super::{Key, Result, from_json};
 use crate::model::condition::Condition;
-use crate::model::definition::{
-    Alternative, Definition, Direction, KpiSettings, Metric, Role, Status, Stopping,
-};
+use crate::model::definition::{Alternative, Definition, Status, Stopping};
 use crate::model::experiment::{Decision, Experiment, Launch, Observed, Origin, Phase};
 use crate::model::id::{ETag, Revision};
 use crate::model::name::{
@@ -99,22 +98,6 @@ struct StoredAlternative {
     unknown: UnknownFields,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-struct StoredKpi {
-    role: Option<Role>,
-    direction: Direction,
-    metric: Option<Metric>,
-    cap: Option<f64>,
-    window_hours: Option<f64>,
-    margin: Option<f64>,
-    max_value: Option<f64>,
-    trusted_only: bool,
-    tracking_checked: bool,
-    #[serde(flatten)]
-    unknown: UnknownFields,
-}
-
 impl From<Experiment> for StoredExperiment {
     fn from(mut experiment: Experiment) -> Self {
         Self {
@@ -177,7 +160,7 @@ impl StoredDefinition {
         let mut kpis = BTreeMap::new();
         for (name, settings) in definition.kpis {
             let unknown = unknown.kpis.remove(&name).unwrap_or_default();
-            kpis.insert(name, StoredKpi::new(&settings, unknown));
+            kpis.insert(name, StoredKpi::new(settings, unknown));
         }
         Self {
             name: definition.name,
@@ -218,9 +201,10 @@ impl StoredDefinition {
         }
         let mut kpis = BTreeMap::new();
         for (name, stored) in self.kpis {
-            kpis.insert(name.clone(), stored.settings());
-            if !stored.unknown.is_empty() {
-                unknown.kpis.insert(name, stored.unknown);
+            let (settings, fields) = stored.into_parts();
+            kpis.insert(name.clone(), settings);
+            if !fields.is_empty() {
+                unknown.kpis.insert(name, fields);
             }
         }
         Definition {
@@ -241,37 +225,6 @@ impl StoredDefinition {
             attributes: self.attributes,
             client_side: self.client_side,
             exclude: self.exclude,
-        }
-    }
-}
-
-impl StoredKpi {
-    fn new(settings: &KpiSettings, unknown: UnknownFields) -> Self {
-        Self {
-            role: settings.role,
-            direction: settings.direction,
-            metric: settings.metric,
-            cap: settings.cap,
-            window_hours: settings.window_hours,
-            margin: settings.margin,
-            max_value: settings.max_value,
-            trusted_only: settings.trusted_only,
-            tracking_checked: settings.tracking_checked,
-            unknown,
-        }
-    }
-
-    fn settings(&self) -> KpiSettings {
-        KpiSettings {
-            role: self.role,
-            direction: self.direction,
-            metric: self.metric,
-            cap: self.cap,
-            window_hours: self.window_hours,
-            margin: self.margin,
-            max_value: self.max_value,
-            trusted_only: self.trusted_only,
-            tracking_checked: self.tracking_checked,
         }
     }
 }

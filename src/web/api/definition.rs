@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::kpi::KpiBody;
 use crate::model::condition::Condition;
-use crate::model::definition::{
-    Alternative, Definition, Direction, KpiSettings, Metric, Role, Status, Stopping,
-};
+use crate::model::definition::{Alternative, Definition, Status, Stopping};
 use crate::model::name::{
     AlternativeName, AttributeName, ExperimentName, KpiName, Label, ProjectName,
 };
@@ -71,29 +70,6 @@ struct AlternativeBody {
     /// Its share of participants, relative to the others'. Give every alternative one, or none.
     #[serde(default)]
     weight: Option<f64>,
-}
-
-#[derive(Default, Serialize, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields, expecting = "an object of KPI settings")]
-#[schema(as = KpiSettings)]
-struct KpiBody {
-    /// Unset, it is secondary, unless it is the only KPI.
-    role: Option<Role>,
-    direction: Direction,
-    /// Unset, it is `value` if any of the KPI's conversions has one.
-    metric: Option<Metric>,
-    /// Caps each participant's total at this quantile of the positive totals, such as 0.99.
-    cap: Option<f64>,
-    /// Counts only conversions within this many hours of first exposure.
-    window_hours: Option<f64>,
-    /// The relative harm that is acceptable, such as 0.01. A treatment ships only once it is shown to be within it.
-    margin: Option<f64>,
-    /// Leaves out conversions whose value is larger than this, positive or negative.
-    max_value: Option<f64>,
-    /// Leaves out conversions from public callers.
-    trusted_only: bool,
-    /// The team confirms that a silent or lopsided KPI is real.
-    tracking_checked: bool,
 }
 
 impl From<Definition> for DefinitionBody {
@@ -170,38 +146,6 @@ impl From<AlternativeBody> for Alternative {
         Self {
             name: body.name,
             weight: body.weight,
-        }
-    }
-}
-
-impl From<KpiSettings> for KpiBody {
-    fn from(settings: KpiSettings) -> Self {
-        Self {
-            role: settings.role,
-            direction: settings.direction,
-            metric: settings.metric,
-            cap: settings.cap,
-            window_hours: settings.window_hours,
-            margin: settings.margin,
-            max_value: settings.max_value,
-            trusted_only: settings.trusted_only,
-            tracking_checked: settings.tracking_checked,
-        }
-    }
-}
-
-impl From<KpiBody> for KpiSettings {
-    fn from(body: KpiBody) -> Self {
-        Self {
-            role: body.role,
-            direction: body.direction,
-            metric: body.metric,
-            cap: body.cap,
-            window_hours: body.window_hours,
-            margin: body.margin,
-            max_value: body.max_value,
-            trusted_only: body.trusted_only,
-            tracking_checked: body.tracking_checked,
         }
     }
 }

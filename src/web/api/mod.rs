@@ -6,6 +6,7 @@ mod deliveries;
 mod document;
 mod experiments;
 mod extract;
+mod kpi;
 mod openapi;
 mod plan;
 mod problem;

@@ -398,6 +398,7 @@ impl KpiRow {
             max_value: number(label, &self.max_value)?,
             trusted_only: self.trusted_only == "true",
             tracking_checked: self.tracking_checked == "true",
+            ..KpiSettings::default()
         };
         Ok((name, settings))
     }
