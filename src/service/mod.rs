@@ -10,6 +10,7 @@ mod blocking;
 mod catalog;
 pub mod deliveries;
 pub mod demo;
+pub mod documents;
 mod encoding;
 pub mod error;
 pub mod experiments;

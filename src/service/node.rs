@@ -42,7 +42,7 @@ impl Node {
 
     /// Logs the store's id. A store that takes no writes may have none yet, and is served all the same.
     pub async fn log_store_identity(&self) {
-        match Identity::of(&*self.store).await {
+        match Identity::of(self.store.clone()).await {
             Ok(Identity { id, since }) => {
                 tracing::info!(store_id = %id, %since, "identified the store")
             }

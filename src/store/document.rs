@@ -8,9 +8,6 @@ use crate::model::id::DocumentVersion;
 use crate::model::name::DocumentName;
 
 /// What a document is for. Each kind has its own names, and is listed apart.
-///
-/// A backup carries no documents, so a kind that holds a team's data needs a frame in the backup
-/// too.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum DocumentKind {
     /// What a store records about itself. It stays behind, since a restored store is another store.
@@ -18,8 +15,11 @@ pub enum DocumentKind {
 }
 
 impl DocumentKind {
-    /// The kind's word in a key.
-    pub(super) fn word(self) -> &'static str {
+    /// The kinds that hold a team's data, which a backup therefore carries.
+    pub const IN_BACKUPS: &[Self] = &[];
+
+    /// The kind's word in a key, and in a backup.
+    pub fn word(self) -> &'static str {
         match self {
             Self::Store => "store",
         }

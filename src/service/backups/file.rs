@@ -44,16 +44,19 @@ pub enum Kind {
     Done = b'D',
     /// Says why an experiment is not in the file.
     LeftOut = b'X',
+    /// A document that belongs to no experiment.
+    Document = b'O',
 }
 
 impl Kind {
-    const ALL: [Self; 6] = [
+    const ALL: [Self; 7] = [
         Self::Head,
         Self::History,
         Self::Block,
         Self::Clients,
         Self::Done,
         Self::LeftOut,
+        Self::Document,
     ];
 }
 

@@ -9,6 +9,7 @@ use anyhow::{bail, ensure};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::Backups;
+use super::documents::SavedDocument;
 use super::file::{self, Frames, invalid};
 use super::saved::{Entry, Head, LeftOut, Saved, next_entry, unpack_clients};
 use crate::facts::manifest::Partitions;
@@ -28,6 +29,7 @@ const MARKS_A_WRITE: usize = 10_000;
 pub struct Backup {
     frames: Frames<BufReader<File>>,
     fingerprints: BTreeMap<ExperimentName, u128>,
+    documents: Vec<SavedDocument>,
     pub left_out: Vec<LeftOut>,
 }
 
@@ -46,10 +48,12 @@ impl Backup {
     pub fn open(path: &Path) -> file::Result<Self> {
         let mut frames = Frames::open(BufReader::with_capacity(1 << 20, File::open(path)?))?;
         let mut fingerprints = BTreeMap::new();
+        let mut documents = Vec::new();
         let mut left_out = Vec::new();
         while let Some(entry) = next_entry(&mut frames)? {
             match entry {
                 Entry::LeftOut(note) => left_out.push(note),
+                Entry::Document(document) => documents.push(document),
                 Entry::Saved(saved) => {
                     let name = saved.head.experiment.name();
                     if fingerprints
@@ -64,6 +68,7 @@ impl Backup {
         Ok(Self {
             frames,
             fingerprints,
+            documents,
             left_out,
         })
     }
@@ -77,6 +82,8 @@ impl Backups {
     /// Every experiment stays invisible until all are written, and is removed if one fails.
     pub async fn restore(&self, actor: &Actor, backup: &mut Backup) -> anyhow::Result<()> {
         let present = self.already_in(actor, backup).await?;
+        self.check_room_for(&backup.documents).await?;
+        self.restore_documents(&backup.documents).await?;
         let mut leases = Vec::new();
         let mut outcome = self.write_all(backup, &present, &mut leases).await;
         for mut lease in leases {

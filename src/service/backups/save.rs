@@ -1,6 +1,7 @@
 //! Writing a backup beside live traffic.
 
 use std::collections::BTreeMap;
+use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::{Stream, StreamExt, stream};
@@ -102,6 +103,10 @@ impl Backups {
                     }),
                 )
                 .await?;
+        }
+        let mut documents = pin!(self.document_frames());
+        while let Some(frame) = documents.next().await {
+            output.frame(Kind::Document, &frame?).await?;
         }
         Ok(output.writer.seal())
     }

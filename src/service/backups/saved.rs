@@ -5,6 +5,7 @@ use std::io::{BufRead, Seek};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::documents::SavedDocument;
 use super::file::{Frames, Kind, Result, invalid};
 use crate::facts::block::{Attributes, Block, unpack};
 use crate::facts::client_facts::ClientFacts;
@@ -32,6 +33,7 @@ pub struct LeftOut {
 pub enum Entry {
     Saved(Box<Saved>),
     LeftOut(LeftOut),
+    Document(SavedDocument),
 }
 
 pub struct Saved {
@@ -101,6 +103,7 @@ pub fn next_entry(frames: &mut Frames<impl BufRead + Seek>) -> Result<Option<Ent
             Kind::Block => blocks.push(payload),
             Kind::Clients => clients.push(payload),
             Kind::LeftOut => return Ok(Some(Entry::LeftOut(json(&payload)?))),
+            Kind::Document => return Ok(Some(Entry::Document(SavedDocument::read(&payload)?))),
             Kind::Done => {
                 let head = head.ok_or_else(|| invalid("an experiment has no head"))?;
                 let mut saved = Saved {
