@@ -29,3 +29,12 @@ pub mod storage {
     pub use crate::model::time::{Timestamp, Zone};
     pub use crate::store::*;
 }
+
+/// The event log, with the types in its methods, for the tests in `tests/splitmap/log/`.
+pub mod event_log {
+    pub use crate::model::event::{EventRow, EventTime, LoggedEvent, TrackedEvent};
+    pub use crate::model::feed::Feed;
+    pub use crate::model::person::{Link, Login, PersonKey};
+    pub use crate::service::journals::Journals;
+    pub use crate::service::log::{Log, LogState, Rows};
+}

@@ -25,6 +25,7 @@ pub struct Metrics {
     latency: Family<[Label; 1], Histogram, fn() -> Histogram>,
     drops: Family<[Label; 1], Counter>,
     attribute_drops: Family<[Label; 1], Counter>,
+    property_drops: Family<[Label; 1], Counter>,
     pub batch_size: Histogram,
     pub journal_bytes: Gauge,
     pub journal_lag: Gauge,
@@ -62,6 +63,7 @@ impl Metrics {
             }),
             drops: Family::default(),
             attribute_drops: Family::default(),
+            property_drops: Family::default(),
             batch_size: Histogram::new(exponential_buckets(1.0, 2.0, 11)),
             journal_bytes: Gauge::default(),
             journal_lag: Gauge::default(),
@@ -85,6 +87,11 @@ impl Metrics {
             "dropped_attributes",
             "Attributes and covariates that were left out of a participation",
             metrics.attribute_drops.clone(),
+        );
+        registry.register(
+            "dropped_properties",
+            "Properties that were left out of a tracked event",
+            metrics.property_drops.clone(),
         );
         registry.register(
             "batch_size",
@@ -134,6 +141,12 @@ impl Metrics {
         self.attribute_drops
             .get_or_create(&[("reason", reason)])
             .inc_by(count as u64);
+    }
+
+    pub fn dropped_property(&self, reason: &'static str) {
+        self.property_drops
+            .get_or_create(&[("reason", reason)])
+            .inc();
     }
 
     /// Counts every error, and logs one a second: an outage would otherwise fill the disk.

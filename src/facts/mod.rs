@@ -5,6 +5,7 @@ pub mod by_day;
 pub mod client_facts;
 pub mod codec;
 pub mod journal;
+pub mod log;
 pub mod manifest;
 pub mod run;
 #[cfg(test)]

@@ -1,8 +1,58 @@
 //! Tracked events: what a person did, told once for every experiment.
 
 use super::fact::EventHash;
-use super::person::PersonKey;
-use super::time::Timestamp;
+use super::name::{AttributeName, AttributeValue, ClientId, EventId, KpiName};
+use super::person::{Login, PersonKey, PersonSecret};
+use super::time::{InvalidTime, Timestamp, WrittenTime, Zone};
+
+/// What an event says of itself, such as the plan that was bought. Each name comes once.
+pub type Properties = Vec<(AttributeName, AttributeValue)>;
+
+/// An event as its caller told it.
+#[derive(Debug, Clone)]
+pub struct TrackedEvent {
+    pub client: ClientId,
+    /// Another id of the same person, which the event links to `client`.
+    pub anonymous: Option<ClientId>,
+    pub name: KpiName,
+    pub time: EventTime,
+    pub value: Option<f64>,
+    pub id: Option<EventId>,
+    /// At most `limits::PROPERTIES`.
+    pub properties: Properties,
+    pub public: bool,
+    pub everywhere: bool,
+}
+
+impl TrackedEvent {
+    pub fn row(&self, secret: &PersonSecret) -> EventRow {
+        EventRow {
+            person: secret.key(&self.client),
+            time: self.time,
+            value: self.value,
+            event: self.id.as_ref().map(|id| EventHash::new(&self.name, id)),
+            public: self.public,
+            everywhere: self.everywhere,
+        }
+    }
+
+    /// The link that it makes, and when.
+    pub fn login(&self) -> Option<(Login, Timestamp)> {
+        let login = Login {
+            anonymous: self.anonymous.clone()?,
+            user: self.client.clone(),
+        };
+        Some((login, self.time.timestamp()))
+    }
+}
+
+/// All that the log holds of one event.
+#[derive(Debug, Clone, PartialEq)]
+pub struct LoggedEvent {
+    pub name: KpiName,
+    pub row: EventRow,
+    pub properties: Properties,
+}
 
 /// One event in the log, less its name and properties.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -29,4 +79,35 @@ pub enum EventTime {
     Local(Timestamp),
     /// A date alone, held as its midnight in UTC.
     Date(Timestamp),
+}
+
+impl EventTime {
+    /// The time of an event that waited this many seconds before it arrived.
+    pub fn aged(now: Timestamp, age: u32) -> Self {
+        if age == 0 {
+            Self::Clocked(now)
+        } else {
+            Self::Given(Timestamp::from_epoch(now.epoch() - i64::from(age)))
+        }
+    }
+
+    /// A time that a caller wrote. `zone` only says what a name such as `CST` stands for.
+    pub fn written(time: WrittenTime, zone: &Zone) -> Result<Self, InvalidTime> {
+        let time = match time {
+            WrittenTime::Date(day) => Self::Date(Timestamp::utc_midnight(day)),
+            WrittenTime::Local(clock) => Self::Local(Timestamp::from_epoch(clock)),
+            WrittenTime::Instant(instant) => Self::Given(instant),
+            WrittenTime::Abbreviated(..) => {
+                let second = zone.locate(time)?.second().ok_or(InvalidTime::OutOfRange)?;
+                Self::Given(Timestamp::from_epoch(second.into()))
+            }
+        };
+        let day = time.timestamp().utc_day();
+        day.map(|_| time).ok_or(InvalidTime::OutOfRange)
+    }
+
+    pub fn timestamp(self) -> Timestamp {
+        let (Self::Clocked(time) | Self::Given(time) | Self::Local(time) | Self::Date(time)) = self;
+        time
+    }
 }

@@ -21,3 +21,11 @@ pub const CLIENTS: u32 = 500_000_000;
 /// stay far from overflow.
 pub const MAGNITUDE: f64 = 1e15;
 pub const WINDOW_HOURS: f64 = 24.0 * 3660.0;
+/// The names of tracked events, in all.
+pub const EVENT_NAMES: usize = 1000;
+/// Of those, the ones that only public callers have sent.
+pub const PUBLIC_EVENT_NAMES: usize = 100;
+/// The properties that one event keeps.
+pub const PROPERTIES: usize = 32;
+/// How long an event may have waited: 7 days.
+pub const AGE_SECONDS: u32 = 7 * 24 * 3600;

@@ -172,6 +172,13 @@ checked_text!(
     any_text
 );
 
+impl ExperimentName {
+    /// A name for keys that are no experiment's. It must break the rule, so that none can take it.
+    pub fn reserved(name: &'static str) -> Self {
+        Self(CompactString::const_new(name))
+    }
+}
+
 impl KpiName {
     const UNNAMED: &str = "_default";
 

@@ -1,5 +1,9 @@
 //! People, as the event log knows them: by a key, and never by an id.
 
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::name::ClientId;
 use super::time::Timestamp;
 
 /// 64 bits that stand for a client id: its hash, keyed by a secret of the store.
@@ -12,4 +16,61 @@ pub struct Link {
     pub anonymous: PersonKey,
     pub user: PersonKey,
     pub at: Timestamp,
+}
+
+/// The two ids of a link, as the caller gave them.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Login {
+    pub anonymous: ClientId,
+    pub user: ClientId,
+}
+
+impl Login {
+    pub fn link(&self, secret: &PersonSecret, at: Timestamp) -> Link {
+        Link {
+            anonymous: secret.key(&self.anonymous),
+            user: secret.key(&self.user),
+            at,
+        }
+    }
+}
+
+/// What a store's person keys are keyed by, so that no caller can make an id that collides with
+/// another's. It is written as 32 hex digits.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct PersonSecret([u8; 16]);
+
+impl PersonSecret {
+    pub fn random() -> Self {
+        Self(rand::random())
+    }
+
+    /// The first 8 bytes of the SHA-256 of the secret and the id.
+    pub fn key(&self, client: &ClientId) -> PersonKey {
+        let digest = Sha256::new_with_prefix(self.0)
+            .chain_update(client.as_bytes())
+            .finalize();
+        PersonKey(u64::from_le_bytes(std::array::from_fn(|at| digest[at])))
+    }
+}
+
+impl std::fmt::Debug for PersonSecret {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("PersonSecret(..)")
+    }
+}
+
+impl From<PersonSecret> for String {
+    fn from(secret: PersonSecret) -> Self {
+        hex::encode(secret.0)
+    }
+}
+
+impl TryFrom<String> for PersonSecret {
+    type Error = hex::FromHexError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        hex::FromHex::from_hex(text).map(Self)
+    }
 }

@@ -69,6 +69,16 @@ impl Journals {
         let bytes = recording
             .map(|step| RECORD_HEAD_BYTES + step.record.len() as u64)
             .sum();
+        self.wait_for_room(name, bytes).await?;
+        Ok(self.store.append(name, batch).await?)
+    }
+
+    /// Waits until the journal of an experiment, or of a stream of the event log, has room.
+    pub async fn wait_for_room(
+        &self,
+        name: &ExperimentName,
+        bytes: u64,
+    ) -> Result<(), AppendError> {
         if bytes > 0 && !self.spend(name, bytes) {
             while self.store.backlog(name).await?.journal_bytes >= MOST_JOURNAL_BYTES {
                 if self.note_full(name) >= LONGEST_WAIT {
@@ -78,7 +88,7 @@ impl Journals {
             }
             self.renew(name);
         }
-        Ok(self.store.append(name, batch).await?)
+        Ok(())
     }
 
     fn spend(&self, name: &ExperimentName, bytes: u64) -> bool {

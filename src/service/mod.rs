@@ -1,8 +1,8 @@
 //! What can be asked of Splitmap. This is the only part that sees a store, and it holds no state that
 //! another node would miss.
 //!
-//! Each field of [`Services`] answers one kind of request. They are built from five shared parts: the
-//! `catalog` of documents, the `reader`, the cache of `ledgers`, `leases`, and `journals`.
+//! Each field of [`Services`] answers one kind of request. They are built from shared parts: the
+//! `catalog` of documents, the `reader`, the cache of `ledgers`, `leases`, `journals`, and the event `log`.
 
 mod actor;
 pub mod backups;
@@ -13,13 +13,15 @@ pub mod demo;
 pub mod documents;
 mod encoding;
 pub mod error;
+pub mod events;
 pub mod experiments;
 mod fold;
 mod identity;
 mod jobs;
-mod journals;
+pub(crate) mod journals;
 mod leases;
 mod ledgers;
+pub(crate) mod log;
 mod node;
 mod paging;
 pub mod people;
@@ -34,10 +36,12 @@ use self::backups::Backups;
 pub use self::blocking::blocking;
 use self::catalog::Catalog;
 use self::deliveries::Deliveries;
+use self::events::Events;
 use self::experiments::Experiments;
 use self::journals::Journals;
 use self::leases::Leases;
 use self::ledgers::Ledgers;
+use self::log::Log;
 pub use self::node::Node;
 pub use self::paging::PageSize;
 use self::people::People;
@@ -51,6 +55,7 @@ use crate::store::Store;
 pub struct Services {
     pub tracking: Tracking,
     pub experiments: Experiments,
+    pub events: Events,
     pub reports: Reports,
     pub deliveries: Deliveries,
     pub people: People,
@@ -66,6 +71,7 @@ struct Parts {
     ledgers: Ledgers,
     leases: Leases,
     journals: Journals,
+    log: Log,
 }
 
 impl Services {
@@ -73,10 +79,13 @@ impl Services {
     pub fn new(store: Arc<dyn Store>) -> Self {
         let catalog = Catalog::new(store.clone());
         let reader = Reader::new(store.clone());
+        let journals = Journals::new(store.clone());
+        let log = Log::new(store.clone(), journals.clone());
         let parts = Parts {
             ledgers: Ledgers::new(reader.clone()),
             leases: Leases::new(store.clone(), catalog.clone(), reader.clone()),
-            journals: Journals::new(store.clone()),
+            journals,
+            log,
             store,
             catalog,
             reader,
@@ -84,6 +93,7 @@ impl Services {
         Self {
             tracking: Tracking::new(&parts),
             experiments: Experiments::new(&parts),
+            events: Events::new(&parts),
             reports: Reports::new(&parts),
             deliveries: Deliveries::new(&parts),
             people: People::new(&parts),

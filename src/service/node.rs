@@ -10,6 +10,7 @@ use super::identity::Identity;
 use super::jobs::{Folding, Supervisor};
 use super::journals::Journals;
 use super::leases::Leases;
+use super::log::Log;
 use super::reader::Reader;
 use super::tracking::Refusal;
 use crate::metrics::METRICS;
@@ -25,6 +26,7 @@ pub struct Node {
     pub(super) reader: Reader,
     pub(super) leases: Leases,
     pub(super) journals: Journals,
+    pub(super) log: Log,
     supervisor: Supervisor,
 }
 
@@ -36,6 +38,7 @@ impl Node {
             reader: parts.reader.clone(),
             leases: parts.leases.clone(),
             journals: parts.journals.clone(),
+            log: parts.log.clone(),
             supervisor: Supervisor::default(),
         }
     }

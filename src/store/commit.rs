@@ -40,6 +40,8 @@ pub enum Write {
     /// Replaces the manifest, with a new version. Every commit that changes a rollup or a fact that
     /// counts has one.
     Manifest(RollupVersion, Manifest),
+    /// Gives a stream of the event log a new version. Every commit on a stream has one.
+    Stream(RollupVersion),
     /// Takes, renews or releases the lease.
     Lease(Option<LeaseId>),
     /// Drops the journal's oldest entries.

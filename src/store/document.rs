@@ -12,16 +12,19 @@ use crate::model::name::DocumentName;
 pub enum DocumentKind {
     /// What a store records about itself. It stays behind, since a restored store is another store.
     Store,
+    /// The secret behind person keys, and the names of tracked events.
+    Log,
 }
 
 impl DocumentKind {
     /// The kinds that hold a team's data, which a backup therefore carries.
-    pub const IN_BACKUPS: &[Self] = &[];
+    pub const IN_BACKUPS: &[Self] = &[Self::Log];
 
     /// The kind's word in a key, and in a backup.
     pub fn word(self) -> &'static str {
         match self {
             Self::Store => "store",
+            Self::Log => "log",
         }
     }
 }

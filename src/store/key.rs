@@ -1,5 +1,6 @@
 //! The spelling of keys. keyspace.md lists them.
 
+use crate::facts::log;
 use crate::facts::manifest::{Collection, Partition, Source};
 use crate::model::experiment::Experiment;
 use crate::model::fact::{AttributeId, KpiId};
@@ -115,6 +116,20 @@ impl Key {
             .day
             .map_or_else(|| "undated".into(), |day| day.to_string());
         Self(format!("f:{source}:{collection}:{day}"))
+    }
+
+    /// The list of a partition's blocks, in a stream of the event log.
+    pub fn stream_blocks(partition: &log::manifest::Partition) -> Self {
+        Self(format!("f:{partition}"))
+    }
+
+    pub fn stream_manifest() -> Self {
+        Self("f:manifest".into())
+    }
+
+    /// The hash from a day to its page of a stream's manifest.
+    pub fn stream_pages() -> Self {
+        Self("f:pages".into())
     }
 
     /// The list of changes to the definition.

@@ -1,8 +1,8 @@
 //! Storage: one narrow trait, on an embedded database and on Redis.
 //!
-//! A store knows two things: "look up or allocate, then append" and "compare, then write". Every
-//! other rule lives above it. The tests in `tests/splitmap/stores/` hold each store to what this
-//! trait says.
+//! A store knows three things: "append", "look up or allocate, then append" and "compare, then
+//! write". Every other rule lives above it. The tests in `tests/splitmap/stores/` hold each store to
+//! what this trait says.
 
 mod batch;
 mod commit;
@@ -16,6 +16,7 @@ mod read;
 pub mod redis;
 mod stored;
 mod stored_kpi;
+mod stream;
 
 use std::ops::Range;
 
@@ -31,6 +32,7 @@ use self::format::check_format;
 pub use self::key::{Area, Figure, Key};
 pub use self::location::{Durability, Location, Options, Prefix};
 pub use self::read::{Backlog, Client, Page, Read, Readout, Snapshot};
+pub use self::stream::{JournalPiece, Stream, StreamBatch};
 use crate::model::experiment::Experiment;
 use crate::model::fact::EventMark;
 use crate::model::id::LeaseId;
@@ -51,6 +53,13 @@ pub trait Store: Send + Sync {
     /// Applies the batch's steps in order and in one atomic move, and gives one outcome for each.
     /// Sending a batch that recorded anything again changes nothing and gives the same outcomes.
     async fn append(&self, name: &ExperimentName, batch: &Batch) -> Result<Appended>;
+
+    /// Adds the entry to the stream's journal, unless the writer has sent this batch or a later one.
+    /// Says whether the stream exists; a commit with [`Write::Stream`] creates it.
+    async fn append_to_stream(&self, stream: Stream, batch: &StreamBatch) -> Result<bool>;
+
+    /// Some of the stream's journal from a position on, if the stream exists.
+    async fn journal_piece(&self, stream: Stream, from: u64) -> Result<Option<JournalPiece>>;
 
     /// One consistent state, with the journal's entries up to the first that reaches
     /// `journal_bytes`.

@@ -18,6 +18,7 @@ mod formats;
 mod health;
 mod keyspace;
 mod lifecycle;
+mod log;
 mod migrate;
 mod nodes;
 mod ofrep;

@@ -34,6 +34,15 @@ impl Timestamp {
     pub fn epoch(self) -> i64 {
         self.0
     }
+
+    pub fn utc_midnight(day: Day) -> Self {
+        Self(i64::from(day.number()) * DAY_SECONDS)
+    }
+
+    /// Its day in UTC, unless that is outside the years 1971 to 2099.
+    pub fn utc_day(self) -> Option<Day> {
+        Day::from_number(self.0.div_euclid(DAY_SECONDS))
+    }
 }
 
 fn utc(seconds: i64) -> DateTime<Utc> {

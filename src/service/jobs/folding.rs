@@ -1,7 +1,7 @@
 //! The job that folds journals, and recovers after nodes that died. Every node runs it.
 //!
-//! Each round looks at every experiment, and starts a task for each journal that holds anything. The tasks
-//! take turns, one fold at a time, so a long journal delays no other.
+//! Each round looks at every experiment and every stream of the event log, and starts a task for each
+//! journal that holds anything. The tasks take turns, one fold at a time, so a long journal delays no other.
 
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
@@ -21,7 +21,7 @@ use crate::service::Node;
 use crate::service::error::{Error, Result};
 use crate::service::fold::{Fold, Progress};
 use crate::service::journals::MOST_JOURNAL_BYTES;
-use crate::store::{Backlog, Guard, LeaseGuard};
+use crate::store::{Backlog, Guard, LeaseGuard, Stream};
 
 const LEAST_JOURNAL_BYTES: u64 = 256 << 10;
 /// However long events may wait, a journal is looked at before it can reach its limit.
@@ -87,7 +87,9 @@ impl Folding {
     }
 
     async fn round(self: &Arc<Self>) -> Result<()> {
-        let names = self.node.store.names().await?;
+        let mut names = self.node.store.names().await?;
+        names.extend(Stream::all().map(Stream::name));
+        names.sort();
         self.node.journals.retain(&names);
         let backlogs = join_all(names.iter().map(|name| self.node.store.backlog(name))).await;
         METRICS.journal_bytes.set(
@@ -101,6 +103,9 @@ impl Folding {
             if let Err(error) = async { self.attend(name, backlog?).await }.await {
                 METRICS.store_failed(&format!("fold {name}"), &error);
             }
+        }
+        if let Err(error) = self.node.log.refresh().await {
+            METRICS.store_failed("read the event log's documents", &error);
         }
         METRICS.fold_rounds.inc();
         Ok(())
@@ -169,6 +174,13 @@ impl Folding {
 
     /// Folds some of the journal, unless a lease is held or another node gets there first.
     async fn fold(&self, name: &ExperimentName) -> Result<Option<Progress>> {
+        if let Some(stream) = Stream::named(name) {
+            let folded = self.node.log.fold(stream).await?;
+            return Ok(folded.map(|journal_bytes| Progress {
+                journal_bytes,
+                bitmap_bytes: 0,
+            }));
+        }
         let started = Instant::now();
         let fold = match Fold::plan(&self.node.reader, name).await {
             Ok(Some(fold)) => fold,

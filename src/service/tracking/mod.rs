@@ -3,6 +3,7 @@
 
 mod batcher;
 mod decide;
+mod logged;
 mod policy;
 mod request;
 mod traits;
@@ -18,6 +19,7 @@ use self::writer::Writer;
 use super::Parts;
 use super::catalog::Catalog;
 use super::journals::Journals;
+use super::log::Log;
 use crate::metrics::METRICS;
 use crate::model::experiment::Experiment;
 use crate::model::name::{ClientId, ExperimentName};
@@ -37,6 +39,7 @@ pub struct Tracking {
     store: Arc<dyn Store>,
     catalog: Catalog,
     journals: Journals,
+    log: Log,
 }
 
 impl Tracking {
@@ -45,6 +48,7 @@ impl Tracking {
             store: parts.store.clone(),
             catalog: parts.catalog.clone(),
             journals: parts.journals.clone(),
+            log: parts.log.clone(),
         }
     }
 

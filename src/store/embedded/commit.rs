@@ -88,6 +88,11 @@ impl PendingCommit<'_> {
                 self.changes
                     .put(entry_key(name, tag::MANIFEST, &[]), to_json(&manifest));
             }
+            Write::Stream(version) => {
+                self.head.state.version = version;
+                // A stream has no document, but this key is how its head is found.
+                self.changes.put(experiment_key(name), b"{}".to_vec());
+            }
             Write::Lease(lease) => {
                 self.head.state.lease = lease;
                 self.head.lease_until = lease.map(|_| Instant::now() + LEASE_TIME);

@@ -13,7 +13,7 @@ use super::disk::Tree;
 use super::layout::{EXPERIMENTS, entry_key, tag, under};
 use crate::model::id::{LeaseId, Revision, RollupVersion, WriterId};
 use crate::model::name::ExperimentName;
-use crate::store::{Key, Result, StepOutcome, StoreError, from_json};
+use crate::store::{Key, Result, StepOutcome, StoreError, Stream, from_json};
 
 #[derive(Debug, Clone)]
 pub struct Head {
@@ -74,12 +74,14 @@ impl Head {
         }
     }
 
-    /// Every experiment's head. One that is damaged does not keep the others from being used.
+    /// Every experiment's and stream's head. One that is damaged does not keep the others from being used.
     pub fn load_all(tree: &Tree) -> Result<HashMap<ExperimentName, Result<Self>>> {
         let mut heads = HashMap::default();
         for entry in tree.range(under(EXPERIMENTS)) {
             let (key, document) = entry?;
-            if let Ok(name) = String::from_utf8_lossy(&key[EXPERIMENTS.len()..]).parse() {
+            let name = String::from_utf8_lossy(&key[EXPERIMENTS.len()..]);
+            let stream = Stream::named(&name).map(Stream::name);
+            if let Some(name) = stream.or(name.parse().ok()) {
                 let head = Self::load(tree, &name, &document);
                 heads.insert(name, head);
             }

@@ -11,6 +11,7 @@ mod head;
 mod layout;
 mod purge;
 mod read;
+mod stream;
 #[cfg(test)]
 mod tests;
 mod writer;
@@ -29,8 +30,9 @@ use self::head::Head;
 use self::layout::{entry_key, tag};
 use self::writer::Writer;
 use super::{
-    Appended, Area, Backlog, Batch, Client, Document, DocumentKind, DocumentWrite, Guard, Key,
-    Options, Page, Purge, Read, Readout, Result, Snapshot, Store, StoreError, Write, stored,
+    Appended, Area, Backlog, Batch, Client, Document, DocumentKind, DocumentWrite, Guard,
+    JournalPiece, Key, Options, Page, Purge, Read, Readout, Result, Snapshot, Store, StoreError,
+    Stream, StreamBatch, Write, stored,
 };
 use crate::model::experiment::Experiment;
 use crate::model::fact::EventMark;
@@ -167,6 +169,7 @@ fn spawn_vital(name: &'static str, work: impl FnOnce() + Send + 'static) -> Resu
 impl Store for Embedded {
     async fn names(&self) -> Result<Vec<ExperimentName>> {
         let mut names: Vec<_> = self.data.heads.read().keys().cloned().collect();
+        names.retain(|name| Stream::named(name).is_none());
         names.sort();
         Ok(names)
     }
@@ -194,6 +197,26 @@ impl Store for Embedded {
         self.writer()?
             .run(None, move |group| group.append(&name, &batch))
             .await
+    }
+
+    async fn append_to_stream(&self, stream: Stream, batch: &StreamBatch) -> Result<bool> {
+        let batch = batch.clone();
+        self.writer()?
+            .run(None, move |group| {
+                group.append_to_stream(&stream.name(), batch)
+            })
+            .await
+    }
+
+    async fn journal_piece(&self, stream: Stream, from: u64) -> Result<Option<JournalPiece>> {
+        let name = stream.name();
+        match self.data.journal_bounds(&name)? {
+            Some(bounds) if from.max(bounds.start) < bounds.end => {
+                self.blocking(&name, move |data, name| data.journal_piece(name, from))
+                    .await
+            }
+            bounds => Ok(bounds),
+        }
     }
 
     async fn snapshot(

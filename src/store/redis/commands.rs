@@ -105,6 +105,11 @@ impl<'a> Commands<'a> {
                 self.on_head("SET", "manifest", [to_json(&manifest)]);
                 self.on_head("HSET", "state", [text("version"), text(version)]);
             }
+            Write::Stream(version) => {
+                // A commit's guard takes a state without a revision for none.
+                let fields = [text("version"), text(version), text("revision"), text(0)];
+                self.on_head("HSET", "state", fields);
+            }
             Write::Lease(Some(lease)) => {
                 self.renews_lease = true;
                 self.on_head("HSET", "state", [text("lease"), text(lease)]);

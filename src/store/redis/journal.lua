@@ -1,4 +1,4 @@
--- The start of snapshot.lua and of piece.lua.
+-- The start of snapshot.lua, piece.lua and stream_piece.lua.
 
 -- The journal's entries from the index `first` and below `stop`, up to the first that passes `wanted` bytes.
 local function entries_of(journal, first, stop, wanted)

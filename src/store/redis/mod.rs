@@ -14,6 +14,7 @@ mod preflight;
 mod purge;
 mod read;
 mod snapshot;
+mod stream;
 
 use std::num::NonZeroUsize;
 use std::ops::Range;
@@ -30,9 +31,9 @@ use self::format::NewerFormat;
 pub use self::link::Link;
 pub use self::preflight::unreachable;
 use super::{
-    Appended, Area, Backlog, Batch, Client, Document, DocumentKind, DocumentWrite, Guard, Key,
-    Options, Page, Prefix, Purge, Read, Readout, Result, Snapshot, Store, StoreError, Write,
-    stored,
+    Appended, Area, Backlog, Batch, Client, Document, DocumentKind, DocumentWrite, Guard,
+    JournalPiece, Key, Options, Page, Prefix, Purge, Read, Readout, Result, Snapshot, Store,
+    StoreError, Stream, StreamBatch, Write, stored,
 };
 use crate::model::experiment::Experiment;
 use crate::model::fact::EventMark;
@@ -154,6 +155,14 @@ impl Store for Redis {
 
     async fn append(&self, name: &ExperimentName, batch: &Batch) -> Result<Appended> {
         self.run_append(name, batch).await
+    }
+
+    async fn append_to_stream(&self, stream: Stream, batch: &StreamBatch) -> Result<bool> {
+        self.run_stream_append(stream, batch).await
+    }
+
+    async fn journal_piece(&self, stream: Stream, from: u64) -> Result<Option<JournalPiece>> {
+        self.read_journal_piece(stream, from).await
     }
 
     async fn snapshot(

@@ -11,13 +11,16 @@ use redis::cmd;
 
 use super::Redis;
 use crate::model::name::ExperimentName;
-use crate::store::{Key, Result};
+use crate::store::{Key, Result, Stream};
 
 /// How long a name may be without an experiment. A creation that still runs has timed out by then.
 const GRACE: Duration = Duration::from_secs(10);
 
 impl Redis {
     pub(super) async fn add_name(&self, name: &ExperimentName) -> Result<()> {
+        if Stream::named(name).is_some() {
+            return Ok(());
+        }
         Ok(self
             .quick
             .query(cmd("SADD").arg(self.shared_key("e")).arg(&**name))
@@ -43,7 +46,7 @@ impl Redis {
 
     /// Notes whether a name's experiment was found, and removes a name that has long had none.
     pub(super) async fn note_presence(&self, name: &ExperimentName, found: bool) -> Result<()> {
-        if found {
+        if found || Stream::named(name).is_some() {
             self.missing_since.lock().pop(name);
             return Ok(());
         }

@@ -15,7 +15,7 @@ use super::read::StoredId;
 use crate::model::name::ExperimentName;
 use crate::store::{Key, Result, Snapshot, StoreError, from_json, stored};
 
-const READS: &str = "flags=no-writes";
+pub(super) const READS: &str = "flags=no-writes";
 static SNAPSHOT: LazyLock<Script> = LazyLock::new(|| {
     guarded_script(
         READS,
@@ -31,7 +31,7 @@ static PIECE: LazyLock<Script> = LazyLock::new(|| {
 
 /// The most bytes and entries in a piece. Each keeps a call to a few milliseconds.
 const PIECE_BYTES: u64 = 1 << 20;
-const PIECE_ENTRIES: u64 = 5000;
+pub(super) const PIECE_ENTRIES: u64 = 5000;
 const TRIES: u32 = 20;
 
 /// Where a snapshot's journal lay.

@@ -14,6 +14,7 @@ use actix_web::{FromRequest, HttpMessage, HttpRequest};
 use super::{Access, Viewer, origin};
 use crate::service::backups::Backups;
 use crate::service::deliveries::Deliveries;
+use crate::service::events::Events;
 use crate::service::experiments::Experiments;
 use crate::service::people::People;
 use crate::service::reports::Reports;
@@ -78,6 +79,10 @@ pub struct Allowed<P> {
 impl<P> Allowed<P> {
     pub fn experiments(&self) -> &Experiments {
         &self.services.0.experiments
+    }
+
+    pub fn events(&self) -> &Events {
+        &self.services.0.events
     }
 
     pub fn reports(&self) -> &Reports {

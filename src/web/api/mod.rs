@@ -4,6 +4,7 @@ mod backup;
 mod definition;
 mod deliveries;
 mod document;
+mod events;
 mod experiments;
 mod extract;
 mod kpi;
@@ -31,6 +32,7 @@ pub fn routes(config: &mut ServiceConfig) {
             .configure(report::routes)
             .configure(segments::routes)
             .configure(deliveries::routes)
+            .configure(events::routes)
             .configure(plan::routes)
             .configure(backup::routes)
             .default_service(web::to(problem::unknown_route))

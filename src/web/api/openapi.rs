@@ -7,7 +7,7 @@ use utoipa::openapi::{OpenApi, Required};
 use utoipa::{OpenApi as _, PartialSchema};
 
 use super::problem::{MEDIA_TYPE, Problem};
-use super::{PREFIX, backup, deliveries, document, experiments, plan, report, segments};
+use super::{PREFIX, backup, deliveries, document, events, experiments, plan, report, segments};
 use crate::web::Site;
 use crate::web::access::{Allowed, Read};
 
@@ -35,12 +35,13 @@ pub fn query_parameter<T: PartialSchema>(name: &str, description: &str) -> Param
 }
 
 /// What each file says of its routes, with the tag of its operations.
-fn parts() -> [(&'static str, OpenApi); 6] {
+fn parts() -> [(&'static str, OpenApi); 7] {
     [
         ("Experiments", experiments::Doc::openapi()),
         ("Reports", report::Doc::openapi()),
         ("Segments", segments::Doc::openapi()),
         ("Deliveries", deliveries::Doc::openapi()),
+        ("Events", events::Doc::openapi()),
         ("Planning", plan::Doc::openapi()),
         ("Operating", backup::Doc::openapi()),
     ]

@@ -42,6 +42,8 @@ pub enum Tracked {
         #[serde(skip_serializing_if = "Vec::is_empty")]
         refused: Vec<Refused>,
     },
+    /// It is in the event log.
+    Logged {},
     Ignored {
         excluded: &'static str,
     },

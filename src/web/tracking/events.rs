@@ -4,7 +4,7 @@ use actix_web::http::StatusCode;
 use actix_web::web::{Data, Payload, ServiceConfig};
 use actix_web::{HttpRequest, HttpResponse};
 use compact_str::{CompactString, format_compact};
-use futures_util::future::Either;
+use futures_util::FutureExt;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
@@ -14,12 +14,15 @@ use super::body::{posted, read_body, too_large};
 use super::json::{self, Fields, Unread, scalar};
 use super::params::{MOST_ENTRIES, too_many_entries};
 use super::single::{conversion, participation};
+use super::track::{identification, tracking};
 use crate::metrics::METRICS;
 use crate::model::Invalid;
 use crate::service::tracking::Tracker;
 use crate::web::query::Query;
 
 const MOST_EVENTS: usize = 1_000;
+/// An event keeps far fewer, and is refused only past this.
+const MOST_PROPERTIES_SENT: usize = 1_000;
 
 #[derive(Serialize)]
 struct Results {
@@ -82,12 +85,38 @@ fn split(body: &[u8]) -> Result<Vec<&RawValue>, Failure> {
     })
 }
 
-/// Queues events before it waits for any, so that those of one experiment share a store call.
+/// Events for the log go last, so that none gets an earlier time than a participation that came with it.
 async fn track(tracker: &Tracker, events: &[&RawValue], trusted: bool) -> Vec<EventResult> {
+    let queries = events.iter().map(|event| parameters(event)).enumerate();
+    let (for_log, for_experiments): (Vec<_>, Vec<_>) =
+        queries.partition(|(_, query)| query.as_ref().is_ok_and(is_for_log));
+    let mut results = Vec::with_capacity(events.len());
+    for group in [for_experiments, for_log] {
+        let (places, queries): (Vec<_>, Vec<_>) = group.into_iter().unzip();
+        results.extend(
+            places
+                .into_iter()
+                .zip(together(tracker, queries, trusted).await),
+        );
+    }
+    results.sort_by_key(|(place, _)| *place);
+    results.into_iter().map(|(_, result)| result).collect()
+}
+
+fn is_for_log(query: &Query) -> bool {
+    matches!(query.text("type"), Some("track" | "identify"))
+}
+
+/// Queues events before it waits for any, so that those of one experiment share a store call.
+async fn together(
+    tracker: &Tracker,
+    events: Vec<Result<Query, Invalid>>,
+    trusted: bool,
+) -> Vec<EventResult> {
+    let count = events.len();
     let mut outcomes = Vec::with_capacity(events.len());
     let mut queued = Vec::with_capacity(events.len());
-    for event in events {
-        let query = parameters(event);
+    for query in events {
         let everywhere = query
             .as_ref()
             .is_ok_and(|query| query.text("experiment") == Some("_all"));
@@ -103,9 +132,7 @@ async fn track(tracker: &Tracker, events: &[&RawValue], trusted: bool) -> Vec<Ev
                 let detail = format!("not tried, because {}", failure.detail);
                 let code = failure.code;
                 let message = failure.message.clone();
-                outcomes.resize_with(events.len(), || {
-                    Err(Failure::new(code, &message, None, &detail))
-                });
+                outcomes.resize_with(count, || Err(Failure::new(code, &message, None, &detail)));
                 break;
             }
         }
@@ -132,9 +159,14 @@ fn queue(
     trusted: bool,
 ) -> impl Future<Output = Result<Tracked, Failure>> + use<> {
     let queued = query.and_then(|query| match query.text("type") {
-        Some("participate") => Ok(Either::Left(participation(tracker, &query, trusted))),
-        Some("convert") => Ok(Either::Right(conversion(tracker, &query, trusted))),
-        _ => Err(Invalid::new("type", "must be participate or convert")),
+        Some("participate") => Ok(participation(tracker, &query, trusted).boxed_local()),
+        Some("convert") => Ok(conversion(tracker, &query, trusted).boxed_local()),
+        Some("track") => Ok(tracking(tracker, &query, trusted).boxed_local()),
+        Some("identify") => Ok(identification(tracker, &query, trusted).boxed_local()),
+        _ => Err(Invalid::new(
+            "type",
+            "must be participate, convert, track or identify",
+        )),
     });
     async move { queued.inspect_err(|_| METRICS.dropped("invalid"))?.await }
 }
@@ -146,6 +178,7 @@ fn parameters(event: &RawValue) -> Result<Query, Invalid> {
     let mut add = |name: CompactString, value| {
         scalar(&name, value).map(|text| pairs.extend(text.map(|text| (name, text))))
     };
+    let mut properties = Vec::new();
     for (name, value) in fields("event", event)? {
         match name.as_str() {
             "attr" | "pre" => {
@@ -153,6 +186,7 @@ fn parameters(event: &RawValue) -> Result<Query, Invalid> {
                     add(format_compact!("{name}.{field}"), value)?;
                 }
             }
+            "prop" => properties = property_parameters("prop", value)?,
             "alternatives" | "weights" => {
                 for item in items(&name, value)? {
                     add(name.clone(), item)?;
@@ -161,15 +195,42 @@ fn parameters(event: &RawValue) -> Result<Query, Invalid> {
             _ => add(name, value)?,
         }
     }
+    pairs.extend(properties);
     Ok(Query(pairs))
 }
 
+/// An object's scalars as parameters such as `prop.plan`. Its lists and objects are dropped.
+pub fn property_parameters(
+    parameter: &str,
+    object: &RawValue,
+) -> Result<Vec<(CompactString, CompactString)>, Invalid> {
+    let mut pairs = Vec::new();
+    for (name, value) in fields_up_to(MOST_PROPERTIES_SENT, parameter, object)? {
+        match scalar(parameter, value) {
+            Ok(text) => pairs.extend(text.map(|text| (format_compact!("prop.{name}"), text))),
+            Err(_) => METRICS.dropped_property("not_scalar"),
+        }
+    }
+    Ok(pairs)
+}
+
 fn fields<'a>(parameter: &str, value: &'a RawValue) -> Result<Fields<'a>, Invalid> {
-    match json::object(value, MOST_ENTRIES) {
+    fields_up_to(MOST_ENTRIES, parameter, value)
+}
+
+fn fields_up_to<'a>(
+    most: usize,
+    parameter: &str,
+    value: &'a RawValue,
+) -> Result<Fields<'a>, Invalid> {
+    match json::object(value, most) {
         Ok(fields) => Ok(fields),
         Err(_) if value.get() == "null" => Ok(Fields::new()),
         Err(Unread::Malformed(_)) => Err(Invalid::new(parameter, "must be a JSON object")),
-        Err(Unread::TooMany) => Err(too_many_entries(parameter)),
+        Err(Unread::TooMany) => {
+            let detail = format!("must have at most {most} entries");
+            Err(Invalid::new(parameter, detail))
+        }
     }
 }
 

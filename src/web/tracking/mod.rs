@@ -10,6 +10,7 @@ pub mod params;
 mod script;
 mod shop;
 mod single;
+mod track;
 
 use std::io;
 use std::net::TcpListener;
@@ -100,6 +101,7 @@ pub fn server(
                     .default_service(web::to(cors::preflight)),
             )
             .configure(single::routes)
+            .configure(track::routes)
             .service(web::resource("/_status").to(status))
             .configure(settings.adapter)
             .configure(events::routes)
@@ -146,6 +148,8 @@ fn route_name(path: &str) -> &'static str {
     match path.split('/').find(|segment| !segment.is_empty()) {
         Some("participate") => "participate",
         Some("convert") => "convert",
+        Some("track") => "track",
+        Some("identify") => "identify",
         Some("events") => "events",
         Some("ofrep") => "ofrep",
         Some("_status") => "status",

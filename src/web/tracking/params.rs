@@ -95,11 +95,8 @@ pub fn conversion(query: &Query, policy: &Policy, trusted: bool) -> Result<Conve
             .texts("kpi")
             .next()
             .map_or(Ok(KpiName::unnamed()), |text| parse("kpi", text))?,
-        value: query.one("value")?.map(|Number(value)| value),
-        // As in a file, a placeholder is no id. Taken for one, it would make every later conversion a repeat.
-        event: query
-            .one::<EventId>("event_id")?
-            .filter(|id| !is_placeholder(id)),
+        value: value(query)?,
+        event: event_id(query)?,
         time: time(query)?,
     };
     Ok(match experiment {
@@ -119,13 +116,49 @@ fn experiment(query: &Query) -> Result<ExperimentName, Failure> {
         .ok_or(Failure::missing("experiment"))
 }
 
-fn client(query: &Query) -> Result<ClientId, Failure> {
+pub fn client(query: &Query) -> Result<ClientId, Failure> {
     Ok(client_id(
         "client_id",
         query
             .text("client_id")
             .ok_or_else(|| Failure::missing("client_id"))?,
     )?)
+}
+
+pub fn anonymous_id(query: &Query) -> Result<Option<ClientId>, Invalid> {
+    let text = query.text("anonymous_id");
+    text.map(|text| client_id("anonymous_id", text)).transpose()
+}
+
+pub fn value(query: &Query) -> Result<Option<f64>, Invalid> {
+    Ok(query.one("value")?.map(|Number(value)| value))
+}
+
+/// As in a file, a placeholder is no id. Taken for one, it would make every later event a repeat.
+pub fn event_id(query: &Query) -> Result<Option<EventId>, Invalid> {
+    let id: Option<EventId> = query.one("event_id")?;
+    Ok(id.filter(|id| !is_placeholder(id)))
+}
+
+/// How many whole seconds the event waited before it was sent.
+pub fn age(query: &Query) -> Result<u32, Invalid> {
+    let Some(text) = query.text("age_seconds") else {
+        return Ok(0);
+    };
+    if query.text("datetime").is_some() {
+        return Err(Invalid::new(
+            "age_seconds",
+            "give this or datetime, not both",
+        ));
+    }
+    let most = limits::AGE_SECONDS;
+    match text.trim().parse::<f64>() {
+        Ok(age) if (0.0..=most.into()).contains(&age) => Ok(age as u32),
+        _ => {
+            let detail = format!("must be a number from 0 to {most}, which is 7 days");
+            Err(Invalid::new("age_seconds", detail))
+        }
+    }
 }
 
 pub fn client_id(parameter: &str, text: &str) -> Result<ClientId, Invalid> {
@@ -146,7 +179,7 @@ fn is_true(query: &Query, name: &str) -> bool {
 }
 
 /// Only the parameters count: the request's own agent and address are usually a server's.
-fn is_ignored(query: &Query, policy: &Policy) -> bool {
+pub fn is_ignored(query: &Query, policy: &Policy) -> bool {
     // Some of Sixpack's clients encode the agent twice.
     let agent = query
         .text("user_agent")
@@ -154,7 +187,7 @@ fn is_ignored(query: &Query, policy: &Policy) -> bool {
     policy.ignores(agent.as_deref(), query.text("ip_address"))
 }
 
-fn time(query: &Query) -> Result<Option<WrittenTime>, Invalid> {
+pub fn time(query: &Query) -> Result<Option<WrittenTime>, Invalid> {
     let time = query
         .text("datetime")
         .map(|text| WrittenTime::parse(text, DateOrder::MonthFirst));

@@ -24,6 +24,7 @@ const FOR_ANYONE: &str = "
 const FOR_READERS: &str = "
     GET /api/v1/openapi.json
     GET /api/v1/plan
+    GET /api/v1/events
     GET /api/v1/experiments
     GET /api/v1/experiments/{name}
     GET /api/v1/experiments/{name}/history

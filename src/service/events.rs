@@ -1,0 +1,47 @@
+//! The events that arrive, by name. Nothing here tells of one person.
+
+use std::collections::BTreeSet;
+
+use super::Parts;
+use super::error::Result;
+use super::log::Log;
+use crate::facts::log::manifest::Outline;
+use crate::model::name::{AttributeName, KpiName};
+use crate::model::time::Timestamp;
+
+/// All tracked events of one name.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct EventSummary {
+    pub name: KpiName,
+    /// As they were received, so an event id that came twice counts twice.
+    pub count: u64,
+    /// The time of the latest.
+    pub last_seen: Timestamp,
+    pub properties: BTreeSet<AttributeName>,
+}
+
+#[derive(Clone)]
+pub struct Events {
+    log: Log,
+}
+
+impl Events {
+    pub(super) fn new(parts: &Parts) -> Self {
+        Self {
+            log: parts.log.clone(),
+        }
+    }
+
+    /// In the order of their names. It reads no block.
+    pub async fn list(&self) -> Result<Vec<EventSummary>> {
+        let state = self.log.state().await?;
+        let properties = state.property_names();
+        let summary = |(name, outline): (KpiName, Outline)| EventSummary {
+            count: outline.rows,
+            last_seen: Timestamp::from_epoch(outline.last),
+            properties: properties.of(&name),
+            name,
+        };
+        Ok(state.outlines().into_iter().map(summary).collect())
+    }
+}

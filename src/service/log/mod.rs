@@ -1,0 +1,93 @@
+//! The event log: tracked events and links, which name no experiment.
+//!
+//! It takes no lease. Every change of a stream is one commit under the stream's version, which leaves
+//! the stream whole, so work that is cut short leaves nothing to recover.
+
+mod blocks;
+mod change;
+mod erase;
+mod fold;
+mod folded;
+mod names;
+mod recent;
+mod rows;
+mod secret;
+mod state;
+mod writer;
+
+use std::sync::Arc;
+
+use self::folded::Folded;
+use self::names::Names;
+use self::rows::RowCache;
+pub use self::rows::Rows;
+use self::secret::Secret;
+pub use self::state::LogState;
+use self::state::StreamState;
+use self::writer::Writer;
+use super::error::Result;
+use super::journals::Journals;
+use crate::model::event::TrackedEvent;
+use crate::model::person::{Login, PersonSecret};
+use crate::model::time::Timestamp;
+use crate::store::{Store, Stream};
+
+#[derive(Clone)]
+pub struct Log {
+    store: Arc<dyn Store>,
+    secret: Arc<Secret>,
+    names: Arc<Names>,
+    writer: Arc<Writer>,
+    known: Arc<[KnownStream; Stream::COUNT]>,
+    rows: Arc<RowCache>,
+}
+
+/// What this node last read of a stream, so that it reads only what has changed.
+#[derive(Default)]
+struct KnownStream {
+    folded: parking_lot::Mutex<Arc<Folded>>,
+    /// Readers take turns, so that a long journal is read once.
+    state: tokio::sync::Mutex<StreamState>,
+}
+
+impl Log {
+    pub fn new(store: Arc<dyn Store>, journals: Journals) -> Self {
+        let secret = Arc::new(Secret::new(store.clone()));
+        let names = Arc::new(Names::new(store.clone()));
+        let writer = Writer::new(store.clone(), journals, secret.clone(), names.clone());
+        Self {
+            store,
+            secret,
+            names,
+            writer: Arc::new(writer),
+            known: Arc::default(),
+            rows: Arc::default(),
+        }
+    }
+
+    /// What turns client ids into person keys. The first node to ask makes it.
+    pub async fn secret(&self) -> Result<PersonSecret> {
+        self.secret.get().await
+    }
+
+    /// Queues the event at once, with its link if it has one. Both are stored, or neither.
+    pub fn track(&self, event: TrackedEvent) -> impl Future<Output = Result<()>> + use<> {
+        self.writer.enqueue(event.login(), Some(event))
+    }
+
+    /// Queues the link at once, unless this node has lately stored it with a time no later.
+    pub fn link(&self, login: Login, at: Timestamp) -> impl Future<Output = Result<()>> + use<> {
+        self.writer.enqueue(Some((login, at)), None)
+    }
+
+    /// Sets who is told of each link that this node stores and had not lately stored. It must not block.
+    pub fn on_new_link(&self, listener: impl Fn(&Login) + Send + Sync + 'static) {
+        self.writer.set_listener(Box::new(listener));
+    }
+
+    /// Notices what other nodes, a restore or the loss of the store did to what this node remembers.
+    pub async fn refresh(&self) -> Result<()> {
+        self.secret.refresh().await?;
+        self.names.refresh().await
+    }
+}
