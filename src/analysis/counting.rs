@@ -116,19 +116,33 @@ impl Population<'_> {
         if seconds < 0 {
             return Some(Objection::BeforeExposure);
         }
-        (seconds as f64 >= kpi.window_hours? * 3600.0).then_some(Objection::OutsideWindow)
+        let window = kpi.after_hours.unwrap_or(0.0) * 3600.0..kpi.window_hours? * 3600.0;
+        (!window.contains(&(seconds as f64))).then_some(Objection::OutsideWindow)
     }
 
     #[inline]
     fn objection_to_row(&self, kpi: &Kpi, row: &Row) -> Option<Objection> {
-        if !self.selection.cutoff.holds_event(row.moment) {
-            Some(Objection::AfterEnd)
-        } else if kpi.trusted_only && row.is_public() {
-            Some(Objection::Untrusted)
+        if self.selection.cutoff.holds_event(row.moment) {
+            objection_by_settings(kpi, row)
         } else {
-            kpi.is_over_max(row.value()?)
-                .then_some(Objection::OverMaxValue)
+            Some(Objection::AfterEnd)
         }
+    }
+}
+
+/// The row as the KPI takes it whenever it happened, unless its settings leave it out.
+pub fn taken(kpi: &Kpi, row: &Row) -> Option<Row> {
+    let row = as_trusted(kpi, row);
+    objection_by_settings(kpi, &row).is_none().then_some(row)
+}
+
+#[inline]
+fn objection_by_settings(kpi: &Kpi, row: &Row) -> Option<Objection> {
+    if kpi.trusted_only && row.is_public() {
+        Some(Objection::Untrusted)
+    } else {
+        kpi.is_over_max(row.value()?)
+            .then_some(Objection::OverMaxValue)
     }
 }
 

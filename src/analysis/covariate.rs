@@ -1,10 +1,16 @@
-//! Whether a KPI's covariate is fit to adjust by.
+//! Which covariate a KPI has, and whether it is fit to adjust by.
 //!
 //! It is known before the exposure, so the alternatives must be alike in it. If they are not, adjusting by it
 //! would add its difference to the result.
 
+use std::sync::Arc;
+
+use super::kpi::Kpi;
+use super::ledger::Ledger;
 use super::population::Population;
-use super::roster::Kpi;
+use super::{CovariateSource, history};
+use crate::model::definition::Metric;
+use crate::model::fact::KpiId;
 use crate::stats::balance;
 use crate::stats::moments::Moments;
 use crate::stats::rate::Tally;
@@ -12,6 +18,20 @@ use crate::stats::rate::Tally;
 /// Leaving a covariate out costs only power, so this is the less strict.
 const MISSING_CHANCE: f64 = 1e-3;
 const UNBALANCED_CHANCE: f64 = 1e-4;
+/// Every KPI of tracked events is checked at every look, though nobody asked for it. And where history differs
+/// by chance, it is the unadjusted result that misleads. So only what chance cannot explain is a fault.
+const UNBALANCED_HISTORY_CHANCE: f64 = 1e-7;
+/// With fewer participants who have any history, a slope would only fit their noise.
+const LEAST_WITH_HISTORY: u64 = 10;
+
+/// A number for each participant that the experiment cannot have changed.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Covariate {
+    /// It came with the exposure, under this KPI's name.
+    Given(KpiId),
+    /// It is worked out from earlier events, by internal id.
+    History(Arc<Vec<f64>>),
+}
 
 /// Why a covariate is not used. Alternatives are given by their places.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -24,6 +44,32 @@ pub enum CovariateFault {
         mean: f64,
         control_mean: f64,
     },
+    /// The same of their earlier events, which an exposure that is recorded late would also cause.
+    UnbalancedHistory { arm: usize },
+}
+
+impl Covariate {
+    pub fn source(&self) -> CovariateSource {
+        match self {
+            Self::Given(_) => CovariateSource::Pre,
+            Self::History(_) => CovariateSource::History,
+        }
+    }
+}
+
+impl Kpi {
+    /// Its covariate by internal id. It is 0 where it is missing, or was given over the KPI's largest value.
+    pub fn covariates<'a>(&'a self, ledger: &'a Ledger) -> Option<impl Fn(u32) -> f64 + use<'a>> {
+        let (column, max_value) = match self.covariate.as_ref()? {
+            Covariate::Given(id) => (ledger.covariates(*id)?, self.max_value),
+            Covariate::History(column) => (&column[..], None),
+        };
+        let max_value = max_value.unwrap_or(f64::INFINITY);
+        Some(move |id: u32| match column.get(id as usize) {
+            Some(&value) if value.abs() <= max_value => value,
+            _ => 0.0,
+        })
+    }
 }
 
 /// One alternative's covariates.
@@ -43,8 +89,36 @@ impl Covariates {
     }
 }
 
-pub fn fault(everyone: &Population, kpi: &Kpi) -> Option<CovariateFault> {
-    let covariate = everyone.covariates(kpi)?;
+/// Gives the KPI its covariate, or else the reason why it may not use the one that it has.
+pub fn settle(everyone: &Population, kpi: &mut Kpi) {
+    if kpi.metric == Metric::Quantile {
+        return;
+    }
+    let ledger = everyone.ledger;
+    let given = kpi.id.filter(|&id| ledger.covariates(id).is_some());
+    kpi.covariate = match given {
+        Some(id) => Some(Covariate::Given(id)),
+        None => history::column(ledger, kpi).map(|column| Covariate::History(Arc::new(column))),
+    };
+    let Some(arms) = by_alternative(everyone, kpi) else {
+        return;
+    };
+    let mut treatments = 1..arms.len();
+    if given.is_some() {
+        kpi.covariate_fault = treatments.find_map(|arm| compare(&arms[0], &arms[arm], arm));
+    } else if arms.iter().map(|arm| arm.given).sum::<u64>() < LEAST_WITH_HISTORY {
+        kpi.covariate = None;
+    } else {
+        let unbalanced = treatments.find(|&arm| differ_in_history(&arms[0], &arms[arm]));
+        kpi.covariate_fault = unbalanced.map(|arm| CovariateFault::UnbalancedHistory { arm });
+    }
+    if kpi.covariate_fault.is_some() {
+        kpi.covariate = None;
+    }
+}
+
+fn by_alternative(everyone: &Population, kpi: &Kpi) -> Option<Vec<Covariates>> {
+    let covariate = kpi.covariates(everyone.ledger)?;
     let mut arms = vec![Covariates::default(); everyone.sizes.len()];
     everyone.participants(|id, participant| {
         let value = covariate(id);
@@ -52,7 +126,12 @@ pub fn fault(everyone: &Population, kpi: &Kpi) -> Option<CovariateFault> {
         arm.moments.push(value);
         arm.given += u64::from(value != 0.0);
     });
-    (1..arms.len()).find_map(|arm| compare(&arms[0], &arms[arm], arm))
+    Some(arms)
+}
+
+fn differ_in_history(control: &Covariates, treatment: &Covariates) -> bool {
+    let by_count = balance::of_shares(control.tally(), treatment.tally());
+    by_count.min(balance::of_means(control.moments, treatment.moments)) < UNBALANCED_HISTORY_CHANCE
 }
 
 fn compare(control: &Covariates, treatment: &Covariates, arm: usize) -> Option<CovariateFault> {

@@ -1,9 +1,10 @@
 //! How much longer an experiment takes.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use super::horizon::plan_end;
-use super::judge::{Judge, kind};
+use super::judge::Judge;
 use super::recommendation::{Evidence, Purpose, Treatment, Wait};
 use super::roster::longest_window;
 use super::{PlanProgress, Report, Study};
@@ -11,9 +12,8 @@ use crate::model::definition::{Status, Stopping};
 use crate::model::experiment::Origin;
 use crate::model::time::{Day, Timestamp, WrittenTime};
 use crate::stats::finding::Margin;
-use crate::stats::gate::gate_growth;
+use crate::stats::gate::LEAST_PARTICIPANTS;
 use crate::stats::planning::sequential_growth;
-use crate::stats::rate::Tally;
 
 /// How many days of traffic a forecast goes by: one of each weekday.
 const RECENT_DAYS: i32 = 7;
@@ -101,56 +101,99 @@ pub fn wait(report: &Report, study: &Study, judge: &Judge, open: &[Treatment]) -
     let soonest = open
         .iter()
         .filter_map(|treatment| growth_to_ship(treatment, judge));
-    let Growth { times, purpose } = soonest.min_by(|a, b| a.times.total_cmp(&b.times))?;
-    let more = (report.participants as f64 * (times - 1.0)).max(1.0);
+    let Growth {
+        participants: needed,
+        window_hours,
+        purpose,
+    } = soonest.min_by(Growth::by_size)?;
+    if window_hours > 0.0 && needed <= report.participants as f64 {
+        return wait_for_windows(study, needed.ceil() as u64, window_hours);
+    }
+    let more = (needed - report.participants as f64).max(1.0);
     // Two digits are as many as a forecast deserves.
     let unit = 10f64.powi((more.log10() as i32 - 1).max(0));
     let participants = ((more / unit).ceil() * unit) as u64;
+    let window_days = (window_hours / 24.0).ceil() as u64;
     Some(Wait {
         participants,
-        days: days_to_gather(study, participants),
+        days: days_to_gather(study, participants).map(|days| days.saturating_add(window_days)),
         purpose,
     })
 }
 
-/// How many times the present participants a result takes.
+/// Until the windows of the first so many participants have closed.
+fn wait_for_windows(study: &Study, participants: u64, window_hours: f64) -> Option<Wait> {
+    let (day, _) = study.whole.day_of_nth(participants)?;
+    let end = plan_end(day?, window_hours, &study.experiment.definition.timezone)?;
+    let until = day_of(study, end)?;
+    let days = until.since(day_of(study, study.now)?);
+    (days >= 0).then(|| Wait {
+        participants: 0,
+        days: Some(days.max(1) as u64),
+        purpose: Purpose::Windows { until },
+    })
+}
+
+/// What a result takes.
 struct Growth {
-    times: f64,
+    /// In all, those who have come included.
+    participants: f64,
+    /// How long after their exposure participants begin to count.
+    window_hours: f64,
     purpose: Purpose,
+}
+
+impl Growth {
+    fn by_size(&self, other: &Self) -> Ordering {
+        self.participants.total_cmp(&other.participants)
+    }
 }
 
 /// A treatment needs one of its goals, and all of its doubts settled.
 fn growth_to_ship(treatment: &Treatment, judge: &Judge) -> Option<Growth> {
-    let by_times = |a: &Growth, b: &Growth| a.times.total_cmp(&b.times);
     let goals = treatment.goals().filter(|_| !treatment.leads());
     let first_goal = goals
         .filter_map(|evidence| growth(evidence, judge))
-        .min_by(by_times);
+        .min_by(Growth::by_size);
     let doubts = treatment
         .doubts()
         .filter(|evidence| treatment.leads() || evidence.kpi.margin.is_some());
     doubts
         .filter_map(|evidence| growth(evidence, judge))
         .chain(first_goal)
-        .max_by(by_times)
+        .max_by(Growth::by_size)
 }
 
-fn growth(Evidence { kpi, arm, versus }: Evidence, judge: &Judge) -> Option<Growth> {
-    let arms = [0, arm].map(|arm| &kpi.alternatives[arm]);
-    let [a, b] = arms.map(|arm| Tally {
-        participants: arm.participants,
-        converters: arm.converters,
-    });
-    let times = gate_growth(kind(kpi.metric), a, b)?;
+fn growth(evidence: Evidence, judge: &Judge) -> Option<Growth> {
+    let kpi = evidence.kpi;
+    let counted = kpi.participants();
+    let (participants, purpose) = match times_the_data(evidence, judge) {
+        Some((times, purpose)) => (counted as f64 * times, purpose),
+        None if kpi.open_windows > 0 && evidence.versus.gate_growth.is_none() => {
+            let least = LEAST_PARTICIPANTS * kpi.alternatives.len() as u64;
+            (least.max(counted + 1) as f64, Purpose::Gate)
+        }
+        None => return None,
+    };
+    Some(Growth {
+        participants,
+        window_hours: kpi.after_hours.and(kpi.window_hours).unwrap_or(0.0),
+        purpose,
+    })
+}
+
+/// How many times the KPI's present participants a result takes, and what for.
+fn times_the_data(
+    Evidence { kpi, arm, versus }: Evidence,
+    judge: &Judge,
+) -> Option<(f64, Purpose)> {
+    let times = versus.gate_growth?;
     if times > 1.0 {
-        return Some(Growth {
-            times,
-            purpose: Purpose::Gate,
-        });
+        return Some((times, Purpose::Gate));
     }
     let error = versus.standard_error?;
     let rule = judge.rule(arm, kpi.direction);
-    let baseline = arms[0]
+    let baseline = kpi.alternatives[0]
         .deciding(kpi.metric)
         .estimate
         .map(f64::abs)
@@ -172,9 +215,9 @@ fn growth(Evidence { kpi, arm, versus }: Evidence, judge: &Judge) -> Option<Grow
             )
         }
     };
-    let progress = (a.participants + b.participants) as f64 / rule.tuning;
+    let progress = versus.pair?.size() / rule.tuning;
     let times = sequential_growth(difference, error, progress, rule.comparisons);
-    (times > 1.0).then_some(Growth { times, purpose })
+    (times > 1.0).then_some((times, purpose))
 }
 
 /// At the last week's traffic. `None` while nobody can come.

@@ -28,6 +28,8 @@ pub struct Cutoff {
     end: Option<Moment>,
     /// The place of the plan's last participant, once there are others after them.
     last: Option<Place>,
+    /// The latest exposure that counts, for a KPI that waits until a participant's window has closed.
+    exposed_by: Option<Moment>,
     /// A file's rows may be sorted by alternative, so their order must not settle a tie.
     shuffles_ties: bool,
 }
@@ -37,11 +39,28 @@ type Place = (Moment, u32);
 
 impl Cutoff {
     pub fn leaves_everyone(&self) -> bool {
-        self.end.is_none() && self.last.is_none()
+        self.end.is_none() && self.last.is_none() && self.exposed_by.is_none()
+    }
+
+    /// The same, with nothing after this moment.
+    pub fn ending_by(self, end: Moment) -> Self {
+        Self {
+            end: Some(self.end.map_or(end, |own| own.min(end))),
+            ..self
+        }
+    }
+
+    /// The same, with nobody who was exposed after this moment.
+    pub fn exposed_by(self, latest: Moment) -> Self {
+        Self {
+            exposed_by: Some(self.exposed_by.map_or(latest, |own| own.min(latest))),
+            ..self
+        }
     }
 
     pub fn holds_participant(&self, id: u32, exposure: Moment) -> bool {
         self.holds_event(exposure)
+            && self.exposed_by.is_none_or(|latest| exposure <= latest)
             && self
                 .last
                 .is_none_or(|last| self.place(id, exposure) <= last)

@@ -27,7 +27,8 @@ pub struct Judge {
 pub fn kind(metric: Metric) -> Kind {
     match metric {
         Metric::Rate => Kind::Rate,
-        Metric::Value => Kind::Mean,
+        Metric::Value | Metric::Count | Metric::Ratio => Kind::Mean,
+        Metric::ValuePerConversion | Metric::Quantile => Kind::Ratio,
     }
 }
 
@@ -176,6 +177,7 @@ impl Judge {
             },
             pair,
             margin,
+            gate_growth: comparison.gate_growth(),
             looks_harmed: comparison.looks_harmed(),
             sway: None,
         }

@@ -1,45 +1,43 @@
-//! Measuring: from a population's conversions to a summary of each alternative. Nothing is judged here.
-//!
-//! Only converters are visited. Everyone else is a count of zeros.
+//! Measuring: from a population's events to a summary of each alternative. Nothing is judged here.
 
 use super::histogram::histograms;
+use super::kpi::{Kpi, Part};
+use super::ledger::Row;
+use super::outcomes::{self, Collector, Outcomes};
 use super::population::{Daily, Population, in_order};
-use super::roster::Kpi;
 use super::warnings::Signs;
 use super::{Bin, Cap};
 use crate::facts::by_day::ByDay;
 use crate::model::definition::Metric;
 use crate::model::fact::Arm;
-use crate::stats::aggregate::{Aggregate, Converters};
 use crate::stats::comparison::Summary;
 use crate::stats::moments::Moments;
 use crate::stats::outliers::Extremes;
-use crate::stats::quantile::{self, Quantile, Ranking};
-use crate::stats::rate::Tally;
-use crate::stats::sample::Sample;
+use crate::stats::quantile::{Quantile, Ranking};
 
 pub const QUANTILES: [f64; 3] = [0.5, 0.9, 0.99];
 
 /// One KPI over one population. Every list is by alternative.
+#[derive(Default)]
 pub struct Measurement {
-    pub rates: Vec<Summary>,
-    /// `None` for a KPI without values.
-    pub values: Option<Values>,
+    /// The metric that decides, and the others that its events allow.
+    pub metrics: Vec<(Metric, Vec<Summary>)>,
+    pub converters: Vec<u64>,
+    /// Of the metric that decides, where one participant could sway it.
+    pub extremes: Option<Vec<Extremes>>,
+    pub cap: Option<Cap>,
+    /// Of participants' totals. Empty for a KPI that has none.
+    pub quantiles: Vec<[Option<Quantile>; QUANTILES.len()]>,
     pub magnitudes: Vec<Moments>,
+    pub histograms: Vec<Vec<Bin>>,
+    /// Those who count for the KPI.
+    pub sizes: Vec<u64>,
+    pub exposures: Daily<u64>,
     pub daily: Daily<Activity>,
-    pub signs: Signs,
+    /// One for each of [`Kpi::parts`].
+    pub signs: Vec<Signs>,
     /// The summaries have a covariate.
     pub is_adjusted: bool,
-}
-
-pub struct Values {
-    pub per_participant: Vec<Summary>,
-    pub per_conversion: Vec<Summary>,
-    pub quantiles: Vec<[Option<Quantile>; QUANTILES.len()]>,
-    pub histograms: Vec<Vec<Bin>>,
-    pub cap: Option<Cap>,
-    /// After any cap.
-    pub extremes: Vec<Extremes>,
 }
 
 /// What happened in one alternative during a day or a longer period.
@@ -58,165 +56,113 @@ struct DayTally {
     magnitudes: Vec<f64>,
 }
 
-/// One alternative's converters, with an entry for each.
-#[derive(Clone, Default)]
-struct Columns {
-    totals: Vec<f64>,
-    /// How many of each one's conversions had a value.
-    orders: Vec<u32>,
-    /// Empty without a covariate.
-    covariates: Vec<f64>,
-    /// One for each conversion with a value.
-    magnitudes: Vec<f64>,
+impl Measurement {
+    pub fn summaries(&self, metric: Metric) -> Option<&[Summary]> {
+        let found = self.metrics.iter().find(|(own, _)| *own == metric);
+        found.map(|(_, summaries)| &summaries[..])
+    }
 }
 
-pub fn measure(population: &Population, kpi: &Kpi) -> Measurement {
-    let (columns, daily, signs) = gather(population, kpi);
-    let covariates = covariate_moments(population, kpi);
-    let cap = cap(&columns, kpi);
-    let limit = cap.and_then(|cap| cap.value).unwrap_or(f64::INFINITY);
-    let aggregates: Vec<Aggregate> = (0..columns.len())
-        .map(|arm| Aggregate {
-            participants: population.sizes[arm],
-            covariate: covariates
-                .as_ref()
-                .map(|arms| arms[arm])
-                .unwrap_or_default(),
-            converters: Converters::of(columns[arm].capped_totals(limit), &columns[arm].covariates),
-        })
-        .collect();
-
-    let mut magnitudes = vec![Moments::default(); columns.len()];
-    for ((_, arm), activity) in in_order(&daily) {
-        magnitudes[arm.index()].merge(&activity.magnitudes);
+/// Signs of broken tracking are counted only `with_signs`, since those of a segment raise no warning.
+pub fn measure(population: &Population, kpi: &Kpi, with_signs: bool) -> Measurement {
+    let population = &*population.counted(kpi);
+    let mut collector = Collector::new(population, kpi);
+    let mut days = vec![ByDay::<DayTally>::default(); population.sizes.len()];
+    let mut signs = Vec::new();
+    for (part, event) in kpi.parts() {
+        let mut own = Signs::new(population);
+        let omissions = population.converters(event, |id, participant, rows| {
+            collector.add(part, id, participant, rows);
+            if part == Part::Conversion {
+                add_by_day(&mut days[participant.arm.index()], rows);
+            }
+            if with_signs {
+                own.add(participant, rows);
+            }
+        });
+        signs.push(own.with(omissions));
     }
-    let has_values =
-        kpi.metric == Metric::Value || magnitudes.iter().any(|moments| moments.count > 0);
-    Measurement {
-        rates: aggregates.iter().map(Aggregate::rate).collect(),
-        values: has_values.then(|| values(columns, &aggregates, &magnitudes, cap)),
-        magnitudes,
-        daily,
+    let mut measurement = Measurement {
+        sizes: population.sizes.clone(),
+        exposures: population.daily.clone(),
         signs,
-        is_adjusted: covariates.is_some(),
-    }
+        ..Measurement::default()
+    };
+    measurement.add_days(days);
+    measurement.add_outcomes(kpi, collector.finish(population));
+    measurement
 }
 
-/// The one pass over the converters.
-fn gather(population: &Population, kpi: &Kpi) -> (Vec<Columns>, Daily<Activity>, Signs) {
-    let mut arms = vec![Columns::default(); population.sizes.len()];
-    let mut days = vec![ByDay::<DayTally>::default(); arms.len()];
-    let covariate = population.covariates(kpi);
-    let signs = Signs::gather(population, kpi, |id, participant, rows| {
-        let days = &mut days[participant.arm.index()];
-        let mut total = 0.0;
-        let mut orders = 0;
-        let mut first_day = rows[0].moment.day();
-        for row in rows {
-            first_day = first_day.min(row.moment.day());
-            let day = days.on(row.moment.day());
-            day.conversions += 1;
-            if let Some(value) = row.value() {
-                day.magnitudes.push(value);
-                total += value;
-                orders += 1;
+/// Adds one converter.
+#[inline]
+fn add_by_day(days: &mut ByDay<DayTally>, rows: &[Row]) {
+    let mut first_day = rows[0].moment.day();
+    for row in rows {
+        first_day = first_day.min(row.moment.day());
+        let day = days.on(row.moment.day());
+        day.conversions += 1;
+        if let Some(value) = row.value() {
+            day.magnitudes.push(value);
+        }
+    }
+    days.on(first_day).first_conversions += 1;
+}
+
+impl Measurement {
+    fn add_days(&mut self, arms: Vec<ByDay<DayTally>>) {
+        let mut columns = vec![Vec::new(); arms.len()];
+        self.converters = vec![0; arms.len()];
+        for (arm, days) in arms.into_iter().enumerate() {
+            for (day, tally) in days.into_days().filter(|(_, tally)| tally.conversions > 0) {
+                let activity = Activity {
+                    converters: tally.first_conversions,
+                    magnitudes: Moments::of(tally.magnitudes.iter().copied()),
+                };
+                self.daily.insert((day, Arm(arm as u8)), activity);
+                self.converters[arm] += tally.first_conversions;
+                columns[arm].extend(tally.magnitudes);
             }
         }
-        days.on(first_day).first_conversions += 1;
-        let columns = &mut arms[participant.arm.index()];
-        columns.totals.push(total);
-        columns.orders.push(orders);
-        if let Some(covariate) = &covariate {
-            columns.covariates.push(covariate(id));
+        self.magnitudes = vec![Moments::default(); columns.len()];
+        for ((_, arm), activity) in in_order(&self.daily) {
+            self.magnitudes[arm.index()].merge(&activity.magnitudes);
         }
-    });
+        let columns: Vec<&[f64]> = columns.iter().map(Vec::as_slice).collect();
+        self.histograms = histograms(&columns, &self.magnitudes);
+    }
 
-    let mut daily = Daily::default();
-    for (arm, (columns, days)) in arms.iter_mut().zip(days).enumerate() {
-        for (day, tally) in days.into_days().filter(|(_, tally)| tally.conversions > 0) {
-            let magnitudes = Moments::of(tally.magnitudes.iter().copied());
-            daily.insert(
-                (day, Arm(arm as u8)),
-                Activity {
-                    converters: tally.first_conversions,
-                    magnitudes,
-                },
-            );
-            columns.magnitudes.extend(tally.magnitudes);
+    fn add_outcomes(&mut self, kpi: &Kpi, arms: Vec<Outcomes>) {
+        // A count's and a ratio's totals are not sums of values.
+        let has_values = kpi.metric.needs_values()
+            || kpi.metric == Metric::Rate && self.magnitudes.iter().any(|own| own.count > 0);
+        let has_totals = has_values || kpi.metric == Metric::Count;
+        self.cap = outcomes::cap(&arms, kpi).filter(|_| has_totals);
+        let limit = self.cap.and_then(|cap| cap.value);
+
+        let mut add = |metric: Metric, summary: &dyn Fn(&Outcomes) -> Summary| {
+            if self.summaries(metric).is_none() {
+                self.metrics
+                    .push((metric, arms.iter().map(summary).collect()));
+            }
+        };
+        add(kpi.metric, &|arm| arm.deciding(kpi, limit));
+        add(Metric::Rate, &Outcomes::rate);
+        if has_values {
+            add(Metric::Value, &|arm| arm.per_participant(limit));
+            // The covariate is not of this metric, which only describes.
+            add(Metric::ValuePerConversion, &|arm| Summary {
+                covariate: None,
+                ..arm.per_conversion()
+            });
         }
-    }
-    (arms, daily, signs)
-}
-
-/// Over all of each alternative's participants.
-fn covariate_moments(population: &Population, kpi: &Kpi) -> Option<Vec<Moments>> {
-    let covariate = population.covariates(kpi)?;
-    let mut arms = vec![Moments::default(); population.sizes.len()];
-    population.participants(|id, participant| arms[participant.arm.index()].push(covariate(id)));
-    Some(arms)
-}
-
-fn cap(columns: &[Columns], kpi: &Kpi) -> Option<Cap> {
-    let quantile = kpi.cap?;
-    let totals = || columns.iter().flat_map(|arm| arm.totals.iter().copied());
-    let value = quantile::cap(totals(), quantile);
-    let capped = value.map_or(0, |cap| totals().filter(|&total| total > cap).count());
-    Some(Cap {
-        quantile,
-        value,
-        capped: capped as u64,
-    })
-}
-
-fn values(
-    columns: Vec<Columns>,
-    aggregates: &[Aggregate],
-    magnitudes: &[Moments],
-    cap: Option<Cap>,
-) -> Values {
-    let limit = cap.and_then(|cap| cap.value).unwrap_or(f64::INFINITY);
-    let magnitude_columns: Vec<&[f64]> = columns.iter().map(|arm| &arm.magnitudes[..]).collect();
-    let mut values = Values {
-        per_participant: aggregates.iter().map(Aggregate::value).collect(),
-        per_conversion: Vec::new(),
-        quantiles: Vec::new(),
-        histograms: histograms(&magnitude_columns, magnitudes),
-        cap,
-        extremes: Vec::new(),
-    };
-    for (arm, &Aggregate { participants, .. }) in columns.into_iter().zip(aggregates) {
-        values.per_conversion.push(arm.per_conversion(participants));
-        values
-            .extremes
-            .push(Extremes::of(arm.capped_totals(limit), participants));
-        let mut ranking = Ranking::new(arm.totals, participants);
-        values
-            .quantiles
-            .push(QUANTILES.map(|quantile| ranking.quantile(quantile)));
-    }
-    values
-}
-
-impl Columns {
-    fn capped_totals(&self, limit: f64) -> impl Iterator<Item = f64> + Clone {
-        self.totals.iter().map(move |total| total.min(limit))
-    }
-
-    fn per_conversion(&self, participants: u64) -> Summary {
-        let converters = self.orders.iter().filter(|&&orders| orders > 0).count() as u64;
-        let buyers = self
-            .totals
-            .iter()
-            .zip(&self.orders)
-            .map(|(&total, &orders)| (total, f64::from(orders)));
-        let sample = Sample::ratio(buyers, participants);
-        Summary {
-            tally: Tally {
-                participants,
-                converters,
-            },
-            sample,
-            covariate: None,
+        self.extremes = arms.iter().map(|arm| arm.extremes(kpi, limit)).collect();
+        self.is_adjusted = arms.iter().any(Outcomes::is_adjusted);
+        if has_totals {
+            for (arm, &participants) in arms.into_iter().zip(&self.sizes) {
+                let mut ranking = Ranking::new(arm.into_totals(), participants);
+                self.quantiles
+                    .push(QUANTILES.map(|quantile| ranking.quantile(quantile)));
+            }
         }
     }
 }

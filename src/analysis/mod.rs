@@ -13,11 +13,15 @@ pub mod derive;
 mod document;
 mod forecast;
 mod histogram;
+mod history;
 mod horizon;
 pub mod judge;
+pub mod kpi;
+mod kpi_report;
 pub mod ledger;
 pub mod matching;
 pub mod measure;
+mod outcomes;
 mod outliers;
 pub mod plan;
 pub mod population;
@@ -31,8 +35,10 @@ mod study;
 #[cfg(test)]
 mod tests;
 pub mod timeline;
+pub mod totals;
 pub mod versions;
 pub mod warnings;
+mod windows;
 
 use std::fmt::Display;
 

@@ -4,12 +4,11 @@
 
 use super::VersusControl;
 use super::judge::Judge;
-use super::measure::Values;
 use super::roster::Kpi;
 use crate::model::definition::{Direction, Role};
-use crate::stats::comparison::{Comparison, Kind, Verdict};
+use crate::stats::comparison::{Comparison, Kind, Summary, Verdict};
 use crate::stats::finding::Margin;
-use crate::stats::outliers::trim;
+use crate::stats::outliers::{Extremes, trim};
 
 /// A change of sign counts if the difference moves by this many standard errors. Near 0, anyone can flip it.
 const FLIP_ERRORS: f64 = 2.0;
@@ -29,11 +28,12 @@ pub struct Sway {
 pub fn sway(
     judge: &Judge,
     kpi: &Kpi,
-    values: &Values,
+    summaries: &[Summary],
+    extremes: &[Extremes],
     treatment: usize,
     with: &VersusControl,
 ) -> Option<Sway> {
-    let trimmed = trim([&values.extremes[0], &values.extremes[treatment]])?;
+    let trimmed = trim([&extremes[0], &extremes[treatment]])?;
     let [control, own] = &trimmed.summaries;
     let without = Comparison::new(
         Kind::Mean,
@@ -43,8 +43,7 @@ pub fn sway(
     );
     let pair = without.pair?;
 
-    let before =
-        values.per_participant[treatment].sample?.mean - values.per_participant[0].sample?.mean;
+    let before = summaries[treatment].sample?.mean - summaries[0].sample?.mean;
     let after = pair.difference();
     let flips_sign =
         before * after < 0.0 && (before - after).abs() > FLIP_ERRORS * trimmed.standard_error;

@@ -7,7 +7,6 @@ use roaring::RoaringBitmap;
 
 use super::horizon::Cutoff;
 use super::ledger::{Ledger, Participant};
-use super::roster::Kpi;
 use crate::facts::by_day::ByDay;
 use crate::model::fact::Arm;
 use crate::model::slice::DayRange;
@@ -80,6 +79,15 @@ impl<'a> Population<'a> {
         population
     }
 
+    /// The same selection with another cutoff.
+    pub fn within(&self, cutoff: Cutoff) -> Self {
+        let selection = Selection {
+            cutoff,
+            ..self.selection
+        };
+        Self::new(self.sizes.len(), self.ledger, selection)
+    }
+
     fn count_by_day(&self) -> Daily<u64> {
         let Selection {
             days,
@@ -135,25 +143,6 @@ impl<'a> Population<'a> {
             earlier += count;
         }
         None
-    }
-
-    /// The KPI's covariate by internal id, if any participant came with one and it is fit to adjust by. It is 0
-    /// where it is missing or over the KPI's largest value.
-    pub fn covariates(&self, kpi: &Kpi) -> Option<impl Fn(u32) -> f64 + use<'a>> {
-        let column = self
-            .ledger
-            .covariates(kpi.id?)
-            .filter(|_| kpi.covariate_fault.is_none())?;
-        let max_value = kpi.max_value.unwrap_or(f64::INFINITY);
-        let covariate = move |id: u32| match column.get(id as usize) {
-            Some(&value) if value.abs() <= max_value => value,
-            _ => 0.0,
-        };
-        let mut given = self.selection.takes_all_members();
-        if !given {
-            self.participants(|id, _| given |= covariate(id) != 0.0);
-        }
-        given.then_some(covariate)
     }
 
     /// Visits everyone, in order of id.

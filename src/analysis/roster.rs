@@ -1,63 +1,21 @@
-//! Which KPIs a report has, and the settings in force for each.
+//! Which KPIs a report has, and which is primary if none was chosen.
 
 use roaring::RoaringBitmap;
 
-use super::covariate::CovariateFault;
 use super::horizon::{Cutoff, Horizon};
+pub use super::kpi::Kpi;
 use super::ledger::Ledger;
 use super::population::Population;
 use super::refusal::Refusal;
 use crate::model::Invalid;
-use crate::model::definition::{Direction, Metric, Role, Stopping};
+use crate::model::definition::{Role, Stopping};
 use crate::model::experiment::Experiment;
-use crate::model::fact::KpiId;
-use crate::model::feed::{Feed, FeedId};
+use crate::model::feed::FeedId;
 use crate::model::name::KpiName;
 use crate::model::slice::Slice;
 
-/// A KPI's settings with their defaults filled in.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Kpi {
-    pub name: KpiName,
-    /// `None` while only the definition names it.
-    pub id: Option<KpiId>,
-    /// The rows that it reads. `None` while nothing is known of them.
-    pub feed: Option<FeedId>,
-    /// Unless it was chosen, a [`super::Study`] settles it from the conversions that count.
-    pub metric: Metric,
-    pub has_chosen_metric: bool,
-    pub role: Role,
-    pub has_chosen_role: bool,
-    /// The definition names it.
-    pub has_settings: bool,
-    pub direction: Direction,
-    pub cap: Option<f64>,
-    pub window_hours: Option<f64>,
-    pub margin: Option<f64>,
-    pub max_value: Option<f64>,
-    pub trusted_only: bool,
-    pub tracking_checked: bool,
-    /// Why its covariate is not used. A [`super::Study`] settles it from the whole experiment.
-    pub covariate_fault: Option<CovariateFault>,
-}
-
-impl Kpi {
-    /// Whether the recommendation depends on it.
-    pub fn decides(&self) -> bool {
-        self.role != Role::Secondary
-    }
-
-    pub fn is_over_max(&self, value: f64) -> bool {
-        self.max_value
-            .is_some_and(|max_value| value.abs() > max_value)
-    }
-
-    pub fn is_in(&self, slice: &Slice) -> bool {
-        slice.kpis.is_empty() || slice.kpis.contains(&self.name)
-    }
-}
-
-/// The KPIs with active data, in the order of their first conversions, then those with only settings.
+/// The KPIs with active data, in the order of their first conversions, then those with only settings,
+/// then the events that those read.
 pub(super) fn roster(experiment: &Experiment, ledger: &Ledger) -> Vec<Kpi> {
     let observed = &experiment.observed;
     let settings = &experiment.definition.kpis;
@@ -67,35 +25,17 @@ pub(super) fn roster(experiment: &Experiment, ledger: &Ledger) -> Vec<Kpi> {
         .filter(|&&id| ledger.has_feed(id.into()));
     let seen: Vec<&KpiName> = active.map(|&id| &observed.kpi(id).name).collect();
     let unseen = settings.keys().filter(|name| !seen.contains(name));
-    let kpi = |name: &KpiName| {
-        let own = settings.get(name).cloned().unwrap_or_default();
-        Kpi {
-            name: name.clone(),
-            id: observed.kpi_id(name),
-            feed: ledger.feed(observed, &Feed::whole(name.clone())),
-            metric: own.metric.unwrap_or(Metric::Rate),
-            has_chosen_metric: own.metric.is_some(),
-            role: own.role.unwrap_or(Role::Secondary),
-            has_chosen_role: own.role.is_some(),
-            has_settings: settings.contains_key(name),
-            direction: own.direction,
-            cap: own.cap,
-            window_hours: own.window_hours,
-            margin: own.margin,
-            max_value: own.max_value,
-            trusted_only: own.trusted_only,
-            tracking_checked: own.tracking_checked,
-            covariate_fault: None,
-        }
-    };
-    seen.iter().copied().chain(unseen).map(kpi).collect()
+    let kpi = |name: &KpiName| Kpi::new(experiment, ledger, name);
+    let mut roster: Vec<Kpi> = seen.iter().copied().chain(unseen).map(kpi).collect();
+    roster.sort_by_key(|kpi| kpi.is_ingredient);
+    roster
 }
 
 /// The place of the KPI that is primary without being chosen, because it is the only one. Among several,
 /// one that is left without a role is as likely a click or a latency as what the team is after.
 ///
 /// A KPI that nobody set up does not count if all of its conversions are excluded clients', or come after the
-/// end. `horizon` gives that end for a window in hours, and `everyone` has no cutoff.
+/// end, or if it is only an event that another KPI reads. `horizon` gives that end for a window in hours, and `everyone` has no cutoff.
 pub(super) fn sole_kpi(
     roster: &[Kpi],
     everyone: &Population,
@@ -118,7 +58,9 @@ pub(super) fn sole_kpi(
         } else {
             kpi.has_settings
         };
-        !is_meant_to_matter && !kpi.feed.is_some_and(|id| has_conversions(id, cutoff))
+        let stands_alone =
+            !kpi.is_ingredient && kpi.feed.is_some_and(|id| has_conversions(id, cutoff));
+        !is_meant_to_matter && !stands_alone
     };
     if roster.iter().any(|kpi| kpi.role == Role::Primary) {
         return None;
@@ -126,7 +68,9 @@ pub(super) fn sole_kpi(
     roster.iter().position(|candidate| {
         let cutoff = horizon(candidate.window_hours.unwrap_or(0.0)).cutoff;
         let mut others = roster.iter().filter(|kpi| kpi.name != candidate.name);
-        !candidate.has_chosen_role && others.all(|other| is_stray(other, cutoff))
+        !candidate.has_chosen_role
+            && !candidate.is_ingredient
+            && others.all(|other| is_stray(other, cutoff))
     })
 }
 
@@ -146,7 +90,8 @@ pub fn needs_conversions(
     let may_have_ended =
         experiment.decision.at.is_some() || definition.stopping == Stopping::Planned;
     let may_be_stray = !has_primary && (may_have_ended || !excluded.is_empty());
-    slice.kpis.is_empty() || slice.kpis.contains(kpi) || may_be_stray
+    let reads_it = |name: &KpiName| definition.feeds(name).iter().any(|feed| feed.event == *kpi);
+    slice.kpis.is_empty() || slice.kpis.iter().any(reads_it) || may_be_stray
 }
 
 /// The longest window of a KPI that decides, in hours, or 0.

@@ -95,23 +95,26 @@ pub struct Series {
 }
 
 impl Series {
-    pub fn of_participants(population: &Population, granularity: Option<Granularity>) -> Self {
+    pub fn of_participants(
+        arms: usize,
+        exposures: &Daily<u64>,
+        granularity: Option<Granularity>,
+    ) -> Self {
         let mut series = Self {
             granularity,
-            arms: population.sizes.len(),
+            arms,
             periods: BTreeMap::new(),
         };
-        series.add(&population.daily, |cell, count| cell.participants += count);
+        series.add(exposures, |cell, count| cell.participants += count);
         series
     }
 
-    pub fn with_conversions(&self, daily: &Daily<Activity>) -> Self {
-        let mut series = self.clone();
-        series.add(daily, |cell, day| {
+    pub fn with_conversions(mut self, daily: &Daily<Activity>) -> Self {
+        self.add(daily, |cell, day| {
             cell.activity.converters += day.converters;
             cell.activity.magnitudes.merge(&day.magnitudes);
         });
-        series
+        self
     }
 
     fn add<T>(&mut self, daily: &Daily<T>, add: impl Fn(&mut Cell, &T)) {

@@ -12,8 +12,8 @@ use super::ledger::Ledger;
 use super::population::{Population, Selection};
 use super::roster::{Kpi, longest_window, roster, sole_kpi};
 use super::warnings::{self, Signs, Warning};
-use super::{covariate, kpis_per_thread};
-use crate::model::definition::{Metric, Role};
+use super::{covariate, kpis_per_thread, windows};
+use crate::model::definition::Metric;
 use crate::model::experiment::Experiment;
 use crate::model::slice::{DayRange, Slice};
 use crate::model::time::Timestamp;
@@ -53,21 +53,14 @@ impl<'a> Study<'a> {
 
         let mut roster = roster(experiment, ledger);
         if let Some(sole) = sole_kpi(&roster, &whole, own_horizon) {
-            roster[sole].role = Role::Primary;
+            roster[sole].make_primary();
         }
         let horizon = match slice.as_of {
             Some(as_of) => Horizon::at(as_of, experiment, now),
             None => own_horizon(longest_window(&roster)),
         };
         if !horizon.cutoff.leaves_everyone() {
-            whole = Population::new(
-                alternatives,
-                ledger,
-                Selection {
-                    cutoff: horizon.cutoff,
-                    ..selection
-                },
-            );
+            whole = whole.within(horizon.cutoff);
         }
         roster
             .par_iter_mut()
@@ -81,7 +74,8 @@ impl<'a> Study<'a> {
                     };
                 }
                 if kpi.is_in(slice) {
-                    kpi.covariate_fault = covariate::fault(&whole, kpi);
+                    kpi.exposed_by = windows::last_closed(experiment, &whole, kpi, &horizon, now);
+                    covariate::settle(&whole, kpi);
                 }
             });
         Self {
@@ -129,13 +123,13 @@ impl<'a> Study<'a> {
     pub fn alarms(&self) -> &[Warning] {
         self.alarms.get_or_init(|| {
             let kpis: Vec<&Kpi> = self.kpis().collect();
-            let gather = |kpi: &&Kpi| Signs::gather(&self.whole, kpi, |_, _, _| {});
-            let signs: Vec<Signs> = kpis
+            let gather = |kpi: &&Kpi| Signs::of_each_part(&self.whole.counted(kpi), kpi);
+            let signs: Vec<Vec<Signs>> = kpis
                 .par_iter()
                 .with_min_len(kpis_per_thread(self.whole.size()))
                 .map(gather)
                 .collect();
-            warnings::of_experiment(self, signs.iter())
+            warnings::of_experiment(self, signs.iter().map(Vec::as_slice))
         })
     }
 

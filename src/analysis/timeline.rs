@@ -4,15 +4,18 @@ use std::collections::BTreeSet;
 
 use roaring::RoaringBitmap;
 
-use super::Study;
+use super::horizon::last_second;
 use super::judge::{Judge, kind};
+use super::kpi::Part;
 use super::ledger::Row;
 use super::population::{Daily, Population};
 use super::roster::Kpi;
+use super::{Study, outcomes, windows};
+use crate::facts::by_day::ByDay;
 use crate::model::definition::Metric;
 use crate::model::fact::Arm;
 use crate::model::name::KpiName;
-use crate::model::time::Day;
+use crate::model::time::{Day, Moment, Zone};
 use crate::stats::aggregate::{Aggregate, Converters};
 use crate::stats::comparison::{Comparison, Look, Summary};
 use crate::stats::sample::Pair;
@@ -20,6 +23,12 @@ use crate::stats::{Interval, quantile};
 
 /// The most points that a timeline has, all alternatives together. Past it, some days are skipped.
 const MOST_POINTS: usize = 10_000;
+
+/// A timeline that measures each of its days anew skips enough of them to visit only this many participants
+/// and events...
+const MOST_VISITS: usize = 5_000_000;
+/// ...but keeps this many.
+const LEAST_DAYS: usize = 8;
 
 /// One KPI's deciding metric over time. The last day's figures are the report's.
 #[derive(Debug, Clone, PartialEq)]
@@ -51,45 +60,130 @@ struct Change {
     outdated: Converters,
 }
 
+/// Some days, and each alternative's summary at the end of each.
+struct Course {
+    days: Vec<Day>,
+    arms: Vec<Vec<Summary>>,
+}
+
 impl Study<'_> {
     /// The timeline of one KPI of [`Study::report`].
     pub fn timeline(&self, kpi: &Kpi, members: Option<&RoaringBitmap>) -> Timeline {
         let population = self.population(members);
         let judge = self.judge(&population);
-        let changes = changes(&population, kpi);
-        let all_days: BTreeSet<Day> = changes.keys().filter_map(|&(day, _)| day).collect();
-        let step = (all_days.len() * population.sizes.len())
-            .div_ceil(MOST_POINTS)
-            .max(1);
-        let shown_days: BTreeSet<Day> = all_days.iter().copied().rev().step_by(step).collect();
-        let summaries = |arm: usize| {
-            let mut so_far = Aggregate::default();
-            let mut summaries = Vec::new();
-            for day in [None].into_iter().chain(all_days.iter().copied().map(Some)) {
-                if let Some(change) = changes.get(&(day, Arm(arm as u8))) {
-                    so_far.converters.remove(&change.outdated);
-                    so_far.merge(&change.added);
-                }
-                if day.is_some_and(|day| shown_days.contains(&day)) {
-                    summaries.push(match kpi.metric {
-                        Metric::Rate => so_far.rate(),
-                        Metric::Value => so_far.value(),
-                    });
-                }
-            }
-            summaries
+        let adds_up =
+            kpi.metric.is_per_participant() && kpi.minus.is_none() && kpi.after_hours.is_none();
+        let Course { days, arms } = if adds_up {
+            by_merging(&population, kpi)
+        } else {
+            by_measuring(
+                &population.counted(kpi),
+                kpi,
+                &self.experiment.definition.timezone,
+            )
         };
-        let control = summaries(0);
-        let alternatives = (0..population.sizes.len())
-            .map(|arm| points(&judge, kpi, arm, &control, &summaries(arm)))
+        let alternatives = (0..arms.len())
+            .map(|arm| points(&judge, kpi, arm, &arms[0], &arms[arm]))
             .collect();
         Timeline {
             kpi: kpi.name.clone(),
             metric: kpi.metric,
-            days: shown_days.into_iter().collect(),
+            days,
             alternatives,
         }
     }
+}
+
+/// At most so many of the days, evenly spread and ending with the last.
+fn thinned(days: &BTreeSet<Day>, most: usize) -> BTreeSet<Day> {
+    let step = days.len().div_ceil(most).max(1);
+    days.iter().copied().rev().step_by(step).collect()
+}
+
+/// Adds one day after another, in one pass over the events.
+fn by_merging(population: &Population, kpi: &Kpi) -> Course {
+    let changes = changes(population, kpi);
+    let all_days: BTreeSet<Day> = changes.keys().filter_map(|&(day, _)| day).collect();
+    let shown_days = thinned(&all_days, MOST_POINTS / population.sizes.len());
+    let summaries = |arm: usize| {
+        let mut so_far = Aggregate::default();
+        let mut summaries = Vec::new();
+        for day in [None].into_iter().chain(all_days.iter().copied().map(Some)) {
+            if let Some(change) = changes.get(&(day, Arm(arm as u8))) {
+                so_far.converters.remove(&change.outdated);
+                so_far.merge(&change.added);
+            }
+            if day.is_some_and(|day| shown_days.contains(&day)) {
+                summaries.push(match kpi.metric {
+                    Metric::Rate => so_far.rate(),
+                    _ => so_far.value(),
+                });
+            }
+        }
+        summaries
+    };
+    Course {
+        arms: (0..population.sizes.len()).map(summaries).collect(),
+        days: shown_days.into_iter().collect(),
+    }
+}
+
+/// Measures each day as the report does, for a metric whose days do not add up.
+fn by_measuring(population: &Population, kpi: &Kpi, zone: &Zone) -> Course {
+    let (all_days, events) = days_with_news(population, kpi);
+    let affordable = MOST_VISITS / (population.size() as usize + events).max(1);
+    let most = affordable.clamp(LEAST_DAYS, MOST_POINTS / population.sizes.len());
+    let days: Vec<Day> = thinned(&all_days, most).into_iter().collect();
+    let today = outcomes::collect(population, kpi);
+    let limit = outcomes::cap(&today, kpi).and_then(|cap| cap.value);
+
+    let mut arms = vec![Vec::new(); population.sizes.len()];
+    let mut add = |outcomes: &[outcomes::Outcomes]| {
+        for (summaries, own) in arms.iter_mut().zip(outcomes) {
+            summaries.push(own.deciding(kpi, limit));
+        }
+    };
+    if let [earlier @ .., _] = &days[..] {
+        for &day in earlier {
+            let end = Moment::from_parts(Some(day), Some(u32::MAX));
+            let mut cutoff = population.selection.cutoff.ending_by(end);
+            let last = last_second(day, zone);
+            if let Some(latest) = last.and_then(|last| windows::closed_through(last, kpi, zone)) {
+                cutoff = cutoff.exposed_by(latest);
+            }
+            add(&outcomes::collect(&population.within(cutoff), kpi));
+        }
+        add(&today);
+    }
+    Course { days, arms }
+}
+
+/// The days on which the KPI's result changed, and how many events it has.
+fn days_with_news(population: &Population, kpi: &Kpi) -> (BTreeSet<Day>, usize) {
+    let exposures = population.daily.keys().filter_map(|&(day, _)| day);
+    let mut events = 0;
+    let mut has_event = ByDay::<bool>::default();
+    for (_, event) in kpi.parts() {
+        population.converters(event, |_, _, rows| {
+            events += rows.len();
+            for row in rows {
+                *has_event.on(row.moment.day()) = true;
+            }
+        });
+    }
+    let days = match kpi.after_hours.and(kpi.window_hours) {
+        // Participants count from the day on which their windows close.
+        Some(hours) => exposures
+            .filter_map(|day| day.plus((hours / 24.0) as i64))
+            .collect(),
+        None => {
+            let event_days = has_event
+                .into_days()
+                .filter_map(|(day, has)| day.filter(|_| has));
+            exposures.chain(event_days).collect()
+        }
+    };
+    (days, events)
 }
 
 /// From control's and the alternative's summaries on each day.
@@ -121,7 +215,7 @@ fn changes(population: &Population, kpi: &Kpi) -> Daily<Change> {
     for (&key, &count) in &population.daily {
         changes.entry(key).or_default().added.participants = count;
     }
-    let covariate = population.covariates(kpi);
+    let covariate = kpi.covariates(population.ledger);
     if let Some(covariate) = &covariate {
         population.participants(|id, participant| {
             let change = changes
@@ -147,7 +241,7 @@ fn changes(population: &Population, kpi: &Kpi) -> Daily<Change> {
                 change.outdated.push(total.min(limit), covariate);
             }
             let total =
-                earlier_total.unwrap_or(0.0) + rows.iter().filter_map(Row::value).sum::<f64>();
+                earlier_total.unwrap_or(0.0) + kpi.contribution(Part::Conversion, rows).total;
             change.added.converters.push(total.min(limit), covariate);
             earlier_total = Some(total);
         }
@@ -160,7 +254,7 @@ fn limit(population: &Population, kpi: &Kpi) -> Option<f64> {
     let quantile = kpi.cap?;
     let mut totals = Vec::new();
     population.converters(kpi, |_, _, rows| {
-        totals.push(rows.iter().filter_map(Row::value).sum())
+        totals.push(kpi.contribution(Part::Conversion, rows).total)
     });
     quantile::cap(totals.into_iter(), quantile)
 }

@@ -223,7 +223,7 @@ impl Definition {
         }
         self.kpis
             .iter()
-            .try_for_each(|(name, settings)| settings.validate(name))
+            .try_for_each(|(name, settings)| settings.validate(name, &format!("kpis.{name}.")))
     }
 
     fn validate_weights(&self) -> Result<(), Invalid> {

@@ -61,6 +61,7 @@ impl Aggregate {
             tally: self.tally(),
             sample: Sample::with_zeros(totals, self.participants),
             covariate: self.covariate_beside(totals.sum(), co_moment),
+            need: None,
         }
     }
 

@@ -7,7 +7,7 @@ use super::cuped::{self, Covariate};
 use super::few_events::Events;
 use super::finding::Finding;
 use super::fixed::{FixedTest, Welch};
-use super::gate::{gate, needs_guard, suffices_for_one_look};
+use super::gate::{Need, gate, gate_growth, needs_guard, suffices_for_one_look};
 use super::rate::{Tally, newcombe};
 use super::sample::{NEGLIGIBLE, Pair, Sample};
 use super::test::Test;
@@ -17,9 +17,9 @@ use super::{ALPHA, planned, sequential};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Rate,
-    /// Value per participant.
+    /// An amount to which everyone adds, if only 0.
     Mean,
-    /// Value per conversion.
+    /// A figure of the converters' events alone, such as their mean value or a quantile.
     Ratio,
 }
 
@@ -29,6 +29,8 @@ pub struct Summary {
     pub tally: Tally,
     pub sample: Option<Sample>,
     pub covariate: Option<Covariate>,
+    /// What it needs beyond the gate.
+    pub need: Option<Need>,
 }
 
 impl Summary {
@@ -38,6 +40,7 @@ impl Summary {
             tally,
             sample: tally.sample(),
             covariate: None,
+            need: None,
         }
     }
 }
@@ -86,6 +89,7 @@ pub enum Reason {
     TooFewParticipants,
     TooFewConverters,
     TooFewNonConverters,
+    TooFewInTail,
     NoVariance,
     SampleRatioMismatch,
     BeforePlannedSize,
@@ -108,6 +112,8 @@ pub struct Comparison {
     pub cuped: Option<Adjustment>,
     kind: Kind,
     tallies: [Tally; 2],
+    /// The one of the two alternatives' own needs that is further from being met.
+    need: Option<Need>,
     /// Why the normal tests do not hold, if they do not.
     shortage: Option<Reason>,
     /// Of a rate for which the normal tests do not hold.
@@ -121,7 +127,10 @@ impl Comparison {
             .sample
             .zip(treatment.sample)
             .map(|(control, treatment)| Pair { control, treatment });
-        let shortage = gate(kind, control.tally, treatment.tally);
+        let needs = control.need.into_iter().chain(treatment.need);
+        let need = needs.min_by(|a, b| a.met.total_cmp(&b.met));
+        let unmet = need.filter(|need| need.met < 1.0);
+        let shortage = gate(kind, control.tally, treatment.tally).or(unmet.map(|need| need.reason));
         let few_events = Events::new(control.tally, treatment.tally)
             .filter(|_| kind == Kind::Rate && shortage.is_some());
         let tallies = [control.tally, treatment.tally];
@@ -130,6 +139,7 @@ impl Comparison {
             cuped: None,
             kind,
             tallies,
+            need,
             shortage,
             few_events,
             rule,
@@ -178,6 +188,13 @@ impl Comparison {
             .unwrap_or_default()
     }
 
+    /// How many times the present data the normal tests need: at most 1 once they hold. `None` while a count is 0.
+    pub fn gate_growth(&self) -> Option<f64> {
+        let [control, treatment] = self.tallies;
+        let for_need = super::finite(self.need.map_or(0.0, |need| 1.0 / need.met))?;
+        Some(gate_growth(self.kind, control, treatment)?.max(for_need))
+    }
+
     fn is_plain_rate(&self) -> bool {
         self.kind == Kind::Rate && self.cuped.is_none()
     }
@@ -218,8 +235,8 @@ impl Comparison {
         } = self.rule;
         let [control, treatment] = self.tallies;
         let one_look_suffices = look == Look::Fixed
-            && self.kind == Kind::Mean
-            && suffices_for_one_look(control, treatment);
+            && self.need.is_none_or(|need| need.met >= 1.0)
+            && suffices_for_one_look(self.kind, control, treatment);
         let shortage = self.shortage.filter(|_| !one_look_suffices);
         if let Some(reason) = hold.or(shortage.filter(|_| self.few_events.is_none())) {
             return Finding {

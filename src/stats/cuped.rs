@@ -4,6 +4,7 @@
 //! experiments by utilizing pre-experiment data".
 
 use super::finite;
+use super::moments::Moments;
 use super::sample::{NEGLIGIBLE, Pair, Sample};
 
 /// A pre-experiment measure x over one alternative's participants, beside their outcome y.
@@ -14,6 +15,28 @@ pub struct Covariate {
     pub m2: f64,
     /// Σ(x - x̄)(y - ȳ). It equals Σ(x - x̄)y, to which only converters add.
     pub co_moment: f64,
+}
+
+impl Covariate {
+    /// Beside a ratio, whose outcome is each participant's term in the delta method. `all` is x over every
+    /// participant, and `parts` the (numerator, denominator, x) of those who have either.
+    pub fn of_ratio(
+        all: Moments,
+        ratio: f64,
+        parts: impl Iterator<Item = (f64, f64, f64)>,
+    ) -> Option<Self> {
+        let mut denominator = 0.0;
+        let mut products = 0.0;
+        for (total, base, x) in parts {
+            denominator += base;
+            products += (x - all.mean) * (total - ratio * base);
+        }
+        Some(Self {
+            mean: all.mean,
+            m2: all.m2,
+            co_moment: finite(products / (denominator / all.count as f64))?,
+        })
+    }
 }
 
 /// The pair with the covariate's share taken out, and the slope θ that did it.

@@ -12,6 +12,35 @@ const LEAST_FOR_ONE_LOOK: u64 = 20;
 /// The smaller arm's share of the pair from which a split is nearly even.
 const NEARLY_EVEN: f64 = 0.4;
 
+/// A quantile's standard error needs this many participants with an event on each side of it.
+pub const LEAST_IN_TAIL: u64 = 10;
+
+/// A count that one alternative must reach before its own variance can be trusted.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Need {
+    pub reason: Reason,
+    /// The count, as a share of what it must reach.
+    pub met: f64,
+}
+
+impl Need {
+    /// From how many participants add to a ratio's denominator.
+    pub fn of_denominator(participants: u64) -> Self {
+        Self {
+            reason: Reason::TooFewConverters,
+            met: participants as f64 / LEAST_CONVERTERS as f64,
+        }
+    }
+
+    /// From how many participants have an event on the rarer side of a quantile.
+    pub fn of_tail(participants: u64) -> Self {
+        Self {
+            reason: Reason::TooFewInTail,
+            met: participants as f64 / LEAST_IN_TAIL as f64,
+        }
+    }
+}
+
 /// Each count that a verdict waits for, as a share of what it must reach.
 fn requirements(kind: Kind, a: Tally, b: Tally) -> [(Reason, f64); 3] {
     let smaller = a.participants.min(b.participants) as f64;
@@ -71,8 +100,13 @@ pub fn needs_guard(kind: Kind, sizes: [f64; 2]) -> bool {
     kind != Kind::Rate && !is_nearly_even(sizes)
 }
 
-/// Whether Welch's test of a value holds for one look, even under the gate.
-pub fn suffices_for_one_look(a: Tally, b: Tally) -> bool {
+/// Whether Welch's test holds for one look, even under the gate.
+pub fn suffices_for_one_look(kind: Kind, a: Tally, b: Tally) -> bool {
+    let least = match kind {
+        Kind::Rate => return false,
+        Kind::Mean => LEAST_FOR_ONE_LOOK,
+        Kind::Ratio => LEAST_CONVERTERS,
+    };
     is_nearly_even([a.participants as f64, b.participants as f64])
-        && a.converters.min(b.converters) >= LEAST_FOR_ONE_LOOK
+        && a.converters.min(b.converters) >= least
 }

@@ -9,6 +9,7 @@ pub mod chi_squared;
 pub mod comparison;
 pub mod cuped;
 mod distributions;
+pub mod event_quantile;
 pub mod few_events;
 pub mod finding;
 pub mod fixed;

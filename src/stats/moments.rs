@@ -27,6 +27,16 @@ impl Moments {
         moments
     }
 
+    /// From a sample's size, mean and variance (n - 1).
+    pub fn from_variance(count: u64, mean: f64, variance: f64) -> Self {
+        Self {
+            count,
+            mean,
+            m2: variance * count.saturating_sub(1) as f64,
+            sum_parts: (mean * count as f64, 0.0),
+        }
+    }
+
     /// Adds zeros until there are `count` values.
     pub fn pad_with_zeros(&mut self, count: u64) {
         self.merge(&Self {

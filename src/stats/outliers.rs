@@ -1,6 +1,7 @@
 //! Outliers: the few participants whose totals are large enough to sway a comparison by themselves.
 
 use super::comparison::Summary;
+use super::finite;
 use super::moments::Moments;
 use super::rate::Tally;
 use super::sample::{Pair, Sample};
@@ -21,7 +22,9 @@ pub struct Extremes {
     largest: Vec<f64>,
     /// The other converters. Taking a huge total off the whole would leave little but rounding.
     others: Moments,
-    sum_of_sizes: f64,
+    largest_share: f64,
+    /// What the totals are distances from: 0, or a ratio.
+    origin: f64,
 }
 
 /// A comparison without its outliers.
@@ -39,35 +42,57 @@ pub struct Trimmed {
 impl Extremes {
     /// From the converters' totals.
     pub fn of(totals: impl Iterator<Item = f64> + Clone, participants: u64) -> Self {
-        let mut sum_of_sizes = 0.0;
-        let mut leaders = [0.0_f64; MOST_OUTLIERS + 1];
-        for total in totals.clone() {
-            sum_of_sizes += total.abs();
-            if total.abs() > leaders[MOST_OUTLIERS].abs() {
-                leaders[MOST_OUTLIERS] = total;
-                leaders.sort_by(|a, b| b.abs().total_cmp(&a.abs()));
-            }
-        }
-        let limit = leaders[MOST_OUTLIERS].abs();
+        let leaders = Leaders::of(totals.clone());
+        let limit = leaders.limit();
         Self {
             participants,
             largest: leaders
+                .values
                 .into_iter()
                 .filter(|total| total.abs() > limit)
                 .collect(),
             others: Moments::of(totals.filter(|total| total.abs() <= limit)),
-            sum_of_sizes,
+            largest_share: leaders.largest_share(),
+            origin: 0.0,
         }
+    }
+
+    /// From each participant's (numerator, denominator). What stands for a total is how far they would move
+    /// the ratio of those who are among the largest in neither. `None` if these have no denominator.
+    pub fn of_ratio(
+        parts: impl Iterator<Item = (f64, f64)> + Clone,
+        participants: u64,
+    ) -> Option<Self> {
+        let totals = Leaders::of(parts.clone().map(|(total, _)| total));
+        let bases = Leaders::of(parts.clone().map(|(_, base)| base));
+        let mut numerator = 0.0;
+        let mut denominator = 0.0;
+        let mut usual = participants;
+        for (total, base) in parts.clone() {
+            if total.abs() <= totals.limit() && base.abs() <= bases.limit() {
+                numerator += total;
+                denominator += base;
+            } else {
+                usual -= 1;
+            }
+        }
+        let origin = finite(numerator / denominator)?;
+        let mean_base = denominator / usual as f64;
+        let distances = parts.map(move |(total, base)| (total - origin * base) / mean_base);
+        let extremes = Self {
+            largest_share: totals.largest_share(),
+            origin,
+            ..Self::of(distances, participants)
+        };
+        finite(extremes.totals_without(0).m2).map(|_| extremes)
     }
 
     /// The largest total's share of all the totals' sizes.
     pub fn largest_share(&self) -> f64 {
-        self.largest
-            .first()
-            .map_or(0.0, |largest| largest.abs() / self.sum_of_sizes)
+        self.largest_share
     }
 
-    /// The value per participant of all but the `count` largest.
+    /// The figure for all but the `count` largest.
     pub fn without(&self, count: usize) -> Summary {
         let totals = self.totals_without(count);
         let participants = self.participants - count as u64;
@@ -75,10 +100,15 @@ impl Extremes {
             participants,
             converters: totals.count,
         };
+        let sample = Sample::with_zeros(totals, participants).map(|sample| Sample {
+            mean: self.origin + sample.mean,
+            ..sample
+        });
         Summary {
             tally,
-            sample: Sample::with_zeros(totals, participants),
+            sample,
             covariate: None,
+            need: None,
         }
     }
 
@@ -86,6 +116,45 @@ impl Extremes {
         let mut totals = self.others;
         totals.merge(&Moments::of(self.largest.iter().skip(count).copied()));
         totals
+    }
+}
+
+/// The largest few of some values by size, and the next after them.
+struct Leaders {
+    /// The largest first. Zeros fill the places that are left.
+    values: [f64; MOST_OUTLIERS + 1],
+    sum_of_sizes: f64,
+}
+
+impl Leaders {
+    fn of(all: impl Iterator<Item = f64>) -> Self {
+        let mut sum_of_sizes = 0.0;
+        let mut values = [0.0_f64; MOST_OUTLIERS + 1];
+        for value in all {
+            sum_of_sizes += value.abs();
+            if value.abs() > values[MOST_OUTLIERS].abs() {
+                values[MOST_OUTLIERS] = value;
+                values.sort_by(|a, b| b.abs().total_cmp(&a.abs()));
+            }
+        }
+        Self {
+            values,
+            sum_of_sizes,
+        }
+    }
+
+    /// Only a value that is larger in size can be an outlier.
+    fn limit(&self) -> f64 {
+        self.values[MOST_OUTLIERS].abs()
+    }
+
+    fn largest_share(&self) -> f64 {
+        let largest = self.values[0].abs();
+        if largest > self.limit() {
+            largest / self.sum_of_sizes
+        } else {
+            0.0
+        }
     }
 }
 
@@ -122,7 +191,7 @@ fn trimmed(arms: [&Extremes; 2], candidates: &[(usize, f64)]) -> Option<Trimmed>
     others.merge(&arms[1].totals_without(counts[1]));
     let usual = others.mean.hypot(others.stddev()?);
     let &(side, total) = candidates.last()?;
-    let shift = (total - samples[side].mean).abs() / samples[side].size;
+    let shift = (arms[side].origin + total - samples[side].mean).abs() / samples[side].size;
     let is_outlier =
         others.count >= LEAST_OTHERS && total.abs() > TIMES_USUAL * usual && shift > standard_error;
     is_outlier.then_some(Trimmed {

@@ -5,7 +5,7 @@ use super::{ALPHA, Interval, difference_interval};
 
 /// The rank, from 1, of a quantile among `count` values. The nudge keeps a product such as
 /// 100 × 0.07, which rounds to just above 7, at 7.
-fn nearest_rank(count: u64, quantile: f64) -> u64 {
+pub(super) fn nearest_rank(count: u64, quantile: f64) -> u64 {
     ((count as f64 * quantile - 1e-9).ceil() as u64).max(1)
 }
 
@@ -59,7 +59,8 @@ impl Ranking {
         })
     }
 
-    fn at(&mut self, rank: u64) -> Option<f64> {
+    /// The value of this rank, counted from 1.
+    pub(super) fn at(&mut self, rank: u64) -> Option<f64> {
         let zeros = self.participants - self.totals.len() as u64;
         match rank
             .checked_sub(1)
@@ -69,6 +70,12 @@ impl Ranking {
             index if index < self.negatives + zeros => Some(0.0),
             index => Some(self.select((index - zeros) as usize)),
         }
+    }
+
+    /// The values from one rank to another, in no order. Both must have been looked up, and every participant
+    /// must have a total.
+    pub(super) fn between(&self, first: u64, last: u64) -> &[f64] {
+        &self.totals[first as usize - 1..last as usize]
     }
 
     /// Each selection partitions the values, so the next searches only between its neighbours.

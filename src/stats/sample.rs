@@ -1,10 +1,16 @@
 //! What every metric reduces to: a count, a mean and a variance.
 
+use super::gate::LEAST_CONVERTERS;
 use super::moments::Moments;
 use super::{ALPHA, Interval, around, distributions, finite};
 
 /// A variance this small beside the square it was taken from is rounding error.
 pub(super) const NEGLIGIBLE: f64 = 1e-12;
+
+/// With more than this share of a ratio's denominator, one participant visibly pulls the ratio to their own...
+const DOMINANT_SHARE: f64 = 0.1;
+/// ...and the correction for that stops here, short of dividing by 0.
+const GREATEST_SHARE: f64 = 0.999;
 
 /// One alternative's outcomes, one a participant. Never empty.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -38,25 +44,45 @@ impl Sample {
         Self::new(participants, totals.sum() / participants as f64, totals.m2)
     }
 
-    /// Value per order, from each buyer's (total, orders); `None` without an order.
+    /// One total over another, from the (numerator, denominator) of each participant who has either. `None`
+    /// without a denominator.
     ///
-    /// One person's orders are not independent, so the variance is the delta method's, over
+    /// One person's events are not independent, so the variance is the delta method's, over
     /// participants. Deng, Knoblich and Lu (2018), arXiv 1803.06336.
+    ///
+    /// Whoever has much of the denominator pulls the ratio to their own, which hides their error. Their
+    /// residual is therefore taken from the ratio of the others, as the jackknife does.
     pub fn ratio(
-        buyers: impl Iterator<Item = (f64, f64)> + Clone,
+        parts: impl Iterator<Item = (f64, f64)> + Clone,
         participants: u64,
     ) -> Option<Self> {
-        let (value, orders) = buyers
-            .clone()
-            .fold((0.0, 0.0), |sums, one| (sums.0 + one.0, sums.1 + one.1));
-        let ratio = finite(value / orders)?;
-        let residuals: f64 = buyers
-            .map(|(total, orders)| (total - ratio * orders).powi(2))
-            .sum();
+        let mut numerator = 0.0;
+        let mut denominator = 0.0;
+        let mut contributors = 0;
+        for (total, base) in parts.clone() {
+            numerator += total;
+            denominator += base;
+            contributors += u64::from(base != 0.0);
+        }
+        let ratio = finite(numerator / denominator)?;
+        // Among a handful everyone has a large share, and there is no verdict to protect.
+        let dominant = if contributors < LEAST_CONVERTERS {
+            f64::INFINITY
+        } else {
+            DOMINANT_SHARE * denominator.abs()
+        };
+        let mut squares = 0.0;
+        for (total, base) in parts {
+            let mut residual = total - ratio * base;
+            if base.abs() > dominant {
+                residual /= 1.0 - (base / denominator).abs().min(GREATEST_SHARE);
+            }
+            squares += residual * residual;
+        }
         Self::new(
             participants,
             ratio,
-            residuals / (orders / participants as f64).powi(2),
+            squares / (denominator / participants as f64).powi(2),
         )
     }
 

@@ -7,6 +7,7 @@ use super::chart::Chart;
 use super::number::{MISSING, Unit, p_value};
 use super::scoreboard::measure;
 use super::table::Table;
+use super::wording::kpis;
 use super::words::count;
 use super::{Key, plots, traffic};
 use crate::analysis::timeline::Timeline;
@@ -18,7 +19,7 @@ use crate::stats::comparison::Look;
 #[derive(Template)]
 #[template(path = "report/detail.html")]
 pub struct Detail {
-    measure: &'static str,
+    measure: String,
     keys: Vec<Key>,
     /// `None` until there are two days to join.
     cumulative: Option<Chart>,
@@ -42,7 +43,7 @@ impl Detail {
             .iter()
             .any(|alternative| alternative.magnitudes.is_some());
         Self {
-            measure: measure(kpi.metric),
+            measure: kpis::title(kpi),
             keys: keys(report),
             cumulative: timeline.map(|timeline| plots::cumulative(timeline, &names)),
             lifts: timeline
@@ -135,14 +136,22 @@ fn statistics(report: &Report, kpi: &KpiReport) -> Table {
             .iter()
             .map(|arm| bounded(Unit::Rate, &arm.rate)),
     );
-    if kpi.alternatives[0].value.is_some() {
-        let help =
-            "The sum of values over all participants, converters or not, above its 95% interval.";
-        let values = kpi.alternatives.iter().flat_map(|arm| &arm.value);
+    // Beside a rate, values are shown as a sum.
+    let metric = match kpi.metric {
+        Metric::Rate if kpi.alternatives[0].value.is_some() => Metric::Value,
+        metric => metric,
+    };
+    if let Some(meaning) = meaning(metric) {
+        let title = if metric == kpi.metric {
+            kpis::title(kpi)
+        } else {
+            measure(metric).into()
+        };
+        let figures = kpi.alternatives.iter().map(|arm| arm.deciding(metric));
         table.column(
-            measure(Metric::Value),
-            help,
-            values.map(|value| bounded(Unit::Amount, value)),
+            &title,
+            &format!("{meaning}, above its 95% interval."),
+            figures.map(|figure| bounded(Unit::Amount, figure)),
         );
     }
     test_columns(&mut table, kpi, report.test);
@@ -163,6 +172,18 @@ fn statistics(report: &Report, kpi: &KpiReport) -> Table {
     table
 }
 
+/// What a metric other than the rate is.
+fn meaning(metric: Metric) -> Option<&'static str> {
+    Some(match metric {
+        Metric::Rate => return None,
+        Metric::Value => "The sum of values over all participants, converters or not",
+        Metric::Count => "The number of events over all participants, converters or not",
+        Metric::ValuePerConversion => "The mean of the values, however many each participant has",
+        Metric::Ratio => "The total of the one event over the total of the other",
+        Metric::Quantile => "The value that this share of all events stays within",
+    })
+}
+
 /// The comparisons with control, by the test that gives the verdicts.
 fn test_columns(table: &mut Table, kpi: &KpiReport, test: Look) {
     let comparisons = || {
@@ -175,7 +196,7 @@ fn test_columns(table: &mut Table, kpi: &KpiReport, test: Look) {
     let unit = Unit::of(kpi.metric).difference();
     let help = format!(
         "{} minus control's, above the range that the data allow.",
-        measure(kpi.metric)
+        kpis::title(kpi)
     );
     let differences = comparisons().map(|versus| {
         (
@@ -201,7 +222,7 @@ fn test_columns(table: &mut Table, kpi: &KpiReport, test: Look) {
         comparisons().map(|versus| p_value(tested(versus).p_value)),
     );
     if kpi.cuped {
-        let help = "The share of the variance that CUPED explains by earlier behaviour.";
+        let help = "The share of the variance that CUPED explains by earlier behaviour. A verdict takes that much fewer participants.";
         let removed = comparisons().map(|versus| versus?.cuped?.variance_removed);
         table.column(
             "Noise removed",
@@ -230,6 +251,9 @@ fn magnitudes(report: &Report, kpi: &KpiReport) -> Table {
             .map(|alternative| alternative.magnitudes)
             .collect::<Vec<_>>(),
     );
+    if !matches!(kpi.metric, Metric::Rate | Metric::Value) {
+        return table;
+    }
     for (index, of_control) in kpi.alternatives[0].quantiles.iter().enumerate() {
         let rank = of_control.quantile * 100.0;
         let help = format!(

@@ -26,7 +26,7 @@ impl Unit {
     pub fn of(metric: Metric) -> Self {
         match metric {
             Metric::Rate => Self::Rate,
-            Metric::Value => Self::Amount,
+            _ => Self::Amount,
         }
     }
 

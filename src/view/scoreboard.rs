@@ -6,6 +6,7 @@ use askama::filters::HtmlSafe;
 use super::Key;
 use super::number::{Unit, amount};
 use super::scale::Scale;
+use super::wording::kpis;
 use super::wording::results::left_out;
 use super::words::{count, percent};
 use crate::analysis::{Estimate, KpiReport, Report, VersusControl};
@@ -214,15 +215,19 @@ pub fn measure(metric: Metric) -> &'static str {
     match metric {
         Metric::Rate => "Conversion rate",
         Metric::Value => "Value per participant",
+        Metric::Count => "Events per participant",
+        Metric::ValuePerConversion => "Value per conversion",
+        Metric::Ratio => "Ratio",
+        Metric::Quantile => "Quantile of values",
     }
 }
 
 /// What is measured, and every setting that changes the figures.
 fn settings(kpi: &KpiReport) -> String {
     let settings = [
-        Some(measure(kpi.metric).to_owned()),
         (kpi.direction == Direction::Lower).then(|| "lower is better".into()),
         kpi.window_hours
+            .filter(|_| kpi.after_hours.is_none())
             .map(|hours| format!("within {} h of exposure", amount(hours))),
         kpi.cap.and_then(|cap| {
             Some(format!(
@@ -235,11 +240,10 @@ fn settings(kpi: &KpiReport) -> String {
             .map(|margin| format!("up to {} worse is acceptable", percent(margin))),
         left_out(&kpi.left_out).map(|reasons| format!("conversions left out: {reasons}")),
         kpi.tracking_checked.then(|| "tracking confirmed".into()),
-        kpi.cuped.then(|| "lift adjusted by CUPED".into()),
+        kpis::adjustment(kpi).map(|adjustment| format!("lift {adjustment}")),
     ];
-    settings
-        .into_iter()
-        .flatten()
-        .collect::<Vec<_>>()
-        .join(" · ")
+    let mut phrases = vec![kpis::title(kpi)];
+    phrases.extend(kpis::events(kpi));
+    phrases.extend(settings.into_iter().flatten());
+    phrases.join(" · ")
 }

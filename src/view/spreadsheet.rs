@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::wording::kpis;
 use super::wording::results::left_out;
 use crate::analysis::{
     Action, AlternativeReport, Estimate, KpiReport, Magnitudes, Report, Traffic,
@@ -60,6 +61,8 @@ struct Row {
     advice: String,
     warnings: String,
     excluded: u64,
+    estimate: Option<f64>,
+    measure: String,
 }
 
 pub fn csv(report: &Report) -> Vec<u8> {
@@ -142,6 +145,13 @@ fn kpi_rows(scope: &Row, report: &Report, kpi: &KpiReport, arm: &AlternativeRepo
         role: Some(kpi.role),
         direction: Some(kpi.direction),
         metric: Some(kpi.metric),
+        estimate: arm.deciding(kpi.metric).estimate,
+        measure: guard(
+            &[vec![kpis::title(kpi)], kpis::events(kpi)]
+                .concat()
+                .join(", "),
+        )
+        .into(),
         ..named.counted(arm.participants, arm.converters, arm.magnitudes)
     };
     let periods = arm.series.iter().map(|period| Row {

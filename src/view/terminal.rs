@@ -1,6 +1,7 @@
 //! A report as text for a terminal.
 
 use super::number::{MISSING, Unit, amount, p_value};
+use super::wording::kpis;
 use super::words::{count, counted, percent};
 use crate::analysis::{
     AlternativeReport, KpiReport, NextStep, Recommendation, Report, VersusControl,
@@ -99,10 +100,11 @@ fn heading(report: &Report) -> String {
 }
 
 fn kpi_table(kpi: &KpiReport) -> String {
-    let estimate = if kpi.metric == Metric::Rate {
-        "Rate"
-    } else {
-        "Mean"
+    let estimate = match kpi.metric {
+        Metric::Rate => "Rate",
+        Metric::Value | Metric::Count | Metric::ValuePerConversion => "Mean",
+        Metric::Ratio => "Ratio",
+        Metric::Quantile => "Quantile",
     };
     let header = [
         "Alternative",
@@ -160,11 +162,12 @@ fn kpi_table(kpi: &KpiReport) -> String {
 }
 
 fn settings(kpi: &KpiReport) -> Vec<String> {
-    let metric = if kpi.metric == Metric::Rate {
-        "share who convert"
-    } else {
-        "value per participant"
+    let metric = match kpi.metric {
+        Metric::Rate => "share who convert".into(),
+        Metric::Ratio | Metric::Quantile => kpis::title(kpi),
+        _ => kpis::title(kpi).to_lowercase(),
     };
+    let events = kpis::events(kpi);
     let cap = kpi.cap.and_then(|cap| {
         Some(format!(
             "{} capped at {} ({})",
@@ -176,14 +179,16 @@ fn settings(kpi: &KpiReport) -> Vec<String> {
     let settings = [
         (kpi.role == Role::Primary).then(|| "primary".into()),
         (kpi.role == Role::Guardrail).then(|| "guardrail".into()),
-        Some(metric.into()),
+        Some(metric),
+        (!events.is_empty()).then(|| events.join(", ")),
         kpi.margin
             .map(|margin| format!("margin {}", percent(margin))),
         (kpi.direction == Direction::Lower).then(|| "lower is better".into()),
         kpi.window_hours
+            .filter(|_| kpi.after_hours.is_none())
             .map(|hours| format!("within {hours} hours")),
         cap,
-        kpi.cuped.then(|| "adjusted by CUPED".into()),
+        kpis::adjustment(kpi),
     ];
     settings.into_iter().flatten().collect()
 }

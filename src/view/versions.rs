@@ -46,7 +46,7 @@ pub fn table(definition: &Definition, comparison: &VersionComparison) -> Table {
     });
     column(
         "Result",
-        "The conversion rate, or the value per participant.",
+        "What the KPI measures, such as the conversion rate.",
         |of, metric| Unit::of(metric).show(of.estimate),
     );
     column(

@@ -1,5 +1,6 @@
 //! Verdicts, KPI settings and the planner, as the API gives them.
 
+mod kinds;
 mod messy;
 mod plans;
 pub mod reference;

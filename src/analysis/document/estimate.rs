@@ -61,6 +61,9 @@ pub struct VersusControl {
     pub pair: Option<Pair>,
     #[serde(skip)]
     pub margin: Option<Margin>,
+    /// How many times the present data the normal tests need: at most 1 once they hold.
+    #[serde(skip)]
+    pub gate_growth: Option<f64>,
     /// There is a sign of harm, perhaps far short of a verdict.
     #[serde(skip)]
     pub looks_harmed: bool,

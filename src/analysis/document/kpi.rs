@@ -4,6 +4,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{Estimate, QuantileEstimate};
+use crate::model::condition::Condition;
 use crate::model::definition::{Direction, Metric, Role};
 use crate::model::name::{AlternativeName, KpiName};
 use crate::stats::moments::Moments;
@@ -11,22 +12,49 @@ use crate::stats::moments::Moments;
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
 pub struct KpiReport {
     pub name: KpiName,
-    /// Which of each alternative's estimates decides: `rate` or `value`.
+    /// The event that it reads.
+    pub event: KpiName,
+    /// What the event's properties must meet.
+    #[serde(rename = "where")]
+    pub filter: Option<Condition>,
+    /// The name of the estimate that decides, in each alternative.
     pub metric: Metric,
+    /// The event that a ratio is divided by.
+    pub per: Option<KpiName>,
+    /// Which quantile of the events' values decides.
+    pub quantile: Option<f64>,
+    /// The event whose values are taken off the total.
+    pub minus: Option<KpiName>,
     pub role: Role,
     pub direction: Direction,
+    /// The window opens this many hours after first exposure.
+    pub after_hours: Option<f64>,
     /// Only conversions within this many hours of first exposure count.
     pub window_hours: Option<f64>,
+    /// With `after_hours`, the participants who are not counted yet because their window has not closed.
+    pub open_windows: u64,
     pub cap: Option<Cap>,
     /// The relative harm that is acceptable.
     pub margin: Option<f64>,
     /// The team has confirmed that silent or lopsided counts are real.
     pub tracking_checked: bool,
     pub left_out: LeftOutConversions,
-    /// Whether comparisons are adjusted by a covariate that participants came with.
+    /// Whether comparisons are adjusted by a covariate.
     pub cuped: bool,
+    /// Where that comes from.
+    pub covariate: Option<CovariateSource>,
+    /// How much sooner that makes it decide: the share of participants that it saves, for the treatment that gains least.
+    pub participants_saved: Option<f64>,
     /// Control first.
     pub alternatives: Vec<AlternativeReport>,
+}
+
+/// `pre` came with the exposure. `history` is the same KPI over each participant's 28 days before it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum CovariateSource {
+    Pre,
+    History,
 }
 
 /// Conversions that do not count, each under its first reason.
@@ -45,7 +73,7 @@ pub struct LeftOutConversions {
     pub outside_window: u64,
 }
 
-/// The limit on each participant's total. It changes `value` alone.
+/// The limit on each participant's total. It changes `value` or `count` alone.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, ToSchema)]
 pub struct Cap {
     /// Of the positive totals, all alternatives together.
@@ -66,12 +94,17 @@ pub struct AlternativeReport {
     pub magnitudes: Option<Magnitudes>,
     /// Converters over participants.
     pub rate: Estimate,
-    /// Per participant, those who did not convert counting 0. Null for a KPI without values.
+    /// Per participant, those who did not convert counting 0. Null for a count, a ratio and a KPI without values.
     pub value: Option<Estimate>,
-    /// Per conversion that has a value. It describes, and does not decide: the treatment may have
-    /// changed who converts.
+    /// Per conversion that has a value. Null when `value` is. The treatment may have changed who converts.
     pub value_per_conversion: Option<Estimate>,
-    /// The median, 90th and 99th percentile of participants' totals. Empty for a KPI without values.
+    /// Events per participant. Null unless it is the KPI's metric, like the next two.
+    pub count: Option<Estimate>,
+    /// The total of the KPI's event over that of its `per`.
+    pub ratio: Option<Estimate>,
+    /// The KPI's quantile of the events' values.
+    pub quantile: Option<Estimate>,
+    /// The median, 90th and 99th percentile of participants' totals. Empty without `value` or `count`.
     pub quantiles: Vec<QuantileEstimate>,
     /// Of the magnitudes, in the same bins for every alternative.
     pub histogram: Vec<Bin>,
@@ -110,13 +143,25 @@ pub struct SeriesPeriod {
     pub magnitudes: Option<Magnitudes>,
 }
 
+impl KpiReport {
+    /// Those who count for it, all alternatives together.
+    pub fn participants(&self) -> u64 {
+        self.alternatives.iter().map(|arm| arm.participants).sum()
+    }
+}
+
 impl AlternativeReport {
     /// The estimate that decides, given its KPI's metric.
     pub fn deciding(&self, metric: Metric) -> &Estimate {
-        self.value
-            .as_ref()
-            .filter(|_| metric == Metric::Value)
-            .unwrap_or(&self.rate)
+        let own = match metric {
+            Metric::Rate => return &self.rate,
+            Metric::Value => &self.value,
+            Metric::Count => &self.count,
+            Metric::ValuePerConversion => &self.value_per_conversion,
+            Metric::Ratio => &self.ratio,
+            Metric::Quantile => &self.quantile,
+        };
+        own.as_ref().unwrap_or(&self.rate)
     }
 }
 

@@ -101,6 +101,8 @@ pub enum Harm {
     /// Beyond chance, and past the KPI's margin if it has one.
     Shown(Effect),
     Suspected(Effect),
+    /// Too few participants' windows have closed to show any.
+    Awaited(Effect),
     /// The lift is that without the outliers.
     BehindOutliers {
         effect: Effect,
@@ -139,6 +141,8 @@ pub enum Purpose {
     Plan,
     /// Giving the last participants their time to convert.
     Conversions { until: Day },
+    /// Letting the windows close of participants who have already come.
+    Windows { until: Day },
     /// Having enough data for the normal tests.
     Gate,
     /// Ruling out a harm of this size.

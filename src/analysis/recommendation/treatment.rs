@@ -136,6 +136,9 @@ impl Evidence<'_> {
                 outliers: sway.outliers,
             });
         }
+        if self.is_awaited() {
+            return Some(Harm::Awaited(self.effect()));
+        }
         let is_doubtful = match self.versus.margin {
             Some(margin) => margin != Margin::Within,
             None if self.kpi.role == Role::Guardrail => self.versus.looks_harmed,
@@ -145,9 +148,18 @@ impl Evidence<'_> {
         is_doubtful.then(|| Harm::Suspected(self.effect()))
     }
 
+    /// It has too little data for the normal tests, and most of its participants' windows are still open.
+    fn is_awaited(self) -> bool {
+        self.kpi.open_windows > self.kpi.participants()
+            && self.versus.verdict == Verdict::Undecided
+            && self.versus.gate_growth.is_none_or(|times| times > 1.0)
+    }
+
     /// Nobody has converted on it in any alternative, and the team has not said that this is real.
     pub fn is_silent(self) -> bool {
-        !self.kpi.tracking_checked && self.kpi.alternatives.iter().all(|arm| arm.converters == 0)
+        !self.kpi.tracking_checked
+            && !self.is_awaited()
+            && self.kpi.alternatives.iter().all(|arm| arm.converters == 0)
     }
 
     /// A silent KPI favours no alternative, so it raises no blocking warning. But nothing ships on it.

@@ -138,7 +138,7 @@ pub fn delays(study: &Study, members: Option<&RoaringBitmap>) -> Delays {
         exploratory: study.slice.is_exploratory(),
         kpis: study
             .kpis()
-            .map(|kpi| kpi_delays(definition, &population, kpi))
+            .map(|kpi| kpi_delays(definition, &population.counted(kpi), kpi))
             .collect(),
         warnings: study.alarms().to_vec(),
     }

@@ -52,8 +52,12 @@ pub struct FunnelRemainder {
 /// The steps are the KPIs of the study's slice.
 pub fn funnel(study: &Study, members: Option<&RoaringBitmap>) -> Result<Funnel, Invalid> {
     let experiment = study.experiment;
-    let population = study.population(members);
+    let mut population = study.population(members);
     let judge = study.judge(&population);
+    // Every step is a share of the same participants, so all wait for the last window to close.
+    if let Some(latest) = study.kpis().filter_map(|kpi| kpi.exposed_by).min() {
+        population = population.within(population.selection.cutoff.exposed_by(latest));
+    }
     let name = |arm: usize| experiment.definition.alternatives[arm].name.clone();
     // Those who have taken every step so far. Before the first, that is everyone.
     let mut left: Option<RoaringBitmap> = None;

@@ -4,11 +4,8 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::GroupTitle;
-use crate::analysis::judge::kind;
-use crate::analysis::{AlternativeReport, Report};
+use crate::analysis::Report;
 use crate::model::name::{AlternativeName, KpiName};
-use crate::stats::gate::gate;
-use crate::stats::rate::Tally;
 use crate::stats::sample::Pair;
 use crate::stats::{ALPHA, chi_squared};
 
@@ -87,17 +84,10 @@ fn difference(pair: Pair) -> Option<(f64, f64)> {
 /// The treatment and control as they were tested, if their standard errors can be trusted.
 fn trusted_pair(report: &Report, kpi: usize, arm: usize) -> Option<Pair> {
     let kpi = &report.kpis[kpi];
-    let control = &kpi.alternatives[0];
-    let treatment = &kpi.alternatives[arm];
-    let tally = |arm: &AlternativeReport| Tally {
-        participants: arm.participants,
-        converters: arm.converters,
-    };
-    if report.sample_ratio.withholds_verdicts
-        || gate(kind(kpi.metric), tally(control), tally(treatment)).is_some()
-    {
+    let treatment = kpi.alternatives[arm].deciding(kpi.metric);
+    let versus = treatment.versus_control.as_ref()?;
+    if report.sample_ratio.withholds_verdicts || versus.gate_growth? > 1.0 {
         return None;
     }
-    let versus = treatment.deciding(kpi.metric).versus_control.as_ref()?;
     versus.pair.filter(|pair| pair.variance().is_some())
 }

@@ -36,7 +36,13 @@ fn clients(
 }
 
 fn settings() -> impl Strategy<Value = (KpiSettings, bool)> {
-    let metric = prop_oneof![Just(Metric::Rate), Just(Metric::Value)];
+    let metric = prop::sample::select(vec![
+        Metric::Rate,
+        Metric::Value,
+        Metric::Count,
+        Metric::ValuePerConversion,
+        Metric::Quantile,
+    ]);
     (
         metric,
         prop::option::of(0.01..0.99),
@@ -47,7 +53,8 @@ fn settings() -> impl Strategy<Value = (KpiSettings, bool)> {
             (
                 KpiSettings {
                     metric: Some(metric),
-                    cap,
+                    quantile: (metric == Metric::Quantile).then_some(0.9),
+                    cap: cap.filter(|_| metric.is_per_participant()),
                     window_hours,
                     ..KpiSettings::default()
                 },

@@ -3,23 +3,29 @@
 mod figures;
 mod guardrails;
 mod healthy;
+mod history;
 mod horizons;
+mod kinds;
 mod laws;
 mod outages;
 mod recommendations;
+mod retention;
 mod safeguards;
+mod simulation;
 mod values;
+
+use std::collections::BTreeMap;
 
 use roaring::RoaringBitmap;
 
-use super::ledger::Ledger;
+use super::ledger::{Ledger, Row};
 use super::timeline::Timeline;
 use super::warnings::WarningCode;
 use super::{Action, Periods, Recommendation, Report, Study, VersusControl};
 use crate::facts::manifest::Rank;
 use crate::model::definition::{Definition, Direction, KpiSettings, Metric, Role};
 use crate::model::experiment::{Experiment, Origin};
-use crate::model::fact::{Arm, Conversion, Exposure, Fact, Traits};
+use crate::model::fact::{Arm, Conversion, Exposure, Fact, KpiId, Traits};
 use crate::model::slice::Slice;
 use crate::model::time::{Day, Granularity, Moment, Timestamp, Zone};
 
@@ -45,6 +51,7 @@ struct Trial {
     now: Timestamp,
     /// Of the conversions that are added from now on.
     rank: Rank,
+    history: BTreeMap<KpiId, Vec<Row>>,
 }
 
 impl Trial {
@@ -62,6 +69,7 @@ impl Trial {
             excluded: RoaringBitmap::new(),
             now: noon(9),
             rank: Rank::LIVE,
+            history: BTreeMap::new(),
         }
     }
 
@@ -93,6 +101,16 @@ impl Trial {
             .or_default()
     }
 
+    /// Makes it the only KPI, and gives its settings.
+    fn define(&mut self, kpi: &str, event: &str, metric: Metric) -> &mut KpiSettings {
+        self.definition().kpis.clear();
+        self.experiment.observed.converted.clear();
+        let settings = self.settings(kpi);
+        settings.event = Some(event.parse().unwrap());
+        settings.metric = Some(metric);
+        settings
+    }
+
     /// `covariate` is for the KPI `spend`.
     fn expose(&mut self, arm: u8, moment: Moment, covariate: Option<f64>) -> u32 {
         let observed = &mut self.experiment.observed;
@@ -116,13 +134,25 @@ impl Trial {
     }
 
     fn convert(&mut self, id: u32, kpi: &str, moment: Moment, value: Option<f64>) {
+        let conversion = self.conversion(id, kpi, moment, value);
+        self.ledger.add(&Fact::Conversion(conversion), self.rank);
+    }
+
+    /// An event in the days before the exposure. Clients must come in order.
+    fn did_earlier(&mut self, id: u32, event: &str, value: Option<f64>) {
+        let conversion = self.conversion(id, event, on(-7), value);
+        let rows = self.history.entry(conversion.kpi).or_default();
+        rows.push(Row::new(&conversion, Rank::LIVE));
+    }
+
+    fn conversion(&mut self, id: u32, kpi: &str, moment: Moment, value: Option<f64>) -> Conversion {
         let metric = value.map_or(Metric::Rate, |_| Metric::Value);
         let kpi = self
             .experiment
             .observed
             .add_conversion(&kpi.parse().unwrap(), metric)
             .unwrap();
-        let conversion = Conversion {
+        Conversion {
             id,
             kpi,
             moment,
@@ -131,8 +161,7 @@ impl Trial {
             repeat: false,
             value,
             event: None,
-        };
-        self.ledger.add(&Fact::Conversion(conversion), self.rank);
+        }
     }
 
     /// A participant who makes these purchases, under the KPI `spend`, on the first day.
@@ -157,6 +186,9 @@ impl Trial {
 
     fn study<'a>(&'a mut self, slice: &'a Slice) -> Study<'a> {
         self.ledger.settle(&[]);
+        for (&event, rows) in &self.history {
+            self.ledger.set_history(event.into(), rows.clone());
+        }
         Study::new(
             &self.experiment,
             &self.ledger,

@@ -149,6 +149,17 @@ pub enum Concern {
         lift_without: Option<f64>,
     },
 
+    /// It is about the event that the KPI is divided by, or takes off its total.
+    OtherEvent {
+        kpi: KpiName,
+        concern: Box<Concern>,
+    },
+
+    UnbalancedHistory {
+        kpi: KpiName,
+        alternative: AlternativeName,
+        control: AlternativeName,
+    },
     MissingCovariate {
         kpi: KpiName,
         alternative: AlternativeName,
@@ -220,10 +231,17 @@ impl Concern {
             Self::Outliers {
                 kpi, alternative, ..
             } => (Code::Outlier, Some(kpi), Some(alternative)),
+            Self::OtherEvent { kpi, concern } => {
+                let (code, _, alternative) = concern.subject();
+                (code, Some(kpi), alternative)
+            }
             Self::MissingCovariate { kpi, alternative } => {
                 (Code::MissingCovariate, Some(kpi), Some(alternative))
             }
-            Self::UnbalancedCovariate {
+            Self::UnbalancedHistory {
+                kpi, alternative, ..
+            }
+            | Self::UnbalancedCovariate {
                 kpi, alternative, ..
             } => (Code::UnbalancedCovariate, Some(kpi), Some(alternative)),
         }

@@ -51,6 +51,15 @@ impl Warning {
         }
     }
 
+    /// A warning about an event, as one about the KPI that reads it.
+    fn for_reader(self, kpi: &KpiName) -> Self {
+        let concern = Concern::OtherEvent {
+            kpi: kpi.clone(),
+            concern: Box::new(self.concern),
+        };
+        Self::new(concern, self.blocking)
+    }
+
     pub fn message(&self) -> String {
         self.concern.to_string()
     }
@@ -61,7 +70,7 @@ struct Alternatives<'a> {
     definition: &'a Definition,
     sizes: &'a [u64],
     /// Those that get participants.
-    in_use: Vec<usize>,
+    in_use: &'a [usize],
 }
 
 impl Alternatives<'_> {
@@ -99,16 +108,17 @@ impl Alternatives<'_> {
     }
 }
 
-/// What is wrong with the whole experiment, from the signs of each of [`Study::kpis`] over everyone.
+/// What is wrong with the whole experiment, from the signs of each part of each of [`Study::kpis`].
 pub(super) fn of_experiment<'a>(
     study: &Study,
-    signs: impl Iterator<Item = &'a Signs>,
+    signs: impl Iterator<Item = &'a [Signs]>,
 ) -> Vec<Warning> {
     let judge = study.judge(&study.whole);
+    let in_use: Vec<usize> = judge.arms_in_use().collect();
     let alternatives = Alternatives {
         definition: &study.experiment.definition,
         sizes: &study.whole.sizes,
-        in_use: judge.arms_in_use().collect(),
+        in_use: &in_use,
     };
     let mut warnings = setup::of_experiment(study, &judge);
     warnings.extend(stopped::participants(
@@ -117,7 +127,16 @@ pub(super) fn of_experiment<'a>(
         &study.roster,
     ));
     for (kpi, signs) in study.kpis().zip(signs) {
-        warnings.extend(of_kpi(&alternatives, kpi, signs));
+        let counted = Alternatives {
+            sizes: &signs[0].sizes,
+            ..alternatives
+        };
+        warnings.extend(of_event(&counted, kpi, &signs[0]));
+        for ((_, event), signs) in kpi.parts().zip(signs).skip(1) {
+            let own = of_event(&counted, event, signs).into_iter();
+            warnings.extend(own.map(|warning| warning.for_reader(&kpi.name)));
+        }
+        warnings.extend(setup::covariate(&alternatives, kpi));
     }
     warnings
 }
@@ -139,7 +158,8 @@ pub(super) fn of_part(study: &Study, part: &Population, judge: &Judge) -> Vec<Wa
     warnings
 }
 
-fn of_kpi(alternatives: &Alternatives, kpi: &Kpi, signs: &Signs) -> Vec<Warning> {
+/// Signs of broken tracking in one event that a KPI reads.
+fn of_event(alternatives: &Alternatives, kpi: &Kpi, signs: &Signs) -> Vec<Warning> {
     let mut warnings = Vec::new();
     let mut faults = vec![values::none_at_all(kpi, signs)];
     if !kpi.tracking_checked {
@@ -161,6 +181,5 @@ fn of_kpi(alternatives: &Alternatives, kpi: &Kpi, signs: &Signs) -> Vec<Warning>
             .flatten()
             .map(|fault| Warning::new(fault, kpi.decides())),
     );
-    warnings.extend(setup::covariate(alternatives, kpi));
     warnings
 }

@@ -128,6 +128,14 @@ pub fn covariate(alternatives: &Alternatives, kpi: &Kpi) -> Option<Warning> {
             },
             false,
         ),
+        CovariateFault::UnbalancedHistory { arm } => {
+            let concern = Concern::UnbalancedHistory {
+                kpi: kpi.name.clone(),
+                alternative: alternatives.name(arm),
+                control: alternatives.name(0),
+            };
+            Warning::new(concern, kpi.decides() && !kpi.tracking_checked)
+        }
         CovariateFault::Unbalanced {
             arm,
             mean,

@@ -102,13 +102,13 @@ fn has_kept_its_pace(own: &AlternativeSigns, last_day: Day) -> bool {
         return false;
     };
     // Its earliest participants must have had the time to show a longer delay.
-    let longest = own.by_delay.last_key_value().map_or(0, |(&delay, _)| delay);
+    let longest = own.by_delay.len().saturating_sub(1) as i32;
     if last_day.since(first) < longest + QUIET_DAYS {
         return false;
     }
     let cohort_days = f64::from(last.since(first) + 1);
     let mut expected = 0.0;
-    for (&delay, &converters) in &own.by_delay {
+    for (delay, &converters) in (0..).zip(&own.by_delay) {
         // With this delay, so many days' participants would convert after the last day.
         let overrunning = (delay - last_day.since(last)).max(0);
         expected += converters as f64 * f64::from(overrunning) / cohort_days;

@@ -3,12 +3,13 @@
 use super::conversions::{LOPSIDED_SHARE, SILENT_CONVERTERS};
 use super::{Alternatives, Concern, Count, Signs, Warning};
 use crate::analysis::KpiReport;
-use crate::analysis::measure::{Measurement, Values};
+use crate::analysis::measure::Measurement;
 use crate::analysis::outliers::Sway;
 use crate::analysis::roster::Kpi;
 use crate::model::definition::{Direction, Metric};
 use crate::stats::balance;
 use crate::stats::comparison::Summary;
+use crate::stats::outliers::Extremes;
 use crate::stats::rate::Tally;
 use crate::stats::sample::Pair;
 
@@ -28,7 +29,7 @@ const OUTLIER_SHARE: f64 = 0.25;
 const OUTLIER_CONVERTERS: u64 = 25;
 
 pub(super) fn none_at_all(kpi: &Kpi, signs: &Signs) -> Option<Concern> {
-    let has_none = kpi.metric == Metric::Value && signs.converters() > 0 && signs.with_value() == 0;
+    let has_none = kpi.metric.needs_values() && signs.converters() > 0 && signs.with_value() == 0;
     has_none.then(|| Concern::NoValues {
         kpi: kpi.name.clone(),
     })
@@ -36,7 +37,7 @@ pub(super) fn none_at_all(kpi: &Kpi, signs: &Signs) -> Option<Concern> {
 
 /// An alternative whose conversions lack the values that another's have.
 pub(super) fn one_sided(alternatives: &Alternatives, kpi: &Kpi, signs: &Signs) -> Option<Concern> {
-    if kpi.metric != Metric::Value {
+    if matches!(kpi.metric, Metric::Rate | Metric::Count) {
         return None;
     }
     let arms = &signs.arms;
@@ -103,17 +104,16 @@ pub(super) fn few(kpi: &Kpi, signs: &Signs) -> Option<Concern> {
 
 /// Unlike the other warnings, these are of the participants shown, and not of the whole experiment.
 pub fn of_values(kpi: &Kpi, measurement: &Measurement, report: &KpiReport) -> Vec<Warning> {
-    let Some(values) = measurement
-        .values
-        .as_ref()
-        .filter(|_| kpi.metric == Metric::Value)
-    else {
-        return Vec::new();
-    };
-    negative(kpi, measurement)
-        .into_iter()
-        .chain(outliers(values, report))
-        .collect()
+    let mut warnings = Vec::new();
+    if kpi.metric.needs_values() {
+        warnings.extend(negative(kpi, measurement));
+    }
+    if let (Some(summaries), Some(extremes)) =
+        (measurement.summaries(kpi.metric), &measurement.extremes)
+    {
+        warnings.extend(outliers(summaries, extremes, report));
+    }
+    warnings
 }
 
 /// Refunds sent as negative amounts, with "lower is better", would make more refunds the better result.
@@ -135,7 +135,7 @@ fn negative(kpi: &Kpi, measurement: &Measurement) -> Option<Warning> {
 }
 
 /// Those who sway a comparison, or else the one with the greatest share of an alternative's total.
-fn outliers(values: &Values, report: &KpiReport) -> Option<Warning> {
+fn outliers(summaries: &[Summary], extremes: &[Extremes], report: &KpiReport) -> Option<Warning> {
     let sways = report
         .alternatives
         .iter()
@@ -143,37 +143,38 @@ fn outliers(values: &Values, report: &KpiReport) -> Option<Warning> {
         .filter_map(|(arm, alternative)| {
             Some((
                 arm,
-                alternative.value.as_ref()?.versus_control.as_ref()?.sway?,
+                alternative
+                    .deciding(report.metric)
+                    .versus_control
+                    .as_ref()?
+                    .sway?,
             ))
         });
     let (treatment, sway) = sways
         .max_by_key(|(_, sway)| sway.hides_harm)
-        .or_else(|| largest_share(values))?;
+        .or_else(|| largest_share(summaries, extremes))?;
     let concern = Concern::Outliers {
         kpi: report.name.clone(),
         alternative: report.alternatives[sway.arm].name.clone(),
         outliers: sway.outliers,
-        share: values.extremes[sway.arm].largest_share(),
+        share: extremes[sway.arm].largest_share(),
         treatment: report.alternatives[treatment].name.clone(),
-        lift_with: lift(
-            &values.per_participant[0],
-            &values.per_participant[treatment],
-        ),
+        lift_with: lift(&summaries[0], &summaries[treatment]),
         lift_without: sway.lift_without,
     };
     Some(Warning::new(concern, false))
 }
 
 /// The treatment whose lift is to be shown, and what the outlier does to it.
-fn largest_share(values: &Values) -> Option<(usize, Sway)> {
-    let share = |arm: usize| values.extremes[arm].largest_share();
-    let busy = (0..values.extremes.len())
-        .filter(|&arm| values.per_participant[arm].tally.converters >= OUTLIER_CONVERTERS);
+fn largest_share(summaries: &[Summary], extremes: &[Extremes]) -> Option<(usize, Sway)> {
+    let share = |arm: usize| extremes[arm].largest_share();
+    let busy =
+        (0..extremes.len()).filter(|&arm| summaries[arm].tally.converters >= OUTLIER_CONVERTERS);
     let arm = busy
         .max_by(|&a, &b| share(a).total_cmp(&share(b)))
         .filter(|&arm| share(arm) > OUTLIER_SHARE)?;
     let treatment = arm.max(1);
-    let without = |own: usize| values.extremes[own].without(usize::from(own == arm));
+    let without = |own: usize| extremes[own].without(usize::from(own == arm));
     let lift_without = lift(&without(0), &without(treatment));
     Some((
         treatment,

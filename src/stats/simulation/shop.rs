@@ -160,6 +160,7 @@ impl Shop {
             tally,
             sample: Sample::with_zeros(y, tally.participants),
             covariate,
+            need: None,
         }
     }
 }

@@ -78,6 +78,7 @@ fn spenders() -> impl Strategy<Value = Summary> {
                 tally,
                 sample,
                 covariate,
+                need: None,
             }
         })
 }

@@ -177,6 +177,7 @@ impl Display for Harm {
                 Some(margin) => write!(f, "may be more than {} worse on {effect}", percent(margin)),
                 None => write!(f, "looks worse on {effect}"),
             },
+            Self::Awaited(effect) => write!(f, "has yet to be measured on {effect}"),
             Self::BehindOutliers { effect, outliers } => {
                 write!(
                     f,
@@ -207,6 +208,12 @@ impl Display for Wait {
                 write!(
                     f,
                     "All planned participants are in, and their conversions count through {until}"
+                )?;
+            }
+            Purpose::Windows { until } => {
+                write!(
+                    f,
+                    "A verdict waits for participants' windows to close, until at least {until}"
                 )?;
             }
             Purpose::Gate => f.write_str("A verdict takes at least")?,

@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use crate::analysis::segments::GroupTitle;
 use crate::analysis::{Explanation, LeftOutConversions};
 use crate::stats::comparison::{Reason, Verdict};
-use crate::stats::gate::{LEAST_CONVERTERS, LEAST_PARTICIPANTS};
+use crate::stats::gate::{LEAST_CONVERTERS, LEAST_IN_TAIL, LEAST_PARTICIPANTS};
 use crate::view::words::{count, counted};
 
 const NEEDS: &str = "Unless the difference is stark, a verdict needs";
@@ -31,6 +31,10 @@ impl Display for Explanation {
                     "{NEEDS} about {LEAST_CONVERTERS} participants in each alternative who did not convert."
                 )
             }
+            Reason::TooFewInTail => write!(
+                f,
+                "A verdict needs events on each side of the quantile from at least {LEAST_IN_TAIL} participants in each alternative."
+            ),
             Reason::NoVariance => {
                 f.write_str("The outcome does not vary between participants, so it cannot be tested.")
             }

@@ -153,6 +153,14 @@ impl Display for Concern {
                 write!(f, " {advice}")
             }
 
+            Self::OtherEvent { kpi, concern } => write!(f, "“{kpi}” depends on another event. {concern}"),
+
+            Self::UnbalancedHistory { kpi, alternative, control } => write!(
+                f,
+                "Before their exposure, the participants in “{alternative}” and “{control}” already differed on \
+                 “{kpi}” far beyond chance. Check that clients are assigned at random, and that both record \
+                 the exposure at the same point, before anything differs."
+            ),
             Self::MissingCovariate { kpi, alternative } => write!(
                 f,
                 "Nobody in “{alternative}” came with a covariate for “{kpi}”, though others did, \

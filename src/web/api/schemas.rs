@@ -112,8 +112,11 @@ choice!(Role, [Primary, Secondary, Guardrail], None);
 choice!(Direction, [Higher, Lower], Some("Which way is better."));
 choice!(
     Metric,
-    [Rate, Value],
-    Some("What decides: the share who convert, or the value per participant.")
+    [Rate, Value, Count, ValuePerConversion, Ratio, Quantile],
+    Some(
+        "What decides: the share who convert, the value or the events per participant, the mean value of an event,\n\
+          one event's total over another's, or a quantile of the events' values."
+    )
 );
 choice!(
     Origin,

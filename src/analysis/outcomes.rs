@@ -1,0 +1,251 @@
+//! Each participant's outcome on one KPI, and the summaries that the tests take.
+//!
+//! Only those who have an event are listed. Everyone else is a count of zeros.
+
+use super::Cap;
+use super::kpi::{Kpi, Part};
+use super::ledger::{Participant, Row};
+use super::population::Population;
+use crate::model::definition::Metric;
+use crate::stats::aggregate::{Aggregate, Converters};
+use crate::stats::comparison::Summary;
+use crate::stats::cuped::Covariate;
+use crate::stats::event_quantile::event_quantile;
+use crate::stats::gate::Need;
+use crate::stats::moments::Moments;
+use crate::stats::outliers::Extremes;
+use crate::stats::quantile;
+use crate::stats::rate::Tally;
+use crate::stats::sample::Sample;
+
+/// One alternative's outcomes. The lists have an entry for each participant with an event, converters first.
+#[derive(Clone, Default)]
+pub struct Outcomes {
+    participants: u64,
+    converters: usize,
+    ids: Vec<u32>,
+    totals: Vec<f64>,
+    /// What the totals are divided by, where the metric is over events.
+    bases: Vec<f64>,
+    /// Empty without a covariate.
+    covariates: Vec<f64>,
+    /// Over all the participants.
+    covariate: Moments,
+    /// For a quantile, each converter's values in turn: as many as their base says.
+    values: Vec<f64>,
+}
+
+/// Takes a KPI's events, a participant at a time and in the order of [`Kpi::parts`].
+pub struct Collector<'a> {
+    kpi: &'a Kpi,
+    arms: Vec<Outcomes>,
+    /// By internal id, where a participant's entry is. It is kept only for a KPI that reads several events.
+    places: Option<Vec<Option<u32>>>,
+}
+
+impl<'a> Collector<'a> {
+    pub fn new(population: &Population, kpi: &'a Kpi) -> Self {
+        let empty = |&participants: &u64| Outcomes {
+            participants,
+            ..Outcomes::default()
+        };
+        Self {
+            kpi,
+            arms: population.sizes.iter().map(empty).collect(),
+            places: (kpi.parts().count() > 1).then(Vec::new),
+        }
+    }
+
+    #[inline]
+    pub fn add(&mut self, part: Part, id: u32, participant: Participant, rows: &[Row]) {
+        let own = self.kpi.contribution(part, rows);
+        let arm = &mut self.arms[participant.arm.index()];
+        if let Some(places) = &mut self.places {
+            if places.len() <= id as usize {
+                places.resize(id as usize + 1, None);
+            }
+            if let Some(place) = places[id as usize] {
+                arm.totals[place as usize] += own.total;
+                arm.bases[place as usize] += own.base;
+                return;
+            }
+            places[id as usize] = Some(arm.ids.len() as u32);
+        }
+        arm.ids.push(id);
+        arm.totals.push(own.total);
+        arm.bases.push(own.base);
+        arm.converters += usize::from(part == Part::Conversion);
+        if self.kpi.metric == Metric::Quantile {
+            arm.values.extend(rows.iter().filter_map(Row::value));
+        }
+    }
+
+    /// By alternative.
+    pub fn finish(mut self, population: &Population) -> Vec<Outcomes> {
+        let Some(covariate) = self.kpi.covariates(population.ledger) else {
+            return self.arms;
+        };
+        let mut moments = vec![Moments::default(); self.arms.len()];
+        population.participants(|id, participant| {
+            moments[participant.arm.index()].push(covariate(id));
+        });
+        if moments.iter().any(|own| own.mean != 0.0 || own.m2 != 0.0) {
+            for (arm, moments) in self.arms.iter_mut().zip(moments) {
+                arm.covariate = moments;
+                arm.covariates = arm.ids.iter().map(|&id| covariate(id)).collect();
+            }
+        }
+        self.arms
+    }
+}
+
+/// By alternative.
+pub fn collect(population: &Population, kpi: &Kpi) -> Vec<Outcomes> {
+    let mut collector = Collector::new(population, kpi);
+    for (part, event) in kpi.parts() {
+        population.converters(event, |id, participant, rows| {
+            collector.add(part, id, participant, rows);
+        });
+    }
+    collector.finish(population)
+}
+
+/// The limit on the totals of all alternatives together.
+pub fn cap(arms: &[Outcomes], kpi: &Kpi) -> Option<Cap> {
+    let quantile = kpi.cap?;
+    let totals = || arms.iter().flat_map(|arm| arm.totals.iter().copied());
+    let value = quantile::cap(totals(), quantile);
+    let capped = value.map_or(0, |cap| totals().filter(|&total| total > cap).count());
+    Some(Cap {
+        quantile,
+        value,
+        capped: capped as u64,
+    })
+}
+
+impl Outcomes {
+    pub fn is_adjusted(&self) -> bool {
+        self.covariate.count > 0
+    }
+
+    /// What the KPI's metric compares, with totals capped at `limit`.
+    pub fn deciding(&self, kpi: &Kpi, limit: Option<f64>) -> Summary {
+        match kpi.metric {
+            Metric::Rate => self.rate(),
+            Metric::Value | Metric::Count => self.per_participant(limit),
+            Metric::ValuePerConversion => self.per_conversion(),
+            Metric::Ratio => self.ratio(),
+            Metric::Quantile => self.quantile(kpi.quantile.unwrap_or(0.5)),
+        }
+    }
+
+    /// Who could sway that by themselves. A rate and a quantile have no such participants.
+    pub fn extremes(&self, kpi: &Kpi, limit: Option<f64>) -> Option<Extremes> {
+        match kpi.metric {
+            Metric::Rate | Metric::Quantile => None,
+            Metric::Value | Metric::Count => {
+                Some(Extremes::of(self.capped(limit), self.participants))
+            }
+            Metric::ValuePerConversion | Metric::Ratio => {
+                Extremes::of_ratio(self.fractions(), self.participants)
+            }
+        }
+    }
+
+    pub fn rate(&self) -> Summary {
+        if !self.is_adjusted() {
+            return Summary::of_rate(self.tally(self.converters));
+        }
+        let ones = std::iter::repeat_n(1.0, self.converters);
+        self.aggregate(ones, &self.covariates[..self.converters])
+            .rate()
+    }
+
+    pub fn per_participant(&self, limit: Option<f64>) -> Summary {
+        Summary {
+            // Someone with nothing but a refund has a total, and is no converter.
+            tally: self.tally(self.converters),
+            ..self.aggregate(self.capped(limit), &self.covariates).value()
+        }
+    }
+
+    pub fn per_conversion(&self) -> Summary {
+        let sample = Sample::ratio(self.fractions(), self.participants);
+        let parts = self
+            .fractions()
+            .zip(&self.covariates)
+            .map(|((total, base), &x)| (total, base, x));
+        let covariate = sample
+            .filter(|_| self.is_adjusted())
+            .and_then(|sample| Covariate::of_ratio(self.covariate, sample.mean, parts));
+        Summary {
+            tally: self.tally(self.with_base()),
+            sample,
+            covariate,
+            need: None,
+        }
+    }
+
+    /// Whoever has the denominator's event tells something, with or without a conversion.
+    fn ratio(&self) -> Summary {
+        Summary {
+            tally: self.tally(self.converters),
+            need: Some(Need::of_denominator(self.with_base() as u64)),
+            ..self.per_conversion()
+        }
+    }
+
+    fn quantile(&self, quantile: f64) -> Summary {
+        let clusters = self.bases.iter().scan(0, |start, &count| {
+            let values = &self.values[*start..*start + count as usize];
+            *start += values.len();
+            Some(values)
+        });
+        let found = event_quantile(clusters, self.participants, quantile);
+        // An interval that reaches past the events has too few of them, whoever they belong to.
+        let bounded = found.filter(|found| found.sample.variance.is_some());
+        Summary {
+            tally: self.tally(self.with_base()),
+            sample: found.map(|found| found.sample),
+            covariate: None,
+            need: Some(Need::of_tail(bounded.map_or(0, |found| found.in_tail))),
+        }
+    }
+
+    /// Before any cap.
+    pub fn into_totals(self) -> Vec<f64> {
+        self.totals
+    }
+
+    fn tally(&self, converters: usize) -> Tally {
+        Tally {
+            participants: self.participants,
+            converters: converters as u64,
+        }
+    }
+
+    fn with_base(&self) -> usize {
+        self.bases.iter().filter(|&&base| base != 0.0).count()
+    }
+
+    fn aggregate(
+        &self,
+        totals: impl Iterator<Item = f64> + Clone,
+        covariates: &[f64],
+    ) -> Aggregate {
+        Aggregate {
+            participants: self.participants,
+            covariate: self.covariate,
+            converters: Converters::of(totals, covariates),
+        }
+    }
+
+    fn capped(&self, limit: Option<f64>) -> impl Iterator<Item = f64> + Clone {
+        let limit = limit.unwrap_or(f64::INFINITY);
+        self.totals.iter().map(move |total| total.min(limit))
+    }
+
+    fn fractions(&self) -> impl Iterator<Item = (f64, f64)> + Clone {
+        self.totals.iter().copied().zip(self.bases.iter().copied())
+    }
+}
