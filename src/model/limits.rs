@@ -9,6 +9,9 @@ pub const EXPERIMENTS: usize = 10_000;
 pub const PUBLIC_EXPERIMENTS: usize = 100;
 pub const ALTERNATIVES: usize = 100;
 pub const KPIS: usize = 100;
+pub const LIBRARY_KPIS: usize = 500;
+/// Those of the library's KPIs that every new experiment gets.
+pub const DEFAULT_KPIS: usize = 25;
 pub const ATTRIBUTES: usize = 32;
 /// The values in all of one condition's lists together.
 pub const CONDITION_VALUES: usize = 1000;

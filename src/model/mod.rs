@@ -12,6 +12,7 @@ pub mod fact;
 pub mod feed;
 pub mod id;
 mod kpi;
+pub mod library;
 pub mod limits;
 pub mod name;
 mod observed;

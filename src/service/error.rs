@@ -20,7 +20,7 @@ pub enum Error {
     /// The request is well formed, but the experiment's state forbids it. The message says why.
     #[error("{0}")]
     Refused(String),
-    #[error("someone else changed the experiment after you loaded it")]
+    #[error("someone else changed it after you loaded it")]
     StaleEtag,
     /// Other work on the experiment got in the way. Trying again is safe.
     #[error("the experiment is busy with an import, a rebuild or a reset; try again shortly")]

@@ -21,6 +21,7 @@ mod jobs;
 pub(crate) mod journals;
 mod leases;
 mod ledgers;
+pub mod library;
 pub(crate) mod log;
 mod node;
 mod paging;
@@ -41,6 +42,7 @@ use self::experiments::Experiments;
 use self::journals::Journals;
 use self::leases::Leases;
 use self::ledgers::Ledgers;
+use self::library::Library;
 use self::log::Log;
 pub use self::node::Node;
 pub use self::paging::PageSize;
@@ -56,6 +58,7 @@ pub struct Services {
     pub tracking: Tracking,
     pub experiments: Experiments,
     pub events: Events,
+    pub library: Library,
     pub reports: Reports,
     pub deliveries: Deliveries,
     pub people: People,
@@ -94,6 +97,7 @@ impl Services {
             tracking: Tracking::new(&parts),
             experiments: Experiments::new(&parts),
             events: Events::new(&parts),
+            library: Library::new(&parts),
             reports: Reports::new(&parts),
             deliveries: Deliveries::new(&parts),
             people: People::new(&parts),

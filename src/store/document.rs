@@ -14,17 +14,20 @@ pub enum DocumentKind {
     Store,
     /// The secret behind person keys, and the names of tracked events.
     Log,
+    /// A KPI of the library.
+    Kpis,
 }
 
 impl DocumentKind {
     /// The kinds that hold a team's data, which a backup therefore carries.
-    pub const IN_BACKUPS: &[Self] = &[Self::Log];
+    pub const IN_BACKUPS: &[Self] = &[Self::Log, Self::Kpis];
 
     /// The kind's word in a key, and in a backup.
     pub fn word(self) -> &'static str {
         match self {
             Self::Store => "store",
             Self::Log => "log",
+            Self::Kpis => "kpis",
         }
     }
 }

@@ -1,9 +1,10 @@
 //! A KPI's settings as stores and backups hold them. keyspace.md describes them.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::model::condition::Condition;
 use crate::model::definition::{Direction, KpiSettings, Metric, Role};
+use crate::model::library::LibraryKpi;
 use crate::model::name::KpiName;
 use crate::model::unknown::UnknownFields;
 
@@ -77,5 +78,35 @@ impl StoredKpi {
             tracking_checked: self.tracking_checked,
         };
         (settings, self.unknown)
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct StoredLibraryKpi {
+    settings: StoredKpi,
+    description: String,
+    default: bool,
+}
+
+impl Serialize for LibraryKpi {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let stored = StoredLibraryKpi {
+            settings: StoredKpi::new(self.settings.clone(), UnknownFields::new()),
+            description: self.description.clone(),
+            default: self.default,
+        };
+        stored.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for LibraryKpi {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let stored = StoredLibraryKpi::deserialize(deserializer)?;
+        Ok(Self {
+            settings: stored.settings.into_parts().0,
+            description: stored.description,
+            default: stored.default,
+        })
     }
 }

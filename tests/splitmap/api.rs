@@ -256,7 +256,8 @@ fn a_patch_changes_only_what_it_names() {
     expected["owner"] = Value::Null;
     expected["kpis"] = json!({
         "refund": { "role": "guardrail", "direction": "lower", "metric": null, "cap": null, "window_hours": null,
-                    "margin": null, "max_value": null, "trusted_only": false, "tracking_checked": false },
+                    "margin": null, "max_value": null, "trusted_only": false, "tracking_checked": false,
+                    "event": null, "where": null, "per": null, "quantile": null, "minus": null, "after_hours": null },
     });
     expected["etag"] = etag(&server).into();
     assert_eq!(edited, expected);

@@ -17,6 +17,7 @@ mod forecasts;
 mod formats;
 mod health;
 mod keyspace;
+mod library;
 mod lifecycle;
 mod log;
 mod migrate;

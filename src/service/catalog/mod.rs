@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 pub use self::history::record;
 use self::unclaimed::Unclaimed;
 use super::error::{Error, Result};
+use super::library;
 use crate::facts::manifest::Manifest;
 use crate::model::edit::HistoryAction;
 use crate::model::experiment::{Experiment, Phase};
@@ -97,8 +98,11 @@ impl Catalog {
             .collect())
     }
 
-    /// Gives `None` if the name is taken.
-    pub async fn create(&self, experiment: Experiment) -> Result<Option<Experiment>> {
+    /// With its KPIs from the library. Gives `None` if the name is taken.
+    pub async fn create(&self, mut experiment: Experiment) -> Result<Option<Experiment>> {
+        library::load(&self.store)
+            .await?
+            .equip(&mut experiment.definition);
         self.create_with(experiment, RollupVersion::random(), Vec::new())
             .await
     }

@@ -20,7 +20,7 @@ use crate::model::name::{ChunkKey, ExperimentName, Label};
 use crate::model::time::{Timestamp, Zone};
 use crate::service::error::{Error, Result};
 use crate::service::leases::Lease;
-use crate::service::{Actor, blocking};
+use crate::service::{Actor, blocking, library};
 use crate::store::Snapshot;
 
 /// Each import holds its file in memory, so the others wait their turn.
@@ -168,6 +168,10 @@ impl Deliveries {
                 Definition::new(request.experiment.clone(), alternatives, zone.clone());
             definition.stopping = request.stopping.unwrap_or_default();
             request.columns.choose_primary(sheet, &mut definition);
+            let own: Vec<_> = sheet.kpis().iter().map(|kpi| kpi.name.clone()).collect();
+            library::load(&self.store)
+                .await?
+                .add_defaults(&mut definition, &own);
             let experiment = Experiment::new(definition, Origin::Import, Timestamp::now());
             loop {
                 if let Some(mut lease) = self.leases.build(experiment.clone()).await? {

@@ -12,6 +12,7 @@ use crate::model::time::Timestamp;
 use crate::service::Actor;
 use crate::service::catalog::record;
 use crate::service::error::{Error, Result};
+use crate::service::library;
 use crate::store::Write;
 
 /// `etag` is the one that the editor saw, or `None` to override.
@@ -48,10 +49,12 @@ impl Experiments {
             .snapshot(name, 0)
             .await?
             .is_some_and(|snapshot| snapshot.next_id > 0);
+        let library = library::load(&self.store).await?;
         let edited = self.catalog.revise(name, |experiment, guard| {
             check(experiment, etag)?;
             let mut next = experiment.definition.clone();
             edit(&mut next)?;
+            library.complete_edit(experiment, &mut next);
             next.validate()?;
             match allowed(experiment, &next) {
                 Allowed::Always => {}

@@ -16,6 +16,7 @@ use crate::service::backups::Backups;
 use crate::service::deliveries::Deliveries;
 use crate::service::events::Events;
 use crate::service::experiments::Experiments;
+use crate::service::library::Library;
 use crate::service::people::People;
 use crate::service::reports::Reports;
 use crate::service::{Actor, Services};
@@ -83,6 +84,10 @@ impl<P> Allowed<P> {
 
     pub fn events(&self) -> &Events {
         &self.services.0.events
+    }
+
+    pub fn library(&self) -> &Library {
+        &self.services.0.library
     }
 
     pub fn reports(&self) -> &Reports {

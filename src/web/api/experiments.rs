@@ -10,7 +10,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::PREFIX;
 use super::document::{Document, Fields, quoted};
-use super::extract::{Body, Named};
+use super::extract::{Body, Named, if_match};
 use super::openapi::query_parameter;
 use super::problem::{Problem, Result};
 use crate::model::definition::{Status, require};
@@ -358,11 +358,7 @@ impl IfMatch {
         name: &ExperimentName,
         request: &HttpRequest,
     ) -> Result<Option<ETag>> {
-        let headers = request.headers().get_all(header::IF_MATCH);
-        let tags: Vec<_> = headers
-            .flat_map(|tags| tags.to_str().unwrap_or_default().split(','))
-            .map(str::trim)
-            .collect();
+        let tags = if_match(request);
         if tags == ["*"] {
             return Ok(None);
         }
@@ -372,11 +368,7 @@ impl IfMatch {
                 "send If-Match with the experiment's ETag, or with * to override any other change";
             return Err(Problem::new(StatusCode::PRECONDITION_REQUIRED, detail));
         }
-        // A shell eats the quotes unless they are escaped.
-        let holds = tags
-            .iter()
-            .any(|tag| tag.trim_matches('"') == current.to_string());
-        if holds {
+        if tags.contains(&current.to_string().as_str()) {
             Ok(Some(current))
         } else {
             Err(Error::StaleEtag.into())

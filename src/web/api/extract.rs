@@ -3,7 +3,7 @@
 use std::future::{Ready, ready};
 
 use actix_web::dev::Payload;
-use actix_web::http::StatusCode;
+use actix_web::http::{StatusCode, header};
 use actix_web::{FromRequest, HttpRequest, web};
 use futures_util::future::LocalBoxFuture;
 use serde::de::DeserializeOwned;
@@ -84,6 +84,15 @@ impl<T: DeserializeOwned> FromRequest for Body<T> {
             Ok(Self(typed(object.into()).map_err(Problem::from)?))
         })
     }
+}
+
+/// The ETags in `If-Match`, without their quotes, which a shell eats unless they are escaped.
+pub fn if_match(request: &HttpRequest) -> Vec<&str> {
+    let headers = request.headers().get_all(header::IF_MATCH);
+    headers
+        .flat_map(|tags| tags.to_str().unwrap_or_default().split(','))
+        .map(|tag| tag.trim().trim_matches('"'))
+        .collect()
 }
 
 /// A refusal names the field, as a path such as `kpis.refund.direction`.

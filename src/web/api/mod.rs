@@ -8,6 +8,7 @@ mod events;
 mod experiments;
 mod extract;
 mod kpi;
+mod library;
 mod openapi;
 mod plan;
 mod problem;
@@ -29,6 +30,7 @@ pub fn routes(config: &mut ServiceConfig) {
         web::scope(PREFIX)
             .configure(openapi::routes)
             .configure(experiments::routes)
+            .configure(library::routes)
             .configure(report::routes)
             .configure(segments::routes)
             .configure(deliveries::routes)

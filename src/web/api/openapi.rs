@@ -7,7 +7,9 @@ use utoipa::openapi::{OpenApi, Required};
 use utoipa::{OpenApi as _, PartialSchema};
 
 use super::problem::{MEDIA_TYPE, Problem};
-use super::{PREFIX, backup, deliveries, document, events, experiments, plan, report, segments};
+use super::{
+    PREFIX, backup, deliveries, document, events, experiments, library, plan, report, segments,
+};
 use crate::web::Site;
 use crate::web::access::{Allowed, Read};
 
@@ -35,9 +37,10 @@ pub fn query_parameter<T: PartialSchema>(name: &str, description: &str) -> Param
 }
 
 /// What each file says of its routes, with the tag of its operations.
-fn parts() -> [(&'static str, OpenApi); 7] {
+fn parts() -> [(&'static str, OpenApi); 8] {
     [
         ("Experiments", experiments::Doc::openapi()),
+        ("KPI library", library::Doc::openapi()),
         ("Reports", report::Doc::openapi()),
         ("Segments", segments::Doc::openapi()),
         ("Deliveries", deliveries::Doc::openapi()),
@@ -64,6 +67,7 @@ fn describe(url: &str) -> Value {
     let components = &mut whole["components"];
     if let Some(schemas) = components["schemas"].as_object_mut() {
         document::describe(schemas);
+        library::describe(schemas);
     }
     components["responses"] = json!({ "Problem": {
         "description": "`detail` says what is wrong. A 429 or 503 comes with Retry-After.",

@@ -25,6 +25,8 @@ const FOR_READERS: &str = "
     GET /api/v1/openapi.json
     GET /api/v1/plan
     GET /api/v1/events
+    GET /api/v1/kpis
+    GET /api/v1/kpis/{kpi}
     GET /api/v1/experiments
     GET /api/v1/experiments/{name}
     GET /api/v1/experiments/{name}/history
@@ -55,6 +57,8 @@ const FOR_READERS: &str = "
 const FOR_EDITORS: &str = "
     GET /api/v1/backup
     POST /api/v1/verify
+    PUT /api/v1/kpis/{kpi}
+    DELETE /api/v1/kpis/{kpi}
     GET /api/v1/client
     PATCH /api/v1/client
     DELETE /api/v1/client
