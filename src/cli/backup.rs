@@ -12,6 +12,7 @@ use ureq::http::Method;
 
 use super::remote;
 use super::store::{PrefixFlag, Target};
+use crate::service::audit::AuditAction;
 use crate::service::backups::Backup;
 use crate::service::backups::verify::{Fault, Verification};
 use crate::service::{Actor, Services};
@@ -132,6 +133,13 @@ async fn copy_from_store(
     let mut pieces = pin!(services.backups.backup(true).await?);
     while let Some(piece) = pieces.try_next().await? {
         file.write_all(&piece).context("cannot write the backup")?;
+    }
+    // A folder is only read, since it may be damaged.
+    if let Location::Url(_) = store {
+        services
+            .audit
+            .record(&Actor::CommandLine, AuditAction::BackedUp, None, "")
+            .await;
     }
     Ok(damage)
 }

@@ -20,7 +20,7 @@ use crate::service::{Services, demo};
 use crate::sixpack::settings::SixpackSettings;
 use crate::sixpack::statsd::Statsd;
 use crate::store::{Durability, Location, Options, Prefix};
-use crate::web::access::{Access, AccessFlags, address_range};
+use crate::web::access::{Access, AccessFlags, AccessRules, address_range};
 use crate::web::tracking::{Cors, Settings};
 use crate::web::{self, BasePath, ConnectionCaps, Site};
 
@@ -126,7 +126,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
         timezone: flags.timezone,
         demo: flags.demo,
     };
-    let access = Access::new(&flags.access, &site)?;
+    let rules = AccessRules::new(&flags.access, &site)?;
     let prefix = flags.prefix.or(sixpack.prefix).unwrap_or_default();
     let services = Services::new(
         store
@@ -144,6 +144,8 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
         .upgrade()
         .await
         .context("cannot upgrade the store")?;
+    services.keys.refresh().await;
+    let access = Access::new(rules, services.keys.clone());
     services
         .node
         .start_jobs(Duration::from_millis(flags.fold_ms));

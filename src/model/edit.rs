@@ -12,6 +12,8 @@ use super::time::Timestamp;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct HistoryEntry {
     pub at: Timestamp,
+    /// `None` if it was not recorded.
+    pub actor: Option<String>,
     pub action: HistoryAction,
     pub changes: Vec<Change>,
 }

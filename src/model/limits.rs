@@ -17,6 +17,8 @@ pub const ATTRIBUTES: usize = 32;
 pub const CONDITION_VALUES: usize = 1000;
 /// Clients excluded one by one. The experiment's document lists them.
 pub const EXCLUDED_CLIENTS: usize = 10_000;
+/// Named keys. Every node keeps them all, and reads them again a few times a second.
+pub const KEYS: usize = 500;
 pub const TAGS: usize = 32;
 /// A Redis string, which holds one byte a client, ends at 512 MB.
 pub const CLIENTS: u32 = 500_000_000;

@@ -19,6 +19,8 @@ mod observed;
 pub mod person;
 pub mod removal;
 pub mod room;
+pub mod scope;
+pub mod secret;
 pub mod slice;
 pub mod slots;
 pub mod time;

@@ -142,6 +142,11 @@ checked_text!(
     name
 );
 checked_text!(
+    /// What the team calls a key, and so its holder. It follows the rule for an experiment's name.
+    KeyName,
+    name
+);
+checked_text!(
     /// What the user calls one part of their delivered data, such as `2026-01`.
     ChunkKey,
     name

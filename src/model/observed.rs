@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::definition::{Metric, at_most};
 use super::fact::{AttributeId, KpiId};
-use super::name::{AttributeName, KpiName};
+use super::name::{AttributeName, KpiName, Label};
 use super::removal::Names;
 use super::slots::Slots;
 use super::time::Timestamp;
@@ -38,6 +38,9 @@ pub struct Observed {
     /// Names whose data is being removed. Nothing more is recorded under them.
     #[serde(default)]
     pub removing: Names,
+    /// Who asked for that, for the history.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub removing_by: Option<Label>,
     /// How many removals were completed. After each, a place may stand for another name.
     #[serde(default)]
     pub removals: u64,

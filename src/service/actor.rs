@@ -1,22 +1,30 @@
-//! Who asks for a change.
+//! Who asks for something.
 
 use std::fmt;
 use std::net::IpAddr;
 
-/// Every command takes one, and names it in the log.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+use crate::model::name::Label;
+
+/// Every command takes one, and names it in the history and the audit log.
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Actor {
-    /// A person or program at this address, whom the dashboard port lets make changes.
+    /// The holder of the key with this name, or the person whom a proxy has signed in.
+    Named(Label),
+    /// Someone at this address who has only the shared password, or needs none.
     Dashboard(IpAddr),
     /// A `splitmap` command that opened the store itself.
     CommandLine,
+    /// A tracking request, which may create an experiment.
+    Traffic,
 }
 
 impl fmt::Display for Actor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Named(name) => name.fmt(f),
             Self::Dashboard(address) => write!(f, "dashboard@{address}"),
             Self::CommandLine => f.write_str("command-line"),
+            Self::Traffic => f.write_str("tracking"),
         }
     }
 }

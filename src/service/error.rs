@@ -1,7 +1,7 @@
 //! What can go wrong in a request to a service. Each interface translates it once.
 
 use crate::model::Invalid;
-use crate::model::name::ExperimentName;
+use crate::model::name::{ExperimentName, KeyName};
 use crate::store::StoreError;
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -14,6 +14,8 @@ pub enum Error {
     UnknownExperiment(ExperimentName),
     #[error("there is already an experiment called “{0}”")]
     NameTaken(ExperimentName),
+    #[error("there is already a key called “{0}”")]
+    KeyNameTaken(KeyName),
     /// Something other than an experiment does not exist. The message says what.
     #[error("{0}")]
     NotFound(String),
@@ -38,7 +40,7 @@ impl Error {
         match self {
             Self::Invalid(_) => "invalid",
             Self::UnknownExperiment(_) => "unknown_experiment",
-            Self::NameTaken(_) => "name_taken",
+            Self::NameTaken(_) | Self::KeyNameTaken(_) => "name_taken",
             Self::NotFound(_) => "not_found",
             Self::Refused(_) => "refused",
             Self::StaleEtag => "stale_etag",

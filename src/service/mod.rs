@@ -5,6 +5,7 @@
 //! `catalog` of documents, the `reader`, the cache of `ledgers`, `leases`, `journals`, and the event `log`.
 
 mod actor;
+pub mod audit;
 pub mod backups;
 mod blocking;
 mod catalog;
@@ -19,6 +20,7 @@ mod fold;
 mod identity;
 mod jobs;
 pub(crate) mod journals;
+pub mod keys;
 mod leases;
 mod ledgers;
 pub mod library;
@@ -33,6 +35,7 @@ pub mod tracking;
 use std::sync::Arc;
 
 pub use self::actor::Actor;
+use self::audit::Audit;
 use self::backups::Backups;
 pub use self::blocking::blocking;
 use self::catalog::Catalog;
@@ -40,6 +43,7 @@ use self::deliveries::Deliveries;
 use self::events::Events;
 use self::experiments::Experiments;
 use self::journals::Journals;
+use self::keys::Keys;
 use self::leases::Leases;
 use self::ledgers::Ledgers;
 use self::library::Library;
@@ -63,6 +67,8 @@ pub struct Services {
     pub deliveries: Deliveries,
     pub people: People,
     pub backups: Backups,
+    pub keys: Keys,
+    pub audit: Audit,
     pub node: Node,
 }
 
@@ -75,6 +81,7 @@ struct Parts {
     leases: Leases,
     journals: Journals,
     log: Log,
+    audit: Audit,
 }
 
 impl Services {
@@ -89,10 +96,12 @@ impl Services {
             leases: Leases::new(store.clone(), catalog.clone(), reader.clone()),
             journals,
             log,
+            audit: Audit::new(store.clone()),
             store,
             catalog,
             reader,
         };
+        let keys = Keys::new(&parts);
         Self {
             tracking: Tracking::new(&parts),
             experiments: Experiments::new(&parts),
@@ -102,7 +111,9 @@ impl Services {
             deliveries: Deliveries::new(&parts),
             people: People::new(&parts),
             backups: Backups::new(&parts),
-            node: Node::new(&parts),
+            node: Node::new(&parts, keys.clone()),
+            keys,
+            audit: parts.audit,
         }
     }
 }

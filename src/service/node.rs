@@ -4,11 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Parts;
+use super::audit::Audit;
 use super::catalog::Catalog;
 use super::error::Result;
 use super::identity::Identity;
 use super::jobs::{Folding, Supervisor};
 use super::journals::Journals;
+use super::keys::Keys;
 use super::leases::Leases;
 use super::log::Log;
 use super::reader::Reader;
@@ -27,11 +29,13 @@ pub struct Node {
     pub(super) leases: Leases,
     pub(super) journals: Journals,
     pub(super) log: Log,
+    keys: Keys,
+    audit: Audit,
     supervisor: Supervisor,
 }
 
 impl Node {
-    pub(super) fn new(parts: &Parts) -> Self {
+    pub(super) fn new(parts: &Parts, keys: Keys) -> Self {
         Self {
             store: parts.store.clone(),
             catalog: parts.catalog.clone(),
@@ -39,6 +43,8 @@ impl Node {
             leases: parts.leases.clone(),
             journals: parts.journals.clone(),
             log: parts.log.clone(),
+            keys,
+            audit: parts.audit.clone(),
             supervisor: Supervisor::default(),
         }
     }
@@ -64,6 +70,12 @@ impl Node {
         self.supervisor.supervise("folding", move || {
             Folding::new(node.clone(), fold_within).run()
         });
+        let keys = self.keys.clone();
+        self.supervisor
+            .supervise("keys", move || keys.clone().follow());
+        let audit = self.audit.clone();
+        self.supervisor
+            .supervise("audit", move || audit.clone().keep_flushing());
     }
 
     /// Fails unless the store would take a write, and every job runs. Anyone may ask, so the cause goes to
@@ -81,6 +93,7 @@ impl Node {
 
     /// Makes every write so far durable, before the process ends.
     pub async fn sync(&self) -> Result<()> {
+        self.audit.flush().await;
         Ok(self.store.sync().await?)
     }
 }

@@ -16,11 +16,15 @@ pub enum DocumentKind {
     Log,
     /// A KPI of the library.
     Kpis,
+    /// One document, with the hash of every named key.
+    Keys,
+    /// An entry of the audit log.
+    Audit,
 }
 
 impl DocumentKind {
     /// The kinds that hold a team's data, which a backup therefore carries.
-    pub const IN_BACKUPS: &[Self] = &[Self::Log, Self::Kpis];
+    pub const IN_BACKUPS: &[Self] = &[Self::Log, Self::Kpis, Self::Keys, Self::Audit];
 
     /// The kind's word in a key, and in a backup.
     pub fn word(self) -> &'static str {
@@ -28,6 +32,8 @@ impl DocumentKind {
             Self::Store => "store",
             Self::Log => "log",
             Self::Kpis => "kpis",
+            Self::Keys => "keys",
+            Self::Audit => "audit",
         }
     }
 }

@@ -6,16 +6,15 @@ pub mod dashboard;
 mod limits;
 mod pages;
 pub mod query;
-mod secret;
 mod site;
 mod status;
+mod team;
 pub mod tracking;
 
 use actix_web::http::StatusCode;
 use actix_web::web::ServiceConfig;
 
 pub use self::limits::ConnectionCaps;
-pub use self::secret::Secret;
 pub use self::site::{BasePath, Site};
 use crate::metrics::METRICS;
 use crate::service::error::Error;
@@ -35,7 +34,7 @@ pub fn status_of(error: &Error) -> StatusCode {
     match error {
         Error::Invalid(_) => StatusCode::BAD_REQUEST,
         Error::UnknownExperiment(_) | Error::NotFound(_) => StatusCode::NOT_FOUND,
-        Error::Refused(_) | Error::NameTaken(_) => StatusCode::CONFLICT,
+        Error::Refused(_) | Error::NameTaken(_) | Error::KeyNameTaken(_) => StatusCode::CONFLICT,
         Error::StaleEtag => StatusCode::PRECONDITION_FAILED,
         Error::Busy | Error::Moved | Error::Store(StoreError::Unavailable(_)) => {
             StatusCode::SERVICE_UNAVAILABLE

@@ -1,5 +1,8 @@
 //! Who may use the dashboard port, and from where.
 
+mod audit;
+mod keys;
+mod logins;
 mod other_sites;
 mod roles;
 
@@ -292,17 +295,12 @@ fn wrong_passwords_are_throttled_however_they_are_tried() {
     assert_eq!(get(&server.dashboard, LIST, &[cookie(&login)]).status, 200);
     let guess = |number: usize| {
         let claimed = ("x-forwarded-for", &*format!("192.0.2.{number}"));
-        match number % 4 {
+        match number % 3 {
             0 => log_in(&server, "guess", ""),
             1 => get(
                 &server.dashboard,
                 LIST,
                 &[("authorization", "Bearer guess"), claimed],
-            ),
-            2 => get(
-                &server.dashboard,
-                LIST,
-                &[("cookie", "splitmap_session=9999999999.0.guess"), claimed],
             ),
             _ => get(
                 &server.tracking,
@@ -319,12 +317,7 @@ fn wrong_passwords_are_throttled_however_they_are_tried() {
         );
         assert_eq!(guess(number).status, 401);
     }
-    for answer in [
-        guess(0),
-        guess(1),
-        guess(2),
-        get(&server.dashboard, LIST, &[EDITOR]),
-    ] {
+    for answer in [guess(0), guess(1), get(&server.dashboard, LIST, &[EDITOR])] {
         assert_eq!(answer.status, 429);
         assert!((1..=30).contains(&answer.header("retry-after").parse::<u32>().unwrap()));
     }

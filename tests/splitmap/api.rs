@@ -339,6 +339,8 @@ fn the_history_holds_every_change_with_its_old_and_new_values(backend: Backend) 
     for entry in history.as_array_mut().unwrap() {
         let at = entry.as_object_mut().unwrap().remove("at").unwrap();
         assert!(at.as_str() >= created["created_at"].as_str(), "{at}");
+        let actor = entry.as_object_mut().unwrap().remove("actor").unwrap();
+        assert_eq!(actor, "dashboard@127.0.0.1");
     }
     let change = |field, old: Value, new| json!({ "field": field, "old": old, "new": new });
     let edits = [

@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 pub use self::restore::Backup;
 use super::Parts;
+use super::audit::Audit;
 use super::catalog::Catalog;
 use super::leases::Leases;
 use super::reader::Reader;
@@ -27,6 +28,7 @@ pub struct Backups {
     catalog: Catalog,
     reader: Reader,
     leases: Leases,
+    audit: Audit,
 }
 
 impl Backups {
@@ -36,6 +38,7 @@ impl Backups {
             catalog: parts.catalog.clone(),
             reader: parts.reader.clone(),
             leases: parts.leases.clone(),
+            audit: parts.audit.clone(),
         }
     }
 }

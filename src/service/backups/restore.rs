@@ -17,6 +17,7 @@ use crate::model::experiment::Phase;
 use crate::model::id::Revision;
 use crate::model::name::ExperimentName;
 use crate::service::Actor;
+use crate::service::audit::AuditAction;
 use crate::service::encoding::block_write;
 use crate::service::error::Error;
 use crate::service::leases::Lease;
@@ -83,9 +84,11 @@ impl Backups {
     pub async fn restore(&self, actor: &Actor, backup: &mut Backup) -> anyhow::Result<()> {
         let present = self.already_in(actor, backup).await?;
         self.check_room_for(&backup.documents).await?;
-        self.restore_documents(&backup.documents).await?;
         let mut leases = Vec::new();
         let mut outcome = self.write_all(backup, &present, &mut leases).await;
+        if outcome.is_ok() {
+            outcome = self.restore_documents(&backup.documents).await;
+        }
         for mut lease in leases {
             if outcome.is_ok() {
                 outcome = publish(&mut lease).await;
@@ -94,7 +97,9 @@ impl Backups {
         }
         outcome?;
         self.catalog.upgrade().await?;
-        tracing::info!(%actor, experiments = backup.experiments(), "restored a backup");
+        self.audit
+            .record(actor, AuditAction::Restored, None, "")
+            .await;
         Ok(self.store.sync().await?)
     }
 

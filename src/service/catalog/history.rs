@@ -4,14 +4,21 @@ use super::Catalog;
 use crate::model::edit::{Change, HistoryAction, HistoryEntry};
 use crate::model::experiment::Experiment;
 use crate::model::time::Timestamp;
+use crate::service::Actor;
 use crate::service::error::Result;
 use crate::store::{Key, Read, Write, from_json, to_json};
 
 /// The write that adds an entry to the history. It goes in one commit with the document.
-pub fn record(experiment: &mut Experiment, action: HistoryAction, changes: Vec<Change>) -> Write {
+pub fn record<'a>(
+    experiment: &mut Experiment,
+    actor: impl Into<Option<&'a Actor>>,
+    action: HistoryAction,
+    changes: Vec<Change>,
+) -> Write {
     experiment.history += 1;
     let entry = HistoryEntry {
         at: Timestamp::now(),
+        actor: actor.into().map(Actor::to_string),
         action,
         changes,
     };

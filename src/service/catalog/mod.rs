@@ -12,11 +12,12 @@ use parking_lot::Mutex;
 
 pub use self::history::record;
 use self::unclaimed::Unclaimed;
+use super::Actor;
 use super::error::{Error, Result};
 use super::library;
 use crate::facts::manifest::Manifest;
 use crate::model::edit::HistoryAction;
-use crate::model::experiment::{Experiment, Phase};
+use crate::model::experiment::Experiment;
 use crate::model::id::{Revision, RollupVersion};
 use crate::model::limits;
 use crate::model::name::ExperimentName;
@@ -99,26 +100,28 @@ impl Catalog {
     }
 
     /// With its KPIs from the library. Gives `None` if the name is taken.
-    pub async fn create(&self, mut experiment: Experiment) -> Result<Option<Experiment>> {
+    pub async fn create(
+        &self,
+        actor: &Actor,
+        mut experiment: Experiment,
+    ) -> Result<Option<Experiment>> {
         library::load(&self.store)
             .await?
             .equip(&mut experiment.definition);
-        self.create_with(experiment, RollupVersion::random(), Vec::new())
+        let created = record(&mut experiment, actor, HistoryAction::Created, Vec::new());
+        self.create_with(experiment, RollupVersion::random(), vec![created])
             .await
     }
 
-    /// Like [`Self::create`], with the rollups' first version and further writes in the same commit.
+    /// Like [`Self::create`], with the rollups' first version, and these writes in place of a history.
     pub async fn create_with(
         &self,
-        mut experiment: Experiment,
+        experiment: Experiment,
         version: RollupVersion,
         mut writes: Vec<Write>,
     ) -> Result<Option<Experiment>> {
         experiment.definition.validate()?;
         self.names_with_room().await?;
-        if experiment.history == 0 && experiment.phase == Phase::Ready {
-            writes.push(record(&mut experiment, HistoryAction::Created, Vec::new()));
-        }
         writes.extend([
             Write::Experiment(experiment.clone().into()),
             Write::Manifest(version, Manifest::default()),

@@ -6,6 +6,7 @@ use super::Catalog;
 use crate::model::experiment::Experiment;
 use crate::model::limits;
 use crate::model::name::ExperimentName;
+use crate::service::Actor;
 use crate::service::error::{Error, Result};
 use crate::store::StoreError;
 
@@ -26,7 +27,7 @@ impl Catalog {
             // Another request may have created this very one in the meantime.
             return Ok(unclaimed.contains(experiment.name()));
         }
-        self.create(experiment).await?;
+        self.create(&Actor::Traffic, experiment).await?;
         Ok(true)
     }
 

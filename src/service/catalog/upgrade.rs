@@ -83,6 +83,7 @@ mod tests {
             new,
         });
         HistoryEntry {
+            actor: None,
             at: Timestamp::from_epoch(second),
             action,
             changes: change.into_iter().collect(),

@@ -17,6 +17,7 @@ use crate::model::name::ChunkKey;
 use crate::model::room::NoRoom;
 use crate::model::time::Timestamp;
 use crate::model::unknown::UnknownFields;
+use crate::service::Actor;
 use crate::service::blocking;
 use crate::service::catalog::record;
 use crate::service::encoding::block_write;
@@ -161,6 +162,7 @@ impl Draft {
 
     pub async fn publish(
         mut self,
+        actor: &Actor,
         lease: &mut Lease,
         Import { chunk, stage, .. }: Import,
     ) -> Result<Imported> {
@@ -188,10 +190,11 @@ impl Draft {
             metrics::settle(&mut current.observed, &manifest)?;
             if current.phase == Phase::Building {
                 current.phase = Phase::Ready;
-                writes.push(record(current, HistoryAction::Created, Vec::new()));
+                writes.push(record(current, actor, HistoryAction::Created, Vec::new()));
             }
             writes.push(history(
                 current,
+                actor,
                 &chunk,
                 if stage { "staged" } else { "active" },
                 replaced,

@@ -18,6 +18,7 @@ use crate::model::fact::Arm;
 use crate::model::id::DeliveryVersion;
 use crate::model::name::{ChunkKey, ExperimentName, Label};
 use crate::model::time::{Timestamp, Zone};
+use crate::service::audit::AuditAction;
 use crate::service::error::{Error, Result};
 use crate::service::leases::Lease;
 use crate::service::{Actor, blocking, library};
@@ -139,16 +140,16 @@ impl Deliveries {
         }
         check_room(&snapshot.manifest, &request.chunk)?;
         let draft = Draft::write(&*self.store, &mut lease, snapshot, sheet, &request).await?;
-        let imported = draft.publish(&mut lease, request).await?;
-        tracing::info!(
-            %actor,
-            experiment = %lease.name(),
-            chunk = %imported.chunk,
-            version = %imported.version.id,
-            rows = imported.version.summary.rows,
-            active = imported.version.active,
-            "imported"
+        let imported = draft.publish(actor, &mut lease, request).await?;
+        let version = &imported.version;
+        let state = if version.active { "active" } else { "staged" };
+        let detail = format!(
+            "chunk {}, version {} ({state}), {} rows",
+            imported.chunk, version.id, version.summary.rows
         );
+        self.audit
+            .record(actor, AuditAction::Imported, Some(lease.name()), detail)
+            .await;
         // The version is in place. If recovery fails here, any node does it when the lease has expired.
         lease.release().await.ok();
         Ok(imported)

@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 pub use self::import::{Import, Imported};
 use super::Parts;
+use super::audit::Audit;
 use super::catalog::Catalog;
 use super::leases::Leases;
 use super::reader::Reader;
@@ -29,6 +30,7 @@ pub struct Deliveries {
     catalog: Catalog,
     reader: Reader,
     leases: Leases,
+    audit: Audit,
 }
 
 impl Deliveries {
@@ -38,6 +40,7 @@ impl Deliveries {
             catalog: parts.catalog.clone(),
             reader: parts.reader.clone(),
             leases: parts.leases.clone(),
+            audit: parts.audit.clone(),
         }
     }
 }

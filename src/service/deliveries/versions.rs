@@ -10,6 +10,7 @@ use crate::model::experiment::Experiment;
 use crate::model::id::{DeliveryVersion, RollupVersion};
 use crate::model::name::{ChunkKey, ExperimentName};
 use crate::service::Actor;
+use crate::service::audit::AuditAction;
 use crate::service::catalog::record;
 use crate::service::error::{Error, Result};
 use crate::store::Write;
@@ -36,13 +37,16 @@ impl Deliveries {
                 metrics::settle(&mut experiment.observed, &manifest)?;
                 Ok([
                     writes.clone(),
-                    vec![history(experiment, key, "active", active, version)],
+                    vec![history(experiment, actor, key, "active", active, version)],
                 ]
                 .concat())
             };
             lease.revise(switch).await?;
             let version = version.map_or("none".into(), |version| version.to_string());
-            tracing::info!(%actor, experiment = %name, chunk = %key, %version, "activated a version");
+            let detail = format!("chunk {key}, version {version}");
+            self.audit
+                .record(actor, AuditAction::VersionActivated, Some(name), detail)
+                .await;
         }
         lease.release().await
     }
@@ -68,14 +72,17 @@ impl Deliveries {
             .chunks
             .retain(|_, chunk| !chunk.versions.is_empty());
         let unlist = |experiment: &mut _| {
-            let entry = history(experiment, key, "version", Some(version), None);
+            let entry = history(experiment, actor, key, "version", Some(version), None);
             Ok(vec![
                 Write::Manifest(RollupVersion::random(), manifest.clone()),
                 entry,
             ])
         };
         lease.revise(unlist).await?;
-        tracing::info!(%actor, experiment = %name, chunk = %key, %version, "deleted a version");
+        let detail = format!("chunk {key}, version {version}");
+        self.audit
+            .record(actor, AuditAction::VersionDeleted, Some(name), detail)
+            .await;
         // Releasing removes the facts that the manifest no longer lists.
         lease.release().await
     }
@@ -120,6 +127,7 @@ pub(super) fn with_active(
 
 pub(super) fn history(
     experiment: &mut Experiment,
+    actor: &Actor,
     key: &ChunkKey,
     what: &str,
     old: Option<DeliveryVersion>,
@@ -130,5 +138,5 @@ pub(super) fn history(
         old: json!(old),
         new: json!(new),
     };
-    record(experiment, HistoryAction::Delivered, vec![change])
+    record(experiment, actor, HistoryAction::Delivered, vec![change])
 }

@@ -8,6 +8,7 @@ use crate::model::edit::HistoryAction;
 use crate::model::experiment::{Experiment, Phase};
 use crate::model::name::ClientId;
 use crate::service::Actor;
+use crate::service::audit::{Audit, AuditAction};
 use crate::service::catalog::record;
 use crate::service::encoding::block_write;
 use crate::service::error::{Error, Result};
@@ -23,6 +24,7 @@ pub enum Start {
 /// An experiment on its way in. If it is dropped unpublished, nothing of it stays.
 pub struct Incoming {
     actor: Actor,
+    audit: Audit,
     lease: Lease,
 }
 
@@ -31,7 +33,8 @@ impl Experiments {
         loop {
             if let Some(lease) = self.leases.build(experiment.clone()).await? {
                 return Ok(Start::Began(Box::new(Incoming {
-                    actor: *actor,
+                    actor: actor.clone(),
+                    audit: self.audit.clone(),
                     lease,
                 })));
             }
@@ -61,7 +64,11 @@ impl Incoming {
 
     /// Stores the facts, whose KPIs `experiment` names, and makes it visible.
     pub async fn publish(self, experiment: &Experiment, facts: Packer, next_id: u32) -> Result<()> {
-        let Self { actor, mut lease } = self;
+        let Self {
+            actor,
+            audit,
+            mut lease,
+        } = self;
         let mut manifest = Manifest::default();
         let store = |block| block_write(experiment, Source::Live, &mut manifest.live, block);
         lease
@@ -71,11 +78,18 @@ impl Incoming {
         let published = lease.revise(|stored| {
             stored.observed = experiment.observed.clone();
             stored.phase = Phase::Ready;
-            let created = record(stored, HistoryAction::Created, Vec::new());
+            let created = record(stored, &actor, HistoryAction::Created, Vec::new());
             Ok([vec![Write::NextId(next_id), created], swap.clone()].concat())
         });
         published.await?;
-        tracing::debug!(%actor, experiment = %experiment.name(), "copied");
+        audit
+            .record(
+                &actor,
+                AuditAction::Created,
+                Some(experiment.name()),
+                "copied from Sixpack",
+            )
+            .await;
         lease.release().await
     }
 }

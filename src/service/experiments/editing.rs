@@ -10,6 +10,7 @@ use crate::model::name::ExperimentName;
 use crate::model::removal::Names;
 use crate::model::time::Timestamp;
 use crate::service::Actor;
+use crate::service::audit::AuditAction;
 use crate::service::catalog::record;
 use crate::service::error::{Error, Result};
 use crate::service::library;
@@ -26,11 +27,16 @@ fn check(experiment: &Experiment, etag: Option<ETag>) -> Result<()> {
     Ok(())
 }
 
-fn redefine(experiment: &mut Experiment, next: Definition, action: HistoryAction) -> Write {
+fn redefine(
+    experiment: &mut Experiment,
+    actor: &Actor,
+    next: Definition,
+    action: HistoryAction,
+) -> Write {
     let changes = changes(&experiment.definition, &next);
     experiment.definition = next;
     experiment.etag = ETag::random();
-    record(experiment, action, changes)
+    record(experiment, actor, action, changes)
 }
 
 impl Experiments {
@@ -44,6 +50,7 @@ impl Experiments {
     ) -> Result<Experiment> {
         let mut lease = None;
         let mut refusal = Error::Busy;
+        let mut changed = Vec::new();
         let launched = self
             .store
             .snapshot(name, 0)
@@ -79,15 +86,16 @@ impl Experiments {
             let archives =
                 next.status == Status::Archived && experiment.definition.status != Status::Archived;
             lease = archives.then(LeaseId::random);
+            changed = changes(&experiment.definition, &next);
             let entry = (next != experiment.definition)
-                .then(|| redefine(experiment, next, HistoryAction::Edited));
+                .then(|| redefine(experiment, actor, next, HistoryAction::Edited));
             Ok(entry
                 .into_iter()
                 .chain(lease.map(|lease| Write::Lease(Some(lease))))
                 .collect())
         });
         let edited = edited.await?.ok_or(refusal)?;
-        tracing::info!(%actor, experiment = %name, "edited");
+        self.audit.record_edit(actor, name, &changed).await;
         if let Some(lease) = lease {
             self.leases.finish(name, lease).await?;
         }
@@ -101,7 +109,7 @@ impl Experiments {
         name: &ExperimentName,
         etag: Option<ETag>,
     ) -> Result<()> {
-        self.clear(name, etag, |experiment| {
+        self.clear(actor, AuditAction::Reset, name, etag, |experiment| {
             experiment.phase = Phase::Resetting;
             experiment.launch = None;
             experiment.rules_edited_at = None;
@@ -115,11 +123,9 @@ impl Experiments {
                 winner: None,
                 ..experiment.definition.clone()
             };
-            Some(redefine(experiment, next, HistoryAction::Reset))
+            Some(redefine(experiment, actor, next, HistoryAction::Reset))
         })
-        .await?;
-        tracing::info!(%actor, experiment = %name, "reset");
-        Ok(())
+        .await
     }
 
     pub async fn delete(
@@ -128,13 +134,11 @@ impl Experiments {
         name: &ExperimentName,
         etag: Option<ETag>,
     ) -> Result<()> {
-        self.clear(name, etag, |experiment| {
+        self.clear(actor, AuditAction::Deleted, name, etag, |experiment| {
             experiment.phase = Phase::Deleting;
             None
         })
-        .await?;
-        tracing::info!(%actor, experiment = %name, "deleted");
-        Ok(())
+        .await
     }
 
     /// Removes KPIs and attributes with their data. Releasing the lease does the work.
@@ -150,21 +154,32 @@ impl Experiments {
             check(experiment, etag)?;
             check_removable(experiment, names)?;
             experiment.observed.removing = names.clone();
+            experiment.observed.removing_by = actor.to_string().parse().ok();
             Ok(Vec::new())
         });
         begun.await?;
+        let kpis = names.kpis.iter().map(|kpi| format!("KPI {kpi}"));
+        let attributes = names
+            .attributes
+            .iter()
+            .map(|name| format!("attribute {name}"));
+        let removed = kpis.chain(attributes).collect::<Vec<_>>().join(", ");
+        self.audit
+            .record(actor, AuditAction::NamesRemoved, Some(name), removed)
+            .await;
         lease.release().await?;
         // Archiving may have taken the lease, and with it the work.
         if self.get(name).await?.observed.removing == *names {
             self.leases.take(name).await?.0.release().await?;
         }
-        tracing::info!(%actor, experiment = %name, kpis = names.kpis.len(), attributes = names.attributes.len(), "removed names");
         Ok(())
     }
 
     /// One commit stops all writes and takes the lease from whoever has it. The clearing follows.
     async fn clear(
         &self,
+        actor: &Actor,
+        action: AuditAction,
         name: &ExperimentName,
         etag: Option<ETag>,
         change: impl Fn(&mut Experiment) -> Option<Write>,
@@ -180,6 +195,7 @@ impl Experiments {
         });
         stopped.await?.ok_or(Error::Busy)?;
         self.ledgers.remove(name);
+        self.audit.record(actor, action, Some(name), "").await;
         self.leases.finish(name, lease).await
     }
 }

@@ -6,6 +6,7 @@ pub mod listing;
 
 use std::sync::Arc;
 
+use super::audit::{Audit, AuditAction};
 use super::catalog::Catalog;
 use super::error::{Error, Result};
 use super::leases::Leases;
@@ -25,6 +26,7 @@ pub struct Experiments {
     catalog: Catalog,
     ledgers: Ledgers,
     leases: Leases,
+    audit: Audit,
 }
 
 impl Experiments {
@@ -34,6 +36,7 @@ impl Experiments {
             catalog: parts.catalog.clone(),
             ledgers: parts.ledgers.clone(),
             leases: parts.leases.clone(),
+            audit: parts.audit.clone(),
         }
     }
 
@@ -65,12 +68,14 @@ impl Experiments {
         let name = definition.name.clone();
         let Some(created) = self
             .catalog
-            .create(Experiment::new(definition, Origin::Live, at))
+            .create(actor, Experiment::new(definition, Origin::Live, at))
             .await?
         else {
             return Err(Error::NameTaken(name));
         };
-        tracing::info!(%actor, experiment = %name, "created");
+        self.audit
+            .record(actor, AuditAction::Created, Some(&name), "")
+            .await;
         Ok(created)
     }
 }

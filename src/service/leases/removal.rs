@@ -13,6 +13,7 @@ use crate::model::experiment::Experiment;
 use crate::model::fact::{AttributeId, EventMark, Fact, KpiId};
 use crate::model::id::{ETag, RollupVersion};
 use crate::model::removal::Names;
+use crate::service::Actor;
 use crate::service::blocking;
 use crate::service::catalog::record;
 use crate::service::encoding::block_write;
@@ -81,11 +82,12 @@ impl Lease {
             writes.push(Write::Manifest(RollupVersion::random(), manifest));
         }
         let completed = self.revise(|experiment| {
+            let actor = experiment.observed.removing_by.take().map(Actor::Named);
             let changes = experiment.complete_removal();
             experiment.etag = ETag::random();
             Ok([
                 writes.clone(),
-                vec![record(experiment, HistoryAction::Removed, changes)],
+                vec![record(experiment, &actor, HistoryAction::Removed, changes)],
             ]
             .concat())
         });

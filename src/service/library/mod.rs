@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::audit::{Audit, AuditAction};
 use super::documents::{Documents, Stored};
 use super::error::{Error, Result};
 use super::{Actor, Parts};
@@ -22,6 +23,7 @@ pub struct LibraryEntry {
 /// The service for the library.
 #[derive(Clone)]
 pub struct Library {
+    audit: Audit,
     documents: Documents<LibraryKpi>,
 }
 
@@ -62,6 +64,7 @@ fn document_name(name: &KpiName) -> DocumentName {
 impl Library {
     pub(super) fn new(parts: &Parts) -> Self {
         Self {
+            audit: parts.audit.clone(),
             documents: Documents::new(parts.store.clone(), DocumentKind::Kpis),
         }
     }
@@ -101,7 +104,9 @@ impl Library {
             .put(&document_name(name), &kpi, replaces)
             .await?;
         let version = stored.ok_or(Error::StaleEtag)?;
-        tracing::info!(%actor, kpi = %name, "saved a KPI in the library");
+        self.audit
+            .record(actor, AuditAction::KpiSaved, None, name)
+            .await;
         Ok(LibraryEntry {
             name: name.clone(),
             version,
@@ -119,7 +124,9 @@ impl Library {
         if !self.documents.delete(&document_name(name), version).await? {
             return Err(Error::StaleEtag);
         }
-        tracing::info!(%actor, kpi = %name, "deleted a KPI from the library");
+        self.audit
+            .record(actor, AuditAction::KpiDeleted, None, name)
+            .await;
         Ok(())
     }
 }

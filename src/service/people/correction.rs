@@ -15,6 +15,7 @@ use crate::model::id::RollupVersion;
 use crate::model::name::{AttributeName, AttributeValue, ClientId, ExperimentName};
 use crate::rollup::fold::{Folded, Group, Needs};
 use crate::service::Actor;
+use crate::service::audit::AuditAction;
 use crate::service::encoding::{block_write, writes};
 use crate::service::error::{Error, Result};
 use crate::service::leases::Lease;
@@ -83,7 +84,14 @@ impl People {
             let (mut lease, _) = self.leases.take(experiment.name()).await?;
             if let Some(client) = self.stored_client(experiment.name(), id).await? {
                 self.correct_in(&mut lease, client.id, corrections).await?;
-                tracing::info!(%actor, experiment = %experiment.name(), "corrected a client");
+                self.audit
+                    .record(
+                        actor,
+                        AuditAction::ClientCorrected,
+                        Some(experiment.name()),
+                        "",
+                    )
+                    .await;
             }
             lease.release().await?;
         }

@@ -13,6 +13,7 @@ use crate::facts::manifest::Collection;
 use crate::model::fact::Fact;
 use crate::model::name::{ClientId, ExperimentName};
 use crate::service::Actor;
+use crate::service::audit::AuditAction;
 use crate::service::error::{Error, Result};
 use crate::service::leases::Lease;
 use crate::store::{Snapshot, Write};
@@ -50,8 +51,10 @@ impl People {
                 Err(error) => failure = Some(error),
             }
         }
-        // The log must not keep the id.
-        tracing::info!(%actor, experiments = experiments.len(), complete = failure.is_none(), "erased a client");
+        let detail = if failure.is_some() { "incomplete" } else { "" };
+        self.audit
+            .record(actor, AuditAction::ClientErased, None, detail)
+            .await;
         failure.map_or(Ok(Erased { experiments }), Err)
     }
 

@@ -10,6 +10,7 @@ use crate::model::edit::{Change, HistoryAction};
 use crate::model::limits;
 use crate::model::name::{ClientId, ExperimentName};
 use crate::service::Actor;
+use crate::service::audit::AuditAction;
 use crate::service::catalog::record;
 use crate::service::error::{Error, Result};
 use crate::service::leases::Lease;
@@ -30,18 +31,18 @@ impl People {
             return Err(Error::NotFound(format!("the client is not in {place}")));
         }
         for name in names {
-            match self.set_excluded_in(&name, id, excluded).await {
+            match self.set_excluded_in(actor, &name, id, excluded).await {
                 Err(Error::UnknownExperiment(_)) => {}
                 outcome => outcome?,
             }
         }
-        tracing::info!(%actor, excluded, "changed whether reports count a client");
         Ok(())
     }
 
     /// The lease keeps a reset from giving the internal id to someone else meanwhile.
     async fn set_excluded_in(
         &self,
+        actor: &Actor,
         name: &ExperimentName,
         id: &ClientId,
         excluded: bool,
@@ -56,7 +57,13 @@ impl People {
                     limits::EXCLUDED_CLIENTS
                 )));
             }
-            list_as_excluded(&mut lease, client.id, excluded).await?;
+            list_as_excluded(&mut lease, Some(actor), client.id, excluded).await?;
+            let action = if excluded {
+                AuditAction::ClientExcluded
+            } else {
+                AuditAction::ClientIncluded
+            };
+            self.audit.record(actor, action, Some(name), "").await;
         }
         lease.release().await
     }
@@ -71,14 +78,19 @@ impl People {
         if attributes
             .is_some_and(|values| condition.holds(|name| values.get(name).map(|value| &**value)))
         {
-            list_as_excluded(lease, id, true).await?;
+            list_as_excluded(lease, None, id, true).await?;
         }
         Ok(())
     }
 }
 
 /// The history tells only how many are excluded, so that it holds no client id to erase.
-async fn list_as_excluded(lease: &mut Lease, id: u32, excluded: bool) -> Result<()> {
+async fn list_as_excluded(
+    lease: &mut Lease,
+    actor: Option<&Actor>,
+    id: u32,
+    excluded: bool,
+) -> Result<()> {
     let revised = lease.revise(|experiment| {
         let listed = &mut experiment.observed.excluded_clients;
         let before = listed.len();
@@ -93,7 +105,7 @@ async fn list_as_excluded(lease: &mut Lease, id: u32, excluded: bool) -> Result<
             new: json!(listed.len()),
         };
         Ok(changed
-            .then(|| record(experiment, HistoryAction::Edited, vec![change]))
+            .then(|| record(experiment, actor, HistoryAction::Edited, vec![change]))
             .into_iter()
             .collect())
     });

@@ -11,6 +11,7 @@ pub mod participants;
 use std::sync::Arc;
 
 use super::Parts;
+use super::audit::Audit;
 use super::catalog::Catalog;
 use super::leases::Leases;
 use super::ledgers::Ledgers;
@@ -25,6 +26,7 @@ pub struct People {
     reader: Reader,
     ledgers: Ledgers,
     leases: Leases,
+    audit: Audit,
 }
 
 impl People {
@@ -35,6 +37,7 @@ impl People {
             reader: parts.reader.clone(),
             ledgers: parts.ledgers.clone(),
             leases: parts.leases.clone(),
+            audit: parts.audit.clone(),
         }
     }
 }

@@ -13,6 +13,7 @@ use crate::model::experiment::{Experiment, Phase};
 use crate::model::name::ExperimentName;
 use crate::model::time::Timestamp;
 use crate::model::{Invalid, limits};
+use crate::service::Actor;
 use crate::service::error::Error;
 use crate::service::journals::AppendError;
 use crate::store::{Appended, Batch, Step};
@@ -114,7 +115,7 @@ impl<'a> Batcher<'a> {
     async fn create(&self, experiment: Experiment) -> Result<(), Refusal> {
         let catalog = &self.writer.service.catalog;
         if !experiment.created_by_public {
-            catalog.create(experiment).await?;
+            catalog.create(&Actor::Traffic, experiment).await?;
         } else if !catalog.create_for_public(experiment).await? {
             return Err(Refusal::TooManyUnclaimed);
         }

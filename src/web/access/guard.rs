@@ -2,17 +2,22 @@
 
 use actix_web::body::MessageBody;
 use actix_web::dev::{ServiceRequest, ServiceResponse};
-use actix_web::http::{StatusCode, header};
+use actix_web::http::StatusCode;
+use actix_web::http::header::{self, HeaderValue};
 use actix_web::middleware::{DefaultHeaders, Next};
 use actix_web::web::Data;
 use actix_web::{HttpMessage, HttpRequest, HttpResponse, ResponseError};
 
+use super::identify::Denial;
 use super::permission::Ruling;
-use super::{Access, Denial, Viewer, login, origin, session};
+use super::typed::Typed;
+use super::{Access, Viewer, login, origin, session};
+use crate::model::scope::Scope;
 use crate::view::advice::capitalized;
 use crate::web::Site;
 use crate::web::api::Problem;
 use crate::web::pages::refusal_page;
+use crate::web::query::Query;
 
 pub fn security_headers() -> DefaultHeaders {
     let policy = "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; \
@@ -34,8 +39,9 @@ pub async fn check_origin(
     next: Next<impl MessageBody + 'static>,
 ) -> actix_web::Result<ServiceResponse> {
     let asked = request.request();
-    let reason = if access.is_open() && !access.guarded_by_proxy && !origin::is_for_loopback(asked)
-    {
+    let is_guarded =
+        !access.is_open() || access.rules.guarded_by_proxy || access.person(asked).is_some();
+    let reason = if !is_guarded && !origin::is_for_loopback(asked) {
         "without a password, the dashboard answers only as localhost; set SPLITMAP_PASSWORD, or pass \
          --guarded-by-proxy if a proxy checks who may use it"
     } else if !asked.method().is_safe() && origin::is_cross_site(asked) {
@@ -51,28 +57,52 @@ pub async fn check_origin(
 pub async fn authorize(
     access: Data<Access>,
     site: Data<Site>,
-    request: ServiceRequest,
+    mut request: ServiceRequest,
     next: Next<impl MessageBody + 'static>,
 ) -> actix_web::Result<ServiceResponse> {
-    let viewer = match access.identify(request.request()) {
+    let viewer = match access.identify(request.request()).await {
         Ok(viewer) => viewer,
         Err(denial) => {
-            let challenge = challenge(request.request(), &site, denial);
+            let challenge = challenge(&mut request, site, denial).await;
             return Ok(request.into_response(challenge));
         }
     };
     request.extensions_mut().insert::<Viewer>(viewer);
-    let response = next.call(request).await?.map_into_boxed_body();
+    let mut response = next.call(request).await?.map_into_boxed_body();
     let ruling = response.request().extensions().get::<Ruling>().copied();
+    if is_sensitive(response.request(), ruling) {
+        let headers = response.headers_mut();
+        headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    }
     let reason = match ruling {
-        Some(Ruling::Granted) => return Ok(response),
-        Some(Ruling::Denied) => "the read-only password cannot change anything, or show client ids",
+        Some(Ruling::Granted(_)) => return Ok(response),
+        Some(Ruling::Denied(scope)) => lacking(scope),
         None if response.status().is_success() => "this route names no permission, so it is closed",
         // A redirect, or the router's own "no such route".
         None => return Ok(response),
     };
     let refusal = forbid(response.request(), reason);
     Ok(response.into_response(refusal))
+}
+
+/// Whether the answer may show clients, keys or the audit log, which Back must not bring up after a logout.
+/// Forms are not among these, since a browser would then forget what was typed.
+fn is_sensitive(request: &HttpRequest, ruling: Option<Ruling>) -> bool {
+    let names_a_client = Query::new(request.query_string().as_bytes())
+        .text("id")
+        .is_some();
+    names_a_client || matches!(ruling, Some(Ruling::Granted(Scope::Export | Scope::Admin)))
+}
+
+fn lacking(scope: Scope) -> &'static str {
+    match scope {
+        Scope::Read | Scope::Track => "this needs the password, or a key with the scope `read`",
+        Scope::Export => {
+            "client ids and events need the password, or a key with the scope `export`"
+        }
+        Scope::Write => "a change needs the password, or a key with the scope `write`",
+        Scope::Admin => "keys and the audit log need the password, or a key with the scope `admin`",
+    }
 }
 
 fn wants_page(request: &HttpRequest) -> bool {
@@ -95,19 +125,19 @@ fn forbid(request: &HttpRequest, reason: &str) -> HttpResponse {
 }
 
 /// Sends a person to the login page, and tells a program what is missing.
-fn challenge(request: &HttpRequest, site: &Site, denial: Denial) -> HttpResponse {
-    let mut response = if wants_page(request) {
-        login::ask(request, site)
+async fn challenge(request: &mut ServiceRequest, site: Data<Site>, denial: Denial) -> HttpResponse {
+    let mut response = if wants_page(request.request()) {
+        let typed = Typed::posted_by(request).await;
+        login::ask(request.request(), site.clone(), &typed)
     } else {
         login::with_advice(
             Problem::new(denial.status(), denial).error_response(),
             denial,
         )
     };
-    // A cookie from before a change of password would count as a new guess on every request.
-    if matches!(denial, Denial::Wrong) && request.headers().contains_key(header::COOKIE) {
+    if matches!(denial, Denial::LoginEnded) {
         response
-            .add_cookie(&session::end(request, site))
+            .add_cookie(&session::end(request.request(), &site))
             .expect("a base path is fit for a header");
     }
     response
@@ -120,7 +150,9 @@ mod tests {
     use clap::Parser;
 
     use super::*;
-    use crate::web::access::AccessFlags;
+    use crate::service::Services;
+    use crate::store::{Location, Options};
+    use crate::web::access::{AccessFlags, AccessRules};
 
     #[derive(Parser)]
     struct Flags {
@@ -138,11 +170,15 @@ mod tests {
             timezone: "UTC".parse().unwrap(),
             demo: false,
         };
-        let access = Access::new(
+        let rules = AccessRules::new(
             &Flags::parse_from(["serve", "--password=full"]).access,
             &site,
         )
         .unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        let store = Location::Folder(folder.path().into());
+        let services = Services::new(store.open(&Options::default()).await.unwrap());
+        let access = Access::new(rules, services.keys);
         let app = App::new()
             .app_data(Data::new(access))
             .app_data(Data::new(site))

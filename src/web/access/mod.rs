@@ -1,107 +1,57 @@
 //! Who may use the dashboard port, and who is trusted on the tracking port.
-//!
-//! Nothing here touches the store, so every node with the same passwords gives the same answers.
 
+mod flags;
 mod guard;
+mod identify;
 mod login;
 mod origin;
 mod permission;
 mod session;
 mod throttle;
 mod trust;
+mod typed;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
+use actix_web::http::header::HeaderName;
 use actix_web::{HttpMessage, HttpRequest};
 use anyhow::ensure;
-use clap::builder::{BoolishValueParser, NonEmptyStringValueParser};
 use ipnet::IpNet;
 use parking_lot::Mutex;
 
+pub use self::flags::AccessFlags;
 pub use self::guard::{authorize, check_origin, security_headers};
 pub use self::login::routes;
 pub use self::origin::address_range;
-pub use self::permission::{Allowed, Export, Guarded, Read, Write};
-use self::session::Sessions;
+pub use self::permission::{Admin, Allowed, Export, Guarded, Read, Write};
 use self::throttle::Throttle;
 use self::trust::Trust;
-use super::{Secret, Site};
-
-#[derive(Clone, clap::Args)]
-pub struct AccessFlags {
-    /// Guards the dashboard and its API. Prefer the variable: other users can read a command line
-    #[arg(long, env = "SPLITMAP_PASSWORD", hide_env_values = true)]
-    password: Option<String>,
-    /// A second password, for people who may read results but not change anything or see client ids
-    #[arg(
-        long,
-        env = "SPLITMAP_READ_ONLY_PASSWORD",
-        value_name = "PASSWORD",
-        hide_env_values = true
-    )]
-    read_only_password: Option<String>,
-    /// A proxy checks who may use the dashboard, so without a password it may take any address and Host
-    #[arg(long, env = "SPLITMAP_GUARDED_BY_PROXY", value_parser = BoolishValueParser::new())]
-    guarded_by_proxy: bool,
-    /// Trust tracking requests that carry this bearer token. Public callers can then create no experiments
-    #[arg(long, env = "SPLITMAP_TRACKING_TOKEN", value_name = "TOKEN", hide_env_values = true, value_parser = NonEmptyStringValueParser::new())]
-    tracking_token: Option<String>,
-    /// Trust tracking requests that programs send directly from this address or CIDR range: they may use
-    /// datetime and record_force, change the traffic fraction and read /experiments/NAME; may be repeated
-    /// [default: loopback, unless there is a tracking token]
-    #[arg(long, env = "SPLITMAP_TRUSTED_NETWORK", value_name = "CIDR", value_delimiter = ',', value_parser = address_range)]
-    trusted_network: Vec<IpNet>,
-    /// A proxy's address or CIDR range: its X-Forwarded-For is believed when counting wrong passwords, and
-    /// the tracking requests that it passes on are public; may be repeated
-    #[arg(long, env = "SPLITMAP_TRUSTED_PROXY", value_name = "ADDRESS", value_delimiter = ',', value_parser = address_range)]
-    trusted_proxy: Vec<IpNet>,
-    /// Let anyone read /experiments/NAME on the tracking port
-    #[arg(long, env = "SPLITMAP_PUBLIC_DETAILS", value_parser = BoolishValueParser::new())]
-    public_details: bool,
-}
-
-impl AccessFlags {
-    pub fn has_tracking_token(&self) -> bool {
-        self.tracking_token.is_some()
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Role {
-    Reader,
-    Editor,
-}
+use super::Site;
+use crate::model::name::Label;
+use crate::model::scope::{Scope, Scopes};
+use crate::model::secret::Secret;
+use crate::service::keys::{Keys, NamedKey};
 
 /// Who made a request to the dashboard port.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Viewer {
-    /// Only those who can may also see client ids.
-    pub can_edit: bool,
+    pub scopes: Scopes,
+    /// Their key's, or the one that a proxy gave.
+    pub name: Option<Label>,
+    /// They have a login, which they can end.
     pub signed_in: bool,
 }
 
 impl Viewer {
     pub fn of(request: &HttpRequest) -> Self {
-        request.extensions().get().copied().unwrap_or_default()
+        request.extensions().get().cloned().unwrap_or_default()
     }
-}
-
-/// Why a caller has no role.
-#[derive(Debug, Clone, Copy, thiserror::Error)]
-enum Denial {
-    #[error("this needs the dashboard's password, as `Authorization: Bearer PASSWORD`")]
-    Anonymous,
-    #[error("the password is wrong")]
-    Wrong,
-    #[error("too many wrong passwords came from this address; try again in a few seconds")]
-    Throttled(Duration),
 }
 
 /// Why the tracking port does not tell a caller an experiment's figures.
 #[derive(Debug, Clone, Copy, thiserror::Error)]
 pub enum Hidden {
-    #[error("this needs the dashboard's password")]
+    #[error("this needs the dashboard's password, or a key with the scope `read`")]
     NeedsPassword,
     #[error(
         "this needs the tracking token, a direct call from a --trusted-network, or --public-details"
@@ -109,76 +59,79 @@ pub enum Hidden {
     NeedsTrust,
 }
 
+/// The server's own settings, which are checked before the store is opened.
 #[derive(Clone)]
-pub struct Access {
+pub struct AccessRules {
     /// Empty for a dashboard that needs none.
-    passwords: Vec<(Role, Secret)>,
+    passwords: Vec<(Scopes, Secret)>,
     guarded_by_proxy: bool,
     trusted_proxies: Vec<IpNet>,
+    user_header: Option<HeaderName>,
     trust: Trust,
     public_details: bool,
-    throttle: Arc<Mutex<Throttle>>,
-    sessions: Arc<Sessions>,
 }
 
-impl Access {
+#[derive(Clone)]
+pub struct Access {
+    rules: AccessRules,
+    keys: Keys,
+    throttle: Arc<Mutex<Throttle>>,
+}
+
+impl AccessRules {
     pub fn new(flags: &AccessFlags, site: &Site) -> anyhow::Result<Self> {
-        let full = &flags.password;
-        let read_only = &flags.read_only_password;
+        let passwords = flags.passwords()?;
         ensure!(
-            full.is_some()
+            !passwords.is_empty()
                 || flags.guarded_by_proxy
                 || site.dashboard.ip().to_canonical().is_loopback(),
             "anyone who reaches {} could change or delete every experiment; set SPLITMAP_PASSWORD, or pass \
              --guarded-by-proxy if a proxy checks who may use the dashboard",
             site.dashboard
         );
-        ensure!(
-            read_only.is_none() || (full.is_some() && full != read_only),
-            "SPLITMAP_READ_ONLY_PASSWORD needs a SPLITMAP_PASSWORD that differs from it"
-        );
-        let given = [
-            (Role::Editor, "SPLITMAP_PASSWORD", full),
-            (Role::Reader, "SPLITMAP_READ_ONLY_PASSWORD", read_only),
-        ];
-        let mut passwords = Vec::new();
-        for (role, variable, password) in given {
-            let Some(password) = password else { continue };
-            ensure!(
-                !password.is_empty(),
-                "{variable} is empty; give it a value, or unset it"
-            );
-            ensure!(
-                password.trim() == password
-                    && password.bytes().all(|byte| matches!(byte, b' '..=b'~')),
-                "{variable} goes in an HTTP header, so it must be printable ASCII, with no line break and no \
-                 space at either end"
-            );
-            passwords.push((role, Secret::new(password)));
-        }
         Ok(Self {
             passwords,
             guarded_by_proxy: flags.guarded_by_proxy,
             trusted_proxies: flags.trusted_proxy.clone(),
+            user_header: flags.user_header.clone(),
             trust: Trust {
                 token: flags.tracking_token.as_deref().map(Secret::new),
                 networks: flags.trusted_network.clone(),
             },
             public_details: flags.public_details,
-            throttle: Arc::default(),
-            sessions: Arc::default(),
         })
     }
+}
 
-    /// Whether a caller of the tracking port is trusted, and not public.
+impl Access {
+    pub fn new(rules: AccessRules, keys: Keys) -> Self {
+        Self {
+            rules,
+            keys,
+            throttle: Arc::default(),
+        }
+    }
+
+    /// Whether a caller of the tracking port is trusted, and not public. It never waits for the store.
     pub fn trusts(&self, request: &HttpRequest) -> bool {
-        self.trust.covers(request, &self.trusted_proxies)
+        let rules = &self.rules;
+        bearer(request).is_some_and(|secret| self.trusts_secret(secret))
+            || rules
+                .trust
+                .is_direct_from_network(request, &rules.trusted_proxies)
+    }
+
+    /// Whether this is the tracking token, or a key with `track`.
+    pub fn trusts_secret(&self, secret: &str) -> bool {
+        let token = self.rules.trust.token.as_ref();
+        token.is_some_and(|token| token.is(secret)) || self.key_allows(secret, Scope::Track)
     }
 
     /// Whether the tracking port may tell this caller an experiment's figures. A cookie does not count
     /// there, since any site could use it through JSONP.
     pub fn shows_details(&self, request: &HttpRequest) -> Result<(), Hidden> {
-        if self.public_details {
+        let guess = bearer(request);
+        if self.rules.public_details || guess.is_some_and(|key| self.key_allows(key, Scope::Read)) {
             return Ok(());
         }
         if self.is_open() {
@@ -188,45 +141,28 @@ impl Access {
                 Err(Hidden::NeedsTrust)
             };
         }
-        let guess = Secret::bearer(request).ok_or(Hidden::NeedsPassword)?;
-        self.attempt(request, |secret| secret.is(guess))
-            .map(drop)
-            .map_err(|_| Hidden::NeedsPassword)
+        match guess.filter(|guess| !NamedKey::is_spelled_like(guess)) {
+            Some(guess) if self.try_password(request, guess).is_ok() => Ok(()),
+            _ => Err(Hidden::NeedsPassword),
+        }
     }
 
-    fn is_open(&self) -> bool {
-        self.passwords.is_empty()
+    /// Whether the dashboard lets in callers who have neither a password nor a key.
+    pub fn is_open(&self) -> bool {
+        self.rules.passwords.is_empty()
     }
 
-    fn identify(&self, request: &HttpRequest) -> Result<Viewer, Denial> {
-        let (role, signed_in) = match Secret::bearer(request) {
-            _ if self.is_open() => (Role::Editor, false),
-            Some(guess) => (self.attempt(request, |secret| secret.is(guess))?.0, false),
-            None => (self.sessions.role(self, request)?, true),
-        };
-        Ok(Viewer {
-            can_edit: role == Role::Editor,
-            signed_in,
-        })
+    fn key_allows(&self, key: &str, scope: Scope) -> bool {
+        let scopes = self.keys.find(key, NamedKey::grants);
+        scopes.is_some_and(|scopes| scopes.allow(scope))
     }
+}
 
-    /// The password that passes `test`. Every way to try a password comes through here, and is throttled.
-    fn attempt(
-        &self,
-        request: &HttpRequest,
-        test: impl Fn(&Secret) -> bool,
-    ) -> Result<&(Role, Secret), Denial> {
-        let caller = origin::caller(request, &self.trusted_proxies);
-        let now = Instant::now();
-        let mut throttle = self.throttle.lock();
-        throttle.admit(caller, now).map_err(Denial::Throttled)?;
-        self.passwords
-            .iter()
-            .find(|(_, secret)| test(secret))
-            .ok_or_else(|| {
-                tracing::warn!(%caller, "wrong password");
-                throttle.count_failure(caller, now);
-                Denial::Wrong
-            })
-    }
+/// What a request's `Authorization: Bearer` header holds.
+fn bearer(request: &HttpRequest) -> Option<&str> {
+    let header = str::from_utf8(request.headers().get("authorization")?.as_bytes()).ok()?;
+    header
+        .split_once(' ')
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .map(|(_, guess)| guess.trim_start())
 }

@@ -12,17 +12,21 @@ use actix_web::web::Data;
 use actix_web::{FromRequest, HttpMessage, HttpRequest};
 
 use super::{Access, Viewer, origin};
+use crate::model::name::ExperimentName;
+use crate::model::scope::{Scope, Scopes};
+use crate::service::audit::{Audit, AuditAction};
 use crate::service::backups::Backups;
 use crate::service::deliveries::Deliveries;
 use crate::service::events::Events;
 use crate::service::experiments::Experiments;
+use crate::service::keys::Keys;
 use crate::service::library::Library;
 use crate::service::people::People;
 use crate::service::reports::Reports;
 use crate::service::{Actor, Services};
 
 pub trait Permission {
-    fn is_held_by(viewer: Viewer) -> bool;
+    const SCOPE: Scope;
 }
 
 /// To see definitions and results.
@@ -31,23 +35,23 @@ pub struct Read;
 pub struct Export;
 /// To change anything, and to see the forms for that.
 pub struct Write;
+/// To manage keys, and to read the audit log.
+pub struct Admin;
 
 impl Permission for Read {
-    fn is_held_by(_: Viewer) -> bool {
-        true
-    }
+    const SCOPE: Scope = Scope::Read;
 }
 
 impl Permission for Export {
-    fn is_held_by(viewer: Viewer) -> bool {
-        viewer.can_edit
-    }
+    const SCOPE: Scope = Scope::Export;
 }
 
 impl Permission for Write {
-    fn is_held_by(viewer: Viewer) -> bool {
-        viewer.can_edit
-    }
+    const SCOPE: Scope = Scope::Write;
+}
+
+impl Permission for Admin {
+    const SCOPE: Scope = Scope::Admin;
 }
 
 pub trait SeesClients {}
@@ -66,14 +70,15 @@ impl Guarded {
 /// Tells the guard what came of the permission that a request's handler named.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Ruling {
-    Granted,
-    Denied,
+    Granted(Scope),
+    Denied(Scope),
 }
 
 /// Proof that the caller holds the permission `P`, and the way to the services that it opens.
 pub struct Allowed<P> {
     services: Data<Guarded>,
     actor: Actor,
+    scopes: Scopes,
     permission: PhantomData<P>,
 }
 
@@ -109,7 +114,39 @@ impl<P: SeesClients> Allowed<P> {
     }
 }
 
+impl Allowed<Export> {
+    /// Notes in the audit log that client data was handed out. A command notes itself.
+    pub async fn record(
+        &self,
+        action: AuditAction,
+        experiment: Option<&ExperimentName>,
+        what: &str,
+    ) {
+        let audit = &self.services.0.audit;
+        audit.record(&self.actor, action, experiment, what).await;
+    }
+}
+
+impl Allowed<Admin> {
+    pub fn keys(&self) -> &Keys {
+        &self.services.0.keys
+    }
+
+    pub fn audit(&self) -> &Audit {
+        &self.services.0.audit
+    }
+
+    pub fn actor(&self) -> &Actor {
+        &self.actor
+    }
+}
+
 impl Allowed<Write> {
+    /// Whether the answer to a change may show the client whom it concerned.
+    pub fn may_see_clients(&self) -> bool {
+        self.scopes.allow(Scope::Export)
+    }
+
     /// Every command asks for this, so no other permission can change anything.
     pub fn actor(&self) -> &Actor {
         &self.actor
@@ -122,21 +159,23 @@ impl<P: Permission> FromRequest for Allowed<P> {
 
     fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
         // Only the guard identifies a caller, so a route outside it is denied too.
-        let viewer = request.extensions().get::<Viewer>().copied();
-        if !viewer.is_some_and(P::is_held_by) {
-            request.extensions_mut().insert(Ruling::Denied);
+        let Viewer { scopes, name, .. } = Viewer::of(request);
+        if !scopes.allow(P::SCOPE) {
+            request.extensions_mut().insert(Ruling::Denied(P::SCOPE));
             return ready(Err(ErrorForbidden("this is not allowed")));
         }
-        request.extensions_mut().insert(Ruling::Granted);
+        request.extensions_mut().insert(Ruling::Granted(P::SCOPE));
         let access = request
             .app_data::<Data<Access>>()
             .expect("the dashboard's app holds its access rules");
         let services = request
             .app_data::<Data<Guarded>>()
             .expect("the dashboard's app holds its services");
+        let address = origin::caller(request, &access.rules.trusted_proxies);
         ready(Ok(Self {
             services: services.clone(),
-            actor: Actor::Dashboard(origin::caller(request, &access.trusted_proxies)),
+            actor: name.map_or(Actor::Dashboard(address), Actor::Named),
+            scopes,
             permission: PhantomData,
         }))
     }

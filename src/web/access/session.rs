@@ -1,50 +1,54 @@
-//! Logins, as cookies signed with the password that was typed.
+//! Logins, as signed cookies.
 //!
-//! A cookie is `EXPIRY.NONCE.SIGNATURE`. Which password signed it gives the role, so changing a password
-//! ends its logins, and a reader's cookie says nothing about the other password.
-
-use std::num::NonZeroUsize;
+//! A cookie is `EXPIRY.NONCE.SIGNATURE`. The signature takes the store's random secret, so a cookie is no way
+//! to test guesses at a password. It also takes the password or key that was typed, so a login ends with that.
 
 use actix_web::HttpRequest;
 use actix_web::cookie::time::Duration;
 use actix_web::cookie::{Cookie, SameSite};
-use lru::LruCache;
-use parking_lot::Mutex;
 
-use super::{Access, Denial, Role};
+use crate::model::secret::Secret;
 use crate::model::time::Timestamp;
-use crate::web::{Secret, Site};
+use crate::web::Site;
 
 const NAME: &str = "splitmap_session";
 const LIFETIME: Duration = Duration::days(14);
-const REMEMBERED: NonZeroUsize = NonZeroUsize::new(1000).unwrap();
 
-/// Cookies that this node has verified. A forged cookie is a guess at the password, and is throttled
-/// like one; these are no guesses, so a guesser at the same address cannot shut their holders out.
-pub struct Sessions(Mutex<LruCache<String, Role>>);
+/// A cookie that has not expired. Whether it is genuine remains to be seen.
+pub struct Login {
+    claim: String,
+    signature: Secret,
+}
 
-impl Default for Sessions {
-    fn default() -> Self {
-        Self(Mutex::new(LruCache::new(REMEMBERED)))
+impl Login {
+    pub fn of(request: &HttpRequest) -> Option<Self> {
+        Self::read(request.cookie(NAME)?.value(), Timestamp::now())
+    }
+
+    fn read(value: &str, now: Timestamp) -> Option<Self> {
+        let expiry: i64 = value.split_once('.')?.0.parse().ok()?;
+        let (claim, signature) = value.rsplit_once('.').filter(|_| now.epoch() < expiry)?;
+        Some(Self {
+            claim: claim.into(),
+            signature: signature.to_owned().try_into().ok()?,
+        })
+    }
+
+    pub fn is_signed(&self, signer: &Secret, credential: &Secret) -> bool {
+        signer
+            .sign_with(credential, &self.claim)
+            .equals(&self.signature)
     }
 }
 
-impl Sessions {
-    pub fn role(&self, access: &Access, request: &HttpRequest) -> Result<Role, Denial> {
-        let cookie = request.cookie(NAME).ok_or(Denial::Anonymous)?;
-        let (claim, signature) =
-            unexpired(cookie.value(), Timestamp::now()).ok_or(Denial::Anonymous)?;
-        if let Some(role) = self.0.lock().get(cookie.value()) {
-            return Ok(*role);
-        }
-        let (role, _) = access.attempt(request, |secret| secret.signed(claim, signature))?;
-        self.0.lock().put(cookie.value().into(), *role);
-        Ok(*role)
-    }
-}
-
-pub fn begin(request: &HttpRequest, site: &Site, secret: &Secret) -> Cookie<'static> {
-    cookie(request, site, issue(secret, Timestamp::now()), LIFETIME)
+pub fn begin(
+    request: &HttpRequest,
+    site: &Site,
+    signer: &Secret,
+    credential: &Secret,
+) -> Cookie<'static> {
+    let value = issue(signer, credential, Timestamp::now());
+    cookie(request, site, value, LIFETIME)
 }
 
 /// Makes the browser drop its cookie.
@@ -69,19 +73,14 @@ fn cookie(
     cookie.path(site.home()).max_age(lifetime).finish()
 }
 
-fn issue(secret: &Secret, now: Timestamp) -> String {
+fn issue(signer: &Secret, credential: &Secret, now: Timestamp) -> String {
     let claim = format!(
         "{}.{:032x}",
         now.epoch() + LIFETIME.whole_seconds(),
         rand::random::<u128>()
     );
-    format!("{claim}.{}", secret.sign(&claim))
-}
-
-/// What was signed, and the signature.
-fn unexpired(value: &str, now: Timestamp) -> Option<(&str, &str)> {
-    let expiry: i64 = value.split_once('.')?.0.parse().ok()?;
-    value.rsplit_once('.').filter(|_| now.epoch() < expiry)
+    let signature = String::from(signer.sign_with(credential, &claim));
+    format!("{claim}.{signature}")
 }
 
 #[cfg(test)]
@@ -90,12 +89,13 @@ mod tests {
 
     #[test]
     fn a_login_lasts_two_weeks_and_cannot_be_extended() {
-        let secret = Secret::new("open sesame");
+        let signer = Secret::random();
+        let password = Secret::new("open sesame");
         let holds = |value: &str, now| {
-            unexpired(value, Timestamp::from_epoch(now))
-                .is_some_and(|(claim, mark)| secret.signed(claim, mark))
+            Login::read(value, Timestamp::from_epoch(now))
+                .is_some_and(|login| login.is_signed(&signer, &password))
         };
-        let value = issue(&secret, Timestamp::from_epoch(0));
+        let value = issue(&signer, &password, Timestamp::from_epoch(0));
         assert!(holds(&value, 1_209_599));
         assert!(!holds(&value, 1_209_600));
         assert!(!holds(&format!("9{value}"), 1_209_600));

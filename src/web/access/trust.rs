@@ -5,7 +5,7 @@ use actix_web::http::header::{self, HeaderMap};
 use ipnet::IpNet;
 
 use super::origin;
-use crate::web::Secret;
+use crate::model::secret::Secret;
 
 /// Beside those that start with `x-forwarded`.
 const FORWARDING_HEADERS: [&str; 8] = [
@@ -26,17 +26,7 @@ pub struct Trust {
 }
 
 impl Trust {
-    pub fn covers(&self, request: &HttpRequest, proxies: &[IpNet]) -> bool {
-        self.has_token(request) || self.is_direct_from_network(request, proxies)
-    }
-
-    fn has_token(&self, request: &HttpRequest) -> bool {
-        self.token
-            .as_ref()
-            .is_some_and(|token| Secret::bearer(request).is_some_and(|guess| token.is(guess)))
-    }
-
-    fn is_direct_from_network(&self, request: &HttpRequest, proxies: &[IpNet]) -> bool {
+    pub fn is_direct_from_network(&self, request: &HttpRequest, proxies: &[IpNet]) -> bool {
         let Some(peer) = request.peer_addr().map(|peer| peer.ip().to_canonical()) else {
             return false;
         };

@@ -5,6 +5,7 @@ use actix_web::{HttpResponse, web};
 use futures_util::TryStreamExt;
 
 use super::problem::Result;
+use crate::service::audit::AuditAction;
 use crate::service::backups::verify::Verification;
 use crate::web::access::{Allowed, Export, Write};
 use crate::web::query::Query;
@@ -29,10 +30,10 @@ pub fn routes(config: &mut ServiceConfig) {
     responses((status = 200, description = "A file for `splitmap restore`", content_type = "application/octet-stream")),
 )]
 async fn backup(allowed: Allowed<Export>, query: Query) -> Result<HttpResponse> {
-    let pieces = allowed
-        .backups()
-        .backup(query.one("partial")?.unwrap_or(false))
-        .await?;
+    let partial = query.one("partial")?.unwrap_or(false);
+    // First, so that the backup tells of itself.
+    allowed.record(AuditAction::BackedUp, None, "").await;
+    let pieces = allowed.backups().backup(partial).await?;
     Ok(HttpResponse::Ok()
         .content_type("application/octet-stream")
         .insert_header(super::attachment("splitmap.backup"))

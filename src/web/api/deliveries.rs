@@ -20,6 +20,7 @@ use crate::ingest::Columns;
 use crate::model::Invalid;
 use crate::model::id::DeliveryVersion;
 use crate::model::name::ExperimentName;
+use crate::service::audit::AuditAction;
 use crate::service::deliveries::listing::DeliveryListing;
 use crate::service::deliveries::upload::{Upload, check_size};
 use crate::service::deliveries::{Import, Imported};
@@ -265,6 +266,9 @@ async fn export_events(
     query: Query,
 ) -> Result<HttpResponse> {
     let pieces = allowed.people().export(&name, &query.slice()?).await?;
+    allowed
+        .record(AuditAction::Exported, Some(&name), "events")
+        .await;
     Ok(HttpResponse::Ok()
         .content_type("text/csv; charset=utf-8")
         .insert_header(attachment(&format!("{name}-events.csv")))

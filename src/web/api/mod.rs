@@ -15,6 +15,7 @@ mod problem;
 mod report;
 mod schemas;
 mod segments;
+mod team;
 
 use actix_web::http::header::{self, HeaderName};
 use actix_web::middleware::from_fn;
@@ -37,6 +38,7 @@ pub fn routes(config: &mut ServiceConfig) {
             .configure(events::routes)
             .configure(plan::routes)
             .configure(backup::routes)
+            .configure(team::routes)
             .default_service(web::to(problem::unknown_route))
             .wrap(from_fn(problem::for_every_error)),
     );

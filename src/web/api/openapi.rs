@@ -9,6 +9,7 @@ use utoipa::{OpenApi as _, PartialSchema};
 use super::problem::{MEDIA_TYPE, Problem};
 use super::{
     PREFIX, backup, deliveries, document, events, experiments, library, plan, report, segments,
+    team,
 };
 use crate::web::Site;
 use crate::web::access::{Allowed, Read};
@@ -37,8 +38,8 @@ pub fn query_parameter<T: PartialSchema>(name: &str, description: &str) -> Param
 }
 
 /// What each file says of its routes, with the tag of its operations.
-fn parts() -> [(&'static str, OpenApi); 8] {
-    [
+fn parts() -> Vec<(&'static str, OpenApi)> {
+    vec![
         ("Experiments", experiments::Doc::openapi()),
         ("KPI library", library::Doc::openapi()),
         ("Reports", report::Doc::openapi()),
@@ -46,6 +47,7 @@ fn parts() -> [(&'static str, OpenApi); 8] {
         ("Deliveries", deliveries::Doc::openapi()),
         ("Events", events::Doc::openapi()),
         ("Planning", plan::Doc::openapi()),
+        ("Team", team::Doc::openapi()),
         ("Operating", backup::Doc::openapi()),
     ]
 }
@@ -76,7 +78,7 @@ fn describe(url: &str) -> Value {
     components["securitySchemes"] = json!({ "password": {
         "type": "http",
         "scheme": "bearer",
-        "description": "SPLITMAP_PASSWORD or SPLITMAP_READ_ONLY_PASSWORD, if the server has one.",
+        "description": "A key; or SPLITMAP_PASSWORD or SPLITMAP_READ_ONLY_PASSWORD, if the server has one.",
     }});
     whole["security"] = json!([{ "password": [] }, {}]);
     whole["servers"] = json!([{ "url": url }]);

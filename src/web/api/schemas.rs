@@ -12,8 +12,9 @@ use crate::model::edit::{HistoryAction, HistoryEntry};
 use crate::model::experiment::Origin;
 use crate::model::name::{
     AlternativeName, AttributeName, AttributeValue, ChunkKey, ClientId, EventId, ExperimentName,
-    KpiName, Label, ProjectName,
+    KeyName, KpiName, Label, ProjectName,
 };
+use crate::model::scope::Scope;
 use crate::model::time::{DateOrder, Day, Granularity, Timestamp, Zone};
 
 /// Gives a type a schema under its own name.
@@ -57,6 +58,8 @@ fn one_of(variants: &[impl Serialize]) -> ObjectBuilder {
 const A_NAME: &str = "Follows the rule for an experiment's name.";
 const ANY_TEXT: &str = "Any text of 1 to 256 bytes.";
 
+schema!(KeyName, text(A_NAME));
+choice!(Scope, [Read, Export, Write, Track, Admin], None);
 schema!(
     ExperimentName,
     text(
@@ -204,6 +207,8 @@ mod shapes {
     #[derive(ToSchema)]
     pub struct HistoryEntry {
         at: Timestamp,
+        /// Who made the change. Null for one from before names were kept.
+        actor: Option<String>,
         action: HistoryAction,
         changes: Vec<Change>,
     }

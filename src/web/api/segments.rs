@@ -1,7 +1,7 @@
 //! Breakdowns, cohorts, funnels, delays, participants and single clients.
 
-use actix_web::web;
 use actix_web::web::{Json, ServiceConfig};
+use actix_web::{HttpResponse, web};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
@@ -17,6 +17,7 @@ use crate::model::definition::require;
 use crate::model::name::ExperimentName;
 use crate::model::time::Granularity;
 use crate::service::PageSize;
+use crate::service::audit::AuditAction;
 use crate::service::people::client::ClientRecord;
 use crate::service::people::correction::Corrections;
 use crate::service::people::erasure::Erased;
@@ -155,12 +156,14 @@ async fn participants(
 ) -> Result<Json<ParticipantPage>> {
     let cursor = query.one("cursor")?.unwrap_or(0);
     let limit = PageSize::new(query.one("limit")?)?;
-    Ok(Json(
-        allowed
-            .people()
-            .participants(&name, &query.slice()?, cursor, limit)
-            .await?,
-    ))
+    let page = allowed
+        .people()
+        .participants(&name, &query.slice()?, cursor, limit)
+        .await?;
+    allowed
+        .record(AuditAction::Exported, Some(&name), "participants")
+        .await;
+    Ok(Json(page))
 }
 
 /// Look up a client
@@ -171,7 +174,9 @@ async fn participants(
     responses((status = 200, description = "An unknown client is in no experiment.", body = ClientRecord))
 )]
 async fn client(allowed: Allowed<Export>, query: Query) -> Result<Json<ClientRecord>> {
-    Ok(Json(allowed.people().client(&query.required("id")?).await?))
+    let record = allowed.people().client(&query.required("id")?).await?;
+    allowed.record(AuditAction::ClientLookedUp, None, "").await;
+    Ok(Json(record))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -195,13 +200,16 @@ struct ClientPatch {
         ("experiment" = Option<String>, Query, nullable = false, description = "Only in this one.")
     ),
     request_body = ClientPatch,
-    responses((status = 200, description = "The client after the change.", body = ClientRecord))
+    responses(
+        (status = 200, description = "The client after the change.", body = ClientRecord),
+        (status = 204, description = "Done, for a key that lacks the scope `export`.")
+    )
 )]
 async fn correct_client(
     allowed: Allowed<Write>,
     query: Query,
     Body(patch): Body<ClientPatch>,
-) -> Result<Json<ClientRecord>> {
+) -> Result<HttpResponse> {
     let id = query.required("id")?;
     let ClientPatch {
         attributes,
@@ -231,7 +239,10 @@ async fn correct_client(
             .set_excluded(allowed.actor(), &id, only.as_ref(), excluded)
             .await?;
     }
-    Ok(Json(allowed.people().client(&id).await?))
+    if !allowed.may_see_clients() {
+        return Ok(HttpResponse::NoContent().finish());
+    }
+    Ok(HttpResponse::Ok().json(allowed.people().client(&id).await?))
 }
 
 /// Erase a client's id and attributes

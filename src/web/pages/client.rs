@@ -9,6 +9,7 @@ use super::failure::PageResult;
 use super::fields::parse;
 use super::frame::{Frame, redirect, show, with_query};
 use crate::model::name::{AttributeName, ClientId};
+use crate::service::audit::AuditAction;
 use crate::service::people::client::{ClientRecord, ClientStanding, Enrolment};
 use crate::service::people::correction::Corrections;
 use crate::view::number::Unit;
@@ -62,6 +63,9 @@ pub async fn page(frame: Frame, allowed: Allowed<Export>, query: Query) -> PageR
         Some(id) => Some(allowed.people().client(&id).await?),
         None => None,
     };
+    if record.is_some() {
+        allowed.record(AuditAction::ClientLookedUp, None, "").await;
+    }
     let mut attributes = Vec::new();
     for enrolment in record.iter().flat_map(|record| &record.experiments) {
         let experiment = allowed.experiments().get(&enrolment.experiment).await?;

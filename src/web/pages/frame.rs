@@ -10,7 +10,8 @@ use askama::Template;
 
 use super::assets;
 use super::failure::{Failure, PageResult};
-use crate::model::name::ExperimentName;
+use crate::model::name::{ExperimentName, Label};
+use crate::model::scope::Scope;
 use crate::web::Site;
 use crate::web::access::Viewer;
 use crate::web::query::experiment_in_path;
@@ -19,7 +20,11 @@ use crate::web::query::experiment_in_path;
 pub struct Frame {
     pub site: Data<Site>,
     pub can_edit: bool,
+    pub can_export: bool,
+    pub is_admin: bool,
     pub signed_in: bool,
+    /// The key or person that the history will name.
+    pub viewer: Option<Label>,
 }
 
 impl Frame {
@@ -28,14 +33,17 @@ impl Frame {
             .app_data::<Data<Site>>()
             .expect("the dashboard's app holds its site")
             .clone();
-        let Viewer {
-            can_edit,
-            signed_in,
-        } = Viewer::of(request);
+        Self::for_viewer(site, Viewer::of(request))
+    }
+
+    pub fn for_viewer(site: Data<Site>, viewer: Viewer) -> Self {
         Self {
             site,
-            can_edit,
-            signed_in,
+            can_edit: viewer.scopes.allow(Scope::Write),
+            can_export: viewer.scopes.allow(Scope::Export),
+            is_admin: viewer.scopes.allow(Scope::Admin),
+            signed_in: viewer.signed_in,
+            viewer: viewer.name,
         }
     }
 

@@ -23,6 +23,7 @@ struct History {
 
 struct Entry {
     at: Timestamp,
+    actor: Option<String>,
     title: &'static str,
     changes: Vec<Told>,
 }
@@ -67,6 +68,7 @@ pub async fn page(
 fn entry(
     HistoryEntry {
         at,
+        actor,
         action,
         changes,
     }: HistoryEntry,
@@ -80,6 +82,7 @@ fn entry(
     };
     Entry {
         at,
+        actor,
         title,
         changes: changes.into_iter().map(tell).collect(),
     }

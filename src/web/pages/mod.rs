@@ -2,6 +2,7 @@
 
 mod action;
 pub mod assets;
+mod audit;
 mod client;
 mod condition;
 mod confirm;
@@ -13,7 +14,9 @@ mod form;
 mod frame;
 mod head;
 mod history;
+mod keys;
 mod list;
+mod login;
 mod planner;
 mod results;
 mod slices;
@@ -26,12 +29,11 @@ use actix_web::http::StatusCode;
 use actix_web::middleware::from_fn;
 use actix_web::web::{self, Data, PayloadConfig, ServiceConfig, resource};
 use actix_web::{HttpRequest, HttpResponse};
-use askama::Template;
 
 pub use self::failure::refusal_page;
-use self::frame::{Frame, Named, html, redirect};
+use self::frame::{Frame, Named, redirect};
+pub use self::login::{login_page, resume_page};
 use self::summary::Summaries;
-use super::Site;
 use crate::model::limits;
 
 /// The edit form sends a description twice, and escaping can make each byte several.
@@ -47,6 +49,8 @@ pub fn routes(config: &mut ServiceConfig) {
         .service(resource("/").get(list::page))
         .service(resource("/new").get(form::new).post(form::create))
         .service(resource("/client").get(client::page).post(client::correct))
+        .configure(keys::routes)
+        .service(resource("/audit").get(audit::page))
         .service(resource("/client/exclude").post(client::exclude))
         .service(
             resource("/client/erase")
@@ -106,34 +110,4 @@ pub async fn fallback(frame: Frame, request: HttpRequest) -> HttpResponse {
 
 async fn add_slash(frame: Frame, Named(name): Named, view: view::View) -> HttpResponse {
     redirect(view.on(&frame.site.experiment(&name)))
-}
-
-#[derive(Template)]
-#[template(path = "login.html")]
-struct Login<'a> {
-    frame: Frame,
-    next: &'a str,
-    error: Option<&'a str>,
-}
-
-/// Its form posts `password` and `next` to `/login`.
-pub fn login_page(
-    site: Data<Site>,
-    status: StatusCode,
-    next: &str,
-    error: Option<&str>,
-) -> HttpResponse {
-    html(
-        status,
-        Login {
-            frame: Frame {
-                site,
-                can_edit: false,
-                signed_in: false,
-            },
-            next,
-            error,
-        }
-        .to_string(),
-    )
 }

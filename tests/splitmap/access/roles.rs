@@ -1,17 +1,12 @@
-//! Every route of the dashboard port against every role. docs/access.md says who may do what.
+//! Every route of the dashboard port against every scope. docs/access.md says who may do what.
+//!
+//! A new route is one line in the list of those who may use it.
 
 use std::collections::BTreeSet;
 
+use super::keys::{bearer, make_key};
 use super::{EDITOR, READER, get, guarded};
 use crate::support::Backend;
-
-/// The least role that may use a route.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Role {
-    Anyone,
-    Reader,
-    Editor,
-}
 
 const FOR_ANYONE: &str = "
     GET /_status
@@ -54,12 +49,28 @@ const FOR_READERS: &str = "
     GET /experiments/{name}/deliveries
     GET /experiments/{name}/deliveries/{version}";
 
-const FOR_EDITORS: &str = "
+const FOR_EXPORTERS: &str = "
     GET /api/v1/backup
+    GET /api/v1/client
+    GET /api/v1/experiments/{name}/participants
+    GET /api/v1/experiments/{name}/events.csv
+    GET /client";
+
+const FOR_ADMINS: &str = "
+    GET /api/v1/keys
+    POST /api/v1/keys
+    DELETE /api/v1/keys/{key}
+    GET /api/v1/audit
+    GET /keys
+    POST /keys
+    GET /keys/{key}/revoke
+    POST /keys/{key}/revoke
+    GET /audit";
+
+const FOR_EDITORS: &str = "
     POST /api/v1/verify
     PUT /api/v1/kpis/{kpi}
     DELETE /api/v1/kpis/{kpi}
-    GET /api/v1/client
     PATCH /api/v1/client
     DELETE /api/v1/client
     POST /api/v1/experiments
@@ -68,8 +79,6 @@ const FOR_EDITORS: &str = "
     POST /api/v1/experiments/{name}/reset
     DELETE /api/v1/experiments/{name}/kpis/{kpi}
     DELETE /api/v1/experiments/{name}/attributes/{attribute}
-    GET /api/v1/experiments/{name}/participants
-    GET /api/v1/experiments/{name}/events.csv
     POST /api/v1/experiments/{name}/deliveries
     PUT /api/v1/experiments/{name}/deliveries/{chunk}/active
     DELETE /api/v1/experiments/{name}/deliveries/{chunk}/versions/{version}
@@ -84,7 +93,6 @@ const FOR_EDITORS: &str = "
     POST /new
     GET /new/upload
     POST /new/upload
-    GET /client
     POST /client
     POST /client/exclude
     GET /client/erase
@@ -99,57 +107,78 @@ const FOR_EDITORS: &str = "
     GET /experiments/{name}/deliveries/{version}/delete
     POST /experiments/{name}/deliveries/{version}/delete";
 
-fn routes() -> Vec<(Role, &'static str, &'static str)> {
+/// Each route as the scope that it needs, if any, its method and its path.
+fn routes() -> Vec<(Option<&'static str>, &'static str, &'static str)> {
     let mut routes = Vec::new();
-    for (least, list) in [
-        (Role::Anyone, FOR_ANYONE),
-        (Role::Reader, FOR_READERS),
-        (Role::Editor, FOR_EDITORS),
+    for (needed, list) in [
+        (None, FOR_ANYONE),
+        (Some("read"), FOR_READERS),
+        (Some("export"), FOR_EXPORTERS),
+        (Some("write"), FOR_EDITORS),
+        (Some("admin"), FOR_ADMINS),
     ] {
         for line in list.trim().lines() {
             let (method, path) = line.trim().split_once(' ').unwrap();
-            routes.push((least, method, path));
+            routes.push((needed, method, path));
         }
     }
     routes
 }
 
 #[test]
-fn each_role_gets_through_to_its_own_routes_and_no_others() {
-    let server = guarded(Backend::Embedded, &[]);
-    let roles = [
-        (Role::Anyone, None, 401),
-        (Role::Reader, Some(READER), 403),
-        (Role::Editor, Some(EDITOR), 0),
+fn each_scope_gets_through_to_its_own_routes_and_no_others() {
+    let proxy = ["--trusted-proxy", "127.0.0.1", "--user-header", "x-user"];
+    let server = guarded(Backend::Embedded, &proxy);
+    let key = |scope: &str| bearer(&make_key(&server, scope, &[scope]));
+    let everything = "read export write admin";
+    let callers = [
+        ("nobody", "x-nothing", String::new(), ""),
+        ("track", "authorization", key("track"), ""),
+        ("read", "authorization", key("read"), "read"),
+        ("export", "authorization", key("export"), "read export"),
+        ("write", "authorization", key("write"), "read write"),
+        ("admin", "authorization", key("admin"), everything),
+        ("the password", EDITOR.0, EDITOR.1.into(), everything),
+        ("the read-only password", READER.0, READER.1.into(), "read"),
+        (
+            "a proxy's person",
+            "x-user",
+            "ada".into(),
+            "read export write",
+        ),
     ];
-    for (least, method, path) in routes() {
-        // No experiment is called `name`, so an editor's calls change nothing.
+    for (needed, method, path) in routes() {
+        // Nothing is called `name` or `key`, so the calls change nothing.
         let path = path.replace(['{', '}'], "");
-        for (role, credentials, refusal) in roles {
-            let body: &[u8] = if path == "/login" {
-                b"password=just+looking"
-            } else {
-                &[]
-            };
+        let body: &[u8] = if path == "/login" {
+            b"password=just+looking"
+        } else {
+            &[]
+        };
+        for (caller, header, value, held) in &callers {
             let answer = server
                 .dashboard
-                .send(method, &path, credentials.as_slice(), body);
+                .send(method, &path, &[(header, value)], body);
             let what = format!(
-                "{method} {path} as {role:?}: {} {}",
+                "{method} {path} as {caller}: {} {}",
                 answer.status,
                 answer.text()
             );
-            if role < least {
+            if needed.is_some_and(|scope| !held.contains(scope)) {
+                let refusal = if *caller == "nobody" { 401 } else { 403 };
                 assert_eq!(answer.status, refusal, "{what}");
-            } else {
-                assert!(
-                    ![401, 403, 405].contains(&answer.status) && answer.status < 500,
-                    "{what}"
-                );
-                assert!(
-                    !what.contains("no such route") && !what.contains("no page at"),
-                    "{what}"
-                );
+                continue;
+            }
+            assert!(
+                ![401, 403, 405].contains(&answer.status) && answer.status < 500,
+                "{what}"
+            );
+            assert!(
+                !what.contains("no such route") && !what.contains("no page at"),
+                "{what}"
+            );
+            if matches!(needed, Some("export" | "admin")) {
+                assert_eq!(answer.header("cache-control"), "no-store", "{what}");
             }
         }
     }

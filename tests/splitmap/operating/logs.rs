@@ -1,6 +1,6 @@
 //! What the log tells an operator.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::support::{Backend, Server};
 
@@ -45,9 +45,10 @@ fn the_log_names_the_store_and_who_imported_reset_and_deleted_what(backend: Back
         .find(|part| part.len() > 3)
         .unwrap();
     assert!(flags.contains(place), "{store} is not in {flags}");
-    assert_eq!(
-        (&line("imported")["chunk"], &line("imported")["rows"]),
-        (&json!("jan"), &json!(3))
+    let imported = line("imported")["detail"].as_str().unwrap();
+    assert!(
+        imported.starts_with("chunk jan, ") && imported.ends_with(", 3 rows"),
+        "{imported}"
     );
     for message in ["imported", "reset", "deleted"] {
         assert_eq!(line(message)["experiment"], "x");

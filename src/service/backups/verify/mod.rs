@@ -18,6 +18,7 @@ use crate::facts::manifest::{Rank, Source};
 use crate::model::definition::Status;
 use crate::model::experiment::Experiment;
 use crate::model::name::ExperimentName;
+use crate::service::audit::AuditAction;
 use crate::service::error::{Error, Result};
 use crate::service::reader::{Span, malformed};
 use crate::service::{Actor, blocking};
@@ -109,7 +110,9 @@ impl Backups {
                 Err(error) => check.error = Some(error.to_string()),
             }
             if check.findings.iter().any(|finding| finding.repaired) {
-                tracing::info!(%actor, experiment = %check.name, "rebuilt the rollups");
+                self.audit
+                    .record(actor, AuditAction::Repaired, Some(&check.name), "")
+                    .await;
             }
             experiments.push(check);
         }
