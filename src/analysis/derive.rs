@@ -30,12 +30,14 @@ impl Run {
     }
 }
 
-/// Works out every rollup from `runs`, which are all the active partitions in order of rank.
+/// Works out every rollup from `runs`, which are all the active partitions in order of rank, and the
+/// projection's.
 pub fn derive(experiment: &Experiment, runs: &[Run]) -> Result<Derived, MalformedRun> {
     let mut ledger = Ledger::default();
     let mut delta = Delta::default();
     let mut delivered = Vec::new();
-    for run in runs {
+    let is_projected = |run: &&Run| matches!(run.source, Source::Projection(_));
+    for run in runs.iter().filter(|run| !is_projected(run)) {
         run.visit(experiment, Attributes::Skip, |fact| {
             // As in a fold, the first to arrive keeps its place in the keys.
             if !matches!(fact, Fact::Conversion(conversion) if conversion.repeat) {
@@ -55,7 +57,7 @@ pub fn derive(experiment: &Experiment, runs: &[Run]) -> Result<Derived, Malforme
     for (id, participant) in ledger.participants() {
         delta.add_participant(id, participant.arm, participant.exposure.day());
     }
-    let kpis: Vec<_> = experiment
+    let mut kpis: Vec<_> = experiment
         .observed
         .kpi_ids()
         .filter(|&kpi| ledger.has_feed(kpi.into()))
@@ -70,6 +72,20 @@ pub fn derive(experiment: &Experiment, runs: &[Run]) -> Result<Derived, Malforme
                 }
             },
         );
+    }
+    for run in runs.iter().filter(is_projected) {
+        run.visit(experiment, Attributes::Skip, |fact| {
+            if let Fact::Conversion(conversion) = fact
+                && let Some(participant) = ledger.participant(conversion.id)
+            {
+                delta.add_conversion(participant.arm, conversion);
+            }
+        })?;
+        if let Collection::Conversions(kpi) = run.partition.collection
+            && !kpis.contains(&kpi)
+        {
+            kpis.push(kpi);
+        }
     }
     if !experiment.observed.attributes.is_empty() {
         index(experiment, runs, &ledger, &mut delta)?;

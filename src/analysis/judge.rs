@@ -50,7 +50,7 @@ impl Judge {
             .map(|(weight, &gone)| if gone { 0.0 } else { weight });
         let treatments = abandoned.iter().filter(|&&gone| !gone).count() - 1;
         let split = |of: &Population| {
-            chi_squared::sample_ratio(of.sizes.iter().copied().zip(weights.clone()))
+            chi_squared::sample_ratio(of.sizes_before_merging().into_iter().zip(weights.clone()))
         };
         let own = split(population);
         let split_known =

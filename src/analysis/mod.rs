@@ -8,13 +8,14 @@
 //! finding is a type with figures, whose `Display` is in `view/wording`.
 
 mod counting;
-mod covariate;
+pub mod covariate;
 pub mod derive;
 mod document;
 mod forecast;
 mod histogram;
 mod history;
 mod horizon;
+pub mod join;
 pub mod judge;
 pub mod kpi;
 mod kpi_report;

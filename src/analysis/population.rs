@@ -123,6 +123,35 @@ impl<'a> Population<'a> {
         self.sizes.iter().sum()
     }
 
+    /// How many of these ids are in it, by alternative.
+    pub fn sizes_among(&self, ids: &RoaringBitmap) -> Vec<u64> {
+        let mut sizes = vec![0; self.sizes.len()];
+        for id in ids {
+            if let Some(participant) = self.ledger.participant(id)
+                && self.holds(id, participant)
+            {
+                sizes[participant.arm.index()] += 1;
+            }
+        }
+        sizes
+    }
+
+    /// The sizes if no link had made two participants one person. Only those follow the weights, since a
+    /// treatment may cause logins.
+    pub fn sizes_before_merging(&self) -> Vec<u64> {
+        let mut sizes = self.sizes.clone();
+        for &(id, participant) in self.ledger.absorbed() {
+            if self.holds(id, participant) {
+                sizes[participant.arm.index()] += 1;
+            }
+        }
+        sizes
+    }
+
+    fn holds(&self, id: u32, participant: Participant) -> bool {
+        self.is_member(id) && self.selection.takes(id, participant)
+    }
+
     /// Participants by day of first exposure, all alternatives together.
     pub fn by_day(&self) -> BTreeMap<Option<Day>, u64> {
         let mut days = BTreeMap::new();

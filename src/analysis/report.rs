@@ -82,6 +82,10 @@ impl Study<'_> {
             experiment: definition.name.clone(),
             participants: population.size(),
             conflicts: population.ledger.conflicts(),
+            saw_several: (population
+                .sizes_among(population.ledger.saw_several())
+                .iter())
+            .sum(),
             excluded: self.excluded(&population),
             stopping: definition.stopping,
             test: judge.look,

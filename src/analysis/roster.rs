@@ -15,7 +15,7 @@ use crate::model::name::KpiName;
 use crate::model::slice::Slice;
 
 /// The KPIs with active data, in the order of their first conversions, then those with only settings,
-/// then the events that those read.
+/// then those that came with conversions for `_all` experiments, then the events that others read.
 pub(super) fn roster(experiment: &Experiment, ledger: &Ledger) -> Vec<Kpi> {
     let observed = &experiment.observed;
     let settings = &experiment.definition.kpis;
@@ -25,8 +25,16 @@ pub(super) fn roster(experiment: &Experiment, ledger: &Ledger) -> Vec<Kpi> {
         .filter(|&&id| ledger.has_feed(id.into()));
     let seen: Vec<&KpiName> = active.map(|&id| &observed.kpi(id).name).collect();
     let unseen = settings.keys().filter(|name| !seen.contains(name));
+    let is_new = |name: &&KpiName| !seen.contains(name) && !settings.contains_key(*name);
+    let for_all = ledger.kpis_for_all().iter().filter(is_new);
     let kpi = |name: &KpiName| Kpi::new(experiment, ledger, name);
-    let mut roster: Vec<Kpi> = seen.iter().copied().chain(unseen).map(kpi).collect();
+    let mut roster: Vec<Kpi> = seen
+        .iter()
+        .copied()
+        .chain(unseen)
+        .chain(for_all)
+        .map(kpi)
+        .collect();
     roster.sort_by_key(|kpi| kpi.is_ingredient);
     roster
 }

@@ -7,7 +7,9 @@ use foldhash::HashMap;
 use super::codec::{Decoder, Encoder, Malformed};
 use super::manifest::{Collection, Extent, Partition, Partitions};
 use crate::model::experiment::Experiment;
-use crate::model::fact::{Correction, Exposure, Fact, Traits};
+use crate::model::fact::{Correction, Exposure, Fact, Joined, JoinedPart, KpiId, Traits};
+use crate::model::person::PersonKey;
+use crate::model::time::Day;
 
 /// The size at which a block is closed. It leaves room for the largest possible row below 1 MB.
 const FULL_BYTES: usize = 980_000;
@@ -88,7 +90,62 @@ fn encode(fact: &Fact, encoder: &mut Encoder) {
             encoder.byte(correction.attribute.0);
             encoder.text(correction.value.as_deref().unwrap_or_default());
         }
+        Fact::Person(id, key) => {
+            encoder.id(*id);
+            encoder.bytes.extend(key.0.to_le_bytes());
+        }
+        Fact::Joined(joined) => {
+            encoder.id(joined.id());
+            encode_joined(joined, encoder);
+        }
     }
+}
+
+// The byte that says which kind a joined row is.
+const MERGED: u8 = 0;
+const LINKED_LATER: u8 = 1;
+const JOINED_PARTS: [(u8, JoinedPart); 3] = [
+    (2, JoinedPart::Direct),
+    (3, JoinedPart::ThroughLaterLink),
+    (4, JoinedPart::History),
+];
+
+fn encode_joined(joined: &Joined, encoder: &mut Encoder) {
+    match joined {
+        Joined::Merged { first, .. } => {
+            encoder.byte(MERGED);
+            encoder.varint((*first).into());
+        }
+        Joined::LinkedLater(_) => encoder.byte(LINKED_LATER),
+        Joined::Event {
+            feed,
+            part,
+            conversion,
+        } => {
+            let kind = JOINED_PARTS.iter().find(|(_, own)| own == part);
+            encoder.byte(kind.expect("every part has a kind").0);
+            encoder.varint((*feed).into());
+            encoder.conversion(conversion);
+        }
+    }
+}
+
+fn decode_joined(id: u32, day: Option<Day>, decoder: &mut Decoder) -> Result<Joined, Malformed> {
+    Ok(match decoder.byte()? {
+        MERGED => Joined::Merged {
+            id,
+            first: decoder.varint()?.try_into().map_err(|_| Malformed)?,
+        },
+        LINKED_LATER => Joined::LinkedLater(id),
+        kind => {
+            let part = JOINED_PARTS.iter().find(|(own, _)| *own == kind);
+            Joined::Event {
+                part: part.ok_or(Malformed)?.1,
+                feed: decoder.varint()?.try_into().map_err(|_| Malformed)?,
+                conversion: decoder.conversion(id, KpiId(0), day)?,
+            }
+        }
+    })
 }
 
 /// Whether exposures come with their attributes, which cost most of the decoding.
@@ -141,6 +198,11 @@ pub fn unpack(
                     value: decoder.text()?,
                 }));
             }
+            Collection::People => {
+                let key = PersonKey(u64::from_le_bytes(decoder.array()?));
+                visit(&Fact::Person(id, key));
+            }
+            Collection::Joined => visit(&Fact::Joined(decode_joined(id, day, &mut decoder)?)),
         }
     }
     Ok(())

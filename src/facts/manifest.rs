@@ -6,9 +6,11 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::summary::Summary;
-use crate::model::fact::{Fact, KpiId};
-use crate::model::id::DeliveryVersion;
-use crate::model::name::ChunkKey;
+use crate::model::condition::Condition;
+use crate::model::fact::{Fact, Joined, KpiId};
+use crate::model::feed::Feed;
+use crate::model::id::{DeliveryVersion, ProjectionId};
+use crate::model::name::{ChunkKey, KpiName};
 use crate::model::time::{Day, Timestamp};
 use crate::model::unknown::UnknownFields;
 
@@ -17,8 +19,47 @@ use crate::model::unknown::UnknownFields;
 pub struct Manifest {
     pub live: Partitions,
     pub chunks: BTreeMap<ChunkKey, Chunk>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub projection: Option<ProjectedFacts>,
+    /// The feeds of an archived experiment's [`Collection::Joined`].
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub archived_feeds: Vec<ArchivedFeed>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
+}
+
+/// The conversions that the join has added to the rollups. No report reads them.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ProjectedFacts {
+    pub id: ProjectionId,
+    pub partitions: Partitions,
+}
+
+impl ProjectedFacts {
+    pub fn empty() -> Self {
+        Self {
+            id: ProjectionId::random(),
+            partitions: Partitions::default(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ArchivedFeed {
+    pub event: KpiName,
+    #[serde(rename = "where")]
+    pub filter: Option<Condition>,
+    /// It is a KPI without being set up, because it came with conversions for `_all` experiments.
+    pub for_all: bool,
+}
+
+impl ArchivedFeed {
+    pub fn feed(&self) -> Feed {
+        Feed {
+            event: self.event.clone(),
+            filter: self.filter.clone(),
+        }
+    }
 }
 
 /// A named part of the delivered data. At most one of its versions counts.
@@ -42,11 +83,12 @@ pub struct Version {
     pub unknown: UnknownFields,
 }
 
-/// Where facts came from: tracking, or one version of a chunk.
+/// Where facts came from: tracking, one version of a chunk, or the join.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Source {
     Live,
     Delivery(DeliveryVersion),
+    Projection(ProjectionId),
 }
 
 /// Where a source stands among the active ones: live facts first, then the chunks in key order.
@@ -65,6 +107,9 @@ pub enum Collection {
     Exclusions,
     Conversions(KpiId),
     Corrections,
+    /// A person key for every internal id from 0 on.
+    People,
+    Joined,
 }
 
 /// One collection's facts of one day, within a source.
@@ -75,6 +120,11 @@ pub struct Partition {
 }
 
 impl Partition {
+    pub const PEOPLE: Self = Self {
+        collection: Collection::People,
+        day: None,
+    };
+
     pub fn of(fact: &Fact) -> Self {
         let (collection, day) = match fact {
             Fact::Exposure(exposure) => (Collection::Participations, exposure.moment.day()),
@@ -84,6 +134,11 @@ impl Partition {
                 conversion.moment.day(),
             ),
             Fact::Correction(_) => (Collection::Corrections, None),
+            Fact::Person(..) => (Collection::People, None),
+            Fact::Joined(Joined::Event { conversion, .. }) => {
+                (Collection::Joined, conversion.moment.day())
+            }
+            Fact::Joined(_) => (Collection::Joined, None),
         };
         Self { collection, day }
     }
@@ -159,13 +214,28 @@ impl Manifest {
         sources.map(|((source, partitions), rank)| (Rank(rank), source, partitions))
     }
 
-    /// Every source, staged and replaced versions too.
+    /// Every source: staged and replaced versions too, and the projection.
     pub fn sources(&self) -> impl Iterator<Item = (Source, &Partitions)> {
         self.with_live(self.chunks.values().flat_map(|chunk| &chunk.versions))
+            .chain(self.projected())
+    }
+
+    pub fn projected(&self) -> Option<(Source, &Partitions)> {
+        let facts = self.projection.as_ref()?;
+        Some((Source::Projection(facts.id), &facts.partitions))
+    }
+
+    /// How far the person keys reach.
+    pub fn people(&self) -> Extent {
+        let people = self.live.0.get(&Partition::PEOPLE);
+        people.copied().unwrap_or_default()
     }
 
     /// The source must be one of [`Self::sources`].
     pub fn source_mut(&mut self, source: Source) -> &mut Partitions {
+        if let (Source::Projection(_), Some(facts)) = (source, &mut self.projection) {
+            return &mut facts.partitions;
+        }
         let mut versions = self
             .chunks
             .values_mut()
@@ -186,10 +256,12 @@ impl Manifest {
         self.chunks.values().any(|chunk| chunk.active.is_some())
     }
 
-    /// The active partitions of every source. Rollups exist for no other days.
+    /// The partitions of the active sources and the projection. Rollups exist for no other days.
     pub fn partitions(&self) -> BTreeSet<Partition> {
         self.active()
-            .flat_map(|(_, _, partitions)| partitions.0.keys().copied())
+            .map(|(_, source, partitions)| (source, partitions))
+            .chain(self.projected())
+            .flat_map(|(_, partitions)| partitions.0.keys().copied())
             .collect()
     }
 

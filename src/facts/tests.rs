@@ -57,7 +57,7 @@ fn journaled(facts: Vec<Fact>) -> (Vec<Event>, Vec<u8>) {
                 conversion_record(&paid),
                 Event::Conversion(Arm(1), paid),
             ),
-            Fact::Correction(_) => continue,
+            Fact::Correction(_) | Fact::Person(..) | Fact::Joined(_) => continue,
         };
         push_record(&mut entry, id, sticky, &record);
         events.push(event);

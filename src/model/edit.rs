@@ -75,6 +75,10 @@ pub fn allowed(experiment: &Experiment, next: &Definition) -> Allowed {
         Allowed::Never(
             "an archived experiment has released its client ids and cannot resume; only a reset reopens it",
         )
+    } else if current.status == Status::Archived && reads_other_events(experiment, next) {
+        Allowed::Never(
+            "an archived experiment has kept only the events that its KPIs read, so a KPI cannot start to read others",
+        )
     } else if is_planned && plan(next) != plan(current) {
         Allowed::BeforeTraffic(PLAN_IS_SET)
     } else if next.alternatives == current.alternatives {
@@ -85,6 +89,16 @@ pub fn allowed(experiment: &Experiment, next: &Definition) -> Allowed {
     } else {
         Allowed::BeforeTraffic(SPLIT_IS_SET)
     }
+}
+
+/// Whether a KPI of `next` reads a feed that none of the experiment's KPIs does.
+fn reads_other_events(experiment: &Experiment, next: &Definition) -> bool {
+    let mut read = Vec::new();
+    for name in experiment.names().kpis {
+        read.extend(experiment.definition.feeds(&name).iter().cloned());
+    }
+    let is_new = |name| next.feeds(name).iter().any(|feed| !read.contains(feed));
+    next.kpis.keys().any(is_new)
 }
 
 /// The fields in which two definitions differ.

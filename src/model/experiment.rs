@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::definition::Definition;
+use super::definition::{Definition, Status};
 use super::id::{ETag, Revision};
 use super::name::ExperimentName;
 pub use super::observed::Observed;
@@ -123,6 +123,11 @@ impl Experiment {
 
     pub fn is_visible(&self) -> bool {
         matches!(self.phase, Phase::Ready | Phase::Resetting)
+    }
+
+    /// Whether it still knows its clients by id, and so reads the event log.
+    pub fn holds_client_ids(&self) -> bool {
+        self.definition.status != Status::Archived || self.observed.archiving
     }
 
     /// Whether a public caller created it, and its history holds no edit, reset or delivery.

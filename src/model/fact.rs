@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::limits;
 use super::name::{AttributeValue, EventId, KpiName};
+use super::person::PersonKey;
 use super::time::Moment;
 
 macro_rules! position {
@@ -47,6 +48,43 @@ pub enum Fact {
     Exclusion(u32),
     Conversion(Conversion),
     Correction(Correction),
+    /// The key by which the event log knows an internal id's client.
+    Person(u32, PersonKey),
+    Joined(Joined),
+}
+
+/// What an archived experiment has kept of the event log.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Joined {
+    /// A participant is the same person as the earlier `first`.
+    Merged { id: u32, first: u32 },
+    /// A participant has a link that was not known at their exposure.
+    LinkedLater(u32),
+    /// A tracked event. `feed` is a place among the manifest's, and stands in for the conversion's KPI.
+    Event {
+        feed: u16,
+        part: JoinedPart,
+        conversion: Conversion,
+    },
+}
+
+/// What a tracked event is to its participant.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum JoinedPart {
+    Direct,
+    /// It is theirs by a link that was not known at their exposure.
+    ThroughLaterLink,
+    /// It came before their exposure.
+    History,
+}
+
+impl Joined {
+    pub fn id(&self) -> u32 {
+        match *self {
+            Self::Merged { id, .. } | Self::LinkedLater(id) => id,
+            Self::Event { conversion, .. } => conversion.id,
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]

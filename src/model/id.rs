@@ -88,3 +88,7 @@ random_id!(
     /// One store. A store that is restored from a backup gets its own.
     StoreId
 );
+random_id!(
+    /// One set of rows that the join has projected into an experiment's keys.
+    ProjectionId
+);

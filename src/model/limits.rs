@@ -19,6 +19,8 @@ pub const CONDITION_VALUES: usize = 1000;
 pub const EXCLUDED_CLIENTS: usize = 10_000;
 /// Named keys. Every node keeps them all, and reads them again a few times a second.
 pub const KEYS: usize = 500;
+/// The anonymous ids that count as one user's. Any later ones stay people of their own.
+pub const ANONYMOUS_IDS: usize = 100;
 pub const TAGS: usize = 32;
 /// A Redis string, which holds one byte a client, ends at 512 MB.
 pub const CLIENTS: u32 = 500_000_000;

@@ -1,7 +1,7 @@
 //! What traffic has taught an experiment: the names of its KPIs and attributes, and its traffic
 //! fraction.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -44,6 +44,12 @@ pub struct Observed {
     /// How many removals were completed. After each, a place may stand for another name.
     #[serde(default)]
     pub removals: u64,
+    /// When each KPI that had conversions for `_all` experiments was removed. Those until then went with it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub removed_kpis: BTreeMap<KpiName, Timestamp>,
+    /// The experiment is archived, but keeps its client ids until it has copied its share of the event log.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub archiving: bool,
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }

@@ -10,6 +10,11 @@ use super::time::Timestamp;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct PersonKey(pub u64);
 
+impl PersonKey {
+    /// Stands where an experiment has no id for a client.
+    pub const NONE: Self = Self(0);
+}
+
 /// A caller's word that an anonymous id belongs to a user.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Link {

@@ -8,7 +8,7 @@ use crate::model::name::AttributeValue;
 use crate::model::time::Day;
 
 /// The most conversion values in one fold. Each goes into eight lists.
-const MOST_MAGNITUDES: usize = 5000;
+pub const MOST_MAGNITUDES: usize = 5000;
 /// The most distinct attribute values in one fold. Each has a bitmap of its own.
 const MOST_VALUES: usize = 10_000;
 /// The most combinations of day, alternative and KPI in one fold. Each has several keys.

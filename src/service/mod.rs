@@ -2,7 +2,8 @@
 //! another node would miss.
 //!
 //! Each field of [`Services`] answers one kind of request. They are built from shared parts: the
-//! `catalog` of documents, the `reader`, the cache of `ledgers`, `leases`, `journals`, and the event `log`.
+//! `catalog` of documents, the `reader`, the cache of `ledgers`, `leases`, `journals`, the event `log`,
+//! and the `projector` of the join.
 
 mod actor;
 pub mod audit;
@@ -28,6 +29,7 @@ pub(crate) mod log;
 mod node;
 mod paging;
 pub mod people;
+mod projector;
 mod reader;
 pub mod reports;
 pub mod tracking;
@@ -51,6 +53,7 @@ use self::log::Log;
 pub use self::node::Node;
 pub use self::paging::PageSize;
 use self::people::People;
+use self::projector::Projector;
 use self::reader::Reader;
 use self::reports::Reports;
 use self::tracking::Tracking;
@@ -82,6 +85,7 @@ struct Parts {
     journals: Journals,
     log: Log,
     audit: Audit,
+    projector: Projector,
 }
 
 impl Services {
@@ -91,9 +95,12 @@ impl Services {
         let reader = Reader::new(store.clone());
         let journals = Journals::new(store.clone());
         let log = Log::new(store.clone(), journals.clone());
+        let ledgers = Ledgers::new(reader.clone(), log.clone());
+        let leases = Leases::new(store.clone(), catalog.clone(), reader.clone());
         let parts = Parts {
-            ledgers: Ledgers::new(reader.clone()),
-            leases: Leases::new(store.clone(), catalog.clone(), reader.clone()),
+            projector: Projector::new(reader.clone(), ledgers.clone(), leases.clone(), log.clone()),
+            ledgers,
+            leases,
             journals,
             log,
             audit: Audit::new(store.clone()),

@@ -8,11 +8,13 @@ use super::audit::Audit;
 use super::catalog::Catalog;
 use super::error::Result;
 use super::identity::Identity;
-use super::jobs::{Folding, Supervisor};
+use super::jobs::{Folding, Projecting, Supervisor};
 use super::journals::Journals;
 use super::keys::Keys;
 use super::leases::Leases;
 use super::log::Log;
+use super::people::People;
+use super::projector::Projector;
 use super::reader::Reader;
 use super::tracking::Refusal;
 use crate::metrics::METRICS;
@@ -31,6 +33,8 @@ pub struct Node {
     pub(super) log: Log,
     keys: Keys,
     audit: Audit,
+    pub(super) projector: Projector,
+    pub(super) people: People,
     supervisor: Supervisor,
 }
 
@@ -45,6 +49,8 @@ impl Node {
             log: parts.log.clone(),
             keys,
             audit: parts.audit.clone(),
+            projector: parts.projector.clone(),
+            people: People::new(parts),
             supervisor: Supervisor::default(),
         }
     }
@@ -76,6 +82,10 @@ impl Node {
         let audit = self.audit.clone();
         self.supervisor
             .supervise("audit", move || audit.clone().keep_flushing());
+        let node = self.clone();
+        self.supervisor.supervise("projecting", move || {
+            Projecting::new(node.clone(), fold_within).run()
+        });
     }
 
     /// Fails unless the store would take a write, and every job runs. Anyone may ask, so the cause goes to

@@ -22,6 +22,8 @@ pub struct Guard {
     pub revision: Option<Revision>,
     pub version: Option<RollupVersion>,
     pub lease: Option<LeaseGuard>,
+    /// The commit is a step toward freeing far more than it adds, so the store's memory may be full.
+    pub makes_room: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -20,11 +20,19 @@ pub enum DocumentKind {
     Keys,
     /// An entry of the audit log.
     Audit,
+    /// The erasures that have begun and are not complete.
+    Erasures,
 }
 
 impl DocumentKind {
     /// The kinds that hold a team's data, which a backup therefore carries.
-    pub const IN_BACKUPS: &[Self] = &[Self::Log, Self::Kpis, Self::Keys, Self::Audit];
+    pub const IN_BACKUPS: &[Self] = &[
+        Self::Log,
+        Self::Kpis,
+        Self::Keys,
+        Self::Audit,
+        Self::Erasures,
+    ];
 
     /// The kind's word in a key, and in a backup.
     pub fn word(self) -> &'static str {
@@ -34,6 +42,7 @@ impl DocumentKind {
             Self::Kpis => "kpis",
             Self::Keys => "keys",
             Self::Audit => "audit",
+            Self::Erasures => "erasures",
         }
     }
 }

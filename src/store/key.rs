@@ -105,12 +105,15 @@ impl Key {
         let source = match source {
             Source::Live => "live".into(),
             Source::Delivery(version) => version.to_string(),
+            Source::Projection(id) => format!("joined-{id}"),
         };
         let collection = match partition.collection {
             Collection::Participations => "p".into(),
             Collection::Exclusions => "excluded".into(),
             Collection::Conversions(kpi) => conversions(experiment, kpi),
             Collection::Corrections => "corrections".into(),
+            Collection::People => "people".into(),
+            Collection::Joined => "joined".into(),
         };
         let day = partition
             .day

@@ -172,6 +172,10 @@ fn at_maxmemory_tracking_gets_503_while_reports_and_deletion_work() {
     let redis = RedisServer::start(&[]);
     let mut node = patient_node(Store::at(redis.url(), [&redis]));
     node.participate("old", "ada", "");
+    node.participate("done", "ada", "&attr.country=SE");
+    node.tracking.get("/track?client_id=ada&event=buy").ok();
+    let buy = serde_json::json!({"kpis": {"buy": {}}});
+    node.api("PATCH", "/experiments/done", &buy).ok();
     let load = Load::on(&node);
     for _ in 0..2 {
         let used: u64 = redis.info("used_memory").parse().unwrap();
@@ -185,6 +189,9 @@ fn at_maxmemory_tracking_gets_503_while_reports_and_deletion_work() {
     assert!(node.report("x", "")["participants"].as_u64() > Some(0));
     node.act("old", "delete/", "");
     assert_eq!(redis.run::<Vec<String>>("KEYS *old*"), [""; 0]);
+    let archived = serde_json::json!({"status": "archived"});
+    node.api("PATCH", "/experiments/done", &archived).ok();
+    assert_eq!(redis.run::<Vec<String>>("KEYS *done:users"), [""; 0]);
     redis.run::<()>("CONFIG SET maxmemory 0");
     load.flow();
     load.assert_counted_once(&mut node);

@@ -25,6 +25,7 @@ mod nodes;
 mod ofrep;
 mod operating;
 mod pages;
+mod people;
 mod planned_failures;
 mod real_data;
 mod refusals;

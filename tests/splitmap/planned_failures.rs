@@ -136,7 +136,8 @@ fn an_erasure() {
     let erase = call("DELETE", "/client?id=ada", Value::Null);
     let states = rig.fail_each_commit_then(&erase, |halfway| {
         assert_eq!(halfway["faults"], json!([]));
-        assert_eq!(halfway["ada"][0]["attributes"], json!({}));
+        let is_known = halfway["ada"] != json!([]);
+        assert!(is_known || halfway["swedes"] == 1, "{halfway}");
         assert!(erase(&rig.worker));
     });
     assert_eq!(states.change("/ada/0/experiment"), json!(["x", null]));
@@ -156,11 +157,13 @@ fn a_backup() {
 
 #[test]
 fn archiving() {
-    let states = live().fail_each_commit(call(
-        "PATCH",
-        "/experiments/x",
-        json!({"status": "archived"}),
-    ));
+    let rig = live();
+    let track = "/track?client_id=bo&event=buy&value=16";
+    rig.worker.tracking.get(track).ok();
+    rig.wait_for_projection();
+    let archive = call("PATCH", "/experiments/x", json!({"status": "archived"}));
+    let states = rig.fail_each_commit(archive);
+    assert_eq!(states.before["kpis"], states.after["kpis"]);
     assert_eq!(states.change("/status"), json!(["running", "archived"]));
 }
 

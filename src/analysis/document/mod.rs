@@ -22,6 +22,9 @@ pub struct Report {
     pub participants: u64,
     /// Imported clients who were left out because they appear in two alternatives.
     pub conflicts: u64,
+    /// Participants who were also put in another alternative, under an id that a link has since made theirs.
+    /// They count in their first.
+    pub saw_several: u64,
     /// Participants whom the team has left out.
     pub excluded: u64,
     pub stopping: Stopping,

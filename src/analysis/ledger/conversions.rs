@@ -12,6 +12,7 @@ pub struct Conversions {
     /// processor's cache and take twice as long.
     clients: Vec<JoinedClient>,
     has_values: bool,
+    may_repeat: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -35,6 +36,24 @@ impl Conversions {
     pub fn push(&mut self, row: Row) {
         self.has_values |= row.value().is_some();
         self.rows.push(row);
+    }
+
+    pub fn extend(&mut self, rows: Vec<Row>) {
+        self.has_values |= rows.iter().any(|row| row.value().is_some());
+        if self.rows.is_empty() {
+            self.rows = rows;
+        } else {
+            self.rows.extend(rows);
+        }
+    }
+
+    /// Notes that a client's rows have come by ways that did not check their event ids against each other.
+    pub fn expect_repeats(&mut self) {
+        self.may_repeat = true;
+    }
+
+    pub fn may_repeat(&self) -> bool {
+        self.may_repeat
     }
 
     pub fn rows(&self) -> &[Row] {

@@ -4,6 +4,7 @@
 //! conversions count. Reports and rebuilds both read it, so they cannot disagree.
 
 mod conversions;
+mod joined;
 mod row;
 mod seats;
 
@@ -13,7 +14,8 @@ use std::mem;
 use rayon::prelude::*;
 
 use self::conversions::{ClientRows, Conversions};
-pub use self::row::Row;
+use self::joined::Joined;
+pub use self::row::{Row, drop_repeated_events};
 pub use self::seats::Participant;
 use self::seats::{Seat, Seats};
 use super::kpis_per_thread;
@@ -37,6 +39,7 @@ pub struct Ledger {
     journal_seats: Vec<u32>,
     journal_rows: BTreeMap<FeedId, Vec<Row>>,
     history: BTreeMap<FeedId, Vec<Row>>,
+    joined: Joined,
 }
 
 /// A participant who has conversions under one KPI.
@@ -62,7 +65,7 @@ impl Ledger {
                     .or_default()
                     .push(Row::new(conversion, rank));
             }
-            Fact::Exclusion(_) | Fact::Correction(_) => {}
+            Fact::Exclusion(_) | Fact::Correction(_) | Fact::Person(..) | Fact::Joined(_) => {}
         }
     }
 
@@ -140,6 +143,11 @@ impl Ledger {
         self.seats.conflicts()
     }
 
+    /// Whether the client was seen in two alternatives.
+    pub fn is_conflict(&self, id: u32) -> bool {
+        self.seats.get(id) == Seat::Conflict
+    }
+
     /// The KPI's covariate by internal id. It is 0 where it was missing, and past the end.
     pub fn covariates(&self, kpi: KpiId) -> Option<&[f64]> {
         self.seats.covariates(kpi)
@@ -147,6 +155,9 @@ impl Ledger {
 
     /// The feed's place, unless nothing is known of it.
     pub fn feed(&self, observed: &Observed, feed: &Feed) -> Option<FeedId> {
+        if let Some(place) = self.joined.further_feed(feed) {
+            return Some(place);
+        }
         let takes_conversions = feed
             .filter
             .as_ref()
@@ -162,6 +173,7 @@ impl Ledger {
     }
 
     /// Takes rows in order of id.
+    #[cfg(test)]
     pub fn set_history(&mut self, feed: FeedId, rows: Vec<Row>) {
         self.history.insert(feed, rows);
     }
@@ -271,6 +283,7 @@ impl Ledger {
             let mut rows = from_blocks;
             // Tracking has already checked live rows against each other.
             if !from_journal.is_empty()
+                || conversions.may_repeat()
                 || rows
                     .iter()
                     .any(|row| row.rank != Rank::LIVE || row.is_repeat())
@@ -301,6 +314,7 @@ impl Ledger {
             + self
                 .journal_rows
                 .values()
+                .chain(self.history.values())
                 .map(|rows| size_of_val(&rows[..]))
                 .sum::<usize>()
     }

@@ -1,9 +1,10 @@
 //! One conversion as the ledger keeps it, and which of a client's conversions stand.
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 
 use crate::facts::manifest::Rank;
 use crate::facts::summary::LeftOutRows;
+use crate::model::event::EventRow;
 use crate::model::fact::{Conversion, EventHash, KpiId};
 use crate::model::time::Moment;
 
@@ -15,6 +16,9 @@ pub struct Row {
     pub rank: Rank,
     clocked: bool,
     sender: Sender,
+    /// It comes from the event log.
+    tracked: bool,
+    through_later_link: bool,
     /// NaN for none.
     value: f64,
     pub event: Option<EventHash>,
@@ -54,9 +58,83 @@ impl Row {
             rank,
             clocked,
             sender,
+            tracked: false,
+            through_later_link: false,
             value: value.unwrap_or(f64::NAN),
             event,
         }
+    }
+
+    /// An event of the log, as the participant `id`'s.
+    pub fn tracked(id: u32, moment: Moment, event: &EventRow, through_later_link: bool) -> Self {
+        Self {
+            id,
+            moment,
+            rank: Rank::LIVE,
+            // It knew of no exposure, so it may well be earlier.
+            clocked: false,
+            sender: if event.public {
+                Sender::Public
+            } else {
+                Sender::Trusted
+            },
+            tracked: true,
+            through_later_link,
+            value: event.value.unwrap_or(f64::NAN),
+            event: event.event,
+        }
+    }
+
+    /// Takes back what [`Self::conversion`] gave of a tracked row.
+    pub fn archived(conversion: &Conversion, through_later_link: bool) -> Self {
+        Self {
+            tracked: true,
+            through_later_link,
+            ..Self::new(conversion, Rank::LIVE)
+        }
+    }
+
+    /// The same row under another id of its person.
+    pub(super) fn moved_to(&self, id: u32, through_later_link: bool) -> Self {
+        Self {
+            id,
+            through_later_link,
+            ..*self
+        }
+    }
+
+    pub fn is_tracked(&self) -> bool {
+        self.tracked
+    }
+
+    /// Whether it is its participant's only by a link that was not known at their exposure.
+    pub fn came_through_later_link(&self) -> bool {
+        self.through_later_link
+    }
+
+    /// By client and event id, and then the row that counts first: delivered before trusted before public,
+    /// then the earliest, then the greatest value. Within one file the order of lines decides.
+    pub fn order(&self, other: &Self) -> Ordering {
+        let source = |row: &Self| (row.id, row.event, Reverse(row.rank), row.sender);
+        let value = |row: &Self| row.value().unwrap_or(f64::NEG_INFINITY);
+        let by_source = source(self).cmp(&source(other));
+        if by_source.is_ne() || self.rank != Rank::LIVE {
+            return by_source;
+        }
+        let by_time = self.moment.cmp(&other.moment);
+        by_time.then(value(other).total_cmp(&value(self)))
+    }
+
+    /// Whether the two tell of one event. If so, `self` is left with what both say of it.
+    fn absorbs(&mut self, other: &Self) -> bool {
+        let is_same = self.event.is_some() && (self.id, self.event) == (other.id, other.event);
+        if is_same {
+            self.through_later_link &= other.through_later_link;
+            if self.is_repeat() && other.is_public() {
+                self.inherit_from(other);
+            }
+        }
+        is_same
     }
 
     pub fn is_public(&self) -> bool {
@@ -135,20 +213,25 @@ impl Row {
     }
 }
 
-/// Of one client's rows with the same event id, the highest rank stays, and a trusted one before a public
-/// one. A delivered row from before the exposure goes; a live one was acknowledged, and stays for the keys,
-/// though no report counts it.
+/// Sorts tracked rows by client, and keeps one for each of a client's event ids.
+pub fn drop_repeated_events(rows: &mut Vec<Row>) {
+    rows.sort_unstable_by(Row::order);
+    rows.dedup_by(|row, kept| kept.absorbs(row));
+}
+
+/// Of one client's rows with the same event id, the first in [`Row::order`] stays. A delivered row from
+/// before the exposure goes, and so does a tracked one. A conversion was acknowledged, and stays for the
+/// keys, though no report counts it.
 pub fn drop_repeats_and_early(rows: &mut Vec<Row>, exposure: Moment, left_out: &mut LeftOutRows) {
-    rows.sort_by_key(|row| (row.event, Reverse(row.rank), row.sender));
+    rows.sort_by(Row::order);
     rows.dedup_by(|row, kept| {
-        let is_same_event = row.event.is_some() && row.event == kept.event;
-        if is_same_event && kept.is_repeat() && row.is_public() {
-            kept.inherit_from(row);
-        }
+        let is_same_event = kept.absorbs(row);
         // A retry that displaces nothing was answered as a repeat, and is no conversion of its own.
         left_out.repeated_event_id += u64::from(is_same_event && !row.is_repeat());
         is_same_event
     });
+    // People did things before the experiment too, which is no fault to report.
+    rows.retain(|row| !(row.tracked && row.is_before(exposure)));
     let distinct = rows.len();
     rows.retain(|row| row.rank == Rank::LIVE || !row.is_before(exposure));
     left_out.before_exposure += (distinct - rows.len()) as u64;

@@ -10,6 +10,8 @@ pub struct Reasoning {
     pub conclusion: Conclusion,
     /// The team's choice, which may go against it.
     pub winner: Option<AlternativeName>,
+    /// What may have swayed the results, though no data can show that it did.
+    pub doubt: Option<Concern>,
 }
 
 /// What the results say.

@@ -28,12 +28,16 @@ pub fn recommend(report: &Report, study: &Study, judge: &Judge) -> Recommendatio
         Conclusion::KeepRunning { wait, .. } => (Action::KeepRunning, *wait, None),
         Conclusion::FixSetup(fault) => (Action::FixSetup, None, remedy(fault)),
     };
+    let doubt = (report.warnings.iter())
+        .find(|warning| warning.code == WarningCode::UnevenLinking && action != Action::FixSetup)
+        .map(|warning| warning.concern.clone());
     Recommendation {
         action,
         alternative,
         reasoning: Reasoning {
             conclusion,
             winner: winner.clone(),
+            doubt,
         },
         more_participants: wait.map(|wait| wait.participants),
         more_days: wait.and_then(|wait| wait.days),

@@ -28,6 +28,7 @@ pub enum WarningCode {
     SettingsChanged,
     UnknownAttribute,
     EveryoneExcluded,
+    UnevenLinking,
 }
 
 /// So many in one alternative, out of its participants or its converters.
@@ -114,6 +115,13 @@ pub enum Concern {
         alternative: AlternativeName,
         last_day: Day,
         others: u64,
+    },
+
+    /// Participants who were linked to another id after their exposure.
+    UnevenLinking {
+        kpi: KpiName,
+        own: Count,
+        other: Count,
     },
 
     NoValues {
@@ -218,6 +226,9 @@ impl Concern {
             } => (Code::TrackingStopped, Some(kpi), Some(alternative)),
             Self::ParticipantsStopped { alternative, .. } => {
                 (Code::TrackingStopped, None, Some(alternative))
+            }
+            Self::UnevenLinking { kpi, own, .. } => {
+                (Code::UnevenLinking, Some(kpi), Some(&own.alternative))
             }
             Self::NoValues { kpi } => (Code::NoValues, Some(kpi), None),
             Self::NoValuesInAlternative {

@@ -5,6 +5,7 @@
 
 mod concern;
 mod conversions;
+mod linking;
 mod setup;
 mod signs;
 mod stopped;
@@ -138,6 +139,7 @@ pub(super) fn of_experiment<'a>(
         }
         warnings.extend(setup::covariate(&alternatives, kpi));
     }
+    warnings.extend(linking::uneven(study, &alternatives));
     warnings
 }
 
@@ -150,7 +152,7 @@ pub(super) fn of_part(study: &Study, part: &Population, judge: &Judge) -> Vec<Wa
     {
         warnings.extend(setup::uneven_split(
             &study.experiment.definition,
-            &part.sizes,
+            &part.sizes_before_merging(),
             judge,
             false,
         ));

@@ -27,7 +27,12 @@ pub fn of_experiment(study: &Study, judge: &Judge) -> Vec<Warning> {
         lacks_plan.then_some(Concern::FixedWithoutPlan),
     ];
     let mut warnings = Vec::new();
-    warnings.extend(uneven_split(definition, &study.whole.sizes, judge, true));
+    warnings.extend(uneven_split(
+        definition,
+        &study.whole.sizes_before_merging(),
+        judge,
+        true,
+    ));
     warnings.extend(exclusion(study));
     warnings.extend(no_primary(&study.roster));
     warnings.extend(

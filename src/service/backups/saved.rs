@@ -214,7 +214,8 @@ impl Saved {
 fn id_in(fact: &Fact) -> u32 {
     match fact {
         Fact::Exposure(exposure) => exposure.id,
-        Fact::Exclusion(id) => *id,
+        Fact::Exclusion(id) | Fact::Person(id, _) => *id,
+        Fact::Joined(joined) => joined.id(),
         Fact::Conversion(conversion) => conversion.id,
         Fact::Correction(correction) => correction.id,
     }

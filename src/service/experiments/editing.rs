@@ -1,5 +1,7 @@
 //! What a team does to an experiment: edit, archive, reset, delete, and remove names.
 
+use std::time::Duration;
+
 use super::Experiments;
 use crate::facts::manifest::Manifest;
 use crate::model::definition::{Definition, Status};
@@ -82,11 +84,12 @@ impl Experiments {
                 .decision
                 .follow(next.winner.is_some(), Timestamp::now());
             experiment.decision.reopened &= launched;
-            // Archiving releases the client ids, and the lease makes sure that some node does.
+            // Archiving ends whatever work holds the lease.
             let archives =
                 next.status == Status::Archived && experiment.definition.status != Status::Archived;
             lease = archives.then(LeaseId::random);
             changed = changes(&experiment.definition, &next);
+            experiment.observed.archiving |= archives;
             let entry = (next != experiment.definition)
                 .then(|| redefine(experiment, actor, next, HistoryAction::Edited));
             Ok(entry
@@ -98,6 +101,12 @@ impl Experiments {
         self.audit.record_edit(actor, name, &changed).await;
         if let Some(lease) = lease {
             self.leases.finish(name, lease).await?;
+        }
+        if edited.observed.archiving {
+            self.projector.finish_archiving(name).await?;
+        }
+        if let Some(decided) = edited.decision.at {
+            outlast(decided).await;
         }
         Ok(edited)
     }
@@ -149,12 +158,25 @@ impl Experiments {
         etag: Option<ETag>,
         names: &Names,
     ) -> Result<()> {
+        // A KPI that came with `_all` is among the experiment's names only once it has been projected.
+        if !names.kpis.is_subset(&self.get(name).await?.names().kpis) {
+            self.projector.project(name).await?;
+        }
+        let for_all = self
+            .log
+            .state()
+            .await?
+            .names_for_all(Timestamp::from_epoch(0));
         let (mut lease, _) = self.leases.take(name).await?;
+        let now = Timestamp::now();
         let begun = lease.revise(|experiment| {
             check(experiment, etag)?;
             check_removable(experiment, names)?;
             experiment.observed.removing = names.clone();
             experiment.observed.removing_by = actor.to_string().parse().ok();
+            for kpi in names.kpis.intersection(&for_all) {
+                experiment.observed.removed_kpis.insert(kpi.clone(), now);
+            }
             Ok(Vec::new())
         });
         begun.await?;
@@ -171,6 +193,9 @@ impl Experiments {
         // Archiving may have taken the lease, and with it the work.
         if self.get(name).await?.observed.removing == *names {
             self.leases.take(name).await?.0.release().await?;
+        }
+        if !names.kpis.is_disjoint(&for_all) {
+            outlast(now).await;
         }
         Ok(())
     }
@@ -196,7 +221,19 @@ impl Experiments {
         stopped.await?.ok_or(Error::Busy)?;
         self.ledgers.remove(name);
         self.audit.record(actor, action, Some(name), "").await;
-        self.leases.finish(name, lease).await
+        self.leases.finish(name, lease).await?;
+        if !self.log.state().await?.is_empty() {
+            outlast(Timestamp::now()).await;
+        }
+        Ok(())
+    }
+}
+
+/// Waits while the clock shows this second. A tracked event knows of no experiment, so only its time says
+/// on which side of a decision or a reset it lies. What is sent after the answer must lie after it.
+async fn outlast(second: Timestamp) {
+    while Timestamp::now() == second {
+        tokio::time::sleep(Duration::from_millis(20)).await;
     }
 }
 

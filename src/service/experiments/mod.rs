@@ -11,6 +11,8 @@ use super::catalog::Catalog;
 use super::error::{Error, Result};
 use super::leases::Leases;
 use super::ledgers::Ledgers;
+use super::log::Log;
+use super::projector::Projector;
 use super::{Actor, Parts};
 use crate::model::definition::Definition;
 use crate::model::edit::HistoryEntry;
@@ -27,6 +29,8 @@ pub struct Experiments {
     ledgers: Ledgers,
     leases: Leases,
     audit: Audit,
+    log: Log,
+    projector: Projector,
 }
 
 impl Experiments {
@@ -37,6 +41,8 @@ impl Experiments {
             ledgers: parts.ledgers.clone(),
             leases: parts.leases.clone(),
             audit: parts.audit.clone(),
+            log: parts.log.clone(),
+            projector: parts.projector.clone(),
         }
     }
 

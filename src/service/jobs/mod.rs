@@ -2,7 +2,9 @@
 
 mod arrivals;
 mod folding;
+mod projecting;
 mod supervisor;
 
 pub(super) use self::folding::Folding;
+pub(super) use self::projecting::Projecting;
 pub(super) use self::supervisor::Supervisor;

@@ -20,6 +20,8 @@ pub struct Lease {
     pub(super) version: RollupVersion,
     /// `None` once released, and while borrowed.
     heartbeat: Option<Heartbeat>,
+    /// See [`Guard::makes_room`].
+    pub makes_room: bool,
 }
 
 impl Lease {
@@ -37,6 +39,7 @@ impl Lease {
             token,
             version,
             heartbeat,
+            makes_room: false,
         }
     }
 
@@ -51,6 +54,7 @@ impl Lease {
     fn guard(&self) -> Guard {
         Guard {
             version: Some(self.version),
+            makes_room: self.makes_room,
             ..held(self.token)
         }
     }

@@ -4,6 +4,7 @@
 //! left unpublished: its holder does that, or any node once the lease has expired.
 
 mod lease;
+mod people;
 mod rebuild;
 mod recover;
 mod removal;

@@ -6,7 +6,6 @@ use std::collections::HashSet;
 use tokio::task::JoinHandle;
 
 use super::{Lease, Leases, held};
-use crate::model::definition::Status;
 use crate::model::experiment::Phase;
 use crate::model::id::LeaseId;
 use crate::model::name::ExperimentName;
@@ -77,9 +76,11 @@ impl Leases {
             snapshot = self.store.snapshot(name, 0).await?.ok_or(Error::Busy)?;
         }
         let experiment = &snapshot.experiment;
-        let purges: &[Purge] = match (experiment.phase, experiment.definition.status) {
-            (Phase::Ready, Status::Archived) => &[Purge::Staged, Purge::Clients],
-            (Phase::Ready, _) => &[Purge::Staged, Purge::UncommittedClients],
+        let purges: &[Purge] = match experiment.phase {
+            Phase::Ready if experiment.holds_client_ids() => {
+                &[Purge::Staged, Purge::UncommittedClients]
+            }
+            Phase::Ready => &[Purge::Staged, Purge::Clients],
             _ => &[
                 Purge::Staged,
                 Purge::Rollups,

@@ -68,7 +68,7 @@ impl Lease {
             .await?;
         self.commit(corrections).await?;
 
-        let has_rollups = places.kpis.iter().any(|kpi| manifest.kpis().contains(kpi));
+        let has_rollups = (manifest.partitions().iter()).any(|at| places.holds(at.collection));
         let mut writes = drop_conversions(&experiment, &mut manifest, &places);
         if has_rollups {
             writes.extend(self.rebuild(&experiment, manifest).await?);
@@ -229,6 +229,15 @@ fn drop_conversions(
     let names = &experiment.observed.removing.kpis;
     let quoted: Vec<_> = names.iter().map(|name| format!("\"{name}\"")).collect();
     manifest.live.0.retain(|at, _| !places.holds(at.collection));
+    if let Some(facts) = &mut manifest.projection {
+        facts
+            .partitions
+            .0
+            .retain(|at, _| !places.holds(at.collection));
+    }
+    for feed in &mut manifest.archived_feeds {
+        feed.for_all &= !names.contains(&feed.event);
+    }
     for version in manifest
         .chunks
         .values_mut()

@@ -3,6 +3,7 @@
 //! Readers share a ledger. One who must advance it while others read works on a copy, so a quick report
 //! waits for a slow breakdown's loading, but not for its computation.
 
+mod joining;
 #[cfg(test)]
 mod tests;
 
@@ -12,13 +13,17 @@ use std::sync::{Arc, OnceLock};
 use lru::LruCache;
 use roaring::RoaringBitmap;
 use tokio::sync::{
-    Mutex, OwnedRwLockReadGuard, OwnedRwLockWriteGuard, OwnedSemaphorePermit, RwLock, Semaphore,
+    Mutex, OwnedMutexGuard, OwnedRwLockReadGuard, OwnedRwLockWriteGuard, OwnedSemaphorePermit,
+    RwLock, Semaphore,
 };
 
+use self::joining::Joining;
 use super::blocking;
 use super::error::{Error, Result};
+use super::log::Log;
 use super::reader::{Index, Reader, Span, State, consistently, malformed};
 use crate::analysis::Study;
+use crate::analysis::join::{Links, Matches};
 use crate::analysis::ledger::Ledger;
 use crate::analysis::roster::needs_conversions;
 use crate::facts::manifest::{Collection, Extent, Manifest, Partition, Source};
@@ -36,10 +41,14 @@ const SUPERSEDED_BYTES: usize = 512 << 20;
 #[derive(Clone)]
 pub struct Ledgers {
     reader: Reader,
+    log: Log,
+    links: Arc<Mutex<Option<VersionedLinks>>>,
     cache: Arc<parking_lot::Mutex<LruCache<ExperimentName, Entry>>>,
     /// A permit for each byte of [`SUPERSEDED_BYTES`].
     room_for_copies: Arc<Semaphore>,
 }
+
+type VersionedLinks = (u64, Arc<Links>);
 
 #[derive(Default)]
 struct Entry {
@@ -64,6 +73,7 @@ struct Cached {
     /// The ledger names KPIs by places, which a removal frees for other names.
     removals: u64,
     loaded: HashMap<(Source, Partition), Extent>,
+    joining: Joining,
 }
 
 /// One state of an experiment, loaded for a slice.
@@ -75,6 +85,8 @@ pub struct Reading {
     pub excluded: RoaringBitmap,
     pub slice: Slice,
     shared: OwnedRwLockReadGuard<Shared>,
+    /// `None` if the event log adds nothing.
+    joined: Option<Arc<Ledger>>,
 }
 
 impl Reading {
@@ -89,9 +101,34 @@ impl Reading {
         self
     }
 
-    /// Holds at least the facts that the slice needs.
+    /// Holds at least the facts that the slice needs, with the event log joined in.
     pub fn ledger(&self) -> &Ledger {
+        self.joined.as_deref().unwrap_or(self.own_ledger())
+    }
+
+    /// The same without the event log, so that its participants are ids and not people.
+    pub fn own_ledger(&self) -> &Ledger {
         &self.shared.ledger
+    }
+
+    pub fn is_joined(&self) -> bool {
+        self.joined.is_some()
+    }
+
+    /// It copies the ledger, so it belongs on a thread that may block.
+    pub fn with(mut self, matches: Matches) -> Self {
+        let joined = self.own_ledger().with(&self.experiment().observed, matches);
+        self.joined = Some(joined.into());
+        self
+    }
+
+    /// Whoever the team has left out by one of their ids is left out under all.
+    fn exclude_whole_people(&mut self) {
+        if let Some(ledger) = &self.joined {
+            let listed = &self.state.snapshot.experiment.observed.excluded_clients;
+            self.excluded
+                .extend(listed.iter().map(|&id| ledger.first_id(id)));
+        }
     }
 
     /// It takes a pass over the participants, so it belongs on a thread that may block.
@@ -128,19 +165,18 @@ impl Cached {
     }
 
     fn missing(&self, snapshot: &Snapshot, excluded: &RoaringBitmap, slice: &Slice) -> Vec<Span> {
+        let experiment = &snapshot.experiment;
         // Every day is read, since the whole experiment's alarms show beside any part of it.
         let wanted = |Partition { collection, .. }| match collection {
             Collection::Participations => true,
             Collection::Conversions(kpi) => {
-                let experiment = &snapshot.experiment;
-                needs_conversions(
-                    experiment,
-                    excluded,
-                    slice,
-                    &experiment.observed.kpi(kpi).name,
-                )
+                let name = &experiment.observed.kpi(kpi).name;
+                needs_conversions(experiment, excluded, slice, name)
             }
-            Collection::Exclusions | Collection::Corrections => false,
+            Collection::Exclusions
+            | Collection::Corrections
+            | Collection::People
+            | Collection::Joined => false,
         };
         let spans = Span::active(&snapshot.manifest).filter(|span| wanted(span.partition));
         let rest = spans.map(|span| Span {
@@ -152,9 +188,11 @@ impl Cached {
 }
 
 impl Ledgers {
-    pub fn new(reader: Reader) -> Self {
+    pub fn new(reader: Reader, log: Log) -> Self {
         Self {
             reader,
+            log,
+            links: Arc::default(),
             cache: Arc::new(LruCache::unbounded().into()),
             room_for_copies: Arc::new(Semaphore::new(SUPERSEDED_BYTES)),
         }
@@ -162,11 +200,28 @@ impl Ledgers {
 
     /// The experiment as it is now, with a ledger that holds what the slice needs.
     pub async fn read(&self, name: &ExperimentName, slice: &Slice) -> Result<Reading> {
-        let reading = consistently(|| self.try_read(name, slice)).await;
-        match &reading {
-            Ok(reading) => self.resize(name, reading.ledger().bytes()),
-            Err(Error::UnknownExperiment(_)) => self.remove(name),
-            Err(_) => {}
+        let read = || async {
+            let (mut cached, reading) = self.try_read(name, slice).await?;
+            let reading = self.join(&mut cached.joining, reading).await?;
+            self.resize(name, reading.own_ledger().bytes() + cached.joining.bytes());
+            Ok(reading)
+        };
+        self.forget_if_gone(name, consistently(read).await)
+    }
+
+    /// Like [`Self::read`], with nothing of the event log.
+    pub async fn read_own(&self, name: &ExperimentName, slice: &Slice) -> Result<Reading> {
+        let read = || async {
+            let (cached, reading) = self.try_read(name, slice).await?;
+            self.resize(name, reading.own_ledger().bytes() + cached.joining.bytes());
+            Ok(reading)
+        };
+        self.forget_if_gone(name, consistently(read).await)
+    }
+
+    fn forget_if_gone<T>(&self, name: &ExperimentName, reading: Result<T>) -> Result<T> {
+        if let Err(Error::UnknownExperiment(_)) = reading {
+            self.remove(name);
         }
         reading
     }
@@ -175,15 +230,22 @@ impl Ledgers {
         self.cache.lock().pop(name);
     }
 
-    async fn try_read(&self, name: &ExperimentName, slice: &Slice) -> Result<Reading> {
-        // The lock comes first, so that the cache is never ahead of the state.
-        let entry = self
-            .cache
-            .lock()
+    async fn lock(&self, name: &ExperimentName) -> OwnedMutexGuard<Cached> {
+        let entry = (self.cache.lock())
             .get_or_insert(name.clone(), Entry::default)
             .cached
             .clone();
-        let mut cached = entry.lock_owned().await;
+        entry.lock_owned().await
+    }
+
+    /// Gives the experiment's cache too, still locked.
+    async fn try_read(
+        &self,
+        name: &ExperimentName,
+        slice: &Slice,
+    ) -> Result<(OwnedMutexGuard<Cached>, Reading)> {
+        // The lock comes first, so that the cache is never ahead of the state.
+        let mut cached = self.lock(name).await;
         let state = self.reader.state(name).await?;
         let members = self.reader.members(&state, &slice.segments).await?;
         let excluded = self.reader.excluded(&state, Index::Stored).await?;
@@ -210,13 +272,15 @@ impl Ledgers {
                 .into_iter()
                 .all(|kpi| shared.ledger.has_feed(kpi.into()))
             {
-                return Ok(Reading {
+                let reading = Reading {
                     state,
                     members,
                     excluded,
                     slice,
                     shared,
-                });
+                    joined: None,
+                };
+                return Ok((cached, reading));
             }
         }
         let runs = match self.reader.facts_at(&state.snapshot, spans.clone()).await {
@@ -248,14 +312,17 @@ impl Ledgers {
             shared.ledger.mention(manifest.kpis());
             shared.ledger.settle(&state.events);
             next.is_settled = state.events.is_empty();
+            next.joining.forget_result();
             *cached = next;
-            Ok(Reading {
+            let reading = Reading {
                 state,
                 members,
                 excluded,
                 slice,
                 shared: shared.downgrade(),
-            })
+                joined: None,
+            };
+            Ok((cached, reading))
         })
         .await
     }

@@ -9,6 +9,7 @@ use tokio::time::timeout;
 use super::{Ledgers, Reading, SUPERSEDED_BYTES};
 use crate::model::slice::Slice;
 use crate::service::Services;
+use crate::service::journals::Journals;
 use crate::service::reader::Reader;
 use crate::service::tracking::{Arrival, Intent, Policy, Request, Tracker};
 use crate::store::{Location, Options};
@@ -42,7 +43,10 @@ impl Fixture {
             .tracker(Arc::new(policy));
         Self {
             tracker,
-            ledgers: Ledgers::new(Reader::new(store)),
+            ledgers: Ledgers::new(
+                Reader::new(store.clone()),
+                Log::new(store.clone(), Journals::new(store)),
+            ),
             _folder: folder,
         }
     }

@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::People;
+use super::events::ClientEvent;
+use super::person::Person;
+use crate::analysis::join::kpi_names;
 use crate::facts::block::Attributes;
 use crate::facts::journal::{Event, Sticky};
 use crate::facts::manifest::Collection;
 use crate::facts::run::Run;
 use crate::model::definition::Status;
-use crate::model::experiment::Experiment;
 use crate::model::fact::{AttributeId, Fact};
 use crate::model::name::{
     AlternativeName, AttributeName, AttributeValue, ChunkKey, ClientId, ExperimentName, KpiName,
@@ -23,18 +24,23 @@ use crate::service::blocking;
 use crate::service::error::{Error, Result};
 use crate::service::ledgers::Reading;
 use crate::service::reader::{Span, consistently, malformed};
-use crate::store::{Client, Snapshot};
+use crate::store::Snapshot;
 
 const MOST_CONVERSIONS: usize = 1000;
-const LOOKUPS_AT_ONCE: usize = 32;
 
 pub(super) type Values = BTreeMap<AttributeName, AttributeValue>;
 
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
 pub struct ClientRecord {
     pub client_id: ClientId,
-    /// Those that know the client, by name. An archived experiment knows nobody.
+    /// How many other ids are linked to this one. All that follows is the whole person's.
+    pub linked_ids: usize,
+    /// Those that know the person, by name. An archived experiment knows nobody.
     pub experiments: Vec<Enrolment>,
+    /// Of tracked events, with any that were sent twice.
+    pub event_count: usize,
+    /// The latest 1,000, oldest first.
+    pub events: Vec<ClientEvent>,
 }
 
 /// A client in one experiment.
@@ -49,6 +55,8 @@ pub struct Enrolment {
     pub meets_exclude: bool,
     /// Null unless they are a participant.
     pub alternative: Option<AlternativeName>,
+    /// Under another id they were later put in another alternative. They count in the first.
+    pub saw_several: bool,
     /// RFC 3339, a bare date, or null if undated.
     pub exposed_at: Option<String>,
     /// As at first exposure, with any corrections.
@@ -113,13 +121,19 @@ fn attributes(reading: &Reading, runs: &[Run], id: u32, exposed: Moment) -> Resu
 
 /// How many there are, and the latest.
 fn conversions(reading: &Reading, id: u32) -> (usize, Vec<ClientConversion>) {
-    let Experiment { observed, .. } = reading.experiment();
+    let experiment = reading.experiment();
+    let ledger = reading.ledger();
+    let mut names = kpi_names(experiment, reading.own_ledger());
+    names.extend(ledger.kpis_for_all());
+    names.sort_unstable();
+    names.dedup();
     let mut rows = Vec::new();
-    for kpi in observed.kpi_ids() {
-        let keep = |_, _, own: &[_]| rows.extend(own.iter().map(|&row| (kpi, row)));
-        reading
-            .ledger()
-            .converters(kpi.into(), |other| other == id, keep);
+    for name in names {
+        let feed = experiment.definition.feeds(name).main;
+        if let Some(feed) = ledger.feed(&experiment.observed, &feed) {
+            let keep = |_, _, own: &[_]| rows.extend(own.iter().map(|&row| (name, row)));
+            ledger.converters(feed, |other| other == id, keep);
+        }
     }
     rows.sort_by_key(|(_, row)| row.moment);
     let chunks = reading
@@ -135,7 +149,7 @@ fn conversions(reading: &Reading, id: u32) -> (usize, Vec<ClientConversion>) {
     let latest = rows[rows.len().saturating_sub(MOST_CONVERSIONS)..]
         .iter()
         .map(|(kpi, row)| ClientConversion {
-            kpi: observed.kpi(*kpi).name.clone(),
+            kpi: (*kpi).clone(),
             at: written(row.moment),
             value: row.value(),
             chunk: by_rank[usize::from(row.rank.0)].cloned(),
@@ -143,29 +157,34 @@ fn conversions(reading: &Reading, id: u32) -> (usize, Vec<ClientConversion>) {
     (rows.len(), latest.collect())
 }
 
-fn enrolment(reading: &Reading, client: Client, attributes: Values) -> Enrolment {
+/// `ids` are all the person's, and `id` the one that reports know them by.
+fn enrolment(
+    reading: &Reading,
+    id: u32,
+    ids: &[u32],
+    sticky: Option<Sticky>,
+    attributes: Values,
+) -> Enrolment {
     let definition = &reading.experiment().definition;
-    let seat = reading.ledger().participant(client.id);
-    let (conversion_count, conversions) = conversions(reading, client.id);
+    let seat = reading.ledger().participant(id);
+    let (conversion_count, conversions) = conversions(reading, id);
+    let listed = &reading.experiment().observed.excluded_clients;
     let value_of = |name: &AttributeName| attributes.get(name).map(|value| &**value);
     Enrolment {
         experiment: definition.name.clone(),
         status: definition.status,
-        standing: match (seat, client.sticky) {
+        standing: match (seat, sticky) {
             (Some(_), _) => ClientStanding::Participant,
-            (None, Sticky::Excluded) => ClientStanding::Excluded,
+            (None, Some(Sticky::Excluded)) => ClientStanding::Excluded,
             (None, _) => ClientStanding::NotCounted,
         },
-        excluded: reading
-            .experiment()
-            .observed
-            .excluded_clients
-            .contains(&client.id),
+        excluded: ids.iter().any(|id| listed.contains(id)),
         meets_exclude: seat.is_some()
             && definition
                 .exclusion()
                 .is_some_and(|condition| condition.holds(value_of)),
         alternative: seat.map(|seat| definition.alternative(seat.arm).clone()),
+        saw_several: reading.ledger().saw_several().contains(id),
         exposed_at: seat.and_then(|seat| written(seat.exposure)),
         attributes,
         conversion_count,
@@ -173,69 +192,73 @@ fn enrolment(reading: &Reading, client: Client, attributes: Values) -> Enrolment
     }
 }
 
+/// The id that reports know the person by, or any if they are no participant. `ids` has at least one.
+fn first_id(reading: &Reading, ids: &[u32]) -> u32 {
+    let ledger = reading.ledger();
+    let mut firsts = ids.iter().map(|&id| ledger.first_id(id));
+    let participant = firsts.find(|&id| ledger.participant(id).is_some());
+    participant.unwrap_or(ids[0])
+}
+
 impl People {
     pub async fn client(&self, id: &ClientId) -> Result<ClientRecord> {
+        let (person, (event_count, events)) = consistently(|| async {
+            let log = self.log.state().await?;
+            let person = self.person_in(&log, id).await?;
+            let events = self.events(&log, &person).await?;
+            Ok((person, events))
+        })
+        .await?;
         let mut experiments = Vec::new();
-        for name in self.experiments_knowing(id).await? {
-            match consistently(|| self.enrolment(&name, id)).await {
+        for name in self.experiments_knowing(&person).await? {
+            match consistently(|| self.enrolment(&name, &person)).await {
                 Err(Error::UnknownExperiment(_)) => {}
                 enrolment => experiments.extend(enrolment?),
             }
         }
         Ok(ClientRecord {
             client_id: id.clone(),
+            linked_ids: person.other_ids(),
             experiments,
+            event_count,
+            events,
         })
     }
 
-    /// Those that are still being built too.
-    pub(super) async fn experiments_knowing(&self, id: &ClientId) -> Result<Vec<ExperimentName>> {
-        let knows =
-            async |name: ExperimentName| Ok(self.stored_client(&name, id).await?.map(|_| name));
-        let found = stream::iter(self.store.names().await?)
-            .map(knows)
-            .buffered(LOOKUPS_AT_ONCE);
-        found
-            .try_filter_map(async |name| Ok(name))
-            .try_collect()
-            .await
-    }
-
-    pub(super) async fn stored_client(
-        &self,
-        name: &ExperimentName,
-        id: &ClientId,
-    ) -> Result<Option<Client>> {
-        Ok(self
-            .store
-            .clients(name, std::slice::from_ref(id))
-            .await?
-            .pop()
-            .flatten())
-    }
-
-    async fn enrolment(&self, name: &ExperimentName, id: &ClientId) -> Result<Option<Enrolment>> {
-        let Some(client) = self.stored_client(name, id).await? else {
+    async fn enrolment(&self, name: &ExperimentName, person: &Person) -> Result<Option<Enrolment>> {
+        let ids = self.internal_ids(name, person).await?;
+        if ids.is_empty() {
             return Ok(None);
-        };
-        let (reading, attributes) = self.read_attributes(name, client.id).await?;
-        // A reset may have given the internal id to someone else.
-        if self.stored_client(name, id).await? != Some(client) {
+        }
+        let reading = self.ledgers.read(name, &Slice::default()).await?;
+        let id = first_id(&reading, &ids);
+        let sticky = self
+            .client_at(name, id)
+            .await?
+            .map(|(_, client)| client.sticky);
+        let (reading, attributes) = self.attributes_in(reading, id).await?;
+        let attributes = attributes.unwrap_or_default();
+        let own = ids.clone();
+        let enrolment = blocking(move || enrolment(&reading, id, &own, sticky, attributes)).await;
+        // A reset may have given the internal ids to others.
+        if !self.internal_ids(name, person).await?.starts_with(&ids) {
             return Err(Error::Moved);
         }
-        Ok(Some(
-            blocking(move || enrolment(&reading, client, attributes.unwrap_or_default())).await,
-        ))
+        Ok(Some(enrolment))
     }
 
-    /// A participant's attributes, or `None` for anyone else, with the state that they belong to.
+    /// A participant's attributes, or `None` for anyone else. Each of a person's ids has its own.
     pub(super) async fn read_attributes(
         &self,
         name: &ExperimentName,
         id: u32,
-    ) -> Result<(Reading, Option<Values>)> {
-        let reading = self.ledgers.read(name, &Slice::default()).await?;
-        let Some(seat) = reading.ledger().participant(id) else {
+    ) -> Result<Option<Values>> {
+        let reading = self.ledgers.read_own(name, &Slice::default()).await?;
+        Ok(self.attributes_in(reading, id).await?.1)
+    }
+
+    async fn attributes_in(&self, reading: Reading, id: u32) -> Result<(Reading, Option<Values>)> {
+        let Some(seat) = reading.own_ledger().participant(id) else {
             return Ok((reading, None));
         };
         let runs = self

@@ -80,19 +80,16 @@ impl People {
         }
         concerned
             .retain(|(experiment, current)| !moves(experiment, current, corrections).is_empty());
+        let person = self.person(id).await?;
         for (experiment, _) in concerned {
             let (mut lease, _) = self.leases.take(experiment.name()).await?;
-            if let Some(client) = self.stored_client(experiment.name(), id).await? {
-                self.correct_in(&mut lease, client.id, corrections).await?;
-                self.audit
-                    .record(
-                        actor,
-                        AuditAction::ClientCorrected,
-                        Some(experiment.name()),
-                        "",
-                    )
-                    .await;
+            for id in self.internal_ids(experiment.name(), &person).await? {
+                self.correct_in(&mut lease, id, corrections).await?;
             }
+            let action = AuditAction::ClientCorrected;
+            self.audit
+                .record(actor, action, Some(experiment.name()), "")
+                .await;
             lease.release().await?;
         }
         Ok(())
@@ -105,7 +102,7 @@ impl People {
         id: u32,
         corrections: &Corrections,
     ) -> Result<()> {
-        let Some(current) = self.read_attributes(lease.name(), id).await?.1 else {
+        let Some(current) = self.read_attributes(lease.name(), id).await? else {
             return Ok(());
         };
         // Their exposure must be in the index before it can leave it.

@@ -1,10 +1,16 @@
-//! Erasing a client: their id and attributes go, and their anonymous rows stay.
+//! Erasing a person: their ids, attributes and properties go, and their anonymous rows stay.
 //!
-//! First every attribute is corrected to unknown, which clears the index. The values in the facts then
-//! count for nothing, and are blanked partition by partition. The id goes last. So the rollups match the
-//! facts after every commit, and an erasure that was cut short finds the client when it is asked again.
+//! Each of their keys is to become one random key everywhere, which keeps their events, links and
+//! exposures together, and so the totals. That plan is stored first, so that any node can finish the work.
+//!
+//! In an experiment, every attribute is first corrected to unknown, which clears the index. The values in
+//! the facts then count for nothing, and are blanked partition by partition. The id follows, and the key
+//! goes last. So the rollups match the facts after every commit, and work that was cut short finds the
+//! person again.
 
-use serde::Serialize;
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::People;
@@ -12,16 +18,54 @@ use crate::facts::journal::Sticky;
 use crate::facts::manifest::Collection;
 use crate::model::fact::Fact;
 use crate::model::name::{ClientId, ExperimentName};
+use crate::model::person::PersonKey;
+use crate::model::time::Timestamp;
 use crate::service::Actor;
 use crate::service::audit::AuditAction;
+use crate::service::documents::{Documents, Stored};
 use crate::service::error::{Error, Result};
 use crate::service::leases::Lease;
-use crate::store::{Snapshot, Write};
+use crate::service::reader::consistently;
+use crate::store::{DocumentKind, Snapshot, Write};
+
+/// For so long, an erasure is left to whoever began it.
+const ABANDONED_AFTER_SECONDS: i64 = 60;
+const PLANS_A_READ: usize = 1000;
 
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
 pub struct Erased {
-    /// Those that knew the client.
+    /// Those that knew the person, archived ones too.
     pub experiments: Vec<ExperimentName>,
+}
+
+/// An erasure that has begun. It is stored until it is complete.
+#[derive(Serialize, Deserialize)]
+struct Plan {
+    began: Timestamp,
+    /// Each of the person's keys, and the random one that takes its place.
+    replacements: Vec<(u64, u64)>,
+}
+
+impl Plan {
+    fn new(keys: &[PersonKey]) -> Self {
+        Self {
+            began: Timestamp::now(),
+            replacements: keys.iter().map(|key| (key.0, rand::random())).collect(),
+        }
+    }
+
+    fn pairs(&self) -> Vec<(PersonKey, PersonKey)> {
+        let pair = |&(old, new)| (PersonKey(old), PersonKey(new));
+        self.replacements.iter().map(pair).collect()
+    }
+
+    fn has_any(&self, keys: &[PersonKey]) -> bool {
+        self.keys().iter().any(|key| keys.contains(key))
+    }
+
+    fn keys(&self) -> Vec<PersonKey> {
+        self.pairs().into_iter().map(|(old, _)| old).collect()
+    }
 }
 
 /// The fact without the client's attribute values, if it has any.
@@ -34,44 +78,154 @@ fn blanked(fact: &Fact, id: u32) -> Option<Fact> {
     match &mut blank {
         Fact::Exposure(exposure) => exposure.traits.attributes.clear(),
         Fact::Correction(correction) => correction.value = None,
-        Fact::Exclusion(_) | Fact::Conversion(_) => {}
+        _ => {}
     }
     (blank != *fact).then_some(blank)
 }
 
 impl People {
-    /// An experiment that fails does not keep the client in the others.
+    /// An experiment that fails does not keep the person in the others.
     pub async fn erase(&self, actor: &Actor, id: &ClientId) -> Result<Erased> {
-        let mut experiments = Vec::new();
-        let mut failure = None;
-        for name in self.experiments_knowing(id).await? {
-            match self.erase_in(&name, id).await {
-                Ok(()) => experiments.push(name),
-                Err(Error::UnknownExperiment(_)) => {}
-                Err(error) => failure = Some(error),
-            }
-        }
-        let detail = if failure.is_some() { "incomplete" } else { "" };
+        let mut experiments = BTreeSet::new();
+        let outcome = self.erase_person(id, &mut experiments).await;
+        let detail = if outcome.is_err() { "incomplete" } else { "" };
         self.audit
             .record(actor, AuditAction::ClientErased, None, detail)
             .await;
-        failure.map_or(Ok(Erased { experiments }), Err)
+        outcome.map(|()| Erased {
+            experiments: experiments.into_iter().collect(),
+        })
     }
 
-    async fn erase_in(&self, name: &ExperimentName, id: &ClientId) -> Result<()> {
-        let (mut lease, _) = self.leases.take(name).await?;
-        if let Some(client) = self.stored_client(name, id).await? {
-            let forget = vec![Write::Forget(id.clone(), client.id)];
-            if client.sticky == Sticky::Excluded {
-                // They have no attributes, but a readmission can bring some for as long as the id is known.
-                lease.commit(forget).await?;
-                self.erase_attributes(&mut lease, client.id).await?;
-            } else {
-                self.erase_attributes(&mut lease, client.id).await?;
-                lease.commit(forget).await?;
+    /// Finishes the erasures that a failure or a node's death cut short.
+    pub(in crate::service) async fn resume_erasures(&self) -> Result<()> {
+        let mut outcome = Ok(());
+        for plan in self.plans().list(None, PLANS_A_READ).await? {
+            if Timestamp::now().epoch() - plan.value.began.epoch() >= ABANDONED_AFTER_SECONDS {
+                outcome = outcome.and(self.carry_out(plan, None, &mut BTreeSet::new()).await);
             }
         }
-        lease.release().await
+        outcome
+    }
+
+    fn plans(&self) -> Documents<Plan> {
+        Documents::new(self.store.clone(), DocumentKind::Erasures)
+    }
+
+    async fn erase_person(
+        &self,
+        id: &ClientId,
+        experiments: &mut BTreeSet<ExperimentName>,
+    ) -> Result<()> {
+        let key = self.log.secret().await?.key(id);
+        loop {
+            let mut keys = consistently(|| self.person(id)).await?.keys;
+            if keys.is_empty() {
+                keys.push(key);
+            }
+            // Two plans for one key would part its events from its exposures.
+            let mut begun = self.plans().list(None, PLANS_A_READ).await?.into_iter();
+            if let Some(plan) = begun.find(|plan| plan.value.has_any(&keys)) {
+                self.carry_out(plan, None, experiments).await?;
+                continue;
+            }
+            let name = format!("{:016x}", keys[0].0).parse();
+            let name = name.expect("it is a valid name");
+            let value = Plan::new(&keys);
+            if let Some(version) = self.plans().put(&name, &value, None).await? {
+                let plan = Stored {
+                    name,
+                    version,
+                    value,
+                };
+                return self.carry_out(plan, Some(id), experiments).await;
+            }
+        }
+    }
+
+    /// Adds to `experiments` those that knew the person. `id` is given only to a plan's first run.
+    async fn carry_out(
+        &self,
+        stored: Stored<Plan>,
+        id: Option<&ClientId>,
+        experiments: &mut BTreeSet<ExperimentName>,
+    ) -> Result<()> {
+        let plan = &stored.value;
+        let mut outcome = Ok(());
+        for name in self.store.names().await? {
+            match self.erase_in(&name, plan, id).await {
+                Ok(true) => drop(experiments.insert(name)),
+                Ok(false) | Err(Error::UnknownExperiment(_)) => {}
+                Err(error) => outcome = Err(error),
+            }
+        }
+        self.log.erase(&plan.pairs()).await?;
+        outcome?;
+        self.plans().delete(&stored.name, stored.version).await?;
+        Ok(())
+    }
+
+    /// The person's internal ids. Their client id is the quick way to them, where it is the only one.
+    async fn ids_to_erase(
+        &self,
+        name: &ExperimentName,
+        plan: &Plan,
+        id: Option<&ClientId>,
+    ) -> Result<BTreeSet<u32>> {
+        let mut ids = BTreeSet::new();
+        if let Some(id) = id {
+            ids.extend(self.stored_client(name, id).await?.map(|client| client.id));
+            // One that cannot be read is no reason to fail, unless it knows the client.
+            let experiment = self.store.experiment(name).await.ok().flatten();
+            let is_archived = experiment.is_some_and(|experiment| !experiment.holds_client_ids());
+            if plan.replacements.len() == 1 && !is_archived {
+                return Ok(ids);
+            }
+        }
+        ids.extend(self.ids_with_keys(name, &plan.keys()).await?);
+        Ok(ids)
+    }
+
+    /// Says whether the experiment knew the person.
+    async fn erase_in(
+        &self,
+        name: &ExperimentName,
+        plan: &Plan,
+        id: Option<&ClientId>,
+    ) -> Result<bool> {
+        if self.ids_to_erase(name, plan, id).await?.is_empty() {
+            return Ok(false);
+        }
+        let (mut lease, _) = self.leases.take(name).await?;
+        // A reset may have come before the lease.
+        let ids = self.ids_to_erase(name, plan, id).await?;
+        let mut snapshot = lease.fold().await?;
+        // Without its client id, only a stored key ties an exposure to the person's tracked events.
+        if snapshot.experiment.holds_client_ids() && !self.log.state().await?.is_empty() {
+            let secret = self.log.secret().await?;
+            lease.store_person_keys(&secret, &mut snapshot).await?;
+        }
+        for id in ids {
+            self.erase_client(&mut lease, id).await?;
+        }
+        replace_keys(&mut lease, plan).await?;
+        lease.release().await?;
+        Ok(true)
+    }
+
+    async fn erase_client(&self, lease: &mut Lease, id: u32) -> Result<()> {
+        let Some((client_id, client)) = self.client_at(lease.name(), id).await? else {
+            return self.erase_attributes(lease, id).await;
+        };
+        let forget = vec![Write::Forget(client_id, id)];
+        if client.sticky == Sticky::Excluded {
+            // They have no attributes, but a readmission can bring some for as long as the id is known.
+            lease.commit(forget).await?;
+            self.erase_attributes(lease, id).await
+        } else {
+            self.erase_attributes(lease, id).await?;
+            lease.commit(forget).await
+        }
     }
 
     async fn erase_attributes(&self, lease: &mut Lease, id: u32) -> Result<()> {
@@ -99,4 +253,23 @@ impl People {
             })
             .await
     }
+}
+
+async fn replace_keys(lease: &mut Lease, plan: &Plan) -> Result<()> {
+    let Snapshot {
+        experiment,
+        mut manifest,
+        ..
+    } = lease.fold().await?;
+    let pairs = plan.pairs();
+    let replaced = move |fact: &Fact| {
+        let Fact::Person(id, key) = *fact else {
+            return None;
+        };
+        let &(_, new) = pairs.iter().find(|(old, _)| *old == key)?;
+        Some(Fact::Person(id, new))
+    };
+    lease
+        .blank_facts(&experiment, &mut manifest, &[Collection::People], replaced)
+        .await
 }

@@ -6,6 +6,7 @@
 use serde_json::json;
 
 use super::People;
+use super::person::Person;
 use crate::model::edit::{Change, HistoryAction};
 use crate::model::limits;
 use crate::model::name::{ClientId, ExperimentName};
@@ -24,14 +25,15 @@ impl People {
         only: Option<&ExperimentName>,
         excluded: bool,
     ) -> Result<()> {
-        let mut names = self.experiments_knowing(id).await?;
+        let person = self.person(id).await?;
+        let mut names = self.experiments_knowing(&person).await?;
         names.retain(|name| only.is_none_or(|only| only == name));
         if names.is_empty() {
             let place = only.map_or("any experiment", |name| name);
             return Err(Error::NotFound(format!("the client is not in {place}")));
         }
         for name in names {
-            match self.set_excluded_in(actor, &name, id, excluded).await {
+            match self.set_excluded_in(actor, &name, &person, excluded).await {
                 Err(Error::UnknownExperiment(_)) => {}
                 outcome => outcome?,
             }
@@ -44,27 +46,26 @@ impl People {
         &self,
         actor: &Actor,
         name: &ExperimentName,
-        id: &ClientId,
+        person: &Person,
         excluded: bool,
     ) -> Result<()> {
         let (mut lease, snapshot) = self.leases.take(name).await?;
-        if let Some(client) = self.stored_client(name, id).await? {
+        for id in self.internal_ids(name, person).await? {
             let listed = &snapshot.experiment.observed.excluded_clients;
-            if excluded && !listed.contains(&client.id) && listed.len() >= limits::EXCLUDED_CLIENTS
-            {
+            if excluded && !listed.contains(&id) && listed.len() >= limits::EXCLUDED_CLIENTS {
                 return Err(Error::Refused(format!(
                     "{name} excludes {} clients one by one, which is the limit; use `exclude` for a group",
                     limits::EXCLUDED_CLIENTS
                 )));
             }
-            list_as_excluded(&mut lease, Some(actor), client.id, excluded).await?;
-            let action = if excluded {
-                AuditAction::ClientExcluded
-            } else {
-                AuditAction::ClientIncluded
-            };
-            self.audit.record(actor, action, Some(name), "").await;
+            list_as_excluded(&mut lease, Some(actor), id, excluded).await?;
         }
+        let action = if excluded {
+            AuditAction::ClientExcluded
+        } else {
+            AuditAction::ClientIncluded
+        };
+        self.audit.record(actor, action, Some(name), "").await;
         lease.release().await
     }
 
@@ -74,7 +75,7 @@ impl People {
         let Some(condition) = experiment.definition.exclusion() else {
             return Ok(());
         };
-        let attributes = self.read_attributes(lease.name(), id).await?.1;
+        let attributes = self.read_attributes(lease.name(), id).await?;
         if attributes
             .is_some_and(|values| condition.holds(|name| values.get(name).map(|value| &**value)))
         {

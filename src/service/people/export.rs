@@ -3,8 +3,11 @@
 use std::ops::Range;
 
 use futures_util::{Stream, StreamExt, stream};
+use roaring::RoaringBitmap;
 
 use super::People;
+use crate::analysis::Study;
+use crate::analysis::covariate::Covariate;
 use crate::analysis::ledger::{Participant, Row};
 use crate::facts::block::Attributes;
 use crate::facts::journal::Event;
@@ -12,8 +15,8 @@ use crate::facts::manifest::Collection;
 use crate::facts::run::Run;
 use crate::ingest::text::guard;
 use crate::model::experiment::Experiment;
-use crate::model::fact::{Arm, AttributeId, Exposure, Fact, KpiId};
-use crate::model::name::{ClientId, ExperimentName};
+use crate::model::fact::{Arm, AttributeId, Exposure, Fact};
+use crate::model::name::{ClientId, ExperimentName, KpiName};
 use crate::model::slice::Slice;
 use crate::model::time::Moment;
 use crate::service::blocking;
@@ -31,9 +34,11 @@ const LINES_A_PAGE: usize = 8192;
 struct EventLog {
     experiment: Experiment,
     lines: Vec<Line>,
+    /// The names of the lines' events.
+    events: Vec<KpiName>,
     attributes: Vec<Attribute>,
     /// By internal id.
-    covariates: Vec<(KpiId, Vec<f64>)>,
+    covariates: Vec<(KpiName, Vec<f64>)>,
 }
 
 #[derive(Clone, Copy)]
@@ -41,8 +46,8 @@ struct Line {
     id: u32,
     arm: Arm,
     moment: Moment,
-    /// `None` for the exposure.
-    kpi: Option<KpiId>,
+    /// A place among the events' names, or `None` for the exposure.
+    event: Option<u16>,
     /// NaN for none.
     value: f64,
 }
@@ -53,7 +58,7 @@ impl Line {
             id,
             arm,
             moment,
-            kpi: None,
+            event: None,
             value: f64::NAN,
         }
     }
@@ -92,15 +97,13 @@ impl EventLog {
             .reader
             .facts_at(&reading.state.snapshot, spans)
             .await?;
-        let (state, lines, covariates) = blocking(move || {
-            let mut lines = lines(&reading);
-            let ledger = reading.ledger();
+        let (state, lines, events, covariates) = blocking(move || {
+            let study = reading.study();
+            let (mut lines, events) = lines(&study, reading.members.as_ref());
+            let covariates = covariates(&study);
+            drop(study);
             add_conflicts(&mut lines, &reading, &participations)?;
-            let kpis = reading.experiment().observed.kpi_ids();
-            let covariates = kpis
-                .filter_map(|kpi| Some((kpi, ledger.covariates(kpi)?.to_vec())))
-                .collect();
-            Ok::<_, Error>((reading.state, lines, covariates))
+            Ok::<_, Error>((reading.state, lines, events, covariates))
         })
         .await?;
         let mut attributes = Vec::new();
@@ -116,6 +119,7 @@ impl EventLog {
         Ok(Self {
             experiment: state.snapshot.experiment,
             lines,
+            events,
             attributes,
             covariates,
         })
@@ -159,10 +163,7 @@ impl EventLog {
             .attributes
             .iter()
             .map(|name| format!("attr.{name}"));
-        let covariates = self
-            .covariates
-            .iter()
-            .map(|&(kpi, _)| format!("pre.{}", observed.kpi(kpi).name));
+        let covariates = self.covariates.iter().map(|(kpi, _)| format!("pre.{kpi}"));
         let own = ["client", "alternative", "time", "event", "value"].map(String::from);
         own.into_iter()
             .chain(attributes)
@@ -176,14 +177,14 @@ impl EventLog {
             id,
             arm,
             moment,
-            kpi,
+            event,
             value,
         } = *line;
         let client = match clients.binary_search_by_key(&id, |&(id, _)| id) {
             Ok(at) => guard(&clients[at].1).into(),
             Err(_) => format!("_anonymous-{id}"),
         };
-        let event = kpi.map_or(EXPOSURE, |kpi| &self.experiment.observed.kpi(kpi).name);
+        let event = event.map_or(EXPOSURE, |place| &self.events[usize::from(place)]);
         let value = if value.is_nan() {
             String::new()
         } else {
@@ -212,15 +213,22 @@ impl EventLog {
     }
 }
 
-/// The exposures, then the conversions of each KPI in the report's order.
-fn lines(reading: &Reading) -> Vec<Line> {
-    let study = reading.study();
-    let population = study.population(reading.members.as_ref());
+/// The exposures, then the conversions of each KPI in the report's order, then any further events that
+/// those read. It gives the names of the events too.
+fn lines(study: &Study, members: Option<&RoaringBitmap>) -> (Vec<Line>, Vec<KpiName>) {
+    let population = study.population(members);
     let mut lines = Vec::new();
     population.participants(|id, Participant { arm, exposure }| {
         lines.push(Line::exposure(id, arm, exposure))
     });
-    for kpi in study.kpis() {
+    let mut events = Vec::new();
+    let further = study.kpis().flat_map(|kpi| kpi.parts().skip(1));
+    for kpi in study.kpis().chain(further.map(|(_, event)| event)) {
+        if events.contains(&kpi.name) {
+            continue;
+        }
+        let event = Some(events.len() as u16);
+        events.push(kpi.name.clone());
         // `analyze` leaves out again what lies before the exposure, or outside its `--window`.
         population.conversions(kpi, |id, Participant { arm, exposure }, row| {
             let value = row.value().unwrap_or(f64::NAN);
@@ -228,12 +236,29 @@ fn lines(reading: &Reading) -> Vec<Line> {
                 id,
                 arm,
                 moment: time_of(row, exposure),
-                kpi: kpi.id,
+                event,
                 value,
             });
         });
     }
-    lines
+    (lines, events)
+}
+
+/// Those that were given, whether or not they are fit to use, and those from history that a report uses.
+fn covariates(study: &Study) -> Vec<(KpiName, Vec<f64>)> {
+    let observed = &study.experiment.observed;
+    let mut columns = Vec::new();
+    for kpi in observed.kpi_ids() {
+        if let Some(column) = study.whole.ledger.covariates(kpi) {
+            columns.push((observed.kpi(kpi).name.clone(), column.to_vec()));
+        }
+    }
+    for kpi in study.kpis() {
+        if let Some(Covariate::History(column)) = &kpi.covariate {
+            columns.push((kpi.name.clone(), column.to_vec()));
+        }
+    }
+    columns
 }
 
 /// The exposures of clients who were seen in two alternatives, of whom the ledger keeps only a count.
@@ -241,7 +266,7 @@ fn add_conflicts(lines: &mut Vec<Line>, reading: &Reading, participations: &[Run
     let mut add = |fact: &Fact| match *fact {
         Fact::Exposure(Exposure {
             id, arm, moment, ..
-        }) if reading.ledger().participant(id).is_none() => {
+        }) if reading.ledger().is_conflict(id) => {
             lines.push(Line::exposure(id, arm, moment));
         }
         _ => {}

@@ -4,9 +4,11 @@
 pub mod client;
 pub mod correction;
 pub mod erasure;
+pub mod events;
 pub mod exclusion;
 pub mod export;
 pub mod participants;
+mod person;
 
 use std::sync::Arc;
 
@@ -15,6 +17,7 @@ use super::audit::Audit;
 use super::catalog::Catalog;
 use super::leases::Leases;
 use super::ledgers::Ledgers;
+use super::log::Log;
 use super::reader::Reader;
 use crate::store::Store;
 
@@ -27,6 +30,7 @@ pub struct People {
     ledgers: Ledgers,
     leases: Leases,
     audit: Audit,
+    log: Log,
 }
 
 impl People {
@@ -38,6 +42,7 @@ impl People {
             ledgers: parts.ledgers.clone(),
             leases: parts.leases.clone(),
             audit: parts.audit.clone(),
+            log: parts.log.clone(),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Reader;
 use crate::analysis::derive::{Derived, derive};
-use crate::facts::manifest::{Extent, Manifest, Partition, Partitions, Rank, Source};
+use crate::facts::manifest::{Collection, Extent, Manifest, Partition, Partitions, Rank, Source};
 use crate::facts::run::{MalformedRun, Run};
 use crate::model::experiment::Experiment;
 use crate::service::blocking;
@@ -36,6 +36,12 @@ impl Span {
         manifest
             .active()
             .flat_map(|(rank, source, partitions)| Self::all(rank, source, partitions))
+    }
+
+    /// The partitions of the rows that the join has projected, whole.
+    pub fn projected(manifest: &Manifest) -> impl Iterator<Item = Self> {
+        let projected = manifest.projected().into_iter();
+        projected.flat_map(|(source, partitions)| Self::all(Rank::LIVE, source, partitions))
     }
 
     fn key(&self, experiment: &Experiment) -> Key {
@@ -114,9 +120,15 @@ impl Reader {
 
     /// What the rollups must be for the manifest's active facts, which are already stored.
     pub async fn derive(&self, experiment: &Experiment, manifest: &Manifest) -> Result<Derived> {
-        let runs = self
-            .facts(experiment, Span::active(manifest).collect())
-            .await?;
+        let spans = Span::active(manifest)
+            .chain(Span::projected(manifest))
+            .filter(|span| {
+                !matches!(
+                    span.partition.collection,
+                    Collection::People | Collection::Joined
+                )
+            });
+        let runs = self.facts(experiment, spans.collect()).await?;
         let experiment = experiment.clone();
         blocking(move || derive(&experiment, &runs).map_err(|run| malformed(&experiment, run)))
             .await

@@ -6,6 +6,7 @@
 
 mod facts;
 mod index;
+mod people;
 mod rollups;
 mod state;
 mod unfolded;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 
 pub use self::facts::{Span, malformed};
 pub use self::index::Index;
+pub use self::people::PersonKeys;
 pub use self::state::{State, journal_events};
 use self::unfolded::JournalBudget;
 use super::error::{Error, Result};

@@ -127,17 +127,19 @@ impl Reports {
                 }
             }
         }
-        let converted = |kpi: &&KpiId| {
+        let converted = |kpi: &KpiId| {
             partitions
                 .iter()
-                .any(|at| at.collection == Collection::Conversions(**kpi))
+                .any(|at| at.collection == Collection::Conversions(*kpi))
         };
-        let kpis = experiment
-            .observed
-            .converted
-            .iter()
+        // A KPI whose events are all tracked has had no conversion to put it in order.
+        let observed = &experiment.observed;
+        let tracked = observed
+            .kpi_ids()
+            .filter(|kpi| !observed.converted.contains(kpi));
+        let kpis = (observed.converted.iter().copied().chain(tracked))
             .filter(converted)
-            .map(|&kpi| experiment.observed.kpi(kpi).name.clone());
+            .map(|kpi| observed.kpi(kpi).name.clone());
         Ok(Tally {
             kpis: kpis.collect(),
             excluded: size(Some(Group::Excluded)),

@@ -66,7 +66,7 @@ impl Redis {
             Some(LeaseGuard::Held(lease)) if !commands.only_lease => Some(lease),
             _ => None,
         };
-        let script = if commands.grows || guard.absent {
+        let script = if (commands.grows && !guard.makes_room) || guard.absent {
             &GROWING
         } else {
             &SMALL

@@ -12,7 +12,7 @@ use crate::store::{Document, DocumentKind, DocumentWrite, Result};
 
 static PUT: LazyLock<Script> = LazyLock::new(|| guarded_script("", include_str!("document.lua")));
 /// The same script, which also runs when memory is full.
-static DELETE: LazyLock<Script> =
+static SMALL: LazyLock<Script> =
     LazyLock::new(|| guarded_script("flags=allow-oom", include_str!("document.lua")));
 
 /// Gives names and their values. ARGV: where the names start, and how many to give.
@@ -75,8 +75,12 @@ impl Redis {
         write: &DocumentWrite,
     ) -> Result<bool> {
         let (script, value) = match write {
+            // Archiving, which makes room, may be the first to need the log's secret.
+            DocumentWrite::Put { document, .. } if kind == DocumentKind::Log => {
+                (&SMALL, document.to_value())
+            }
             DocumentWrite::Put { document, .. } => (&PUT, document.to_value()),
-            DocumentWrite::Delete { .. } => (&DELETE, Vec::new()),
+            DocumentWrite::Delete { .. } => (&SMALL, Vec::new()),
         };
         let mut call = script.prepare_invoke();
         for suffix in ["", ":names", ":commits"] {

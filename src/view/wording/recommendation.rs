@@ -19,18 +19,30 @@ pub fn headline(reasoning: &Reasoning) -> String {
 
 /// Why, in one or more sentences. The first may start in lower case, to follow the headline.
 pub fn grounds(reasoning: &Reasoning) -> String {
-    let Reasoning { conclusion, winner } = reasoning;
-    if winner.is_some() && winner.as_ref() != conclusion.alternative() {
-        return format!("that was the team's choice. The results say: {conclusion}");
+    let Reasoning {
+        conclusion, winner, ..
+    } = reasoning;
+    let grounds = if winner.is_some() && winner.as_ref() != conclusion.alternative() {
+        format!("that was the team's choice. The results say: {conclusion}")
+    } else {
+        reasons(conclusion)
+    };
+    grounds + &doubt(reasoning)
+}
+
+/// What follows the grounds, if anything.
+fn doubt(reasoning: &Reasoning) -> String {
+    match &reasoning.doubt {
+        Some(concern) => format!(" But logins were uneven. {concern}"),
+        None => String::new(),
     }
-    reasons(conclusion)
 }
 
 impl Display for Reasoning {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         match self.winner {
             Some(_) => write!(f, "{}: {}", headline(self), grounds(self)),
-            None => self.conclusion.fmt(f),
+            None => write!(f, "{}{}", self.conclusion, doubt(self)),
         }
     }
 }

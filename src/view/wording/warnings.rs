@@ -33,6 +33,16 @@ impl Display for Concern {
                  Choose the one that it should improve: {}.",
                 listed(kpis, "or")
             ),
+            Self::UnevenLinking { kpi, own, other } => write!(
+                f,
+                "Of those in “{}”, {} logged in after they saw it, against {} in “{}”. Some events of “{kpi}” \
+                 are known only through those logins, so the difference may lie in what is seen and not in \
+                 what people do. Track the event with the device's id too.",
+                own.alternative,
+                percent(own.count as f64 / own.out_of as f64),
+                percent(other.count as f64 / other.out_of as f64),
+                other.alternative
+            ),
             Self::FixedWithoutPlan => f.write_str(
                 "Fixed-horizon verdicts hold for one look only. \
                  Set a planned size, or use sequential stopping.",

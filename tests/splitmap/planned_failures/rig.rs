@@ -95,6 +95,15 @@ impl Rig {
         States { before, after }
     }
 
+    /// Lets the rescuer project the tracked events, so that it has no such work left during the trials.
+    pub fn wait_for_projection(&self) {
+        self.rescuer.send_signal("CONT");
+        eventually("the tracked events are projected", || {
+            !self.redis.run::<Vec<String>>("KEYS *joined-*").is_empty()
+        });
+        self.recover();
+    }
+
     fn contents(&self) -> Contents {
         let keys: Vec<String> = self.redis.run("KEYS *");
         keys.into_iter()
@@ -125,6 +134,10 @@ impl Rig {
             .unwrap();
         self.rescuer.send_signal("CONT");
         eventually("the lease is free and the journal folded", || {
+            let document: Option<String> = self.redis.run("HGET sxp:e:x document");
+            if document.is_some_and(|document| document.contains("archiving")) {
+                return false;
+            }
             let (lease, journal_bytes): (Option<String>, Option<u64>) = redis::cmd("HMGET")
                 .arg(STATE)
                 .arg("lease")

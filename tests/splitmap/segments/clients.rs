@@ -51,10 +51,10 @@ fn a_lookup_shows_each_experiment_with_attributes_and_conversions(backend: Backe
         &format!("id,day,call\n{id},2026-03-03,yes\n"),
     );
 
-    let expected = json!({"client_id": id, "experiments": [
+    let expected = json!({"client_id": id, "linked_ids": 0, "event_count": 0, "events": [], "experiments": [
         {
             "experiment": "x", "status": "running", "standing": "participant", "alternative": "b",
-            "excluded": false, "meets_exclude": false,
+            "excluded": false, "meets_exclude": false, "saw_several": false,
             "exposed_at": "2026-03-02T09:00:00Z", "attributes": {"country": "SE"}, "conversion_count": 2,
             "conversions": [
                 {"kpi": "call", "at": "2026-03-03", "value": null, "chunk": "march"},
@@ -63,7 +63,7 @@ fn a_lookup_shows_each_experiment_with_attributes_and_conversions(backend: Backe
         },
         {
             "experiment": "y", "status": "running", "standing": "excluded", "alternative": null,
-            "excluded": false, "meets_exclude": false,
+            "excluded": false, "meets_exclude": false, "saw_several": false,
             "exposed_at": null, "attributes": {}, "conversion_count": 0, "conversions": [],
         },
     ]});

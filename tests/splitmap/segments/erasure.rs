@@ -52,42 +52,42 @@ fn erasure_leaves_no_trace_in_any_key_and_keeps_the_totals(backend: Backend) {
     );
     server.enrol(
         "x",
-        "secret-id",
+        "private-id",
         "b",
-        "&attr.email=secret-typo&attr.country=SE&pre.buy=3",
+        "&attr.email=private-typo&attr.country=SE&pre.buy=3",
     );
     server.enrol("x", "cy", "b", "&attr.email=cy@example.com&pre.buy=2");
-    correct(&server, "secret-id", json!({"email": "secret-address"})).ok();
-    server.convert("x", "secret-id", "&kpi=buy&value=20&event_id=1");
-    server.enrol("unfolded", "secret-id", "a", "&attr.email=secret-address");
+    correct(&server, "private-id", json!({"email": "private-address"})).ok();
+    server.convert("x", "private-id", "&kpi=buy&value=20&event_id=1");
+    server.enrol("unfolded", "private-id", "a", "&attr.email=private-address");
     server.participate(
         "excluded",
-        "secret-id",
-        "&traffic_fraction=0.000000001&attr.email=secret-address",
+        "private-id",
+        "&traffic_fraction=0.000000001&attr.email=private-address",
     );
-    server.participate("plain", "secret-id", "");
+    server.participate("plain", "private-id", "");
     let reports = |server: &Server| {
         ["x", "unfolded", "excluded", "plain"].map(|name| server.report(name, ""))
     };
     // Four lists of clients, and the values in a journal, the facts, the corrections and the index.
-    assert!(traces(&dump_at_once(&mut server), &["secret"]).len() >= 8);
+    assert!(traces(&dump_at_once(&mut server), &["private"]).len() >= 8);
     let before = reports(&server);
 
-    let erased = client(&server, "DELETE", "secret-id");
+    let erased = client(&server, "DELETE", "private-id");
     assert_eq!(
         erased,
         json!({"experiments": ["excluded", "plain", "unfolded", "x"]})
     );
 
     assert_eq!(reports(&server), before);
-    assert_eq!(traces(&dump_at_once(&mut server), &["secret"]), [""; 0]);
+    assert_eq!(traces(&dump_at_once(&mut server), &["private"]), [""; 0]);
     assert_eq!(reports(&server), before);
     assert_eq!(
-        client(&server, "GET", "secret-id")["experiments"],
+        client(&server, "GET", "private-id")["experiments"],
         json!([])
     );
     assert_eq!(
-        client(&server, "DELETE", "secret-id")["experiments"],
+        client(&server, "DELETE", "private-id")["experiments"],
         json!([])
     );
     assert_eq!(
@@ -114,18 +114,18 @@ fn erasure_reaches_versions_that_are_not_active(backend: Backend) {
             .collect()
     };
     let large = format!(
-        "id,arm,country\n{}secret-id,a,secret-1\n{}",
+        "id,arm,country\n{}private-id,a,private-1\n{}",
         others(0..5000),
         others(5000..9000)
     );
     let replaced = deliver(&server, "all", PEOPLE, &large);
     deliver(&server, "all", PEOPLE, "id,arm,country\nbo,a,SE\ncy,b,SE\n");
-    let staged = "id,arm,country\nsecret-id,a,secret-2\nsecret-id,b,secret-3\n";
+    let staged = "id,arm,country\nprivate-id,a,private-2\nprivate-id,b,private-3\n";
     deliver(&server, "more", &format!("{PEOPLE}&stage=true"), staged);
 
-    client(&server, "DELETE", "secret-id");
+    client(&server, "DELETE", "private-id");
 
-    assert_eq!(traces(&server.dump(), &["secret"]), [""; 0]);
+    assert_eq!(traces(&server.dump(), &["private"]), [""; 0]);
     activate(&server, "all", &replaced);
     let segments = &ask(&server, "breakdown?by=country").ok()["segments"];
     assert_eq!(
@@ -145,23 +145,23 @@ fn an_erasure_cut_short_is_finished_by_asking_again(backend: Backend) {
             &server,
             "all",
             PEOPLE,
-            &format!("id,arm,country\nsecret-id,a,secret-{version}\nbo,b,SE\n"),
+            &format!("id,arm,country\nprivate-id,a,private-{version}\nbo,b,SE\n"),
         );
     }
     let (before, port) = (server.report("x", ""), server.dashboard.clone());
 
     let erasing = std::thread::spawn(move || {
-        port.try_send("DELETE", "/api/v1/client?id=secret-id", &[], &[])
+        port.try_send("DELETE", "/api/v1/client?id=private-id", &[], &[])
             .is_ok()
     });
     eventually("the erasure has begun", || {
-        ask(&server, "participants?segment=country:secret-19").ok()["total"] == 0
+        ask(&server, "participants?segment=country:private-19").ok()["total"] == 0
     });
     server.restart();
     erasing.join().unwrap();
 
-    client(&server, "DELETE", "secret-id");
-    assert_eq!(traces(&server.dump(), &["secret"]), [""; 0]);
+    client(&server, "DELETE", "private-id");
+    assert_eq!(traces(&server.dump(), &["private"]), [""; 0]);
     assert_eq!(server.report("x", ""), before);
     assert_verified(&server);
 }
@@ -190,15 +190,15 @@ fn an_erasure_that_fails_keeps_the_id_by_which_to_finish_it() {
         &server,
         "all",
         PEOPLE,
-        "id,arm,country\nsecret-id,a,secret-1\nbo,b,SE\n",
+        "id,arm,country\nprivate-id,a,private-1\nbo,b,SE\n",
     );
     deliver(
         &server,
         "all",
         PEOPLE,
-        "id,arm,country\nsecret-id,a,secret-2\nbo,b,SE\n",
+        "id,arm,country\nprivate-id,a,private-2\nbo,b,SE\n",
     );
-    server.participate("y", "secret-id", "");
+    server.participate("y", "private-id", "");
     let (_, key, mut redis) = (server.store.redis_keys().into_iter())
         .find(|(key, ..)| key.starts_with(&format!("f:x:{}:p", old.as_str().unwrap())))
         .unwrap();
@@ -213,13 +213,13 @@ fn an_erasure_that_fails_keeps_the_id_by_which_to_finish_it() {
     rename(&key, "aside");
     assert_eq!(
         server
-            .api("DELETE", "/client?id=secret-id", &Value::Null)
+            .api("DELETE", "/client?id=private-id", &Value::Null)
             .status,
         500
     );
     assert_eq!(
         each(
-            &client(&server, "GET", "secret-id")["experiments"],
+            &client(&server, "GET", "private-id")["experiments"],
             "/experiment"
         ),
         json!(["x"])
@@ -227,6 +227,6 @@ fn an_erasure_that_fails_keeps_the_id_by_which_to_finish_it() {
     rename("aside", &key);
 
     assert_verified(&server);
-    client(&server, "DELETE", "secret-id");
-    assert_eq!(traces(&server.dump(), &["secret"]), [""; 0]);
+    client(&server, "DELETE", "private-id");
+    assert_eq!(traces(&server.dump(), &["private"]), [""; 0]);
 }

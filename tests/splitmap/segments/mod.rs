@@ -24,7 +24,7 @@ fn ask(server: &Server, question: &str) -> Answer {
 }
 
 #[track_caller]
-fn client(server: &Server, method: &str, id: &str) -> Value {
+pub fn client(server: &Server, method: &str, id: &str) -> Value {
     server
         .api(method, &format!("/client?id={}", escape(id)), &Value::Null)
         .ok()
@@ -68,7 +68,7 @@ fn activate(server: &Server, chunk: &str, version: &Value) {
 
 /// Fails unless the rollups and the index are what a rebuild from the facts would make them.
 #[track_caller]
-fn assert_verified(server: &Server) {
+pub fn assert_verified(server: &Server) {
     let verification = server.api("POST", "/verify", &Value::Null).ok();
     let findings = each(&verification["experiments"], "/findings");
     assert!(
@@ -87,13 +87,13 @@ pub fn restored(server: &Server) -> Server {
 }
 
 #[track_caller]
-fn list(array: &Value) -> &[Value] {
+pub fn list(array: &Value) -> &[Value] {
     array.as_array().unwrap()
 }
 
 /// What each item of an array has at a JSON pointer.
 #[track_caller]
-fn each(array: &Value, pointer: &str) -> Value {
+pub fn each(array: &Value, pointer: &str) -> Value {
     list(array)
         .iter()
         .map(|item| item.pointer(pointer).expect(pointer).clone())

@@ -19,6 +19,7 @@ on_every_store!(
 const FREE: Guard = Guard {
     absent: false,
     unused: false,
+    makes_room: false,
     revision: None,
     version: None,
     lease: Some(LeaseGuard::Free),

@@ -125,6 +125,7 @@ impl Player {
         let guard = Guard {
             absent: false,
             unused: self.random.random_bool(0.05),
+            makes_room: false,
             revision: self.sometimes(id(number)),
             version: self.sometimes(id(number)),
             lease: self.sometimes(lease),

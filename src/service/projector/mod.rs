@@ -1,0 +1,79 @@
+//! Writing the join's result into an experiment: into its `c:` keys while it runs, and into its facts
+//! when it is archived.
+
+mod archive;
+mod keys;
+
+use super::error::{Error, Result};
+use super::leases::Leases;
+use super::ledgers::Ledgers;
+use super::log::Log;
+use super::reader::{Reader, consistently};
+use crate::model::experiment::Phase;
+use crate::model::name::ExperimentName;
+use crate::model::slice::Slice;
+use crate::store::Snapshot;
+
+/// So many person keys are worth storing, which spares a node that starts from hashing their ids.
+const UNSTORED_KEYS: u64 = 10_000;
+
+#[derive(Clone)]
+pub struct Projector {
+    reader: Reader,
+    ledgers: Ledgers,
+    leases: Leases,
+    log: Log,
+}
+
+impl Projector {
+    pub fn new(reader: Reader, ledgers: Ledgers, leases: Leases, log: Log) -> Self {
+        Self {
+            reader,
+            ledgers,
+            leases,
+            log,
+        }
+    }
+
+    /// Brings the `c:` keys up to date with the log. It takes the lease only if there is something to write.
+    pub async fn project(&self, name: &ExperimentName) -> Result<()> {
+        consistently(|| self.try_project(name)).await
+    }
+
+    async fn try_project(&self, name: &ExperimentName) -> Result<()> {
+        if self.log.state().await?.is_empty() {
+            return Ok(());
+        }
+        let reading = self.ledgers.read(name, &Slice::default()).await?;
+        let seen = reading.state.snapshot.clone();
+        if seen.experiment.phase != Phase::Ready || !seen.experiment.holds_client_ids() {
+            return Ok(());
+        }
+        let unstored = u64::from(seen.next_id).saturating_sub(seen.manifest.people().rows);
+        let stores_keys = reading.is_joined() && unstored >= UNSTORED_KEYS;
+        let change = self.plan(reading.without_journal()).await?;
+        if change.is_empty() && !stores_keys {
+            return Ok(());
+        }
+        let (mut lease, _) = self.leases.take(name).await?;
+        // Every participant whom the change names is among the facts after this.
+        let mut snapshot = lease.fold().await?;
+        if !only_gained_events(&seen, &snapshot) {
+            lease.release().await?;
+            return Err(Error::Moved);
+        }
+        if stores_keys {
+            let secret = self.log.secret().await?;
+            lease.store_person_keys(&secret, &mut snapshot).await?;
+        }
+        self.apply(&mut lease, snapshot, change).await?;
+        lease.release().await
+    }
+}
+
+/// Whether a change that was planned on the earlier snapshot still fits the later.
+fn only_gained_events(earlier: &Snapshot, later: &Snapshot) -> bool {
+    earlier.experiment.etag == later.experiment.etag
+        && earlier.manifest.projection == later.manifest.projection
+        && earlier.manifest.chunks == later.manifest.chunks
+}

@@ -1,0 +1,125 @@
+//! The person key of each of an experiment's internal ids.
+//!
+//! The facts hold them up to some id, and the rest are hashed from the client ids. So tracking pays
+//! nothing for them, and participants who were imported or upgraded have them like any other.
+
+use std::sync::Arc;
+
+use super::{Reader, Span, malformed};
+use crate::facts::block::Attributes;
+use crate::facts::manifest::{Extent, Partition, Rank, Source};
+use crate::model::definition::Status;
+use crate::model::fact::Fact;
+use crate::model::id::ETag;
+use crate::model::person::{PersonKey, PersonSecret};
+use crate::service::blocking;
+use crate::service::error::{Error, Result};
+use crate::store::{Snapshot, StoreError};
+
+const CLIENTS_A_READ: u32 = 5000;
+
+/// The keys as far as they have been read, to be advanced to later states of the same experiment.
+#[derive(Default)]
+pub struct PersonKeys {
+    /// By internal id.
+    keys: Arc<Vec<PersonKey>>,
+    /// The facts that are among them.
+    loaded: Extent,
+    /// When the others were hashed. A reset changes it, and gives their ids to other clients.
+    etag: Option<ETag>,
+}
+
+impl PersonKeys {
+    /// The keys of the snapshot's ids. A client who has no id has [`PersonKey::NONE`], or lies past the end.
+    pub async fn advance(
+        &mut self,
+        reader: &Reader,
+        secret: &PersonSecret,
+        snapshot: &Snapshot,
+    ) -> Result<Arc<Vec<PersonKey>>> {
+        // If anything below fails, nothing stays.
+        let mut next = std::mem::take(self);
+        let stored = snapshot.manifest.people();
+        let continues = next.loaded == stored || next.loaded.blocks < stored.blocks;
+        if !continues || next.etag != Some(snapshot.experiment.etag) {
+            next = Self::default();
+        }
+        if next.loaded != stored {
+            next = next.load(reader, snapshot, stored).await?;
+        }
+        let first = next.keys.len() as u32;
+        if first < snapshot.next_id && snapshot.experiment.holds_client_ids() {
+            let more = reader.hash_clients(secret, snapshot, first).await?;
+            Arc::make_mut(&mut next.keys).extend(more);
+        }
+        next.etag = Some(snapshot.experiment.etag);
+        *self = next;
+        Ok(self.keys.clone())
+    }
+
+    /// A stored key replaces a hashed one, since an erasure may have changed it.
+    async fn load(mut self, reader: &Reader, snapshot: &Snapshot, to: Extent) -> Result<Self> {
+        let span = Span {
+            rank: Rank::LIVE,
+            source: Source::Live,
+            partition: Partition::PEOPLE,
+            from: self.loaded,
+            to,
+        };
+        let runs = match reader.facts_at(snapshot, vec![span]).await {
+            // The new blocks may only fail to continue the earlier ones, after an erasure.
+            Err(Error::Store(StoreError::Damaged { .. })) if self.loaded.blocks > 0 => {
+                return Err(Error::Moved);
+            }
+            runs => runs?,
+        };
+        let experiment = snapshot.experiment.clone();
+        blocking(move || {
+            let keys = Arc::make_mut(&mut self.keys);
+            keys.resize(keys.len().max(to.rows as usize), PersonKey::NONE);
+            for run in runs {
+                let visited = run.visit(&experiment, Attributes::Skip, |fact| {
+                    if let Fact::Person(id, key) = *fact
+                        && let Some(place) = keys.get_mut(id as usize)
+                    {
+                        *place = key;
+                    }
+                });
+                visited.map_err(|run| malformed(&experiment, run))?;
+            }
+            self.loaded = to;
+            Ok(self)
+        })
+        .await
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.keys[..])
+    }
+}
+
+impl Reader {
+    /// One key for each of the snapshot's ids from `first` on.
+    pub async fn hash_clients(
+        &self,
+        secret: &PersonSecret,
+        snapshot: &Snapshot,
+        first: u32,
+    ) -> Result<Vec<PersonKey>> {
+        let experiment = &snapshot.experiment;
+        let mut keys = vec![PersonKey::NONE; snapshot.next_id.saturating_sub(first) as usize];
+        for start in (first..snapshot.next_id).step_by(CLIENTS_A_READ as usize) {
+            let ids = start..snapshot.next_id.min(start + CLIENTS_A_READ);
+            for (id, client) in self.store.client_ids(experiment.name(), &[ids]).await? {
+                keys[(id - first) as usize] = secret.key(&client);
+            }
+        }
+        // A reset or an archiving may have taken the ids away meanwhile.
+        let now = self.store.experiment(experiment.name()).await?;
+        let is_archived = experiment.definition.status == Status::Archived;
+        let is_same = now.is_some_and(|now| {
+            now.etag == experiment.etag && (!is_archived || now.holds_client_ids())
+        });
+        if is_same { Ok(keys) } else { Err(Error::Moved) }
+    }
+}

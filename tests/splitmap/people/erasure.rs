@@ -1,0 +1,106 @@
+//! Erasing a person who has several ids, tracked events and archived experiments.
+
+use std::io::Read;
+
+use flate2::read::DeflateDecoder;
+use serde_json::{Value, json};
+
+use super::{create, edit, figures, identify, on, track};
+use crate::segments::{assert_verified, client, restored};
+use crate::support::{Backend, Server};
+
+on_every_store!(
+    erasing_one_id_erases_the_whole_person_and_keeps_the_totals,
+    erasure_reaches_an_archived_experiment,
+);
+
+/// Whether any value in the store holds the text. The log's blocks are deflated.
+fn holds(server: &mut Server, text: &str) -> bool {
+    let has = |bytes: &[u8]| String::from_utf8_lossy(bytes).contains(text);
+    let has_packed = |bytes: &[u8]| {
+        let mut rows = Vec::new();
+        DeflateDecoder::new(bytes).read_to_end(&mut rows).is_ok() && has(&rows)
+    };
+    let dump = server.dump();
+    let mut parts = dump.values().flatten();
+    parts.any(|(name, value)| has(name) || has(value) || has_packed(value))
+}
+
+fn erasing_one_id_erases_the_whole_person_and_keeps_the_totals(backend: Backend) {
+    let mut server = Server::start(backend);
+    create(&server, "x", json!({"buy": {}}));
+    server.enrol(
+        "x",
+        "first-phone",
+        "b",
+        &format!("&attr.town=Kiruna{}", on(1)),
+    );
+    server.enrol(
+        "x",
+        "old-laptop",
+        "a",
+        &format!("&attr.town=Visby{}", on(2)),
+    );
+    server.enrol("x", "bystander", "a", &format!("&attr.town=Lund{}", on(2)));
+    server.enrol("y", "old-laptop", "a", "");
+    track(&server, "the-user", "buy", "&value=5&prop.coupon=BIRTHDAY");
+    track(&server, "bystander", "buy", "&value=1&prop.coupon=SPRING");
+    identify(&server, "the-user", "first-phone");
+    identify(&server, "the-user", "old-laptop");
+    let totals = [(1, 1, 1.0), (1, 1, 5.0)];
+    assert_eq!(figures(&server.report("x", ""), "buy"), totals);
+
+    let erased = client(&server, "DELETE", "first-phone");
+    assert_eq!(erased["experiments"], json!(["x", "y"]));
+    for id in ["the-user", "first-phone", "old-laptop"] {
+        let record = client(&server, "GET", id);
+        let found = [
+            &record["experiments"],
+            &record["events"],
+            &record["linked_ids"],
+        ];
+        assert_eq!(json!(found), json!([[], [], 0]), "{id}");
+    }
+    for gone in [
+        "the-user",
+        "first-phone",
+        "old-laptop",
+        "Kiruna",
+        "Visby",
+        "BIRTHDAY",
+    ] {
+        assert!(!holds(&mut server, gone), "{gone}");
+    }
+    assert!(holds(&mut server, "Lund") && holds(&mut server, "SPRING"));
+
+    // Whoever has the id now is someone new.
+    track(&server, "the-user", "buy", "&value=100");
+    for server in [&server, &restored(&server)] {
+        assert_eq!(figures(&server.report("x", ""), "buy"), totals);
+        assert_verified(server);
+    }
+}
+
+fn erasure_reaches_an_archived_experiment(backend: Backend) {
+    let mut server = Server::start(backend);
+    server.enrol("x", "ada", "a", "&attr.town=Kiruna");
+    server.enrol("x", "bo", "b", "&attr.town=Lund");
+    server.convert("x", "ada", "&kpi=buy&value=3");
+    edit(&server, json!({"status": "archived"}));
+    assert!(holds(&mut server, "Kiruna"));
+
+    assert_eq!(
+        client(&server, "DELETE", "ada")["experiments"],
+        json!(["x"])
+    );
+    assert!(!holds(&mut server, "Kiruna") && holds(&mut server, "Lund"));
+    assert_eq!(
+        figures(&server.report("x", ""), "buy"),
+        [(1, 1, 3.0), (1, 0, 0.0)]
+    );
+    assert_eq!(
+        client(&server, "DELETE", "ada")["experiments"],
+        Value::Array(Vec::new())
+    );
+    assert_verified(&server);
+}
