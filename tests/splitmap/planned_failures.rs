@@ -133,6 +133,10 @@ fn a_correction() {
 #[test]
 fn an_erasure() {
     let rig = live();
+    // The first erasure in a store also makes the secret behind person keys.
+    rig.worker
+        .api("DELETE", "/client?id=nobody", &Value::Null)
+        .ok();
     let erase = call("DELETE", "/client?id=ada", Value::Null);
     let states = rig.fail_each_commit_then(&erase, |halfway| {
         assert_eq!(halfway["faults"], json!([]));
