@@ -4,6 +4,7 @@ pub mod block;
 pub mod by_day;
 pub mod client_facts;
 pub mod codec;
+pub mod compaction;
 pub mod journal;
 pub mod log;
 pub mod manifest;

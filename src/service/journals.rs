@@ -3,7 +3,7 @@
 //! Every report reads the whole journal, and under a lease nothing is folded. So past the limit a batch
 //! waits for folds to make room, and is refused when they make none.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -39,6 +39,8 @@ pub struct Journals {
     store: Arc<dyn Store>,
     /// What this node last learned of each journal that it appends to.
     rooms: Arc<Mutex<HashMap<ExperimentName, Room>>>,
+    /// The experiments that this node has appended to, until the folding job takes them.
+    written: Arc<Mutex<BTreeSet<ExperimentName>>>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -53,6 +55,7 @@ impl Journals {
         Self {
             store,
             rooms: Arc::default(),
+            written: Arc::default(),
         }
     }
 
@@ -70,7 +73,17 @@ impl Journals {
             .map(|step| RECORD_HEAD_BYTES + step.record.len() as u64)
             .sum();
         self.wait_for_room(name, bytes).await?;
-        Ok(self.store.append(name, batch).await?)
+        let appended = self.store.append(name, batch).await;
+        let mut written = self.written.lock();
+        if !written.contains(name) {
+            written.insert(name.clone());
+        }
+        Ok(appended?)
+    }
+
+    /// The experiments that this node has appended to since the last call.
+    pub fn take_written(&self) -> BTreeSet<ExperimentName> {
+        std::mem::take(&mut self.written.lock())
     }
 
     /// Waits until the journal of an experiment, or of a stream of the event log, has room.
@@ -117,10 +130,8 @@ impl Journals {
         Duration::ZERO
     }
 
-    /// Forgets the experiments that are gone. `names` are in order.
-    pub fn retain(&self, names: &[ExperimentName]) {
-        self.rooms
-            .lock()
-            .retain(|name, _| names.binary_search(name).is_ok());
+    /// Forgets the journals that are gone.
+    pub fn retain(&self, exists: impl Fn(&ExperimentName) -> bool) {
+        self.rooms.lock().retain(|name, _| exists(name));
     }
 }

@@ -8,7 +8,7 @@ use super::audit::Audit;
 use super::catalog::Catalog;
 use super::error::Result;
 use super::identity::Identity;
-use super::jobs::{Folding, Projecting, Supervisor};
+use super::jobs::{Compacting, Folding, Projecting, Supervisor};
 use super::journals::Journals;
 use super::keys::Keys;
 use super::leases::Leases;
@@ -85,6 +85,10 @@ impl Node {
         let node = self.clone();
         self.supervisor.supervise("projecting", move || {
             Projecting::new(node.clone(), fold_within).run()
+        });
+        let node = self.clone();
+        self.supervisor.supervise("compacting", move || {
+            Compacting::new(node.clone(), fold_within).run()
         });
     }
 

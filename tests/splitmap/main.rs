@@ -8,6 +8,7 @@ mod analyze;
 mod api;
 mod backup;
 mod bounds;
+mod compaction;
 mod crashes;
 mod deliveries;
 mod disk;

@@ -1,7 +1,8 @@
 //! The job that folds journals, and recovers after nodes that died. Every node runs it.
 //!
-//! Each round looks at every experiment and every stream of the event log, and starts a task for each
-//! journal that holds anything. The tasks take turns, one fold at a time, so a long journal delays no other.
+//! Each round looks at the event log's streams and the experiments that this node has written to, and starts
+//! a task for each journal that holds anything. It also looks at a few others, which finds what a dead node
+//! left. The tasks take turns, one fold at a time, so a long journal delays no other.
 
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
@@ -15,6 +16,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::sleep;
 
 use super::arrivals::Arrivals;
+use super::sweep::Sweep;
 use crate::metrics::METRICS;
 use crate::model::name::ExperimentName;
 use crate::service::Node;
@@ -59,9 +61,14 @@ impl Folding {
     pub async fn run(self) {
         let job = Arc::new(self);
         let rounds = async {
+            let mut sweep = Sweep::default();
+            // This node may be the one that died, and a failed round loses track of what was written.
+            let mut looks_at_all = true;
             loop {
                 sleep(job.interval).await;
-                if let Err(error) = job.round().await {
+                let round = job.round(&mut sweep, looks_at_all).await;
+                looks_at_all = round.is_err();
+                if let Err(error) = round {
                     METRICS.store_failed("fold", &error);
                 }
             }
@@ -86,11 +93,17 @@ impl Folding {
             .unwrap_or_default()
     }
 
-    async fn round(self: &Arc<Self>) -> Result<()> {
-        let mut names = self.node.store.names().await?;
+    async fn round(self: &Arc<Self>, sweep: &mut Sweep, looks_at_all: bool) -> Result<()> {
+        let mut names = self.node.journals.take_written();
+        names.extend(if looks_at_all {
+            sweep.all(&*self.node.store).await?
+        } else {
+            sweep.some(&*self.node.store).await?
+        });
         names.extend(Stream::all().map(Stream::name));
-        names.sort();
-        self.node.journals.retain(&names);
+        names.extend(self.tasks.lock().keys().cloned());
+        let exists = |name: &ExperimentName| sweep.knows(name) || names.contains(name);
+        self.node.journals.retain(exists);
         let backlogs = join_all(names.iter().map(|name| self.node.store.backlog(name))).await;
         METRICS.journal_bytes.set(
             backlogs

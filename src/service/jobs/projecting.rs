@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use tokio::time::sleep;
 
+use super::sweep::Sweep;
 use crate::metrics::METRICS;
 use crate::model::id::{Revision, RollupVersion};
 use crate::model::name::ExperimentName;
@@ -23,6 +24,9 @@ const REST: u32 = 4;
 pub struct Projecting {
     node: Node,
     interval: Duration,
+    sweep: Sweep,
+    /// The versions of everything in the log, as of the last round that looked at every experiment.
+    log_versions: Option<Vec<u64>>,
     /// What each experiment was last projected from.
     done: HashMap<ExperimentName, Inputs>,
 }
@@ -58,6 +62,8 @@ impl Projecting {
         Self {
             node,
             interval,
+            sweep: Sweep::default(),
+            log_versions: None,
             done: HashMap::new(),
         }
     }
@@ -84,9 +90,16 @@ impl Projecting {
         if let Err(error) = self.node.people.resume_erasures().await {
             METRICS.store_failed("finish an erasure", &error);
         }
-        let names = self.node.store.names().await?;
-        self.done
-            .retain(|name, _| names.binary_search(name).is_ok());
+        let events = log.outlines().into_keys();
+        let versions = events.map(|name| log.events_version(&name));
+        let versions = Some(versions.chain([log.links_version()]).collect());
+        let names = if versions == self.log_versions {
+            self.sweep.some(&*self.node.store).await?
+        } else {
+            self.sweep.all(&*self.node.store).await?
+        };
+        self.log_versions = versions;
+        self.done.retain(|name, _| self.sweep.knows(name));
         for name in names {
             match self.attend(&name, &log).await {
                 Ok(()) | Err(Error::UnknownExperiment(_) | Error::Busy | Error::Moved) => {}
