@@ -37,6 +37,7 @@ pub fn kpi_report(
         quantile: kpi.quantile,
         minus: kpi.minus.as_ref().map(|event| event.name.clone()),
         role: kpi.role,
+        is_ingredient: kpi.is_ingredient,
         direction: kpi.direction,
         after_hours: kpi.after_hours,
         window_hours: kpi.window_hours,

@@ -7,6 +7,7 @@
 //! Nothing here knows of a store, and the time is passed in. Nothing here is put into words either: a
 //! finding is a type with figures, whose `Display` is in `view/wording`.
 
+pub mod baseline;
 mod counting;
 pub mod covariate;
 pub mod derive;

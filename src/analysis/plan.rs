@@ -15,7 +15,8 @@ const MOST_PARTICIPANTS: f64 = 1e15;
 #[derive(Debug, Clone, Default, PartialEq, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct PlanRequest {
-    /// Control's conversion rate, such as 0.05. With `stddev`, its value per participant.
+    /// Control's conversion rate, such as 0.05. With `stddev`, its value per participant. Required without `kpi`.
+    #[param(required = false)]
     pub baseline: f64,
     /// The smallest relative change worth finding: 0.1 is +10%, and -0.1 a drop of 10%.
     pub lift: Option<f64>,

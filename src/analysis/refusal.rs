@@ -22,6 +22,17 @@ pub enum Refusal {
     TooManySeriesRows {
         most: usize,
     },
+    /// No tracked event gives a baseline its people.
+    NobodySeen {
+        among: Option<KpiName>,
+    },
+    /// Those who did not convert left no event, so their number is unknown.
+    OnlyConvertersSeen {
+        event: KpiName,
+    },
+    NoBaseline {
+        kpi: KpiName,
+    },
 }
 
 /// What is wrong with a request to the planner.

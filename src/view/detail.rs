@@ -7,7 +7,7 @@ use super::chart::Chart;
 use super::number::{MISSING, Unit, p_value};
 use super::scoreboard::measure;
 use super::table::Table;
-use super::wording::kpis;
+use super::wording::{kpis, results};
 use super::words::count;
 use super::{Key, plots, traffic};
 use crate::analysis::timeline::Timeline;
@@ -68,6 +68,7 @@ pub struct TrafficDetail {
     chart: Option<Chart>,
     split: Table,
     check: String,
+    saw_several: Option<String>,
 }
 
 impl HtmlSafe for TrafficDetail {}
@@ -101,6 +102,7 @@ impl TrafficDetail {
             chart: traffic::chart(&report.alternatives),
             split,
             check,
+            saw_several: results::saw_several(report),
         }
     }
 }

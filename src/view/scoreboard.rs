@@ -70,7 +70,7 @@ impl Scoreboard {
         }
     }
 
-    /// Every KPI, the deciding ones first. `link` says where a KPI's details are.
+    /// Every KPI that [`stands_alone`], the deciding ones first. `link` says where a KPI's details are.
     pub fn of_kpis(report: &Report, link: impl Fn(&KpiReport) -> String) -> Self {
         let group = |kpi: &KpiReport| Group {
             link: Some(link(kpi)),
@@ -83,7 +83,11 @@ impl Scoreboard {
             ..Group::new(kpi.name.to_string(), kpi)
         };
         Self::new(
-            by_role(report).into_iter().map(group).collect(),
+            by_role(report)
+                .into_iter()
+                .filter(|kpi| stands_alone(report, kpi))
+                .map(group)
+                .collect(),
             report.test,
         )
     }
@@ -209,6 +213,12 @@ pub fn by_role(report: &Report) -> Vec<&KpiReport> {
     let mut kpis: Vec<_> = report.kpis.iter().collect();
     kpis.sort_by_key(|kpi| (kpi.role != Role::Primary, kpi.role != Role::Guardrail));
     kpis
+}
+
+/// Whether the KPI belongs among the results. An event that another KPI reads would mislead beside it: summed
+/// latencies, say, with higher taken for better.
+pub fn stands_alone(report: &Report, kpi: &KpiReport) -> bool {
+    !kpi.is_ingredient || report.kpis.iter().all(|other| other.is_ingredient)
 }
 
 pub fn measure(metric: Metric) -> &'static str {

@@ -63,6 +63,7 @@ struct Row {
     excluded: u64,
     estimate: Option<f64>,
     measure: String,
+    saw_several: u64,
 }
 
 pub fn csv(report: &Report) -> Vec<u8> {
@@ -77,6 +78,7 @@ pub fn csv(report: &Report) -> Vec<u8> {
         exploratory: report.exploratory,
         as_of: report.as_of,
         excluded: report.excluded,
+        saw_several: report.saw_several,
         ..Row::default()
     };
     let mut rows = Vec::new();

@@ -1,7 +1,8 @@
 //! A report as text for a terminal.
 
 use super::number::{MISSING, Unit, amount, p_value};
-use super::wording::kpis;
+use super::scoreboard::stands_alone;
+use super::wording::{kpis, results};
 use super::words::{count, counted, percent};
 use crate::analysis::{
     AlternativeReport, KpiReport, NextStep, Recommendation, Report, VersusControl,
@@ -32,7 +33,11 @@ pub fn grid(rows: &[Vec<String>], words: usize) -> String {
 }
 
 pub fn report(report: &Report) -> String {
-    let kpis = report.kpis.iter().map(kpi_table);
+    let kpis = report
+        .kpis
+        .iter()
+        .filter(|kpi| stands_alone(report, kpi))
+        .map(kpi_table);
     let warnings = report
         .warnings
         .iter()
@@ -96,6 +101,7 @@ fn heading(report: &Report) -> String {
         };
         format!("Sample ratio: {outcome} (p-value {}).", p_value(Some(p)))
     }));
+    lines.extend(results::saw_several(report));
     lines.join("\n") + "\n"
 }
 

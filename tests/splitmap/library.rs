@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use splitmap::storage::Timestamp;
+
 use crate::backup::Saved;
 use crate::backup::run::run_on;
 use crate::support::http::Answer;
-use crate::support::{Backend, Server, Store};
+use crate::support::{Backend, Server, Store, assert_close};
 
 on_every_store!(an_experiment_keeps_its_copy_whatever_happens_to_the_library);
 
@@ -203,4 +205,66 @@ fn a_backup_carries_the_library() {
     let found = restored.api("GET", "/kpis/revenue", &Value::Null).ok();
     saved["etag"] = found["etag"].clone();
     assert_eq!(found, saved);
+}
+
+#[test]
+fn the_planner_measures_its_baseline_from_tracked_events() {
+    let server = Server::start(Backend::Embedded);
+    let post = |events: Vec<Value>| {
+        let body = json!(events).to_string();
+        server
+            .tracking
+            .send("POST", "/events", &[], body.as_bytes())
+            .ok()
+    };
+    let event = |client: String, event: &str, value: Option<f64>, days_ago: i64| {
+        let time = Timestamp::from_epoch(Timestamp::now().epoch() - days_ago * 86_400 - 60);
+        json!({"type": "track", "client_id": client, "event": event, "value": value, "datetime": time})
+    };
+    let plan = |query: &str| server.api("GET", &format!("/plan?lift=0.1&{query}"), &Value::Null);
+
+    // Of 200 visitors in ten days, 20 log in and spend 50. One purchase is too old to count.
+    let mut purchases = vec![event("old".into(), "purchase", Some(900.0), 40)];
+    purchases.extend((0..20).map(|place| event(format!("user{place}"), "purchase", Some(50.0), 0)));
+    post(purchases);
+    assert!(
+        plan("kpi=purchase")
+            .text()
+            .contains("track an event that all visitors have")
+    );
+    post(
+        (0..200)
+            .map(|place| event(format!("device{place}"), "visit", None, place % 10))
+            .collect(),
+    );
+    let login = |place| json!({"type": "identify", "client_id": format!("user{place}"), "anonymous_id": format!("device{place}")});
+    post((0..20).map(login).collect());
+
+    let revenue = plan("kpi=purchase").ok();
+    let found = &revenue["baseline"];
+    assert_eq!(
+        json!([
+            found["metric"],
+            found["mean"],
+            found["people"],
+            found["days"],
+            found["daily_participants"]
+        ]),
+        json!(["value", 5.0, 200, 10, 20.0])
+    );
+    assert_close(&found["stddev"], (45_000.0_f64 / 199.0).sqrt(), 1e-9);
+
+    save(
+        &server,
+        "bought",
+        json!({"event": "purchase", "metric": "rate"}),
+    );
+    let typed = plan("baseline=0.1&daily_participants=20").ok();
+    assert_eq!(
+        plan("kpi=bought&among=visit").ok()["planned"],
+        typed["planned"]
+    );
+    for (query, parameter) in [("kpi=purchsae", "kpi"), ("kpi=bought&among=vist", "among")] {
+        assert_eq!(plan(query).json()["parameter"], parameter);
+    }
 }

@@ -26,6 +26,8 @@ pub struct KpiReport {
     /// The event whose values are taken off the total.
     pub minus: Option<KpiName>,
     pub role: Role,
+    /// It has no settings, and is only an event that another KPI reads.
+    pub is_ingredient: bool,
     pub direction: Direction,
     /// The window opens this many hours after first exposure.
     pub after_hours: Option<f64>,

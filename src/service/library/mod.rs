@@ -1,10 +1,14 @@
 //! The KPI library. An experiment gets copies from it, so nothing here changes a result.
 
+mod baseline;
+
 use std::sync::Arc;
 
 use super::audit::{Audit, AuditAction};
 use super::documents::{Documents, Stored};
 use super::error::{Error, Result};
+use super::ledgers::Ledgers;
+use super::log::Log;
 use super::{Actor, Parts};
 use crate::model::id::DocumentVersion;
 use crate::model::library::{KpiLibrary, LibraryKpi};
@@ -25,6 +29,8 @@ pub struct LibraryEntry {
 pub struct Library {
     audit: Audit,
     documents: Documents<LibraryKpi>,
+    log: Log,
+    ledgers: Ledgers,
 }
 
 /// The whole library, to copy from.
@@ -66,6 +72,8 @@ impl Library {
         Self {
             audit: parts.audit.clone(),
             documents: Documents::new(parts.store.clone(), DocumentKind::Kpis),
+            log: parts.log.clone(),
+            ledgers: parts.ledgers.clone(),
         }
     }
 

@@ -39,6 +39,28 @@ impl From<Refusal> for Invalid {
                 );
                 Self::new("period", detail)
             }
+            Refusal::NobodySeen { among: Some(event) } => Self::new(
+                "among",
+                format!("nobody has a tracked event “{event}” in the last 28 days"),
+            ),
+            Refusal::NobodySeen { among: None } => Self::new(
+                "kpi",
+                "no event was tracked in the last 28 days, so give the baseline yourself",
+            ),
+            Refusal::OnlyConvertersSeen { event } => {
+                let detail = format!(
+                    "everyone with a tracked event has “{event}”, so nothing tells how many people do not; \
+                     track an event that all visitors have, or give the baseline yourself"
+                );
+                Self::new("kpi", detail)
+            }
+            Refusal::NoBaseline { kpi } => {
+                let detail = format!(
+                    "the events of the last 28 days are too few to measure “{kpi}”; \
+                     check its spelling, or give the baseline yourself"
+                );
+                Self::new("kpi", detail)
+            }
             Refusal::TooManySeriesRows { most } => {
                 let detail = format!(
                     "the series would have over {} rows; choose a longer period, fewer days or fewer KPIs",

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use crate::analysis::segments::GroupTitle;
-use crate::analysis::{Explanation, LeftOutConversions};
+use crate::analysis::{Explanation, LeftOutConversions, Report};
 use crate::stats::comparison::{Reason, Verdict};
 use crate::stats::gate::{LEAST_CONVERTERS, LEAST_IN_TAIL, LEAST_PARTICIPANTS};
 use crate::view::words::{count, counted};
@@ -66,6 +66,14 @@ pub fn left_out(conversions: &LeftOutConversions) -> Option<String> {
         .map(|(number, reason)| format!("{} {reason}", count(number)))
         .collect();
     (!words.is_empty()).then(|| words.join(", "))
+}
+
+/// `None` unless someone was in several alternatives under different ids.
+pub fn saw_several(report: &Report) -> Option<String> {
+    (report.saw_several > 0).then(|| {
+        let participants = counted(report.saw_several, "participant");
+        format!("{participants} saw several alternatives under different ids. Each counts once, in the first.")
+    })
 }
 
 impl Display for GroupTitle {
