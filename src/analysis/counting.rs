@@ -1,5 +1,7 @@
 //! Which of a population's conversions count for a KPI, and why the others do not.
 
+use foldhash::HashSet;
+
 use super::LeftOutConversions;
 use super::ledger::{Converter, Participant, Row};
 use super::population::{Population, Selection};
@@ -8,7 +10,7 @@ use super::roster::Kpi;
 /// What one KPI's figures do not count.
 pub struct Omissions {
     pub conversions: LeftOutConversions,
-    /// By alternative, the participants who have a conversion that is dated before their exposure.
+    /// By alternative, the participants or units that have a conversion that is dated before their exposure.
     pub early_converters: Vec<u64>,
 }
 
@@ -28,6 +30,7 @@ impl Population<'_> {
             };
         };
         let mut counted = Vec::new();
+        let mut early_units = HashSet::default();
         let dropped = self.ledger.scan(feed, self.wanted(), |converter| {
             let Converter {
                 id,
@@ -53,7 +56,9 @@ impl Population<'_> {
                 rows = &counted;
             }
             if had_early_rows || left_out.before_exposure > early_so_far {
-                early_converters[participant.arm.index()] += 1;
+                let units = self.selection.units;
+                let is_new = units.is_none_or(|units| early_units.insert(units.of(id)));
+                early_converters[participant.arm.index()] += u64::from(is_new);
             }
             if !rows.is_empty() {
                 visit(id, participant, rows);

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::kpi::Kpi;
 use super::ledger::Ledger;
 use super::population::Population;
+use super::stops::Ending;
 use super::{CovariateSource, history};
 use crate::model::definition::Metric;
 use crate::model::fact::KpiId;
@@ -72,7 +73,7 @@ impl Kpi {
     }
 }
 
-/// One alternative's covariates.
+/// One alternative's covariates. A unit's is the mean of its participants'.
 #[derive(Clone, Copy, Default)]
 struct Covariates {
     moments: Moments,
@@ -81,6 +82,11 @@ struct Covariates {
 }
 
 impl Covariates {
+    fn push(&mut self, value: f64) {
+        self.moments.push(value);
+        self.given += u64::from(value != 0.0);
+    }
+
     fn tally(&self) -> Tally {
         Tally {
             participants: self.moments.count,
@@ -90,7 +96,8 @@ impl Covariates {
 }
 
 /// Gives the KPI its covariate, or else the reason why it may not use the one that it has.
-pub fn settle(everyone: &Population, kpi: &mut Kpi) {
+/// A stopped alternative's participants are from another period than control's, so they may differ.
+pub fn settle(everyone: &Population, stopped: &[Ending], kpi: &mut Kpi) {
     if kpi.metric == Metric::Quantile {
         return;
     }
@@ -98,12 +105,13 @@ pub fn settle(everyone: &Population, kpi: &mut Kpi) {
     let given = kpi.id.filter(|&id| ledger.covariates(id).is_some());
     kpi.covariate = match given {
         Some(id) => Some(Covariate::Given(id)),
-        None => history::column(ledger, kpi).map(|column| Covariate::History(Arc::new(column))),
+        None => history::column(everyone, kpi).map(|column| Covariate::History(Arc::new(column))),
     };
     let Some(arms) = by_alternative(everyone, kpi) else {
         return;
     };
-    let mut treatments = 1..arms.len();
+    let is_running = |arm: &usize| stopped.iter().all(|ending| ending.arm != *arm);
+    let mut treatments = (1..arms.len()).filter(is_running);
     if given.is_some() {
         kpi.covariate_fault = treatments.find_map(|arm| compare(&arms[0], &arms[arm], arm));
     } else if arms.iter().map(|arm| arm.given).sum::<u64>() < LEAST_WITH_HISTORY {
@@ -120,12 +128,15 @@ pub fn settle(everyone: &Population, kpi: &mut Kpi) {
 fn by_alternative(everyone: &Population, kpi: &Kpi) -> Option<Vec<Covariates>> {
     let covariate = kpi.covariates(everyone.ledger)?;
     let mut arms = vec![Covariates::default(); everyone.sizes.len()];
-    everyone.participants(|id, participant| {
-        let value = covariate(id);
-        let arm = &mut arms[participant.arm.index()];
-        arm.moments.push(value);
-        arm.given += u64::from(value != 0.0);
-    });
+    let Some(units) = everyone.selection.units else {
+        everyone.participants(|id, participant| arms[participant.arm.index()].push(covariate(id)));
+        return Some(arms);
+    };
+    let mut by_unit = vec![Moments::default(); units.count()];
+    everyone.participants(|id, _| by_unit[units.of(id)].push(covariate(id)));
+    for (unit, own) in by_unit.iter().enumerate().filter(|(_, own)| own.count > 0) {
+        arms[units.first(unit).1.arm.index()].push(own.mean);
+    }
     Some(arms)
 }
 

@@ -2,13 +2,14 @@
 
 use super::counting::taken;
 use super::kpi::{Contribution, Kpi};
-use super::ledger::Ledger;
+use super::ledger::Row;
+use super::population::Population;
 use crate::model::definition::Metric;
 use crate::stats::quantile;
 
 /// By internal id, with 0 for those who did nothing. `None` if nobody did anything.
-pub fn column(ledger: &Ledger, kpi: &Kpi) -> Option<Vec<f64>> {
-    let earlier = contributions(ledger, kpi);
+pub fn column(everyone: &Population, kpi: &Kpi) -> Option<Vec<f64>> {
+    let earlier = contributions(everyone, kpi);
     let length = earlier.iter().map(|&(id, _)| id as usize + 1).max()?;
     let ratio = overall_ratio(&earlier);
     let mut column = vec![0.0; length];
@@ -31,7 +32,15 @@ pub fn column(ledger: &Ledger, kpi: &Kpi) -> Option<Vec<f64>> {
 }
 
 /// One for each participant and each event of the KPI that they have any of.
-fn contributions(ledger: &Ledger, kpi: &Kpi) -> Vec<(u32, Contribution)> {
+fn contributions(everyone: &Population, kpi: &Kpi) -> Vec<(u32, Contribution)> {
+    let ledger = everyone.ledger;
+    // From its first exposure, a unit's alternative may affect members who have not been exposed themselves.
+    let is_unaffected = |row: &&Row| {
+        everyone.selection.units.is_none_or(|units| {
+            ledger.participant(row.id).is_some()
+                && row.is_before(units.first(units.of(row.id)).1.exposure)
+        })
+    };
     let mut contributions = Vec::new();
     let mut counted = Vec::new();
     for (part, event) in kpi.parts() {
@@ -41,7 +50,11 @@ fn contributions(ledger: &Ledger, kpi: &Kpi) -> Vec<(u32, Contribution)> {
             .chunk_by(|this, next| this.id == next.id)
         {
             counted.clear();
-            counted.extend(rows.iter().filter_map(|row| taken(event, row)));
+            counted.extend(
+                rows.iter()
+                    .filter(is_unaffected)
+                    .filter_map(|row| taken(event, row)),
+            );
             if !counted.is_empty() {
                 contributions.push((rows[0].id, kpi.contribution(part, &counted)));
             }

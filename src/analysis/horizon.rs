@@ -5,6 +5,7 @@ use super::population::Population;
 use crate::model::definition::Stopping;
 use crate::model::experiment::{Experiment, Origin};
 use crate::model::slice::AsOf;
+use crate::model::stop::Stop;
 use crate::model::time::{Day, Moment, Timestamp, WrittenTime, Zone};
 
 const DAY_SECONDS: i64 = 86_400;
@@ -30,6 +31,8 @@ pub struct Cutoff {
     last: Option<Place>,
     /// The latest exposure that counts, for a KPI that waits until a participant's window has closed.
     exposed_by: Option<Moment>,
+    /// Whoever was assigned after this stop is left out.
+    stop: Option<Stop>,
     /// A file's rows may be sorted by alternative, so their order must not settle a tie.
     shuffles_ties: bool,
 }
@@ -39,7 +42,10 @@ type Place = (Moment, u32);
 
 impl Cutoff {
     pub fn leaves_everyone(&self) -> bool {
-        self.end.is_none() && self.last.is_none() && self.exposed_by.is_none()
+        self.end.is_none()
+            && self.last.is_none()
+            && self.exposed_by.is_none()
+            && self.stop.is_none()
     }
 
     /// The same, with nothing after this moment.
@@ -58,8 +64,17 @@ impl Cutoff {
         }
     }
 
+    /// The same, with nobody who was assigned after the stop.
+    pub fn before(self, stop: Stop) -> Self {
+        Self {
+            stop: Some(stop),
+            ..self
+        }
+    }
+
     pub fn holds_participant(&self, id: u32, exposure: Moment) -> bool {
         self.holds_event(exposure)
+            && self.stop.is_none_or(|stop| !stop.precedes(id, exposure))
             && self.exposed_by.is_none_or(|latest| exposure <= latest)
             && self
                 .last

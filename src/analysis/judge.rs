@@ -1,11 +1,11 @@
 //! Judging: from summaries of the alternatives to estimates, comparisons and verdicts.
 
 use super::population::Population;
+use super::split::Split;
 use super::{Estimate, Explanation, SampleRatio, Study, VersusControl};
 use crate::model::definition::{Direction, Metric, Role, Stopping};
-use crate::model::experiment::{Experiment, Origin};
+use crate::model::experiment::Origin;
 use crate::stats::bayes::{self, Posterior, Standing};
-use crate::stats::chi_squared;
 use crate::stats::comparison::{Comparison, Kind, Look, Reason, Rule, Summary};
 use crate::stats::finding::Margin;
 use crate::stats::sample::{Pair, Sample};
@@ -15,21 +15,17 @@ use crate::stats::sequential::DEFAULT_TUNING;
 pub struct Judge {
     pub comparisons: u32,
     pub sample_ratio: SampleRatio,
-    /// The share of participants that each alternative's weight gives it.
-    pub shares: Vec<f64>,
+    pub split: Split,
     pub look: Look,
+    /// The share of participants that each alternative's weight gave it at first.
+    shares: Vec<f64>,
+    /// By alternative.
+    stopped: Vec<bool>,
+    /// Units for each participant, where participants were randomised together.
+    unit_share: Option<f64>,
     planned_size: Option<u64>,
     tuned_size: Option<u64>,
     hold: Option<Reason>,
-}
-
-/// What a KPI's deciding metric averages.
-pub fn kind(metric: Metric) -> Kind {
-    match metric {
-        Metric::Rate => Kind::Rate,
-        Metric::Value | Metric::Count | Metric::Ratio => Kind::Mean,
-        Metric::ValuePerConversion | Metric::Quantile => Kind::Ratio,
-    }
 }
 
 impl Judge {
@@ -43,19 +39,22 @@ impl Judge {
             .filter(|kpi| kpi.role == Role::Primary)
             .count()
             .max(1);
-        let abandoned = abandoned(experiment, population);
+        let whole = study.whole_split();
+        let split = if study.is_whole(population.selection.members) {
+            whole.clone()
+        } else {
+            Split::of(experiment, population)
+        };
         let weights = definition
             .weights()
-            .zip(&abandoned)
+            .zip(&split.abandoned)
             .map(|(weight, &gone)| if gone { 0.0 } else { weight });
-        let treatments = abandoned.iter().filter(|&&gone| !gone).count() - 1;
-        let split = |of: &Population| {
-            chi_squared::sample_ratio(of.sizes_before_merging().into_iter().zip(weights.clone()))
-        };
-        let own = split(population);
+        let total_weight: f64 = weights.clone().sum();
+        let shares = weights.map(|weight| weight / total_weight).collect();
+        let treatments = split.abandoned.iter().filter(|&&gone| !gone).count() - 1;
         let split_known =
             experiment.origin == Origin::Live || definition.alternatives[0].weight.is_some();
-        let withholds_verdicts = split_known && (own.mismatch || split(&study.whole).mismatch);
+        let withholds_verdicts = split_known && (split.check.mismatch || whole.check.mismatch);
         let look = match definition.stopping {
             Stopping::Fixed => Look::Fixed,
             Stopping::Planned if study.horizon.is_complete => Look::Final,
@@ -70,39 +69,68 @@ impl Judge {
         } else {
             is_early.then_some(Reason::BeforePlannedSize)
         };
-        let total_weight: f64 = weights.clone().sum();
+        let mut stopped = vec![false; population.sizes.len()];
+        for ending in &study.endings {
+            stopped[ending.arm] = true;
+        }
+        let units = population
+            .selection
+            .units
+            .map(|_| split.counts.iter().sum::<u64>());
         Self {
             comparisons: (treatments * primaries) as u32,
             sample_ratio: SampleRatio {
-                p_value: own.p_value,
-                mismatch: own.mismatch,
+                p_value: split.check.p_value,
+                mismatch: split.check.mismatch,
                 withholds_verdicts,
             },
-            shares: weights.map(|weight| weight / total_weight).collect(),
+            split,
             look,
+            shares,
+            stopped,
+            unit_share: units.map(|units| units as f64 / population.size().max(1) as f64),
             planned_size: definition.planned_size,
             tuned_size: experiment.tuned_size(),
             hold,
         }
     }
 
-    /// The places of the alternatives that get participants.
+    /// What a metric averages.
+    pub fn kind(&self, metric: Metric) -> Kind {
+        match metric {
+            Metric::Rate if self.unit_share.is_some() => Kind::UnitRate,
+            Metric::Rate => Kind::Rate,
+            Metric::Value | Metric::Count | Metric::Ratio => Kind::Mean,
+            Metric::ValuePerConversion | Metric::Quantile => Kind::Ratio,
+        }
+    }
+
+    /// The places of the alternatives that still get participants.
     pub fn arms_in_use(&self) -> impl Iterator<Item = usize> {
-        (0..self.shares.len()).filter(|&arm| self.shares[arm] > 0.0)
+        (0..self.shares.len()).filter(|&arm| self.shares[arm] > 0.0 && !self.stopped[arm])
     }
 
     /// The rule for comparing the alternative at `treatment` with control.
     pub fn rule(&self, treatment: usize, direction: Direction) -> Rule {
         let pair_share = self.shares[0] + self.shares[treatment];
-        Rule {
+        let participants = self
+            .tuned_size
+            .map_or(DEFAULT_TUNING, |size| size as f64 * pair_share);
+        let mut rule = Rule {
             look: self.look,
             lower_is_better: direction == Direction::Lower,
             comparisons: self.comparisons,
-            tuning: self
-                .tuned_size
-                .map_or(DEFAULT_TUNING, |size| (size as f64 * pair_share).max(1.0)),
+            tuning: (participants * self.unit_share.unwrap_or(1.0)).max(1.0),
             hold: self.hold,
+        };
+        // The team chose when to stop it with the results in view, which only the always-valid test allows.
+        if self.stopped[treatment] {
+            rule.look = Look::Sequential;
+            rule.hold = self
+                .hold
+                .filter(|&reason| reason != Reason::BeforePlannedSize);
         }
+        rule
     }
 
     /// One estimate for each alternative's summary, control first. `margin` is the harm that is acceptable.
@@ -117,7 +145,7 @@ impl Judge {
             .iter()
             .map(|arm| posterior(kind, direction, arm))
             .collect();
-        let standings = standings(arms, &posteriors);
+        let standings = standings(arms, &posteriors, &self.stopped);
         let versus_control = |index: usize| {
             let rule = self.rule(index, direction);
             let comparison = Comparison::new(kind, &arms[0], &arms[index], rule);
@@ -131,7 +159,7 @@ impl Judge {
                     .pair
                     .and_then(|pair| bayes::chance_to_beat(pair, rule.lower_is_better))
             };
-            self.describe(&comparison, margin, chance_to_beat)
+            self.describe(&comparison, rule.look, margin, chance_to_beat)
         };
         let estimate = |(index, arm): (usize, &Summary)| Estimate {
             estimate: arm.sample.map(|sample| sample.mean),
@@ -151,6 +179,7 @@ impl Judge {
     fn describe(
         &self,
         comparison: &Comparison,
+        look: Look,
         margin: Option<f64>,
         chance_to_beat: Option<f64>,
     ) -> VersusControl {
@@ -165,7 +194,7 @@ impl Judge {
             cuped: comparison.cuped,
             fixed: comparison.fixed(),
             sequential: comparison.test(Look::Sequential),
-            r#final: (self.look == Look::Final).then(|| comparison.test(Look::Final)),
+            r#final: (look == Look::Final).then(|| comparison.test(Look::Final)),
             deciding: finding.test,
             verdict: finding.verdict,
             non_inferior: margin.map(|margin| margin == Margin::Within),
@@ -184,24 +213,6 @@ impl Judge {
     }
 }
 
-/// For each alternative, whether only a file that is no longer active has put anyone in it.
-fn abandoned(experiment: &Experiment, population: &Population) -> Vec<bool> {
-    let alternatives = &experiment.definition.alternatives;
-    let imported = experiment.origin == Origin::Import;
-    let mut gone: Vec<bool> = alternatives
-        .iter()
-        .map(|arm| imported && arm.weight.is_none())
-        .collect();
-    gone[0] = false;
-    for (_, arm, _) in population.ledger.daily_participants() {
-        gone[arm.index()] = false;
-    }
-    if gone[1..].iter().all(|&gone| gone) {
-        gone.fill(false);
-    }
-    gone
-}
-
 /// Turned so that higher is better.
 fn posterior(kind: Kind, direction: Direction, arm: &Summary) -> Option<Posterior> {
     let sample = arm.sample?;
@@ -217,21 +228,25 @@ fn posterior(kind: Kind, direction: Direction, arm: &Summary) -> Option<Posterio
     })
 }
 
-/// Alternatives without data are left out. One with data but no posterior leaves all without a standing.
-fn standings(arms: &[Summary], posteriors: &[Option<Posterior>]) -> Vec<Option<Standing>> {
-    let known: Vec<&Posterior> = posteriors.iter().flatten().collect();
-    if known.len()
-        < arms
-            .iter()
-            .filter(|arm| arm.sample.is_some())
-            .count()
-            .max(2)
-    {
-        return vec![None; arms.len()];
-    }
-    let mut standings = bayes::standings(&known).into_iter();
-    posteriors
+/// Alternatives that are stopped or have no data are left out. One with data but no posterior leaves all without a
+/// standing.
+fn standings(
+    arms: &[Summary],
+    posteriors: &[Option<Posterior>],
+    stopped: &[bool],
+) -> Vec<Option<Standing>> {
+    let rivals: Vec<usize> = (0..arms.len())
+        .filter(|&arm| arms[arm].sample.is_some() && !stopped[arm])
+        .collect();
+    let known: Vec<&Posterior> = rivals
         .iter()
-        .map(|posterior| posterior.as_ref().and_then(|_| standings.next()))
-        .collect()
+        .filter_map(|&arm| posteriors[arm].as_ref())
+        .collect();
+    let mut standings = vec![None; arms.len()];
+    if known.len() >= rivals.len().max(2) {
+        for (arm, standing) in rivals.into_iter().zip(bayes::standings(&known)) {
+            standings[arm] = Some(standing);
+        }
+    }
+    standings
 }

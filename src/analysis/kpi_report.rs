@@ -1,25 +1,23 @@
 //! One KPI's part of a report, from its measurement.
 
 use super::covariate::Covariate;
-use super::judge::{Judge, kind};
+use super::judge::Judge;
 use super::kpi::Kpi;
 use super::measure::{Measurement, QUANTILES};
 use super::series::Series;
 use super::{
-    AlternativeReport, Estimate, KpiReport, Magnitudes, QuantileDifference, QuantileEstimate,
-    outliers,
+    AlternativeReport, ControlAtStop, Estimate, KpiReport, Magnitudes, QuantileDifference,
+    QuantileEstimate, outliers,
 };
 use crate::model::definition::{Definition, Metric};
 use crate::model::time::Granularity;
 use crate::stats::quantile::quantile_difference;
 
-/// `participants` are all of the population, also those who do not count for the KPI yet.
 pub fn kpi_report(
     definition: &Definition,
     kpi: &Kpi,
     measurement: &Measurement,
     judge: &Judge,
-    participants: u64,
     period: Option<Granularity>,
 ) -> KpiReport {
     let alternatives = alternatives(definition, kpi, measurement, judge, period);
@@ -41,7 +39,7 @@ pub fn kpi_report(
         direction: kpi.direction,
         after_hours: kpi.after_hours,
         window_hours: kpi.window_hours,
-        open_windows: participants.saturating_sub(measurement.sizes.iter().sum()),
+        open_windows: measurement.open_windows,
         cap: measurement.cap,
         margin: kpi.margin,
         tracking_checked: kpi.tracking_checked,
@@ -72,6 +70,7 @@ fn alternatives(
         name: definition.alternatives[arm].name.clone(),
         participants: measurement.sizes[arm],
         converters: measurement.converters[arm],
+        control_at_stop: control_at_stop(measurement, kpi, arm),
         magnitudes: Magnitudes::of(&measurement.magnitudes[arm]),
         rate,
         value: values.next(),
@@ -86,15 +85,40 @@ fn alternatives(
     column(Metric::Rate).enumerate().map(alternative).collect()
 }
 
-/// One for each alternative, or none if the metric was not measured. Only the one that decides has a margin,
-/// and says how outliers sway it.
+fn control_at_stop(measurement: &Measurement, kpi: &Kpi, arm: usize) -> Option<ControlAtStop> {
+    let (_, then) = measurement
+        .at_stops
+        .iter()
+        .find(|(ending, _)| ending.arm == arm)?;
+    Some(ControlAtStop {
+        participants: then.sizes[0],
+        converters: then.converters[0],
+        estimate: then.summaries(kpi.metric)?[0]
+            .sample
+            .map(|sample| sample.mean),
+    })
+}
+
+/// One for each alternative, or none if the metric was not measured.
 fn estimates(judge: &Judge, kpi: &Kpi, measurement: &Measurement, metric: Metric) -> Vec<Estimate> {
+    let mut estimates = judged(judge, kpi, measurement, metric);
+    for (ending, then) in &measurement.at_stops {
+        if let Some(estimate) = estimates.get_mut(ending.arm) {
+            let at_stop = judged(judge, kpi, then, metric).into_iter().nth(ending.arm);
+            *estimate = at_stop.unwrap_or_default();
+        }
+    }
+    estimates
+}
+
+/// Only the metric that decides has a margin, and says how outliers sway it.
+fn judged(judge: &Judge, kpi: &Kpi, measurement: &Measurement, metric: Metric) -> Vec<Estimate> {
     let Some(summaries) = measurement.summaries(metric) else {
         return Vec::new();
     };
     let decides = metric == kpi.metric;
     let margin = kpi.margin.filter(|_| decides);
-    let mut estimates = judge.estimates(kind(metric), kpi.direction, margin, summaries);
+    let mut estimates = judge.estimates(judge.kind(metric), kpi.direction, margin, summaries);
     let Some(extremes) = measurement.extremes.as_ref().filter(|_| decides) else {
         return estimates;
     };
@@ -112,7 +136,12 @@ fn quantiles(measurement: &Measurement, arm: usize) -> Vec<QuantileEstimate> {
     };
     let estimates = QUANTILES.into_iter().enumerate().map(|(index, quantile)| {
         let own = of_arm[index];
-        let control = measurement.quantiles[0][index].filter(|_| arm > 0);
+        let controls = measurement
+            .for_arm(arm)
+            .quantiles
+            .first()
+            .filter(|_| arm > 0);
+        let control = controls.and_then(|quantiles| quantiles[index]);
         QuantileEstimate {
             quantile,
             estimate: own.map(|own| own.estimate),

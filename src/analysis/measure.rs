@@ -5,7 +5,8 @@ use super::kpi::{Kpi, Part};
 use super::ledger::Row;
 use super::outcomes::{self, Collector, Outcomes};
 use super::population::{Daily, Population, in_order};
-use super::warnings::Signs;
+use super::stops::Ending;
+use super::warnings::{SignCounter, Signs};
 use super::{Bin, Cap};
 use crate::facts::by_day::ByDay;
 use crate::model::definition::Metric;
@@ -33,11 +34,15 @@ pub struct Measurement {
     /// Those who count for the KPI.
     pub sizes: Vec<u64>,
     pub exposures: Daily<u64>,
+    /// Those who do not count yet, since their window has not closed.
+    pub open_windows: u64,
     pub daily: Daily<Activity>,
     /// One for each of [`Kpi::parts`].
     pub signs: Vec<Signs>,
     /// The summaries have a covariate.
     pub is_adjusted: bool,
+    /// For each stopped alternative, everything as it stood then.
+    pub at_stops: Vec<(Ending, Measurement)>,
 }
 
 /// What happened in one alternative during a day or a longer period.
@@ -61,30 +66,57 @@ impl Measurement {
         let found = self.metrics.iter().find(|(own, _)| *own == metric);
         found.map(|(_, summaries)| &summaries[..])
     }
+
+    /// Gives a stopped alternative the counts that it had `then`, and keeps the rest of that for its comparison.
+    pub fn stop(&mut self, ending: Ending, then: Self) {
+        fn take_arm<T: Copy>(own: &mut Daily<T>, then: &Daily<T>, stopped: usize) {
+            own.retain(|(_, arm), _| arm.index() != stopped);
+            own.extend(then.iter().filter(|((_, arm), _)| arm.index() == stopped));
+        }
+        let arm = ending.arm;
+        self.sizes[arm] = then.sizes[arm];
+        self.converters[arm] = then.converters[arm];
+        self.magnitudes[arm] = then.magnitudes[arm];
+        self.histograms[arm].clone_from(&then.histograms[arm]);
+        if let Some(quantiles) = self.quantiles.get_mut(arm) {
+            *quantiles = then.quantiles.get(arm).copied().unwrap_or_default();
+        }
+        take_arm(&mut self.exposures, &then.exposures, arm);
+        take_arm(&mut self.daily, &then.daily, arm);
+        self.at_stops.push((ending, then));
+    }
+
+    /// What the alternative is compared within: everything, or what there was when it was stopped.
+    pub fn for_arm(&self, arm: usize) -> &Self {
+        let stopped = self.at_stops.iter().find(|(ending, _)| ending.arm == arm);
+        stopped.map_or(self, |(_, then)| then)
+    }
 }
 
 /// Signs of broken tracking are counted only `with_signs`, since those of a segment raise no warning.
 pub fn measure(population: &Population, kpi: &Kpi, with_signs: bool) -> Measurement {
+    let everyone = population.size();
     let population = &*population.counted(kpi);
     let mut collector = Collector::new(population, kpi);
     let mut days = vec![ByDay::<DayTally>::default(); population.sizes.len()];
     let mut signs = Vec::new();
     for (part, event) in kpi.parts() {
-        let mut own = Signs::new(population);
+        let mut own = SignCounter::new(population);
         let omissions = population.converters(event, |id, participant, rows| {
             collector.add(part, id, participant, rows);
             if part == Part::Conversion {
                 add_by_day(&mut days[participant.arm.index()], rows);
             }
             if with_signs {
-                own.add(participant, rows);
+                own.add(id, participant, rows);
             }
         });
-        signs.push(own.with(omissions));
+        signs.push(own.finish(omissions));
     }
     let mut measurement = Measurement {
         sizes: population.sizes.clone(),
         exposures: population.daily.clone(),
+        open_windows: everyone - population.size(),
         signs,
         ..Measurement::default()
     };

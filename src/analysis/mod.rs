@@ -33,11 +33,15 @@ mod report;
 pub mod roster;
 pub mod segments;
 mod series;
+mod split;
+mod stops;
 mod study;
 #[cfg(test)]
 mod tests;
 pub mod timeline;
 pub mod totals;
+mod unit_outcomes;
+pub mod units;
 pub mod versions;
 pub mod warnings;
 mod windows;

@@ -6,6 +6,7 @@ use super::Cap;
 use super::kpi::{Kpi, Part};
 use super::ledger::{Participant, Row};
 use super::population::Population;
+use super::unit_outcomes::{Grouping, group};
 use crate::model::definition::Metric;
 use crate::stats::aggregate::{Aggregate, Converters};
 use crate::stats::comparison::Summary;
@@ -33,6 +34,8 @@ pub struct Outcomes {
     covariate: Moments,
     /// For a quantile, each converter's values in turn: as many as their base says.
     values: Vec<f64>,
+    /// Where participants were randomised in units.
+    grouping: Option<Grouping>,
 }
 
 /// Takes a KPI's events, a participant at a time and in the order of [`Kpi::parts`].
@@ -82,20 +85,32 @@ impl<'a> Collector<'a> {
 
     /// By alternative.
     pub fn finish(mut self, population: &Population) -> Vec<Outcomes> {
-        let Some(covariate) = self.kpi.covariates(population.ledger) else {
-            return self.arms;
-        };
+        let covariate = self.kpi.covariates(population.ledger);
+        let covariate = covariate.filter(|covariate| self.add_covariate(population, covariate));
+        if let Some(units) = population.selection.units {
+            let ids: Vec<&[u32]> = self.arms.iter().map(|arm| &arm.ids[..]).collect();
+            let groupings = group(population, units, &ids, covariate);
+            for (arm, grouping) in self.arms.iter_mut().zip(groupings) {
+                arm.grouping = Some(grouping);
+            }
+        }
+        self.arms
+    }
+
+    /// Says whether anyone in the population has one.
+    fn add_covariate(&mut self, population: &Population, covariate: impl Fn(u32) -> f64) -> bool {
         let mut moments = vec![Moments::default(); self.arms.len()];
         population.participants(|id, participant| {
             moments[participant.arm.index()].push(covariate(id));
         });
-        if moments.iter().any(|own| own.mean != 0.0 || own.m2 != 0.0) {
+        let is_given = moments.iter().any(|own| own.mean != 0.0 || own.m2 != 0.0);
+        if is_given {
             for (arm, moments) in self.arms.iter_mut().zip(moments) {
                 arm.covariate = moments;
                 arm.covariates = arm.ids.iter().map(|&id| covariate(id)).collect();
             }
         }
-        self.arms
+        is_given
     }
 }
 
@@ -108,6 +123,33 @@ pub fn collect(population: &Population, kpi: &Kpi) -> Vec<Outcomes> {
         });
     }
     collector.finish(population)
+}
+
+/// The share of each alternative's participants who are among its `converters`, with no covariate.
+pub fn rates(population: &Population, converters: &[Vec<u32>]) -> Vec<Summary> {
+    let ids: Vec<&[u32]> = converters.iter().map(Vec::as_slice).collect();
+    let no_covariate = None::<fn(u32) -> f64>;
+    let groupings = population
+        .selection
+        .units
+        .map(|units| group(population, units, &ids, no_covariate));
+    let mut groupings = groupings.into_iter().flatten();
+    let rate = |(ids, &participants): (&Vec<u32>, &u64)| {
+        let outcomes = Outcomes {
+            participants,
+            converters: ids.len(),
+            grouping: groupings.next(),
+            ..Outcomes::default()
+        };
+        outcomes.rate()
+    };
+    converters.iter().zip(&population.sizes).map(rate).collect()
+}
+
+/// Where the KPI's cap lies in this population, if it has one.
+pub fn limit(population: &Population, kpi: &Kpi) -> Option<f64> {
+    kpi.cap?;
+    cap(&collect(population, kpi), kpi)?.value
 }
 
 /// The limit on the totals of all alternatives together.
@@ -141,35 +183,59 @@ impl Outcomes {
 
     /// Who could sway that by themselves. A rate and a quantile have no such participants.
     pub fn extremes(&self, kpi: &Kpi, limit: Option<f64>) -> Option<Extremes> {
-        match kpi.metric {
-            Metric::Rate | Metric::Quantile => None,
-            Metric::Value | Metric::Count => {
-                Some(Extremes::of(self.capped(limit), self.participants))
-            }
-            Metric::ValuePerConversion | Metric::Ratio => {
-                Extremes::of_ratio(self.fractions(), self.participants)
+        if matches!(kpi.metric, Metric::Rate | Metric::Quantile) {
+            return None;
+        }
+        let is_per_participant = kpi.metric.is_per_participant();
+        match &self.grouping {
+            None if is_per_participant => Some(Extremes::of(self.capped(limit), self.participants)),
+            None => Extremes::of_ratio(self.fractions(), self.participants),
+            Some(grouping) => {
+                let totals = grouping.sums(self.capped(limit));
+                let bases = if is_per_participant {
+                    grouping.sizes().to_vec()
+                } else {
+                    grouping.sums(self.bases.iter().copied())
+                };
+                Extremes::of_ratio(totals.into_iter().zip(bases), grouping.units())
             }
         }
     }
 
     pub fn rate(&self) -> Summary {
-        if !self.is_adjusted() {
-            return Summary::of_rate(self.tally(self.converters));
+        match &self.grouping {
+            Some(grouping) => grouping.summary(
+                &grouping.sums(self.ones()),
+                grouping.sizes(),
+                self.converting(),
+            ),
+            None if self.is_adjusted() => self
+                .aggregate(self.ones(), &self.covariates[..self.converters])
+                .rate(),
+            None => Summary::of_rate(self.converting()),
         }
-        let ones = std::iter::repeat_n(1.0, self.converters);
-        self.aggregate(ones, &self.covariates[..self.converters])
-            .rate()
     }
 
     pub fn per_participant(&self, limit: Option<f64>) -> Summary {
-        Summary {
-            // Someone with nothing but a refund has a total, and is no converter.
-            tally: self.tally(self.converters),
-            ..self.aggregate(self.capped(limit), &self.covariates).value()
+        // Someone with nothing but a refund has a total, and is no converter.
+        let tally = self.converting();
+        match &self.grouping {
+            Some(grouping) => {
+                grouping.summary(&grouping.sums(self.capped(limit)), grouping.sizes(), tally)
+            }
+            None => Summary {
+                tally,
+                ..self.aggregate(self.capped(limit), &self.covariates).value()
+            },
         }
     }
 
     pub fn per_conversion(&self) -> Summary {
+        if let Some(grouping) = &self.grouping {
+            let totals = grouping.sums(self.totals.iter().copied());
+            let bases = grouping.sums(self.bases.iter().copied());
+            return grouping.summary(&totals, &bases, self.with_base());
+        }
         let sample = Sample::ratio(self.fractions(), self.participants);
         let parts = self
             .fractions()
@@ -179,7 +245,7 @@ impl Outcomes {
             .filter(|_| self.is_adjusted())
             .and_then(|sample| Covariate::of_ratio(self.covariate, sample.mean, parts));
         Summary {
-            tally: self.tally(self.with_base()),
+            tally: self.with_base(),
             sample,
             covariate,
             need: None,
@@ -189,8 +255,8 @@ impl Outcomes {
     /// Whoever has the denominator's event tells something, with or without a conversion.
     fn ratio(&self) -> Summary {
         Summary {
-            tally: self.tally(self.converters),
-            need: Some(Need::of_denominator(self.with_base() as u64)),
+            tally: self.converting(),
+            need: Some(Need::of_denominator(self.with_base().converters)),
             ..self.per_conversion()
         }
     }
@@ -201,11 +267,17 @@ impl Outcomes {
             *start += values.len();
             Some(values)
         });
-        let found = event_quantile(clusters, self.participants, quantile);
+        let found = match &self.grouping {
+            Some(grouping) => {
+                let units = grouping.joined(clusters);
+                event_quantile(units.iter().map(Vec::as_slice), grouping.units(), quantile)
+            }
+            None => event_quantile(clusters, self.participants, quantile),
+        };
         // An interval that reaches past the events has too few of them, whoever they belong to.
         let bounded = found.filter(|found| found.sample.variance.is_some());
         Summary {
-            tally: self.tally(self.with_base()),
+            tally: self.with_base(),
             sample: found.map(|found| found.sample),
             covariate: None,
             need: Some(Need::of_tail(bounded.map_or(0, |found| found.in_tail))),
@@ -217,15 +289,28 @@ impl Outcomes {
         self.totals
     }
 
-    fn tally(&self, converters: usize) -> Tally {
-        Tally {
-            participants: self.participants,
-            converters: converters as u64,
-        }
+    /// A 1 for each converter.
+    fn ones(&self) -> impl Iterator<Item = f64> + Clone {
+        std::iter::repeat_n(1.0, self.converters)
     }
 
-    fn with_base(&self) -> usize {
-        self.bases.iter().filter(|&&base| base != 0.0).count()
+    fn converting(&self) -> Tally {
+        self.tally(self.ones())
+    }
+
+    fn with_base(&self) -> Tally {
+        self.tally(self.bases.iter().copied())
+    }
+
+    /// What was randomised, and how many of those have a figure other than 0.
+    fn tally(&self, figures: impl Iterator<Item = f64>) -> Tally {
+        match &self.grouping {
+            Some(grouping) => grouping.tally(figures),
+            None => Tally {
+                participants: self.participants,
+                converters: figures.filter(|&figure| figure != 0.0).count() as u64,
+            },
+        }
     }
 
     fn aggregate(

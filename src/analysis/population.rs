@@ -7,6 +7,7 @@ use roaring::RoaringBitmap;
 
 use super::horizon::Cutoff;
 use super::ledger::{Ledger, Participant};
+use super::units::Units;
 use crate::facts::by_day::ByDay;
 use crate::model::fact::Arm;
 use crate::model::slice::DayRange;
@@ -33,6 +34,8 @@ pub struct Selection<'a> {
     pub members: Option<&'a RoaringBitmap>,
     pub excluded: &'a RoaringBitmap,
     pub cutoff: Cutoff,
+    /// Where participants were randomised together.
+    pub units: Option<&'a Units>,
 }
 
 #[derive(Clone)]
@@ -94,6 +97,7 @@ impl<'a> Population<'a> {
             members,
             excluded,
             cutoff,
+            ..
         } = self.selection;
         if members.is_none() && excluded.is_empty() && cutoff.leaves_everyone() {
             let in_range = self
@@ -140,12 +144,16 @@ impl<'a> Population<'a> {
     /// treatment may cause logins.
     pub fn sizes_before_merging(&self) -> Vec<u64> {
         let mut sizes = self.sizes.clone();
-        for &(id, participant) in self.ledger.absorbed() {
-            if self.holds(id, participant) {
-                sizes[participant.arm.index()] += 1;
-            }
+        for (_, participant) in self.absorbed() {
+            sizes[participant.arm.index()] += 1;
         }
         sizes
+    }
+
+    /// The participations that would be in it, had their person no earlier one.
+    pub fn absorbed(&self) -> impl Iterator<Item = (u32, Participant)> {
+        let all = self.ledger.absorbed().iter().copied();
+        all.filter(|&(id, participant)| self.holds(id, participant))
     }
 
     fn holds(&self, id: u32, participant: Participant) -> bool {

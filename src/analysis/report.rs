@@ -13,7 +13,6 @@ use super::{
     KpiReport, Periods, Report, Study, Traffic, forecast, kpis_per_thread, recommendation, warnings,
 };
 use crate::model::Invalid;
-use crate::model::definition::Definition;
 use crate::model::time::Granularity;
 
 impl Study<'_> {
@@ -28,9 +27,19 @@ impl Study<'_> {
         let measurements: Vec<Measurement> = kpis
             .par_iter()
             .with_min_len(kpis_per_thread(population.size()))
-            .map(|kpi| measure(&population, kpi, self.is_whole(members)))
+            .map(|kpi| self.measure(&population, kpi))
             .collect();
         self.assemble(population, &measurements, periods)
+    }
+
+    fn measure(&self, population: &Population, kpi: &Kpi) -> Measurement {
+        let is_whole = self.is_whole(population.selection.members);
+        let mut measurement = measure(population, kpi, is_whole);
+        for ending in &self.endings {
+            let then = self.until_stop(population, ending, [kpi]);
+            measurement.stop(*ending, measure(&then, kpi, false));
+        }
+        measurement
     }
 
     /// From a measurement of each of [`Self::kpis`] over the population.
@@ -52,16 +61,7 @@ impl Study<'_> {
         let series = Series::of_participants(population.sizes.len(), &population.daily, period);
         let kpi_reports: Vec<KpiReport> =
             (kpis.par_iter().zip(measurements).with_min_len(per_thread))
-                .map(|(kpi, measurement)| {
-                    kpi_report(
-                        definition,
-                        kpi,
-                        measurement,
-                        &judge,
-                        population.size(),
-                        period,
-                    )
-                })
+                .map(|(kpi, measurement)| kpi_report(definition, kpi, measurement, &judge, period))
                 .collect();
 
         let mut warnings = if self.is_whole(members) {
@@ -72,10 +72,11 @@ impl Study<'_> {
                     .map(|measurement| &measurement.signs[..]),
             )
         } else {
-            warnings::of_part(self, &population, &judge)
+            warnings::of_part(self, &judge)
         };
         for ((kpi, measurement), report) in kpis.iter().zip(measurements).zip(&kpi_reports) {
-            warnings.extend(warnings::of_values(kpi, measurement, report));
+            let own = warnings::of_values(kpi, measurement, report).into_iter();
+            warnings.extend(own.map(|warning| warning.in_units(definition.unit.as_ref())));
         }
 
         let mut report = Report {
@@ -87,6 +88,7 @@ impl Study<'_> {
                 .iter())
             .sum(),
             excluded: self.excluded(&population),
+            unit: definition.unit.clone(),
             stopping: definition.stopping,
             test: judge.look,
             as_of: self.horizon.as_of,
@@ -102,7 +104,7 @@ impl Study<'_> {
             recommendation: None,
             warnings,
             sample_ratio: judge.sample_ratio,
-            alternatives: traffic(definition, &population, &judge, &series),
+            alternatives: traffic(self, &population, &judge, &series),
             kpis: kpi_reports,
         };
         let has_deciding_kpis = self
@@ -116,20 +118,20 @@ impl Study<'_> {
     }
 }
 
-fn traffic(
-    definition: &Definition,
-    population: &Population,
-    judge: &Judge,
-    series: &Series,
-) -> Vec<Traffic> {
-    let traffic = definition
+fn traffic(study: &Study, population: &Population, judge: &Judge, series: &Series) -> Vec<Traffic> {
+    let stop_of = |arm| study.endings.iter().find(|ending| ending.arm == arm);
+    let traffic = study
+        .experiment
+        .definition
         .alternatives
         .iter()
         .enumerate()
         .map(|(arm, alternative)| Traffic {
             name: alternative.name.clone(),
             participants: population.sizes[arm],
-            expected_share: judge.shares[arm],
+            units: population.selection.units.map(|_| judge.split.counts[arm]),
+            expected_share: judge.split.expected_shares[arm],
+            stopped_at: stop_of(arm).map(|ending| ending.stop.at),
             series: series.traffic(arm),
         });
     traffic.collect()

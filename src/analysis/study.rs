@@ -11,6 +11,9 @@ use super::judge::Judge;
 use super::ledger::Ledger;
 use super::population::{Population, Selection};
 use super::roster::{Kpi, longest_window, roster, sole_kpi};
+use super::split::Split;
+use super::stops::{Ending, endings};
+use super::units::Units;
 use super::warnings::{self, Signs, Warning};
 use super::{covariate, kpis_per_thread, windows};
 use crate::model::definition::Metric;
@@ -24,10 +27,13 @@ pub struct Study<'a> {
     /// Every KPI, so that asking for fewer changes no verdict.
     pub roster: Vec<Kpi>,
     pub horizon: Horizon,
+    /// The alternatives that were stopped before that.
+    pub endings: Vec<Ending>,
     /// Everyone within the analysis, whatever the slice.
     pub whole: Population<'a>,
     pub now: Timestamp,
     alarms: OnceLock<Vec<Warning>>,
+    split: OnceLock<Split>,
 }
 
 impl<'a> Study<'a> {
@@ -40,12 +46,25 @@ impl<'a> Study<'a> {
         slice: &'a Slice,
         now: Timestamp,
     ) -> Self {
+        Self::with_units(experiment, ledger, None, excluded, slice, now)
+    }
+
+    /// The same, for an experiment that may have been randomised in units.
+    pub fn with_units(
+        experiment: &'a Experiment,
+        ledger: &'a Ledger,
+        units: Option<&'a Units>,
+        excluded: &'a RoaringBitmap,
+        slice: &'a Slice,
+        now: Timestamp,
+    ) -> Self {
         let alternatives = experiment.definition.alternatives.len();
         let selection = Selection {
             days: DayRange::default(),
             members: None,
             excluded,
             cutoff: Cutoff::default(),
+            units,
         };
         let mut whole = Population::new(alternatives, ledger, selection);
         let plan = FullPlan::of(experiment, &whole);
@@ -62,6 +81,7 @@ impl<'a> Study<'a> {
         if !horizon.cutoff.leaves_everyone() {
             whole = whole.within(horizon.cutoff);
         }
+        let endings = endings(experiment, &horizon);
         roster
             .par_iter_mut()
             .with_min_len(kpis_per_thread(whole.size()))
@@ -75,7 +95,7 @@ impl<'a> Study<'a> {
                 }
                 if kpi.is_in(slice) {
                     kpi.exposed_by = windows::last_closed(experiment, &whole, kpi, &horizon, now);
-                    covariate::settle(&whole, kpi);
+                    covariate::settle(&whole, &endings, kpi);
                 }
             });
         Self {
@@ -83,9 +103,11 @@ impl<'a> Study<'a> {
             slice,
             roster,
             horizon,
+            endings,
             whole,
             now,
             alarms: OnceLock::new(),
+            split: OnceLock::new(),
         }
     }
 
@@ -113,6 +135,11 @@ impl<'a> Study<'a> {
             ..self.whole.selection
         };
         Population::new(self.whole.sizes.len(), self.whole.ledger, selection)
+    }
+
+    pub(super) fn whole_split(&self) -> &Split {
+        self.split
+            .get_or_init(|| Split::of(self.experiment, &self.whole))
     }
 
     pub fn judge(&self, population: &Population) -> Judge {

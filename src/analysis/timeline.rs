@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use roaring::RoaringBitmap;
 
 use super::horizon::last_second;
-use super::judge::{Judge, kind};
+use super::judge::Judge;
 use super::kpi::Part;
 use super::ledger::Row;
 use super::population::{Daily, Population};
@@ -16,10 +16,10 @@ use crate::model::definition::Metric;
 use crate::model::fact::Arm;
 use crate::model::name::KpiName;
 use crate::model::time::{Day, Moment, Zone};
+use crate::stats::Interval;
 use crate::stats::aggregate::{Aggregate, Converters};
 use crate::stats::comparison::{Comparison, Look, Summary};
 use crate::stats::sample::Pair;
-use crate::stats::{Interval, quantile};
 
 /// The most points that a timeline has, all alternatives together. Past it, some days are skipped.
 const MOST_POINTS: usize = 10_000;
@@ -42,7 +42,7 @@ pub struct Timeline {
 }
 
 /// Everything up to the end of one day.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Point {
     pub estimate: Option<f64>,
     /// `None` for control.
@@ -71,25 +71,46 @@ impl Study<'_> {
     pub fn timeline(&self, kpi: &Kpi, members: Option<&RoaringBitmap>) -> Timeline {
         let population = self.population(members);
         let judge = self.judge(&population);
-        let adds_up =
-            kpi.metric.is_per_participant() && kpi.minus.is_none() && kpi.after_hours.is_none();
-        let Course { days, arms } = if adds_up {
-            by_merging(&population, kpi)
+        let Course { days, arms } = self.course(&population, kpi);
+        let mut alternatives: Vec<Vec<Point>> = (0..arms.len())
+            .map(|arm| points(&judge, kpi, arm, &arms[0], &arms[arm]))
+            .collect();
+        for ending in &self.endings {
+            let then = self.course(&self.until_stop(&population, ending, [kpi]), kpi);
+            let own = points(
+                &judge,
+                kpi,
+                ending.arm,
+                &then.arms[0],
+                &then.arms[ending.arm],
+            );
+            let as_it_stood = |day: &Day| {
+                let so_far = then.days.partition_point(|own| own <= day);
+                own[..so_far].last().copied().unwrap_or_default()
+            };
+            alternatives[ending.arm] = days.iter().map(as_it_stood).collect();
+        }
+        Timeline {
+            kpi: kpi.name.clone(),
+            metric: kpi.metric,
+            days,
+            alternatives,
+        }
+    }
+
+    fn course(&self, population: &Population, kpi: &Kpi) -> Course {
+        let adds_up = kpi.metric.is_per_participant()
+            && kpi.minus.is_none()
+            && kpi.after_hours.is_none()
+            && population.selection.units.is_none();
+        if adds_up {
+            by_merging(population, kpi)
         } else {
             by_measuring(
                 &population.counted(kpi),
                 kpi,
                 &self.experiment.definition.timezone,
             )
-        };
-        let alternatives = (0..arms.len())
-            .map(|arm| points(&judge, kpi, arm, &arms[0], &arms[arm]))
-            .collect();
-        Timeline {
-            kpi: kpi.name.clone(),
-            metric: kpi.metric,
-            days,
-            alternatives,
         }
     }
 }
@@ -199,8 +220,8 @@ fn points(
         if rule.look == Look::Final && day + 1 < own.len() {
             rule.look = Look::Sequential;
         }
-        let versus =
-            (arm > 0).then(|| Comparison::new(kind(kpi.metric), &control[day], &own[day], rule));
+        let versus = (arm > 0)
+            .then(|| Comparison::new(judge.kind(kpi.metric), &control[day], &own[day], rule));
         Point {
             estimate: own[day].sample.map(|sample| sample.mean),
             lift: versus.and_then(|versus| versus.pair).and_then(Pair::lift),
@@ -224,7 +245,8 @@ fn changes(population: &Population, kpi: &Kpi) -> Daily<Change> {
             change.added.covariate.push(covariate(id));
         });
     }
-    let limit = limit(population, kpi).unwrap_or(f64::INFINITY);
+    // Today's cap is used for every day, so that the line does not move with it.
+    let limit = outcomes::limit(population, kpi).unwrap_or(f64::INFINITY);
     let mut in_order: Vec<Row> = Vec::new();
     population.converters(kpi, |id, participant, rows| {
         rows.clone_into(&mut in_order);
@@ -247,14 +269,4 @@ fn changes(population: &Population, kpi: &Kpi) -> Daily<Change> {
         }
     });
     changes
-}
-
-/// Today's cap, used for every day so that the line does not move with it.
-fn limit(population: &Population, kpi: &Kpi) -> Option<f64> {
-    let quantile = kpi.cap?;
-    let mut totals = Vec::new();
-    population.converters(kpi, |_, _, rows| {
-        totals.push(kpi.contribution(Part::Conversion, rows).total)
-    });
-    quantile::cap(totals.into_iter(), quantile)
 }

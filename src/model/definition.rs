@@ -46,6 +46,8 @@ pub struct Definition {
     /// A condition on attributes. Reports leave out the participants who meet it, and an empty one
     /// leaves out nobody.
     pub exclude: Option<Condition>,
+    /// An attribute, such as `account`, that is randomised and analysed in place of the client.
+    pub unit: Option<AttributeName>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -115,6 +117,7 @@ impl Definition {
             attributes: Vec::new(),
             client_side: false,
             exclude: None,
+            unit: None,
         }
     }
 

@@ -6,6 +6,7 @@ use super::definition::{Definition, Status};
 use super::id::{ETag, Revision};
 use super::name::ExperimentName;
 pub use super::observed::Observed;
+use super::stop::Stop;
 use super::time::Timestamp;
 use super::unknown::UnknownSettings;
 
@@ -17,6 +18,8 @@ pub struct Experiment {
     /// The plan at a live experiment's first client, once the planned size has been edited since.
     pub launch: Option<Launch>,
     pub decision: Decision,
+    /// Oldest first.
+    pub stops: Vec<Stop>,
     /// When settings that the recommendation depends on were last edited, if that was after the first client.
     pub rules_edited_at: Option<Timestamp>,
     pub origin: Origin,
@@ -97,6 +100,7 @@ impl Experiment {
             definition,
             observed: Observed::default(),
             launch: None,
+            stops: Vec::new(),
             rules_edited_at: None,
             origin,
             created_by_public: false,

@@ -23,6 +23,7 @@ pub mod scope;
 pub mod secret;
 pub mod slice;
 pub mod slots;
+pub mod stop;
 pub mod time;
 pub mod unknown;
 

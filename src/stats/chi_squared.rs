@@ -13,36 +13,55 @@ pub struct SplitCheck {
     pub mismatch: bool,
 }
 
-/// Pearson's test of each alternative's (participants, weight). Fabijan et al. (2019), KDD,
-/// "Diagnosing sample ratio mismatch in online controlled experiments".
-pub fn sample_ratio(arms: impl Iterator<Item = (u64, f64)> + Clone) -> SplitCheck {
-    if arms
-        .clone()
-        .any(|(count, weight)| count > 0 && weight == 0.0)
-    {
+/// Pearson's statistic for one period's split.
+struct Fit {
+    statistic: f64,
+    freedom: usize,
+    /// Every alternative should have enough for the approximation to hold.
+    is_reliable: bool,
+}
+
+/// Pearson's test of each alternative's (participants, weight), in periods that each have their own weights.
+/// Fabijan et al. (2019), KDD, "Diagnosing sample ratio mismatch in online controlled experiments".
+pub fn sample_ratio(periods: &[Vec<(u64, f64)>]) -> SplitCheck {
+    let is_impossible = |&(count, weight): &(u64, f64)| count > 0 && weight == 0.0;
+    if periods.iter().flatten().any(is_impossible) {
         return SplitCheck {
             p_value: Some(0.0),
             mismatch: true,
         };
     }
-    let total = arms.clone().map(|(count, _)| count).sum::<u64>() as f64;
-    let weights: f64 = arms.clone().map(|(_, weight)| weight).sum();
-    let cells: Vec<_> = arms
-        .map(|(count, weight)| (count as f64, total * (weight / weights)))
-        .filter(|&(_, expected)| expected > 0.0)
-        .collect();
-    let statistic = cells
-        .iter()
-        .map(|(count, expected)| (count - expected).powi(2) / expected)
-        .sum();
-    let p_value = (cells.len() >= 2).then(|| chi_squared_tail(statistic, cells.len() - 1));
-    let enough = cells
-        .iter()
-        .all(|&(_, expected)| expected >= LEAST_EXPECTED);
+    let mut fits: Vec<Fit> = periods.iter().filter_map(|arms| fit(arms)).collect();
+    let is_reliable = fits.iter().any(|fit| fit.is_reliable);
+    fits.retain(|fit| fit.is_reliable == is_reliable);
+    let statistic = fits.iter().map(|fit| fit.statistic).sum();
+    let freedom = fits.iter().map(|fit| fit.freedom).sum();
+    let p_value = (freedom > 0).then(|| chi_squared_tail(statistic, freedom));
     SplitCheck {
         p_value,
-        mismatch: enough && p_value.is_some_and(|p| p < ALARM),
+        mismatch: is_reliable && p_value.is_some_and(|p| p < ALARM),
     }
+}
+
+/// `None` unless two alternatives should have participants.
+fn fit(arms: &[(u64, f64)]) -> Option<Fit> {
+    let total = arms.iter().map(|&(count, _)| count).sum::<u64>() as f64;
+    let weights: f64 = arms.iter().map(|&(_, weight)| weight).sum();
+    let cells: Vec<_> = arms
+        .iter()
+        .map(|&(count, weight)| (count as f64, total * (weight / weights)))
+        .filter(|&(_, expected)| expected > 0.0)
+        .collect();
+    let distances = cells
+        .iter()
+        .map(|(count, expected)| (count - expected).powi(2) / expected);
+    (cells.len() >= 2).then(|| Fit {
+        statistic: distances.sum(),
+        freedom: cells.len() - 1,
+        is_reliable: cells
+            .iter()
+            .all(|&(_, expected)| expected >= LEAST_EXPECTED),
+    })
 }
 
 /// The p-value of "the effect is the same in all", from each segment's (effect, standard error).

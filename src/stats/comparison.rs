@@ -17,6 +17,8 @@ use super::{ALPHA, planned, sequential};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Rate,
+    /// A rate of participants who were randomised in units. Its tallies count units.
+    UnitRate,
     /// An amount to which everyone adds, if only 0.
     Mean,
     /// A figure of the converters' events alone, such as their mean value or a quantile.
@@ -121,6 +123,22 @@ pub struct Comparison {
     rule: Rule,
 }
 
+/// Whether the tests of few events apply. They count units with a converter, which speaks for the participants'
+/// rate only while those units are the few, and point the same way.
+fn counts_can_decide(kind: Kind, control: &Summary, treatment: &Summary, look: Look) -> bool {
+    let [a, b] = [control.tally, treatment.tally];
+    let mean = |summary: &Summary| summary.sample.map(|sample| sample.mean);
+    match kind {
+        Kind::Rate => true,
+        Kind::Mean | Kind::Ratio => false,
+        Kind::UnitRate if look == Look::Fixed && suffices_for_one_look(kind, a, b) => false,
+        Kind::UnitRate => {
+            a.converters + b.converters <= a.non_converters() + b.non_converters()
+                && a.rate().partial_cmp(&b.rate()) == mean(control).partial_cmp(&mean(treatment))
+        }
+    }
+}
+
 impl Comparison {
     pub fn new(kind: Kind, control: &Summary, treatment: &Summary, rule: Rule) -> Self {
         let plain = control
@@ -131,8 +149,9 @@ impl Comparison {
         let need = needs.min_by(|a, b| a.met.total_cmp(&b.met));
         let unmet = need.filter(|need| need.met < 1.0);
         let shortage = gate(kind, control.tally, treatment.tally).or(unmet.map(|need| need.reason));
-        let few_events = Events::new(control.tally, treatment.tally)
-            .filter(|_| kind == Kind::Rate && shortage.is_some());
+        let few_events = Events::new(control.tally, treatment.tally).filter(|_| {
+            shortage.is_some() && counts_can_decide(kind, control, treatment, rule.look)
+        });
         let tallies = [control.tally, treatment.tally];
         let mut comparison = Self {
             pair: plain,
@@ -180,6 +199,13 @@ impl Comparison {
                 .pair
                 .and_then(|pair| sequential::test(pair, tuning, comparisons)),
         };
+        if self.kind == Kind::UnitRate && self.few_events.is_some() {
+            // Its intervals would be of the share of units, and not of the rate that is shown.
+            return Test {
+                p_value: test.and_then(|test| test.p_value),
+                ..Test::default()
+            };
+        }
         // A rate of 0 beside one of 1 has no variance, and is still plain evidence.
         let [control, treatment] = self.tallies;
         let counted =

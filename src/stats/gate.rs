@@ -49,13 +49,13 @@ fn requirements(kind: Kind, a: Tally, b: Tally) -> [(Reason, f64); 3] {
     let expected =
         |count: u64| smaller * count as f64 / (a.participants + b.participants).max(1) as f64;
     let converters = match kind {
-        Kind::Rate | Kind::Mean => expected(a.converters + b.converters),
+        Kind::Rate | Kind::UnitRate | Kind::Mean => expected(a.converters + b.converters),
         // Here the converters are all the data there is.
         Kind::Ratio => a.converters.min(b.converters) as f64,
     };
     let others = match kind {
         Kind::Rate => expected(a.non_converters() + b.non_converters()),
-        Kind::Mean | Kind::Ratio => f64::INFINITY,
+        Kind::UnitRate | Kind::Mean | Kind::Ratio => f64::INFINITY,
     };
     [
         (
@@ -104,7 +104,7 @@ pub fn needs_guard(kind: Kind, sizes: [f64; 2]) -> bool {
 pub fn suffices_for_one_look(kind: Kind, a: Tally, b: Tally) -> bool {
     let least = match kind {
         Kind::Rate => return false,
-        Kind::Mean => LEAST_FOR_ONE_LOOK,
+        Kind::UnitRate | Kind::Mean => LEAST_FOR_ONE_LOOK,
         Kind::Ratio => LEAST_CONVERTERS,
     };
     is_nearly_even([a.participants as f64, b.participants as f64])

@@ -7,9 +7,11 @@ use super::{ALPHA, Interval, around, distributions, finite};
 /// A variance this small beside the square it was taken from is rounding error.
 pub(super) const NEGLIGIBLE: f64 = 1e-12;
 
-/// With more than this share of a ratio's denominator, one participant visibly pulls the ratio to their own...
-const DOMINANT_SHARE: f64 = 0.1;
-/// ...and the correction for that stops here, short of dividing by 0.
+/// With more than this share of a ratio's denominator, one participant visibly pulls the ratio to their own.
+const DOMINANT_PARTICIPANT: f64 = 0.1;
+/// A unit does so sooner, since its members are more alike than one person's events.
+const DOMINANT_UNIT: f64 = 0.03;
+/// The correction for that stops here, short of dividing by 0.
 const GREATEST_SHARE: f64 = 0.999;
 
 /// One alternative's outcomes, one a participant. Never empty.
@@ -49,41 +51,47 @@ impl Sample {
     ///
     /// One person's events are not independent, so the variance is the delta method's, over
     /// participants. Deng, Knoblich and Lu (2018), arXiv 1803.06336.
-    ///
-    /// Whoever has much of the denominator pulls the ratio to their own, which hides their error. Their
-    /// residual is therefore taken from the ratio of the others, as the jackknife does.
     pub fn ratio(
         parts: impl Iterator<Item = (f64, f64)> + Clone,
         participants: u64,
     ) -> Option<Self> {
+        Self::of_fractions(parts, participants, DOMINANT_PARTICIPANT)
+    }
+
+    /// The same over units, such as accounts, from each one's sums.
+    pub fn ratio_of_units(
+        parts: impl Iterator<Item = (f64, f64)> + Clone,
+        units: u64,
+    ) -> Option<Self> {
+        Self::of_fractions(parts, units, DOMINANT_UNIT)
+    }
+
+    fn of_fractions(
+        parts: impl Iterator<Item = (f64, f64)> + Clone,
+        size: u64,
+        dominant_share: f64,
+    ) -> Option<Self> {
         let mut numerator = 0.0;
         let mut denominator = 0.0;
+        let mut largest: f64 = 0.0;
         let mut contributors = 0;
         for (total, base) in parts.clone() {
             numerator += total;
             denominator += base;
+            largest = largest.max(base.abs());
             contributors += u64::from(base != 0.0);
         }
         let ratio = finite(numerator / denominator)?;
+        let residuals = parts.map(|(total, base)| (total - ratio * base, base));
         // Among a handful everyone has a large share, and there is no verdict to protect.
-        let dominant = if contributors < LEAST_CONVERTERS {
-            f64::INFINITY
+        let is_dominated =
+            contributors >= LEAST_CONVERTERS && largest > dominant_share * denominator.abs();
+        let squares = if is_dominated {
+            jackknifed_squares(residuals, denominator)
         } else {
-            DOMINANT_SHARE * denominator.abs()
+            residuals.map(|(residual, _)| residual * residual).sum()
         };
-        let mut squares = 0.0;
-        for (total, base) in parts {
-            let mut residual = total - ratio * base;
-            if base.abs() > dominant {
-                residual /= 1.0 - (base / denominator).abs().min(GREATEST_SHARE);
-            }
-            squares += residual * residual;
-        }
-        Self::new(
-            participants,
-            ratio,
-            squares / (denominator / participants as f64).powi(2),
-        )
+        Self::new(size, ratio, squares / (denominator / size as f64).powi(2))
     }
 
     pub fn stddev(self) -> Option<f64> {
@@ -102,6 +110,24 @@ impl Sample {
             self.mean_variance()?.sqrt() * distributions::t_critical(ALPHA, self.size - 1.0),
         )
     }
+}
+
+/// The sum of a ratio's squared residuals, each given with its denominator, where a few have much of it.
+///
+/// They pull the ratio to their own, which hides their error. So each residual is taken from the ratio of the
+/// others, as the jackknife does. The sum then rests on those few, and is raised by one over their effective number.
+fn jackknifed_squares(residuals: impl Iterator<Item = (f64, f64)>, denominator: f64) -> f64 {
+    let mut squares = 0.0;
+    let mut weights = 0.0;
+    let mut squared_weights = 0.0;
+    for (residual, base) in residuals {
+        let share = (base / denominator).abs().min(GREATEST_SHARE);
+        squares += (residual / (1.0 - share)).powi(2);
+        let weight = (share / (1.0 - share)).powi(2);
+        weights += weight;
+        squared_weights += weight * weight;
+    }
+    squares * (1.0 + squared_weights / (weights * weights))
 }
 
 /// A treatment beside its control.

@@ -15,6 +15,7 @@ use crate::model::id::{ETag, Revision};
 use crate::model::name::{
     AlternativeName, AttributeName, ExperimentName, KpiName, Label, ProjectName,
 };
+use crate::model::stop::Stop;
 use crate::model::time::{Timestamp, Zone};
 use crate::model::unknown::{UnknownFields, UnknownSettings};
 
@@ -44,6 +45,8 @@ struct StoredExperiment {
     rules_edited_at: Option<Timestamp>,
     #[serde(default)]
     decision: Decision,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    stops: Vec<Stop>,
     origin: Origin,
     #[serde(default)]
     created_by_public: bool,
@@ -86,6 +89,8 @@ struct StoredDefinition {
     #[serde(default)]
     client_side: bool,
     exclude: Option<Condition>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unit: Option<AttributeName>,
     #[serde(flatten)]
     unknown: UnknownFields,
 }
@@ -106,6 +111,7 @@ impl From<Experiment> for StoredExperiment {
             launch: experiment.launch,
             rules_edited_at: experiment.rules_edited_at,
             decision: experiment.decision,
+            stops: experiment.stops,
             origin: experiment.origin,
             created_by_public: experiment.created_by_public,
             phase: experiment.phase,
@@ -131,6 +137,7 @@ impl From<StoredExperiment> for Experiment {
             launch: stored.launch,
             rules_edited_at: stored.rules_edited_at,
             decision: stored.decision,
+            stops: stored.stops,
             origin: stored.origin,
             created_by_public: stored.created_by_public,
             phase: stored.phase,
@@ -180,6 +187,7 @@ impl StoredDefinition {
             attributes: definition.attributes,
             client_side: definition.client_side,
             exclude: definition.exclude,
+            unit: definition.unit,
             unknown: std::mem::take(&mut unknown.definition),
         }
     }
@@ -225,6 +233,7 @@ impl StoredDefinition {
             attributes: self.attributes,
             client_side: self.client_side,
             exclude: self.exclude,
+            unit: self.unit,
         }
     }
 }

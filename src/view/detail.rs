@@ -11,7 +11,9 @@ use super::wording::{kpis, results};
 use super::words::count;
 use super::{Key, plots, traffic};
 use crate::analysis::timeline::Timeline;
-use crate::analysis::{AlternativeReport, Estimate, KpiReport, Magnitudes, Report, VersusControl};
+use crate::analysis::{
+    AlternativeReport, Estimate, KpiReport, Magnitudes, Report, Traffic, VersusControl,
+};
 use crate::model::definition::Metric;
 use crate::stats::comparison::Look;
 
@@ -76,8 +78,9 @@ impl HtmlSafe for TrafficDetail {}
 impl TrafficDetail {
     pub fn new(report: &Report) -> Self {
         let arms = || report.alternatives.iter();
-        let share =
-            |part: u64| (report.participants > 0).then(|| part as f64 / report.participants as f64);
+        let randomised = |arm: &Traffic| arm.units.unwrap_or(arm.participants);
+        let total: u64 = arms().map(randomised).sum();
+        let share = |part: u64| (total > 0).then(|| part as f64 / total as f64);
         let mut split = Table::of_alternatives("Traffic split".into(), names(report).into_iter());
         let cells = arms().map(|arm| count(arm.participants));
         split.column(
@@ -85,8 +88,15 @@ impl TrafficDetail {
             "Clients who were assigned this alternative, each counted once.",
             cells,
         );
-        let shares = arms().map(|arm| Unit::Rate.show(share(arm.participants)));
-        split.column("Share", "Its part of all participants.", shares);
+        let mut whole = "Its part of all participants.";
+        if let Some(unit) = &report.unit {
+            let help =
+                format!("Each “{unit}” was assigned as a whole, and counts once in every test.");
+            split.column("Units", &help, arms().map(|arm| count(randomised(arm))));
+            whole = "Its part of all units.";
+        }
+        let shares = arms().map(|arm| Unit::Rate.show(share(randomised(arm))));
+        split.column("Share", whole, shares);
         let planned = arms().map(|arm| Unit::Rate.show(arm.expected_share));
         split.column(
             "Planned",

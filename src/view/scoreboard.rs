@@ -42,6 +42,8 @@ pub struct Score {
     pub participants: u64,
     pub converters: u64,
     pub estimate: Estimate,
+    /// That it was stopped, and what it is compared with.
+    pub note: Option<String>,
 }
 
 /// A lift and its interval, in percent of the width of the drawing.
@@ -168,6 +170,7 @@ impl Group {
                 participants: alternative.participants,
                 converters: alternative.converters,
                 estimate: alternative.deciding(kpi.metric).clone(),
+                note: kpis::stop(kpi, alternative),
             });
         Self {
             title,

@@ -129,6 +129,7 @@ impl<'a> FunnelDetail<'a> {
             participants: funnel.alternatives[arm].participants,
             converters: left.participants,
             estimate: left.rate.clone(),
+            note: None,
         };
         let group = |(index, step): (usize, &FunnelStep)| Group {
             title: format!("{}. {}", index + 1, step.kpi),

@@ -63,6 +63,9 @@ struct Row {
     excluded: u64,
     estimate: Option<f64>,
     measure: String,
+    stopped_at: Option<Timestamp>,
+    control_at_stop: Option<f64>,
+    units: Option<u64>,
     saw_several: u64,
 }
 
@@ -135,6 +138,7 @@ fn kpi_rows(scope: &Row, report: &Report, kpi: &KpiReport, arm: &AlternativeRepo
         .filter(|warning| warning.kpi.as_ref().is_none_or(|own| *own == kpi.name));
     let warnings: Vec<_> = warnings.map(|warning| warning.message()).collect();
     let advice = report.recommendation.as_ref();
+    let traffic = report.alternatives.iter().find(|own| own.name == arm.name);
     // A verdict must not travel without what qualifies it.
     let total = Row {
         margin: kpi.margin,
@@ -148,6 +152,9 @@ fn kpi_rows(scope: &Row, report: &Report, kpi: &KpiReport, arm: &AlternativeRepo
         direction: Some(kpi.direction),
         metric: Some(kpi.metric),
         estimate: arm.deciding(kpi.metric).estimate,
+        stopped_at: traffic.and_then(|own| own.stopped_at),
+        control_at_stop: arm.control_at_stop.and_then(|control| control.estimate),
+        units: traffic.and_then(|own| own.units),
         measure: guard(
             &[vec![kpis::title(kpi)], kpis::events(kpi)]
                 .concat()

@@ -1,5 +1,6 @@
 //! Verdicts, KPI settings and the planner, as the API gives them.
 
+mod designs;
 mod kinds;
 mod messy;
 mod plans;

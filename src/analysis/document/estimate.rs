@@ -13,7 +13,7 @@ use crate::stats::sample::Pair;
 use crate::stats::test::Test;
 
 /// One metric in one alternative.
-#[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, ToSchema)]
 pub struct Estimate {
     pub estimate: Option<f64>,
     /// Between participants.

@@ -92,6 +92,8 @@ pub struct AlternativeReport {
     pub name: AlternativeName,
     pub participants: u64,
     pub converters: u64,
+    /// For a stopped alternative, what it is compared with.
+    pub control_at_stop: Option<ControlAtStop>,
     /// Null if no conversion has a value.
     pub magnitudes: Option<Magnitudes>,
     /// Converters over participants.
@@ -108,10 +110,19 @@ pub struct AlternativeReport {
     pub quantile: Option<Estimate>,
     /// The median, 90th and 99th percentile of participants' totals. Empty without `value` or `count`.
     pub quantiles: Vec<QuantileEstimate>,
-    /// Of the magnitudes, in the same bins for every alternative.
+    /// Of the magnitudes, in the same bins for every alternative that is not stopped.
     pub histogram: Vec<Bin>,
     /// Every period in which any alternative has an event, oldest first.
     pub series: Vec<SeriesPeriod>,
+}
+
+/// Control as it stood when an alternative was stopped.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, ToSchema)]
+pub struct ControlAtStop {
+    pub participants: u64,
+    pub converters: u64,
+    /// Of the KPI's metric.
+    pub estimate: Option<f64>,
 }
 
 /// The values of single conversions.

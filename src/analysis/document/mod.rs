@@ -10,7 +10,7 @@ pub use self::estimate::*;
 pub use self::kpi::*;
 use super::{Recommendation, Warning};
 use crate::model::definition::Stopping;
-use crate::model::name::{AlternativeName, ExperimentName};
+use crate::model::name::{AlternativeName, AttributeName, ExperimentName};
 use crate::model::slice::Segment;
 use crate::model::time::{Day, Granularity, Timestamp, Zone};
 use crate::stats::comparison::Look;
@@ -27,6 +27,8 @@ pub struct Report {
     pub saw_several: u64,
     /// Participants whom the team has left out.
     pub excluded: u64,
+    /// The attribute that was randomised and is analysed in place of the client.
+    pub unit: Option<AttributeName>,
     pub stopping: Stopping,
     /// Which test gives the verdicts now. `final` is that of a plan that is complete.
     pub test: Look,
@@ -88,8 +90,12 @@ pub struct SampleRatio {
 pub struct Traffic {
     pub name: AlternativeName,
     pub participants: u64,
-    /// The share of participants that its weight should give it.
+    /// With a `unit`, how many of those it has.
+    pub units: Option<u64>,
+    /// The share of participants, or of units, that its weight should give it.
     pub expected_share: f64,
+    /// Its results end here, and are compared with control's until then.
+    pub stopped_at: Option<Timestamp>,
     /// Every period in which any alternative gained a participant, oldest first.
     pub series: Vec<TrafficPeriod>,
 }

@@ -4,10 +4,11 @@ use roaring::RoaringBitmap;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use crate::analysis::ledger::{Participant, Row};
 use crate::analysis::population::Population;
 use crate::analysis::roster::Kpi;
 use crate::analysis::{Study, Warning};
-use crate::model::definition::Definition;
+use crate::model::fact::Arm;
 use crate::model::name::{AlternativeName, ExperimentName, KpiName};
 use crate::stats::quantile::Ranking;
 
@@ -69,10 +70,11 @@ pub struct DelayBin {
     pub converters: u64,
 }
 
-fn kpi_delays(definition: &Definition, population: &Population, kpi: &Kpi) -> KpiDelays {
+fn kpi_delays(study: &Study, population: &Population, kpi: &Kpi) -> KpiDelays {
+    let definition = &study.experiment.definition;
     let mut arms = vec![(Vec::new(), 0); population.sizes.len()];
     let mut whole_days = false;
-    population.converters(kpi, |_, participant, rows| {
+    let mut add = |participant: Participant, rows: &[Row]| {
         let (delays, untimed) = &mut arms[participant.arm.index()];
         let timed = rows.iter().filter_map(|row| {
             Some((
@@ -87,7 +89,21 @@ fn kpi_delays(definition: &Definition, population: &Population, kpi: &Kpi) -> Kp
             }
             None => *untimed += 1,
         }
+    };
+    let is_stopped = |arm: Arm| study.endings.iter().any(|ending| ending.arm == arm.index());
+    population.converters(kpi, |_, participant, rows| {
+        if !is_stopped(participant.arm) {
+            add(participant, rows);
+        }
     });
+    for ending in &study.endings {
+        let then = study.until_stop(population, ending, [kpi]);
+        then.converters(kpi, |_, participant, rows| {
+            if participant.arm == ending.stop.arm {
+                add(participant, rows);
+            }
+        });
+    }
     let edges: Vec<u64> = EDGES
         .into_iter()
         .filter(|&edge| edge >= DAY || !whole_days)
@@ -138,7 +154,7 @@ pub fn delays(study: &Study, members: Option<&RoaringBitmap>) -> Delays {
         exploratory: study.slice.is_exploratory(),
         kpis: study
             .kpis()
-            .map(|kpi| kpi_delays(definition, &population.counted(kpi), kpi))
+            .map(|kpi| kpi_delays(study, &population.counted(kpi), kpi))
             .collect(),
         warnings: study.alarms().to_vec(),
     }

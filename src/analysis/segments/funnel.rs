@@ -4,12 +4,13 @@ use roaring::RoaringBitmap;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use crate::analysis::judge::Judge;
+use crate::analysis::population::Population;
 use crate::analysis::roster::find;
-use crate::analysis::{Estimate, Study, Warning};
+use crate::analysis::{Estimate, Study, Warning, outcomes};
 use crate::model::Invalid;
+use crate::model::definition::Metric;
 use crate::model::name::{AlternativeName, ExperimentName, KpiName};
-use crate::stats::comparison::{Kind, Summary};
-use crate::stats::rate::Tally;
 
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
 pub struct Funnel {
@@ -59,45 +60,16 @@ pub fn funnel(study: &Study, members: Option<&RoaringBitmap>) -> Result<Funnel, 
         population = population.within(population.selection.cutoff.exposed_by(latest));
     }
     let name = |arm: usize| experiment.definition.alternatives[arm].name.clone();
-    // Those who have taken every step so far. Before the first, that is everyone.
-    let mut left: Option<RoaringBitmap> = None;
-    let mut before = population.sizes.clone();
-    let mut steps = Vec::new();
-    for step in &study.slice.kpis {
-        let kpi = find(&study.roster, "step", step)?;
-        let mut ids = RoaringBitmap::new();
-        let mut after = vec![0; before.len()];
-        population.converters(kpi, |id, participant, _| {
-            if left.as_ref().is_none_or(|left| left.contains(id)) {
-                ids.insert(id);
-                after[participant.arm.index()] += 1;
-            }
-        });
-        let among = |counts: &[u64], arm: usize| Tally {
-            participants: counts[arm],
-            converters: after[arm],
-        };
-        let rates: Vec<_> = (0..after.len())
-            .map(|arm| Summary::of_rate(among(&population.sizes, arm)))
-            .collect();
-        let rates = judge
-            .estimates(Kind::Rate, kpi.direction, None, &rates)
-            .into_iter()
-            .enumerate();
-        let alternatives = rates.map(|(arm, rate)| FunnelRemainder {
-            name: name(arm),
-            participants: after[arm],
-            continued: among(&before, arm).rate(),
-            rate,
-        });
-        steps.push(FunnelStep {
-            kpi: step.clone(),
-            alternatives: alternatives.collect(),
-        });
-        left = Some(ids);
-        before = after;
+    let mut sizes = population.sizes.clone();
+    let mut steps = funnel_steps(study, &population, &judge)?;
+    for ending in &study.endings {
+        let then = study.until_stop(&population, ending, study.kpis());
+        for (step, mut at_stop) in steps.iter_mut().zip(funnel_steps(study, &then, &judge)?) {
+            step.alternatives[ending.arm] = at_stop.alternatives.swap_remove(ending.arm);
+        }
+        sizes[ending.arm] = then.sizes[ending.arm];
     }
-    let entries = population.sizes.iter().enumerate();
+    let entries = sizes.iter().enumerate();
     let alternatives = entries.map(|(arm, &participants)| FunnelEntry {
         name: name(arm),
         participants,
@@ -109,4 +81,42 @@ pub fn funnel(study: &Study, members: Option<&RoaringBitmap>) -> Result<Funnel, 
         steps,
         warnings: study.alarms().to_vec(),
     })
+}
+
+fn funnel_steps(
+    study: &Study,
+    population: &Population,
+    judge: &Judge,
+) -> Result<Vec<FunnelStep>, Invalid> {
+    // Those who have taken every step so far. Before the first, that is everyone.
+    let mut left: Option<RoaringBitmap> = None;
+    let mut before = population.sizes.clone();
+    let mut steps = Vec::new();
+    for step in &study.slice.kpis {
+        let kpi = find(&study.roster, "step", step)?;
+        let mut ids = RoaringBitmap::new();
+        let mut by_arm = vec![Vec::new(); before.len()];
+        population.converters(kpi, |id, participant, _| {
+            if left.as_ref().is_none_or(|left| left.contains(id)) {
+                ids.insert(id);
+                by_arm[participant.arm.index()].push(id);
+            }
+        });
+        let after: Vec<u64> = by_arm.iter().map(|ids| ids.len() as u64).collect();
+        let rates = outcomes::rates(population, &by_arm);
+        let rates = judge.estimates(judge.kind(Metric::Rate), kpi.direction, None, &rates);
+        let remainder = |(arm, rate): (usize, Estimate)| FunnelRemainder {
+            name: study.experiment.definition.alternatives[arm].name.clone(),
+            participants: after[arm],
+            continued: (before[arm] > 0).then(|| after[arm] as f64 / before[arm] as f64),
+            rate,
+        };
+        steps.push(FunnelStep {
+            kpi: step.clone(),
+            alternatives: rates.into_iter().enumerate().map(remainder).collect(),
+        });
+        left = Some(ids);
+        before = after;
+    }
+    Ok(steps)
 }

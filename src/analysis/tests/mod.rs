@@ -12,6 +12,8 @@ mod recommendations;
 mod retention;
 mod safeguards;
 mod simulation;
+mod stops;
+mod units;
 mod values;
 
 use std::collections::BTreeMap;
@@ -20,6 +22,7 @@ use roaring::RoaringBitmap;
 
 use super::ledger::{Ledger, Row};
 use super::timeline::Timeline;
+use super::units::{UnitValues, Units};
 use super::warnings::WarningCode;
 use super::{Action, Periods, Recommendation, Report, Study, VersusControl};
 use crate::facts::manifest::Rank;
@@ -52,6 +55,9 @@ struct Trial {
     /// Of the conversions that are added from now on.
     rank: Rank,
     history: BTreeMap<KpiId, Vec<Row>>,
+    /// By internal id, in an experiment that has units.
+    accounts: Vec<u32>,
+    units: Option<Units>,
 }
 
 impl Trial {
@@ -70,6 +76,8 @@ impl Trial {
             now: noon(9),
             rank: Rank::LIVE,
             history: BTreeMap::new(),
+            accounts: Vec::new(),
+            units: None,
         }
     }
 
@@ -109,6 +117,13 @@ impl Trial {
         settings.event = Some(event.parse().unwrap());
         settings.metric = Some(metric);
         settings
+    }
+
+    /// Exposes a member of an account, which makes accounts the experiment's unit.
+    fn member(&mut self, account: u32, arm: u8, moment: Moment) -> u32 {
+        self.definition().unit = "account".parse().ok();
+        self.accounts.push(account);
+        self.expose(arm, moment, None)
     }
 
     /// `covariate` is for the KPI `spend`.
@@ -189,9 +204,20 @@ impl Trial {
         for (&event, rows) in &self.history {
             self.ledger.set_history(event.into(), rows.clone());
         }
-        Study::new(
+        if !self.accounts.is_empty() {
+            let mut values = UnitValues::default();
+            for (id, account) in (0..).zip(&self.accounts) {
+                values.add(
+                    account.to_string().parse().unwrap(),
+                    &RoaringBitmap::from([id]),
+                );
+            }
+            self.units = Some(values.finish(&self.ledger));
+        }
+        Study::with_units(
             &self.experiment,
             &self.ledger,
+            self.units.as_ref(),
             &self.excluded,
             slice,
             self.now,

@@ -4,7 +4,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::model::definition::Role;
-use crate::model::name::{AlternativeName, AttributeName, KpiName};
+use crate::model::name::{AlternativeName, AttributeName, ExperimentName, KpiName};
 use crate::model::time::Day;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, ToSchema)]
@@ -28,6 +28,7 @@ pub enum WarningCode {
     SettingsChanged,
     UnknownAttribute,
     EveryoneExcluded,
+    Interaction,
     UnevenLinking,
 }
 
@@ -163,6 +164,20 @@ pub enum Concern {
         concern: Box<Concern>,
     },
 
+    /// `lifts` are `alternative`'s least and greatest, each among the people in one of `other`'s alternatives.
+    Interaction {
+        kpi: KpiName,
+        alternative: AlternativeName,
+        other: ExperimentName,
+        lifts: [(AlternativeName, Option<f64>); 2],
+    },
+
+    /// Its participants are the values of the attribute `unit`.
+    InUnits {
+        unit: AttributeName,
+        concern: Box<Concern>,
+    },
+
     UnbalancedHistory {
         kpi: KpiName,
         alternative: AlternativeName,
@@ -242,6 +257,10 @@ impl Concern {
             Self::Outliers {
                 kpi, alternative, ..
             } => (Code::Outlier, Some(kpi), Some(alternative)),
+            Self::Interaction {
+                kpi, alternative, ..
+            } => (Code::Interaction, Some(kpi), Some(alternative)),
+            Self::InUnits { concern, .. } => concern.subject(),
             Self::OtherEvent { kpi, concern } => {
                 let (code, _, alternative) = concern.subject();
                 (code, Some(kpi), alternative)

@@ -5,6 +5,7 @@
 
 mod concern;
 mod conversions;
+pub mod interactions;
 mod linking;
 mod setup;
 mod signs;
@@ -15,14 +16,13 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 pub use self::concern::{Concern, Count, WarningCode};
-pub use self::signs::Signs;
+pub use self::signs::{SignCounter, Signs};
 pub use self::values::of_values;
 use super::judge::Judge;
-use super::population::Population;
 use super::roster::Kpi;
 use super::{Study, as_text};
 use crate::model::definition::Definition;
-use crate::model::name::{AlternativeName, KpiName};
+use crate::model::name::{AlternativeName, AttributeName, KpiName};
 use crate::stats::rate::Tally;
 
 /// Something that may make the results mislead.
@@ -56,6 +56,30 @@ impl Warning {
     fn for_reader(self, kpi: &KpiName) -> Self {
         let concern = Concern::OtherEvent {
             kpi: kpi.clone(),
+            concern: Box::new(self.concern),
+        };
+        Self::new(concern, self.blocking)
+    }
+
+    /// The same, saying that what it counts are units, if the experiment has them and it counts any.
+    pub(super) fn in_units(self, unit: Option<&AttributeName>) -> Self {
+        use WarningCode as Code;
+        let counts_units = matches!(
+            self.code,
+            Code::SampleRatioMismatch
+                | Code::NoConversions
+                | Code::LopsidedConversions
+                | Code::ConversionsBeforeExposure
+                | Code::TrackingStopped
+                | Code::NoValues
+                | Code::FewValues
+                | Code::Outlier
+        );
+        let Some(unit) = unit.filter(|_| counts_units) else {
+            return self;
+        };
+        let concern = Concern::InUnits {
+            unit: unit.clone(),
             concern: Box::new(self.concern),
         };
         Self::new(concern, self.blocking)
@@ -122,11 +146,8 @@ pub(super) fn of_experiment<'a>(
         in_use: &in_use,
     };
     let mut warnings = setup::of_experiment(study, &judge);
-    warnings.extend(stopped::participants(
-        &alternatives,
-        &study.whole.daily,
-        &study.roster,
-    ));
+    let daily = study.whole.randomised_daily();
+    warnings.extend(stopped::participants(&alternatives, &daily, &study.roster));
     for (kpi, signs) in study.kpis().zip(signs) {
         let counted = Alternatives {
             sizes: &signs[0].sizes,
@@ -140,22 +161,23 @@ pub(super) fn of_experiment<'a>(
         warnings.extend(setup::covariate(&alternatives, kpi));
     }
     warnings.extend(linking::uneven(study, &alternatives));
+    let unit = study.experiment.definition.unit.as_ref();
     warnings
+        .into_iter()
+        .map(|warning| warning.in_units(unit))
+        .collect()
 }
 
 /// The whole experiment's warnings, and an uneven split that only this part of it shows.
-pub(super) fn of_part(study: &Study, part: &Population, judge: &Judge) -> Vec<Warning> {
+pub(super) fn of_part(study: &Study, judge: &Judge) -> Vec<Warning> {
     let mut warnings = study.alarms().to_vec();
     if warnings
         .iter()
         .all(|warning| warning.code != WarningCode::SampleRatioMismatch)
     {
-        warnings.extend(setup::uneven_split(
-            &study.experiment.definition,
-            &part.sizes_before_merging(),
-            judge,
-            false,
-        ));
+        let definition = &study.experiment.definition;
+        let uneven = setup::uneven_split(definition, judge, false);
+        warnings.extend(uneven.map(|warning| warning.in_units(definition.unit.as_ref())));
     }
     warnings
 }

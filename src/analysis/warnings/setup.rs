@@ -27,12 +27,7 @@ pub fn of_experiment(study: &Study, judge: &Judge) -> Vec<Warning> {
         lacks_plan.then_some(Concern::FixedWithoutPlan),
     ];
     let mut warnings = Vec::new();
-    warnings.extend(uneven_split(
-        definition,
-        &study.whole.sizes_before_merging(),
-        judge,
-        true,
-    ));
+    warnings.extend(uneven_split(definition, judge, true));
     warnings.extend(exclusion(study));
     warnings.extend(no_primary(&study.roster));
     warnings.extend(
@@ -46,22 +41,22 @@ pub fn of_experiment(study: &Study, judge: &Judge) -> Vec<Warning> {
 
 pub fn uneven_split(
     definition: &Definition,
-    sizes: &[u64],
     judge: &Judge,
     is_of_everyone: bool,
 ) -> Option<Warning> {
     if !judge.sample_ratio.mismatch {
         return None;
     }
+    let sizes = &judge.split.counts;
     let share = |arm: usize| sizes[arm] as f64 / sizes.iter().sum::<u64>() as f64;
     // The one that lost participants is the one to look into.
-    let surplus = |arm: usize| share(arm) - judge.shares[arm];
+    let surplus = |arm: usize| share(arm) - judge.split.expected_shares[arm];
     let arm = (0..sizes.len()).min_by(|&a, &b| surplus(a).total_cmp(&surplus(b)))?;
     let weights_are_known = judge.sample_ratio.withholds_verdicts;
     let concern = Concern::UnevenSplit {
         alternative: definition.alternatives[arm].name.clone(),
         share: share(arm),
-        expected_share: judge.shares[arm],
+        expected_share: judge.split.expected_shares[arm],
         is_of_everyone,
         weights_are_known,
     };

@@ -1,16 +1,19 @@
 //! The counts by which broken tracking is recognised.
 
+use std::collections::BTreeMap;
+
 use crate::analysis::LeftOutConversions;
 use crate::analysis::counting::Omissions;
 use crate::analysis::ledger::{Participant, Row};
 use crate::analysis::population::Population;
 use crate::analysis::roster::Kpi;
 use crate::facts::by_day::ByDay;
+use crate::model::time::Day;
 use crate::stats::rate::Tally;
 
 /// One event of one KPI, over one population.
 pub struct Signs {
-    /// Participants by alternative.
+    /// By alternative. Here and in its signs, a unit counts as one participant with all of its members' events.
     pub(super) sizes: Vec<u64>,
     pub(super) arms: Vec<AlternativeSigns>,
     pub left_out: LeftOutConversions,
@@ -34,22 +37,14 @@ pub(super) struct AlternativeSigns {
 }
 
 impl Signs {
-    /// Before any converter is added.
-    pub fn new(population: &Population) -> Self {
-        Self {
-            sizes: population.sizes.clone(),
-            arms: vec![AlternativeSigns::default(); population.sizes.len()],
-            left_out: LeftOutConversions::default(),
-        }
-    }
-
     /// One for each of [`Kpi::parts`], in a pass over its events.
     pub fn of_each_part(population: &Population, kpi: &Kpi) -> Vec<Self> {
         let of_event = |(_, event)| {
-            let mut signs = Self::new(population);
-            let omissions =
-                population.converters(event, |_, participant, rows| signs.add(participant, rows));
-            signs.with(omissions)
+            let mut counter = SignCounter::new(population);
+            let omissions = population.converters(event, |id, participant, rows| {
+                counter.add(id, participant, rows)
+            });
+            counter.finish(omissions)
         };
         kpi.parts().map(of_event).collect()
     }
@@ -72,21 +67,6 @@ impl Signs {
         }
     }
 
-    /// Adds one converter.
-    #[inline]
-    pub fn add(&mut self, participant: Participant, rows: &[Row]) {
-        self.arms[participant.arm.index()].add(participant, rows);
-    }
-
-    /// With what did not count.
-    pub fn with(mut self, omissions: Omissions) -> Self {
-        for (arm, early) in self.arms.iter_mut().zip(omissions.early_converters) {
-            arm.early = early;
-        }
-        self.left_out = omissions.conversions;
-        self
-    }
-
     pub(super) fn converters(&self) -> u64 {
         self.arms.iter().map(|arm| arm.converters).sum()
     }
@@ -96,21 +76,83 @@ impl Signs {
     }
 }
 
-impl AlternativeSigns {
-    fn add(&mut self, participant: Participant, rows: &[Row]) {
-        let mut first_day = None;
-        let mut latest_day = None;
-        let mut has_value = false;
-        let mut has_nonzero_value = false;
+/// Counts the signs of one event, a converter at a time.
+pub struct SignCounter<'a> {
+    population: &'a Population<'a>,
+    arms: Vec<AlternativeSigns>,
+    by_unit: BTreeMap<usize, Traces>,
+}
+
+/// What one converter's events show.
+#[derive(Clone, Copy, Default)]
+struct Traces {
+    first_day: Option<Day>,
+    latest_day: Option<Day>,
+    has_value: bool,
+    has_nonzero_value: bool,
+}
+
+impl<'a> SignCounter<'a> {
+    pub fn new(population: &'a Population<'a>) -> Self {
+        Self {
+            population,
+            arms: vec![AlternativeSigns::default(); population.sizes.len()],
+            by_unit: BTreeMap::new(),
+        }
+    }
+
+    #[inline]
+    pub fn add(&mut self, id: u32, participant: Participant, rows: &[Row]) {
+        if let Some(units) = self.population.selection.units {
+            return self.by_unit.entry(units.of(id)).or_default().add(rows);
+        }
+        let mut traces = Traces::default();
+        traces.add(rows);
+        self.arms[participant.arm.index()].add(participant, traces);
+    }
+
+    pub fn finish(mut self, omissions: Omissions) -> Signs {
+        if let Some(units) = self.population.selection.units {
+            for (unit, traces) in self.by_unit {
+                let (_, first) = units.first(unit);
+                self.arms[first.arm.index()].add(first, traces);
+            }
+        }
+        for (arm, early) in self.arms.iter_mut().zip(omissions.early_converters) {
+            arm.early = early;
+        }
+        Signs {
+            sizes: self.population.randomised_sizes(),
+            arms: self.arms,
+            left_out: omissions.conversions,
+        }
+    }
+}
+
+impl Traces {
+    #[inline]
+    fn add(&mut self, rows: &[Row]) {
         for row in rows {
             let day = row.moment.day();
-            if first_day.is_none() || day.is_some() && day < first_day {
-                first_day = day;
+            if self.first_day.is_none() || day.is_some() && day < self.first_day {
+                self.first_day = day;
             }
-            latest_day = latest_day.max(day);
-            has_value |= row.value().is_some();
-            has_nonzero_value |= row.value().is_some_and(|value| value != 0.0);
+            self.latest_day = self.latest_day.max(day);
+            self.has_value |= row.value().is_some();
+            self.has_nonzero_value |= row.value().is_some_and(|value| value != 0.0);
         }
+    }
+}
+
+impl AlternativeSigns {
+    #[inline]
+    fn add(&mut self, participant: Participant, traces: Traces) {
+        let Traces {
+            first_day,
+            latest_day,
+            has_value,
+            has_nonzero_value,
+        } = traces;
         self.converters += 1;
         self.with_value += u64::from(has_value);
         self.with_nonzero_value += u64::from(has_nonzero_value);

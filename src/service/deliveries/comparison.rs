@@ -36,7 +36,8 @@ impl Deliveries {
     /// Passes the cache of ledgers by, which holds only what is active.
     async fn report_under(&self, state: State, manifest: Manifest) -> Result<(Report, State)> {
         let mut rollups = Rollups::default();
-        if state.snapshot.experiment.definition.exclusion().is_some() {
+        let definition = &state.snapshot.experiment.definition;
+        if definition.exclusion().is_some() || definition.unit.is_some() {
             // Another version may give participants other attributes.
             rollups = self
                 .reader
@@ -48,6 +49,10 @@ impl Deliveries {
         let excluded = self
             .reader
             .excluded(&state, Index::Derived(&rollups))
+            .await?;
+        let unit_values = self
+            .reader
+            .unit_values(&state, Index::Derived(&rollups))
             .await?;
         drop(rollups);
         let runs = self
@@ -68,7 +73,15 @@ impl Deliveries {
             }
             ledger.settle(&state.events);
             let slice = Slice::default();
-            let study = Study::new(experiment, &ledger, &excluded, &slice, Timestamp::now());
+            let units = unit_values.map(|values| values.finish(&ledger));
+            let study = Study::with_units(
+                experiment,
+                &ledger,
+                units.as_ref(),
+                &excluded,
+                &slice,
+                Timestamp::now(),
+            );
             Ok((
                 study.report(None, Periods::at_least(Granularity::Year))?,
                 state,

@@ -26,6 +26,7 @@ use crate::analysis::Study;
 use crate::analysis::join::{Links, Matches};
 use crate::analysis::ledger::Ledger;
 use crate::analysis::roster::needs_conversions;
+use crate::analysis::units::Units;
 use crate::facts::manifest::{Collection, Extent, Manifest, Partition, Source};
 use crate::model::experiment::Experiment;
 use crate::model::name::ExperimentName;
@@ -87,6 +88,8 @@ pub struct Reading {
     shared: OwnedRwLockReadGuard<Shared>,
     /// `None` if the event log adds nothing.
     joined: Option<Arc<Ledger>>,
+    /// Of the joined ledger's participants, in an experiment that has a `unit`.
+    units: Option<Units>,
 }
 
 impl Reading {
@@ -133,9 +136,10 @@ impl Reading {
 
     /// It takes a pass over the participants, so it belongs on a thread that may block.
     pub fn study(&self) -> Study<'_> {
-        Study::new(
+        Study::with_units(
             self.experiment(),
             self.ledger(),
+            self.units.as_ref(),
             &self.excluded,
             &self.slice,
             Timestamp::now(),
@@ -204,7 +208,8 @@ impl Ledgers {
             let (mut cached, reading) = self.try_read(name, slice).await?;
             let reading = self.join(&mut cached.joining, reading).await?;
             self.resize(name, reading.own_ledger().bytes() + cached.joining.bytes());
-            Ok(reading)
+            drop(cached);
+            self.with_units(reading).await
         };
         self.forget_if_gone(name, consistently(read).await)
     }
@@ -217,6 +222,21 @@ impl Ledgers {
             Ok(reading)
         };
         self.forget_if_gone(name, consistently(read).await)
+    }
+
+    async fn with_units(&self, mut reading: Reading) -> Result<Reading> {
+        let Some(values) = self
+            .reader
+            .unit_values(&reading.state, Index::Stored)
+            .await?
+        else {
+            return Ok(reading);
+        };
+        let grouped = blocking(move || {
+            reading.units = Some(values.finish(reading.ledger()));
+            reading
+        });
+        Ok(grouped.await)
     }
 
     fn forget_if_gone<T>(&self, name: &ExperimentName, reading: Result<T>) -> Result<T> {
@@ -279,6 +299,7 @@ impl Ledgers {
                     slice,
                     shared,
                     joined: None,
+                    units: None,
                 };
                 return Ok((cached, reading));
             }
@@ -321,6 +342,7 @@ impl Ledgers {
                 slice,
                 shared: shared.downgrade(),
                 joined: None,
+                units: None,
             };
             Ok((cached, reading))
         })

@@ -6,6 +6,7 @@ use roaring::RoaringBitmap;
 
 use super::{Reader, State};
 use crate::analysis::matching::Matching;
+use crate::analysis::units::UnitValues;
 use crate::facts::journal::Event;
 use crate::model::condition::Requirement;
 use crate::model::experiment::Experiment;
@@ -125,6 +126,39 @@ impl Reader {
             .reduce(|all, one| all & one)
             .unwrap_or_default();
         Ok(excluded)
+    }
+
+    /// Each participant's value of the attribute that was randomised in place of the client, if there is one.
+    pub async fn unit_values(&self, state: &State, index: Index<'_>) -> Result<Option<UnitValues>> {
+        let experiment = &state.snapshot.experiment;
+        let Some(unit) = &experiment.definition.unit else {
+            return Ok(None);
+        };
+        let mut values = UnitValues::default();
+        let Some(attribute) = experiment.observed.attribute_id(unit) else {
+            return Ok(Some(values));
+        };
+        match index {
+            Index::Stored => {
+                let scan = self.scan_index(&state.snapshot, attribute, values, |values, entry| {
+                    values.add(entry.value()?, &entry.ids()?);
+                    Ok(())
+                });
+                values = scan.await?;
+            }
+            Index::Derived(rollups) => {
+                for (group, ids) in &rollups.groups {
+                    match group {
+                        Group::Segment(own, value) if *own == attribute => {
+                            values.add(value.clone(), ids)
+                        }
+                        _ => {}
+                    }
+                }
+            }
+        }
+        values.add_journal(attribute, &state.events);
+        Ok(Some(values))
     }
 
     /// Reads only the values that are listed, unless numbers are compared.

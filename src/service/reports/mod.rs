@@ -1,14 +1,18 @@
 //! Results: the report, and the questions about groups of participants. None shows a client id.
 
+mod interactions;
 mod tally;
 
 use std::collections::BTreeSet;
 
 use roaring::RoaringBitmap;
 
+use self::interactions::Enrolments;
 pub use self::tally::{Counts, Tally};
+use super::catalog::Catalog;
 use super::error::Result;
 use super::ledgers::{Ledgers, Reading};
+use super::log::Log;
 use super::reader::{Reader, consistently};
 use super::{Parts, blocking};
 use crate::analysis::roster::find;
@@ -37,6 +41,9 @@ pub struct Overview {
 pub struct Reports {
     reader: Reader,
     ledgers: Ledgers,
+    catalog: Catalog,
+    log: Log,
+    enrolments: Enrolments,
 }
 
 impl Reports {
@@ -44,6 +51,9 @@ impl Reports {
         Self {
             reader: parts.reader.clone(),
             ledgers: parts.ledgers.clone(),
+            catalog: parts.catalog.clone(),
+            log: parts.log.clone(),
+            enrolments: Enrolments::default(),
         }
     }
 
@@ -53,13 +63,15 @@ impl Reports {
         slice: &Slice,
         periods: Periods,
     ) -> Result<Report> {
-        self.answer(name, slice, move |study, members| {
+        let report = self.answer(name, slice, move |study, members| {
             for kpi in &study.slice.kpis {
                 find(&study.roster, "kpi", kpi)?;
             }
             study.report(members, periods)
-        })
-        .await
+        });
+        let mut report = report.await?;
+        self.add_interactions(&mut report).await?;
+        Ok(report)
     }
 
     /// `focus` chooses the KPI whose timeline is wanted.
@@ -70,7 +82,7 @@ impl Reports {
         periods: Periods,
         focus: impl FnOnce(&Report) -> Option<KpiName> + Send + 'static,
     ) -> Result<Overview> {
-        self.answer(name, slice, move |study, members| {
+        let overview = self.answer(name, slice, move |study, members| {
             let report = study.report(members, periods)?;
             let focus = focus(&report);
             let kpi = study.kpis().find(|kpi| Some(&kpi.name) == focus.as_ref());
@@ -80,8 +92,10 @@ impl Reports {
                 report,
                 timeline,
             })
-        })
-        .await
+        });
+        let mut overview = overview.await?;
+        self.add_interactions(&mut overview.report).await?;
+        Ok(overview)
     }
 
     /// By week of first exposure, unless `period` is given.

@@ -141,7 +141,7 @@ fn a_hundred_equal_alternatives_have_equal_chances() {
 
 #[test]
 fn the_split_is_tested_against_the_weights() {
-    let check = |arms: &[(u64, f64)]| sample_ratio(arms.iter().copied());
+    let check = |arms: &[(u64, f64)]| sample_ratio(&[arms.to_vec()]);
     // SciPy's chisquare.
     let near = check(&[(9060, 90.0), (940, 10.0), (0, 0.0)]);
     let far = check(&[(9100, 90.0), (900, 10.0)]);

@@ -1,9 +1,9 @@
 //! What a KPI measures, in a few words.
 
-use crate::analysis::{CovariateSource, KpiReport};
+use crate::analysis::{AlternativeReport, CovariateSource, KpiReport};
 use crate::model::condition::{Condition, Requirement};
 use crate::model::definition::Metric;
-use crate::view::number::{amount, percentage};
+use crate::view::number::{Unit, amount, percentage};
 use crate::view::scoreboard::measure;
 use crate::view::words::{counted, listed};
 
@@ -56,6 +56,12 @@ pub fn adjustment(kpi: &KpiReport) -> Option<String> {
         }
         _ => by.into(),
     })
+}
+
+/// What a stopped alternative is compared with.
+pub fn stop(kpi: &KpiReport, alternative: &AlternativeReport) -> Option<String> {
+    let control = Unit::of(kpi.metric).show(alternative.control_at_stop?.estimate);
+    Some(format!("stopped when control had {control}"))
 }
 
 /// `7 to 14 days`, or the same in hours.

@@ -163,6 +163,14 @@ impl Display for Concern {
                 write!(f, " {advice}")
             }
 
+            Self::Interaction { kpi, alternative, other, lifts } => {
+                write!(f, "The effect of “{alternative}” on “{kpi}” depends on the experiment “{other}”")?;
+                if let [(one, Some(least)), (another, Some(greatest))] = lifts {
+                    write!(f, ": it is {} with “{one}” and {} with “{another}”", lift(*least), lift(*greatest))?;
+                }
+                f.write_str(". These results average over both, so decide the two experiments together.")
+            }
+            Self::InUnits { unit, concern } => write!(f, "{concern} Each “{unit}” counts as one participant here."),
             Self::OtherEvent { kpi, concern } => write!(f, "“{kpi}” depends on another event. {concern}"),
 
             Self::UnbalancedHistory { kpi, alternative, control } => write!(

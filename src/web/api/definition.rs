@@ -128,6 +128,7 @@ impl From<DefinitionBody> for Definition {
             attributes: body.attributes,
             client_side: body.client_side,
             exclude: body.exclude,
+            unit: None,
         }
     }
 }
