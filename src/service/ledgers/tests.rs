@@ -10,6 +10,7 @@ use super::{Ledgers, Reading, SUPERSEDED_BYTES};
 use crate::model::slice::Slice;
 use crate::service::Services;
 use crate::service::journals::Journals;
+use crate::service::log::Log;
 use crate::service::reader::Reader;
 use crate::service::tracking::{Arrival, Intent, Policy, Request, Tracker};
 use crate::store::{Location, Options};
