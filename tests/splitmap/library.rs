@@ -217,8 +217,9 @@ fn the_planner_measures_its_baseline_from_tracked_events() {
             .send("POST", "/events", &[], body.as_bytes())
             .ok()
     };
+    let now = Timestamp::now().epoch();
     let event = |client: String, event: &str, value: Option<f64>, days_ago: i64| {
-        let time = Timestamp::from_epoch(Timestamp::now().epoch() - days_ago * 86_400 - 60);
+        let time = Timestamp::from_epoch(now - days_ago * 86_400 - 60);
         json!({"type": "track", "client_id": client, "event": event, "value": value, "datetime": time})
     };
     let plan = |query: &str| server.api("GET", &format!("/plan?lift=0.1&{query}"), &Value::Null);
