@@ -36,12 +36,16 @@ pub fn derive(experiment: &Experiment, runs: &[Run]) -> Result<Derived, Malforme
     let mut ledger = Ledger::default();
     let mut delta = Delta::default();
     let mut delivered = Vec::new();
+    let mut revisits = Vec::new();
     let is_projected = |run: &&Run| matches!(run.source, Source::Projection(_));
     for run in runs.iter().filter(|run| !is_projected(run)) {
         run.visit(experiment, Attributes::Skip, |fact| {
-            // As in a fold, the first to arrive keeps its place in the keys.
-            if !matches!(fact, Fact::Conversion(conversion) if conversion.repeat) {
-                ledger.add(fact, run.rank);
+            match fact {
+                // As in a fold, the first to arrive keeps its place in the keys.
+                Fact::Conversion(conversion) if conversion.repeat => {}
+                // As in a fold, it moves a participant in the p keys, and changes no other key.
+                Fact::Revisit(revisit) => revisits.push(*revisit),
+                _ => ledger.add(fact, run.rank),
             }
             match fact {
                 Fact::Exclusion(id) => delta.add(&Event::Exclusion(*id)),
@@ -56,6 +60,11 @@ pub fn derive(experiment: &Experiment, runs: &[Run]) -> Result<Derived, Malforme
 
     for (id, participant) in ledger.participants() {
         delta.add_participant(id, participant.arm, participant.exposure.day());
+    }
+    for revisit in revisits {
+        if let Some(participant) = ledger.participant(revisit.id) {
+            delta.add(&Event::Revisit(participant.arm, revisit));
+        }
     }
     let mut kpis: Vec<_> = experiment
         .observed
@@ -152,13 +161,13 @@ mod tests {
     use super::*;
     use crate::facts::manifest::Rank;
     use crate::facts::samples::{experiment, packed, seeded};
-    use crate::rollup::tests::{Kept, traffic};
+    use crate::rollup::tests::{Kept, traffic_with_revisits};
 
     proptest! {
         #![proptest_config(seeded())]
 
         #[test]
-        fn any_series_of_folds_adds_up_to_what_the_facts_give(events in traffic(), batch in 1..40usize) {
+        fn any_series_of_folds_adds_up_to_what_the_facts_give(events in traffic_with_revisits(), batch in 1..40usize) {
             let mut folded = Kept::default();
             let mut runs = Vec::new();
             for events in events.chunks(batch) {

@@ -7,12 +7,14 @@ use foldhash::HashMap;
 use super::codec::{Decoder, Encoder, Malformed};
 use super::manifest::{Collection, Extent, Partition, Partitions};
 use crate::model::experiment::Experiment;
-use crate::model::fact::{Correction, Exposure, Fact, Joined, JoinedPart, KpiId, Traits};
+use crate::model::fact::{Correction, Exposure, Fact, Joined, JoinedPart, KpiId, Revisit, Traits};
 use crate::model::person::PersonKey;
 use crate::model::time::Day;
 
 /// The size at which a block is closed. It leaves room for the largest possible row below 1 MB.
 const FULL_BYTES: usize = 980_000;
+/// Among participations, a revisit has this in place of an alternative.
+const REVISIT: u8 = 255;
 
 /// Encoded facts of one partition, which a store keeps as one value.
 #[derive(Debug, Clone, PartialEq)]
@@ -79,6 +81,11 @@ fn encode(fact: &Fact, encoder: &mut Encoder) {
             encoder.byte(exposure.arm.0);
             encoder.second(exposure.moment);
             encoder.traits(&exposure.traits);
+        }
+        Fact::Revisit(revisit) => {
+            encoder.id(revisit.id);
+            encoder.byte(REVISIT);
+            encoder.second(revisit.moment);
         }
         Fact::Exclusion(id) => encoder.id(*id),
         Fact::Conversion(conversion) => {
@@ -170,8 +177,12 @@ pub fn unpack(
         match collection {
             Collection::Participations => {
                 let index = decoder.byte()?;
-                let arm = decoder.arm(index)?;
                 let moment = decoder.moment(day)?;
+                if index == REVISIT {
+                    visit(&Fact::Revisit(Revisit { id, moment }));
+                    continue;
+                }
+                let arm = decoder.arm(index)?;
                 decoder.traits(&mut traits, attributes == Attributes::Read)?;
                 let fact = Fact::Exposure(Exposure {
                     id,

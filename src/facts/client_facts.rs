@@ -32,7 +32,7 @@ impl ClientFacts {
                         .map(|hash| hash.mark(conversion.id)),
                 );
             }
-            Fact::Correction(_) | Fact::Person(..) | Fact::Joined(_) => {}
+            Fact::Revisit(_) | Fact::Correction(_) | Fact::Person(..) | Fact::Joined(_) => {}
         }
     }
 

@@ -9,11 +9,12 @@ use roaring::RoaringBitmap;
 
 use super::codec::{Decoder, Encoder, Malformed};
 use crate::model::experiment::Experiment;
-use crate::model::fact::{Arm, Conversion, Exposure, Fact, Traits};
+use crate::model::fact::{Arm, Conversion, Exposure, Fact, Revisit, Traits};
 use crate::model::time::{Day, Moment};
 
 const ARRIVAL: u8 = 0;
 const CONVERSION: u8 = 1;
+const REVISIT: u8 = 2;
 
 /// What a store remembers of a client, in one byte.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -49,11 +50,13 @@ impl Sticky {
     }
 }
 
-/// A fact that is known to count: a first exposure, an exclusion, or a participant's conversion.
+/// A fact that is known to count: a first exposure, an exclusion, or a participant's revisit or
+/// conversion.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Event {
     Exposure(Exposure),
     Exclusion(u32),
+    Revisit(Arm, Revisit),
     Conversion(Arm, Conversion),
 }
 
@@ -62,6 +65,7 @@ impl From<Event> for Fact {
         match event {
             Event::Exposure(exposure) => Self::Exposure(exposure),
             Event::Exclusion(id) => Self::Exclusion(id),
+            Event::Revisit(_, revisit) => Self::Revisit(revisit),
             Event::Conversion(_, conversion) => Self::Conversion(conversion),
         }
     }
@@ -82,6 +86,13 @@ pub fn arrival_record(moment: Moment, traits: &Traits) -> Vec<u8> {
     let mut encoder = record(ARRIVAL, moment);
     encoder.second(moment);
     encoder.traits(traits);
+    encoder.bytes
+}
+
+/// A participant's dated repeat of their arrival.
+pub fn revisit_record(moment: Moment) -> Vec<u8> {
+    let mut encoder = record(REVISIT, moment);
+    encoder.second(moment);
     encoder.bytes
 }
 
@@ -172,6 +183,13 @@ fn event(decoder: &mut Decoder<'_>) -> Result<Event, Malformed> {
                     traits,
                 })
             }))
+        }
+        REVISIT => {
+            let moment = decoder.moment(day)?;
+            Ok(Event::Revisit(
+                arm.ok_or(Malformed)?,
+                Revisit { id, moment },
+            ))
         }
         CONVERSION => {
             let kpi = decoder.kpi()?;

@@ -128,6 +128,7 @@ impl Partition {
     pub fn of(fact: &Fact) -> Self {
         let (collection, day) = match fact {
             Fact::Exposure(exposure) => (Collection::Participations, exposure.moment.day()),
+            Fact::Revisit(revisit) => (Collection::Participations, revisit.moment.day()),
             Fact::Exclusion(_) => (Collection::Exclusions, None),
             Fact::Conversion(conversion) => (
                 Collection::Conversions(conversion.kpi),

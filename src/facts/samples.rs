@@ -9,7 +9,7 @@ use super::block::{Block, Packer};
 use crate::model::definition::Definition;
 use crate::model::experiment::{Experiment, Origin};
 use crate::model::fact::{
-    Arm, AttributeId, Conversion, Correction, EventHash, Exposure, Fact, KpiId, Traits,
+    Arm, AttributeId, Conversion, Correction, EventHash, Exposure, Fact, KpiId, Revisit, Traits,
 };
 use crate::model::limits;
 use crate::model::name::AttributeValue;
@@ -120,6 +120,7 @@ pub fn facts(ids: u32) -> impl Strategy<Value = Vec<Fact>> {
             conversion(id, moment()).prop_map(Fact::Conversion),
             correction.prop_map(Fact::Correction),
             Just(Fact::Exclusion(id)),
+            moment().prop_map(move |moment| Fact::Revisit(Revisit { id, moment })),
         ]
     });
     prop::collection::vec(fact, 1..30)

@@ -57,6 +57,12 @@ fn journaled(facts: Vec<Fact>) -> (Vec<Event>, Vec<u8>) {
                 conversion_record(&paid),
                 Event::Conversion(Arm(1), paid),
             ),
+            Fact::Revisit(again) => (
+                again.id,
+                Sticky::In(Arm(1)),
+                super::journal::revisit_record(again.moment),
+                Event::Revisit(Arm(1), again),
+            ),
             Fact::Correction(_) | Fact::Person(..) | Fact::Joined(_) => continue,
         };
         push_record(&mut entry, id, sticky, &record);

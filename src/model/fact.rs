@@ -44,6 +44,7 @@ impl Arm {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Fact {
     Exposure(Exposure),
+    Revisit(Revisit),
     /// The traffic fraction left this client out. A later exposure readmits them.
     Exclusion(u32),
     Conversion(Conversion),
@@ -93,6 +94,14 @@ pub struct Exposure {
     pub arm: Arm,
     pub moment: Moment,
     pub traits: Traits,
+}
+
+/// A caller's word that a participant also saw the experiment at this time. The earliest
+/// time is their exposure; their alternative and traits stay as they first arrived.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Revisit {
+    pub id: u32,
+    pub moment: Moment,
 }
 
 /// What was known of a client before the experiment could affect them.

@@ -36,6 +36,9 @@ impl FoldBudget {
                 self.days
                     .insert((Some(conversion.kpi), *arm, conversion.moment.day()));
             }
+            Event::Revisit(arm, revisit) => {
+                self.days.insert((None, *arm, revisit.moment.day()));
+            }
             Event::Exclusion(_) => {}
         }
     }

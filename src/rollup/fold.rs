@@ -65,6 +65,8 @@ pub struct Needs {
 #[derive(Debug, Default)]
 pub struct Delta {
     participants: HashMap<(Arm, Option<Day>), RoaringBitmap>,
+    /// Sorted by day within each alternative.
+    revisits: BTreeMap<(Arm, Option<Day>), RoaringBitmap>,
     excluded: RoaringBitmap,
     segments: HashMap<(AttributeId, AttributeValue), RoaringBitmap>,
     /// Sorted by day within each KPI and alternative.
@@ -100,6 +102,13 @@ impl Delta {
                     self.add_member(exposure.id, *attribute, value.clone());
                 }
             }
+            Event::Revisit(arm, revisit) => {
+                let day = revisit.moment.day();
+                self.revisits
+                    .entry((*arm, day))
+                    .or_default()
+                    .insert(revisit.id);
+            }
             Event::Exclusion(id) => {
                 self.excluded.insert(*id);
             }
@@ -130,13 +139,23 @@ impl Delta {
 
     /// Names the rollups to read before [`Self::fold`].
     ///
-    /// `stored` are the partitions folded so far. A converter may have to leave any later day among them.
+    /// `stored` are the partitions folded so far. A converter, or a participant with a revisit, may have
+    /// to leave any later day among them.
     pub fn needs(&self, stored: &BTreeSet<Partition>) -> Needs {
         let mut needs = Needs::default();
         for &(arm, day) in self.participants.keys() {
             needs
                 .groups
                 .extend(Cell::around(arm, day).map(Group::Participants));
+        }
+        let mut previous = None;
+        for &(arm, day) in self.revisits.keys() {
+            let mut days = vec![day];
+            if previous.replace(arm) != Some(arm) {
+                days.extend(days_from(stored, Collection::Participations, day));
+            }
+            let cells = days.into_iter().flat_map(|day| Cell::around(arm, day));
+            needs.groups.extend(cells.map(Group::Participants));
         }
         if !self.participants.is_empty() || !self.excluded.is_empty() {
             needs.groups.insert(Group::Excluded);
@@ -152,11 +171,7 @@ impl Delta {
             // The earliest day of each KPI and alternative comes first, and covers the others.
             if previous != Some((kpi, arm)) {
                 previous = Some((kpi, arm));
-                let collection = Collection::Conversions(kpi);
-                let later = stored
-                    .range(Partition { collection, day }..)
-                    .take_while(|at| at.collection == collection);
-                days.extend(later.map(|at| at.day));
+                days.extend(days_from(stored, Collection::Conversions(kpi), day));
             }
             let cells = days.into_iter().flat_map(|day| Cell::around(arm, day));
             needs
@@ -198,6 +213,7 @@ impl Delta {
             }
             folded.remove(Group::Excluded, &ids);
         }
+        folded.revisit(self.revisits);
         for ((attribute, value), ids) in self.segments {
             folded.include(Group::Segment(attribute, value), &ids);
         }
@@ -212,6 +228,18 @@ impl Delta {
         }
         folded
     }
+}
+
+/// The days of a collection's partitions, from `day` on.
+fn days_from(
+    stored: &BTreeSet<Partition>,
+    collection: Collection,
+    day: Option<Day>,
+) -> impl Iterator<Item = Option<Day>> {
+    stored
+        .range(Partition { collection, day }..)
+        .take_while(move |at| at.collection == collection)
+        .map(|at| at.day)
 }
 
 impl Folded {
@@ -258,25 +286,66 @@ impl Folded {
     ) {
         let repeats = self.among(&Group::Converters(kpi, Cell::ever(arm)), ids);
         let mut arriving = ids - &repeats;
+        let group = |cell| Group::Converters(kpi, cell);
         if !repeats.is_empty() {
-            for later in later_days {
-                let cell = Cell {
-                    arm: Some(arm),
-                    period: Period::Day(later),
-                };
-                let moving = self.among(&Group::Converters(kpi, cell), &repeats);
-                if moving.is_empty() {
-                    continue;
-                }
-                for cell in Cell::around(arm, Some(later)) {
-                    self.remove(Group::Converters(kpi, cell), &moving);
-                }
-                arriving |= moving;
-            }
+            arriving |= self.leave_days(group, arm, &repeats, later_days);
         }
         for cell in Cell::around(arm, day) {
-            self.include(Group::Converters(kpi, cell), &arriving);
+            self.include(group(cell), &arriving);
         }
+    }
+
+    /// Moves each participant who stands in a later day to that of their earliest revisit.
+    fn revisit(&mut self, revisits: BTreeMap<(Arm, Option<Day>), RoaringBitmap>) {
+        if revisits.is_empty() {
+            return;
+        }
+        let mut occupied = BTreeSet::new();
+        for group in self.rollups.groups.keys() {
+            if let Group::Participants(Cell {
+                arm: Some(arm),
+                period: Period::Day(day),
+            }) = *group
+            {
+                occupied.insert((arm, Some(day)));
+            }
+        }
+        for ((arm, day), ids) in revisits {
+            let later_days = occupied
+                .range((Bound::Excluded((arm, day)), Bound::Unbounded))
+                .take_while(|(other, _)| *other == arm)
+                .filter_map(|(_, day)| *day);
+            let moving = self.leave_days(Group::Participants, arm, &ids, later_days);
+            for cell in Cell::around(arm, day) {
+                self.include(Group::Participants(cell), &moving);
+            }
+        }
+    }
+
+    /// Takes those of `ids` who stand in one of the days out of every cell around it, and gives them.
+    fn leave_days(
+        &mut self,
+        group: impl Fn(Cell) -> Group,
+        arm: Arm,
+        ids: &RoaringBitmap,
+        days: impl Iterator<Item = Day>,
+    ) -> RoaringBitmap {
+        let mut left = RoaringBitmap::new();
+        for day in days {
+            let cell = Cell {
+                arm: Some(arm),
+                period: Period::Day(day),
+            };
+            let leaving = self.among(&group(cell), ids);
+            if leaving.is_empty() {
+                continue;
+            }
+            for cell in Cell::around(arm, Some(day)) {
+                self.remove(group(cell), &leaving);
+            }
+            left |= leaving;
+        }
+        left
     }
 
     /// Adds conversion values to the lists and moments of every cell that they count in.

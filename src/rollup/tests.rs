@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use proptest::prelude::*;
+use proptest::sample::Index;
 
 use super::fold::{Cell, Delta, Folded, Group, Rollups};
 use crate::facts::journal::Event;
 use crate::facts::manifest::Partition;
 use crate::facts::samples::{conversion, exposure, moment, seeded};
-use crate::model::fact::{Conversion, KpiId};
+use crate::model::fact::{Conversion, KpiId, Revisit};
 use crate::model::time::{Day, Period};
 
 /// What tracking can record, in any order, but for a readmission coming after its exclusion.
@@ -47,6 +48,25 @@ pub fn traffic() -> impl Strategy<Value = Vec<Event>> {
                 |event: &Event| matches!(event, Event::Exposure(exposure) if exposure.id == id);
             if let Some(earlier) = events[..later].iter().position(readmits) {
                 events.swap(earlier, later);
+            }
+        }
+        events
+    })
+}
+
+/// Traffic in which some participants come again, at any time, after their arrival.
+pub fn traffic_with_revisits() -> impl Strategy<Value = Vec<Event>> {
+    let revisits = prop::collection::vec((any::<Index>(), any::<Index>(), moment()), 0..12);
+    (traffic(), revisits).prop_map(|(mut events, revisits)| {
+        for (of, after, moment) in revisits {
+            if events.is_empty() {
+                break;
+            }
+            let first = of.index(events.len());
+            if let Event::Exposure(exposure) = &events[first] {
+                let id = exposure.id;
+                let revisit = Event::Revisit(exposure.arm, Revisit { id, moment });
+                events.insert(first + 1 + after.index(events.len() - first), revisit);
             }
         }
         events
@@ -114,6 +134,31 @@ impl Kept {
 
 proptest! {
     #![proptest_config(seeded())]
+
+    #[test]
+    fn a_participant_counts_once_on_their_earliest_day(events in traffic_with_revisits(), batch in 1..40usize) {
+        let mut earliest = BTreeMap::<u32, Day>::new();
+        for event in &events {
+            let (id, day) = match event {
+                Event::Exposure(exposure) => (exposure.id, exposure.moment.day().unwrap()),
+                Event::Revisit(_, revisit) => (revisit.id, revisit.moment.day().unwrap()),
+                _ => continue,
+            };
+            earliest.entry(id).and_modify(|first| *first = day.min(*first)).or_insert(day);
+        }
+        let mut folded = Kept::default();
+        for events in events.chunks(batch) {
+            folded.fold(events);
+        }
+        let mut counted = Vec::new();
+        for (group, ids) in &folded.rollups.groups {
+            if let Group::Participants(Cell { arm: None, period: Period::Day(day) }) = *group {
+                counted.extend(ids.iter().map(|id| (id, day)));
+            }
+        }
+        counted.sort();
+        prop_assert_eq!(counted, Vec::from_iter(earliest));
+    }
 
     #[test]
     fn a_converter_counts_once_on_the_day_of_their_earliest_conversion(events in traffic(), batch in 1..40usize) {

@@ -229,11 +229,13 @@ impl Story {
                 value,
                 event: None,
                 time: at(second),
+                age_seconds: 0,
             }));
         }
         let request = |intent| Request {
             experiment: definition.name.clone(),
             client: client.clone(),
+            anonymous: None,
             trusted: true,
             intent,
         };

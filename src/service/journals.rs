@@ -68,7 +68,7 @@ impl Journals {
         let recording = batch
             .steps
             .iter()
-            .filter(|step| !matches!(step.action, StepAction::Look));
+            .filter(|step| !matches!(step.action, StepAction::Look | StepAction::Link));
         let bytes = recording
             .map(|step| RECORD_HEAD_BYTES + step.record.len() as u64)
             .sum();

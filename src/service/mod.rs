@@ -6,6 +6,7 @@
 //! and the `projector` of the join.
 
 mod actor;
+mod aliases;
 pub mod audit;
 pub mod backups;
 mod blocking;
@@ -57,6 +58,7 @@ use self::projector::Projector;
 use self::reader::Reader;
 use self::reports::Reports;
 use self::tracking::Tracking;
+use self::tracking::aliasing::Aliasing;
 use crate::store::Store;
 
 /// Every service of one store. Copies share their caches.
@@ -86,6 +88,7 @@ struct Parts {
     log: Log,
     audit: Audit,
     projector: Projector,
+    aliasing: Aliasing,
 }
 
 impl Services {
@@ -97,6 +100,9 @@ impl Services {
         let log = Log::new(store.clone(), journals.clone());
         let ledgers = Ledgers::new(reader.clone(), log.clone());
         let leases = Leases::new(store.clone(), catalog.clone(), reader.clone());
+        let aliasing = Aliasing::new(store.clone(), catalog.clone());
+        let listener = aliasing.clone();
+        log.on_new_link(move |login| listener.enqueue(login));
         let parts = Parts {
             projector: Projector::new(reader.clone(), ledgers.clone(), leases.clone(), log.clone()),
             ledgers,
@@ -104,6 +110,7 @@ impl Services {
             journals,
             log,
             audit: Audit::new(store.clone()),
+            aliasing,
             store,
             catalog,
             reader,

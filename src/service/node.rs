@@ -17,6 +17,7 @@ use super::people::People;
 use super::projector::Projector;
 use super::reader::Reader;
 use super::tracking::Refusal;
+use super::tracking::aliasing::Aliasing;
 use crate::metrics::METRICS;
 use crate::store::Store;
 
@@ -35,6 +36,7 @@ pub struct Node {
     audit: Audit,
     pub(super) projector: Projector,
     pub(super) people: People,
+    aliasing: Aliasing,
     supervisor: Supervisor,
 }
 
@@ -51,6 +53,7 @@ impl Node {
             audit: parts.audit.clone(),
             projector: parts.projector.clone(),
             people: People::new(parts),
+            aliasing: parts.aliasing.clone(),
             supervisor: Supervisor::default(),
         }
     }
@@ -72,6 +75,9 @@ impl Node {
 
     /// An event will wait about `fold_within` at most to be folded.
     pub fn start_jobs(&self, fold_within: Duration) {
+        let aliasing = self.aliasing.clone();
+        self.supervisor
+            .supervise("aliasing", move || aliasing.clone().run());
         let node = self.clone();
         self.supervisor.supervise("folding", move || {
             Folding::new(node.clone(), fold_within).run()

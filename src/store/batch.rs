@@ -24,9 +24,16 @@ impl Batch {
 }
 
 /// What one tracking request asks of the store.
+///
+/// It acts on the client's own row if that is a participant's, else on the one that their alias
+/// leads to, else on the anonymous id's, and else on the client's own, new if need be. If it ends
+/// on a participant and is no `Look`, both ids of a pair lead there from then on.
 #[derive(Debug, Clone)]
 pub struct Step {
     pub client: ClientId,
+    /// The id that the client had before they logged in. It is passed over once it has an alias, since
+    /// it is then a user's, or a user itself.
+    pub anonymous: Option<ClientId>,
     pub action: StepAction,
     /// What goes into the journal if the step is recorded.
     pub record: Vec<u8>,
@@ -35,10 +42,12 @@ pub struct Step {
 #[derive(Debug, Clone, Copy)]
 pub enum StepAction {
     /// Gives an unknown client an id and this sticky byte. With `readmit`, an excluded one gets it
-    /// too.
+    /// too. Without it, an unknown client is excluded if their anonymous id was.
     Arrive { sticky: Sticky, readmit: bool },
     /// Records a participant's conversion, unless they had this event before.
     Convert { event: Option<EventHash> },
+    /// Records only the aliases of a pair.
+    Link,
     /// Records nothing.
     Look,
 }

@@ -118,7 +118,7 @@ pub enum Purge {
     /// What was staged and never swapped in, or was swapped out.
     Staged,
     Journal,
-    /// Client ids, sticky bytes and event marks.
+    /// Client ids, aliases, sticky bytes and event marks.
     Clients,
     /// Client ids that were written at or above the next id.
     UncommittedClients,

@@ -140,6 +140,11 @@ impl Key {
         Self::head("history")
     }
 
+    /// The hash from client ids to their [`Alias`](super::Alias).
+    pub fn aliases() -> Self {
+        Self::head("aliases")
+    }
+
     pub fn journal() -> Self {
         Self::head("journal")
     }

@@ -4,6 +4,7 @@
 //! write". Every other rule lives above it. The tests in `tests/splitmap/stores/` hold each store to
 //! what this trait says.
 
+mod alias;
 mod batch;
 mod commit;
 mod document;
@@ -23,6 +24,7 @@ use std::ops::Range;
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 
+pub use self::alias::Alias;
 pub use self::batch::{Appended, Batch, Step, StepAction, StepOutcome};
 pub use self::commit::{Guard, LEASE_TIME, LeaseGuard, Purge, Write};
 pub use self::document::{Document, DocumentKind, DocumentWrite};
@@ -85,12 +87,13 @@ pub trait Store: Send + Sync {
     /// it was held to the end.
     async fn purge(&self, name: &ExperimentName, lease: LeaseId, what: Purge) -> Result<bool>;
 
-    /// What the store remembers of each of these clients.
+    /// What the store remembers of each of these clients. One who is no participant by a row of
+    /// their own is looked up among the aliases.
     async fn clients(&self, name: &ExperimentName, ids: &[ClientId])
     -> Result<Vec<Option<Client>>>;
 
     /// The clients whose internal ids lie in any of the ranges, in the ranges' order and then by
-    /// id.
+    /// id. Each internal id has the one client id that took it, and never an alias.
     async fn client_ids(
         &self,
         name: &ExperimentName,

@@ -14,6 +14,23 @@ pub struct Client {
     /// The internal id.
     pub id: u32,
     pub sticky: Sticky,
+    /// The internal id was taken by another id of the same person.
+    pub is_alias: bool,
+}
+
+impl Client {
+    /// A client with a row of their own.
+    pub fn new(id: u32, sticky: Sticky) -> Self {
+        Self {
+            id,
+            sticky,
+            is_alias: false,
+        }
+    }
+
+    pub fn participates(self) -> bool {
+        self.sticky.arm().is_some()
+    }
 }
 
 /// The background work that an experiment is waiting for.

@@ -42,7 +42,7 @@ impl Saved {
     }
 
     /// A server on the kind of store that `backend` is not.
-    fn moved_from(&self, backend: Backend) -> Server {
+    pub fn moved_from(&self, backend: Backend) -> Server {
         let store = Store::new(if backend == Backend::Embedded {
             Backend::Redis
         } else {

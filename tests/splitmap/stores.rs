@@ -1,5 +1,6 @@
 //! The conformance suite: what the `Store` trait promises, asked of every store.
 
+mod aliases;
 mod appending;
 mod documents;
 mod guards;
@@ -251,7 +252,7 @@ fn add_clients(first: u32, clients: &[&str], sticky: Sticky) -> Write {
     let numbered = clients.iter().zip(first..);
     Write::Clients(
         numbered
-            .map(|(client, id)| (client.parse().unwrap(), Client { id, sticky }))
+            .map(|(client, id)| (client.parse().unwrap(), Client::new(id, sticky)))
             .collect(),
     )
 }
@@ -271,6 +272,7 @@ fn event(number: u64) -> EventHash {
 fn step(client: &str, action: StepAction) -> Step {
     Step {
         client: client.parse().unwrap(),
+        anonymous: None,
         action,
         record: client.into(),
     }
@@ -284,6 +286,14 @@ fn arrive(client: &str, sticky: Sticky) -> Step {
             readmit: false,
         },
     )
+}
+
+/// The step, with an anonymous id.
+fn paired(step: Step, anonymous: &str) -> Step {
+    Step {
+        anonymous: Some(anonymous.parse().unwrap()),
+        ..step
+    }
 }
 
 fn convert(client: &str, event: Option<EventHash>) -> Step {

@@ -1,6 +1,8 @@
 //! Who is counted, where, and how often.
 
 mod assignment;
+mod late;
+mod logins;
 
 use std::net::UdpSocket;
 use std::time::Duration;

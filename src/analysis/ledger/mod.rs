@@ -23,9 +23,9 @@ use crate::facts::journal::Event;
 use crate::facts::manifest::Rank;
 use crate::facts::summary::LeftOutRows;
 use crate::model::experiment::Observed;
-use crate::model::fact::{Arm, Fact, KpiId};
+use crate::model::fact::{Arm, Fact, KpiId, Revisit};
 use crate::model::feed::{Feed, FeedId};
-use crate::model::time::Day;
+use crate::model::time::{Day, Moment};
 
 /// How far back a person's own events make their covariate.
 pub const HISTORY_DAYS: i64 = 28;
@@ -37,6 +37,8 @@ pub struct Ledger {
     conversions: BTreeMap<FeedId, Conversions>,
     /// The journal is laid over the rest, and taken off again when its events return as blocks.
     journal_seats: Vec<u32>,
+    /// The exposures that the journal's revisits have moved, each with the time that it had.
+    journal_moves: Vec<(u32, Moment)>,
     journal_rows: BTreeMap<FeedId, Vec<Row>>,
     history: BTreeMap<FeedId, Vec<Row>>,
     joined: Joined,
@@ -54,11 +56,12 @@ pub struct Converter<'a> {
 
 impl Ledger {
     pub fn add(&mut self, fact: &Fact, rank: Rank) {
-        if !self.journal_seats.is_empty() {
+        if !self.journal_seats.is_empty() || !self.journal_moves.is_empty() {
             self.remove_journal_seats();
         }
         match fact {
             Fact::Exposure(exposure) => self.seats.expose(exposure),
+            Fact::Revisit(revisit) => self.seats.revisit(*revisit),
             Fact::Conversion(conversion) => {
                 self.conversions
                     .entry(conversion.kpi.into())
@@ -82,6 +85,12 @@ impl Ledger {
     pub fn settle(&mut self, journal: &[Event]) {
         self.remove_journal_seats();
         self.journal_rows.clear();
+        // The join copies the seats that blocks gave, so those move before it.
+        for event in journal {
+            if let Event::Revisit(_, revisit) = event {
+                self.move_for_journal(*revisit);
+            }
+        }
         let seats_changed = self.seats.take_changed();
         let stale: Vec<_> = self
             .conversions
@@ -107,6 +116,7 @@ impl Ledger {
                         .or_default()
                         .push(row);
                 }
+                Event::Revisit(_, revisit) => self.move_for_journal(*revisit),
                 Event::Exposure(_) | Event::Exclusion(_) => {}
             }
         }
@@ -115,7 +125,16 @@ impl Ledger {
         }
     }
 
+    fn move_for_journal(&mut self, revisit: Revisit) {
+        if let Some(before) = self.seats.move_earlier(revisit) {
+            self.journal_moves.push((revisit.id, before));
+        }
+    }
+
     fn remove_journal_seats(&mut self) {
+        for (id, before) in mem::take(&mut self.journal_moves).into_iter().rev() {
+            self.seats.redate(id, before);
+        }
         for id in mem::take(&mut self.journal_seats) {
             self.seats.vacate(id);
         }
@@ -126,6 +145,11 @@ impl Ledger {
             Seat::Taken(participant) => Some(participant),
             Seat::Vacant | Seat::Conflict => None,
         }
+    }
+
+    /// The time of the exposure that has a participant's traits. A revisit may be earlier.
+    pub fn arrival(&self, id: u32) -> Option<Moment> {
+        self.seats.arrival(id)
     }
 
     /// In order of id.

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::mem;
 
+use foldhash::HashMap;
+
 use crate::facts::by_day::ByDay;
-use crate::model::fact::{Arm, Exposure, KpiId};
+use crate::model::fact::{Arm, Exposure, KpiId, Revisit};
 use crate::model::time::{Day, Moment};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -32,6 +34,10 @@ pub struct Seats {
     conflicts: u64,
     /// By KPI, then internal id.
     covariates: BTreeMap<KpiId, Vec<f64>>,
+    /// The earliest revisit of each client whose exposure has not been added yet.
+    early_revisits: HashMap<u32, Moment>,
+    /// For each seat that a revisit has moved, the time of the exposure that filled it.
+    arrivals: HashMap<u32, Moment>,
     /// A taken seat has changed since [`Self::take_changed`] was last called.
     changed: bool,
 }
@@ -87,6 +93,49 @@ impl Seats {
         }
     }
 
+    /// The time of the exposure that gave a participant their traits.
+    pub fn arrival(&self, id: u32) -> Option<Moment> {
+        let Seat::Taken(held) = self.get(id) else {
+            return None;
+        };
+        Some(self.arrivals.get(&id).copied().unwrap_or(held.exposure))
+    }
+
+    /// Takes a revisit, which may be added before the exposure that it repeats.
+    pub fn revisit(&mut self, revisit: Revisit) {
+        if self.get(revisit.id) == Seat::Vacant {
+            let earliest = self
+                .early_revisits
+                .entry(revisit.id)
+                .or_insert(revisit.moment);
+            *earliest = revisit.moment.min(*earliest);
+        }
+        self.move_earlier(revisit);
+    }
+
+    /// Moves a later exposure to the revisit's time, and gives the time that it had.
+    pub fn move_earlier(&mut self, Revisit { id, moment }: Revisit) -> Option<Moment> {
+        match self.get(id) {
+            Seat::Taken(held) if moment < held.exposure => {
+                self.arrivals.entry(id).or_insert(held.exposure);
+                self.redate(id, moment);
+                Some(held.exposure)
+            }
+            _ => None,
+        }
+    }
+
+    /// Gives a taken seat another time of exposure.
+    pub fn redate(&mut self, id: u32, exposure: Moment) {
+        if let Some(Seat::Taken(held)) = self.seats.get_mut(id as usize) {
+            let daily = &mut self.daily[held.arm.index()];
+            *daily.on(held.exposure.day()) -= 1;
+            *daily.on(exposure.day()) += 1;
+            held.exposure = exposure;
+            self.changed = true;
+        }
+    }
+
     fn fill(&mut self, exposure: &Exposure) {
         let Exposure {
             id,
@@ -102,12 +151,18 @@ impl Seats {
         for &(kpi, value) in &traits.covariates {
             *grow_to(self.covariates.entry(kpi).or_default(), id, || 0.0) = value;
         }
+        if !self.early_revisits.is_empty()
+            && let Some(moment) = self.early_revisits.remove(&id)
+        {
+            self.move_earlier(Revisit { id, moment });
+        }
     }
 
     pub fn vacate(&mut self, id: u32) {
         if let Seat::Taken(held) = mem::replace(&mut self.seats[id as usize], Seat::Vacant) {
             *self.daily[held.arm.index()].on(held.exposure.day()) -= 1;
         }
+        self.arrivals.remove(&id);
         for column in self.covariates.values_mut() {
             if let Some(value) = column.get_mut(id as usize) {
                 *value = 0.0;
@@ -117,6 +172,8 @@ impl Seats {
 
     pub fn bytes(&self) -> usize {
         size_of_val(&self.seats[..])
+            + (self.arrivals.capacity() + self.early_revisits.capacity())
+                * size_of::<(u32, Moment)>()
             + self.daily.iter().map(ByDay::bytes).sum::<usize>()
             + self
                 .covariates

@@ -41,6 +41,7 @@ pub enum Kind {
     History = b'H',
     Block = b'B',
     Clients = b'C',
+    Aliases = b'A',
     Done = b'D',
     /// Says why an experiment is not in the file.
     LeftOut = b'X',
@@ -49,11 +50,12 @@ pub enum Kind {
 }
 
 impl Kind {
-    const ALL: [Self; 7] = [
+    const ALL: [Self; 8] = [
         Self::Head,
         Self::History,
         Self::Block,
         Self::Clients,
+        Self::Aliases,
         Self::Done,
         Self::LeftOut,
         Self::Document,

@@ -2,6 +2,7 @@
 //!
 //! A backup holds nothing that the facts give: no rollups, sticky bytes or event marks.
 
+mod aliases;
 mod documents;
 pub mod file;
 mod restore;

@@ -190,6 +190,7 @@ async fn write(lease: &mut Lease, saved: Saved) -> anyhow::Result<()> {
         history,
         blocks,
         clients,
+        aliases,
         client_facts,
     } = saved;
     let history = (0..).zip(history).map(|(at, entry)| Write::Push {
@@ -211,16 +212,14 @@ async fn write(lease: &mut Lease, saved: Saved) -> anyhow::Result<()> {
     lease.write_aside(blocks).await?;
 
     for page in clients {
-        let page = unpack_clients(&page)?.into_iter().map(|(id, client)| {
-            (
-                client,
-                Client {
-                    id,
-                    sticky: client_facts.sticky(id),
-                },
-            )
-        });
+        let page = unpack_clients(&page)?
+            .into_iter()
+            .map(|(id, client)| (client, Client::new(id, client_facts.sticky(id))));
         lease.write_aside([Write::Clients(page.collect())]).await?;
+    }
+    for frame in aliases {
+        let page = super::aliases::unpack(&frame, &client_facts)?;
+        lease.write_aside([Write::aliases(page)]).await?;
     }
     let marks = client_facts
         .marks

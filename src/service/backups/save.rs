@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::pin::pin;
 use std::time::Duration;
 
-use futures_util::{Stream, StreamExt, stream};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use tokio::sync::mpsc;
 
 use super::Backups;
@@ -14,9 +14,9 @@ use crate::facts::block::{Block, Packer};
 use crate::facts::manifest::{Manifest, Partition, Rank, Source};
 use crate::model::experiment::Phase;
 use crate::model::name::ExperimentName;
-use crate::service::blocking;
 use crate::service::error::{Error, Result};
 use crate::service::reader::{Span, State};
+use crate::service::{aliases, blocking};
 use crate::store::{Snapshot, StoreError, to_json};
 
 const PIECE_BYTES: usize = 256 << 10;
@@ -209,6 +209,13 @@ impl Backups {
                     &pack_clients(&self.store.client_ids(name, &[ids]).await?),
                 )
                 .await?;
+        }
+        let mut pages = aliases::pages(&*self.store, name);
+        while let Some(page) = pages.try_next().await? {
+            let frame = super::aliases::pack(page, next_id);
+            if !frame.is_empty() {
+                output.frame(Kind::Aliases, &frame).await?;
+            }
         }
         Ok(())
     }

@@ -42,6 +42,8 @@ pub struct Saved {
     pub blocks: Vec<(Source, Block)>,
     /// Packed, since that takes a fraction of the room.
     pub clients: Vec<Vec<u8>>,
+    /// Packed too.
+    pub aliases: Vec<Vec<u8>>,
     pub client_facts: ClientFacts,
 }
 
@@ -93,15 +95,18 @@ pub fn next_entry(frames: &mut Frames<impl BufRead + Seek>) -> Result<Option<Ent
     let mut history = Vec::new();
     let mut blocks = Vec::new();
     let mut clients = Vec::new();
+    let mut aliases = Vec::new();
     while let Some((kind, payload)) = frames.read()? {
         match kind {
             Kind::Head => {
+                aliases.clear();
                 (head, history, blocks, clients) =
                     (Some(json(&payload)?), Vec::new(), Vec::new(), Vec::new())
             }
             Kind::History => history.push(payload),
             Kind::Block => blocks.push(payload),
             Kind::Clients => clients.push(payload),
+            Kind::Aliases => aliases.push(payload),
             Kind::LeftOut => return Ok(Some(Entry::LeftOut(json(&payload)?))),
             Kind::Document => return Ok(Some(Entry::Document(SavedDocument::read(&payload)?))),
             Kind::Done => {
@@ -111,6 +116,7 @@ pub fn next_entry(frames: &mut Frames<impl BufRead + Seek>) -> Result<Option<Ent
                     history,
                     blocks: Vec::new(),
                     clients,
+                    aliases,
                     client_facts: ClientFacts::default(),
                 };
                 saved.check_head()?;
@@ -166,7 +172,9 @@ impl Saved {
                 free.start = id + 1;
             }
         }
-        Ok(())
+        self.aliases
+            .iter()
+            .try_for_each(|frame| super::aliases::check(frame, self.head.next_id))
     }
 
     /// Gives each block its place, and learns from the live facts what a store remembers of each client.
@@ -215,6 +223,7 @@ fn id_in(fact: &Fact) -> u32 {
     match fact {
         Fact::Exposure(exposure) => exposure.id,
         Fact::Exclusion(id) | Fact::Person(id, _) => *id,
+        Fact::Revisit(revisit) => revisit.id,
         Fact::Joined(joined) => joined.id(),
         Fact::Conversion(conversion) => conversion.id,
         Fact::Correction(correction) => correction.id,

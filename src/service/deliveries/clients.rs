@@ -58,13 +58,7 @@ impl InternalIds {
                     // Their alternative depends on which versions are active, so only facts hold it.
                     _ => {
                         let id = found.allocate()?;
-                        new.push((
-                            name,
-                            Client {
-                                id,
-                                sticky: Sticky::Unknown,
-                            },
-                        ));
+                        new.push((name, Client::new(id, Sticky::Unknown)));
                         id
                     }
                 };

@@ -56,7 +56,7 @@ impl Incoming {
     pub async fn add_clients(&mut self, clients: Vec<(ClientId, u32, Sticky)>) -> Result<()> {
         let clients = clients
             .into_iter()
-            .map(|(client, id, sticky)| (client, Client { id, sticky }));
+            .map(|(client, id, sticky)| (client, Client::new(id, sticky)));
         self.lease
             .commit(vec![Write::Clients(clients.collect())])
             .await

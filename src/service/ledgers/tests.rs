@@ -57,6 +57,7 @@ impl Fixture {
         let request = Request {
             experiment: "x".parse().unwrap(),
             client: client.parse().unwrap(),
+            anonymous: None,
             trusted: true,
             intent: Intent::Participate(Arrival {
                 alternatives,

@@ -258,14 +258,14 @@ impl People {
     }
 
     async fn attributes_in(&self, reading: Reading, id: u32) -> Result<(Reading, Option<Values>)> {
-        let Some(seat) = reading.own_ledger().participant(id) else {
+        let Some(arrival) = reading.own_ledger().arrival(id) else {
             return Ok((reading, None));
         };
         let runs = self
-            .attribute_facts(&reading.state.snapshot, seat.exposure)
+            .attribute_facts(&reading.state.snapshot, arrival)
             .await?;
         blocking(move || {
-            attributes(&reading, &runs, id, seat.exposure).map(|found| (reading, Some(found)))
+            attributes(&reading, &runs, id, arrival).map(|found| (reading, Some(found)))
         })
         .await
     }

@@ -20,12 +20,12 @@ use crate::model::fact::Fact;
 use crate::model::name::{ClientId, ExperimentName};
 use crate::model::person::PersonKey;
 use crate::model::time::Timestamp;
-use crate::service::Actor;
 use crate::service::audit::AuditAction;
 use crate::service::documents::{Documents, Stored};
 use crate::service::error::{Error, Result};
 use crate::service::leases::Lease;
 use crate::service::reader::consistently;
+use crate::service::{Actor, aliases};
 use crate::store::{DocumentKind, Snapshot, Write};
 
 /// For so long, an erasure is left to whoever began it.
@@ -207,6 +207,7 @@ impl People {
         }
         for id in ids {
             self.erase_client(&mut lease, id).await?;
+            self.erase_aliases(&mut lease, id).await?;
         }
         replace_keys(&mut lease, plan).await?;
         lease.release().await?;
@@ -218,13 +219,24 @@ impl People {
             return self.erase_attributes(lease, id).await;
         };
         let forget = vec![Write::Forget(client_id, id)];
-        if client.sticky == Sticky::Excluded {
+        if client.sticky == Sticky::Excluded || client.is_alias {
             // They have no attributes, but a readmission can bring some for as long as the id is known.
             lease.commit(forget).await?;
             self.erase_attributes(lease, id).await
         } else {
             self.erase_attributes(lease, id).await?;
             lease.commit(forget).await
+        }
+    }
+
+    /// Tracking can add an alias for as long as another leads to the row, so this ends only when it finds none.
+    async fn erase_aliases(&self, lease: &mut Lease, id: u32) -> Result<()> {
+        loop {
+            let linked = aliases::leading_to(&*self.store, lease.name(), id).await?;
+            if linked.is_empty() {
+                return Ok(());
+            }
+            lease.commit(vec![Write::forget_aliases(linked)]).await?;
         }
     }
 

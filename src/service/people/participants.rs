@@ -9,15 +9,15 @@ use utoipa::ToSchema;
 
 use super::People;
 use crate::facts::journal::Event;
-use crate::facts::manifest::Collection;
+use crate::facts::manifest::{Collection, Partition};
 use crate::model::fact::Arm;
 use crate::model::name::{AlternativeName, ClientId, ExperimentName};
 use crate::model::slice::{DayRange, Slice};
 use crate::model::time::Period;
-use crate::rollup::fold::{Cell, Group, Needs};
-use crate::service::PageSize;
+use crate::rollup::fold::{Cell, Delta, Group};
 use crate::service::error::{Error, Result};
 use crate::service::reader::{Index, State, consistently};
+use crate::service::{PageSize, blocking};
 
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
 pub struct ParticipantPage {
@@ -99,7 +99,25 @@ impl People {
 
     /// Those first exposed on `days`, by alternative.
     async fn exposed(&self, state: &State, days: DayRange) -> Result<BTreeMap<Arm, RoaringBitmap>> {
-        let periods: BTreeSet<Period> = (state.snapshot.manifest.partitions().into_iter())
+        let mut partitions = state.snapshot.manifest.partitions();
+        // The journal adds participants, and its revisits move some to other days.
+        let mut delta = Delta::default();
+        for event in &state.events {
+            let day = match event {
+                Event::Exposure(exposure) => {
+                    delta.add_participant(exposure.id, exposure.arm, exposure.moment.day());
+                    exposure.moment.day()
+                }
+                Event::Revisit(_, revisit) => {
+                    delta.add(event);
+                    revisit.moment.day()
+                }
+                Event::Exclusion(_) | Event::Conversion(..) => continue,
+            };
+            let collection = Collection::Participations;
+            partitions.insert(Partition { collection, day });
+        }
+        let periods: BTreeSet<Period> = (partitions.iter())
             .filter(|at| at.collection == Collection::Participations && days.holds_exposure(at.day))
             .map(|at| {
                 at.day
@@ -107,7 +125,7 @@ impl People {
                     .map_or(Period::All, Period::Day)
             })
             .collect();
-        let mut needs = Needs::default();
+        let mut needs = delta.needs(&partitions);
         for arm in state.snapshot.experiment.definition.arms().map(Some) {
             needs.groups.extend(
                 periods
@@ -115,17 +133,16 @@ impl People {
                     .map(|&period| Group::Participants(Cell { arm, period })),
             );
         }
+        let stored = self.reader.rollups(&state.snapshot, needs).await?;
         let mut exposed = BTreeMap::<_, RoaringBitmap>::new();
-        for (group, ids) in self.reader.rollups(&state.snapshot, needs).await?.groups {
-            if let Group::Participants(Cell { arm: Some(arm), .. }) = group {
-                *exposed.entry(arm).or_default() |= ids;
-            }
-        }
-        for event in &state.events {
-            if let Event::Exposure(exposure) = event
-                && days.holds_exposure(exposure.moment.day())
+        for (group, ids) in blocking(move || delta.fold(stored)).await.rollups.groups {
+            if let Group::Participants(Cell {
+                arm: Some(arm),
+                period,
+            }) = group
+                && periods.contains(&period)
             {
-                exposed.entry(exposure.arm).or_default().insert(exposure.id);
+                *exposed.entry(arm).or_default() |= ids;
             }
         }
         Ok(exposed)

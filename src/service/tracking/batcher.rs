@@ -1,13 +1,12 @@
 //! Works through one experiment's waiting requests in order, in as few store calls as they allow.
 
 use std::collections::VecDeque;
-use std::slice;
 use std::time::Duration;
 
-use super::decide::{Decision, Reply, decide, learn, repeat};
+use super::decide::{Decision, decide, learn};
+use super::reply::{Again, Reply};
 use super::writer::{Pending, Writer};
 use super::{Intent, Refusal, Request};
-use crate::facts::journal::Sticky;
 use crate::metrics::METRICS;
 use crate::model::experiment::{Experiment, Phase};
 use crate::model::name::ExperimentName;
@@ -16,7 +15,7 @@ use crate::model::{Invalid, limits};
 use crate::service::Actor;
 use crate::service::error::Error;
 use crate::service::journals::AppendError;
-use crate::store::{Appended, Batch, Step};
+use crate::store::{Appended, Batch, Step, StepOutcome};
 
 const CLEARING_PAUSE: Duration = Duration::from_millis(10);
 
@@ -24,7 +23,29 @@ const CLEARING_PAUSE: Duration = Duration::from_millis(10);
 struct Asked {
     pending: Pending,
     reply: Reply,
+    again: Option<Again>,
     dropped_traits: usize,
+}
+
+impl Asked {
+    /// Answers the request, or gives it back with a further step.
+    fn settle(mut self, experiment: &Experiment, outcome: StepOutcome) -> Option<(Step, Self)> {
+        let dropped_traits = std::mem::take(&mut self.dropped_traits);
+        if outcome.recorded && dropped_traits > 0 {
+            METRICS.dropped_attributes("no_room", dropped_traits);
+        }
+        if let Some(reason) = self.reply.dropped(outcome) {
+            METRICS.dropped(reason);
+        }
+        let came_before = outcome.sticky.arm().is_some() && !outcome.recorded;
+        if came_before && let Some(again) = self.again.take() {
+            let (step, reply) = again.step(&self.pending.request, self.reply);
+            return Some((step, Self { reply, ..self }));
+        }
+        self.pending
+            .answer(self.reply.answer(&experiment.definition, outcome));
+        None
+    }
 }
 
 pub struct Batcher<'a> {
@@ -71,12 +92,14 @@ impl<'a> Batcher<'a> {
                 Ok(Decision::Ask {
                     step,
                     reply,
+                    again,
                     dropped_traits,
                 }) => {
                     steps.push(step);
                     asked.push(Asked {
                         pending,
                         reply,
+                        again,
                         dropped_traits,
                     });
                     continue;
@@ -125,19 +148,14 @@ impl<'a> Batcher<'a> {
     /// What is not recorded must not use up names: a stranger's KPI, or a returning client's traits.
     async fn learn(&self, request: &mut Request) -> Result<(), Refusal> {
         let catalog = &self.writer.service.catalog;
-        let known = self
-            .writer
-            .service
-            .store
-            .clients(self.name, slice::from_ref(&request.client))
-            .await?;
-        let participates = known
-            .iter()
-            .flatten()
-            .any(|client| client.sticky.arm().is_some());
+        let ids: Vec<_> = request.ids().cloned().collect();
+        let known = self.writer.service.store.clients(self.name, &ids).await?;
+        let participates = known.iter().flatten().any(|client| client.participates());
+        // The anonymous id may be another user's, and so says nothing of whether the client is new.
+        let is_returning = known[0].is_some_and(|client| client.participates());
         match &mut request.intent {
             Intent::Convert(_) if !participates => return Err(Refusal::NotParticipating),
-            Intent::Participate(arrival) if participates => {
+            Intent::Participate(arrival) if is_returning => {
                 arrival.attributes.clear();
                 arrival.covariates.clear();
             }
@@ -174,43 +192,10 @@ impl<'a> Batcher<'a> {
         };
         let refusal = match self.writer.service.journals.append(self.name, &batch).await {
             Ok(Appended::Done(outcomes)) => {
-                let mut repeats = Vec::new();
-                for (
-                    Asked {
-                        pending,
-                        reply,
-                        dropped_traits,
-                    },
-                    outcome,
-                ) in asked.into_iter().zip(outcomes)
-                {
-                    if outcome.recorded && dropped_traits > 0 {
-                        METRICS.dropped_attributes("no_room", dropped_traits);
-                    }
-                    match (reply, outcome.sticky) {
-                        (Reply::TrustedEvent(conversion), Sticky::In(_)) if !outcome.recorded => {
-                            METRICS.dropped("repeated_event_id");
-                            let step = repeat(&pending.request, conversion);
-                            repeats.push((
-                                step,
-                                Asked {
-                                    pending,
-                                    reply: Reply::Repeat,
-                                    dropped_traits,
-                                },
-                            ));
-                            continue;
-                        }
-                        (Reply::Removed, Sticky::In(_)) => METRICS.dropped("removed_kpi"),
-                        (Reply::Conversion, Sticky::In(_)) if !outcome.recorded => {
-                            METRICS.dropped("repeated_event_id")
-                        }
-                        (Reply::Stored(_), Sticky::Excluded) => METRICS.dropped("traffic_fraction"),
-                        _ => {}
-                    }
-                    pending.answer(reply.answer(&experiment.definition, outcome.sticky));
-                }
-                return repeats.into_iter().unzip();
+                let settled = asked.into_iter().zip(outcomes);
+                return settled
+                    .filter_map(|(asked, outcome)| asked.settle(experiment, outcome))
+                    .unzip();
             }
             Ok(Appended::Stale) => {
                 self.writer.service.catalog.expire(self.name);

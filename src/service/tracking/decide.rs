@@ -1,11 +1,13 @@
 //! What to do with one request, given its experiment. No I/O.
 
+use super::reply::{Again, Reply};
 use super::traits::{self, Placed};
 use super::{Answer, Arrival, Goal, Intent, Policy, Refusal, Request};
 use crate::facts::journal::{Sticky, arrival_record, conversion_record};
 use crate::model::Invalid;
 use crate::model::assignment::{choose, in_traffic};
 use crate::model::definition::{Definition, Status};
+use crate::model::event::EventTime;
 use crate::model::experiment::{Experiment, Origin};
 use crate::model::fact::{Arm, Conversion, EventHash};
 use crate::model::room::NoRoom;
@@ -18,6 +20,7 @@ pub enum Decision {
     Ask {
         step: Step,
         reply: Reply,
+        again: Option<Again>,
         /// Attributes and covariates that the step leaves out, for lack of room.
         dropped_traits: usize,
     },
@@ -25,45 +28,6 @@ pub enum Decision {
     Learn,
     /// Decide again once it exists.
     Create(Box<Experiment>),
-}
-
-/// How to answer, once the store has said what it knows of the client.
-#[derive(Debug, Clone, Copy)]
-pub enum Reply {
-    /// With the client's own alternative; with this one if they have none, and control if excluded.
-    Stored(Arm),
-    Forced(Arm),
-    Conversion,
-    /// A trusted conversion with an event id. If that is taken, [`repeat`] gives one more step.
-    TrustedEvent(Conversion),
-    /// That further step.
-    Repeat,
-    /// The conversion's KPI is being removed, so it goes the way of those that came before it.
-    Removed,
-    /// The conversion's KPI does not fit, which matters only if the client is a participant.
-    NoRoom(NoRoom),
-}
-
-impl Reply {
-    pub fn answer(self, definition: &Definition, sticky: Sticky) -> Result<Answer, Refusal> {
-        let own = sticky
-            .arm()
-            .filter(|arm| arm.index() < definition.alternatives.len());
-        let served = match self {
-            Self::Stored(_) if sticky == Sticky::Excluded && !definition.readmit => Arm::CONTROL,
-            Self::Stored(otherwise) => own.unwrap_or(otherwise),
-            Self::Forced(arm) => arm,
-            Self::Conversion | Self::TrustedEvent(_) | Self::Repeat | Self::Removed => {
-                own.ok_or(Refusal::NotParticipating)?
-            }
-            Self::NoRoom(_) if own.is_none() => return Err(Refusal::NotParticipating),
-            Self::NoRoom(reason) => return Err(reason.for_kpi().into()),
-        };
-        Ok(Answer {
-            alternative: definition.alternative(served).clone(),
-            participating: own == Some(served),
-        })
-    }
 }
 
 pub fn decide(
@@ -107,10 +71,7 @@ fn create(
         return Err(Refusal::TooFewAlternatives);
     };
     if arrival.ignored {
-        return Ok(Decision::Answer(Answer {
-            alternative: first.clone(),
-            participating: false,
-        }));
+        return Ok(Decision::Answer(Answer::uncounted(first)));
     }
     if !request.trusted && !policy.public_may_create {
         return Err(Refusal::Untrusted("experiment"));
@@ -149,10 +110,9 @@ fn participate(
 ) -> Result<Decision, Refusal> {
     let definition = &experiment.definition;
     let serve = |arm| {
-        Ok(Decision::Answer(Answer {
-            alternative: definition.alternative(arm).clone(),
-            participating: false,
-        }))
+        Ok(Decision::Answer(Answer::uncounted(
+            definition.alternative(arm),
+        )))
     };
     if experiment.origin == Origin::Import {
         return Err(Refusal::Imported);
@@ -161,7 +121,11 @@ fn participate(
         return serve(definition.winning_arm().unwrap_or(Arm::CONTROL));
     }
     check_alternatives(definition, arrival)?;
-    let moment = locate(definition, arrival.time, now)?;
+    let moment = locate(
+        definition,
+        arrival.time,
+        EventTime::aged(now, arrival.age_seconds).timestamp(),
+    )?;
     let forced = arrival.force.as_ref().and_then(|name| definition.arm(name));
     let open =
         policy.enabled && definition.winner.is_none() && definition.status == Status::Running;
@@ -204,14 +168,12 @@ fn participate(
             arrival_record(moment, &traits),
         ),
     };
-    let step = Step {
-        client: request.client.clone(),
-        action,
-        record,
-    };
+    let is_dated = arrival.time.is_some() || arrival.age_seconds > 0;
+    let may_move_exposure = is_dated && !arrival.prefetch;
     Ok(Decision::Ask {
-        step,
+        step: request.step(action, record),
         reply,
+        again: may_move_exposure.then_some(Again::Revisit(moment)),
         dropped_traits: dropped,
     })
 }
@@ -250,29 +212,29 @@ fn convert(
     let definition = &experiment.definition;
     match definition.status {
         _ if !policy.enabled => {
-            return Ok(Decision::Answer(Answer {
-                alternative: definition.alternative(Arm::CONTROL).clone(),
-                participating: false,
-            }));
+            return Ok(Decision::Answer(Answer::uncounted(
+                definition.alternative(Arm::CONTROL),
+            )));
         }
         Status::Archived => return Err(Refusal::Archived),
         _ if experiment.origin == Origin::Import => return Err(Refusal::Imported),
         // What a participant does during a pause may still be the effect of what they saw before it.
         Status::Running | Status::Paused => {}
     }
-    let moment = locate(definition, goal.time, experiment.decision.stamp(now))?;
+    let clock = match goal.age_seconds {
+        0 => experiment.decision.stamp(now),
+        age => EventTime::aged(now, age).timestamp(),
+    };
+    let moment = locate(definition, goal.time, clock)?;
     let observed = &experiment.observed;
-    let ask = |action, record, reply| Decision::Ask {
-        step: Step {
-            client: request.client.clone(),
-            action,
-            record,
-        },
+    let look = |reply| Decision::Ask {
+        step: request.step(StepAction::Look, Vec::new()),
         reply,
+        again: None,
         dropped_traits: 0,
     };
     if observed.removing.kpis.contains(&goal.kpi) {
-        return Ok(ask(StepAction::Look, Vec::new(), Reply::Removed));
+        return Ok(look(Reply::Removed));
     }
     let Some(kpi) = observed.kpi_id(&goal.kpi) else {
         return Ok(
@@ -281,7 +243,7 @@ fn convert(
                 .takes(&goal.kpi, names_freely(goal, request.trusted))
             {
                 Ok(()) => Decision::Learn,
-                Err(reason) => ask(StepAction::Look, Vec::new(), Reply::NoRoom(reason)),
+                Err(reason) => look(Reply::NoRoom(reason)),
             },
         );
     };
@@ -302,32 +264,15 @@ fn convert(
         value: goal.value,
         event,
     };
-    let reply = if request.trusted && event.is_some() {
-        Reply::TrustedEvent(conversion)
-    } else {
-        Reply::Conversion
-    };
-    Ok(ask(
-        StepAction::Convert { event },
-        conversion_record(&conversion),
-        reply,
-    ))
-}
-
-/// Stores a trusted conversion whose event id was taken, once, since a public caller may have taken it.
-pub fn repeat(request: &Request, conversion: Conversion) -> Step {
-    let repeat = Conversion {
-        repeat: true,
-        ..conversion
-    };
-    let action = StepAction::Convert {
-        event: repeat.stored_hash(),
-    };
-    Step {
-        client: request.client.clone(),
-        action,
-        record: conversion_record(&repeat),
-    }
+    Ok(Decision::Ask {
+        step: request.step(
+            StepAction::Convert { event },
+            conversion_record(&conversion),
+        ),
+        reply: Reply::Conversion,
+        again: (request.trusted && event.is_some()).then_some(Again::Conversion(conversion)),
+        dropped_traits: 0,
+    })
 }
 
 /// The unnamed KPI is no caller's invention, so it is outside the public's share of names.

@@ -1,10 +1,12 @@
 //! Tracking: assigns clients and records conversions. A request is answered only after its event is in
 //! the journal, and never touches a bitmap.
 
+pub(super) mod aliasing;
 mod batcher;
 mod decide;
 mod logged;
 mod policy;
+mod reply;
 mod request;
 mod traits;
 mod writer;
@@ -73,6 +75,8 @@ impl Tracker {
     /// Queues the request at once, before the future is polled. Requests for one experiment are applied
     /// in the order of these calls, and those that wait together share a store call.
     pub fn track(&self, request: Request) -> impl Future<Output = Result<Answer, Refusal>> + use<> {
+        let login = request.login(&self.policy().timezone);
+        let link = login.map(|(login, at)| Box::pin(self.identify(login, at)));
         let answer = tokio::time::timeout(self.policy().timeout, self.writer.enqueue(request));
         async move {
             let answer = answer
@@ -80,7 +84,11 @@ impl Tracker {
                 .ok()
                 .and_then(Result::ok)
                 .unwrap_or_else(|| Err(Refusal::late()));
-            answer.inspect_err(|refusal| METRICS.dropped(refusal.reason()))
+            let answer = answer.inspect_err(|refusal| METRICS.dropped(refusal.reason()));
+            if let Some(link) = link {
+                link.await?;
+            }
+            answer
         }
     }
 
@@ -123,6 +131,7 @@ impl Tracker {
         let request = |experiment: &ExperimentName| Request {
             experiment: experiment.clone(),
             client: client.clone(),
+            anonymous: None,
             trusted,
             intent: intent.clone(),
         };

@@ -1,19 +1,24 @@
 //! What a caller can ask of tracking, and what they get back.
 
+use super::decide::permit;
 use crate::metrics::METRICS;
 use crate::model::definition::Metric;
+use crate::model::event::EventTime;
 use crate::model::name::{
     AlternativeName, AttributeName, AttributeValue, ClientId, EventId, ExperimentName, KpiName,
 };
-use crate::model::time::WrittenTime;
+use crate::model::person::Login;
+use crate::model::time::{Timestamp, WrittenTime, Zone};
 use crate::model::{Invalid, limits};
 use crate::service::error::Error;
-use crate::store::StoreError;
+use crate::store::{Step, StepAction, StoreError};
 
 #[derive(Debug, Clone)]
 pub struct Request {
     pub experiment: ExperimentName,
     pub client: ClientId,
+    /// The id that the client had before they logged in, if that is another.
+    pub anonymous: Option<ClientId>,
     /// The caller has the tracking token, or is on the trusted network. Any other is public.
     pub trusted: bool,
     pub intent: Intent,
@@ -38,6 +43,8 @@ pub struct Arrival {
     pub prefetch: bool,
     pub traffic_fraction: Option<f64>,
     pub time: Option<WrittenTime>,
+    /// How long the call has waited to be sent.
+    pub age_seconds: u32,
     pub attributes: Vec<(AttributeName, AttributeValue)>,
     pub covariates: Vec<(KpiName, f64)>,
 }
@@ -48,6 +55,8 @@ pub struct Goal {
     pub value: Option<f64>,
     pub event: Option<EventId>,
     pub time: Option<WrittenTime>,
+    /// How long the call has waited to be sent.
+    pub age_seconds: u32,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -55,6 +64,54 @@ pub struct Answer {
     pub alternative: AlternativeName,
     /// The client is counted in this alternative.
     pub participating: bool,
+    /// The conversion's event id had come before.
+    pub repeated: bool,
+}
+
+impl Answer {
+    /// An alternative to show, in which the client is not counted.
+    pub fn uncounted(alternative: &AlternativeName) -> Self {
+        Self {
+            alternative: alternative.clone(),
+            participating: false,
+            repeated: false,
+        }
+    }
+}
+
+impl Request {
+    /// The client's id, and then the anonymous one.
+    pub fn ids(&self) -> impl Iterator<Item = &ClientId> {
+        std::iter::once(&self.client).chain(&self.anonymous)
+    }
+
+    /// The link that it makes, and when. A request that only looks, or that may not be made, has none.
+    pub(super) fn login(&self, zone: &Zone) -> Option<(Login, Timestamp)> {
+        let login = Login {
+            anonymous: self.anonymous.clone()?,
+            user: self.client.clone(),
+        };
+        permit(&self.intent, self.trusted).ok()?;
+        let (time, age) = match &self.intent {
+            Intent::Participate(arrival) if arrival.only_looks() => return None,
+            Intent::Participate(arrival) => (arrival.time, arrival.age_seconds),
+            Intent::Convert(goal) => (goal.time, goal.age_seconds),
+        };
+        let time = match time {
+            Some(written) => EventTime::written(written, zone).ok()?,
+            None => EventTime::aged(Timestamp::now(), age),
+        };
+        Some((login, time.timestamp()))
+    }
+
+    pub(super) fn step(&self, action: StepAction, record: Vec<u8>) -> Step {
+        Step {
+            client: self.client.clone(),
+            anonymous: self.anonymous.clone(),
+            action,
+            record,
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -88,6 +145,13 @@ pub enum Refusal {
     /// The event may have been recorded all the same.
     #[error("{0}")]
     Unavailable(String),
+}
+
+impl Arrival {
+    /// Whether it is a bot's, a prefetch or a preview, of which nothing is recorded.
+    pub fn only_looks(&self) -> bool {
+        self.ignored || self.prefetch || (self.force.is_some() && !self.record_force)
+    }
 }
 
 impl Goal {

@@ -9,13 +9,22 @@ use lsm_tree::Slice;
 
 use super::Data;
 use super::disk::Tree;
-use super::layout::{entry_key, position, tag, unpack};
+use super::layout::{data_key, entry_key, position, tag, unpack};
 use crate::facts::journal::Sticky;
 use crate::model::name::{ClientId, ExperimentName};
-use crate::store::{Client, Key, Result, StoreError};
+use crate::store::{Alias, Client, Key, Result, StoreError};
 
 pub fn client_key(name: &ExperimentName, client: &[u8]) -> Vec<u8> {
     entry_key(name, tag::CLIENT, client)
+}
+
+/// An id's entry among the aliases. With an empty id, it is what all their keys start with.
+pub fn alias_key(name: &ExperimentName, client: &[u8]) -> Vec<u8> {
+    data_key(name, false, &Key::aliases(), client)
+}
+
+pub fn parse_alias(name: &ExperimentName, value: Option<Slice>) -> Result<Option<Alias>> {
+    value.map(|bytes| Alias::read(name, &bytes)).transpose()
 }
 
 pub fn client_value(client: Client) -> [u8; 5] {
@@ -30,10 +39,10 @@ pub fn page_key(name: &ExperimentName, first_id: u32) -> Vec<u8> {
 pub fn parse_client(name: &ExperimentName, value: Option<Slice>) -> Result<Option<Client>> {
     match value.as_deref() {
         None => Ok(None),
-        Some(&[a, b, c, d, sticky]) => Ok(Some(Client {
-            id: u32::from_le_bytes([a, b, c, d]),
-            sticky: Sticky::from_byte(sticky),
-        })),
+        Some(&[a, b, c, d, sticky]) => Ok(Some(Client::new(
+            u32::from_le_bytes([a, b, c, d]),
+            Sticky::from_byte(sticky),
+        ))),
         Some(_) => Err(StoreError::damaged(
             name,
             &Key::head("users"),
@@ -52,8 +61,18 @@ pub fn page(tree: &Tree, name: &ExperimentName, id: u32) -> Result<Option<(u32, 
 }
 
 impl Data {
-    pub fn client(&self, name: &ExperimentName, client: &ClientId) -> Result<Option<Client>> {
-        parse_client(name, self.tree.get(&client_key(name, client.as_bytes()))?)
+    pub fn clients(&self, name: &ExperimentName, ids: &[ClientId]) -> Result<Vec<Option<Client>>> {
+        let has_aliases = self.head(name)?.is_some_and(|head| head.has_aliases);
+        let mut clients = Vec::with_capacity(ids.len());
+        for id in ids {
+            let own = parse_client(name, self.tree.get(&client_key(name, id.as_bytes()))?)?;
+            let mut alias = None;
+            if has_aliases && !own.is_some_and(Client::participates) {
+                alias = parse_alias(name, self.tree.get(&alias_key(name, id.as_bytes()))?)?;
+            }
+            clients.push(alias.map(Alias::client).or(own));
+        }
+        Ok(clients)
     }
 
     pub fn client_ids(

@@ -113,6 +113,7 @@ impl PendingCommit<'_> {
             ),
             Write::Replace { key, at, item } => self.replace(&key, at, &item)?,
             Write::Fields(key, fields) => {
+                self.head.has_aliases |= key == Key::aliases();
                 for (field, value) in fields {
                     self.set(&key, &field, value);
                 }

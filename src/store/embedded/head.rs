@@ -9,6 +9,7 @@ use lsm_tree::Slice;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
+use super::clients::alias_key;
 use super::disk::Tree;
 use super::layout::{EXPERIMENTS, entry_key, tag, under};
 use crate::model::id::{LeaseId, Revision, RollupVersion, WriterId};
@@ -21,6 +22,8 @@ pub struct Head {
     pub document: Slice,
     pub state: State,
     pub counters: Counters,
+    /// Whether it may have aliases. While it has none, a new client costs no lookup among them.
+    pub has_aliases: bool,
     /// When the lease expires. It is not stored, since a lease does not outlive its process.
     pub lease_until: Option<Instant>,
     /// A lock that is held while whole tables are dropped. Whoever takes the lease purges first,
@@ -68,6 +71,7 @@ impl Head {
                 side: false,
             },
             counters: Counters::default(),
+            has_aliases: false,
             lease_until: None,
             dropping: Arc::default(),
             last_batches: Arc::default(),
@@ -93,7 +97,9 @@ impl Head {
         let key = Key::head("state");
         let state = tree.get(&entry_key(name, tag::STATE, &[]))?;
         let counters = tree.get(&entry_key(name, tag::COUNTERS, &[]))?;
+        let first_alias = tree.range(under(&alias_key(name, &[]))).next();
         Ok(Self {
+            has_aliases: first_alias.is_some(),
             document: document.into(),
             state: from_json(name, &key, state.as_deref().unwrap_or_default())?,
             counters: Counters::from_bytes(counters.as_deref().unwrap_or_default())

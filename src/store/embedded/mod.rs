@@ -281,10 +281,8 @@ impl Store for Embedded {
         ids: &[ClientId],
     ) -> Result<Vec<Option<Client>>> {
         let ids = ids.to_vec();
-        self.blocking(name, move |data, name| {
-            ids.iter().map(|id| data.client(name, id)).collect()
-        })
-        .await
+        self.blocking(name, move |data, name| data.clients(name, &ids))
+            .await
     }
 
     async fn client_ids(

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::clients::{client_key, page_key};
+use super::clients::{alias_key, client_key, page_key};
 use super::disk::{Changes, Tree};
 use super::layout::{after, area_prefix, entry_key, tag, under, unpack};
 use super::{Data, Embedded, off_thread};
@@ -54,6 +54,7 @@ impl Embedded {
             }
             Purge::Clients => {
                 drain(entry_key(name, tag::CLIENT, &[])).await?
+                    && drain(alias_key(name, &[])).await?
                     && drain(entry_key(name, tag::MARK, &[])).await?
                     && drain(entry_key(name, tag::ID_PAGE, &[])).await?
             }

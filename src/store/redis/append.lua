@@ -1,11 +1,12 @@
 -- Look up or allocate, then append. Redis refuses the script whole when memory is full.
 --
 -- ARGV: revision, writer, sequence, the most clients, two bytes a step (its kind and sticky byte), then
--- each step's client, then each step's record. A record with an event starts with its 8-byte hash.
+-- each step's client, then each step's record, and then, if any step has one, each step's anonymous id or ''.
+-- A record with an event starts with its 8-byte hash.
 -- Returns two bytes a step (the sticky byte, and whether it was recorded), or -1 for stale, -2 for full.
-local state, users, arms, marks, journal, writers = unpack(KEYS)
+local state, users, arms, marks, journal, writers, aliases = unpack(KEYS)
 local revision, writer, sequence, most, steps = ARGV[1], ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4]), ARGV[5]
-local ARRIVE, READMIT, CONVERT, CONVERT_ONCE, EXCLUDED = 0, 1, 2, 3, 255
+local ARRIVE, READMIT, CONVERT, CONVERT_ONCE, LOOK, EXCLUDED = 0, 1, 2, 3, 4, 255
 local count = #steps / 2
 local call, byte, char, sub, pack = redis.call, string.byte, string.char, string.sub, struct.pack
 
@@ -28,11 +29,47 @@ local scores = call('ZMSCORE', users, unpack(ARGV, 6, 5 + count))
 local ids, stickies, seen_marks = {}, {}, {}
 local new_users, new_marks, changed, entry, outcomes = {}, {}, {}, {}, {}
 
+local has_aliases = call('EXISTS', aliases) == 1
+local linked, new_aliases = {}, {}
+
+-- A client's own internal id, if they have one, and its sticky byte.
+local function own_row(client, score)
+  local id = ids[client] or score and tonumber(score)
+  return id, id and (stickies[id] or byte(call('GETRANGE', arms, integer(id), integer(id)))) or 0
+end
+
+local function participates(sticky) return sticky ~= 0 and sticky ~= EXCLUDED end
+
+-- An alias is the internal id, the sticky byte, and 1 for a user or 0 for an anonymous id.
+local function alias_of(client) return linked[client] or has_aliases and call('HGET', aliases, client) end
+
+local function link(client, id, sticky, is_user)
+  linked[client] = pack('<I4BB', id, sticky, is_user)
+  new_aliases[#new_aliases + 1] = client
+  new_aliases[#new_aliases + 1] = linked[client]
+end
+
 for step = 1, count do
-  local client, record = ARGV[5 + step], ARGV[5 + count + step]
+  local client, record, anonymous = ARGV[5 + step], ARGV[5 + count + step], ARGV[5 + 2 * count + step]
   local kind, offered = byte(steps, 2 * step - 1, 2 * step)
-  local id = ids[client] or scores[step] and tonumber(scores[step])
-  local sticky = id and (stickies[id] or byte(call('GETRANGE', arms, integer(id), integer(id)))) or 0
+  local is_pair = anonymous and anonymous ~= ''
+  local id, sticky = own_row(client, scores[step])
+  local is_user, is_unclaimed
+  if is_pair or not participates(sticky) then
+    local alias = alias_of(client)
+    is_user = alias and byte(alias, 6) == 1
+    -- An id that turns out to be a user's own no longer leads to another user.
+    if alias and not participates(sticky) and (is_user or not is_pair) then id, sticky = struct.unpack('<I4B', alias) end
+    is_unclaimed = is_pair and not alias_of(anonymous)
+    if is_unclaimed and not participates(sticky) then
+      local other_id, other = own_row(anonymous, call('ZSCORE', users, anonymous))
+      if participates(other) then
+        id, sticky = other_id, other
+      elseif other == EXCLUDED and kind == ARRIVE then
+        offered = EXCLUDED
+      end
+    end
+  end
   local recorded
   if kind == ARRIVE or kind == READMIT then
     recorded = sticky == 0 or (kind == READMIT and sticky == EXCLUDED)
@@ -49,7 +86,7 @@ for step = 1, count do
       stickies[id] = sticky
     end
   elseif kind == CONVERT or kind == CONVERT_ONCE then
-    recorded = sticky ~= 0 and sticky ~= EXCLUDED
+    recorded = participates(sticky)
     if recorded and kind == CONVERT_ONCE then
       local mark = pack('<I4', id) .. sub(record, 1, 8)
       record = sub(record, 9)
@@ -64,17 +101,24 @@ for step = 1, count do
     entry[#entry + 1] = pack('<I4B', id, sticky)
     entry[#entry + 1] = record
   end
+  if is_pair and kind ~= LOOK and participates(sticky) then
+    if is_unclaimed then link(anonymous, id, sticky, 0) end
+    if not is_user then link(client, id, sticky, 1) end
+  end
   outcomes[2 * step - 1], outcomes[2 * step] = sticky, recorded and 1 or 0
 end
 
 local reply = char(unpack(outcomes))
 if next_id > most then return -2 end
-if #entry == 0 then return reply end
+if #entry == 0 and #new_aliases == 0 then return reply end
 
 -- The journal goes first: it is the one key that nothing above has read, and a script cannot roll back.
-local bytes = table.concat(entry)
-call('RPUSH', journal, bytes)
-call('HINCRBY', state, 'journal_bytes', integer(#bytes))
+if #entry > 0 then
+  local bytes = table.concat(entry)
+  call('RPUSH', journal, bytes)
+  call('HINCRBY', state, 'journal_bytes', integer(#bytes))
+end
+if #new_aliases > 0 then call('HSET', aliases, unpack(new_aliases)) end
 if next_id > first_id then
   local added = {}
   for id = first_id, next_id - 1 do added[#added + 1] = stickies[id] end

@@ -30,6 +30,7 @@ fn kind_and_sticky(action: StepAction) -> [u8; 2] {
         StepAction::Convert { event: None } => [2, 0],
         StepAction::Convert { event: Some(_) } => [3, 0],
         StepAction::Look => [4, 0],
+        StepAction::Link => [5, 0],
     }
 }
 
@@ -40,7 +41,9 @@ impl Redis {
         batch: &Batch,
     ) -> Result<Appended> {
         let mut call = APPEND.prepare_invoke();
-        for part in ["state", "users", "arms", "events", "journal", "writers"] {
+        for part in [
+            "state", "users", "arms", "events", "journal", "writers", "aliases",
+        ] {
             call.key(self.head_key(name, part));
         }
         call.key(self.experiment_format_key(name)?);
@@ -64,6 +67,11 @@ impl Redis {
                 }
                 _ => call.arg(&step.record),
             };
+        }
+        if batch.steps.iter().any(|step| step.anonymous.is_some()) {
+            for step in &batch.steps {
+                call.arg(step.anonymous.as_deref().unwrap_or_default());
+            }
         }
         let outcome = |&[sticky, recorded]: &[u8; 2]| StepOutcome {
             sticky: Sticky::from_byte(sticky),

@@ -34,7 +34,7 @@ impl Redis {
                 true
             }
             Purge::Clients => {
-                last.unlink_heads(&["users", "arms", "events", "writers"]);
+                last.unlink_heads(&["users", "aliases", "arms", "events", "writers"]);
                 true
             }
         };

@@ -21,15 +21,20 @@ static BACKLOG: LazyLock<Script> = LazyLock::new(|| {
     )
 });
 
-/// Gives each client's internal id and sticky byte.
+/// Gives each client's internal id and sticky byte, and whether an alias led there.
 static CLIENTS: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
         "#!lua flags=no-writes
         if type(redis.pcall('STRLEN', KEYS[2])) == 'table' then return redis.error_reply('WRONGTYPE arms') end
+        local aliases = redis.pcall('HLEN', KEYS[3])
+        if type(aliases) == 'table' then return redis.error_reply('WRONGTYPE aliases') end
         local found = redis.call('ZMSCORE', KEYS[1], unpack(ARGV))
         for index, id in ipairs(found) do
           id = id and string.format('%d', id)
-          found[index] = id and { id, string.byte(redis.call('GETRANGE', KEYS[2], id, id)) or 0 }
+          local sticky = id and string.byte(redis.call('GETRANGE', KEYS[2], id, id)) or 0
+          local alias = aliases > 0 and (sticky == 0 or sticky == 255) and redis.call('HGET', KEYS[3], ARGV[index])
+          if alias then id, sticky = struct.unpack('<I4B', alias) end
+          found[index] = id and { id, sticky, alias and 1 or 0 }
         end
         return found",
     )
@@ -152,18 +157,21 @@ impl Redis {
         for ids in ids.chunks(CLIENTS_A_CALL) {
             let mut call = CLIENTS.key(self.head_key(name, "users"));
             call.key(self.head_key(name, "arms"))
+                .key(self.key(name, &Key::aliases()))
                 .arg(ids.iter().map(|id| &**id).collect::<Vec<_>>());
-            let found: Vec<Option<(u32, u8)>> = link.script(&call).await.map_err(|error| {
-                let part = if error.detail() == Some("arms") {
-                    "arms"
-                } else {
-                    "users"
-                };
-                blame(name, &Key::head(part), error)
-            })?;
+            let found: Vec<Option<(u32, u8, bool)>> =
+                link.script(&call).await.map_err(|error| {
+                    let part = match error.detail() {
+                        Some("arms") => "arms",
+                        Some("aliases") => "aliases",
+                        _ => "users",
+                    };
+                    blame(name, &Key::head(part), error)
+                })?;
             clients.extend(found.into_iter().map(|found| {
-                found.map(|(id, sticky)| Client {
+                found.map(|(id, sticky, is_alias)| Client {
                     id,
+                    is_alias,
                     sticky: Sticky::from_byte(sticky),
                 })
             }));

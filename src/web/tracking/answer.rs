@@ -36,6 +36,8 @@ pub enum Tracked {
         experiment: Named<ExperimentName>,
         conversion: Echo,
         client_id: ClientId,
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        repeated: bool,
     },
     Everywhere {
         experiments: Vec<ExperimentName>,

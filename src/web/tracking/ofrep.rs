@@ -76,6 +76,7 @@ struct Flags {
 /// Whom to evaluate flags for.
 struct Context<'a> {
     client: ClientId,
+    anonymous: Option<ClientId>,
     fields: Fields<'a>,
 }
 
@@ -180,6 +181,7 @@ async fn evaluate(
     let request = Request {
         experiment: name.clone(),
         client: context.client.clone(),
+        anonymous: context.anonymous.clone(),
         trusted: false,
         intent: Intent::Participate(arrival),
     };
@@ -253,8 +255,13 @@ impl<'a> Context<'a> {
                 "the context needs a targetingKey: the client id",
             ));
         };
+        let client = client_id("targetingKey", &key).map_err(Refusal::from)?;
+        let anonymous = text(&fields, "anonymous_id")
+            .and_then(|id| id.map(|id| client_id("anonymous_id", &id)).transpose())
+            .map_err(Refusal::from)?;
         Ok(Self {
-            client: client_id("targetingKey", &key).map_err(Refusal::from)?,
+            anonymous: anonymous.filter(|anonymous| *anonymous != client),
+            client,
             fields,
         })
     }

@@ -68,6 +68,7 @@ pub fn participation(query: &Query, policy: &Policy, trusted: bool) -> Result<Re
         prefetch: is_true(query, "prefetch"),
         traffic_fraction: fraction.transpose()?,
         time: time(query)?,
+        age_seconds: age(query)?,
         attributes: prefixed(query, "attr.")?,
         covariates: prefixed(query, "pre.")?
             .into_iter()
@@ -76,6 +77,7 @@ pub fn participation(query: &Query, policy: &Policy, trusted: bool) -> Result<Re
     };
     Ok(Request {
         experiment,
+        anonymous: anonymous_id(query)?.filter(|anonymous| *anonymous != client),
         client,
         trusted,
         intent: Intent::Participate(arrival),
@@ -98,10 +100,12 @@ pub fn conversion(query: &Query, policy: &Policy, trusted: bool) -> Result<Conve
         value: value(query)?,
         event: event_id(query)?,
         time: time(query)?,
+        age_seconds: age(query)?,
     };
     Ok(match experiment {
         Some(experiment) => Conversion::One(Request {
             experiment,
+            anonymous: anonymous_id(query)?.filter(|anonymous| *anonymous != client),
             client,
             trusted,
             intent: Intent::Convert(goal),

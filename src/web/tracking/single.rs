@@ -91,9 +91,11 @@ pub fn conversion(
             let client_id = request.client.clone();
             let answer = tracker.track(request);
             Either::Left(async move {
+                let answer = answer.await?;
                 Ok(Tracked::Conversion {
+                    repeated: answer.repeated,
                     alternative: Named {
-                        name: answer.await?.alternative,
+                        name: answer.alternative,
                     },
                     experiment,
                     conversion,

@@ -178,7 +178,13 @@ impl World {
                 );
                 self.server
                     .participate("x", &row.client, &format!("{more}&datetime={day}"));
-                if self.live.iter().any(|earlier| earlier.client == row.client) {
+                // A repeat may move the exposure to an earlier day, and changes nothing else.
+                if let Some(first) = self
+                    .live
+                    .iter_mut()
+                    .find(|first| first.client == row.client)
+                {
+                    first.day = first.day.min(row.day);
                     return;
                 }
             }

@@ -38,7 +38,7 @@ fn a_client_is_admitted_once_and_keeps_the_first_alternative(backend: Backend) {
     );
 
     assert_eq!(x.listed(0..9), ["0 ada", "1 bo", "2 cy"]);
-    assert_eq!(x.client("bo"), Some(Client { id: 1, sticky: B }));
+    assert_eq!(x.client("bo"), Some(Client::new(1, B)));
     assert_eq!(x.snapshot().next_id, 3);
     assert_eq!(
         x.snapshot().journal,
@@ -66,11 +66,11 @@ fn only_an_excluded_client_is_readmitted_and_keeps_their_id(backend: Backend) {
         outcomes,
         [(Sticky::Excluded, false), (B, true), (B, false), (A, false)]
     );
-    assert_eq!(x.client("ada"), Some(Client { id: 0, sticky: B }));
+    assert_eq!(x.client("ada"), Some(Client::new(0, B)));
 
     let at_once = x.append(vec![arrive("cy", Sticky::Excluded), readmit("cy", A)]);
     assert_eq!(at_once, [(Sticky::Excluded, true), (A, true)]);
-    assert_eq!(x.client("cy"), Some(Client { id: 2, sticky: A }));
+    assert_eq!(x.client("cy"), Some(Client::new(2, A)));
 }
 
 fn an_imported_client_who_arrives_keeps_their_id(backend: Backend) {
@@ -83,7 +83,7 @@ fn an_imported_client_who_arrives_keeps_their_id(backend: Backend) {
         x.append(vec![convert("bo", None), arrive("bo", B)]),
         [(Sticky::Unknown, false), (B, true)]
     );
-    assert_eq!(x.client("bo"), Some(Client { id: 1, sticky: B }));
+    assert_eq!(x.client("bo"), Some(Client::new(1, B)));
     assert_eq!(x.snapshot().next_id, 2);
 }
 

@@ -108,12 +108,17 @@ impl Player {
             },
             _ => self.pick(&[
                 StepAction::Look,
+                StepAction::Link,
                 StepAction::Convert {
                     event: Some(event(1)),
                 },
             ]),
         };
-        step(&client, action)
+        let anonymous = format!("c{}", self.random.random_range(0..24));
+        match self.sometimes(anonymous).filter(|other| *other != client) {
+            Some(anonymous) => paired(step(&client, action), &anonymous),
+            None => step(&client, action),
+        }
     }
 
     fn commit(&mut self) -> String {
@@ -195,10 +200,12 @@ impl Player {
                 let forget = |client: &str| {
                     Some(Write::Forget(
                         client.parse().unwrap(),
-                        self.x.client(client)?.id,
+                        self.x.client(client).filter(|found| !found.is_alias)?.id,
                     ))
                 };
-                ["c1", "c2", "c3"].into_iter().filter_map(forget).collect()
+                let linked = Write::forget_aliases(["c3", "c4"].map(|id| id.parse().unwrap()));
+                let own = ["c1", "c2", "c3"].into_iter().filter_map(forget);
+                own.chain([linked]).collect()
             }
         }
     }
@@ -241,7 +248,7 @@ impl Player {
     fn contents(&self) -> Vec<String> {
         let x = &self.x;
         let snapshot = x.snapshot();
-        let clients: Vec<ClientId> = (0..12)
+        let clients: Vec<ClientId> = (0..24)
             .map(|number| format!("c{number}").parse().unwrap())
             .collect();
         let marks: Vec<_> = (0..snapshot.next_id)
@@ -257,6 +264,7 @@ impl Player {
             format!("{:?}", STRINGS.map(|string| x.value(string))),
             format!("{:?}", LISTS.map(|list| x.items(list, 0..u64::MAX))),
             format!("{:?}", HASHES.map(|hash| x.scan(hash))),
+            format!("{:?}", x.aliases()),
             format!("{:?}", x.members("e:kpis")),
             format!("{:?}", x.wait(x.store.clients(&x.name, &clients))),
             format!("{:?}", x.listed(0..u32::MAX)),

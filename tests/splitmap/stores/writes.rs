@@ -145,13 +145,7 @@ fn clients_are_added_listed_by_range_and_forgotten(backend: Backend) {
         add_clients(5, &["åsa"], Sticky::Excluded),
         Write::NextId(6),
     ]);
-    assert_eq!(
-        x.client("åsa"),
-        Some(Client {
-            id: 5,
-            sticky: Sticky::Excluded
-        })
-    );
+    assert_eq!(x.client("åsa"), Some(Client::new(5, Sticky::Excluded)));
     let listed = x.wait(x.store.client_ids(&x.name, &[4..9, 3..3, 1..3]));
     assert_eq!(
         listed.iter().map(|(id, _)| *id).collect::<Vec<_>>(),
@@ -165,7 +159,7 @@ fn clients_are_added_listed_by_range_and_forgotten(backend: Backend) {
     assert_eq!(x.listed(0..9), ["1 bo", "5 åsa"]);
     assert_eq!(x.client("ada"), None);
     x.append(vec![arrive("ada", A)]);
-    assert_eq!(x.client("ada"), Some(Client { id: 6, sticky: A }));
+    assert_eq!(x.client("ada"), Some(Client::new(6, A)));
 }
 
 fn a_mark_makes_a_conversion_a_repeat_until_it_is_taken_away(backend: Backend) {

@@ -217,7 +217,8 @@ pub fn embedded_dump(store: &Store) -> Dump {
                     ""
                 };
                 let spelling = format!("{staged}{}", text(spelling));
-                let list = matches!(tag, b'f' | b'h')
+                let list = tag == b'f'
+                    || spelling == "e:history"
                     || spelling.rsplit(':').nth(1) == Some("vals") && spelling.contains('c');
                 let parts = match part[1..].try_into() {
                     Ok(first) if list => listed(items(value), u64::from_be_bytes(first)).collect(),

@@ -1,11 +1,13 @@
-//! The client tables against the live facts: ids in both directions, sticky bytes and event marks.
+//! The client tables against the live facts: ids in both directions, aliases, sticky bytes and event marks.
 
+use futures_util::TryStreamExt;
 use roaring::RoaringBitmap;
 
 use super::{Fault, Finding};
 use crate::facts::client_facts::ClientFacts;
 use crate::facts::journal::{Event, Sticky};
 use crate::model::name::ExperimentName;
+use crate::service::aliases;
 use crate::service::backups::Backups;
 use crate::service::error::Result;
 use crate::view::words::counted;
@@ -22,6 +24,8 @@ struct Tables {
     /// Their client id leads elsewhere, or they have two.
     astray: RoaringBitmap,
     wrong_sticky: RoaringBitmap,
+    /// An alias gives them another alternative than the facts do.
+    wrong_alias: RoaringBitmap,
 }
 
 /// `facts` are all the live ones below `next_id`, and the caller holds the lease.
@@ -33,12 +37,13 @@ pub async fn compare(
 ) -> Result<Vec<Finding>> {
     let mut tables = read_tables(backups, name, next_id, facts).await?;
     // Tracking goes on, and may have readmitted an excluded client since the facts were read.
-    if !tables.wrong_sticky.is_empty() {
+    if !tables.wrong_sticky.is_empty() || !tables.wrong_alias.is_empty() {
         for event in backups.reader.state(name).await?.events {
             if let Event::Exposure(exposure) = event
                 && facts.sticky(exposure.id) == Sticky::Excluded
             {
                 tables.wrong_sticky.remove(exposure.id);
+                tables.wrong_alias.remove(exposure.id);
             }
         }
     }
@@ -70,6 +75,12 @@ pub async fn compare(
         (
             "arms",
             tables.wrong_sticky.len(),
+            "the facts give another alternative for",
+            "client",
+        ),
+        (
+            "aliases",
+            tables.wrong_alias.len(),
             "the facts give another alternative for",
             "client",
         ),
@@ -110,11 +121,24 @@ async fn read_tables(
             .zip(backups.store.clients(name, &client_ids).await?)
         {
             let is_first = tables.named.insert(id);
+            // One whom the fraction left out may take part by another id since.
+            let is_alias = client.is_some_and(|client| client.is_alias);
+            if is_first && is_alias && facts.sticky(id).arm().is_none() {
+                continue;
+            }
             match client.filter(|client| client.id == id && is_first) {
                 None => tables.astray.insert(id),
                 Some(client) if client.sticky != facts.sticky(id) => tables.wrong_sticky.insert(id),
                 Some(_) => continue,
             };
+        }
+    }
+    let mut pages = aliases::pages(&*backups.store, name);
+    while let Some(page) = pages.try_next().await? {
+        for (_, alias) in page {
+            if alias.id < next_id && facts.sticky(alias.id) != Sticky::In(alias.arm) {
+                tables.wrong_alias.insert(alias.id);
+            }
         }
     }
     Ok(tables)

@@ -9,6 +9,7 @@ use super::*;
 use crate::facts::journal::{self, Event, push_record};
 use crate::model::name::AlternativeName;
 use crate::model::time::Zone;
+use crate::store::StepOutcome;
 
 const A: Arm = Arm(0);
 const B: Arm = Arm(1);
@@ -31,6 +32,7 @@ fn answer(alternative: &str, participating: bool) -> Answer {
     Answer {
         alternative: alternative.parse().unwrap(),
         participating,
+        repeated: false,
     }
 }
 
@@ -46,6 +48,7 @@ fn case(intent: Intent) -> Case {
     let request = Request {
         experiment: "x".parse().unwrap(),
         client: "ada".parse().unwrap(),
+        anonymous: None,
         trusted: true,
         intent,
     };
@@ -86,6 +89,7 @@ fn buy() -> Goal {
         value: None,
         event: None,
         time: None,
+        age_seconds: 0,
     }
 }
 
@@ -150,9 +154,13 @@ impl Case {
     /// The answer once the store has said this of the client.
     #[track_caller]
     fn answer_for(&self, sticky: Sticky) -> Result<Answer, Refusal> {
-        self.ask()
-            .1
-            .answer(&self.experiment.as_ref().unwrap().definition, sticky)
+        self.ask().1.answer(
+            &self.experiment.as_ref().unwrap().definition,
+            StepOutcome {
+                sticky,
+                recorded: true,
+            },
+        )
     }
 
     /// The event that the step would put in the journal.
@@ -413,6 +421,7 @@ fn only_a_trusted_caller_may_repeat_an_event_id_that_is_taken() {
         event: "order-1".parse().ok(),
         ..buy()
     });
-    assert!(matches!(order.ask().1, Reply::TrustedEvent(_)));
-    assert!(matches!(order.public().ask().1, Reply::Conversion));
+    let asks_again = |case: Case| matches!(case.decide(), Ok(Decision::Ask { again: Some(_), .. }));
+    assert!(asks_again(order.clone()));
+    assert!(!asks_again(order.public()));
 }

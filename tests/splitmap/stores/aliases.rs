@@ -1,0 +1,153 @@
+//! Steps with two ids.
+
+use super::*;
+
+on_every_store!(
+    either_id_finds_the_row_that_one_of_them_took,
+    another_user_of_a_device_gets_a_row_of_their_own,
+    two_users_never_share_a_row,
+    a_pair_without_a_participant_and_a_look_record_no_alias,
+    an_exclusion_follows_a_login_and_gives_way_to_a_participant,
+    aliases_are_forgotten_and_purged,
+    the_largest_batch_of_pairs_is_applied,
+);
+
+impl Subject {
+    /// Each alias, written as `ada 0 user` or `phone 0 anonymous`.
+    pub(super) fn aliases(&self) -> Vec<String> {
+        let page = self.wait(self.store.scan(&self.name, &Key::aliases(), None));
+        let aliases = Alias::in_page(&self.name, &page).unwrap();
+        let written = aliases.iter().map(|(client, alias)| {
+            let role = if alias.is_user { "user" } else { "anonymous" };
+            format!("{client} {} {role}", alias.id)
+        });
+        let mut written: Vec<_> = written.collect();
+        written.sort();
+        written
+    }
+}
+
+fn link(user: &str, anonymous: &str) -> Step {
+    paired(step(user, StepAction::Link), anonymous)
+}
+
+fn either_id_finds_the_row_that_one_of_them_took(backend: Backend) {
+    let x = Subject::new(backend);
+    let outcomes = x.append(vec![
+        arrive("phone", B),
+        paired(arrive("ada", A), "phone"),
+        arrive("ada", A),
+    ]);
+    assert_eq!(outcomes, [(B, true), (B, false), (B, false)]);
+    // This batch adds nothing to the journal.
+    assert_eq!(x.append(vec![link("ada", "laptop")]), [(B, false)]);
+    let outcomes = x.append(vec![
+        arrive("laptop", A),
+        convert("laptop", Some(event(1))),
+        convert("ada", Some(event(1))),
+    ]);
+    assert_eq!(outcomes, [(B, false), (B, true), (B, false)]);
+
+    assert_eq!(x.listed(0..9), ["0 phone"]);
+    assert_eq!(x.client("phone"), Some(Client::new(0, B)));
+    let alias = Client {
+        is_alias: true,
+        ..Client::new(0, B)
+    };
+    assert_eq!([x.client("ada"), x.client("laptop")], [Some(alias); 2]);
+    assert_eq!(
+        x.snapshot().journal,
+        bytes(&["\0\0\0\0\x02phone", "\0\0\0\0\x02laptop"])
+    );
+}
+
+fn another_user_of_a_device_gets_a_row_of_their_own(backend: Backend) {
+    let x = Subject::new(backend);
+    x.append(vec![paired(arrive("ada", B), "kiosk")]);
+    let outcomes = x.append(vec![
+        paired(convert("bo", None), "kiosk"),
+        paired(arrive("bo", A), "kiosk"),
+        arrive("kiosk", A),
+    ]);
+    assert_eq!(outcomes, [(Sticky::Unknown, false), (A, true), (B, false)]);
+    assert_eq!(x.listed(0..9), ["0 ada", "1 bo"]);
+    assert_eq!(
+        x.aliases(),
+        ["ada 0 user", "bo 1 user", "kiosk 0 anonymous"]
+    );
+}
+
+fn two_users_never_share_a_row(backend: Backend) {
+    let x = Subject::new(backend);
+    x.append(vec![paired(arrive("ada", B), "cy")]);
+    let outcomes = x.append(vec![
+        paired(arrive("bo", A), "ada"),
+        // The id that was taken for ada's device is a user's own.
+        paired(arrive("cy", A), "tablet"),
+    ]);
+    assert_eq!(outcomes, [(A, true), (A, true)]);
+    assert_eq!(x.listed(0..9), ["0 ada", "1 bo", "2 cy"]);
+
+    // Where both ids have a row, each keeps it, and together they use the user's.
+    x.append(vec![arrive("phone", A)]);
+    let outcomes = x.append(vec![paired(arrive("ada", A), "phone"), arrive("phone", B)]);
+    assert_eq!(outcomes, [(B, false), (A, false)]);
+    assert_eq!(
+        x.append(vec![paired(arrive("di", B), "phone")]),
+        [(B, true)]
+    );
+}
+
+fn a_pair_without_a_participant_and_a_look_record_no_alias(backend: Backend) {
+    let x = Subject::new(backend);
+    let outcomes = x.append(vec![
+        link("bo", "tablet"),
+        arrive("phone", B),
+        paired(step("ada", StepAction::Look), "phone"),
+    ]);
+    assert_eq!(outcomes, [(Sticky::Unknown, false), (B, true), (B, false)]);
+    assert!(x.aliases().is_empty());
+}
+
+fn an_exclusion_follows_a_login_and_gives_way_to_a_participant(backend: Backend) {
+    let x = Subject::new(backend);
+    let outcomes = x.append(vec![
+        arrive("phone", Sticky::Excluded),
+        paired(arrive("ada", A), "phone"),
+        arrive("laptop", B),
+        link("ada", "laptop"),
+        arrive("ada", A),
+    ]);
+    let expected = [
+        (Sticky::Excluded, true),
+        (Sticky::Excluded, true),
+        (B, true),
+        (B, false),
+        (B, false),
+    ];
+    assert_eq!(outcomes, expected);
+    assert_eq!(x.client("ada").map(|client| client.id), Some(2));
+}
+
+fn aliases_are_forgotten_and_purged(backend: Backend) {
+    let x = Subject::new(backend);
+    x.append(vec![
+        paired(arrive("ada", B), "phone"),
+        link("ada", "laptop"),
+    ]);
+    x.write(vec![Write::forget_aliases(["phone".parse().unwrap()])]);
+    assert_eq!(x.client("phone"), None);
+    assert_eq!(x.aliases(), ["ada 0 user", "laptop 0 anonymous"]);
+
+    assert!(x.purge(x.take_lease(), Purge::Clients));
+    assert_eq!(x.client("laptop"), None);
+    assert!(x.aliases().is_empty());
+}
+
+fn the_largest_batch_of_pairs_is_applied(backend: Backend) {
+    let x = Subject::new(backend);
+    let pair = |number| paired(arrive(&format!("u{number}"), B), &format!("d{number}"));
+    let outcomes = x.append((0..Batch::MOST_STEPS).map(pair).collect());
+    assert_eq!(outcomes, [(B, true); Batch::MOST_STEPS]);
+    assert_eq!(x.client("d999").map(|client| client.id), Some(999));
+}
