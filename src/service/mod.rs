@@ -33,6 +33,7 @@ pub mod people;
 mod projector;
 mod reader;
 pub mod reports;
+pub mod submissions;
 pub mod tracking;
 
 use std::sync::Arc;
@@ -57,6 +58,7 @@ use self::people::People;
 use self::projector::Projector;
 use self::reader::Reader;
 use self::reports::Reports;
+use self::submissions::Submissions;
 use self::tracking::Tracking;
 use self::tracking::aliasing::Aliasing;
 use crate::store::Store;
@@ -74,6 +76,7 @@ pub struct Services {
     pub backups: Backups,
     pub keys: Keys,
     pub audit: Audit,
+    pub submissions: Submissions,
     pub node: Node,
 }
 
@@ -125,6 +128,7 @@ impl Services {
             deliveries: Deliveries::new(&parts),
             people: People::new(&parts),
             backups: Backups::new(&parts),
+            submissions: Submissions::new(&parts),
             node: Node::new(&parts, keys.clone()),
             keys,
             audit: parts.audit,

@@ -22,6 +22,8 @@ pub enum DocumentKind {
     Audit,
     /// The erasures that have begun and are not complete.
     Erasures,
+    /// A form that was sent in the last moments.
+    Submission,
 }
 
 impl DocumentKind {
@@ -43,6 +45,7 @@ impl DocumentKind {
             Self::Keys => "keys",
             Self::Audit => "audit",
             Self::Erasures => "erasures",
+            Self::Submission => "submission",
         }
     }
 }

@@ -12,6 +12,8 @@ use super::scale::Scale;
 
 /// As many labels as fit side by side on a phone.
 const X_LABELS: usize = 5;
+/// In percent of the narrowest plot.
+const CHARACTER_WIDTH: f64 = 3.0;
 /// With more columns than this, each is too thin to point at.
 const MOST_TIPS: usize = 200;
 
@@ -62,11 +64,11 @@ impl Chart {
     pub(super) fn label_x(&mut self, places: impl ExactSizeIterator<Item = (f64, String)>) {
         let every = places.len().div_ceil(X_LABELS).max(1);
         for (at, label) in places.step_by(every) {
-            if self
-                .x_ticks
-                .last()
-                .is_none_or(|last| at - last.at >= 80.0 / X_LABELS as f64)
-            {
+            let is_clear_of = |last: &Tick| {
+                let characters = (last.label.chars().count() + label.chars().count()) as f64 / 2.0;
+                at - last.at >= (80.0 / X_LABELS as f64).max((characters + 1.0) * CHARACTER_WIDTH)
+            };
+            if self.x_ticks.last().is_none_or(is_clear_of) {
                 self.x_ticks.push(Tick { at, label });
             }
         }

@@ -319,7 +319,10 @@ pub fn rollups(report: &Report, kpi: &KpiReport) -> Option<Table> {
             .rev()
             .flat_map(|index| kpi.alternatives.iter().map(move |arm| &arm.series[index]))
     };
-    let groups = periods.iter().rev().map(|period| period.period.clone());
+    let groups = periods
+        .iter()
+        .rev()
+        .map(|period| super::periods::period_title(&period.period));
     let mut table = Table::of_groups(
         format!("{} by period", kpi.name),
         "Period",

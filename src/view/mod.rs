@@ -8,6 +8,7 @@ mod columns;
 pub mod detail;
 pub mod markdown;
 pub mod number;
+pub mod periods;
 pub mod plots;
 pub mod progress;
 mod scale;

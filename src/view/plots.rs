@@ -119,7 +119,12 @@ pub fn histograms(alternatives: &[AlternativeReport]) -> Vec<Chart> {
         );
         // The outer edges stretch to hold outliers, so only the inner ones are to scale.
         let edges = bins().skip(usize::from(columns.count > 1));
-        chart.label_x(edges.map(|(centre, bin)| (centre - columns.width() / 2.0, amount(bin.low))));
+        let inner = alternative.histogram.get(1).filter(|_| columns.count > 2);
+        let label = |edge: f64| match inner.map(|bin| bin.high - bin.low) {
+            Some(step) if step >= 1.0 => compact(edge, step),
+            _ => amount(edge),
+        };
+        chart.label_x(edges.map(|(centre, bin)| (centre - columns.width() / 2.0, label(bin.low))));
         let tip = |bin: &Bin| {
             format!(
                 "{}\n{}",
@@ -134,6 +139,17 @@ pub fn histograms(alternatives: &[AlternativeReport]) -> Vec<Chart> {
         chart
     };
     alternatives.iter().enumerate().map(histogram).collect()
+}
+
+/// `1.25M`, for an edge among others that are `step` apart.
+fn compact(edge: f64, step: f64) -> String {
+    let prefixes = [(1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")];
+    // Two decimals must be enough to tell one edge from the next.
+    let fits = |&(size, _): &(f64, &str)| edge.abs() >= size.max(1e4) && step >= size / 100.0;
+    match prefixes.into_iter().find(fits) {
+        Some((size, prefix)) => format!("{}{prefix}", (edge / size * 100.0).round() / 100.0),
+        None => amount(edge),
+    }
 }
 
 /// The share of each alternative's converters who had converted by the end of each bin.

@@ -8,6 +8,7 @@ use askama::filters::HtmlSafe;
 use super::advice::capitalized;
 use super::chart::Chart;
 use super::number::{Unit, duration, p_value};
+use super::periods::period_title;
 use super::scoreboard::{Group, Score, Scoreboard};
 use super::table::Table;
 use super::words::{count, counted, listed};
@@ -101,7 +102,10 @@ fn finding(kind: &str, mut tests: Vec<&Heterogeneity>) -> String {
     let left_out: BTreeSet<String> = tests
         .iter()
         .flat_map(|test| &test.left_out)
-        .map(ToString::to_string)
+        .map(|title| match kind {
+            "weeks" => period_title(&title.to_string()),
+            _ => title.to_string(),
+        })
         .collect();
     if !left_out.is_empty() {
         finding += &format!(

@@ -6,6 +6,7 @@ use askama::filters::HtmlSafe;
 use super::chart::{self, Chart};
 use super::columns::{Columns, label_days};
 use super::number::Unit;
+use super::periods::{period_tick, period_title};
 use super::scale::Scale;
 use super::words::count;
 use crate::analysis::{Traffic, TrafficPeriod};
@@ -33,10 +34,15 @@ pub fn chart(alternatives: &[Traffic]) -> Option<Chart> {
     } else {
         let columns = Columns::new(totals.len());
         let periods = || totals.iter().enumerate();
-        chart
-            .label_x(periods().map(|(index, total)| (columns.centre(index), total.period.clone())));
-        let tips = periods()
-            .map(|(index, total)| (columns.centre(index), total.period.clone() + &split(index)));
+        chart.label_x(
+            periods().map(|(index, total)| (columns.centre(index), period_tick(&total.period))),
+        );
+        let tips = periods().map(|(index, total)| {
+            (
+                columns.centre(index),
+                period_title(&total.period) + &split(index),
+            )
+        });
         chart.explain(columns.width(), tips);
         (
             columns,

@@ -5,27 +5,11 @@ import { readFile } from "node:fs/promises";
 import { test } from "node:test";
 import { audit, openDashboard, sendTraffic } from "./harness/dashboard.js";
 import { startSplitmap, testOnEachStore, testWithServer } from "./harness/server.js";
+import { enter, follow, kpiRow, logIn, press, read, type, unfold } from "./harness/steps.js";
 
 /** @typedef {import("playwright-core").Page} Page */
 
 const PASSWORDS = { SPLITMAP_PASSWORD: "correct horse", SPLITMAP_READ_ONLY_PASSWORD: "battery staple" };
-
-/** @type {(page: Page, name: string) => Promise<void>} */
-const press = (page, name) => page.getByRole("button", { name, exact: true }).click();
-/** @type {(page: Page, name: string) => Promise<void>} */
-const follow = (page, name) => page.getByRole("link", { name, exact: true }).first().click();
-/** @type {(page: Page, name: string) => Promise<void>} */
-const unfold = (page, name) => page.locator("summary", { hasText: name }).click();
-/** @type {(page: Page, label: string, text: string) => Promise<void>} */
-const type = (page, label, text) => page.getByLabel(new RegExp(`^\\s*${label}`)).first().fill(text);
-/** @type {(page: Page, selector: string) => Promise<string>} */
-const read = async (page, selector) => (await page.locator(selector).first().innerText()).replace(/\s+/g, " ");
-
-/** @type {(page: Page, password: string) => Promise<void>} */
-async function logIn(page, password) {
-  await type(page, "Password", password);
-  await page.keyboard.press("Enter");
-}
 
 /** @type {(page: Page, name: string) => Promise<void>} */
 async function create(page, name) {
@@ -100,14 +84,16 @@ testWithServer("an experiment is planned, ramped, paused and reset without JavaS
   await type(page, "Description", "A **bold** idea\n\nfor a <button>");
   await type(page, "Alternative 2", "green");
   await press(page, "Add an alternative");
-  await page.getByRole("textbox", { name: "KPI", exact: true }).fill("purchase");
+  await type(kpiRow(page, 1), "KPI", "purchase");
+  await unfold(page, "Window");
   await type(page, "Cap", "99.9");
-  await type(page, "Baseline", "5");
+  await type(page, "Baseline", "5%");
   await type(page, "Smallest lift", "10");
   await type(page, "Participants a day", "10000");
   await press(page, "Work out the size");
   assert.match(await read(page, "[role=status]"), /plan on 67,942 participants \(7 days\).* 119,608 participants \(12 days\)/);
-  await page.getByLabel("Owner").press("Enter");
+  await type(page, "Owner", "ada");
+  await enter(page, "Owner");
   assert.equal(await read(page, ".prose"), "A bold idea for a <button>");
 
   await unfold(page, "More");
@@ -195,7 +181,7 @@ testOnEachStore("a file is uploaded, corrected, compared and rolled back", async
 test("every page of the demo is accessible, in the light at a desk and in the dark on a phone", async (t) => {
   const server = await startSplitmap(t, "embedded", { flags: ["--demo"] });
   const tabs = ["", "breakdown", "funnel", "timing", "deliveries", "history", "edit", "actions/delete"];
-  const paths = ["", "experiments/demo-pricing-page/", "experiments/demo-signup-popup/"];
+  const paths = ["", "events", "kpis", "new/kpi", "experiments/demo-pricing-page/", "experiments/demo-signup-popup/"];
   paths.push(...tabs.map((tab) => `experiments/demo-checkout/${tab}`));
   /** @type {import("playwright-core").BrowserContextOptions[]} */
   const screens = [{ colorScheme: "light" }, { colorScheme: "dark", viewport: { width: 390, height: 800 } }];

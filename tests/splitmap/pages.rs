@@ -269,11 +269,7 @@ fn a_stale_form_keeps_what_was_typed_and_the_other_edit() {
         path,
         &filled(&opened, &[("project", "shop"), ("traffic", "50")]),
     );
-    assert_says(
-        &conflict,
-        412,
-        "owner set to bo traffic_fraction set to 0.07",
-    );
+    assert_says(&conflict, 412, "Traffic theirs 7% yours 50%");
     assert_eq!(
         server
             .dashboard
@@ -290,7 +286,7 @@ fn a_stale_form_keeps_what_was_typed_and_the_other_edit() {
     assert_says(
         &server.dashboard.get("/experiments/x/history"),
         200,
-        "traffic_fraction 0.07 to 0.5",
+        "Traffic 7% to 50%",
     );
 }
 
@@ -346,8 +342,13 @@ fn a_filter_that_makes_no_sense_says_why() {
     server.participate("x", "ada", "&attr.country=SE");
 
     for (query, status, expected) in [
-        ("from=2026-02-02&to=2026-02-01", 400, "must not be after"),
+        (
+            "from=2026-02-02&to=2026-02-01",
+            400,
+            "must not be after “Up to and including”",
+        ),
         ("segment=land:SE", 400, "this experiment has country"),
+        ("kpi=revenu", 400, "there is none called “revenu”"),
         ("segment=country:se", 200, "Nobody matches these filters"),
     ] {
         assert_says(
@@ -356,4 +357,83 @@ fn a_filter_that_makes_no_sense_says_why() {
             expected,
         );
     }
+}
+
+#[test]
+fn a_search_finds_archived_experiments_and_kpis_that_came_with_traffic() {
+    let server = Server::start(Backend::Embedded);
+    for name in ["apple", "Banana", "cherry"] {
+        server.participate(name, "ada", "");
+    }
+    server.convert("Banana", "ada", "&kpi=refund");
+    assert_eq!(listed(&server, "page=1"), ["apple", "Banana", "cherry"]);
+    let first = server.dashboard.get("/api/v1/experiments?limit=2").ok();
+    let path = format!(
+        "/api/v1/experiments?cursor={}",
+        first["next"].as_str().unwrap()
+    );
+    let after = server.dashboard.get(&path).ok();
+    assert_eq!(after["experiments"][0]["name"], "cherry");
+
+    server.act("Banana", "archive", "");
+    assert_eq!(listed(&server, "q=refund"), ["Banana"]);
+    assert!(listed(&server, "q=refund&status=running").is_empty());
+}
+
+#[test]
+fn a_question_says_what_live_traffic_will_get() {
+    let server = Server::start(Backend::Embedded);
+    server.participate("x", "ada", "");
+    let says = |action: &str, expected: &str| {
+        let path = format!("/experiments/x/actions/{action}");
+        assert_says(&server.dashboard.get(&path), 200, expected);
+    };
+    says("archive", "Afterwards Every client gets control, “a”.");
+
+    server.act("x", "pause", "");
+    server.act("x", "winner", "alternative_name=b");
+    says("archive", "Afterwards Every client gets the winner, “b”.");
+    says("reopen", "Afterwards Every client gets control, “a”.");
+    says("reset", "the winner, “b”. Afterwards Clients are split");
+    says("delete", "starts it anew, and clients are split");
+}
+
+#[test]
+fn the_history_speaks_the_words_of_the_forms() {
+    let server = Server::start(Backend::Embedded);
+    server.participate("x", "ada", "");
+    let edit = serde_json::json!({
+        "status": "paused",
+        "kpis": {"re.fund": {"direction": "lower", "window_hours": 48, "where": {"plan": ["pro"]}}},
+        "exclude": {"age": {"lte": 17}},
+    });
+    server.api("PATCH", "/experiments/x", &edit).ok();
+
+    let history = server.dashboard.get("/experiments/x/history");
+    for expected in [
+        "Paused",
+        "Exclusion: age is at most set to 17",
+        "KPI “re.fund” set up Better is of “re.fund” set to Lower",
+        "Filter of “re.fund”: plan is one of set to pro",
+        "Window of “re.fund” set to 48 h",
+    ] {
+        assert_says(&history, 200, expected);
+    }
+}
+
+#[test]
+fn weeks_have_dates_and_large_values_have_short_labels() {
+    let server = Server::start(Backend::Embedded);
+    for client in 1..=20 {
+        let client_id = client.to_string();
+        server.enrol("x", &client_id, "a", "&datetime=2026-01-01");
+        let conversion = format!("&kpi=buy&datetime=2026-01-02&value={client}000000");
+        server.convert("x", &client_id, &conversion);
+    }
+    for page in ["?period=week", "timing"] {
+        let page = server.dashboard.get(&format!("/experiments/x/{page}"));
+        assert_says(&page, 200, "Dec 29 – Jan 4, 2026");
+    }
+    let results = server.dashboard.get("/experiments/x/").text();
+    assert!(results.contains(r#""middle">2M<"#), "{results}");
 }

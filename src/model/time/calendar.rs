@@ -28,6 +28,12 @@ impl Day {
             .map(Self)
     }
 
+    /// The first day of a week that is written as `2026-W10`.
+    pub fn monday_of(week: &str) -> Option<Self> {
+        let date = NaiveDate::parse_from_str(&format!("{week}-1"), "%G-W%V-%u").ok()?;
+        Self::from_date(date).ok()
+    }
+
     pub fn number(self) -> u16 {
         self.0.get()
     }

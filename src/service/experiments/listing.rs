@@ -1,7 +1,7 @@
 //! Finding experiments: filters, search and paging.
 
 use super::Experiments;
-use crate::model::definition::{Definition, Status};
+use crate::model::definition::Status;
 use crate::model::experiment::Experiment;
 use crate::model::name::{ExperimentName, Label, ProjectName};
 use crate::service::PageSize;
@@ -29,8 +29,14 @@ pub struct Listing {
     pub next: Option<ExperimentName>,
 }
 
+/// Names are sorted whatever their letter case.
+pub(super) fn order(name: &ExperimentName) -> (String, ExperimentName) {
+    (name.to_lowercase(), name.clone())
+}
+
 impl Filter {
-    pub fn matches(&self, definition: &Definition) -> bool {
+    pub fn matches(&self, experiment: &Experiment) -> bool {
+        let definition = &experiment.definition;
         (self.project.is_none() || self.project == definition.project)
             && (self.owner.is_none() || self.owner == definition.owner)
             && self.status.is_none_or(|status| status == definition.status)
@@ -38,10 +44,15 @@ impl Filter {
                 .tag
                 .as_ref()
                 .is_none_or(|tag| definition.tags.contains(tag))
-            && (self.text.is_empty() || self.is_mentioned_in(definition))
+            && (self.text.is_empty() || self.is_mentioned_in(experiment))
     }
 
-    fn is_mentioned_in(&self, definition: &Definition) -> bool {
+    fn is_mentioned_in(&self, experiment: &Experiment) -> bool {
+        let Experiment {
+            definition,
+            observed,
+            ..
+        } = experiment;
         let fields: Vec<&str> = [&*definition.name, &definition.description]
             .into_iter()
             .chain(definition.project.as_deref())
@@ -55,6 +66,8 @@ impl Filter {
             )
             .chain(definition.kpis.keys().map(|kpi| &**kpi))
             .chain(definition.attributes.iter().map(|attribute| &**attribute))
+            .chain(observed.kpis.iter().map(|kpi| &*kpi.name))
+            .chain(observed.attributes.iter().map(|attribute| &**attribute))
             .collect();
         let fields = fields.join("\n").to_lowercase();
         self.text
@@ -75,15 +88,16 @@ impl Experiments {
     ) -> Result<Listing> {
         let mut listing = Listing::default();
         let mut last = None;
+        let after = after.map(order);
         let following = self
             .all()
             .await?
             .into_iter()
-            .filter(|(name, _)| Some(name) > after);
+            .filter(|(name, _)| Some(order(name)) > after);
         for (name, loaded) in following {
             match loaded {
                 Err(error @ Error::Store(StoreError::Unavailable(_))) => return Err(error),
-                Ok(experiment) if !filter.matches(&experiment.definition) => continue,
+                Ok(experiment) if !filter.matches(&experiment) => continue,
                 _ if listing.experiments.len() + listing.damaged.len() == limit.get() => {
                     return Ok(Listing {
                         next: last,

@@ -52,7 +52,9 @@ impl Experiments {
 
     /// Every experiment by name. One that cannot be read does not hide the others.
     pub async fn all(&self) -> Result<Vec<(ExperimentName, Result<Experiment>)>> {
-        self.catalog.experiments().await
+        let mut all = self.catalog.experiments().await?;
+        all.sort_by_cached_key(|(name, _)| listing::order(name));
+        Ok(all)
     }
 
     /// Every change to an experiment, oldest first.

@@ -23,7 +23,7 @@ pub use self::flags::AccessFlags;
 pub use self::guard::{authorize, check_origin, security_headers};
 pub use self::login::routes;
 pub use self::origin::address_range;
-pub use self::permission::{Admin, Allowed, Export, Guarded, Read, Write};
+pub use self::permission::{Admin, Allowed, Export, Guarded, Read, SeesClients, Write};
 use self::throttle::Throttle;
 use self::trust::Trust;
 use super::Site;

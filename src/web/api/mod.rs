@@ -21,6 +21,10 @@ use actix_web::http::header::{self, HeaderName};
 use actix_web::middleware::from_fn;
 use actix_web::web::{self, ServiceConfig};
 
+pub(super) use self::definition::DefinitionBody;
+pub(super) use self::document::Fields;
+pub(super) use self::extract::typed;
+pub(super) use self::kpi::KpiBody;
 pub use self::problem::Problem;
 use super::Site;
 

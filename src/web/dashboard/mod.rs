@@ -34,6 +34,7 @@ pub fn server(
     connections: usize,
 ) -> io::Result<Server> {
     let node = Data::new(services.node.clone());
+    let submissions = Data::new(services.submissions.clone());
     let services = Data::new(Guarded::new(services));
     let site = Data::new(site);
     let access = Data::new(access);
@@ -59,6 +60,7 @@ pub fn server(
             .wrap(from_fn(access::check_origin));
         App::new()
             .app_data(node.clone())
+            .app_data(submissions.clone())
             .app_data(services.clone())
             .app_data(site.clone())
             .app_data(access.clone())

@@ -4,13 +4,17 @@ use actix_web::body::MessageBody;
 use actix_web::dev::{ServiceRequest, ServiceResponse};
 use actix_web::http::StatusCode;
 use actix_web::middleware::Next;
-use actix_web::{HttpRequest, HttpResponse, ResponseError};
+use actix_web::{HttpMessage, HttpRequest, HttpResponse, ResponseError};
 use askama::Template;
 
+use super::filters;
 use super::frame::{Frame, html};
+use super::once::{Posted, TOKEN};
+use super::settings::refusals::{in_words, with_labels};
 use crate::model::Invalid;
 use crate::service::error::Error;
 use crate::view::advice::capitalized;
+use crate::web::query::Query;
 use crate::web::status_of;
 
 pub type PageResult = Result<HttpResponse, Failure>;
@@ -25,9 +29,14 @@ pub struct Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
+        let message = match &error {
+            Error::Invalid(invalid) => in_words(invalid),
+            Error::Refused(reason) => with_labels(reason),
+            error => error.to_string(),
+        };
         Self {
             status: status_of(&error),
-            message: sentence(&error.to_string()),
+            message: sentence(&message),
         }
     }
 }
@@ -61,6 +70,8 @@ struct Page<'a> {
     message: &'a str,
     /// The same page without the query that it refused.
     retry: Option<&'a str>,
+    /// A form that failed for no fault of its own, and where to send it again.
+    unsent: Option<(String, Query)>,
 }
 
 fn sentence(message: &str) -> String {
@@ -79,6 +90,13 @@ pub fn refusal_page(request: &HttpRequest, status: StatusCode, message: &str) ->
     let is_query = status == StatusCode::BAD_REQUEST && request.method().is_safe();
     let frame = Frame::of(request);
     let message = &sentence(message);
+    let posted = request.extensions().get::<Posted>().cloned();
+    let unsent = posted
+        .filter(|_| status.is_server_error())
+        .map(|Posted(mut fields)| {
+            fields.0.retain(|(name, _)| name != TOKEN);
+            (request.uri().to_string(), fields)
+        });
     html(
         status,
         Page {
@@ -86,6 +104,7 @@ pub fn refusal_page(request: &HttpRequest, status: StatusCode, message: &str) ->
             title,
             message,
             retry: is_query.then(|| request.path()),
+            unsent,
         }
         .to_string(),
     )
@@ -100,6 +119,11 @@ pub async fn explain(
     let Some(error) = response.response().error() else {
         return Ok(response.map_into_boxed_body());
     };
-    let page = refusal_page(response.request(), response.status(), &error.to_string());
+    let (request, status, message) = (response.request(), response.status(), error.to_string());
+    let mut page = None;
+    if status == StatusCode::BAD_REQUEST && request.method().is_safe() {
+        page = filters::refused(request, &message).await;
+    }
+    let page = page.unwrap_or_else(|| refusal_page(request, status, &message));
     Ok(response.into_response(page))
 }

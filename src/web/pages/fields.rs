@@ -8,7 +8,6 @@ use serde::de::value::{Error, StrDeserializer};
 use serde::de::{Deserialize, DeserializeOwned};
 
 use crate::model::Invalid;
-use crate::model::definition::validate_fraction;
 use crate::web::query::{self, Query};
 
 /// A menu's values, each with its label.
@@ -63,15 +62,4 @@ pub fn number(label: &str, text: &str) -> Result<Option<f64>, Invalid> {
 /// A percentage, as a share. It is rounded so that 1.1 gives 0.011, and not a neighbour of it.
 pub fn share(label: &str, text: &str) -> Result<Option<f64>, Invalid> {
     Ok(number(label, text)?.map(|percent| (percent * 1e12).round() / 1e14))
-}
-
-/// The share of clients who take part.
-pub fn traffic(text: &str) -> Result<Option<f64>, Invalid> {
-    let checked = share("Traffic", text)?.map(validate_fraction).transpose();
-    checked.map_err(|_| {
-        Invalid::new(
-            "Traffic",
-            "must be above 0 and at most 100 percent; to let nobody in, pause",
-        )
-    })
 }

@@ -2,19 +2,27 @@
 
 use std::future::{Ready, ready};
 
-use actix_web::dev::Payload;
+use actix_web::body::MessageBody;
+use actix_web::cookie::time::Duration;
+use actix_web::cookie::{Cookie, SameSite};
+use actix_web::dev::{Payload, ServiceRequest, ServiceResponse};
 use actix_web::http::{StatusCode, header};
+use actix_web::middleware::Next;
 use actix_web::web::Data;
 use actix_web::{FromRequest, HttpRequest, HttpResponse};
 use askama::Template;
 
 use super::assets;
 use super::failure::{Failure, PageResult};
+use super::once::TOKEN;
 use crate::model::name::{ExperimentName, Label};
 use crate::model::scope::Scope;
 use crate::web::Site;
 use crate::web::access::Viewer;
 use crate::web::query::experiment_in_path;
+
+/// The cookie that takes a form's success to the next page.
+pub const NOTICE: &str = "splitmap_done";
 
 #[derive(Clone)]
 pub struct Frame {
@@ -25,6 +33,8 @@ pub struct Frame {
     pub signed_in: bool,
     /// The key or person that the history will name.
     pub viewer: Option<Label>,
+    /// What the last form did.
+    pub notice: Option<String>,
 }
 
 impl Frame {
@@ -33,7 +43,13 @@ impl Frame {
             .app_data::<Data<Site>>()
             .expect("the dashboard's app holds its site")
             .clone();
-        Self::for_viewer(site, Viewer::of(request))
+        let notice = request
+            .cookie(NOTICE)
+            .filter(|_| request.method().is_safe());
+        Self {
+            notice: notice.map(|cookie| cookie.value().into()),
+            ..Self::for_viewer(site, Viewer::of(request))
+        }
     }
 
     pub fn for_viewer(site: Data<Site>, viewer: Viewer) -> Self {
@@ -44,7 +60,31 @@ impl Frame {
             is_admin: viewer.scopes.allow(Scope::Admin),
             signed_in: viewer.signed_in,
             viewer: viewer.name,
+            notice: None,
         }
+    }
+
+    /// The hidden field that makes a form count once, however often it is sent.
+    pub fn once(&self) -> String {
+        let token: u128 = rand::random();
+        format!(r#"<input type="hidden" name="{TOKEN}" value="{token:x}">"#)
+    }
+
+    /// Sends the browser on after a form has succeeded, to a page that says so.
+    pub fn done(&self, url: String, notice: &str) -> HttpResponse {
+        HttpResponse::SeeOther()
+            .insert_header((header::LOCATION, url))
+            .cookie(self.notice_cookie(notice, Duration::MINUTE))
+            .finish()
+    }
+
+    fn notice_cookie(&self, notice: &str, lifetime: Duration) -> Cookie<'static> {
+        Cookie::build(NOTICE, Site::escape(notice).to_string())
+            .path(self.site.home())
+            .max_age(lifetime)
+            .http_only(true)
+            .same_site(SameSite::Strict)
+            .finish()
     }
 
     /// The list, narrowed to the experiments with one project, owner or tag.
@@ -76,6 +116,20 @@ impl FromRequest for Frame {
     fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
         ready(Ok(Self::of(request)))
     }
+}
+
+/// A notice is shown on one page.
+pub async fn forget_notice(
+    request: ServiceRequest,
+    next: Next<impl MessageBody + 'static>,
+) -> actix_web::Result<ServiceResponse> {
+    let frame = Frame::of(request.request());
+    let mut answer = next.call(request).await?.map_into_boxed_body();
+    if frame.notice.is_some() && !answer.status().is_redirection() {
+        let expired = frame.notice_cookie("", Duration::ZERO);
+        answer.response_mut().add_cookie(&expired)?;
+    }
+    Ok(answer)
 }
 
 /// The `{name}` in a route.

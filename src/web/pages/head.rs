@@ -1,6 +1,7 @@
 //! What every page of one experiment has: its title, actions, tabs and filters.
 
 use super::action::Command;
+use super::filters::FilterFields;
 use super::frame::{Frame, Link};
 use super::view::View;
 use crate::analysis::{KpiReport, Report};
@@ -32,6 +33,11 @@ impl Tab {
         Self::History,
     ];
 
+    /// The tab whose path ends so.
+    pub fn at(path: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|tab| tab.names().1 == path)
+    }
+
     /// Its label, and its path below the experiment's.
     fn names(self) -> (&'static str, &'static str) {
         match self {
@@ -50,6 +56,7 @@ pub struct Head {
     /// Of the results, with a final slash.
     pub url: String,
     pub view: View,
+    pub filter: FilterFields,
     /// Of everyone in view, on a page that counts them.
     pub participants: Option<u64>,
     tab: Tab,
@@ -60,6 +67,7 @@ impl Head {
         Self {
             url: frame.site.experiment(experiment.name()),
             experiment,
+            filter: FilterFields::of(&view),
             view,
             participants: None,
             tab,

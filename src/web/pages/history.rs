@@ -2,14 +2,15 @@
 
 use actix_web::http::StatusCode;
 use askama::Template;
-use serde_json::Value;
 
 use super::failure::PageResult;
 use super::frame::{Frame, Named, show};
 use super::head::{Head, Tab};
+use super::settings::changes::{Told, tell};
 use super::view::View;
 use crate::model::edit::{Change, HistoryAction, HistoryEntry};
 use crate::model::time::Timestamp;
+use crate::view::advice::capitalized;
 use crate::web::access::{Allowed, Read};
 
 #[derive(Template)]
@@ -24,15 +25,8 @@ struct History {
 struct Entry {
     at: Timestamp,
     actor: Option<String>,
-    title: &'static str,
+    title: String,
     changes: Vec<Told>,
-}
-
-/// A change in plain text. A value that was not set is `None`.
-pub struct Told {
-    pub field: String,
-    pub old: Option<String>,
-    pub new: Option<String>,
 }
 
 pub async fn page(
@@ -41,77 +35,55 @@ pub async fn page(
     Named(name): Named,
     view: View,
 ) -> PageResult {
-    let head = Head::new(
-        &frame,
-        allowed.experiments().get(&name).await?,
-        Tab::History,
-        view,
-    );
-    let entries = allowed
-        .experiments()
-        .history(&name)
-        .await?
-        .into_iter()
-        .rev()
-        .map(entry)
-        .collect();
-    show(
-        StatusCode::OK,
-        &History {
-            frame,
-            head,
-            entries,
-        },
-    )
+    let experiment = allowed.experiments().get(&name).await?;
+    let history = allowed.experiments().history(&name).await?;
+    let page = History {
+        head: Head::new(&frame, experiment, Tab::History, view),
+        entries: history.iter().rev().map(Entry::new).collect(),
+        frame,
+    };
+    show(StatusCode::OK, &page)
 }
 
-fn entry(
-    HistoryEntry {
-        at,
-        actor,
-        action,
-        changes,
-    }: HistoryEntry,
-) -> Entry {
-    let title = match action {
-        HistoryAction::Created => "Created",
-        HistoryAction::Edited => "Edited",
-        HistoryAction::Removed => "Removed with their data",
-        HistoryAction::Reset => "Reset",
-        HistoryAction::Delivered => "Deliveries changed",
-    };
-    Entry {
-        at,
-        actor,
-        title,
-        changes: changes.into_iter().map(tell).collect(),
+impl Entry {
+    fn new(entry: &HistoryEntry) -> Self {
+        let mut deeds = Vec::new();
+        let mut changes = Vec::new();
+        for change in &entry.changes {
+            match deed(change).filter(|_| entry.action == HistoryAction::Edited) {
+                Some(deed) => deeds.push(deed),
+                None => changes.extend(tell(change)),
+            }
+        }
+        let only = |field: &str| entry.changes.iter().all(|change| change.field == field);
+        let title = match entry.action {
+            HistoryAction::Edited if !deeds.is_empty() => capitalized(&deeds.join(" and ")),
+            HistoryAction::Edited if only("traffic_fraction") => "Changed the traffic".into(),
+            HistoryAction::Edited if only("excluded_clients") => "Changed who is excluded".into(),
+            HistoryAction::Edited => "Changed the settings".into(),
+            HistoryAction::Created => "Created".into(),
+            HistoryAction::Removed => "Removed with their data".into(),
+            HistoryAction::Reset => "Reset".into(),
+            HistoryAction::Delivered => "Changed the deliveries".into(),
+        };
+        Self {
+            at: entry.at,
+            actor: entry.actor.clone(),
+            title,
+            changes,
+        }
     }
 }
 
-pub fn tell(Change { field, old, new }: Change) -> Told {
-    Told {
-        field,
-        old: plain(&old),
-        new: plain(&new),
-    }
-}
-
-fn plain(value: &Value) -> Option<String> {
-    let text = match value {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
-        Value::Array(items) => items
-            .iter()
-            .filter_map(plain)
-            .collect::<Vec<_>>()
-            .join(", "),
-        Value::Object(fields) => fields
-            .values()
-            .filter_map(plain)
-            .collect::<Vec<_>>()
-            .join(" "),
-        Value::Number(number) => number.to_string().trim_end_matches(".0").into(),
-        Value::Bool(set) => set.to_string(),
-    };
-    (!text.is_empty()).then_some(text)
+/// A change that is a step in the experiment's life, and no mere setting.
+fn deed(Change { field, old, new }: &Change) -> Option<String> {
+    Some(match (field.as_str(), new.as_str()) {
+        ("status", Some("running")) if old == "draft" => "launched".into(),
+        ("status", Some("running")) => "resumed".into(),
+        ("status", Some("draft")) => "made it a draft".into(),
+        ("status", Some(status)) => status.into(),
+        ("winner", Some(winner)) => format!("picked “{winner}” as the winner"),
+        ("winner", None) => "cleared the winner".into(),
+        _ => return None,
+    })
 }

@@ -12,6 +12,7 @@ use super::head::status_name;
 use super::snippet::Snippet;
 use super::summary::{Summaries, Summary};
 use crate::model::definition::{Definition, Status};
+use crate::model::experiment::Experiment;
 use crate::model::name::ExperimentName;
 use crate::service::experiments::listing::Filter;
 use crate::web::access::{Allowed, Read};
@@ -71,17 +72,15 @@ pub async fn page(
     };
     let filter = Filter::try_from(&query)?;
     let status = filter.status;
-    let matches = |definition: &Definition| {
-        filter.matches(definition) && (status.is_some() || definition.status != Status::Archived)
+    // A search is often for an old experiment.
+    let has_archived = status.is_some() || !filter.text.trim().is_empty();
+    let matches = |experiment: &Experiment| {
+        filter.matches(experiment)
+            && (has_archived || experiment.definition.status != Status::Archived)
     };
     let found: Vec<_> = all
         .iter()
-        .filter(|(_, loaded)| {
-            loaded
-                .as_ref()
-                .ok()
-                .is_none_or(|found| matches(&found.definition))
-        })
+        .filter(|(_, loaded)| loaded.as_ref().ok().is_none_or(matches))
         .collect();
     let pages = found.len().div_ceil(PAGE).max(1);
     let number = query.one::<usize>("page")?.unwrap_or(1).clamp(1, pages);
@@ -123,7 +122,14 @@ pub async fn page(
         )
     };
     let tabs = [
-        ("Current", ""),
+        (
+            if filter.text.trim().is_empty() {
+                "Current"
+            } else {
+                "All"
+            },
+            "",
+        ),
         ("Running", "running"),
         ("Paused", "paused"),
         ("Archived", "archived"),

@@ -4,21 +4,24 @@ mod action;
 pub mod assets;
 mod audit;
 mod client;
-mod condition;
 mod confirm;
 mod deliveries;
-mod draft;
+mod events;
 mod failure;
 mod fields;
+mod filters;
 mod form;
 mod frame;
 mod head;
 mod history;
 mod keys;
+mod library;
 mod list;
 mod login;
-mod planner;
+mod offers;
+mod once;
 mod results;
+mod settings;
 mod slices;
 mod snippet;
 mod summary;
@@ -49,6 +52,8 @@ pub fn routes(config: &mut ServiceConfig) {
         .service(resource("/").get(list::page))
         .service(resource("/new").get(form::new).post(form::create))
         .service(resource("/client").get(client::page).post(client::correct))
+        .service(resource("/events").get(events::page))
+        .configure(library::routes)
         .configure(keys::routes)
         .service(resource("/audit").get(audit::page))
         .service(resource("/client/exclude").post(client::exclude))
@@ -91,8 +96,10 @@ pub fn routes(config: &mut ServiceConfig) {
         );
     config.service(
         pages
+            .wrap(from_fn(once::guard))
             .wrap(from_fn(view::shorten_url))
-            .wrap(from_fn(failure::explain)),
+            .wrap(from_fn(failure::explain))
+            .wrap(from_fn(frame::forget_notice)),
     );
 }
 

@@ -7,10 +7,11 @@ use super::failure::PageResult;
 use super::fields::spelling;
 use super::frame::{Frame, Link, Named, html, with_query};
 use super::head::{Head, Tab};
+use super::offers::{Offer, Offers};
 use super::snippet::Snippet;
 use super::view::View;
 use crate::analysis::{NextStep, Periods, Report};
-use crate::model::definition::Status;
+use crate::model::definition::{Role, Status};
 use crate::model::experiment::Origin;
 use crate::model::name::KpiName;
 use crate::model::slice::AsOf;
@@ -24,6 +25,9 @@ use crate::view::scoreboard::Scoreboard;
 use crate::view::table::Table;
 use crate::web::access::{Allowed, Read};
 
+/// How many choices of a primary KPI the page shows. The action's own page has them all.
+const MOST_OFFERS: usize = 12;
+
 #[derive(Template)]
 #[template(path = "experiment/results.html")]
 struct Results<'a> {
@@ -34,6 +38,8 @@ struct Results<'a> {
     warnings: Vec<String>,
     progress: Option<Progress>,
     snippet: Option<Snippet>,
+    /// What could become the primary KPI, while there is none.
+    offers: Vec<Offer<'a>>,
     scoreboard: Scoreboard,
     focus: Option<Focus>,
     traffic: TrafficDetail,
@@ -58,13 +64,30 @@ pub async fn page(
         .reports()
         .overview(&name, &view.slice(), Periods::at_least(view.period), focus)
         .await?;
+    view.check_kpi(&overview.report)?;
+    let offers = if frame.can_edit && awaits_kpi(&overview) {
+        Offers::load(&allowed).await?
+    } else {
+        Offers::default()
+    };
     Ok(html(
         StatusCode::OK,
-        blocking(move || render(frame, overview, view)).await?,
+        blocking(move || render(frame, overview, view, offers)).await?,
     ))
 }
 
-fn render(frame: Frame, overview: Overview, view: View) -> askama::Result<String> {
+/// Whether nothing could decide the experiment yet, and tracked events still can.
+fn awaits_kpi(
+    Overview {
+        experiment, report, ..
+    }: &Overview,
+) -> bool {
+    experiment.origin == Origin::Live
+        && experiment.definition.status != Status::Archived
+        && report.kpis.iter().all(|kpi| kpi.role == Role::Guardrail)
+}
+
+fn render(frame: Frame, overview: Overview, view: View, offers: Offers) -> askama::Result<String> {
     let Overview {
         experiment,
         report,
@@ -83,14 +106,18 @@ fn render(frame: Frame, overview: Overview, view: View) -> askama::Result<String
     let awaits_data = (report.participants + report.excluded == 0 || report.kpis.is_empty())
         && !report.exploratory;
     let is_open = head.experiment.origin == Origin::Live && definition.status == Status::Running;
+    let mut choices = offers.all();
+    choices.retain(|offer| report.kpis.iter().all(|kpi| kpi.name != *offer.name));
     Results {
         warnings: advice::warnings(report, advice.as_ref()),
         advice,
-        snippet: (awaits_data && is_open).then(|| Snippet::of(&frame, definition)),
+        snippet: (awaits_data && is_open && (report.participants == 0 || choices.is_empty()))
+            .then(|| Snippet::of(&frame, definition)),
         scoreboard: Scoreboard::of_kpis(report, |kpi| {
             head.link(|view| view.kpi = Some(kpi.name.clone())) + "#kpi"
         }),
         focus,
+        offers: choices,
         traffic: TrafficDetail::new(report),
         progress: Progress::new(report).filter(|_| !report.exploratory),
         report,

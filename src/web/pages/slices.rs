@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use actix_web::http::StatusCode;
 use askama::Template;
 
-use super::failure::PageResult;
+use super::failure::{Failure, PageResult};
 use super::frame::{Frame, Link, Named, show};
 use super::head::{Head, Tab};
 use super::view::View;
@@ -15,8 +15,9 @@ use crate::analysis::{KpiReport, Periods, Report};
 use crate::model::name::{AttributeName, KpiName};
 use crate::model::slice::Slice;
 use crate::model::time::Granularity;
-use crate::service::error::Result;
+use crate::service::error::{Error, Result};
 use crate::view::chart::Chart;
+use crate::view::periods::period_title;
 use crate::view::slices::{self, FunnelDetail, Groups, Part};
 use crate::view::table::Table;
 use crate::web::access::{Allowed, Read};
@@ -53,6 +54,7 @@ struct Funnel<'a> {
     kpis: Vec<&'a str>,
     /// With an empty one to fill in, while a KPI is left.
     steps: Vec<&'a str>,
+    refusal: Option<String>,
     detail: Option<FunnelDetail<'a>>,
 }
 
@@ -69,10 +71,12 @@ fn series() -> Periods {
 
 /// The report on everyone in view, which has the experiment's alarms and says which KPIs there are.
 async fn overview(allowed: &Allowed<Read>, head: &Head) -> Result<Report> {
-    allowed
+    let report = allowed
         .reports()
         .report(head.experiment.name(), &head.view.slice(), series())
-        .await
+        .await?;
+    head.view.check_kpi(&report)?;
+    Ok(report)
 }
 
 fn warnings(report: &Report) -> Vec<String> {
@@ -194,7 +198,7 @@ pub async fn timing(
         let weeks = cohorts
             .cohorts
             .iter()
-            .map(|week| (week.title().to_string(), None, &week.report))
+            .map(|week| (period_title(&week.title().to_string()), None, &week.report))
             .collect();
         shown = Shown::new(
             "weeks",
@@ -254,16 +258,23 @@ pub async fn funnel(
                 .map(|kpi| kpi.name.clone()),
         );
     }
-    let funnel = if steps.is_empty() {
-        None
-    } else {
-        Some(
-            allowed
-                .reports()
-                .funnel(&name, &steps, &head.view.slice())
-                .await?,
-        )
-    };
+    let mut funnel = None;
+    let mut refusal = None;
+    let mut status = StatusCode::OK;
+    if !steps.is_empty() {
+        match allowed
+            .reports()
+            .funnel(&name, &steps, &head.view.slice())
+            .await
+        {
+            Ok(found) => funnel = Some(found),
+            Err(error @ Error::Invalid(_)) => {
+                refusal = Some(Failure::from(error).message);
+                status = StatusCode::BAD_REQUEST;
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
     let page = Funnel {
         frame,
         head,
@@ -274,9 +285,10 @@ pub async fn funnel(
             .chain((steps.len() < kpis.len()).then_some(""))
             .collect(),
         kpis: kpis.iter().map(|kpi| &*kpi.name).collect(),
+        refusal,
         detail: funnel
             .as_ref()
             .map(|funnel| FunnelDetail::new(funnel, report.test)),
     };
-    show(StatusCode::OK, &page)
+    show(status, &page)
 }

@@ -16,6 +16,7 @@ use crate::model::name::{AttributeName, KpiName};
 use crate::model::slice::{AsOf, DayRange, Segment, Slice};
 use crate::model::time::Granularity;
 use crate::view::scoreboard::by_role;
+use crate::view::words::listed;
 use crate::web::query::Query;
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -59,6 +60,24 @@ impl View {
             segments: self.segments.clone(),
             as_of: self.as_of,
         }
+    }
+
+    /// Refuses a KPI that the report does not have, where [`Self::focus`] would show another.
+    pub fn check_kpi(&self, report: &Report) -> Result<(), Invalid> {
+        let names = || report.kpis.iter().map(|kpi| &kpi.name);
+        let Some(unknown) = self
+            .kpi
+            .as_ref()
+            .filter(|&kpi| names().all(|name| name != kpi))
+        else {
+            return Ok(());
+        };
+        let known = match names().count() {
+            0 => "none".into(),
+            _ => listed(names(), "and"),
+        };
+        let detail = format!("there is none called “{unknown}”; this experiment has {known}");
+        Err(Invalid::new("KPI", detail))
     }
 
     /// The KPI that was chosen, or else the one that matters most.

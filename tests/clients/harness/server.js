@@ -12,7 +12,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 
 /** @typedef {import("node:test").TestContext} TestContext */
-/** @typedef {{ flags?: string[], env?: Record<string, string> }} Options More for `splitmap serve`. */
+/** @typedef {{ flags?: string[], env?: Record<string, string>, beside?: { location: string } }} Options */
 
 export const ROOT = fileURLToPath(new URL("../../..", import.meta.url));
 const BINARY = process.env.SPLITMAP_BIN ?? join(ROOT, "target/debug/splitmap");
@@ -62,28 +62,34 @@ async function startRedis(directory) {
   const port = await listen(placeholder);
   await once(placeholder.close(), "close");
   const args = ["--port", `${port}`, "--bind", "127.0.0.1", "--dir", directory, "--save", ""];
-  const { stop } = await launch("redis-server", args, {}, /Ready to accept connections/);
-  return { url: `redis://127.0.0.1:${port}`, stop };
+  const start = () => launch("redis-server", args, {}, /Ready to accept connections/);
+  let running = await start();
+  const restart = async () => {
+    await running.stop();
+    running = await start();
+  };
+  return { url: `redis://127.0.0.1:${port}`, stop: () => running.stop(), restart };
 }
 
 /**
- * Starts Splitmap on an empty store. Both end with the test.
+ * Starts Splitmap on an empty store, or `beside` another node on its Redis. Both end with the test.
  * @param {TestContext} t
  * @param {"embedded" | "redis"} store
  * @param {Options} [options]
  */
-export async function startSplitmap(t, store, { flags = [], env = {} } = {}) {
+export async function startSplitmap(t, store, { flags = [], env = {}, beside } = {}) {
   const directory = await mkdtemp(join(tmpdir(), "splitmap-"));
   /** @type {(() => Promise<void>)[]} */
   const cleanups = [() => rm(directory, { recursive: true })];
   t.after(async () => {
     for (const cleanup of cleanups.reverse()) await cleanup();
   });
-  const redis = store === "redis" ? await startRedis(directory) : undefined;
+  const redis = store === "redis" && !beside ? await startRedis(directory) : undefined;
   if (redis) cleanups.push(redis.stop);
 
   const ports = ["--listen", "127.0.0.1:0", "--dashboard", "127.0.0.1:0"];
-  const args = ["serve", "--store", redis?.url ?? join(directory, "data"), ...ports, ...flags];
+  const location = beside?.location ?? redis?.url ?? join(directory, "data");
+  const args = ["serve", "--store", location, ...ports, ...flags];
   const { match, stop } = await launch(BINARY, args, env, /^Tracking +(\S+)$[^]*^Dashboard +(\S+)\/$/m);
   cleanups.push(stop);
   const [, tracking, dashboard] = match;
@@ -122,7 +128,7 @@ export async function startSplitmap(t, store, { flags = [], env = {} } = {}) {
   }
 
   // `tracking` and `dashboard` are URLs without a final slash. `stop` kills the server.
-  return { tracking, dashboard, api, totals, stop };
+  return { tracking, dashboard, api, totals, stop, location, restartStore: async () => redis?.restart() };
 }
 
 /** @typedef {Awaited<ReturnType<typeof startSplitmap>>} Server */

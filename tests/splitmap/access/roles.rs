@@ -46,6 +46,8 @@ const FOR_READERS: &str = "
     GET /experiments/{name}/funnel
     GET /experiments/{name}/timing
     GET /experiments/{name}/history
+    GET /events
+    GET /kpis
     GET /experiments/{name}/deliveries
     GET /experiments/{name}/deliveries/{version}";
 
@@ -91,6 +93,12 @@ const FOR_EDITORS: &str = "
     POST /experiments/{name}/delete
     GET /new
     POST /new
+    GET /new/kpi
+    POST /new/kpi
+    GET /kpis/{kpi}/edit
+    POST /kpis/{kpi}/edit
+    GET /kpis/{kpi}/delete
+    POST /kpis/{kpi}/delete
     GET /new/upload
     POST /new/upload
     POST /client

@@ -287,8 +287,7 @@ fn the_form_edits_a_condition_as_rows_and_keeps_what_was_not_touched() {
                 .next();
             format!("{name}={}&", escape(&value.unwrap().replace("&#34;", "\"")))
         };
-        let mut form =
-            hidden("etag") + &hidden("began") + "alternative=a&alternative=b&stopping=sequential";
+        let mut form = hidden("began") + "alternative=a&alternative=b&stopping=sequential";
         for [attribute, comparison, values] in rows.iter().map(|row| row.map(escape)) {
             form += &format!(
                 "&exclude_attribute={attribute}&exclude_comparison={comparison}&exclude_values={values}"

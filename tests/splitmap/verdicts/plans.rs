@@ -138,7 +138,7 @@ fn the_planner_gives_a_plan_for_a_lift_or_a_margin() {
 fn the_form_plans_for_the_largest_size_that_any_margin_needs_and_sets_the_windows() {
     let server = Server::start(Backend::Embedded);
     let form = "name=x&timezone=UTC&alternative=a&alternative=b&kpi=buy&role=primary&direction=higher&margin=\
-                &kpi=refund&role=guardrail&direction=lower&margin=10&baseline=5&lift=10&delay=3&intent=plan";
+                &kpi=refund&role=guardrail&direction=lower&margin=10&baseline=5&baseline_unit=rate&lift=10&delay=3&intent=plan";
     assert_says(
         &server.dashboard.post_form("/new", form),
         200,
@@ -154,7 +154,7 @@ fn the_form_plans_for_the_largest_size_that_any_margin_needs_and_sets_the_window
 
     let planned = server.dashboard.post_form(
         "/new",
-        &format!("{form}&other_kpi=refund&other_baseline=5&other_stddev="),
+        &format!("{form}&other_kpi=refund&other_baseline=5&other_unit=rate"),
     );
     assert_says(
         &planned,

@@ -1,20 +1,25 @@
 //! One-step changes to an experiment, each with a page that says what it does and asks first.
 
+mod words;
+
 use actix_web::http::StatusCode;
 use actix_web::web::{Bytes, Path};
 use askama::Template;
 use serde::Deserialize;
 
-use super::draft::Draft;
 use super::failure::{Failure, PageResult};
-use super::fields::{field, parse, spelling, traffic, word};
-use super::frame::{Frame, Named, redirect, show};
+use super::fields::{field, parse, spelling, word};
+use super::form::draft::Draft;
+use super::frame::{Frame, Named, show};
+use super::offers::Offers;
+use super::settings::TRAFFIC;
+use super::settings::entries::Entry;
 use crate::model::Invalid;
 use crate::model::definition::{Definition, Role, Status, require};
 use crate::model::experiment::{Experiment, Origin};
 use crate::model::name::{ExperimentName, KpiName};
 use crate::model::removal::Names;
-use crate::service::error::Result;
+use crate::service::error::{Error, Result};
 use crate::view::number::percentage;
 use crate::web::access::{Allowed, Write};
 use crate::web::query::Query;
@@ -53,88 +58,14 @@ struct Question {
     action: Command,
     /// The winner, the KPI, the percentage of traffic, or `public` for the names that public callers added.
     choice: String,
+    /// What else could become the primary KPI.
+    offers: Offers,
     refusal: Option<String>,
 }
 
 impl Command {
     pub fn path(self) -> String {
         spelling(self)
-    }
-
-    pub fn label(self) -> &'static str {
-        self.words().0
-    }
-
-    fn question(self) -> &'static str {
-        self.words().1
-    }
-
-    fn consequence(self) -> &'static str {
-        self.words().2
-    }
-
-    fn words(self) -> (&'static str, &'static str, &'static str) {
-        match self {
-            Self::Pause => (
-                "Pause",
-                "Pause this experiment?",
-                "Every client gets control, and nobody new takes part. Participants' conversions still count.",
-            ),
-            Self::Resume => (
-                "Resume",
-                "Resume this experiment?",
-                "Participants get their alternatives again.",
-            ),
-            Self::Ramp => (
-                "Change traffic",
-                "How much traffic should take part?",
-                "Participants keep their alternatives whatever you choose. Clients who are left out get control, and \
-                 are not counted.",
-            ),
-            Self::Winner => (
-                "Pick a winner",
-                "Which alternative wins?",
-                "From now on every client gets it, and the results stay as they are now.",
-            ),
-            Self::Reopen => (
-                "Clear the winner",
-                "Clear the winner?",
-                "Participants go back to their own alternatives, and counting goes on. What they did while everyone \
-                 saw the winner will count too, so the results will carry a warning. A reset gives a clean start.",
-            ),
-            Self::Primary => (
-                "Make it primary",
-                "Which KPI should decide?",
-                "Choose the one that the change was meant to improve, and not the one that looks best now.",
-            ),
-            Self::Confirm => (
-                "Confirm",
-                "Are these counts real?",
-                "Lost events look just like a huge effect. Confirm only once you have seen that every alternative sends \
-                 its events. Splitmap then trusts the counts, and stops checking them.",
-            ),
-            Self::Remove => (
-                "Remove names",
-                "Which KPIs and attributes should be removed?",
-                "Their conversions, values and settings are deleted, from every delivery too, and their places are \
-                 freed. Code that still sends one adds it anew.",
-            ),
-            Self::Archive => (
-                "Archive",
-                "Archive this experiment?",
-                "Its reports stay. Its client ids are released, so it can never resume or take deliveries.",
-            ),
-            Self::Reset => (
-                "Reset",
-                "Reset this experiment?",
-                "All its participants, conversions and deliveries are deleted, and it runs again with the same settings.",
-            ),
-            Self::Delete => (
-                "Delete",
-                "Delete this experiment?",
-                "Its settings, results and history are deleted. Code that still asks for it creates it anew.",
-            ),
-        }
     }
 
     pub fn is_final(self) -> bool {
@@ -166,7 +97,11 @@ impl Command {
         name: &ExperimentName,
         fields: &Query,
     ) -> Result<()> {
-        let etag = Some(fields.required("etag")?);
+        // Nobody's other edit should hold up a pause, and a second click on one changes nothing.
+        let etag = match self {
+            Self::Pause | Self::Resume => None,
+            _ => Some(fields.required("etag")?),
+        };
         match self {
             Self::Remove => {
                 let names = Names {
@@ -205,12 +140,19 @@ impl Command {
         let choice = field(fields, "choice");
         let missing = |label| Invalid::new(label, "must be given");
         match self {
+            Self::Pause | Self::Resume
+                if !matches!(definition.status, Status::Running | Status::Paused) =>
+            {
+                return Err(Error::Refused(
+                    "the experiment is neither running nor paused".into(),
+                ));
+            }
             Self::Pause => definition.status = Status::Paused,
             Self::Resume => definition.status = Status::Running,
             Self::Archive => definition.status = Status::Archived,
             Self::Ramp => {
-                definition.traffic_fraction =
-                    Some(traffic(choice)?.ok_or_else(|| missing("Traffic"))?)
+                let share = TRAFFIC.read(&Entry::Text(choice.into()), &Default::default(), "")?;
+                definition.traffic_fraction = share.as_f64();
             }
             Self::Winner => {
                 definition.winner = Some(parse("Winner", choice)?.ok_or_else(|| missing("Winner"))?)
@@ -241,23 +183,50 @@ impl Command {
 impl Question {
     /// Those that have conversions or settings.
     fn kpis(&self) -> Vec<String> {
-        let draft = Draft::of(&self.experiment.definition, &self.experiment.observed);
+        let draft = Draft::of(&self.experiment);
         draft.kpis.into_iter().map(|row| row.name).collect()
     }
 
-    fn new(frame: Frame, experiment: Experiment, action: Command, fields: &Query) -> Self {
+    async fn new(
+        frame: Frame,
+        allowed: &Allowed<Write>,
+        name: &ExperimentName,
+        action: Command,
+        fields: &Query,
+    ) -> Result<Self> {
+        let experiment = allowed.experiments().get(name).await?;
         let choice = match field(fields, "choice") {
             "" if action == Command::Ramp => percentage(experiment.traffic_fraction()),
             choice => choice.into(),
         };
-        Self {
-            url: frame.site.experiment(experiment.name()),
+        let offers = if action == Command::Primary && experiment.origin == Origin::Live {
+            Offers::load(allowed).await?
+        } else {
+            Offers::default()
+        };
+        Ok(Self {
+            url: frame.site.experiment(name),
             frame,
             experiment,
             action,
             choice,
+            offers,
             refusal: None,
-        }
+        })
+    }
+
+    /// Its own KPIs, and then what could become one, each with a note.
+    fn candidates(&self) -> Vec<(String, String)> {
+        let own = self.kpis();
+        let mut offers = self.offers.all();
+        offers.retain(|offer| !own.contains(&offer.name.to_string()));
+        let offers = offers
+            .into_iter()
+            .map(|offer| (offer.name.to_string(), offer.note));
+        own.into_iter()
+            .map(|kpi| (kpi, String::new()))
+            .chain(offers)
+            .collect()
     }
 }
 
@@ -268,15 +237,8 @@ pub async fn ask(
     chosen: Path<Chosen>,
     fields: Query,
 ) -> PageResult {
-    show(
-        StatusCode::OK,
-        &Question::new(
-            frame,
-            allowed.experiments().get(&name).await?,
-            chosen.action,
-            &fields,
-        ),
-    )
+    let question = Question::new(frame, &allowed, &name, chosen.action, &fields).await?;
+    show(StatusCode::OK, &question)
 }
 
 pub async fn perform(
@@ -288,29 +250,22 @@ pub async fn perform(
 ) -> PageResult {
     let action = chosen.action;
     let fields = Query::new(&body);
-    let error = match action.perform(&allowed, &name, &fields).await {
-        Ok(()) if action == Command::Delete => return Ok(redirect(frame.site.home())),
-        Ok(()) => return Ok(redirect(frame.site.experiment(&name))),
-        Err(error) => error,
+    let Err(error) = action.perform(&allowed, &name, &fields).await else {
+        let url = match action {
+            Command::Delete => frame.site.home(),
+            _ => frame.site.experiment(&name),
+        };
+        return Ok(frame.done(url, action.success()));
     };
-    let Failure {
-        status,
-        mut message,
-    } = error.into();
-    if status == StatusCode::PRECONDITION_FAILED {
-        message += " Nothing was done. Look at its history, or confirm to go ahead.";
+    let mut failure = Failure::from(error);
+    if failure.status.is_server_error() {
+        // The page for that offers to send the form again.
+        return Err(failure);
     }
-    let question = Question::new(
-        frame,
-        allowed.experiments().get(&name).await?,
-        action,
-        &fields,
-    );
-    show(
-        status,
-        &Question {
-            refusal: Some(message),
-            ..question
-        },
-    )
+    if failure.status == StatusCode::PRECONDITION_FAILED {
+        failure.message += " Nothing was done. Look at its history, or confirm to go ahead.";
+    }
+    let mut question = Question::new(frame, &allowed, &name, action, &fields).await?;
+    question.refusal = Some(failure.message);
+    show(failure.status, &question)
 }
