@@ -18,7 +18,8 @@ from servers import STORES, empty_store, splitmap
 TEA_TASTING = """
 import sys, polars, tea_tasting as tt
 metrics = {name: tt.Mean(name) for name in ("converted", "revenue")}
-print(tt.Experiment(metrics, variant="arm").analyze(polars.scan_csv(sys.argv[1]), control="control"))
+scan = polars.scan_parquet if sys.argv[1].endswith(".parquet") else polars.scan_csv
+print(tt.Experiment(metrics, variant="arm").analyze(scan(sys.argv[1]), control="control"))
 """
 
 # A child's peak memory starts from its parent's, so a small process starts it.
@@ -45,26 +46,27 @@ def analyze(options: Options) -> None:
         "converted": converted.astype(np.int8),
         "revenue": np.where(converted, random.lognormal(3.5, 0.8, rows).round(2), 0),
     }
+    table = pl.DataFrame(columns)
     with TemporaryDirectory() as folder:
-        file = str(Path(folder, "experiment.csv"))
-        pl.DataFrame(columns).write_csv(file)
-        commands = {
-            "ours": [
-                os.environ["SPLITMAP_BIN"],
-                "analyze",
-                file,
-                "--alternative=arm",
-                "--kpi=converted",
-                "--kpi=revenue",
-            ],
-            "theirs": [sys.executable, "-c", TEA_TASTING, file],
-        }
-        runs = alternate(
-            options.rounds, {name: partial(seconds_and_megabytes, each) for name, each in commands.items()}
-        )
+        csv, parquet = Path(folder, "experiment.csv"), Path(folder, "experiment.parquet")
+        table.write_csv(csv)
+        table.write_parquet(parquet)
+        beside_tea_tasting(options, csv, f"{rows:,} rows of CSV")
+        beside_tea_tasting(options, parquet, f"{rows:,} rows of Parquet")
+
+
+def beside_tea_tasting(options: Options, file: Path, title: str) -> None:
+    columns = ["--alternative=arm", "--kpi=converted", "--kpi=revenue"]
+    commands = {
+        "ours": [os.environ["SPLITMAP_BIN"], "analyze", str(file), *columns],
+        "theirs": [sys.executable, "-c", TEA_TASTING, str(file)],
+    }
+    runs = alternate(
+        options.rounds, {name: partial(seconds_and_megabytes, each) for name, each in commands.items()}
+    )
     for index, (what, unit) in enumerate((("time", "s"), ("memory", "MB"))):
         ours, theirs = (statistics.median(run[index] for run in runs[name]) for name in commands)
-        show(f"`analyze` on {rows:,} rows, {what}", ours, unit, "tea-tasting", theirs)
+        show(f"`analyze` on {title}, {what}", ours, unit, "tea-tasting", theirs)
 
 
 def scale(options: Options) -> None:

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use crate::facts::block::{Attributes, Packer, unpack};
 use crate::facts::journal::events;
 use crate::facts::manifest::{Collection, Partition};
-use crate::ingest::{self, Columns};
+use crate::ingest::{self, Columns, Destination, InputFile};
 use crate::model::definition::Definition;
 use crate::model::experiment::{Experiment, Origin};
 use crate::model::fact::{Fact, KpiId};
@@ -101,7 +101,7 @@ pub fn rows(bytes: &[u8]) {
     let column = |name: &str| Some(name.to_owned());
     let table = Columns {
         alternative: column("a"),
-        time: column("t"),
+        time: vec!["t".into()],
         kpi: vec!["v".into()],
         attribute: vec!["c".into()],
         ..Columns::default()
@@ -116,8 +116,16 @@ pub fn rows(bytes: &[u8]) {
         pre: vec!["buy=p".into()],
         ..table.clone()
     };
+    let files = [InputFile::new(String::new(), saved.reopen().unwrap()).unwrap()];
+    let destination = Destination {
+        zone: ZONE.clone(),
+        ..Destination::default()
+    };
+    if let Ok(tables) = ingest::preview(&files, None) {
+        ingest::suggest(&tables, true);
+    }
     for columns in [table, log] {
-        let Ok(sheet) = ingest::read(saved.reopen().unwrap(), &columns, &ZONE, |_| {}) else {
+        let Ok(sheet) = ingest::read(&files, &columns, &destination, |_| {}) else {
             continue;
         };
         let Ok(alternatives) = sheet.control_first(None) else {

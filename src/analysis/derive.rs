@@ -42,7 +42,8 @@ pub fn derive(experiment: &Experiment, runs: &[Run]) -> Result<Derived, Malforme
         run.visit(experiment, Attributes::Skip, |fact| {
             match fact {
                 // As in a fold, the first to arrive keeps its place in the keys.
-                Fact::Conversion(conversion) if conversion.repeat => {}
+                Fact::Conversion(conversion) if conversion.repeat && run.source == Source::Live => {
+                }
                 // As in a fold, it moves a participant in the p keys, and changes no other key.
                 Fact::Revisit(revisit) => revisits.push(*revisit),
                 _ => ledger.add(fact, run.rank),

@@ -22,7 +22,7 @@ use crate::stats::comparison::{Comparison, Look, Summary};
 use crate::stats::sample::Pair;
 
 /// The most points that a timeline has, all alternatives together. Past it, some days are skipped.
-const MOST_POINTS: usize = 10_000;
+pub(super) const MOST_POINTS: usize = 10_000;
 
 /// A timeline that measures each of its days anew skips enough of them to visit only this many participants
 /// and events...
@@ -116,7 +116,7 @@ impl Study<'_> {
 }
 
 /// At most so many of the days, evenly spread and ending with the last.
-fn thinned(days: &BTreeSet<Day>, most: usize) -> BTreeSet<Day> {
+pub(super) fn thinned(days: &BTreeSet<Day>, most: usize) -> BTreeSet<Day> {
     let step = days.len().div_ceil(most).max(1);
     days.iter().copied().rev().step_by(step).collect()
 }
@@ -208,7 +208,7 @@ fn days_with_news(population: &Population, kpi: &Kpi) -> (BTreeSet<Day>, usize) 
 }
 
 /// From control's and the alternative's summaries on each day.
-fn points(
+pub(super) fn points(
     judge: &Judge,
     kpi: &Kpi,
     arm: usize,

@@ -1,15 +1,15 @@
-//! `splitmap import`: delivers a file through a running server's API.
+//! `splitmap import`: delivers files through a running server's API.
 
-use std::path::PathBuf;
+use std::io::{Cursor, Read};
 use std::time::Duration;
 
 use ureq::SendBody;
 use ureq::http::Method;
 
-use super::input::{Input, refusal};
+use super::input::{ColumnFlags, Files, progress_bar, size};
 use super::remote;
 use crate::analysis::versions::{Figures, ResultShift, VersionComparison};
-use crate::ingest::Columns;
+use crate::ingest::InputFile;
 use crate::model::Invalid;
 use crate::model::name::{ChunkKey, ExperimentName};
 use crate::service::deliveries::Imported;
@@ -23,8 +23,8 @@ use crate::web::Site;
 #[command(after_help = "Example:\n  \
     splitmap import january.csv --experiment checkout --chunk 2026-01 --client user_id --time paid_at --kpi revenue")]
 pub struct Flags {
-    /// CSV, TSV or JSON Lines, plain or gzipped; - for standard input
-    file: PathBuf,
+    #[command(flatten)]
+    files: Files,
     /// A file with an --alternative column creates it if it does not exist
     #[arg(long, value_name = "NAME")]
     experiment: ExperimentName,
@@ -44,17 +44,16 @@ pub struct Flags {
     #[arg(long, env = "SPLITMAP_URL", value_name = "DASHBOARD_URL", default_value = remote::DEFAULT_URL)]
     url: String,
     #[command(flatten)]
-    columns: Columns,
+    columns: ColumnFlags,
 }
 
 pub fn run(flags: Flags) -> anyhow::Result<()> {
-    let input = Input::open(&flags.file)?;
-    flags
-        .columns
-        .validate()
-        .and(check_size(input.bytes))
-        .map_err(|error| refusal(&flags.file, error))?;
-    let imported = flags.upload(input).map_err(|error| flags.reworded(error))?;
+    let files = flags.files.open()?;
+    let checked = flags.columns.0.validate().and(check_size(size(&files)));
+    checked.map_err(|error| flags.files.refusal(error))?;
+    let imported = flags
+        .upload(&files)
+        .map_err(|error| flags.reworded(error))?;
     imported
         .version
         .summary
@@ -87,25 +86,25 @@ impl Flags {
         format!("/experiments/{}/deliveries", Site::escape(&self.experiment))
     }
 
-    fn upload(&self, input: Input) -> anyhow::Result<Imported> {
+    fn upload(&self, files: &[InputFile]) -> anyhow::Result<Imported> {
         let own = [
             ("chunk", &*self.chunk),
             ("stage", if self.stage { "true" } else { "false" }),
             ("timezone", self.timezone.as_deref().unwrap_or_default()),
             ("stopping", self.stopping.as_deref().unwrap_or_default()),
-            ("file_name", &input.name),
         ];
         let own = serde_html_form::to_string(own)?;
-        let columns = serde_html_form::to_string(&self.columns)?;
+        let columns = serde_html_form::to_string(&self.columns.0)?;
         let path = format!("{}?{own}&{columns}", self.deliveries());
         // A refusal that comes in the middle of an upload would show only as a broken connection.
         remote::call(&self.url, Method::POST, &format!("{path}&check=true"), ())?;
-        let progress = input.progress_bar("Importing");
+        let progress = progress_bar(files, "Importing");
         progress.enable_steady_tick(Duration::from_secs(1));
-        let body = SendBody::from_owned_reader(progress.wrap_read(input.file));
-        Ok(remote::call(&self.url, Method::POST, &path, body)?
-            .body_mut()
-            .read_json()?)
+        let boundary = hex::encode(rand::random::<[u8; 16]>());
+        let body = SendBody::from_owned_reader(progress.wrap_read(multipart(files, &boundary)));
+        let media_type = format!("multipart/form-data; boundary={boundary}");
+        let mut answer = remote::send(&self.url, Method::POST, &path, Some(&media_type), body)?;
+        Ok(answer.body_mut().read_json()?)
     }
 
     /// The server starts a refusal with the parameter at fault.
@@ -116,11 +115,27 @@ impl Flags {
                     .bytes()
                     .all(|byte| byte.is_ascii_lowercase() || byte == b'_') =>
             {
-                refusal(&self.file, Invalid::new(parameter, detail))
+                self.files.refusal(Invalid::new(parameter, detail))
             }
             _ => error,
         }
     }
+}
+
+/// The files as one body, which is read from them as it is sent.
+fn multipart(files: &[InputFile], boundary: &str) -> Box<dyn Read + Send> {
+    let mut body: Box<dyn Read + Send> = Box::new(Cursor::new(format!("--{boundary}--\r\n")));
+    for file in files.iter().rev() {
+        let name = file
+            .name
+            .replace(|c: char| c.is_control() || c == '"' || c == '\\', "_");
+        let head = format!(
+            "--{boundary}\r\nContent-Disposition: form-data; name=\"file\"; filename=\"{name}\"\r\n\r\n"
+        );
+        let part = Cursor::new(head).chain(file.read_from(0));
+        body = Box::new(part.chain(b"\r\n".as_slice()).chain(body));
+    }
+    body
 }
 
 fn summary(

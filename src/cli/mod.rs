@@ -2,6 +2,7 @@
 
 mod analyze;
 mod backup;
+mod describe;
 mod import;
 mod input;
 mod migrate;

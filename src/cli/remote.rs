@@ -47,9 +47,23 @@ pub fn call(
     path: &str,
     body: impl AsSendBody,
 ) -> anyhow::Result<Response<Body>> {
+    send(url, method, path, None, body)
+}
+
+/// [`call`], for a body whose media type matters.
+pub fn send(
+    url: &str,
+    method: Method,
+    path: &str,
+    media_type: Option<&str>,
+    body: impl AsSendBody,
+) -> anyhow::Result<Response<Body>> {
     let mut request = Request::builder()
         .method(method)
         .uri(format!("{}/api/v1{path}", url.trim_end_matches('/')));
+    if let Some(media_type) = media_type {
+        request = request.header("content-type", media_type);
+    }
     if let Ok(password) = std::env::var("SPLITMAP_PASSWORD") {
         request = request.header("authorization", format!("Bearer {password}"));
     }

@@ -12,7 +12,7 @@ use crate::model::name::KpiName;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct Summary {
-    /// The file's name, if the upload gave one.
+    /// The files' names, if the upload gave any.
     pub file: Option<String>,
     /// How many rows the file has, without its header and blank rows.
     pub rows: u64,
@@ -32,6 +32,12 @@ pub struct DeliveredKpi {
     pub metric: Metric,
     /// It is a column of ones and zeros, whose ones are stored without a value.
     pub ones_as_rate: bool,
+    /// Its zeros are conversions, as under `empty=missing`.
+    #[serde(default)]
+    pub counts_zeros: bool,
+    /// It has zeros that are no conversions.
+    #[serde(default)]
+    pub skips_zeros: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

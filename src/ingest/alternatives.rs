@@ -1,11 +1,40 @@
-//! Which of a file's alternatives is the control.
+//! A file's alternatives, and which of them is the control.
 
-use super::header::folded;
-use super::message::{listed, unreadable};
+use super::cell::Cell;
+use super::header::{alike, folded};
+use super::message::{listed, new_name, unreadable};
+use super::parts::Part;
 use crate::model::Invalid;
+use crate::model::limits::ALTERNATIVES;
 use crate::model::name::AlternativeName;
 
+/// How R, pandas and spreadsheets write that a row has no alternative. `none` is the name of many a control.
+const NO_ALTERNATIVE: [&str; 9] = ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "null"];
 const CONTROL_NAMES: [&str; 4] = ["control", "ctrl", "baseline", "original"];
+
+/// The cell's place among the `known` alternatives, to which a new one is added. The error completes a sentence
+/// that starts with the cell.
+#[inline]
+pub fn arm_of(known: &mut Vec<AlternativeName>, cell: Cell) -> Result<Option<u8>, String> {
+    let name = cell.text();
+    if let Some(arm) = known.iter().position(|known| **known == *name) {
+        return Ok(Some(arm as u8));
+    }
+    if NO_ALTERNATIVE.contains(&&*name) {
+        return Ok(None);
+    }
+    known.push(new_name(&name, known.len(), ALTERNATIVES, "alternatives")?);
+    Ok(Some(known.len() as u8 - 1))
+}
+
+/// The same for a table whose name is its alternative.
+pub fn arm_of_table(known: &mut Vec<AlternativeName>, part: &Part) -> Result<Option<u8>, Invalid> {
+    let Some(name) = &part.alternative else {
+        return Ok(None);
+    };
+    arm_of(known, Cell::Text(name))
+        .map_err(|detail| Invalid::new("alternative", format!("the name {name:?} {detail}")))
+}
 
 /// The control, then the rest by name, so that the order of a file's rows changes nothing.
 pub fn control_first(
@@ -46,14 +75,17 @@ pub fn control_first(
 }
 
 /// True of `Control` and `control_group`, but not of `not control` or `volume control`.
-fn sounds_like_control(name: &str) -> bool {
+pub fn sounds_like_control(name: &str) -> bool {
     let name = folded(name);
     CONTROL_NAMES.contains(&name.strip_suffix("group").unwrap_or(&name))
 }
 
 /// The label of a spreadsheet's last row, when the alternatives are in its first column.
 pub fn sounds_like_total(name: &str) -> bool {
-    ["total", "totals", "grandtotal", "sum"].contains(&folded(name).as_str())
+    let name = name.trim_end_matches(':');
+    ["total", "totals", "grandtotal", "sum"]
+        .into_iter()
+        .any(|word| alike(name, word))
 }
 
 /// The label that a spreadsheet gives the subtotal of `group`, such as `blue Total`.

@@ -38,9 +38,14 @@ impl Analysis {
                 .observed
                 .add_conversion(&kpi.name, kpi.metric.unwrap_or(Metric::Rate))?;
         }
-        let numbering = sheet.number(&experiment.definition, &mut experiment.observed)?;
+        let observed = &mut experiment.observed;
+        let numbering = sheet.number(&experiment.definition, observed)?;
         let mut ledger = Ledger::default();
-        ledger.mention(experiment.observed.converted.iter().copied().collect());
+        ledger.mention(observed.converted.iter().copied().collect());
+        // A column that only a ratio reads is not listed beside it.
+        let ids = sheet.kpis().iter().zip(numbering.kpis());
+        let listed = ids.filter(|(kpi, _)| !kpi.is_only_in_ratio);
+        observed.converted = listed.map(|(_, id)| id).collect();
         sheet.facts(&numbering, Some, |fact| ledger.add(fact, FILE));
         let members = (!slice.segments.is_empty())
             .then(|| members(&experiment, &ledger, &sheet, &numbering, &slice.segments));

@@ -1,17 +1,21 @@
-//! What only a whole file shows: rows of totals, implied exposures, and names that look alike.
+//! What only a whole file shows: rows of totals, and what is worth a note.
+
+use roaring::RoaringBitmap;
 
 use super::alternatives::{is_subtotal_of, lookalikes, sounds_like_total};
-use super::message::{listed, unreadable};
+use super::message::unreadable;
 use super::sheet::Sheet;
 use crate::model::Invalid;
-use crate::model::time::Moment;
+use crate::model::name::AlternativeName;
+use crate::model::time::{Day, Moment, Timestamp};
 
-/// Refuses a last row that adds up the others.
-pub fn refuse_total(sheet: &Sheet) -> Result<(), Invalid> {
-    let Some((&Some(arm), above)) = sheet.arms.split_last() else {
+/// Refuses rows that add up others. `arms` has each row's place in `alternatives`.
+pub fn refuse_sums(alternatives: &[AlternativeName], arms: &[Option<u8>]) -> Result<(), Invalid> {
+    refuse_subtotals(alternatives, arms)?;
+    let Some((&Some(arm), above)) = arms.split_last() else {
         return Ok(());
     };
-    let name = &sheet.alternatives[usize::from(arm)];
+    let name = &alternatives[usize::from(arm)];
     if sounds_like_total(name) && !above.contains(&Some(arm)) {
         return Err(unreadable(format!(
             "the last row, \"{name}\", adds up the others; remove it"
@@ -20,11 +24,9 @@ pub fn refuse_total(sheet: &Sheet) -> Result<(), Invalid> {
     Ok(())
 }
 
-/// Refuses rows of subtotals.
-///
 /// A real alternative may be called `price total`, but its rows do not all lie next to those of `price`.
-pub fn refuse_subtotals(sheet: &Sheet) -> Result<(), Invalid> {
-    let named = || sheet.alternatives.iter().zip((0..=u8::MAX).map(Some));
+fn refuse_subtotals(alternatives: &[AlternativeName], arms: &[Option<u8>]) -> Result<(), Invalid> {
+    let named = || alternatives.iter().zip((0..=u8::MAX).map(Some));
     for (name, arm) in named() {
         let Some((group, summed)) = named().find(|(group, _)| is_subtotal_of(name, group)) else {
             continue;
@@ -32,12 +34,9 @@ pub fn refuse_subtotals(sheet: &Sheet) -> Result<(), Invalid> {
         let borders = |row: usize| {
             [row.wrapping_sub(1), row + 1]
                 .into_iter()
-                .any(|next| sheet.arms.get(next) == Some(&summed))
+                .any(|next| arms.get(next) == Some(&summed))
         };
-        if (0..sheet.arms.len())
-            .filter(|&row| sheet.arms[row] == arm)
-            .all(borders)
-        {
+        if (0..arms.len()).filter(|&row| arms[row] == arm).all(borders) {
             return Err(unreadable(format!(
                 "the row \"{name}\" sums up those of \"{group}\"; remove the subtotals"
             )));
@@ -46,67 +45,72 @@ pub fn refuse_subtotals(sheet: &Sheet) -> Result<(), Invalid> {
     Ok(())
 }
 
-/// Makes the named exposure event a client's exposure, where they have one.
-///
-/// Any row that names an alternative shows that its client was in it. But where a client has an
-/// exposure event, an earlier purchase labelled after the fact must not move their exposure back.
-pub fn prefer_named_exposures(
-    sheet: &mut Sheet,
-    name: &str,
-    named: &[bool],
-) -> Result<(), Invalid> {
-    if !named.contains(&true) {
-        let events: Vec<&str> = sheet.kpis.iter().map(|kpi| &*kpi.name).collect();
-        return Err(Invalid::new(
-            "exposure",
-            format!(
-                "no row is the event {name:?}; the file has {}",
-                listed(&events)
-            ),
-        ));
+/// Counts the clients of the `unassigned` rows who have no alternative on any other.
+pub fn note_unassigned(sheet: &mut Sheet, unassigned: &RoaringBitmap) {
+    if unassigned.is_empty() {
+        return;
     }
-    let mut exposed_in = vec![None; sheet.clients().map_or(sheet.rows, |clients| clients.len())];
-    for row in (0..sheet.rows).filter(|&row| named[row]) {
-        exposed_in[sheet.client(row) as usize] = sheet.arms[row];
+    let client = |row| sheet.client(row as usize);
+    let mut clients: RoaringBitmap = unassigned.iter().map(client).collect();
+    for row in (0..sheet.rows).filter(|&row| sheet.arms[row].is_some()) {
+        clients.remove(sheet.client(row));
     }
-    let mut implied = roaring::RoaringBitmap::new();
-    for row in (0..sheet.rows).filter(|&row| !named[row]) {
-        let client = sheet.client(row);
-        match exposed_in[client as usize] {
-            arm if arm == sheet.arms[row] => sheet.arms[row] = None,
-            None => {
-                implied.insert(client);
-            }
-            Some(_) => {}
-        }
-    }
-    if !implied.is_empty() {
-        let count = implied.len();
+    if !clients.is_empty() {
         sheet.notes.push(format!(
-            "Clients with an alternative but no {name:?} row: {count}. Their earliest row is their exposure."
+            "Clients left out for having no alternative on any row: {}.",
+            clients.len()
         ));
     }
-    Ok(())
 }
 
 /// Notes what was read without fault, but may not be what the file's author meant.
 pub fn note_oddities(sheet: &mut Sheet) {
-    let undated = sheet
-        .moments
-        .iter()
-        .filter(|moment| **moment == Moment::UNDATED)
-        .count();
+    let notes = notes_on_times(&sheet.moments);
+    sheet.notes.extend(notes);
+    let alternatives: Vec<&str> = sheet.alternatives.iter().map(|name| &**name).collect();
+    let kpis: Vec<&str> = sheet.kpis.iter().map(|kpi| &*kpi.name).collect();
+    sheet
+        .notes
+        .extend(note_on_names("alternatives", &alternatives));
+    sheet.notes.extend(note_on_names("KPIs", &kpis));
+    if sheet.rows == alternatives.len() && sheet.clients.is_none() && !kpis.is_empty() {
+        sheet.notes.push(
+            "Each alternative has one row. If the rows are totals, give `splitmap analyze` the column that \
+             counts their participants with --participants."
+                .into(),
+        );
+    }
+}
+
+pub fn note_on_names(kind: &str, names: &[&str]) -> Option<String> {
+    let (one, other) = lookalikes(names)?;
+    Some(format!(
+        "{one:?} and {other:?} count as two {kind}, though they look like one."
+    ))
+}
+
+pub fn notes_on_times(moments: &[Moment]) -> Vec<String> {
+    // It is tomorrow in some zones.
+    let tomorrow = Day::from_number(Timestamp::now().epoch() / 86_400 + 1);
+    let mut undated = 0;
+    let mut future = 0;
+    let mut latest = None;
+    for day in moments.iter().map(|moment| moment.day()) {
+        undated += u64::from(day.is_none());
+        future += u64::from(day > tomorrow);
+        latest = latest.max(day);
+    }
+    let mut notes = Vec::new();
     if undated > 0 {
-        sheet.notes.push(format!(
+        notes.push(format!(
             "Rows without a time: {undated}. They count in the totals, and in no period."
         ));
     }
-    let alternatives: Vec<&str> = sheet.alternatives.iter().map(|name| &**name).collect();
-    let kpis: Vec<&str> = sheet.kpis.iter().map(|kpi| &*kpi.name).collect();
-    for (kind, names) in [("alternatives", alternatives), ("KPIs", kpis)] {
-        let note = |(one, other)| {
-            format!("{one:?} and {other:?} count as two {kind}, though they look like one.")
-        };
-        sheet.notes.extend(lookalikes(&names).map(note));
+    if let Some(latest) = latest.filter(|_| future > 0) {
+        notes.push(format!(
+            "Rows with a date in the future: {future}, up to {latest}. They count, so check their year and \
+             the order of day and month."
+        ));
     }
+    notes
 }

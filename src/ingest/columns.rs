@@ -1,15 +1,14 @@
 //! What the user says about a file: which column holds what.
 
 use serde::{Deserialize, Serialize};
-use utoipa::IntoParams;
+use utoipa::{IntoParams, ToSchema};
 
-use super::header::Wanted;
+use super::layout::Layout;
 use super::number::DecimalMark;
-use super::sheet::Sheet;
-use crate::model::definition::{Definition, Role, at_most};
-use crate::model::name::{AttributeName, InvalidName, KpiName};
+use crate::model::Invalid;
 use crate::model::time::DateOrder;
-use crate::model::{Invalid, limits};
+
+const KPIS: &str = "KPIs";
 
 /// The flags of `analyze` and `import`, an upload's query string, and the upload form.
 #[derive(Debug, Clone, Default, PartialEq, clap::Args, Serialize, Deserialize, IntoParams)]
@@ -17,22 +16,35 @@ use crate::model::{Invalid, limits};
 #[serde(default, deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct Columns {
-    /// The column that names each row's alternative. Omit it to import conversions only
+    /// The column that names each row's alternative; or _file or _sheet, if each of those is one.
+    /// Omit it to import conversions only
     #[arg(long, value_name = "COL")]
     pub alternative: Option<String>,
     /// The alternative that the others are compared with, unless its name shows it
     #[arg(long, value_name = "NAME")]
     pub control: Option<String>,
-    /// The column of client ids. Without it, each row is one participant
+    /// The column of client ids, by which files are joined. Without it, each row is one participant;
+    /// none says that this is meant
     #[arg(long, value_name = "COL")]
     pub client: Option<String>,
-    /// The column of dates or times. Without it, there is no series over time
+    /// The column of dates or times. Without it, there is no series over time. Repeat it for files that
+    /// name it differently
     #[arg(long, value_name = "COL")]
-    pub time: Option<String>,
+    pub time: Vec<String>,
     /// A yes/no column (a rate), or a number column (non-zero is a conversion with that value).
     /// NAME=COL gives the KPI another name
     #[arg(long, value_name = "COL")]
     pub kpi: Vec<String>,
+    /// A KPI that is the sum of one column over the sum of another, such as ctr=clicks/views
+    #[arg(long, value_name = "NAME=COL/COL")]
+    pub ratio: Vec<String>,
+    /// A KPI in whose column any cell that is not empty is a conversion
+    #[arg(long, value_name = "KPI")]
+    pub present: Vec<String>,
+    /// What a KPI's empty cell is: zero, or missing, which makes the KPI the mean of its filled cells.
+    /// KPI=zero or KPI=missing says it of one
+    #[arg(long, value_name = "zero|missing")]
+    pub empty: Vec<String>,
     /// For logs, instead of KPI columns: the column that names each row's KPI
     #[arg(long, value_name = "COL")]
     pub event: Option<String>,
@@ -51,6 +63,17 @@ pub struct Columns {
     /// A column with a KPI's value before the experiment, for CUPED
     #[arg(long, value_name = "KPI=COL")]
     pub pre: Vec<String>,
+    /// Only these rows, as COL=VALUE or COL!=VALUE. Several values of one column mean "or"
+    #[arg(long = "where", value_name = "COL=VALUE")]
+    #[serde(rename = "where")]
+    pub filter: Vec<String>,
+    /// What to do with rows that are exact copies of earlier ones
+    #[arg(long, value_name = "keep|drop", hide_possible_values = true)]
+    #[param(inline)]
+    pub duplicates: Option<Duplicates>,
+    /// A sheet to read, where several of a workbook have the named columns
+    #[arg(long, value_name = "NAME")]
+    pub sheet: Vec<String>,
     /// The encoding of a file that is not UTF-8 and has no byte-order mark, such as windows-1252
     #[arg(long, value_name = "NAME")]
     pub encoding: Option<String>,
@@ -62,40 +85,70 @@ pub struct Columns {
     #[arg(long, value_name = "MARK")]
     #[param(inline)]
     pub decimal: Option<DecimalMark>,
+    /// A KPI that decides the experiment [default: the first --kpi or --ratio, or a log's only event]
+    #[arg(long, value_name = "KPI", help_heading = KPIS)]
+    pub primary: Vec<String>,
+    /// A KPI that must not get worse
+    #[arg(long, value_name = "KPI", help_heading = KPIS)]
+    pub guardrail: Vec<String>,
+    /// A KPI of which less is better
+    #[arg(long, value_name = "KPI", help_heading = KPIS)]
+    pub lower: Vec<String>,
+    /// The relative harm that is acceptable on a primary KPI or guardrail, such as 0.01
+    #[arg(long, value_name = "KPI=M", help_heading = KPIS)]
+    pub margin: Vec<String>,
+    /// What a KPI is judged on: rate, value, count or value_per_conversion [default: value, if any
+    /// conversion has one]
+    #[arg(long, value_name = "KPI=METRIC", help_heading = KPIS)]
+    pub metric: Vec<String>,
+    /// Judges a KPI on a quantile of its values, such as 0.95
+    #[arg(long, value_name = "KPI=QUANTILE", help_heading = KPIS)]
+    pub quantile: Vec<String>,
+    /// Caps each participant's total at a quantile of the positive totals, such as 0.99
+    #[arg(long, value_name = "KPI=QUANTILE", help_heading = KPIS)]
+    pub cap: Vec<String>,
+    /// Leaves out conversions whose value is larger than this, positive or negative
+    #[arg(long, value_name = "KPI=VALUE", help_heading = KPIS)]
+    pub max_value: Vec<String>,
+    /// Counts only conversions within this many hours of first exposure
+    #[arg(long, value_name = "KPI=HOURS", help_heading = KPIS)]
+    pub window: Vec<String>,
+    /// Confirms that silent or lopsided counts are real, and not broken tracking
+    #[arg(long, help_heading = KPIS)]
+    pub tracking_checked: bool,
 }
 
-/// [`Columns`], checked. Each number is a place in `wanted`, and so in a scanned row.
-#[derive(Default)]
-pub struct Layout {
-    pub wanted: Vec<Wanted>,
-    pub alternative: Option<usize>,
-    pub client: Option<usize>,
-    pub time: Option<usize>,
-    pub event: Option<usize>,
-    pub value: Option<usize>,
-    pub event_id: Option<usize>,
-    pub kpis: Vec<(KpiName, usize)>,
-    pub attributes: Vec<(AttributeName, usize)>,
-    pub covariates: Vec<(KpiName, usize)>,
+/// What to do with rows that are exact copies of earlier ones.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Duplicates {
+    Keep,
+    Drop,
+}
+
+/// What an empty cell in a KPI's column stands for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Empty {
+    Zero,
+    Missing,
+}
+
+impl std::str::FromStr for Empty {
+    type Err = Invalid;
+
+    fn from_str(word: &str) -> Result<Self, Invalid> {
+        match word.trim() {
+            "zero" => Ok(Self::Zero),
+            "missing" => Ok(Self::Missing),
+            _ => Err(Invalid::new("empty", "must be zero or missing")),
+        }
+    }
 }
 
 impl Columns {
-    /// Chooses the KPI that decides.
-    ///
-    /// Of several KPI columns, the first one named that has no role is primary, unless another is. A log's
-    /// events come in no order that anyone chose.
-    pub fn choose_primary(&self, sheet: &Sheet, definition: &mut Definition) {
-        let kpis = &mut definition.kpis;
-        if self.kpi.len() < 2 || kpis.values().any(|kpi| kpi.role == Some(Role::Primary)) {
-            return;
-        }
-        if let Some(first) = sheet
-            .kpis()
-            .iter()
-            .find(|kpi| kpis.get(&kpi.name).is_none_or(|own| own.role.is_none()))
-        {
-            kpis.entry(first.name.clone()).or_default().role = Some(Role::Primary);
-        }
+    /// `--client none` names no column. It confirms that each row is one participant.
+    pub(super) fn client_column(&self) -> Option<&str> {
+        self.client.as_deref().filter(|&name| name != "none")
     }
 
     /// Refuses options that contradict each other, which needs no file.
@@ -103,9 +156,10 @@ impl Columns {
         Layout::new(self).map(drop)
     }
 
-    fn check_combination(&self) -> Result<(), Invalid> {
+    pub(super) fn check_combination(&self) -> Result<(), Invalid> {
+        self.check_settings()?;
         let log = self.event.is_some();
-        let table = !self.kpi.is_empty();
+        let table = !self.kpi.is_empty() || !self.ratio.is_empty();
         let exposes = self.alternative.is_some();
         let needs_event = "needs --event, the column that names each row's KPI";
         let needs_alternative = "needs --alternative, as it describes participants";
@@ -121,12 +175,12 @@ impl Columns {
                 "name at least --alternative, --kpi or --event",
             ),
             (
-                !exposes && self.client.is_none(),
+                !exposes && self.client_column().is_none(),
                 "client",
                 "is needed to join conversions to participants",
             ),
             (
-                self.event_id.is_some() && self.client.is_none(),
+                self.event_id.is_some() && self.client_column().is_none(),
                 "event_id",
                 "needs --client, whose events it tells apart",
             ),
@@ -148,86 +202,15 @@ impl Columns {
                 "pre",
                 "write it as KPI=COL",
             ),
+            (
+                !self.window.is_empty() && self.time.is_empty(),
+                "window",
+                "needs --time",
+            ),
         ];
         match faults.into_iter().find(|&(faulty, ..)| faulty) {
             Some((_, option, detail)) => Err(Invalid::new(option, detail)),
             None => Ok(()),
         }
-    }
-}
-
-impl Layout {
-    pub fn new(columns: &Columns) -> Result<Self, Invalid> {
-        columns.check_combination()?;
-        at_most(
-            columns.kpi.len().max(columns.pre.len()),
-            limits::KPIS,
-            "kpi",
-            "KPIs",
-        )?;
-        at_most(
-            columns.attribute.len(),
-            limits::ATTRIBUTES,
-            "attribute",
-            "attributes",
-        )?;
-        let mut layout = Self::default();
-        let mut single = |option, name: &Option<String>| Some(layout.want(option, name.as_ref()?));
-        Ok(Self {
-            alternative: single("alternative", &columns.alternative),
-            client: single("client", &columns.client),
-            time: single("time", &columns.time),
-            event: single("event", &columns.event),
-            value: single("value", &columns.value),
-            event_id: single("event_id", &columns.event_id),
-            kpis: layout.want_named("kpi", &columns.kpi)?,
-            attributes: layout.want_named("attribute", &columns.attribute)?,
-            covariates: layout.want_named("pre", &columns.pre)?,
-            wanted: layout.wanted,
-        })
-    }
-
-    fn want(&mut self, option: &'static str, name: &str) -> usize {
-        self.wanted.push(Wanted {
-            option,
-            name: name.trim().into(),
-        });
-        self.wanted.len() - 1
-    }
-
-    /// The name is the option's spelling, so the header's case and padding do not change a result.
-    fn want_named<N>(
-        &mut self,
-        option: &'static str,
-        given: &[String],
-    ) -> Result<Vec<(N, usize)>, Invalid>
-    where
-        N: std::str::FromStr<Err = InvalidName> + PartialEq,
-    {
-        let mut named = Vec::new();
-        for text in given {
-            let (label, column) = text.split_once('=').unwrap_or((text, text));
-            let name = label.trim().parse().map_err(|error| {
-                Invalid::new(
-                    option,
-                    format!("the name {label:?} {error}; choose another with NAME=COL"),
-                )
-            })?;
-            if named.iter().any(|(known, _)| *known == name) {
-                return Err(Invalid::new(option, format!("{label:?} is given twice")));
-            }
-            named.push((name, self.want(option, column)));
-        }
-        Ok(named)
-    }
-
-    /// The columns that hold numbers.
-    pub fn numeric(&self) -> Vec<usize> {
-        self.kpis
-            .iter()
-            .chain(&self.covariates)
-            .map(|&(_, column)| column)
-            .chain(self.value)
-            .collect()
     }
 }

@@ -1,5 +1,7 @@
 //! Finds the wanted columns among a file's own.
 
+use std::cmp::Reverse;
+
 use super::message::listed;
 use super::text;
 use crate::model::Invalid;
@@ -8,6 +10,7 @@ pub const ENCODING_ADVICE: &str =
     "save it as UTF-8, or name its encoding, as in --encoding windows-1252";
 
 /// A column that an option asks for.
+#[derive(Clone)]
 pub struct Wanted {
     pub option: &'static str,
     pub name: String,
@@ -29,7 +32,15 @@ fn letters(name: &str) -> impl Iterator<Item = char> {
     let kept = name
         .chars()
         .filter(|&c| !c.is_whitespace() && !matches!(c, '_' | '-' | '"' | '\u{feff}'));
-    kept.flat_map(char::to_lowercase)
+    kept.map(narrow).flat_map(char::to_lowercase)
+}
+
+/// An East Asian keyboard types Latin letters and digits at full width.
+fn narrow(letter: char) -> char {
+    match letter {
+        '！'..='～' => char::from((u32::from(letter) - 0xfee0) as u8),
+        _ => letter,
+    }
 }
 
 /// The places of the names that `wanted` may mean. An exact spelling rules out the others.
@@ -53,29 +64,63 @@ pub fn count_found(names: &[String], wanted: &[Wanted]) -> usize {
         .count()
 }
 
-/// The place of each wanted column among `names`.
-pub fn locate(names: &[String], wanted: &[Wanted]) -> Result<Vec<usize>, Invalid> {
-    let place = |Wanted { option, name }: &Wanted| match candidates(names, name)[..] {
-        [place] => Ok(place),
-        [] => Err(Invalid::new(*option, unknown(names, name))),
+/// How many cells a row has, up to its last that is not blank.
+pub fn reach(names: &[String]) -> usize {
+    let last = names.iter().rposition(|name| !name.trim().is_empty());
+    last.map_or(0, |last| last + 1)
+}
+
+/// Which of these numbered rows is the header: the first with most of the wanted columns. Where none has
+/// any, it is the first that is as wide as the table, and not mostly blank as a title is.
+pub fn choose(rows: &[(usize, Vec<String>)], wanted: &[Wanted]) -> Option<usize> {
+    let filled = |names: &[String]| names.iter().filter(|name| !name.trim().is_empty()).count();
+    let most_filled = rows.iter().map(|(_, names)| filled(names)).max()?;
+    (0..rows.len()).min_by_key(|&at| {
+        let (row, names) = &rows[at];
+        let found = count_found(names, wanted);
+        let is_candidate = found == 0 && 2 * filled(names) > most_filled;
+        let width = if is_candidate { reach(names) } else { 0 };
+        (Reverse(found), Reverse(width), *row)
+    })
+}
+
+/// The columns by which a repeat of the header is known: the wanted ones, or else all.
+pub fn landmarks(names: &[String], wanted: &[Wanted]) -> Vec<usize> {
+    let found = wanted
+        .iter()
+        .flat_map(|column| candidates(names, &column.name));
+    let places: Vec<_> = found.collect();
+    if places.is_empty() {
+        (0..reach(names).max(1)).collect()
+    } else {
+        places
+    }
+}
+
+/// The place of the wanted column among `names`, if it is there.
+pub fn locate(
+    names: &[String],
+    Wanted { option, name }: &Wanted,
+) -> Result<Option<usize>, Invalid> {
+    match candidates(names, name)[..] {
+        [] => Ok(None),
+        [place] => Ok(Some(place)),
         ref many => Err(Invalid::new(
             *option,
             format!("{} columns are called {name:?}; rename one", many.len()),
         )),
-    };
-    wanted.iter().map(place).collect()
+    }
 }
 
-fn unknown(names: &[String], wanted: &str) -> String {
+/// The columns of one table, as a message that misses one of them lists them.
+pub fn available(title: &str, names: &[String]) -> String {
     let names: Vec<_> = names
         .iter()
         .map(|name| name.trim())
         .filter(|name| !name.is_empty())
         .collect();
-    let message = format!(
-        "there is no column {wanted:?}; the file has {}",
-        listed(&names)
-    );
+    let owner = if title.is_empty() { "the file" } else { title };
+    let message = format!("{owner} has {}", listed(&names));
     if names
         .iter()
         .any(|name| name.contains(char::REPLACEMENT_CHARACTER))

@@ -12,7 +12,11 @@ pub enum DecimalMark {
     Comma,
 }
 
-const CURRENCIES: [char; 6] = ['$', '€', '£', '¥', '₹', '₩'];
+/// Where one starts or ends another, the longer comes first.
+const CURRENCIES: [&str; 24] = [
+    "US$", "R$", "$", "€", "£", "¥", "₹", "₩", "₽", "₺", "kr.", "kr", "Kr.", "Kr", "zł", "Kč",
+    "USD", "EUR", "GBP", "CHF", "SEK", "NOK", "DKK", ":-",
+];
 
 pub fn yes_or_no(text: &str) -> Option<bool> {
     let among = |words: [&str; 4]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
@@ -24,8 +28,12 @@ pub fn yes_or_no(text: &str) -> Option<bool> {
 }
 
 /// The currency sign on an amount, which [`parse`] passes over.
-pub fn currency(text: &str) -> Option<char> {
-    text.chars().find(|c| CURRENCIES.contains(c))
+pub fn currency(text: &str) -> Option<&'static str> {
+    let sign = CURRENCIES.into_iter().find(|sign| text.contains(sign))?;
+    Some(match sign {
+        "kr." | "Kr." | "Kr" | ":-" => "kr",
+        sign => sign,
+    })
 }
 
 /// `-1234.5`, and nothing else: the common case, which needs no second look.
@@ -41,6 +49,10 @@ pub fn parse(text: &str, mark: DecimalMark) -> Option<f64> {
         DecimalMark::Point => ('.', ','),
         DecimalMark::Comma => (',', '.'),
     };
+    // The accounting format of a spreadsheet shows 0 as a dash beside the currency sign.
+    if matches!(bare(text), "-" | "–") && currency(text).is_some() {
+        return Some(0.0);
+    }
     let (negative, unsigned) = sign(bare(text));
     let unsigned = bare(unsigned);
     let (whole, rest) =
@@ -54,7 +66,12 @@ pub fn parse(text: &str, mark: DecimalMark) -> Option<f64> {
 }
 
 fn bare(text: &str) -> &str {
-    text.trim_matches(|c: char| c.is_whitespace() || CURRENCIES.contains(&c))
+    let text = text.trim();
+    let without = |sign| text.strip_prefix(sign).or(text.strip_suffix(sign));
+    CURRENCIES
+        .into_iter()
+        .find_map(without)
+        .map_or(text, str::trim)
 }
 
 fn sign(text: &str) -> (bool, &str) {
@@ -106,6 +123,11 @@ mod tests {
             ("($5.50)", Some(-5.5), None),
             ("−5", Some(-5.0), Some(-5.0)),
             ("1.5E+03", Some(1500.0), None),
+            (" $-   ", Some(0.0), Some(0.0)),
+            ("- kr", Some(0.0), Some(0.0)),
+            ("1 250,50 kr", None, Some(1250.5)),
+            ("kr. 99", Some(99.0), Some(99.0)),
+            ("-99 SEK", Some(-99.0), Some(-99.0)),
             (".5", Some(0.5), None),
         ] {
             assert_eq!(

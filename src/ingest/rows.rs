@@ -2,78 +2,62 @@
 
 use std::borrow::Cow;
 
-use super::checks::{note_oddities, prefer_named_exposures, refuse_subtotals, refuse_total};
-use super::columns::{Columns, Layout};
+use roaring::RoaringBitmap;
+
+use super::alternatives::arm_of;
+use super::batch::Row;
+use super::cell::Cell;
+use super::columns::Empty;
 use super::dictionary::Dictionary;
-use super::format::Dialect;
-use super::message::{excerpt, unreadable};
-use super::notation::Notation;
-use super::number::yes_or_no;
-use super::scan::{Batch, Row};
-use super::sheet::{Kpi, Sheet};
-use super::source::Source;
+use super::layout::{Alternatives, Layout};
+use super::message::{BadCell, new_name, too_many_rows};
+use super::notation::{Notation, Quantity};
+use super::parts::Part;
+use super::sheet::{Contents, Kpi, Sheet};
 use super::{limits, text};
 use crate::model::Invalid;
 use crate::model::definition::Metric;
 use crate::model::fact::EventHash;
-use crate::model::limits::{ALTERNATIVES, KPIS, TEXT_BYTES};
+use crate::model::limits::{KPIS, TEXT_BYTES};
 use crate::model::name::{EventId, InvalidName, is_placeholder};
-use crate::model::time::{Moment, Zone};
+use crate::model::time::Moment;
 
-/// Builds a [`Sheet`] from batches of cells.
+/// From here on, a floating-point number that a spreadsheet kept may have lost digits.
+const EXACT_IDS: f64 = 1e15;
+
+/// Builds a [`Sheet`] from rows of cells.
 pub struct RowReader<'a> {
-    source: &'a Source,
     layout: &'a Layout,
-    notation: Notation<'a>,
     exposure: Option<&'a str>,
-    sheet: Sheet,
+    pub sheet: Sheet,
     clients: Dictionary,
     attributes: Vec<Dictionary>,
-    /// One for each KPI column.
-    contents: Vec<Contents>,
-    /// For each row, when the exposure event has a name: whether the row is that event.
-    named_exposures: Vec<bool>,
+    /// The rows that are an exposure and nothing else: the named event, or those of a table of assignments.
+    pub plain_exposures: RoaringBitmap,
+    /// The rows that should name an alternative, and do not.
+    pub unassigned: RoaringBitmap,
     conversions: usize,
 }
 
-/// What a KPI column has held so far.
-#[derive(Clone, Default)]
-struct Contents {
-    /// A word for yes.
-    words: bool,
-    /// A number other than 0 and 1.
-    amounts: bool,
-}
-
-/// A column, and what completes a sentence that starts with its cell.
-struct BadCell(usize, String);
-
 impl<'a> RowReader<'a> {
-    pub fn new(
-        source: &'a Source,
-        layout: &'a Layout,
-        columns: &'a Columns,
-        dialect: Dialect,
-        zone: &'a Zone,
-    ) -> Self {
+    pub fn new(layout: &'a Layout, exposure: Option<&'a str>) -> Self {
+        let kpis = layout.kpis.iter().map(|column| Kpi {
+            is_only_in_ratio: column.is_only_in_ratio,
+            keeps_zeros: column.empty == Some(Empty::Missing),
+            ..Kpi::new(column.name.clone())
+        });
+        let covariates = layout.covariates.iter();
         let sheet = Sheet {
-            kpis: layout
-                .kpis
-                .iter()
-                .map(|(name, _)| Kpi::new(name.clone()))
-                .collect(),
-            covariates: layout
-                .covariates
-                .iter()
+            kpis: kpis.collect(),
+            ratios: layout.ratios.clone(),
+            covariates: covariates
                 .map(|(name, _)| (name.clone(), Vec::new()))
                 .collect(),
             ..Sheet::default()
         };
         Self {
-            source,
             layout,
-            notation: Notation::new(source, layout, columns, dialect, zone),
-            exposure: columns.exposure.as_deref().map(str::trim),
+            exposure,
             sheet,
             clients: Dictionary::default(),
             attributes: layout
@@ -81,45 +65,23 @@ impl<'a> RowReader<'a> {
                 .iter()
                 .map(|_| Dictionary::default())
                 .collect(),
-            contents: vec![Contents::default(); layout.kpis.len()],
-            named_exposures: Vec::new(),
+            plain_exposures: RoaringBitmap::new(),
+            unassigned: RoaringBitmap::new(),
             conversions: 0,
         }
     }
 
-    pub fn take(&mut self, batch: &Batch) -> Result<(), Invalid> {
-        for row in batch.rows() {
-            self.take_row(row).map_err(|BadCell(column, detail)| {
-                let cell = text::read(row.cell(column));
-                let cell = if cell.is_empty() {
-                    "the cell".into()
-                } else {
-                    excerpt(&cell)
-                };
-                self.source.fault(
-                    row.offset,
-                    Some(&self.layout.wanted[column].name),
-                    format!("{cell} {detail}"),
-                )
-            })?;
-            self.sheet.rows += 1;
-        }
+    pub fn check_size(&self) -> Result<(), Invalid> {
         if self.sheet.rows > limits::ROWS || self.conversions > limits::CONVERSIONS {
-            let rows = limits::ROWS / 1_000_000;
-            let conversions = limits::CONVERSIONS / 1_000_000;
-            let limit =
-                format!("at most {rows} million rows and {conversions} million conversions");
-            return Err(unreadable(format!(
-                "a file may hold {limit}; deliver it in several chunks"
-            )));
+            return Err(too_many_rows());
         }
         Ok(())
     }
 
-    fn take_row(&mut self, row: Row) -> Result<(), BadCell> {
+    pub fn take(&mut self, part: &Part, notation: &mut Notation, row: Row) -> Result<(), BadCell> {
         let layout = self.layout;
         if let Some(column) = layout.client {
-            let client = id(row, column)?.ok_or_else(|| match filled(row, column) {
+            let client = id(row, column)?.ok_or_else(|| match row.cell(column).filled() {
                 Some(_) => BadCell(
                     column,
                     "stands for a missing id; remove the row, or give its client".into(),
@@ -128,90 +90,91 @@ impl<'a> RowReader<'a> {
             })?;
             self.clients.push(&client);
         }
-        let event = layout
-            .event
-            .and_then(|column| Some((column, filled(row, column)?)));
+        let event_column = layout.event.filter(|&column| part.has(column));
+        let event = event_column.and_then(|column| Some((column, row.cell(column).filled()?)));
+        if let Some(column) = event_column.filter(|_| event.is_none() && !part.exposes) {
+            return Err(BadCell(column, InvalidName::Empty.to_string()));
+        }
         let is_exposure = event
             .as_ref()
             .is_some_and(|(_, name)| Some(&**name) == self.exposure);
-        if self.exposure.is_some() {
-            self.named_exposures.push(is_exposure);
+        if is_exposure {
+            self.plain_exposures.insert(self.sheet.rows as u32);
         }
         let conversion = event.as_ref().filter(|_| !is_exposure);
-        match (layout.alternative, layout.event) {
-            (Some(column), _) => self.take_alternative(row, column, conversion.is_none())?,
-            (None, Some(column)) if event.is_none() => {
-                return Err(BadCell(column, InvalidName::Empty.to_string()));
+        self.take_alternative(part, row, conversion.is_none())?;
+        if !layout.times.is_empty() {
+            let moment = match part.time {
+                Some(column) => notation.moment(row, column)?,
+                None => Moment::UNDATED,
+            };
+            self.sheet.moments.push(moment);
+        }
+        self.take_traits(notation, row)?;
+        if let Some((column, name)) = conversion {
+            self.take_event(notation, row, *column, name)?;
+        }
+        for (kpi, column) in layout.kpis.iter().enumerate() {
+            if part.has(column.column) {
+                self.take_kpi(notation, row, kpi)?;
             }
-            (None, _) => {}
         }
-        if let Some(column) = layout.time {
-            let moment = filled(row, column).map_or(Ok(Moment::UNDATED), |text| {
-                self.notation.moment(column, &text)
-            });
-            self.sheet
-                .moments
-                .push(moment.map_err(|detail| BadCell(column, detail))?);
-        }
-        self.take_traits(row)?;
-        match conversion {
-            Some((column, name)) => self.take_event(row, *column, name),
-            None => (0..layout.kpis.len()).try_for_each(|kpi| self.take_kpi(row, kpi)),
-        }
-    }
-
-    fn take_alternative(&mut self, row: Row, column: usize, required: bool) -> Result<(), BadCell> {
-        let name = text::read(row.cell(column));
-        let known = &mut self.sheet.alternatives;
-        let arm = match known.iter().position(|known| **known == *name) {
-            None if name.is_empty() && !required => None,
-            None => {
-                known.push(new_name(
-                    column,
-                    &name,
-                    known.len(),
-                    ALTERNATIVES,
-                    "alternatives",
-                )?);
-                Some(known.len() - 1)
-            }
-            found => found,
-        };
-        self.sheet.arms.push(arm.map(|arm| arm as u8));
+        self.sheet.rows += 1;
         Ok(())
     }
 
-    fn take_traits(&mut self, row: Row) -> Result<(), BadCell> {
+    fn take_alternative(&mut self, part: &Part, row: Row, expected: bool) -> Result<(), BadCell> {
+        let known = &mut self.sheet.alternatives;
+        let arm = match self.layout.alternative {
+            None => return Ok(()),
+            Some(Alternatives::Column(column)) => {
+                arm_of(known, row.cell(column)).map_err(|detail| BadCell(column, detail))?
+            }
+            // The table's name was made an alternative before its first row.
+            Some(Alternatives::File | Alternatives::Sheet) => {
+                let name = Cell::Text(part.alternative.as_deref().unwrap_or_default());
+                arm_of(known, name).unwrap_or_default()
+            }
+        };
+        if arm.is_none() && expected && part.exposes {
+            self.unassigned.insert(self.sheet.rows as u32);
+        }
+        self.sheet.arms.push(arm);
+        Ok(())
+    }
+
+    fn take_traits(&mut self, notation: &mut Notation, row: Row) -> Result<(), BadCell> {
         for (values, &(_, column)) in self.attributes.iter_mut().zip(&self.layout.attributes) {
             values.push(&short_text(row, column)?.unwrap_or_default());
         }
         for (at, &(_, column)) in self.layout.covariates.iter().enumerate() {
-            let value = match filled(row, column).as_deref().and_then(yes_or_no) {
-                Some(yes) => f64::from(yes),
-                None => self.number(row, column)?.unwrap_or(f64::NAN),
-            };
-            self.sheet.covariates[at].1.push(value);
+            let value = notation.quantity(row, column)?.value();
+            self.sheet.covariates[at].1.push(value.unwrap_or(f64::NAN));
         }
         Ok(())
     }
 
-    fn take_event(&mut self, row: Row, column: usize, name: &str) -> Result<(), BadCell> {
-        let value = self
-            .layout
-            .value
-            .map(|column| self.number(row, column))
-            .transpose()?
-            .flatten();
+    fn take_event(
+        &mut self,
+        notation: &mut Notation,
+        row: Row,
+        column: usize,
+        name: &str,
+    ) -> Result<(), BadCell> {
+        let value = match self.layout.value {
+            Some(column) => notation.number(row, column)?,
+            None => None,
+        };
         let kpis = &mut self.sheet.kpis;
         let kpi = kpis
             .iter()
             .position(|kpi| &*kpi.name == name)
             .unwrap_or(kpis.len());
         if kpi == kpis.len() {
-            let metric = Some(Metric::Rate);
+            let name = new_name(name, kpi, KPIS, "KPIs").map_err(|why| BadCell(column, why))?;
             kpis.push(Kpi {
-                metric,
-                ..Kpi::new(new_name(column, name, kpi, KPIS, "KPIs")?)
+                metric: Some(Metric::Rate),
+                ..Kpi::new(name)
             });
         }
         if value.is_some() {
@@ -220,37 +183,44 @@ impl<'a> RowReader<'a> {
         self.convert(row, kpi, value.unwrap_or(f64::NAN))
     }
 
-    fn take_kpi(&mut self, row: Row, kpi: usize) -> Result<(), BadCell> {
-        let column = self.layout.kpis[kpi].1;
-        let (value, is_word) = match row.cell(column) {
-            "" | "0" | "0.0" => return Ok(()),
-            "1" => (1.0, false),
-            cell => match yes_or_no(&text::read(cell)) {
-                Some(yes) => (f64::from(yes), true),
-                None => (self.number(row, column)?.unwrap_or(0.0), false),
-            },
+    #[inline]
+    fn take_kpi(&mut self, notation: &mut Notation, row: Row, at: usize) -> Result<(), BadCell> {
+        let described = &self.layout.kpis[at];
+        let column = described.column;
+        let quantity = if !described.counts_presence {
+            notation.quantity(row, column)?
+        } else if row.cell(column).is_missing() {
+            Quantity::Missing
+        } else {
+            Quantity::Answer(true)
+        };
+        let kpi = &mut self.sheet.kpis[at];
+        let Some(value) = quantity.value() else {
+            kpi.contents.blanks += 1;
+            return Ok(());
         };
         if value == 0.0 {
-            return Ok(());
+            kpi.contents.zeros += 1;
+            if !kpi.keeps_zeros {
+                return self.cancel(row, at);
+            }
+        } else {
+            kpi.contents.words |= matches!(quantity, Quantity::Answer(_));
+            kpi.contents.amounts |= value != 1.0;
         }
-        let contents = &mut self.contents[kpi];
-        contents.words |= is_word;
-        contents.amounts |= value != 1.0;
-        if contents.words && contents.amounts {
+        if kpi.contents.words && kpi.contents.amounts {
             return Err(BadCell(
                 column,
                 "makes this column a mix of yes/no answers and amounts".into(),
             ));
         }
-        self.convert(row, kpi, value)
+        self.convert(row, at, value)
     }
 
     fn convert(&mut self, row: Row, kpi: usize, value: f64) -> Result<(), BadCell> {
         let kpi = &mut self.sheet.kpis[kpi];
         if let Some(column) = self.layout.event_id {
-            let event = id(row, column)?.and_then(|text| text.parse::<EventId>().ok());
-            kpi.events
-                .push(event.map(|event| EventHash::new(&kpi.name, &event)));
+            kpi.events.push(event(row, column, kpi)?);
         }
         kpi.rows.push(self.sheet.rows as u32);
         kpi.values.push(value);
@@ -258,50 +228,56 @@ impl<'a> RowReader<'a> {
         Ok(())
     }
 
-    /// Reads a number, if the cell has one. R writes a missing number as `NA`. In a column of text that is Namibia.
-    fn number(&mut self, row: Row, column: usize) -> Result<Option<f64>, BadCell> {
-        let text = filled(row, column).filter(|text| !matches!(&**text, "NA" | "null"));
-        text.map(|text| self.notation.number(column, &text))
-            .transpose()
-            .map_err(|detail| BadCell(column, detail))
+    /// A 0 is no conversion. With an event id, it says that the conversion of that id does not count either.
+    #[inline]
+    fn cancel(&mut self, row: Row, kpi: usize) -> Result<(), BadCell> {
+        let kpi = &mut self.sheet.kpis[kpi];
+        if let Some(column) = self.layout.event_id
+            && let Some(event) = event(row, column, kpi)?
+        {
+            kpi.cancelled.push((self.sheet.rows as u32, event));
+            self.conversions += 1;
+        }
+        Ok(())
     }
 
-    pub fn finish(self) -> Result<Sheet, Invalid> {
+    /// Settles what only the last row can.
+    pub fn finish(self) -> Sheet {
         let Self {
             mut sheet, layout, ..
         } = self;
-        if sheet.rows == 0 {
-            return Err(unreadable("the file has a header, but no rows"));
-        }
         sheet.clients = layout.client.map(|_| self.clients.finish());
         let names = layout.attributes.iter().map(|(name, _)| name.clone());
         sheet.attributes = names
             .zip(self.attributes.into_iter().map(Dictionary::finish))
             .collect();
-        for (kpi, Contents { amounts, .. }) in sheet.kpis.iter_mut().zip(self.contents) {
-            kpi.ones = !amounts;
-            kpi.metric = (!kpi.rows.is_empty()).then_some(if amounts {
-                Metric::Value
-            } else {
+        for (kpi, column) in sheet.kpis.iter_mut().zip(&layout.kpis) {
+            let Contents {
+                amounts, blanks, ..
+            } = kpi.contents;
+            // `--empty missing` was meant for another column than a complete one of yes and no.
+            if kpi.keeps_zeros && !amounts && blanks == 0 && !column.has_own_empty {
+                kpi.drop_zeros();
+            }
+            kpi.ones = !amounts && !kpi.keeps_zeros;
+            let metric = if kpi.ones {
                 Metric::Rate
-            });
+            } else {
+                Metric::Value
+            };
+            kpi.metric = (!kpi.rows.is_empty()).then_some(metric);
         }
-        refuse_subtotals(&sheet)?;
-        refuse_total(&sheet)?;
-        if let Some(name) = self.exposure.filter(|_| layout.alternative.is_some()) {
-            prefer_named_exposures(&mut sheet, name, &self.named_exposures)?;
-        }
-        note_oddities(&mut sheet);
-        Ok(sheet)
+        sheet
     }
 }
 
-fn filled(row: Row<'_>, column: usize) -> Option<Cow<'_, str>> {
-    Some(text::read(row.cell(column))).filter(|text| !text.is_empty())
+fn event(row: Row, column: usize, kpi: &Kpi) -> Result<Option<EventHash>, BadCell> {
+    let id = id(row, column)?.and_then(|text| text.parse::<EventId>().ok());
+    Ok(id.map(|id| EventHash::new(&kpi.name, &id)))
 }
 
 fn short_text(row: Row<'_>, column: usize) -> Result<Option<Cow<'_, str>>, BadCell> {
-    match filled(row, column) {
+    match row.cell(column).filled() {
         Some(text) if text.len() > TEXT_BYTES => Err(BadCell(
             column,
             InvalidName::TooLong(TEXT_BYTES).to_string(),
@@ -311,33 +287,21 @@ fn short_text(row: Row<'_>, column: usize) -> Result<Option<Cow<'_, str>>, BadCe
 }
 
 fn id(row: Row<'_>, column: usize) -> Result<Option<Cow<'_, str>>, BadCell> {
-    match short_text(row, column)? {
+    let Some(id) = short_text(row, column)? else {
+        return Ok(None);
+    };
+    let is_rounded = match row.cell(column) {
         // An export puts an apostrophe before an id that really is `null`.
-        Some(text) if is_placeholder(&text) && !row.cell(column).starts_with('\'') => Ok(None),
-        Some(text) if text::is_rounded_number(&text) => Err(BadCell(
-            column,
-            "is an id that was rounded like a number; save the column as text".into(),
-        )),
-        text => Ok(text),
-    }
-}
-
-fn new_name<N>(
-    column: usize,
-    name: &str,
-    known: usize,
-    limit: usize,
-    unit: &str,
-) -> Result<N, BadCell>
-where
-    N: std::str::FromStr<Err = InvalidName>,
-{
-    if known == limit {
+        Cell::Text(cell) if is_placeholder(&id) && !cell.starts_with('\'') => return Ok(None),
+        Cell::Text(_) => text::is_rounded_number(&id),
+        Cell::Number(number) => number.abs() >= EXACT_IDS,
+        _ => false,
+    };
+    if is_rounded {
         return Err(BadCell(
             column,
-            format!("makes more than {limit} {unit}; is this the right column?"),
+            "is an id that was rounded like a number; save the column as text".into(),
         ));
     }
-    name.parse()
-        .map_err(|error: InvalidName| BadCell(column, error.to_string()))
+    Ok(Some(id))
 }

@@ -5,7 +5,9 @@
 
 use super::alternatives::{control_first, look_alike};
 use super::dictionary::{TextColumn, Texts};
+use super::layout::Ratio;
 use super::message::{listed, unreadable};
+use super::settings::FileKpis;
 use crate::facts::summary::DeliveredKpi;
 use crate::model::Invalid;
 use crate::model::definition::{Definition, Metric};
@@ -27,6 +29,7 @@ pub struct Sheet {
     /// Each row's time. Empty without a time column.
     pub(super) moments: Vec<Moment>,
     pub(super) kpis: Vec<Kpi>,
+    pub(super) ratios: Vec<Ratio>,
     pub(super) attributes: Vec<(AttributeName, TextColumn)>,
     /// Each row's earlier value of a KPI, or NaN where it has none.
     pub(super) covariates: Vec<(KpiName, Vec<f64>)>,
@@ -46,6 +49,24 @@ pub struct Kpi {
     pub(super) values: Vec<f64>,
     /// Each conversion's event id. Empty without a column of them.
     pub(super) events: Vec<Option<EventHash>>,
+    /// The rows with a 0 and an event id.
+    pub(super) cancelled: Vec<(u32, EventHash)>,
+    /// It is no KPI itself, and only a ratio reads it.
+    pub(super) is_only_in_ratio: bool,
+    /// Every filled cell is a conversion, for a mean over them.
+    pub(super) keeps_zeros: bool,
+    pub(super) contents: Contents,
+}
+
+/// What a KPI's column holds.
+#[derive(Clone, Copy, Default)]
+pub struct Contents {
+    /// A word for yes.
+    pub words: bool,
+    /// A number other than 0 and 1.
+    pub amounts: bool,
+    pub zeros: usize,
+    pub blanks: usize,
 }
 
 /// What one experiment's facts call a sheet's alternatives, KPIs and attributes.
@@ -73,6 +94,28 @@ impl Kpi {
             rows: Vec::new(),
             values: Vec::new(),
             events: Vec::new(),
+            cancelled: Vec::new(),
+            is_only_in_ratio: false,
+            keeps_zeros: false,
+            contents: Contents::default(),
+        }
+    }
+
+    /// Makes it what it would have been without `keeps_zeros`.
+    pub(super) fn drop_zeros(&mut self) {
+        self.keeps_zeros = false;
+        let mut events = std::mem::take(&mut self.events).into_iter();
+        let rows = std::mem::take(&mut self.rows);
+        for (row, value) in rows.into_iter().zip(std::mem::take(&mut self.values)) {
+            let event = events.next();
+            if value == 0.0 {
+                self.cancelled
+                    .extend(event.flatten().map(|event| (row, event)));
+            } else {
+                self.rows.push(row);
+                self.values.push(value);
+                self.events.extend(event);
+            }
         }
     }
 
@@ -91,6 +134,10 @@ impl Sheet {
         self.clients.as_ref().map(|column| &column.distinct)
     }
 
+    pub(super) fn client_count(&self) -> usize {
+        self.clients().map_or(self.rows, Texts::len)
+    }
+
     /// Frees the client ids, for a caller who needs only their numbers from here on.
     pub fn forget_clients(&mut self) {
         if let Some(column) = &mut self.clients {
@@ -102,6 +149,24 @@ impl Sheet {
         &self.kpis
     }
 
+    /// The KPIs that options may name.
+    pub fn file_kpis(&self) -> FileKpis {
+        let names = |chosen: fn(&Kpi) -> bool| {
+            let kpis = self.kpis.iter().filter(move |kpi| chosen(kpi));
+            kpis.map(|kpi| kpi.name.clone())
+        };
+        let ratios = self.ratios.iter().map(|ratio| ratio.name.clone());
+        FileKpis {
+            names: names(|kpi| !kpi.is_only_in_ratio).chain(ratios).collect(),
+            means: names(|kpi| kpi.keeps_zeros).collect(),
+            ratios: self.ratios.clone(),
+        }
+    }
+
+    pub fn attribute_names(&self) -> impl Iterator<Item = &AttributeName> {
+        self.attributes.iter().map(|(name, _)| name)
+    }
+
     pub fn delivered_kpis(&self, numbering: &Numbering) -> Vec<DeliveredKpi> {
         let mut delivered = Vec::new();
         for (kpi, &(_, valued)) in self.kpis.iter().zip(&numbering.kpis) {
@@ -110,6 +175,8 @@ impl Sheet {
                     name: kpi.name.clone(),
                     metric,
                     ones_as_rate: !valued,
+                    counts_zeros: kpi.keeps_zeros,
+                    skips_zeros: !kpi.keeps_zeros && kpi.contents.zeros > 0,
                 });
             }
         }
@@ -179,10 +246,11 @@ impl Sheet {
                 .kpis
                 .get(&kpi.name)
                 .and_then(|settings| settings.metric);
-            Ok((
-                id,
-                !kpi.ones || chosen.or(observed.kpi(id).metric) == Some(Metric::Value),
-            ))
+            let needs_values = matches!(
+                chosen.or(observed.kpi(id).metric),
+                Some(Metric::Value | Metric::ValuePerConversion | Metric::Quantile)
+            );
+            Ok((id, !kpi.ones || needs_values))
         };
         Ok(Numbering {
             arms: self
@@ -243,9 +311,9 @@ impl Sheet {
             };
         }
         for (column, &(kpi, valued)) in self.kpis.iter().zip(&numbering.kpis) {
-            for (at, (&row, &value)) in column.rows.iter().zip(&column.values).enumerate() {
+            let mut convert = |row: u32, value, event, is_cancellation| {
                 let Some(id) = id_in(row as usize) else {
-                    continue;
+                    return;
                 };
                 visit(&Fact::Conversion(Conversion {
                     id,
@@ -253,10 +321,17 @@ impl Sheet {
                     moment: self.moment(row as usize),
                     clocked: false,
                     public: false,
-                    repeat: false,
-                    value: (valued && !value.is_nan()).then_some(value),
-                    event: column.events.get(at).copied().flatten(),
+                    repeat: is_cancellation,
+                    value,
+                    event,
                 }));
+            };
+            for (at, (&row, &value)) in column.rows.iter().zip(&column.values).enumerate() {
+                let value = (valued && !value.is_nan()).then_some(value);
+                convert(row, value, column.events.get(at).copied().flatten(), false);
+            }
+            for &(row, event) in &column.cancelled {
+                convert(row, None, Some(event), true);
             }
         }
     }

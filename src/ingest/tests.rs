@@ -6,9 +6,11 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::model::Invalid;
 use crate::model::definition::Definition;
 use crate::model::experiment::Observed;
 use crate::model::fact::Fact;
+use crate::model::time::Zone;
 
 const COLUMNS: &str = "client=user&alternative=arm&time=day&kpi=paid&kpi=order_value";
 const HEADER: &str = "user,arm,day,paid,order_value\n";
@@ -28,9 +30,9 @@ fn sheet(bytes: impl AsRef<[u8]>, query: &str) -> Result<Sheet, Invalid> {
     let mut file = tempfile::tempfile().unwrap();
     file.write_all(bytes.as_ref()).unwrap();
     read(
-        file,
+        &[InputFile::new(String::new(), file).unwrap()],
         &serde_html_form::from_str(query).unwrap(),
-        &Zone::default(),
+        &Destination::default(),
         |_| {},
     )
 }
@@ -126,6 +128,12 @@ fn a_file_as_people_save_it_gives_the_clean_files_facts() {
             r#"{"user": "cy", "arm": "blå", "day": "2024-02-01", "paid": true, "order_value": "12.5"}"#,
         )
         .to_owned(),
+        r#" [{"user": "ada", "arm": "control", "day": "2024-01-02", "paid": true, "order_value": 1250},
+            {"user": "bo", "arm": "blå",
+             "day": "2024-01-31", "note": "}\"NaN", "order_value": NaN} ,
+            {"user": "cy", "arm": "blå", "day": "2024-02-01", "paid": 1, "order_value": 12.5}
+        ] "#
+        .to_owned(),
     ] {
         assert_eq!(facts(&text, COLUMNS), Ok(FACTS.map(String::from).to_vec()), "{text}");
     }
@@ -190,10 +198,6 @@ fn a_bad_row_is_named_by_its_line_whatever_the_line_ends() {
             "di,blå,2024-02-01,true,lots",
             "line 6, column \"order_value\": \"lots\" is not a number",
         ),
-        (
-            "di,blå,2024-02-01,true,NaN",
-            "line 6, column \"order_value\": \"NaN\" is not a number",
-        ),
         ("di,blå,2024-02-01,true,1e16", "between -1e15 and 1e15"),
         (
             "di,blå,2024-02-01,true,\"1,5\"",
@@ -208,8 +212,8 @@ fn a_bad_row_is_named_by_its_line_whatever_the_line_ends() {
             "line 6, column \"day\": \"2024-02-30\" cannot be read",
         ),
         (
-            "Total,,,2,1262.5",
-            "line 6, column \"arm\": the cell must not be empty",
+            ",,,2,1262.5",
+            "line 6, column \"user\": the cell must not be empty",
         ),
         (
             "1.23457E+15,blå,2024-02-01,true,0",
@@ -295,8 +299,16 @@ fn an_unknown_column_lists_those_that_exist() {
 fn a_file_that_is_no_table_says_what_it_is() {
     assert_refused("", COLUMNS, "the file is empty");
     assert_refused(HEADER, COLUMNS, "no rows");
-    assert_refused("PK\x03\x04...", COLUMNS, "save it as CSV");
-    assert_refused("[{\"user\": 1}]", COLUMNS, "JSON array");
+    assert_refused("PK\x03\x04...", COLUMNS, "the workbook is damaged");
+    let object = r#"{"arm": "control"}"#;
+    for (end, expected) in [
+        (",\n", "line 2: the array is never closed"),
+        (",\n{\"arm\": ", "line 2: the object that starts here"),
+        (", 5]", "must hold objects"),
+        ("] []", "follows the end"),
+    ] {
+        assert_refused(format!("[{object}{end}"), "alternative=arm", expected);
+    }
     assert_refused(
         "{\n  \"user\": 1\n}",
         COLUMNS,

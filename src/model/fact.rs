@@ -123,6 +123,8 @@ pub struct Conversion {
     pub public: bool,
     /// A trusted caller sent it with an event id that was taken. The rollups keep the first to
     /// arrive, and a report counts this one in its place if that was public.
+    ///
+    /// In a delivery it marks a 0: a row that supersedes others of its event id, and counts as nothing.
     pub repeat: bool,
     pub value: Option<f64>,
     pub event: Option<EventHash>,

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
+use super::Invalid;
 use super::limits::{NAME_BYTES, TEXT_BYTES};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -18,6 +19,8 @@ pub enum InvalidName {
     Start,
     #[error("must not hold control characters or any of : / {{ }}")]
     Character,
+    #[error("must not start with _ or a space, or hold control characters or any of : {{ }}")]
+    Alternative,
 }
 
 fn sized(text: &str, most: usize) -> Result<(), InvalidName> {
@@ -39,6 +42,17 @@ fn name(text: &str) -> Result<(), InvalidName> {
     }
     if text.contains(|c: char| c.is_control() || matches!(c, ':' | '/' | '{' | '}')) {
         return Err(InvalidName::Character);
+    }
+    Ok(())
+}
+
+/// A file's alternatives are named already, perhaps `$5 off` or `10/20`. No key holds one before a `/`.
+fn alternative_name(text: &str) -> Result<(), InvalidName> {
+    sized(text, NAME_BYTES)?;
+    if text.starts_with(|c: char| c == '_' || c.is_whitespace())
+        || text.contains(|c: char| c.is_control() || matches!(c, ':' | '{' | '}'))
+    {
+        return Err(InvalidName::Alternative);
     }
     Ok(())
 }
@@ -122,9 +136,9 @@ checked_text!(
     name
 );
 checked_text!(
-    /// A name that follows the rule for an experiment's.
+    /// 1 to 128 bytes, not starting with `_` or a space, without control characters or any of `: { }`.
     AlternativeName,
-    name
+    alternative_name
 );
 checked_text!(
     /// A name that follows the rule for an experiment's; the unnamed KPI is `_default`.
@@ -181,6 +195,13 @@ impl ExperimentName {
     /// A name for keys that are no experiment's. It must break the rule, so that none can take it.
     pub fn reserved(name: &'static str) -> Self {
         Self(CompactString::const_new(name))
+    }
+}
+
+impl AlternativeName {
+    /// Refuses a name that only a file may give: one that breaks the rule for an experiment's.
+    pub fn check_tracked(&self) -> Result<(), Invalid> {
+        name(self).map_err(|error| Invalid::new("alternatives", error))
     }
 }
 

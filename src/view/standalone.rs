@@ -19,13 +19,19 @@ struct Standalone<'a> {
     participants: String,
     advice: Option<Advice>,
     warnings: Vec<String>,
+    notes: &'a [String],
     scoreboard: Scoreboard,
     kpis: Vec<(&'a KpiReport, Detail, Option<Table>)>,
     traffic: TrafficDetail,
 }
 
-/// `source` names the file that the report is of.
-pub fn page(source: &str, report: &Report, timelines: &[Timeline]) -> askama::Result<String> {
+/// `source` names the files that the report is of, and `notes` say what became of their rows.
+pub fn page(
+    source: &str,
+    report: &Report,
+    timelines: &[Timeline],
+    notes: &[String],
+) -> askama::Result<String> {
     let advice = Advice::of(report);
     let kpis = by_role(report);
     let anchor = |kpi: &KpiReport| {
@@ -41,6 +47,7 @@ pub fn page(source: &str, report: &Report, timelines: &[Timeline]) -> askama::Re
         report,
         participants: counted(report.participants, "participant"),
         warnings: advice::warnings(report, advice.as_ref()),
+        notes,
         advice,
         scoreboard: Scoreboard::of_kpis(report, anchor),
         kpis: kpis

@@ -4,6 +4,7 @@ pub mod access;
 mod api;
 pub mod dashboard;
 mod limits;
+mod multipart;
 mod pages;
 pub mod query;
 mod site;

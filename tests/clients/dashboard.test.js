@@ -142,30 +142,27 @@ testOnEachStore("a file is uploaded, corrected, compared and rolled back", async
   const upload = async (spend) => {
     const buffer = Buffer.from(`user;group;spend\nada;control;0\nbo;green;${spend}\n`);
     await page.locator("[type=file]").setInputFiles({ name: "räkning.csv", mimeType: "text/csv", buffer });
-    await press(page, "Upload");
-  };
-  /** @param {string} kpi */
-  const describe = async (kpi) => {
-    const fields = { Chunk: "2026-01", Alternative: "group", "Client id": "user", KPIs: kpi };
-    for (const [label, text] of Object.entries(fields)) await type(page, label, text);
+    await press(page, "Continue");
   };
   const sum = async () => (await server.totals("x", "spend")).sum;
 
   await follow(page, "Import a file");
+  await upload(10);
   await type(page, "Experiment", "x");
   await page.getByRole("radio", { name: "No, more will come" }).check();
-  await describe("spent");
-  await upload(10);
-  assert.match(await read(page, "[role=alert]"), /spent.*user.*group.*spend/);
+  await type(page, "Control", "old");
+  await press(page, "Upload");
+  assert.match(await read(page, "[role=alert]"), /old.*control.*green/);
   await audit(page);
-  await type(page, "KPIs", "spend");
-  await upload(10);
+  await type(page, "Control", "");
+  await press(page, "Upload");
   assert.equal(await sum(), 10);
 
   await follow(page, "Deliveries");
   await follow(page, "Upload a file");
-  await describe("spend");
   await upload(25);
+  await page.getByLabel("Replace a chunk").selectOption("all");
+  await press(page, "Upload");
   assert.match(await read(page, "main"), /räkning\.csv.* 25 now 10/);
   assert.equal(await sum(), 10);
   await audit(page);

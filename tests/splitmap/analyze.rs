@@ -36,7 +36,7 @@ pub fn outcome(command: &mut Command) -> Result<(String, String), String> {
     }
 }
 
-fn analyze(path: &Path, flags: &str) -> Result<(String, String), String> {
+pub fn analyze(path: &Path, flags: &str) -> Result<(String, String), String> {
     outcome(splitmap().arg("analyze").arg(path).args(flags.split(' ')))
 }
 

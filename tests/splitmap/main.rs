@@ -14,6 +14,7 @@ mod deliveries;
 mod disk;
 mod events;
 mod faults;
+mod files;
 mod forecasts;
 mod formats;
 mod health;

@@ -232,6 +232,8 @@ pub fn drop_repeats_and_early(rows: &mut Vec<Row>, exposure: Moment, left_out: &
     });
     // People did things before the experiment too, which is no fault to report.
     rows.retain(|row| !(row.tracked && row.is_before(exposure)));
+    // A delivered 0 has done its part by superseding the others.
+    rows.retain(|row| row.rank == Rank::LIVE || !row.is_repeat());
     let distinct = rows.len();
     rows.retain(|row| row.rank == Rank::LIVE || !row.is_before(exposure));
     left_out.before_exposure += (distinct - rows.len()) as u64;

@@ -67,6 +67,15 @@ impl Signs {
         }
     }
 
+    /// Dates some of the converters of [`Self::of_totals`]. Totals know of one day for exposure and conversion.
+    pub fn date_converters(&mut self, arm: usize, day: Option<Day>, converters: u64) {
+        let own = &mut self.arms[arm];
+        own.same_day += converters;
+        *own.by_exposure.on(day) += converters;
+        *own.by_first_conversion.on(day) += converters;
+        *own.by_latest_conversion.on(day) += converters;
+    }
+
     pub(super) fn converters(&self) -> u64 {
         self.arms.iter().map(|arm| arm.converters).sum()
     }

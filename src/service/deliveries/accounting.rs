@@ -89,18 +89,36 @@ impl Accounting<'_> {
         // Strangers' rows never became facts.
         left_out.not_a_participant += rows - used - left_out.total();
 
+        let identified = marks.len() as u64;
+        let mut cancelled = HashSet::default();
+        for run in self.runs(collection, true).filter(|_| !others.is_empty()) {
+            rank = Some(run.rank);
+            run.visit(self.experiment, Attributes::Skip, |fact| {
+                if let Fact::Conversion(conversion @ Conversion { repeat: true, .. }) = fact {
+                    cancelled.extend(conversion.event.map(|event| event.mark(conversion.id)));
+                }
+            })?;
+        }
+
         let mut supersedes = 0;
         let mut theirs_have_ids = true;
-        let identified = marks.len() as u64;
+        let has_ids = identified > 0 || !cancelled.is_empty();
         // From the highest rank down, so that a row that is itself superseded supersedes nothing.
-        for run in others.iter().rev().filter(|_| identified > 0) {
+        for run in others.iter().rev().filter(|_| has_ids) {
             run.visit(self.experiment, Attributes::Skip, |fact| {
-                let Fact::Conversion(conversion @ Conversion { repeat: false, .. }) = fact else {
+                let Fact::Conversion(conversion) = fact else {
                     return;
                 };
                 match conversion.event.map(|event| event.mark(conversion.id)) {
-                    Some(mark) if Some(run.rank) > rank => drop(marks.remove(&mark)),
-                    Some(mark) => supersedes += u64::from(marks.contains(&mark)),
+                    Some(mark) if Some(run.rank) > rank => {
+                        marks.remove(&mark);
+                        cancelled.remove(&mark);
+                    }
+                    // A tracked retry or a delivered 0, neither of which counted.
+                    Some(_) if conversion.repeat => {}
+                    Some(mark) => {
+                        supersedes += u64::from(marks.contains(&mark) || cancelled.contains(&mark));
+                    }
                     None => theirs_have_ids = false,
                 }
             })?;

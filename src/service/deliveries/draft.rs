@@ -4,11 +4,11 @@ use super::accounting::Accounting;
 use super::clients::InternalIds;
 use super::listing::VersionListing;
 use super::versions::{history, with_active};
-use super::{Import, Imported, metrics};
+use super::{Import, Imported, fit, metrics};
 use crate::facts::block::Packer;
 use crate::facts::manifest::{Collection, Manifest, Partitions, Source, Version};
 use crate::facts::summary::Summary;
-use crate::ingest::Sheet;
+use crate::ingest::{Settings, Sheet};
 use crate::model::edit::HistoryAction;
 use crate::model::experiment::{Experiment, Origin, Phase};
 use crate::model::fact::KpiId;
@@ -35,6 +35,8 @@ pub struct Draft {
     /// How many conversions the file has of each.
     kpis: Vec<(KpiId, u64)>,
     next_id: u32,
+    /// Those that the import's options change.
+    settings: Settings,
 }
 
 impl Draft {
@@ -44,7 +46,9 @@ impl Draft {
         snapshot: Snapshot,
         mut sheet: Sheet,
         request: &Import,
+        file_names: Option<String>,
     ) -> Result<Self> {
+        let settings = fit::new_settings(&snapshot.experiment, &sheet, request)?;
         let mut experiment = snapshot.experiment.clone();
         if experiment.origin == Origin::Live {
             // Traffic must not take these KPIs' ids in the meantime. A bare name shows nowhere.
@@ -58,6 +62,7 @@ impl Draft {
             };
             experiment = lease.revise(reserve).await?;
         }
+        experiment.definition.kpis.extend(settings.clone());
         let mut others = snapshot.manifest.clone();
         others.chunks.remove(&request.chunk);
         for kpi in sheet.kpis() {
@@ -80,7 +85,7 @@ impl Draft {
             .map(|(id, kpi)| (id, kpi.conversions() as u64))
             .collect();
         let summary = Summary {
-            file: request.file_name.as_ref().map(ToString::to_string),
+            file: file_names,
             rows: sheet.rows() as u64,
             collections: Vec::new(),
             kpis: sheet.delivered_kpis(&numbering),
@@ -115,6 +120,7 @@ impl Draft {
             version,
             kpis,
             next_id,
+            settings,
         })
     }
 
@@ -187,6 +193,7 @@ impl Draft {
         let publish = |current: &mut Experiment| {
             let mut writes = writes.clone();
             adopt(current, &self.experiment)?;
+            writes.extend(fit::apply(current, actor, &self.settings)?);
             metrics::settle(&mut current.observed, &manifest)?;
             if current.phase == Phase::Building {
                 current.phase = Phase::Ready;

@@ -4,19 +4,19 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 use utoipa::ToSchema;
 
-use super::Deliveries;
 use super::draft::Draft;
 use super::listing::VersionListing;
 use super::upload::Upload;
 use super::versions::check_open;
+use super::{Deliveries, fit};
 use crate::facts::manifest::Manifest;
-use crate::ingest::{self, Columns, Sheet, limits};
+use crate::ingest::{self, Columns, Destination, Sheet, limits};
 use crate::model::Invalid;
 use crate::model::definition::{Definition, Stopping, require};
 use crate::model::experiment::{Experiment, Origin};
 use crate::model::fact::Arm;
 use crate::model::id::DeliveryVersion;
-use crate::model::name::{ChunkKey, ExperimentName, Label};
+use crate::model::name::{ChunkKey, ExperimentName};
 use crate::model::time::{Timestamp, Zone};
 use crate::service::audit::AuditAction;
 use crate::service::error::{Error, Result};
@@ -25,7 +25,7 @@ use crate::service::{Actor, blocking, library};
 use crate::store::Snapshot;
 
 /// Each import holds its file in memory, so the others wait their turn.
-static IMPORTS: Semaphore = Semaphore::const_new(2);
+pub(super) static IMPORTS: Semaphore = Semaphore::const_new(2);
 
 #[derive(Debug, Clone)]
 pub struct Import {
@@ -38,7 +38,6 @@ pub struct Import {
     pub timezone: Option<Zone>,
     /// Likewise. `fixed` says that the test is finished.
     pub stopping: Option<Stopping>,
-    pub file_name: Option<Label>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -128,8 +127,16 @@ impl Deliveries {
             .unwrap_or(default_zone)
             .clone();
         let columns = request.columns.clone();
-        let read_in = zone.clone();
-        let sheet = blocking(move || ingest::read(upload.0, &columns, &read_in, |_| {})).await?;
+        let destination = Destination {
+            zone: zone.clone(),
+            kpis: existing
+                .as_ref()
+                .map(|experiment| experiment.definition.kpis.clone())
+                .unwrap_or_default(),
+        };
+        let names = upload.names();
+        let read = move || ingest::read(upload.files(), &columns, &destination, |_| {});
+        let sheet = blocking(read).await?;
 
         let (mut lease, snapshot) = self
             .lease_for(&request, &sheet, &zone, existing.is_none())
@@ -139,7 +146,13 @@ impl Deliveries {
             return Err(Error::Busy);
         }
         check_room(&snapshot.manifest, &request.chunk)?;
-        let draft = Draft::write(&*self.store, &mut lease, snapshot, sheet, &request).await?;
+        fit::check_chunk(&snapshot.manifest, &request.chunk)?;
+        if existing.is_some() {
+            let is_log = request.columns.event.is_some();
+            fit::check_names(&snapshot.experiment, &sheet, is_log)?;
+        }
+        let draft =
+            Draft::write(&*self.store, &mut lease, snapshot, sheet, &request, names).await?;
         let imported = draft.publish(actor, &mut lease, request).await?;
         let version = &imported.version;
         let state = if version.active { "active" } else { "staged" };
@@ -168,11 +181,12 @@ impl Deliveries {
             let mut definition =
                 Definition::new(request.experiment.clone(), alternatives, zone.clone());
             definition.stopping = request.stopping.unwrap_or_default();
-            request.columns.choose_primary(sheet, &mut definition);
-            let own: Vec<_> = sheet.kpis().iter().map(|kpi| kpi.name.clone()).collect();
+            let kpis = sheet.file_kpis();
+            request.columns.set_kpis(&kpis, &mut definition.kpis)?;
+            request.columns.choose_primary(&kpis, &mut definition.kpis);
             library::load(&self.store)
                 .await?
-                .add_defaults(&mut definition, &own);
+                .add_defaults(&mut definition, &kpis.names);
             let experiment = Experiment::new(definition, Origin::Import, Timestamp::now());
             loop {
                 if let Some(mut lease) = self.leases.build(experiment.clone()).await? {

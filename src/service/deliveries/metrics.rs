@@ -61,6 +61,16 @@ pub fn check_agreement(definition: &Definition, manifest: &Manifest) -> Result<(
             .get(name)
             .and_then(|settings| settings.metric)
     };
+    for (counting, kpi) in delivered(manifest).filter(|(_, kpi)| kpi.counts_zeros) {
+        let name = &kpi.name;
+        let mut others = delivered(manifest).filter(|(_, other)| other.name == *name);
+        if let Some((skipping, _)) = others.find(|(_, other)| other.skips_zeros) {
+            return Err(Error::Refused(format!(
+                "the zeros of \"{name}\" count toward its mean in the chunk {counting}, but not in the \
+                 chunk {skipping}; import {skipping} with --empty {name}=missing"
+            )));
+        }
+    }
     for (amounts, DeliveredKpi { name, metric, .. }) in delivered(manifest) {
         if *metric == Metric::Rate || chosen(name) == Some(Metric::Rate) {
             continue;

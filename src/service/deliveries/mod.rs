@@ -7,6 +7,8 @@ mod accounting;
 mod clients;
 mod comparison;
 mod draft;
+mod fit;
+mod held;
 mod import;
 pub mod listing;
 mod metrics;
@@ -15,6 +17,7 @@ mod versions;
 
 use std::sync::Arc;
 
+use self::held::Held;
 pub use self::import::{Import, Imported};
 use super::Parts;
 use super::audit::Audit;
@@ -31,6 +34,7 @@ pub struct Deliveries {
     reader: Reader,
     leases: Leases,
     audit: Audit,
+    held: Held,
 }
 
 impl Deliveries {
@@ -41,6 +45,7 @@ impl Deliveries {
             reader: parts.reader.clone(),
             leases: parts.leases.clone(),
             audit: parts.audit.clone(),
+            held: Held::default(),
         }
     }
 }

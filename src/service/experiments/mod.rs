@@ -73,6 +73,9 @@ impl Experiments {
         definition: Definition,
         at: Timestamp,
     ) -> Result<Experiment> {
+        for alternative in &definition.alternatives {
+            alternative.name.check_tracked()?;
+        }
         let name = definition.name.clone();
         let Some(created) = self
             .catalog

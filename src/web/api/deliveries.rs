@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::str::FromStr;
 
+use actix_multipart::Multipart;
 use actix_web::http::header;
 use actix_web::web::{self, Bytes, Data, Json, Payload, ServiceConfig};
 use actix_web::{HttpRequest, HttpResponse};
@@ -25,9 +26,9 @@ use crate::service::deliveries::listing::DeliveryListing;
 use crate::service::deliveries::upload::{Upload, check_size};
 use crate::service::deliveries::{Import, Imported};
 use crate::service::error::Error;
-use crate::web::Site;
 use crate::web::access::{Allowed, Export, Read, Write};
 use crate::web::query::Query;
+use crate::web::{Site, multipart};
 
 #[derive(utoipa::OpenApi)]
 #[openapi(paths(
@@ -72,16 +73,22 @@ impl Query {
         let columns = url::form_urlencoded::Serializer::new(String::new())
             .extend_pairs(columns)
             .finish();
+        let mut columns: Columns =
+            serde_html_form::from_str(&columns).map_err(|error| Invalid::new("columns", error))?;
+        let place = |wanted: &str| {
+            let mut given = self.0.iter();
+            given.position(|(name, value)| name == wanted && !value.is_empty())
+        };
+        if place("ratio") < place("kpi") {
+            columns.lead_with_ratio();
+        }
         Ok(Import {
             experiment,
             chunk: self.required("chunk")?,
             stage: self.one("stage")?.unwrap_or(false),
-            columns: serde_html_form::from_str(&columns)
-                .map_err(|error| Invalid::new("columns", error))?,
+            columns,
             timezone: self.one("timezone")?,
             stopping: self.choice("stopping")?,
-            // The name is only shown, so an odd one does not stop the import.
-            file_name: self.text("file_name").and_then(|name| name.parse().ok()),
         })
     }
 }
@@ -106,9 +113,9 @@ async fn list_deliveries(
     Ok(Json(allowed.deliveries().list(&name).await?))
 }
 
-/// Import a file as a new version of a chunk
+/// Import files as a new version of a chunk
 ///
-/// All of the file becomes visible at once, or none of it. A file with an `alternative` column
+/// All of their data becomes visible at once, or none of it. A file with an `alternative` column
 /// creates the experiment if it does not exist.
 #[utoipa::path(
     post, path = "/experiments/{name}/deliveries",
@@ -118,12 +125,14 @@ async fn list_deliveries(
         ("check" = Option<bool>, Query, description = "Only check these parameters, without a file"),
         ("timezone" = Option<String>, Query, description = "The zone of a new experiment"),
         ("stopping" = Option<String>, Query, description = "Of a new experiment: `fixed` if the test is finished, else `sequential`"),
-        ("file_name" = Option<String>, Query, description = "Shown in the list of versions"),
+        ("file_name" = Option<String>, Query, description = "The name of a file that is the whole body"),
         Columns,
     ),
-    request_body(description = "CSV, TSV or JSON Lines, plain or gzipped", content(
-        (String = "text/csv"), (String = "application/octet-stream")
-    )),
+    request_body(
+        description = "CSV, TSV or JSON, plain or gzipped; a workbook; or Parquet. Several files are sent as \
+            `multipart/form-data`, each as a part called `file`",
+        content((String = "text/csv"), (String = "application/octet-stream"))
+    ),
     responses(
         (status = 201, description = "The version, and what became of its rows", body = Imported),
         (status = 204, description = "With `check`: the parameters are acceptable"),
@@ -152,14 +161,19 @@ async fn upload_delivery(
             .unwrap_or_default()
     };
     check_size(given(header::CONTENT_LENGTH).parse().unwrap_or(0))?;
+    let mut upload = Upload::default();
     if given(header::CONTENT_TYPE).starts_with("multipart/") {
-        return Err(Invalid::new(
-            "file",
-            "send it as the whole body, as `curl --data-binary @FILE` does",
-        )
-        .into());
+        let mut fields = Query::default();
+        upload = multipart::receive(Multipart::new(request.headers(), body), &mut fields).await?;
+        if let Some((name, _)) = fields.0.first() {
+            let detail =
+                format!("call each file's part `file`, not {name:?}, and put options in the query");
+            return Err(Invalid::new("file", detail).into());
+        }
+    } else {
+        let name = query.text("file_name").unwrap_or_default();
+        upload.receive(name, body).await?;
     }
-    let upload = Upload::receive(body).await?;
     Ok(HttpResponse::Created().json(
         allowed
             .deliveries()

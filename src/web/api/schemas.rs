@@ -66,7 +66,12 @@ schema!(
         "1 to 128 bytes, first a letter or digit, without control characters or any of `: / { }`."
     )
 );
-schema!(AlternativeName, text(A_NAME));
+schema!(
+    AlternativeName,
+    text(
+        "Follows the rule for an experiment's name. One from a file may also hold `/`, and start with a sign other than `_`."
+    )
+);
 schema!(
     KpiName,
     text("Follows the rule for an experiment's name; the unnamed KPI is `_default`.")

@@ -20,6 +20,7 @@ mod list;
 mod login;
 mod offers;
 mod once;
+mod picker;
 mod results;
 mod settings;
 mod slices;

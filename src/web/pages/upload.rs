@@ -1,29 +1,40 @@
-//! The form that imports a file, into an experiment or as a new one.
+//! The form that imports files, into an experiment or as a new one.
+//!
+//! It has two steps. The first takes the files, which this node then holds. The second shows them, and asks
+//! what their columns are.
 
-use actix_multipart::{Field, Multipart};
+use actix_multipart::Multipart;
 use actix_web::HttpRequest;
 use actix_web::http::StatusCode;
 use askama::Template;
-use futures_util::TryStreamExt;
 
 use super::failure::{Failure, PageResult};
 use super::fields::{Choices, field};
 use super::frame::{Frame, redirect, show};
+use super::picker::{self, Picker};
 use crate::model::Invalid;
-use crate::model::definition::require;
 use crate::model::experiment::{Experiment, Origin};
-use crate::model::name::ExperimentName;
-use crate::service::deliveries::Imported;
+use crate::model::name::{ChunkKey, ExperimentName};
 use crate::service::deliveries::upload::Upload;
 use crate::service::error::{Error, Result};
 use crate::web::access::{Allowed, Write};
+use crate::web::multipart;
 use crate::web::query::{Query, experiment_in_path};
 
-/// The form has fewer fields than this, and only the file is large.
-const MOST_FIELDS: usize = 32;
-const FIELD_BYTES: usize = 64 * 1024;
-/// The fields that take one column a line.
-const LISTS: [&str; 3] = ["kpi", "attribute", "pre"];
+/// The field that names the held files.
+const TICKET: &str = "ticket";
+/// The fields that take one value a line.
+const LISTS: [&str; 9] = [
+    "kpi",
+    "attribute",
+    "pre",
+    "ratio",
+    "where",
+    "metric",
+    "empty",
+    "lower",
+    "guardrail",
+];
 
 const DATE_ORDERS: Choices = &[
     ("", "As the file shows"),
@@ -35,40 +46,73 @@ const DECIMALS: Choices = &[
     ("point", "Point: 1.5"),
     ("comma", "Comma: 1,5"),
 ];
+const EMPTIES: Choices = &[
+    ("", "Ask me"),
+    ("zero", "Stand for 0"),
+    ("missing", "Were not measured"),
+];
+const DUPLICATES: Choices = &[
+    ("", "Ask me"),
+    ("keep", "Are real: keep them"),
+    ("drop", "Are a mistake: drop them"),
+];
+const CLIENTS: Choices = &[("", "Ask me"), ("none", "One participant each")];
 
 #[derive(Template)]
 #[template(path = "upload.html")]
 struct Form {
     frame: Frame,
-    /// `None` when the file is to become a new experiment.
+    /// `None` when the files are to become a new experiment.
     experiment: Option<Experiment>,
+    /// Those that the experiment has.
+    chunks: Vec<ChunkKey>,
     action: String,
     typed: Query,
+    /// `None` in the first step.
+    picker: Option<Picker>,
     refusal: Option<String>,
 }
 
 impl Form {
     async fn new(allowed: &Allowed<Write>, request: &HttpRequest) -> Result<Self> {
-        let experiment = match request.match_info().get("name") {
-            Some(_) => Some(
-                allowed
-                    .experiments()
-                    .get(&experiment_in_path(request)?)
-                    .await?,
-            ),
-            None => None,
-        };
-        Ok(Self {
+        let mut form = Self {
             frame: Frame::of(request),
-            experiment,
+            experiment: None,
+            chunks: Vec::new(),
             action: request.path().into(),
             typed: Query::default(),
+            picker: None,
             refusal: None,
-        })
+        };
+        if request.match_info().get("name").is_some() {
+            let name = experiment_in_path(request)?;
+            form.experiment = Some(allowed.experiments().get(&name).await?);
+            let chunks = allowed.deliveries().list(&name).await?.chunks;
+            form.chunks = chunks.into_iter().map(|chunk| chunk.key).collect();
+        }
+        Ok(form)
     }
 
     fn typed(&self, name: &str) -> &str {
         field(&self.typed, name)
+    }
+
+    fn is_typed(&self, name: &str, value: &str) -> bool {
+        self.typed.texts(name).any(|typed| typed == value)
+    }
+
+    fn set(&mut self, name: &str, value: &str) {
+        self.typed.0.retain(|(own, _)| own != name);
+        self.typed.0.push((name.into(), value.into()));
+    }
+
+    /// What was chosen for files that are no longer here, to go with them when they come again.
+    fn earlier_choices(&self) -> Vec<(&str, &str)> {
+        let fields = self.typed.0.iter();
+        let fields = fields.map(|(name, value)| (name.as_str(), value.as_str()));
+        fields
+            .filter(|(name, _)| ![TICKET, "encoding"].contains(name))
+            .collect()
     }
 
     fn takes_participants(&self) -> bool {
@@ -84,59 +128,53 @@ impl Form {
         })
     }
 
-    /// Takes in the fields and the file. All of it is read before anything is refused, since a browser
-    /// shows no answer that comes while it is still sending.
-    async fn receive(&mut self, mut parts: Multipart) -> Result<Upload> {
-        let mut upload = None;
-        while let Some(part) = parts.try_next().await.map_err(unreadable)? {
-            require(
-                self.typed.0.len() < MOST_FIELDS,
-                "form",
-                "has too many fields",
-            )?;
-            let name = part.name().unwrap_or_default().to_owned();
-            if name == "file" {
-                let file_name = part
-                    .content_disposition()
-                    .and_then(|header| header.get_filename());
-                self.typed
-                    .0
-                    .push(("file_name".into(), file_name.unwrap_or_default().into()));
-                upload = Some(Upload::receive(part).await?);
-            } else {
-                self.typed
-                    .0
-                    .push((name.into(), text_of(part).await?.trim().into()));
-            }
-        }
-        Ok(upload.ok_or_else(|| Invalid::new("file", "is required"))?)
+    /// Whether this is the second step's answer.
+    fn names_columns(&self) -> bool {
+        let fields = [picker::FIELD, "chunk"];
+        self.typed
+            .0
+            .iter()
+            .any(|(name, _)| fields.contains(&&**name))
     }
 
     /// The fields as the API's parameters.
-    fn parameters(&self) -> Query {
-        let mut parameters = Query::default();
-        for (name, text) in self.typed.0.iter().filter(|(name, _)| name != "experiment") {
+    fn parameters(&self) -> std::result::Result<Query, Invalid> {
+        let mut parameters = picker::parameters(&self.typed)?;
+        let own = ["experiment", "replace", picker::FIELD, TICKET];
+        for (name, text) in &self.typed.0 {
+            if own.contains(&name.as_str()) {
+                continue;
+            }
             let values = if LISTS.contains(&name.as_str()) {
                 text.lines().collect()
             } else {
                 vec![text.as_str()]
             };
-            parameters.0.extend(
-                values
-                    .into_iter()
-                    .map(|value| (name.clone(), value.trim().into())),
-            );
+            let given = values.into_iter().map(str::trim).filter(|v| !v.is_empty());
+            parameters
+                .0
+                .extend(given.map(|value| (name.clone(), value.into())));
         }
-        parameters
+        for (name, both) in [("alternative", "alternatives"), ("client", "clients")] {
+            if parameters.texts(name).count() > 1 {
+                let detail = format!("the {both} are given both by a column and in another way");
+                return Err(Invalid::new(name, detail));
+            }
+        }
+        match (self.typed.text("replace"), parameters.text("chunk")) {
+            (Some(_), Some(_)) => {
+                let detail = "choose one to replace, or name a new one, but not both";
+                return Err(Invalid::new("chunk", detail));
+            }
+            (Some(key), None) => parameters.0.push(("chunk".into(), key.into())),
+            (None, _) => {}
+        }
+        Ok(parameters)
     }
 
-    async fn import(
-        &mut self,
-        allowed: &Allowed<Write>,
-        parts: Multipart,
-    ) -> Result<(ExperimentName, Imported)> {
-        let upload = self.receive(parts).await?;
-        let name = match &self.experiment {
+    /// Answers the address of the new version.
+    async fn import(&self, allowed: &Allowed<Write>, upload: Upload) -> Result<String> {
+        let name: ExperimentName = match &self.experiment {
             Some(experiment) => experiment.name().clone(),
             None => self.typed.required("experiment")?,
         };
@@ -145,57 +183,87 @@ impl Form {
                 "“{name}” exists already; upload to it from its own page"
             )));
         }
-        let request = self.parameters().import(name.clone())?;
-        Ok((
-            name,
-            allowed
-                .deliveries()
-                .import(allowed.actor(), request, upload, &self.frame.site.timezone)
-                .await?,
-        ))
+        let site = &self.frame.site;
+        let request = self.parameters()?.import(name.clone())?;
+        let imported = allowed
+            .deliveries()
+            .import(allowed.actor(), request, upload, &site.timezone)
+            .await?;
+        let version = imported.version.id;
+        Ok(format!("{}deliveries/{version}", site.experiment(&name)))
     }
-}
 
-fn unreadable(error: impl ToString) -> Invalid {
-    Invalid::new("form", error)
-}
+    /// Goes to the second step, and holds the files unless they are held already.
+    async fn preview(&mut self, allowed: &Allowed<Write>, upload: Upload) -> Result<()> {
+        let deliveries = allowed.deliveries();
+        let encoding = self.typed.text("encoding").map(String::from);
+        let tables = deliveries.preview(upload.clone(), encoding).await?;
+        let picker = Picker::new(
+            upload.files(),
+            tables,
+            self.experiment.as_ref(),
+            self.takes_participants(),
+        );
+        if !self.names_columns() {
+            self.typed.0.extend(picker.suggestions().0);
+            if self.experiment.is_none() {
+                self.set("experiment", upload.files()[0].stem());
+                self.set("chunk", "all");
+            }
+        }
+        if deliveries.held(self.typed(TICKET)).is_none() {
+            self.set(TICKET, &deliveries.hold(upload));
+        }
+        self.picker = Some(picker);
+        Ok(())
+    }
 
-async fn text_of(mut field: Field) -> Result<String> {
-    let too_long = |_| {
-        unreadable(format!(
-            "a field may hold at most {} KiB",
-            FIELD_BYTES >> 10
-        ))
-    };
-    let bytes = field
-        .bytes(FIELD_BYTES)
-        .await
-        .map_err(too_long)?
-        .map_err(unreadable)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    fn refuse(&mut self, error: Error) -> StatusCode {
+        let Failure {
+            status, message, ..
+        } = error.into();
+        self.refusal.get_or_insert(message);
+        status
+    }
+
+    /// `sent` has the files of this request, if it has any.
+    async fn submit(mut self, allowed: Allowed<Write>, sent: Upload) -> PageResult {
+        let held = || allowed.deliveries().held(self.typed(TICKET));
+        let is_sent = |upload: &Upload| !upload.files().is_empty();
+        let Some(upload) = Some(sent).filter(is_sent).or_else(held) else {
+            let detail =
+                "is no longer on this server; choose it again, and your other choices still apply";
+            let status = self.refuse(Invalid::new("file", detail).into());
+            return show(status, &self);
+        };
+        let mut status = StatusCode::OK;
+        if self.names_columns() {
+            match self.import(&allowed, upload.clone()).await {
+                Ok(url) => {
+                    allowed.deliveries().release(self.typed(TICKET));
+                    return Ok(redirect(url));
+                }
+                Err(error) => status = self.refuse(error),
+            }
+        }
+        if let Err(error) = self.preview(&allowed, upload).await {
+            status = self.refuse(error);
+        }
+        show(status, &self)
+    }
 }
 
 pub async fn page(allowed: Allowed<Write>, request: HttpRequest) -> PageResult {
     show(StatusCode::OK, &Form::new(&allowed, &request).await?)
 }
 
+/// All of the body is read before anything is refused, since a browser shows no answer that comes while it is
+/// still sending.
 pub async fn import(allowed: Allowed<Write>, request: HttpRequest, parts: Multipart) -> PageResult {
     let mut form = Form::new(&allowed, &request).await?;
-    match form.import(&allowed, parts).await {
-        Ok((name, imported)) => Ok(redirect(format!(
-            "{}deliveries/{}",
-            form.frame.site.experiment(&name),
-            imported.version.id
-        ))),
-        Err(error) => {
-            let Failure { status, message } = error.into();
-            show(
-                status,
-                &Form {
-                    refusal: Some(format!("{message} Choose the file again to retry.")),
-                    ..form
-                },
-            )
-        }
-    }
+    let sent = match multipart::receive(parts, &mut form.typed).await {
+        Ok(sent) => sent,
+        Err(error) => return show(form.refuse(error), &form),
+    };
+    form.submit(allowed, sent).await
 }

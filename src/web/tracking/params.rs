@@ -8,7 +8,9 @@ use percent_encoding::percent_decode_str;
 use super::answer::Failure;
 use crate::model::definition::{at_most, validate_fraction};
 use crate::model::fact::{InvalidMagnitude, magnitude};
-use crate::model::name::{ClientId, EventId, ExperimentName, KpiName, is_placeholder};
+use crate::model::name::{
+    AlternativeName, ClientId, EventId, ExperimentName, KpiName, is_placeholder,
+};
 use crate::model::time::{DateOrder, WrittenTime};
 use crate::model::{Invalid, limits};
 use crate::service::tracking::{Arrival, Goal, Intent, Policy, Request};
@@ -33,6 +35,11 @@ pub enum Conversion {
     Everywhere(ClientId, Goal),
 }
 
+fn alternative(text: &str) -> Result<AlternativeName, Invalid> {
+    let name: AlternativeName = parse("alternatives", text)?;
+    name.check_tracked().map(|()| name)
+}
+
 pub fn participation(query: &Query, policy: &Policy, trusted: bool) -> Result<Request, Failure> {
     let experiment = experiment(query)?;
     let client = client(query)?;
@@ -54,7 +61,7 @@ pub fn participation(query: &Query, policy: &Policy, trusted: bool) -> Result<Re
     let arrival = Arrival {
         alternatives: query
             .texts("alternatives")
-            .map(|text| parse("alternatives", text))
+            .map(alternative)
             .collect::<Result<_, _>>()?,
         weights: query
             .all::<Number>("weights")?

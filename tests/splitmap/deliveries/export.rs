@@ -114,7 +114,7 @@ fn an_export_of_an_import_keeps_conflicts_segments_and_covariates(backend: Backe
     server
         .upload(
             "x",
-            "chunk=anonymous&alternative=arm&kpi=spend",
+            "chunk=anonymous&client=none&alternative=arm&kpi=spend",
             &month(2, 2, 50),
         )
         .ok();

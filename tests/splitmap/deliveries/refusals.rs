@@ -96,7 +96,7 @@ fn import_sends_the_password_and_words_a_refusal_for_the_command_line() {
             .starts_with("error: --event-id: there is no column")
     );
     assert!(
-        with_password("--kpi=spend")
+        with_password("--client=user --kpi=spend")
             .unwrap()
             .0
             .starts_with("x: 50 rows in version ")

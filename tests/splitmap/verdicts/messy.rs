@@ -451,11 +451,6 @@ fn one_huge_order_raises_a_warning_with_the_lift_without_it() {
 #[test]
 fn an_upload_of_a_finished_test_agrees_with_analyze() {
     let server = Server::start(Backend::Embedded);
-    assert_says(
-        &server.dashboard.get("/new/upload"),
-        200,
-        "Is the test finished?",
-    );
     let text = std::fs::read_to_string(fixture("lift_interval.csv")).unwrap();
     for stopping in ["fixed", "sequential"] {
         let fields = [

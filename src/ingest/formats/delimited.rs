@@ -1,16 +1,17 @@
 //! CSV and its kin. The header is the row that holds the wanted columns, which settles both the
 //! delimiter and how many rows of title lie above it.
 
-use std::cmp::Reverse;
 use std::io::{Chain, Read};
 
 use csv::{ByteRecord, Reader, ReaderBuilder};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::format::{Cells, Dialect, Format};
-use super::header::{self, Wanted};
-use super::limits::HEADER_ROWS;
-use super::message::unreadable;
 use super::source::{BUFFER_BYTES, Source, Text, explain};
+use super::{Dialect, Format};
+use crate::ingest::batch::{Batches, Stored};
+use crate::ingest::header::{self, Wanted};
+use crate::ingest::limits::HEADER_ROWS;
+use crate::ingest::message::unreadable;
 use crate::model::Invalid;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
@@ -19,13 +20,21 @@ const DELIMITERS: [u8; 4] = *b",;\t|";
 /// quote would swallow this row along with the rest. No UTF-8 text holds these bytes.
 const LAST_ROW: &[u8] = b"\n\xff\xc0";
 
-pub struct Delimited<'a> {
+pub struct Delimited {
+    source: Source,
+    header: Header,
+    /// The wanted columns that it has, by which a repeat of the header is known.
+    places: Vec<usize>,
+}
+
+/// One pass over the rows.
+struct Records<'a> {
     source: &'a Source,
     reader: Reader<Chain<Text, &'static [u8]>>,
     record: ByteRecord,
     delimiter: u8,
-    places: Vec<usize>,
-    names: Vec<String>,
+    places: &'a [usize],
+    names: &'a [String],
     /// The bytes with which a cell that repeats one of `names` may start.
     initials: [bool; 256],
     /// The header's cells, up to the last that has a name.
@@ -79,68 +88,68 @@ fn swallows_rows(cell: &[u8], place: usize, width: usize, delimiter: u8) -> bool
 
 /// Finds the row with the wanted columns, or else the likeliest header, for the message to list.
 fn find_header(head: &[u8], wanted: &[Wanted]) -> Option<Header> {
-    let rows = DELIMITERS.into_iter().flat_map(|delimiter| {
-        let records = reader(head, delimiter)
-            .into_byte_records()
-            .map_while(Result::ok)
-            .take(HEADER_ROWS);
-        records.enumerate().map(move |(row, record)| {
+    let mut rows = Vec::new();
+    let mut origins = Vec::new();
+    for delimiter in DELIMITERS {
+        let records = reader(head, delimiter).into_byte_records();
+        for (row, record) in records.map_while(Result::ok).take(HEADER_ROWS).enumerate() {
             let names = record
                 .iter()
-                .map(|name| String::from_utf8_lossy(name).into_owned())
-                .collect();
-            Header {
-                delimiter,
-                row,
-                names,
-            }
-        })
-    });
-    rows.min_by_key(|Header { row, names, .. }| {
-        let found = header::count_found(names, wanted);
-        let named = names.iter().filter(|name| !name.trim().is_empty()).count();
-        (
-            Reverse(found),
-            Reverse(if found == 0 { named } else { 0 }),
-            *row,
-        )
+                .map(|name| String::from_utf8_lossy(name).into_owned());
+            rows.push((row, names.collect()));
+            origins.push(delimiter);
+        }
+    }
+    let chosen = header::choose(&rows, wanted)?;
+    let (row, names) = rows.swap_remove(chosen);
+    Some(Header {
+        delimiter: origins[chosen],
+        row,
+        names,
     })
 }
 
-impl<'a> Delimited<'a> {
-    pub fn open(source: &'a Source, head: &[u8], wanted: &[Wanted]) -> Result<Self, Invalid> {
+impl Delimited {
+    pub fn open(source: Source, head: &[u8], wanted: &[Wanted]) -> Result<Self, Invalid> {
+        let header =
+            find_header(head, wanted).ok_or_else(|| unreadable("the file has no header"))?;
+        Ok(Self {
+            source,
+            places: header::landmarks(&header.names, wanted),
+            header,
+        })
+    }
+}
+
+impl<'a> Records<'a> {
+    fn after_header(table: &'a Delimited) -> Result<Self, Invalid> {
         let Header {
             delimiter,
             row,
-            names,
-        } = find_header(head, wanted).ok_or_else(|| unreadable("the file has no header"))?;
-        let mut table = Self {
-            source,
-            reader: reader(
-                source.open().map_err(unreadable)?.chain(LAST_ROW),
-                delimiter,
-            ),
+            ref names,
+        } = table.header;
+        let text = table.source.open().map_err(unreadable)?;
+        let mut records = Self {
+            source: &table.source,
+            reader: reader(text.chain(LAST_ROW), delimiter),
             record: ByteRecord::new(),
             delimiter,
-            places: header::locate(&names, wanted)?,
-            named: names
-                .iter()
-                .rposition(|name| !name.trim().is_empty())
-                .map_or(0, |last| last + 1),
-            initials: initials(&names),
+            places: &table.places,
+            named: header::reach(names),
+            initials: initials(names),
             names,
             width: None,
         };
         for _ in 0..=row {
-            table.next_record()?;
+            records.next_record()?;
         }
-        Ok(table)
+        Ok(records)
     }
 
     fn next_record(&mut self) -> Result<Option<u64>, Invalid> {
         let offset = self.reader.position().byte();
         self.reader.get_mut().get_mut().0.start_row(offset);
-        let fault = |detail: String| Err(self.source.fault(offset, None, detail));
+        let fault = |detail: String| Err(self.source.fault(offset, detail));
         match self
             .reader
             .read_byte_record(&mut self.record)
@@ -230,33 +239,43 @@ impl<'a> Delimited<'a> {
     }
 }
 
-impl Format for Delimited<'_> {
-    fn next_row(&mut self, cells: &mut Cells) -> Result<Option<u64>, Invalid> {
-        while let Some(offset) = self.next_record()? {
-            if is_blank(self.record.as_slice()) {
-                continue;
-            }
-            let source = self.source;
-            let fault = |detail| source.fault(offset, None, detail);
-            if self.repeats_header().map_err(fault)? {
-                continue;
-            }
-            self.check_quotes(offset)
-                .and_then(|()| self.check_width())
-                .map_err(fault)?;
-            for &place in &self.places {
-                cells.push(self.record.get(place).unwrap_or_default());
-            }
-            return Ok(Some(offset));
-        }
-        Ok(None)
-    }
-
-    fn file_bytes(&self) -> u64 {
-        self.reader.get_ref().get_ref().0.file_bytes()
+impl Format for Delimited {
+    fn names(&self) -> &[String] {
+        &self.header.names
     }
 
     fn dialect(&self) -> Dialect {
-        Dialect::Delimited(self.delimiter)
+        Dialect::Delimited(self.header.delimiter)
+    }
+
+    fn scan(&self, columns: &[Option<usize>], out: &mut Batches) -> Result<(), Invalid> {
+        let mut records = Records::after_header(self)?;
+        while let Some(offset) = records.next_record()? {
+            let fault = |detail| self.source.fault(offset, detail);
+            if is_blank(records.record.as_slice()) || records.repeats_header().map_err(fault)? {
+                continue;
+            }
+            records
+                .check_quotes(offset)
+                .and_then(|()| records.check_width())
+                .map_err(fault)?;
+            let record = &records.record;
+            for column in columns {
+                let cell = column.and_then(|place| record.get(place));
+                let cell = cell.map_or(Stored::EMPTY, |cell| out.store_text(cell));
+                out.push(cell);
+            }
+            out.file_bytes = records.reader.get_ref().get_ref().0.file_bytes();
+            let add = |so_far, cell: &[u8]| xxh3_64_with_seed(cell.trim_ascii(), so_far);
+            let fingerprint = || record.iter().take(records.named).fold(0, add);
+            if out.end_row(offset, fingerprint).is_break() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn position(&self, place: u64) -> String {
+        self.source.position(place)
     }
 }

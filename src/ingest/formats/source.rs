@@ -1,17 +1,16 @@
 //! A file's bytes as UTF-8 text, within the limits.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Read};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
-use parking_lot::Mutex;
 
-use super::limits::{FILE_BYTES, ROW_BYTES};
-use super::message::unreadable;
+use super::InputFile;
+use crate::ingest::limits::{FILE_BYTES, ROW_BYTES};
+use crate::ingest::message::unreadable;
 use crate::model::Invalid;
 
 pub const BUFFER_BYTES: usize = 64 * 1024;
@@ -19,7 +18,7 @@ const GZIP: &[u8] = b"\x1f\x8b";
 
 /// A file that can be read more than once: to look ahead, and to find the line of a fault.
 pub struct Source {
-    file: Arc<Mutex<File>>,
+    file: InputFile,
     encoding: Option<&'static Encoding>,
 }
 
@@ -31,24 +30,8 @@ pub struct Text {
     row_start: u64,
 }
 
-/// A reader with its own position in the file, as the file may have no name to open it by again.
-struct Pass {
-    file: Arc<Mutex<File>>,
-    position: Arc<AtomicU64>,
-}
-
-impl Read for Pass {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let mut file = self.file.lock();
-        file.seek(SeekFrom::Start(self.position.load(Ordering::Relaxed)))?;
-        let count = file.read(buffer)?;
-        self.position.fetch_add(count as u64, Ordering::Relaxed);
-        Ok(count)
-    }
-}
-
 impl Source {
-    pub fn new(file: File, encoding: Option<&str>) -> Result<Self, Invalid> {
+    pub fn new(file: InputFile, encoding: Option<&str>) -> Result<Self, Invalid> {
         let named = |label: &str| {
             Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
                 Invalid::new(
@@ -59,7 +42,7 @@ impl Source {
         };
         // Decoding UTF-8 would replace its faults, and those must be reported.
         Ok(Self {
-            file: Arc::new(file.into()),
+            file,
             encoding: encoding
                 .map(named)
                 .transpose()?
@@ -68,11 +51,8 @@ impl Source {
     }
 
     pub fn open(&self) -> io::Result<Text> {
-        let file_position = Arc::<AtomicU64>::default();
-        let pass = Pass {
-            file: self.file.clone(),
-            position: file_position.clone(),
-        };
+        let pass = self.file.read_from(0);
+        let file_position = pass.position.clone();
         let mut raw = BufReader::with_capacity(BUFFER_BYTES, pass);
         let zipped = raw.fill_buf()?.starts_with(GZIP);
         let plain: Box<dyn Read + Send> = if zipped {
@@ -105,16 +85,12 @@ impl Source {
     }
 
     /// A fault in the row that starts at `offset` of the text.
-    pub fn fault(
-        &self,
-        offset: u64,
-        column: Option<&str>,
-        detail: impl std::fmt::Display,
-    ) -> Invalid {
-        let column = column
-            .map(|name| format!(", column {name:?}"))
-            .unwrap_or_default();
-        unreadable(format!("line {}{column}: {detail}", self.line_at(offset)))
+    pub fn fault(&self, offset: u64, detail: impl std::fmt::Display) -> Invalid {
+        unreadable(format!("{}: {detail}", self.position(offset)))
+    }
+
+    pub fn position(&self, offset: u64) -> String {
+        format!("line {}", self.line_at(offset))
     }
 
     /// The line number of an offset. It is counted only for a message, and as an editor counts: whatever the line ends, and including

@@ -1,0 +1,89 @@
+//! Rows that a join or a second export has doubled.
+
+use std::num::NonZeroU64;
+
+use roaring::RoaringBitmap;
+
+use super::{MetricOf, reread};
+use crate::ingest::formats::Scan;
+use crate::ingest::reading::Span;
+use crate::ingest::sheet::{Kpi, Sheet};
+use crate::model::Invalid;
+use crate::model::definition::Metric;
+
+/// Where clients really come back, some of their rows differ. Tables with the same columns are taken together.
+pub fn refuse_copies(sheet: &Sheet, spans: &[Span], metric_of: &MetricOf) -> Result<(), Invalid> {
+    if sheet.client_count() == sheet.rows {
+        return Ok(());
+    }
+    let alike = |one: &Span, other: &Span| {
+        one.part.table.names() == other.part.table.names()
+            && one.part.alternative == other.part.alternative
+    };
+    for (at, first) in spans.iter().enumerate() {
+        if spans[..at].iter().any(|earlier| alike(earlier, first)) {
+            continue;
+        }
+        let group: Vec<_> = spans.iter().filter(|span| alike(span, first)).collect();
+        let repeats = repeats(sheet, &group);
+        let is_changed = |kpi: &&Kpi| adds_up(sheet, kpi, metric_of) && counts_any(kpi, &repeats);
+        if let Some(kpi) = sheet.kpis.iter().find(is_changed)
+            && are_all_copies(sheet, &group)
+        {
+            return Err(first.part.table.titled(Invalid::new(
+                "duplicates",
+                format!(
+                    "every repeat of a client is an exact copy of a row ({} in all), and the copies change \"{}\"; \
+                     add --duplicates drop if they are a mistake, or --duplicates keep if each is a real event",
+                    repeats.len(),
+                    kpi.name
+                ),
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// The rows whose client has an earlier one in these tables.
+fn repeats(sheet: &Sheet, group: &[&Span]) -> RoaringBitmap {
+    let mut seen = vec![false; sheet.client_count()];
+    let mut repeats = RoaringBitmap::new();
+    for row in group.iter().flat_map(|span| span.rows.clone()) {
+        if std::mem::replace(&mut seen[sheet.client(row) as usize], true) {
+            repeats.insert(row as u32);
+        }
+    }
+    repeats
+}
+
+/// Whether a client's second conversion changes the figure that the KPI is judged on.
+fn adds_up(sheet: &Sheet, kpi: &Kpi, metric_of: &MetricOf) -> bool {
+    let mut ratios = sheet.ratios.iter();
+    ratios.any(|ratio| ratio.event == kpi.name || ratio.per == kpi.name)
+        || metric_of(&kpi.name).or(kpi.metric) != Some(Metric::Rate)
+}
+
+/// A copy that has an event id counts once anyway.
+fn counts_any(kpi: &Kpi, rows: &RoaringBitmap) -> bool {
+    let has_id = |at: usize| kpi.events.get(at).is_some_and(Option::is_some);
+    let mut conversions = kpi.rows.iter().enumerate();
+    conversions.any(|(at, &row)| !has_id(at) && rows.contains(row))
+}
+
+/// It stops at the first repeat that differs, which in a log comes soon.
+fn are_all_copies(sheet: &Sheet, group: &[&Span]) -> bool {
+    let mut firsts = vec![None; sheet.client_count()];
+    let scan = Scan {
+        columns: &[],
+        fingerprints: true,
+    };
+    group.iter().all(|span| {
+        let difference = reread(span, scan, |number, row| {
+            let own = NonZeroU64::MIN | row.fingerprint();
+            let first = *firsts[sheet.client(number) as usize].get_or_insert(own);
+            (first != own).then_some(())
+        });
+        // Rows that cannot be compared are not known to be copies.
+        matches!(difference, Ok(None))
+    })
+}

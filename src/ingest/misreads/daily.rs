@@ -1,0 +1,109 @@
+//! Totals by day, which would count as one participant a day.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use super::reread;
+use crate::ingest::cell::Cell;
+use crate::ingest::formats::Scan;
+use crate::ingest::header;
+use crate::ingest::reading::Span;
+use crate::ingest::sheet::Sheet;
+use crate::model::Invalid;
+use crate::model::time::{DateOrder, Day, WrittenTime, Zone};
+
+/// No experiment lasts longer, so a file with more rows in each alternative needs no second look.
+const MOST_DAYS: usize = 5000;
+/// A column of such a name holds days however it spells them, as `1`, `2` and `3` too.
+const DAY_NAMES: [&str; 5] = ["day", "date", "week", "month", "period"];
+
+/// One column, while it may still have one row for each day and alternative.
+#[derive(Default)]
+struct Days {
+    /// For each day, a bit for each alternative that has a row.
+    arms: HashMap<String, u128>,
+    is_ruled_out: bool,
+}
+
+/// The day of a cell that nobody has said is a time, whichever way round it is written.
+pub fn day_of(cell: Cell) -> Option<Day> {
+    let written = match cell {
+        Cell::Time(time) => time,
+        cell => {
+            let text = cell.text();
+            let parse = |order| WrittenTime::parse(&text, order).ok();
+            parse(DateOrder::MonthFirst).or_else(|| parse(DateOrder::DayFirst))?
+        }
+    };
+    match written {
+        WrittenTime::Date(day) => Some(day),
+        time => Zone::default().locate(time).ok()?.day(),
+    }
+}
+
+impl Days {
+    fn take(&mut self, cell: Cell, holds_days: bool, arm: u8) {
+        let day = match day_of(cell) {
+            Some(day) => day.to_string(),
+            None if cell.is_missing() => return,
+            None if holds_days => cell.text().into_owned(),
+            None => return self.is_ruled_out = true,
+        };
+        let arms = self.arms.entry(day).or_default();
+        self.is_ruled_out |= *arms >> arm & 1 == 1;
+        *arms |= 1 << arm;
+    }
+
+    /// An alternative may lack a few days, and a row of totals its date.
+    fn covers(&self, rows: usize) -> bool {
+        let counts = || self.arms.values().map(|arms| arms.count_ones() as usize);
+        let shared_days = counts().filter(|&arms| arms > 1).count();
+        !self.is_ruled_out
+            && shared_days >= 2
+            && 2 * shared_days > self.arms.len()
+            && 3 * counts().sum::<usize>() >= 2 * rows
+    }
+}
+
+pub fn refuse_daily_totals(sheet: &Sheet, spans: &[Span]) -> Result<(), Invalid> {
+    if sheet.rows > MOST_DAYS * sheet.alternatives.len() {
+        return Ok(());
+    }
+    let mut columns = BTreeMap::<String, (String, Days)>::new();
+    for span in spans {
+        let names = span.part.table.names();
+        let keys: Vec<_> = names.iter().map(|name| header::folded(name)).collect();
+        let time = span.part.time.and_then(|column| span.part.place(column));
+        let places: Vec<_> = (0..names.len()).map(Some).collect();
+        let scan = Scan {
+            columns: &places,
+            fingerprints: false,
+        };
+        let mut open: Vec<usize> = (0..names.len()).collect();
+        reread(span, scan, |number, row| {
+            let arm = sheet.arms[number]?;
+            open.retain(|&place| {
+                let entry = columns.entry(keys[place].clone());
+                let (_, days) = entry.or_insert_with(|| (names[place].clone(), Days::default()));
+                let holds_days = Some(place) == time || DAY_NAMES.contains(&keys[place].as_str());
+                days.take(row.cell(place), holds_days, arm);
+                !days.is_ruled_out
+            });
+            open.is_empty().then_some(())
+        })?;
+    }
+    let rows = sheet.arms.iter().flatten().count();
+    match columns.into_values().find(|(_, days)| days.covers(rows)) {
+        None => Ok(()),
+        Some((name, _)) => Err(Invalid::new(
+            "file",
+            format!(
+                "by the column {:?} there is one row for each day and alternative, so the rows look like totals; \
+                 give `splitmap analyze` the column that counts their participants with --participants COL, \
+                 or add --client none if each row really is one participant",
+                name.trim()
+            ),
+        )),
+    }
+}

@@ -1,0 +1,132 @@
+//! Files that would give a confident wrong answer, and the ordinary ones that look like them.
+
+use super::{arm, assert_estimates, assert_notes, counts, folder, samples, table, versus};
+use crate::support::assert_close;
+
+#[test]
+fn one_row_for_each_day_and_alternative_is_refused_by_any_column_of_dates() {
+    for time in [" --time day", ""] {
+        let words = format!("daily_totals.csv --alternative arm --kpi orders{time}");
+        samples().assert_refused(&words, &["\"day\"", "--participants"]);
+        let report = samples().report(&format!("{words} --client none"));
+        assert_eq!(report["participants"], 240);
+    }
+    let days = |at: usize| format!("{}/03/2026,{}", at + 1, 40 + at);
+    let files = folder(&[
+        ("control.csv", table("when,orders", 28, days)),
+        ("new.csv", table("when,orders", 27, days)),
+    ]);
+    files.assert_refused(
+        "control.csv new.csv --alternative _file --kpi orders",
+        &["\"when\"", "--participants"],
+    );
+}
+
+#[test]
+fn participants_with_a_date_each_are_no_totals() {
+    let rows = table("arm,born,joined,paid", 28, |at| {
+        let joined = 1 + at / 4;
+        format!("{},1990-01-{:02},2026-01-{joined:02},1", arm(at), at + 1)
+    });
+    let report = folder(&[("a.csv", rows)]).report("a.csv --alternative arm --kpi paid");
+    assert_eq!(report["participants"], 28);
+}
+
+#[test]
+fn ids_that_repeat_within_an_alternative_need_the_client() {
+    let words = "repeated_users.csv --alternative arm --kpi minutes";
+    samples().assert_refused(words, &["user_id", "--client"]);
+    let report = samples().report(&format!("{words} --client user_id"));
+    assert_eq!(counts(&report).map(|(_, all)| all), [120, 120]);
+    assert_close(&versus(&report)["fixed"]["p_value"], 0.357, 2e-3);
+    let rows = samples().report(&format!("{words} --client none"));
+    assert_eq!(rows["participants"], 1920);
+}
+
+#[test]
+fn repeats_are_found_however_far_apart_but_not_in_ids_of_other_things() {
+    let panel = table("visitorId,arm,paid", 40_000, |at| {
+        format!("{},{},0", at % 20_000, arm(at))
+    });
+    let ordinary = table("user,product_id,variant_id,arm,paid", 600, |at| {
+        format!("{at},{},{},{},0", at % 75, at % 2, arm(at))
+    });
+    let files = folder(&[("panel.csv", panel), ("ordinary.csv", ordinary)]);
+    files.assert_refused("panel.csv --alternative arm --kpi paid", &["visitorId"]);
+    let report = files.report("ordinary.csv --alternative arm --kpi paid");
+    assert_eq!(report["participants"], 600);
+}
+
+#[test]
+fn exact_copies_that_change_a_result_need_a_decision() {
+    let words = "duplicate_rows.csv --alternative arm --client user_id --kpi views";
+    samples().assert_refused(words, &["--duplicates"]);
+    let dropped = samples().report(&format!("{words} --duplicates drop"));
+    assert_estimates(&dropped, [9.965, 9.965], 1e-9);
+    assert_notes(&dropped, "exact copies: 130");
+    let kept = samples().report(&format!("{words} --duplicates keep"));
+    assert_close(&versus(&kept)["lift"], 0.324, 2e-3);
+    let as_rate = samples().report(&format!("{words} --metric views=rate"));
+    assert_eq!(counts(&as_rate), [(400, 400), (400, 400)]);
+
+    let twice = "two_files_groups.csv two_files_orders.csv two_files_orders.csv --alternative arm \
+        --client user --kpi amount";
+    samples().assert_refused(twice, &["--duplicates"]);
+    let once = samples().report(&format!("{twice} --duplicates drop"));
+    assert_estimates(&once, [2.5, 4.5], 1e-12);
+    samples().assert_refused(
+        "rate_of_amounts.csv --alternative arm --kpi spent --duplicates drop",
+        &["needs --client"],
+    );
+}
+
+#[test]
+fn repeats_that_differ_in_any_column_or_share_an_event_id_are_no_doubt() {
+    let files = folder(&[
+        (
+            "differ.csv",
+            "user,arm,spend,till\na,control,5,1\na,control,5,2\nb,new,5,1\n",
+        ),
+        (
+            "same.csv",
+            "user,arm,spend,order\na,control,5,1\na,control,5,1\nb,new,5,2\n",
+        ),
+    ]);
+    let words = "--alternative arm --client user --kpi spend";
+    let differ = files.report(&format!("differ.csv {words}"));
+    assert_estimates(&differ, [10.0, 5.0], 0.0);
+    let same = files.report(&format!("same.csv {words} --event-id order"));
+    assert_estimates(&same, [5.0, 5.0], 0.0);
+}
+
+#[test]
+fn a_measurement_with_a_few_blanks_needs_a_decision() {
+    let words = "missing_measure.csv --alternative arm --kpi load_ms --lower load_ms";
+    samples().assert_refused(words, &["--empty"]);
+    let missing = samples().report(&format!("{words} --empty missing"));
+    assert_estimates(&missing, [995.0, 995.0], 1e-9);
+    assert_eq!(counts(&missing).map(|(filled, _)| filled), [400, 320]);
+    assert_ne!(missing["recommendation"]["action"], "ship");
+    let zero = samples().report(&format!("{words} --empty zero"));
+    assert_estimates(&zero, [995.0, 796.0], 1e-9);
+}
+
+#[test]
+fn revenue_may_be_blank_and_a_mean_of_filled_cells_has_its_zeros() {
+    let rows = table("arm,revenue,score,paid", 100, |at| {
+        let revenue = if at < 20 { "30" } else { "" };
+        let score = ["0", "0", "6", "6", "", "", "6", "6", "6", "6"][at % 10];
+        format!("{},{revenue},{score},{}", arm(at), u8::from(at < 20))
+    });
+    let files = folder(&[("a.csv", rows)]);
+    for (options, expected) in [
+        ("--kpi revenue", 6.0),
+        ("--kpi score", 3.6),
+        ("--kpi score --empty missing", 4.5),
+        ("--kpi revenue --kpi score --empty score=missing", 6.0),
+        ("--kpi paid --kpi score --empty missing", 0.2),
+    ] {
+        let report = files.report(&format!("a.csv --alternative arm {options}"));
+        assert_estimates(&report, [expected; 2], 1e-12);
+    }
+}
