@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures_util::{Stream, StreamExt};
 use tokio::io::{AsyncWriteExt, BufWriter};
+use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::ingest::InputFile;
 use crate::ingest::limits::{FILE_BYTES, FILES};
@@ -22,6 +23,7 @@ const LONGEST_STALL: Duration = Duration::from_secs(60);
 #[derive(Clone, Default)]
 pub struct Upload {
     files: Vec<InputFile>,
+    digest: u64,
 }
 
 pub fn check_size(bytes: u64) -> std::result::Result<(), Invalid> {
@@ -49,6 +51,11 @@ impl Upload {
         &self.files
     }
 
+    /// Tells its files from others, by their names and bytes.
+    pub fn digest(&self) -> u64 {
+        self.digest
+    }
+
     /// For the list of versions.
     pub fn names(&self) -> Option<String> {
         let names = self.files.iter().map(|file| file.name.as_str());
@@ -69,6 +76,9 @@ impl Upload {
     ) -> Result<()> {
         at_most(self.files.len() + 1, FILES, "file", "files")?;
         let name = name.parse::<Label>().map_or("", |_| name);
+        let mut hasher = Xxh3Default::new();
+        hasher.update(&self.digest.to_le_bytes());
+        hasher.update(name.as_bytes());
         let file = tempfile::tempfile().map_err(no_room)?;
         let mut file = BufWriter::with_capacity(1 << 20, tokio::fs::File::from_std(file));
         let cut_short = |cause: &dyn Display| {
@@ -83,12 +93,14 @@ impl Upload {
             let bytes = bytes.map_err(|error| cut_short(&error))?;
             size += bytes.as_ref().len() as u64;
             check_size(size)?;
+            hasher.update(bytes.as_ref());
             file.write_all(bytes.as_ref()).await.map_err(no_room)?;
         }
         file.flush().await.map_err(no_room)?;
         let file = file.into_inner().into_std().await;
         let file = InputFile::new(name.into(), file).map_err(no_room)?;
         self.files.push(file);
+        self.digest = hasher.digest();
         Ok(())
     }
 }

@@ -8,7 +8,7 @@ use askama::Template;
 
 use super::confirm::Confirm;
 use super::failure::PageResult;
-use super::frame::{Frame, Named, redirect, show};
+use super::frame::{Frame, Named, show};
 use super::head::{Head, Tab};
 use super::view::View;
 use crate::model::definition::Status;
@@ -160,7 +160,12 @@ pub async fn activate(
             .activate(allowed.actor(), &name, &chunk, active.then_some(version.id))
             .await?;
     }
-    Ok(redirect(frame.site.experiment(&name) + "deliveries"))
+    let notice = if active {
+        "The version counts now."
+    } else {
+        "The version no longer counts."
+    };
+    Ok(frame.done(frame.site.experiment(&name) + "deliveries", notice))
 }
 
 pub async fn ask(
@@ -193,5 +198,8 @@ pub async fn delete(
         .deliveries()
         .delete(allowed.actor(), &name, &chunk, version.id)
         .await?;
-    Ok(redirect(frame.site.experiment(&name) + "deliveries"))
+    Ok(frame.done(
+        frame.site.experiment(&name) + "deliveries",
+        "The version was deleted.",
+    ))
 }

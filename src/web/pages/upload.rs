@@ -10,7 +10,8 @@ use askama::Template;
 
 use super::failure::{Failure, PageResult};
 use super::fields::{Choices, field};
-use super::frame::{Frame, redirect, show};
+use super::frame::{Frame, show};
+use super::once;
 use super::picker::{self, Picker};
 use crate::model::Invalid;
 use crate::model::experiment::{Experiment, Origin};
@@ -111,7 +112,7 @@ impl Form {
         let fields = self.typed.0.iter();
         let fields = fields.map(|(name, value)| (name.as_str(), value.as_str()));
         fields
-            .filter(|(name, _)| ![TICKET, "encoding"].contains(name))
+            .filter(|(name, _)| ![TICKET, once::TOKEN, "encoding"].contains(name))
             .collect()
     }
 
@@ -140,7 +141,7 @@ impl Form {
     /// The fields as the API's parameters.
     fn parameters(&self) -> std::result::Result<Query, Invalid> {
         let mut parameters = picker::parameters(&self.typed)?;
-        let own = ["experiment", "replace", picker::FIELD, TICKET];
+        let own = ["experiment", "replace", picker::FIELD, TICKET, once::TOKEN];
         for (name, text) in &self.typed.0 {
             if own.contains(&name.as_str()) {
                 continue;
@@ -241,7 +242,7 @@ impl Form {
             match self.import(&allowed, upload.clone()).await {
                 Ok(url) => {
                     allowed.deliveries().release(self.typed(TICKET));
-                    return Ok(redirect(url));
+                    return Ok(self.frame.done(url, "The upload was imported."));
                 }
                 Err(error) => status = self.refuse(error),
             }
@@ -265,5 +266,8 @@ pub async fn import(allowed: Allowed<Write>, request: HttpRequest, parts: Multip
         Ok(sent) => sent,
         Err(error) => return show(form.refuse(error), &form),
     };
-    form.submit(allowed, sent).await
+    let mut submission = form.typed.clone();
+    let digest = sent.digest().to_string();
+    submission.0.push(("file".into(), digest.into()));
+    once::run(&request, &submission, form.submit(allowed, sent)).await
 }

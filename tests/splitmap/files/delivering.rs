@@ -7,7 +7,7 @@ use crate::analyze::outcome;
 use crate::segments::assert_verified;
 use crate::support::http::Answer;
 use crate::support::server::totals;
-use crate::support::{Backend, Server, eventually};
+use crate::support::{Backend, Server, eventually, in_parallel};
 
 on_every_store!(
     import_gives_what_analyze_gives,
@@ -204,7 +204,7 @@ fn value_after<'a>(page: &'a str, before: &str) -> &'a str {
 }
 
 #[test]
-fn the_page_previews_files_and_imports_them() {
+fn the_page_previews_files_and_a_double_click_imports_them_once() {
     let server = Server::start(Backend::Embedded);
     let files = [
         ("file", "two_files_groups.csv"),
@@ -219,6 +219,7 @@ fn the_page_previews_files_and_imports_them() {
     let page = preview.text();
     let mut fields = vec![
         ("ticket", value_after(&page, "name=\"ticket\" value=\"")),
+        ("once", value_after(&page, "name=\"once\" value=\"")),
         ("experiment", "x"),
         ("chunk", "all"),
         ("use", "alternative=arm"),
@@ -230,7 +231,9 @@ fn the_page_previews_files_and_imports_them() {
         "<td>2026-02-03</td>",
     );
     fields.push(("use", "client=user"));
-    assert_eq!(post(&server, "/new/upload", &fields).status, 303);
+    let answers = in_parallel(2, &[0, 1], |_| post(&server, "/new/upload", &fields));
+    assert_eq!([answers[0].status, answers[1].status], [303; 2]);
+    assert_eq!(answers[0].header("location"), answers[1].header("location"));
     let report = server.report("x", "");
     assert_eq!(counts(&report), [(30, 300), (54, 300)]);
     assert_estimates(&report, [2.5, 4.5], 1e-12);
