@@ -1,6 +1,8 @@
 //! Limits on files and deliveries. docs/importing.md lists them for users.
 
 pub const ROWS: usize = 50_000_000;
+/// Of a file of totals.
+pub const TOTALS_ROWS: usize = 1_000_000;
 /// A row of a table may hold one for each KPI.
 pub const CONVERSIONS: usize = 100_000_000;
 pub const ROW_BYTES: usize = 1 << 20;

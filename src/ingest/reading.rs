@@ -77,6 +77,7 @@ pub fn read(
     checks::refuse_sums(&sheet.alternatives, &sheet.arms)?;
     if columns.client.is_none() {
         misreads::refuse_daily_totals(&sheet, &spans)?;
+        misreads::refuse_counts(&spans)?;
         ids.refuse_repeats(&sheet)?;
     }
     let metric_of = |kpi: &_| {

@@ -2,7 +2,7 @@
 
 use super::alternatives::sounds_like_control;
 use super::header::{alike, folded};
-use super::misreads::{IdKind, id_kind};
+use super::misreads::{COUNT_NAMES, IdKind, id_kind};
 use super::preview::{ColumnKind, ColumnPreview, FEW_VALUES, TablePreview};
 use crate::model::name::KpiName;
 
@@ -29,15 +29,6 @@ const EXPERIMENTS: [&str; 5] = [
 ];
 const EVENTS: [&str; 4] = ["event", "eventname", "eventtype", "action"];
 const VALUES: [&str; 4] = ["value", "amount", "revenue", "price"];
-const COUNTS: [&str; 7] = [
-    "n",
-    "visitors",
-    "users",
-    "participants",
-    "samplesize",
-    "recipients",
-    "exposed",
-];
 const OUTCOMES: [&str; 12] = [
     "conver",
     "purchas",
@@ -170,8 +161,10 @@ impl<'a> Suggester<'a> {
     }
 
     fn totals(&mut self) {
-        let is_count =
-            |column: &ColumnPreview| column.kind == ColumnKind::Number && column.is_called(&COUNTS);
+        let is_count = |column: &ColumnPreview| {
+            column.kind == ColumnKind::Number
+                && (column.is_called(&COUNT_NAMES) || column.is_called(&["n"]))
+        };
         if self.take("participants", is_count).is_none() {
             return;
         }

@@ -23,6 +23,12 @@ fn one_row_for_each_day_and_alternative_is_refused_by_any_column_of_dates() {
 }
 
 #[test]
+fn so_is_a_count_of_visitors_in_rows_without_an_id() {
+    let words = "two_row_totals.csv --alternative arm --kpi orders";
+    samples().assert_refused(words, &["\"visitors\"", "--participants"]);
+}
+
+#[test]
 fn participants_with_a_date_each_are_no_totals() {
     let rows = table("arm,born,joined,paid", 28, |at| {
         let joined = 1 + at / 4;

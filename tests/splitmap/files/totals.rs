@@ -95,6 +95,32 @@ fn a_mean_that_a_few_large_values_could_explain_gets_no_verdict() {
 }
 
 #[test]
+fn running_totals_need_a_decision_and_count_once() {
+    let rows = table("day,arm,visitors,orders", 10, |at| {
+        let days = 1 + at / 2;
+        format!(
+            "2026-01-0{days},{},{},{}",
+            arm(at),
+            100 * days,
+            (8 + at % 2) * days
+        )
+    });
+    let files = folder(&[("a.csv", rows)]);
+    for time in ["", " --time day"] {
+        let words = format!("a.csv {ORDERS}{time}");
+        files.assert_refused(&words, &["--cumulative"]);
+        let last = files.report(&format!("{words} --cumulative yes"));
+        assert_eq!(counts(&last), [(40, 500), (45, 500)]);
+        let all = files.report(&format!("{words} --cumulative no"));
+        assert_eq!(counts(&all), [(120, 1500), (135, 1500)]);
+    }
+    samples().assert_refused(
+        &format!("daily_totals.csv {ORDERS} --cumulative yes"),
+        &["which a running total cannot"],
+    );
+}
+
+#[test]
 fn what_is_no_total_is_refused() {
     for (row, expected) in [
         ("3,new,100,0.08", "is no count"),

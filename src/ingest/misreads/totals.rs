@@ -1,13 +1,14 @@
-//! Totals by day, which would count as one participant a day.
+//! Totals, whose rows would each count as one participant.
 
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::reread;
+use super::{id_kind, reread};
 use crate::ingest::cell::Cell;
 use crate::ingest::formats::Scan;
 use crate::ingest::header;
+use crate::ingest::message::unreadable;
 use crate::ingest::reading::Span;
 use crate::ingest::sheet::Sheet;
 use crate::model::Invalid;
@@ -17,6 +18,15 @@ use crate::model::time::{DateOrder, Day, WrittenTime, Zone};
 const MOST_DAYS: usize = 5000;
 /// A column of such a name holds days however it spells them, as `1`, `2` and `3` too.
 const DAY_NAMES: [&str; 5] = ["day", "date", "week", "month", "period"];
+/// A column of such a name counts people, whatever the test.
+pub const COUNT_NAMES: [&str; 6] = [
+    "visitors",
+    "uniquevisitors",
+    "users",
+    "participants",
+    "samplesize",
+    "recipients",
+];
 
 /// One column, while it may still have one row for each day and alternative.
 #[derive(Default)]
@@ -96,14 +106,32 @@ pub fn refuse_daily_totals(sheet: &Sheet, spans: &[Span]) -> Result<(), Invalid>
     let rows = sheet.arms.iter().flatten().count();
     match columns.into_values().find(|(_, days)| days.covers(rows)) {
         None => Ok(()),
-        Some((name, _)) => Err(Invalid::new(
-            "file",
-            format!(
-                "by the column {:?} there is one row for each day and alternative, so the rows look like totals; \
-                 give `splitmap analyze` the column that counts their participants with --participants COL, \
-                 or add --client none if each row really is one participant",
-                name.trim()
-            ),
-        )),
+        Some((name, _)) => Err(look_like_totals(format!(
+            "by the column {:?} there is one row for each day and alternative",
+            name.trim()
+        ))),
     }
+}
+
+/// Totals may also be by alternative alone, or by day and country. A count of people in a table without any
+/// id gives them away.
+pub fn refuse_counts(spans: &[Span]) -> Result<(), Invalid> {
+    for span in spans {
+        let table = &span.part.table;
+        let is_count = |name: &&String| COUNT_NAMES.iter().any(|count| header::alike(name, count));
+        if let Some(name) = table.names().iter().find(is_count)
+            && table.names().iter().all(|name| id_kind(name).is_none())
+        {
+            let sign = format!("there is a column {:?} and no id", name.trim());
+            return Err(table.titled(look_like_totals(sign)));
+        }
+    }
+    Ok(())
+}
+
+fn look_like_totals(sign: String) -> Invalid {
+    unreadable(format!(
+        "{sign}, so the rows look like totals; give `splitmap analyze` the column that counts their \
+         participants with --participants COL, or add --client none if each row really is one participant"
+    ))
 }
