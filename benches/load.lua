@@ -1,4 +1,4 @@
--- Requests for wrk. Arguments: the kind of load (new, mix or events), and a number that is new for each run.
+-- Requests for wrk. Arguments: the kind of load (new, mix, events, track or all), and a number that is new for each run.
 local kind, run
 local head, tail = 'GET /participate?experiment=load&alternatives=a&alternatives=b&alternatives=c&client_id=', nil
 local BATCH = 100
@@ -39,6 +39,10 @@ function request()
       events[index] = '{"type":"participate","experiment":"load","alternatives":["a","b","c"],"client_id":"' .. newcomer() .. '"}'
     end
     return wrk.format('POST', '/events', nil, '[' .. table.concat(events, ',') .. ']')
+  end
+  if kind == 'track' or kind == 'all' then
+    local route = kind == 'track' and 'GET /track?event=buy&prop.plan=pro' or 'GET /convert?experiment=_all&kpi=buy'
+    return route .. '&value=' .. count % 9999 / 100 .. '&client_id=' .. newcomer() .. tail
   end
   if kind == 'mix' and clients > 400 then
     if count % 10 == 0 then

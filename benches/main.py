@@ -4,6 +4,7 @@ import argparse
 
 import analyze
 import large
+import log
 import sizes
 import soak
 import tracking
@@ -13,6 +14,7 @@ PARTS = {
     "new": tracking.new_clients,
     "mix": tracking.mix,
     "events": tracking.events,
+    "log": log.log,
     "large": large.large,
     "analyze": analyze.analyze,
     "scale": analyze.scale,

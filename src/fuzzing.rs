@@ -77,7 +77,7 @@ pub fn request(bytes: &[u8]) {
     let query = Query::new(bytes);
     drop((
         participation(&query, &POLICY, true),
-        conversion(&query, &POLICY, true),
+        conversion(&query, true),
     ));
     drop((query.slice(), query.period()));
 

@@ -14,7 +14,7 @@ use super::remote;
 use super::store::{PrefixFlag, Target};
 use crate::service::audit::AuditAction;
 use crate::service::backups::Backup;
-use crate::service::backups::verify::{Fault, Verification};
+use crate::service::backups::verify::{Fault, Finding, LogCheck, Verification};
 use crate::service::{Actor, Services};
 use crate::store::embedded::Embedded;
 use crate::store::{Location, Options, Prefix, StoreError};
@@ -99,7 +99,7 @@ pub async fn backup(
     );
     println!(
         "Saved {} to {} ({}).",
-        counted(backup.experiments(), "experiment"),
+        contents(backup.experiments(), backup.has_log()),
         file.display(),
         HumanBytes(bytes)
     );
@@ -168,7 +168,10 @@ pub async fn restore(RestoreFlags { file, target }: RestoreFlags) -> anyhow::Res
         .restore(&Actor::CommandLine, &mut backup)
         .await?;
     warn_of_gaps(&backup);
-    println!("Restored {}.", counted(backup.experiments(), "experiment"));
+    println!(
+        "Restored {}.",
+        contents(backup.experiments(), backup.has_log())
+    );
     Ok(())
 }
 
@@ -223,30 +226,25 @@ fn tell(
     Verification {
         damaged_file,
         experiments,
+        event_log,
     }: &Verification,
     repair: bool,
 ) -> anyhow::Result<()> {
     for check in experiments {
-        let state = match (check.is_sound(), check.findings.is_empty()) {
-            (true, true) => "ok",
-            (true, false) => "repaired",
-            (false, _) => "FAILED",
-        };
-        println!("{}: {state}", check.name);
-        for finding in &check.findings {
-            let fault = match finding.fault {
-                Fault::Differs => "differs",
-                Fault::Missing => "is missing",
-                Fault::Surplus => "is surplus",
-                Fault::Damaged => "is damaged",
-            };
-            let repaired = if finding.repaired { " (repaired)" } else { "" };
-            println!("  {} {fault}: {}{repaired}", finding.key, finding.detail);
-        }
-        check
-            .error
-            .iter()
-            .for_each(|error| println!("  the check stopped: {error}"));
+        tell_of(
+            &check.name,
+            check.is_sound(),
+            &check.findings,
+            check.error.as_deref(),
+        );
+    }
+    if let Some(check) = event_log {
+        tell_of(
+            "The event log",
+            check.is_sound(),
+            &check.findings,
+            check.error.as_deref(),
+        );
     }
     if let Some(damage) = damaged_file {
         bail!("{damage}");
@@ -262,6 +260,40 @@ fn tell(
         failed == 0,
         "{failed} of {all} failed; {advice}other damaged keys need a backup"
     );
-    println!("Verified {all}.");
+    ensure!(
+        event_log.as_ref().is_none_or(LogCheck::is_sound),
+        "the event log failed; its damaged keys need a backup"
+    );
+    println!(
+        "Verified {}.",
+        contents(experiments.len() as u64, event_log.is_some())
+    );
     Ok(())
+}
+
+fn tell_of(name: &str, is_sound: bool, findings: &[Finding], error: Option<&str>) {
+    let state = match (is_sound, findings.is_empty()) {
+        (true, true) => "ok",
+        (true, false) => "repaired",
+        (false, _) => "FAILED",
+    };
+    println!("{name}: {state}");
+    for finding in findings {
+        let fault = match finding.fault {
+            Fault::Differs => "differs",
+            Fault::Missing => "is missing",
+            Fault::Surplus => "is surplus",
+            Fault::Damaged => "is damaged",
+        };
+        let repaired = if finding.repaired { " (repaired)" } else { "" };
+        println!("  {} {fault}: {}{repaired}", finding.key, finding.detail);
+    }
+    if let Some(error) = error {
+        println!("  the check stopped: {error}");
+    }
+}
+
+fn contents(experiments: u64, has_log: bool) -> String {
+    let log = if has_log { " and the event log" } else { "" };
+    format!("{}{log}", counted(experiments, "experiment"))
 }

@@ -81,6 +81,9 @@ pub struct Flags {
     /// How long an event may wait before it reaches the e/p/c keys. Reports never wait
     #[arg(long, env = "SPLITMAP_FOLD_MS", value_name = "MS", default_value_t = 10_000, value_parser = value_parser!(u64).range(5..=3_600_000))]
     fold_ms: u64,
+    /// Remove tracked events older than this, but for those that an unarchived experiment may read [default: keep all]
+    #[arg(long, env = "SPLITMAP_KEEP_EVENTS_DAYS", value_name = "DAYS", value_parser = value_parser!(u32).range(1..))]
+    keep_events_days: Option<u32>,
     /// Threads for the tracking port [default: one a core]
     #[arg(long, env = "SPLITMAP_WORKERS", value_name = "N")]
     workers: Option<NonZeroUsize>,
@@ -149,6 +152,9 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     services
         .node
         .start_jobs(Duration::from_millis(flags.fold_ms));
+    services
+        .node
+        .start_upkeep(Duration::from_millis(flags.fold_ms), flags.keep_events_days);
     if flags.demo {
         demo::fill(&services, &settings.policy)
             .await

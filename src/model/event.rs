@@ -1,5 +1,8 @@
 //! Tracked events: what a person did, told once for every experiment.
 
+use std::collections::BTreeSet;
+
+use super::experiment::Experiment;
 use super::fact::EventHash;
 use super::name::{AttributeName, AttributeValue, ClientId, EventId, KpiName};
 use super::person::{Login, PersonKey, PersonSecret};
@@ -109,5 +112,17 @@ impl EventTime {
     pub fn timestamp(self) -> Timestamp {
         let (Self::Clocked(time) | Self::Given(time) | Self::Local(time) | Self::Date(time)) = self;
         time
+    }
+}
+
+impl Experiment {
+    /// The names of the tracked events that its KPIs may read, whether declared or observed.
+    pub fn events_read(&self) -> BTreeSet<&KpiName> {
+        if !self.holds_client_ids() {
+            return BTreeSet::new();
+        }
+        let mut names = self.definition.declared_kpis();
+        names.extend(self.observed.kpis.iter().map(|kpi| &kpi.name));
+        names
     }
 }

@@ -48,6 +48,7 @@ pub enum AuditAction {
     KpiDeleted,
     KeyCreated,
     KeyRevoked,
+    EventsDeleted,
 }
 
 impl AuditAction {
@@ -74,6 +75,7 @@ impl AuditAction {
             Self::KpiDeleted => "kpi_deleted",
             Self::KeyCreated => "key_created",
             Self::KeyRevoked => "key_revoked",
+            Self::EventsDeleted => "events_deleted",
         }
     }
 }

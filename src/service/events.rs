@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::Parts;
-use super::error::Result;
+use super::audit::{Audit, AuditAction};
+use super::catalog::Catalog;
+use super::error::{Error, Result};
 use super::log::Log;
+use super::{Actor, Parts};
 use crate::facts::log::manifest::Outline;
 use crate::model::name::{AttributeName, KpiName};
 use crate::model::time::Timestamp;
@@ -23,12 +25,16 @@ pub struct EventSummary {
 #[derive(Clone)]
 pub struct Events {
     log: Log,
+    catalog: Catalog,
+    audit: Audit,
 }
 
 impl Events {
     pub(super) fn new(parts: &Parts) -> Self {
         Self {
             log: parts.log.clone(),
+            catalog: parts.catalog.clone(),
+            audit: parts.audit.clone(),
         }
     }
 
@@ -43,5 +49,24 @@ impl Events {
             name,
         };
         Ok(state.outlines().into_iter().map(summary).collect())
+    }
+
+    /// Removes every event of this name, and frees the name. One that a KPI reads stays.
+    pub async fn delete(&self, actor: &Actor, name: &KpiName) -> Result<()> {
+        for (_, experiment) in self.catalog.experiments().await? {
+            let experiment = experiment?;
+            if experiment.events_read().contains(name) {
+                return Err(Error::Refused(format!(
+                    "a KPI of {} reads {name}; remove that KPI or archive the experiment first",
+                    experiment.name()
+                )));
+            }
+        }
+        if !self.log.remove_name(name).await? {
+            return Err(Error::NotFound(format!("no event is called {name}")));
+        }
+        let action = AuditAction::EventsDeleted;
+        self.audit.record(actor, action, None, name).await;
+        Ok(())
     }
 }

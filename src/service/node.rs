@@ -8,7 +8,7 @@ use super::audit::Audit;
 use super::catalog::Catalog;
 use super::error::Result;
 use super::identity::Identity;
-use super::jobs::{Compacting, Folding, Projecting, Supervisor};
+use super::jobs::{Compacting, Folding, Projecting, Supervisor, Upkeep};
 use super::journals::Journals;
 use super::keys::Keys;
 use super::leases::Leases;
@@ -95,6 +95,20 @@ impl Node {
         let node = self.clone();
         self.supervisor.supervise("compacting", move || {
             Compacting::new(node.clone(), fold_within).run()
+        });
+    }
+
+    /// Starts to look after the event log. Without `keep_days`, it keeps every event.
+    pub fn start_upkeep(&self, fold_within: Duration, keep_days: Option<u32>) {
+        let node = self.clone();
+        self.supervisor.supervise("upkeep", move || {
+            let node = node.clone();
+            Upkeep {
+                node,
+                fold_within,
+                keep_days,
+            }
+            .run()
         });
     }
 

@@ -338,40 +338,45 @@ fn a_conversion_in_all_reaches_the_open_experiments_that_the_client_is_in(backen
 
     for _ in 0..2 {
         let answer = server.convert("_all", "ada", "&kpi=buy&value=20&event_id=order");
-        assert_eq!(
-            answer,
-            json!({"status": "ok", "experiments": ["first", "paused", "second"]})
-        );
+        assert_eq!(answer, json!({"status": "ok"}));
     }
 
     let sums =
         ["first", "second", "paused", "other", "excluded"].map(|name| bought(&server, name).sum);
     assert_eq!(sums, [20.0, 20.0, 20.0, 0.0, 0.0]);
-    assert_eq!(
-        server.convert("_all", "stranger", "")["experiments"],
-        json!([])
-    );
+    eventually("Sixpack's counts have it", || {
+        let details = server.dashboard.get("/experiments/first.json?kpi=buy");
+        details.status == 200 && details.json()["total_conversions"] == 1
+    });
 }
 
 #[test]
-fn a_conversion_in_all_keeps_its_place_among_other_events() {
+fn a_conversion_in_all_counts_for_a_participation_that_came_with_it() {
     let server = Server::start(Backend::Embedded);
-    server.participate("after", "bob", "");
-
-    let found = results(
+    results(
         &server,
-        json!([
-            join("before", "ada"),
-            buy("_all", "ada", 5.0, "1"),
-            join("after", "ada")
-        ]),
+        json!([join("x", "ada"), buy("_all", "ada", 5.0, "1")]),
     );
+    assert_eq!(bought(&server, "x").sum, 5.0);
+}
 
-    assert_eq!(found[1]["experiments"], json!(["before"]));
-    assert_eq!(
-        (bought(&server, "before").sum, bought(&server, "after").sum),
-        (5.0, 0.0)
-    );
+#[test]
+fn a_kpi_from_all_that_was_deleted_stays_away_until_its_next_conversion() {
+    let server = Server::start(Backend::Embedded);
+    server.participate("x", "ada", "&datetime=2026-01-01");
+    server.convert("_all", "ada", "&kpi=buy&value=1&age_seconds=60");
+    assert_eq!(bought(&server, "x").sum, 1.0);
+
+    let deleted = server.api("DELETE", "/experiments/x/kpis/buy", &Value::Null);
+    assert!(deleted.status < 300, "{}", deleted.text());
+    server.wait_for_fold();
+    assert_eq!(bought(&server, "x").converters, 0);
+
+    // Times are whole seconds, and one in the second of the deletion is not after it.
+    eventually("the KPI is back", || {
+        server.convert("_all", "ada", "&kpi=buy");
+        bought(&server, "x").converters == 1
+    });
 }
 
 #[test]

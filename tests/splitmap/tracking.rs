@@ -274,25 +274,15 @@ fn a_conversion_without_a_time_is_never_before_its_exposure(backend: Backend) {
 }
 
 #[test]
-fn all_succeeds_once_it_has_recorded_and_names_the_experiments_that_refused() {
+fn all_counts_even_in_an_experiment_whose_table_of_kpis_is_full() {
     let server = Server::start(Backend::Embedded);
     let covariates: String = (0..100).map(|number| format!("&pre.k{number}=1")).collect();
     server.participate("full", "ada", &covariates);
-    assert_eq!(server.try_convert("_all", "ada", "&kpi=new").status, 400);
-    assert_eq!(
-        server.convert("_all", "stranger", "&kpi=new"),
-        json!({"status": "ok", "experiments": []})
-    );
-
     server.participate("roomy", "ada", "");
-    let answer = server.convert("_all", "ada", "&kpi=new&value=5");
 
-    let refused =
-        json!([{"experiment": "full", "detail": "kpi: an experiment may have at most 100 KPIs"}]);
-    assert_eq!(
-        answer,
-        json!({"status": "ok", "experiments": ["roomy"], "refused": refused})
-    );
+    server.convert("_all", "ada", "&kpi=new&value=5");
+
+    assert_eq!(totals(&server.report("full", ""), "new").sum, 5.0);
     assert_eq!(totals(&server.report("roomy", ""), "new").sum, 5.0);
 }
 
@@ -316,10 +306,10 @@ fn a_damaged_experiment_fails_neither_all_nor_the_other_flags() {
             == 503
     });
 
-    let answer = server.convert("_all", "ada", "");
+    server.convert("_all", "ada", "");
     assert_eq!(
-        json!([answer["experiments"], answer["refused"][0]["experiment"]]),
-        json!([["sound"], "damaged"])
+        totals(&server.report("sound", ""), "_default").converters,
+        1
     );
 
     let context = br#"{"context": {"targetingKey": "ada"}}"#;

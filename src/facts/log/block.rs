@@ -32,6 +32,29 @@ pub fn unpack(block: &[u8]) -> Result<Vec<u8>, Malformed> {
     Ok(rows)
 }
 
+/// Joins the rows of small blocks into as few blocks as hold them.
+#[derive(Default)]
+pub struct Joiner {
+    blocks: Vec<Vec<u8>>,
+    rows: Vec<u8>,
+}
+
+impl Joiner {
+    pub fn push(&mut self, rows: &[u8]) {
+        if self.rows.len() + rows.len() > MOST_BYTES {
+            self.blocks.push(pack(&std::mem::take(&mut self.rows)));
+        }
+        self.rows.extend(rows);
+    }
+
+    pub fn finish(mut self) -> Vec<Vec<u8>> {
+        if !self.rows.is_empty() {
+            self.blocks.push(pack(&self.rows));
+        }
+        self.blocks
+    }
+}
+
 /// The rows with these people under other keys and their events without properties, if any is there.
 pub fn erased(
     collection: &Collection,

@@ -4,3 +4,4 @@ pub mod block;
 pub mod journal;
 pub mod manifest;
 pub mod row;
+pub mod survey;

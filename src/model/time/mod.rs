@@ -131,3 +131,11 @@ impl fmt::Display for Moment {
         }
     }
 }
+
+/// An instant with an offset, as milliseconds since 1970. The time between two needs their fractions.
+pub fn milliseconds(text: &str) -> Result<i64, InvalidTime> {
+    let time: DateTime<Utc> = text.parse().map_err(|_| InvalidTime::NotAnInstant)?;
+    let day = Timestamp(time.timestamp()).utc_day();
+    day.map(|_| time.timestamp_millis())
+        .ok_or(InvalidTime::OutOfRange)
+}

@@ -77,6 +77,8 @@ pub enum InvalidTime {
     Unreadable,
     #[error("not a day; write it as 2026-01-28")]
     NotADay,
+    #[error("not a time with an offset; write it as 2026-01-28T17:06:00Z")]
+    NotAnInstant,
     #[error("must lie in the years 1971 to 2099")]
     OutOfRange,
     #[error("{0} does not name one time zone; write an offset, as in 2026-01-28T17:06:00-06:00")]

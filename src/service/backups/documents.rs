@@ -72,6 +72,26 @@ impl Backups {
         pages.try_flatten()
     }
 
+    /// Removes the event log's documents where the backup has its own. It is for a store without
+    /// experiments or events, in which a server may have made a secret that nothing is keyed by.
+    pub(super) async fn clear_unused_log_documents(
+        &self,
+        documents: &[SavedDocument],
+    ) -> Result<()> {
+        for saved in documents
+            .iter()
+            .filter(|saved| saved.kind == DocumentKind::Log)
+        {
+            if let Some(Document { name, version, .. }) =
+                self.store.document(saved.kind, &saved.name).await?
+            {
+                let write = DocumentWrite::Delete { name, version };
+                self.store.commit_document(saved.kind, write).await?;
+            }
+        }
+        Ok(())
+    }
+
     /// Fails if the store holds another document under the name of one of these.
     pub(super) async fn check_room_for(&self, documents: &[SavedDocument]) -> anyhow::Result<()> {
         for page in documents.chunks(PAGE) {

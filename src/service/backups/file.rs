@@ -47,10 +47,12 @@ pub enum Kind {
     LeftOut = b'X',
     /// A document that belongs to no experiment.
     Document = b'O',
+    /// Starts a partition of the event log. It has blocks and a `Done`, as an experiment has.
+    Partition = b'P',
 }
 
 impl Kind {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 9] = [
         Self::Head,
         Self::History,
         Self::Block,
@@ -59,6 +61,7 @@ impl Kind {
         Self::Done,
         Self::LeftOut,
         Self::Document,
+        Self::Partition,
     ];
 }
 

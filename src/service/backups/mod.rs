@@ -1,10 +1,12 @@
-//! Backups: every experiment's facts and client ids in one file, which restores to either kind of store.
+//! Backups: every experiment's facts and client ids, and the event log, in one file that restores to
+//! either kind of store.
 //!
 //! A backup holds nothing that the facts give: no rollups, sticky bytes or event marks.
 
 mod aliases;
 mod documents;
 pub mod file;
+mod log;
 mod restore;
 mod save;
 pub mod saved;
@@ -19,6 +21,7 @@ use super::Parts;
 use super::audit::Audit;
 use super::catalog::Catalog;
 use super::leases::Leases;
+use super::log::Log;
 use super::reader::Reader;
 use crate::store::Store;
 
@@ -29,6 +32,7 @@ pub struct Backups {
     catalog: Catalog,
     reader: Reader,
     leases: Leases,
+    log: Log,
     audit: Audit,
 }
 
@@ -39,6 +43,7 @@ impl Backups {
             catalog: parts.catalog.clone(),
             reader: parts.reader.clone(),
             leases: parts.leases.clone(),
+            log: parts.log.clone(),
             audit: parts.audit.clone(),
         }
     }

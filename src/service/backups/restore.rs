@@ -11,6 +11,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::Backups;
 use super::documents::SavedDocument;
 use super::file::{self, Frames, invalid};
+use super::log::LogFingerprints;
 use super::saved::{Entry, Head, LeftOut, Saved, next_entry, unpack_clients};
 use crate::facts::manifest::Partitions;
 use crate::model::experiment::Phase;
@@ -31,6 +32,7 @@ pub struct Backup {
     frames: Frames<BufReader<File>>,
     fingerprints: BTreeMap<ExperimentName, u128>,
     documents: Vec<SavedDocument>,
+    log: LogFingerprints,
     pub left_out: Vec<LeftOut>,
 }
 
@@ -50,11 +52,13 @@ impl Backup {
         let mut frames = Frames::open(BufReader::with_capacity(1 << 20, File::open(path)?))?;
         let mut fingerprints = BTreeMap::new();
         let mut documents = Vec::new();
+        let mut log = LogFingerprints::default();
         let mut left_out = Vec::new();
         while let Some(entry) = next_entry(&mut frames)? {
             match entry {
                 Entry::LeftOut(note) => left_out.push(note),
                 Entry::Document(document) => documents.push(document),
+                Entry::Partition(runs) => log.add(&runs)?,
                 Entry::Saved(saved) => {
                     let name = saved.head.experiment.name();
                     if fingerprints
@@ -70,8 +74,13 @@ impl Backup {
             frames,
             fingerprints,
             documents,
+            log,
             left_out,
         })
+    }
+
+    pub fn has_log(&self) -> bool {
+        !self.log.is_empty()
     }
 
     pub fn experiments(&self) -> u64 {
@@ -83,12 +92,13 @@ impl Backups {
     /// Every experiment stays invisible until all are written, and is removed if one fails.
     pub async fn restore(&self, actor: &Actor, backup: &mut Backup) -> anyhow::Result<()> {
         let present = self.already_in(actor, backup).await?;
+        let log_is_empty = self.check_log_is_from(&backup.log).await?;
+        if present.is_empty() && log_is_empty {
+            self.clear_unused_log_documents(&backup.documents).await?;
+        }
         self.check_room_for(&backup.documents).await?;
         let mut leases = Vec::new();
         let mut outcome = self.write_all(backup, &present, &mut leases).await;
-        if outcome.is_ok() {
-            outcome = self.restore_documents(&backup.documents).await;
-        }
         for mut lease in leases {
             if outcome.is_ok() {
                 outcome = publish(&mut lease).await;
@@ -123,9 +133,12 @@ impl Backups {
             );
             present.insert(name);
         }
-        if let Some(check) = self
-            .verify(actor, false)
-            .await?
+        let verification = self.verify(actor, false).await?;
+        ensure!(
+            verification.event_log.is_none_or(|check| check.is_sound()),
+            "the store holds a damaged event log; restore into a new store"
+        );
+        if let Some(check) = verification
             .experiments
             .iter()
             .find(|check| !check.is_sound())
@@ -159,9 +172,21 @@ impl Backups {
         leases: &mut Vec<Lease>,
     ) -> anyhow::Result<()> {
         backup.frames.rewind()?;
+        let mut log = self.log.filler();
+        // They go after the experiments, which may not fit, and before the log, which needs its secret.
+        let mut documents = &backup.documents[..];
         while let Some(entry) = next_entry(&mut backup.frames)? {
-            let Entry::Saved(mut saved) = entry else {
-                continue;
+            let mut saved = match entry {
+                Entry::Saved(saved) => saved,
+                Entry::Partition(runs) => {
+                    self.restore_documents(std::mem::take(&mut documents))
+                        .await?;
+                    for run in runs {
+                        log.add(run).await?;
+                    }
+                    continue;
+                }
+                Entry::LeftOut(_) | Entry::Document(_) => continue,
             };
             saved.head.experiment.revision = Revision::random();
             let name = saved.head.experiment.name();
@@ -176,7 +201,8 @@ impl Backups {
             tracing::info!(experiment = %name, "restoring");
             write(leases.push_mut(lease), *saved).await?;
         }
-        Ok(())
+        log.flush().await?;
+        self.restore_documents(documents).await
     }
 }
 

@@ -26,14 +26,27 @@ const STALL: Duration = Duration::from_secs(60);
 /// For an experiment that is reset meanwhile, or held by a long import.
 const TRIES: u32 = 10;
 
-struct Output {
+pub(super) struct Output {
     writer: Writer,
     pieces: mpsc::Sender<Vec<u8>>,
     abandoned: bool,
+    /// Whether a note may stand for what cannot be read.
+    partial: bool,
 }
 
 impl Output {
-    async fn frame(&mut self, kind: Kind, payload: &[u8]) -> Result<()> {
+    /// Notes that something could not be read, or fails with its error.
+    pub async fn leave_out(&mut self, name: String, error: Error) -> Result<()> {
+        tracing::warn!(part = %name, %error, "cannot back up");
+        if !self.partial || self.abandoned {
+            return Err(error);
+        }
+        let cause = error.to_string();
+        let note = to_json(&LeftOut { name, cause });
+        self.frame(Kind::LeftOut, &note).await
+    }
+
+    pub async fn frame(&mut self, kind: Kind, payload: &[u8]) -> Result<()> {
         self.writer.frame(kind, payload);
         if let Some(piece) = self.writer.take(PIECE_BYTES) {
             self.abandoned = self.pieces.send_timeout(piece, STALL).await.is_err();
@@ -65,20 +78,16 @@ impl Backups {
             writer: Writer::default(),
             pieces,
             abandoned: false,
+            partial,
         };
-        let saving = tokio::spawn(self.clone().save_all(names, output, partial));
+        let saving = tokio::spawn(self.clone().save_all(names, output));
         let last = async { saving.await.unwrap_or(Err(Error::Busy)) };
         Ok(stream::poll_fn(move |context| received.poll_recv(context))
             .map(Ok)
             .chain(stream::once(last)))
     }
 
-    async fn save_all(
-        self,
-        names: Vec<ExperimentName>,
-        mut output: Output,
-        partial: bool,
-    ) -> Result<Vec<u8>> {
+    async fn save_all(self, names: Vec<ExperimentName>, mut output: Output) -> Result<Vec<u8>> {
         for name in names {
             let mut saved = Err(Error::Busy);
             for _ in 0..TRIES {
@@ -86,24 +95,13 @@ impl Backups {
                     saved = self.save(&name, &mut output).await;
                 }
             }
-            let error = match saved {
-                Ok(()) | Err(Error::UnknownExperiment(_)) => continue,
-                Err(error) => error,
-            };
-            tracing::warn!(experiment = %name, %error, "cannot back up");
-            if !partial || output.abandoned {
-                return Err(error);
+            match saved {
+                Ok(()) | Err(Error::UnknownExperiment(_)) => {}
+                Err(error) => output.leave_out(name.to_string(), error).await?,
             }
-            output
-                .frame(
-                    Kind::LeftOut,
-                    &to_json(&LeftOut {
-                        name,
-                        cause: error.to_string(),
-                    }),
-                )
-                .await?;
         }
+        self.save_log(&mut output).await?;
+        // After the log, so that they hold the name of every event in it.
         let mut documents = pin!(self.document_frames());
         while let Some(frame) = documents.next().await {
             output.frame(Kind::Document, &frame?).await?;

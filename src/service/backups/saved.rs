@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::documents::SavedDocument;
 use super::file::{Frames, Kind, Result, invalid};
+use super::log::PartitionHead;
 use crate::facts::block::{Attributes, Block, unpack};
 use crate::facts::client_facts::ClientFacts;
 use crate::facts::manifest::{Collection, Manifest, Partitions, Source};
@@ -14,7 +15,8 @@ use crate::model::edit::HistoryEntry;
 use crate::model::experiment::{Experiment, Phase};
 use crate::model::fact::{Fact, KpiId};
 use crate::model::limits;
-use crate::model::name::{ClientId, ExperimentName};
+use crate::model::name::ClientId;
+use crate::service::log::Run;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Head {
@@ -26,7 +28,8 @@ pub struct Head {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct LeftOut {
-    pub name: ExperimentName,
+    /// An experiment, or a part of the event log.
+    pub name: String,
     pub cause: String,
 }
 
@@ -34,6 +37,8 @@ pub enum Entry {
     Saved(Box<Saved>),
     LeftOut(LeftOut),
     Document(SavedDocument),
+    /// A partition of the event log.
+    Partition(Vec<Run>),
 }
 
 pub struct Saved {
@@ -89,17 +94,23 @@ fn require(holds: bool, otherwise: &str) -> Result<()> {
     }
 }
 
-/// Reads the next experiment whole.
+/// Reads the next experiment, partition or document whole.
 pub fn next_entry(frames: &mut Frames<impl BufRead + Seek>) -> Result<Option<Entry>> {
     let mut head = None;
+    let mut partition: Option<PartitionHead> = None;
     let mut history = Vec::new();
     let mut blocks = Vec::new();
     let mut clients = Vec::new();
     let mut aliases = Vec::new();
     while let Some((kind, payload)) = frames.read()? {
         match kind {
+            Kind::Partition => {
+                partition = Some(json(&payload)?);
+                blocks.clear();
+            }
             Kind::Head => {
                 aliases.clear();
+                partition = None;
                 (head, history, blocks, clients) =
                     (Some(json(&payload)?), Vec::new(), Vec::new(), Vec::new())
             }
@@ -110,6 +121,9 @@ pub fn next_entry(frames: &mut Frames<impl BufRead + Seek>) -> Result<Option<Ent
             Kind::LeftOut => return Ok(Some(Entry::LeftOut(json(&payload)?))),
             Kind::Document => return Ok(Some(Entry::Document(SavedDocument::read(&payload)?))),
             Kind::Done => {
+                if let Some(partition) = partition {
+                    return Ok(Some(Entry::Partition(partition.with_blocks(blocks)?)));
+                }
                 let head = head.ok_or_else(|| invalid("an experiment has no head"))?;
                 let mut saved = Saved {
                     head,

@@ -6,8 +6,10 @@ mod folding;
 mod projecting;
 mod supervisor;
 mod sweep;
+mod upkeep;
 
 pub(super) use self::compacting::Compacting;
 pub(super) use self::folding::Folding;
 pub(super) use self::projecting::Projecting;
 pub(super) use self::supervisor::Supervisor;
+pub(super) use self::upkeep::Upkeep;

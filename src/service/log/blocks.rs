@@ -4,7 +4,6 @@ use super::Log;
 use crate::facts::codec::Malformed;
 use crate::facts::log::block::unpack;
 use crate::facts::log::manifest::{Extent, Partition};
-use crate::model::id::RollupVersion;
 use crate::service::blocking;
 use crate::service::error::{Error, Result};
 use crate::store::{Key, Read, StoreError, Stream};
@@ -17,14 +16,21 @@ const BLOCKS_A_READ: u64 = 5000;
 #[derive(Clone)]
 pub struct Span {
     pub stream: Stream,
-    /// The version of the stream that listed `to`.
-    pub version: Option<RollupVersion>,
     pub partition: Partition,
     pub from: Extent,
     pub to: Extent,
 }
 
 impl Span {
+    pub fn whole(stream: Stream, partition: Partition, extent: Extent) -> Self {
+        Self {
+            stream,
+            partition,
+            from: Extent::default(),
+            to: extent,
+        }
+    }
+
     pub fn damaged(&self, cause: impl ToString) -> Error {
         let key = Key::stream_blocks(&self.partition);
         StoreError::damaged(&self.stream.name(), &key, cause).into()
@@ -53,10 +59,10 @@ impl Log {
         Ok(Some(blocks))
     }
 
-    /// A rewrite since the span was listed looks like damage, and gives [`Error::Moved`]. A fold that
-    /// came between does not hide damage for long, since the read then starts over.
+    /// A rewrite since the span was listed looks like damage, and gives [`Error::Moved`].
     async fn mismatch(&self, span: &Span) -> Result<Error> {
-        Ok(if self.version(span.stream).await? == span.version {
+        let listing = self.folded(span.stream).await?.listing(&span.partition);
+        Ok(if listing.is_some_and(|now| now.extent == span.to) {
             span.damaged("its blocks do not match their checksum")
         } else {
             Error::Moved

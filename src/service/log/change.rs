@@ -7,7 +7,9 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::Log;
 use super::folded::Folded;
-use crate::facts::log::manifest::{Listing, Manifest, Outline, Partition, PropertyNames};
+use crate::facts::log::manifest::{
+    Collection, Extent, Listing, Manifest, Outline, Page, Partition, PropertyNames,
+};
 use crate::model::id::RollupVersion;
 use crate::model::time::Day;
 use crate::service::error::{Error, Result};
@@ -46,17 +48,42 @@ impl Change {
         }
     }
 
-    pub fn push(&mut self, partition: &Partition, blocks: Vec<Vec<u8>>, outline: Outline) {
+    /// Gives how far the partition then reaches.
+    pub fn push(
+        &mut self,
+        partition: &Partition,
+        blocks: Vec<Vec<u8>>,
+        outline: Outline,
+    ) -> Extent {
         let listing = self.listing_mut(partition);
         let at = listing.extent.blocks;
         for block in &blocks {
             listing.extent.push(block);
         }
         listing.outline.merge(outline);
+        let extent = listing.extent;
         self.writes.push(Write::Push {
             key: Key::stream_blocks(partition),
             at,
             items: blocks,
+        });
+        extent
+    }
+
+    pub fn remove(&mut self, partition: &Partition) {
+        self.page_mut(partition.day).remove(&partition.collection);
+        self.writes
+            .push(Write::Delete(Key::stream_blocks(partition)));
+    }
+
+    /// Forgets the property names of events that have no partition left.
+    pub fn forget_unused_properties(&mut self) {
+        let Folded {
+            manifest, pages, ..
+        } = &mut self.folded;
+        manifest.properties.0.retain(|name, _| {
+            let collection = Collection::Events(name.clone());
+            pages.values().any(|page| page.contains_key(&collection))
         });
     }
 
@@ -79,9 +106,13 @@ impl Change {
     }
 
     fn listing_mut(&mut self, partition: &Partition) -> &mut Listing {
-        self.changed_days.insert(partition.day);
-        let page = Arc::make_mut(self.folded.pages.entry(partition.day).or_default());
+        let page = self.page_mut(partition.day);
         page.entry(partition.collection.clone()).or_default()
+    }
+
+    fn page_mut(&mut self, day: Day) -> &mut Page {
+        self.changed_days.insert(day);
+        Arc::make_mut(self.folded.pages.entry(day).or_default())
     }
 
     /// Gives [`Error::Moved`] if the stream has changed meanwhile.

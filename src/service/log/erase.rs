@@ -9,7 +9,7 @@ use super::blocks::Span;
 use super::change::Change;
 use crate::facts::codec::Malformed;
 use crate::facts::log::block::{erased, pack, unpack};
-use crate::facts::log::manifest::{Extent, Partition};
+use crate::facts::log::manifest::Partition;
 use crate::model::person::PersonKey;
 use crate::service::blocking;
 use crate::service::error::{Error, Result};
@@ -63,13 +63,8 @@ impl Log {
         keys: &NewKeys,
     ) -> Result<Vec<u64>> {
         let folded = self.folded(stream).await?;
-        let span = Span {
-            stream,
-            version: folded.version,
-            partition: partition.clone(),
-            from: Extent::default(),
-            to: folded.listing(partition).unwrap_or_default().extent,
-        };
+        let extent = folded.listing(partition).unwrap_or_default().extent;
+        let span = Span::whole(stream, partition.clone(), extent);
         let collection = partition.collection.clone();
         let keys = keys.clone();
         let visit = move |positions: &mut Vec<u64>, position: u64, rows: &[u8]| {

@@ -5,6 +5,8 @@
 
 mod blocks;
 mod change;
+mod check;
+mod copy;
 mod erase;
 mod fold;
 mod folded;
@@ -13,10 +15,13 @@ mod recent;
 mod rows;
 mod secret;
 mod state;
+mod upkeep;
 mod writer;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+pub use self::copy::{Run, StreamCopy};
 use self::folded::Folded;
 use self::names::Names;
 use self::rows::RowCache;
@@ -27,7 +32,9 @@ use self::state::StreamState;
 use self::writer::Writer;
 use super::error::Result;
 use super::journals::Journals;
+use crate::facts::log::manifest::Seen;
 use crate::model::event::TrackedEvent;
+use crate::model::name::KpiName;
 use crate::model::person::{Login, PersonSecret};
 use crate::model::time::Timestamp;
 use crate::store::{Store, Stream};
@@ -83,6 +90,17 @@ impl Log {
     /// Sets who is told of each link that this node stores and had not lately stored. It must not block.
     pub fn on_new_link(&self, listener: impl Fn(&Login) + Send + Sync + 'static) {
         self.writer.set_listener(Box::new(listener));
+    }
+
+    /// Whether a public caller could add an event name, as far as this node knows.
+    pub fn has_names_for_the_public(&self) -> bool {
+        self.names.known().has_room_for_the_public()
+    }
+
+    /// Adds these event names outside the public's share, as far as there is room.
+    pub async fn admit_for_the_team(&self, names: &BTreeSet<KpiName>) -> Result<()> {
+        let wanted: Vec<_> = names.iter().map(|name| (name, Seen::Trusted)).collect();
+        self.names.admit(&wanted).await.map(drop)
     }
 
     /// Notices what other nodes, a restore or the loss of the store did to what this node remembers.

@@ -64,13 +64,17 @@ impl Admitted {
         }
         let detail = if self.registry.has_room_for(Seen::Trusted) {
             format!(
-                "public callers may add at most {} event names; send this one once from a trusted caller",
+                "public callers may add at most {} event names; name this one in a KPI, or send it once from a trusted caller",
                 limits::PUBLIC_EVENT_NAMES
             )
         } else {
             format!("there may be at most {} event names", limits::EVENT_NAMES)
         };
         Err(Invalid::new(parameter, detail))
+    }
+
+    pub fn has_room_for_the_public(&self) -> bool {
+        self.registry.has_room_for(Seen::Public)
     }
 
     fn covers(&self, name: &KpiName, seen: Seen) -> bool {
@@ -107,6 +111,21 @@ impl Names {
             registry.names != before
         })
         .await
+    }
+
+    /// Takes these names off the list, and says whether any was on it.
+    pub async fn free(&self, names: &BTreeSet<KpiName>) -> Result<bool> {
+        let is_listed =
+            |registry: &Registry| names.iter().any(|name| registry.names.contains_key(name));
+        if !is_listed(&self.change(|_| false).await?.registry) {
+            return Ok(false);
+        }
+        self.change(|registry| {
+            registry.names.retain(|name, _| !names.contains(name));
+            true
+        })
+        .await?;
+        Ok(true)
     }
 
     /// Gives the list a new version, which makes every node forget the links that it has stored.

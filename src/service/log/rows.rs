@@ -231,13 +231,7 @@ impl Log {
             for (day, listing) in stream_state.folded.days_of(&selection.collection) {
                 if Some(day) >= selection.first_day {
                     let collection = selection.collection.clone();
-                    let span = Span {
-                        stream,
-                        version: stream_state.folded.version,
-                        partition: Partition { collection, day },
-                        from: Extent::default(),
-                        to: listing.extent,
-                    };
+                    let span = Span::whole(stream, Partition { collection, day }, listing.extent);
                     reads.push(self.partition_rows(span, selection));
                 }
             }

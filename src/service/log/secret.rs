@@ -35,6 +35,12 @@ impl Secret {
         }
     }
 
+    /// The one that the store has, without making any.
+    pub async fn stored(&self) -> Result<Option<PersonSecret>> {
+        let stored = self.documents.get(&document_name()).await?;
+        Ok(stored.map(|stored| stored.value))
+    }
+
     /// A store that has come back empty gets this node's secret again. Otherwise the next node to start
     /// would make another, and the two would give one person different keys.
     pub async fn refresh(&self) -> Result<()> {

@@ -35,6 +35,13 @@ pub(super) struct StreamState {
 }
 
 impl StreamState {
+    pub fn without_journal(folded: Arc<Folded>) -> Self {
+        Self {
+            folded,
+            ..Self::default()
+        }
+    }
+
     /// One collection's rows in the journal.
     pub fn unfolded<'a>(
         &'a self,
@@ -63,6 +70,17 @@ impl LogState {
             }
         });
         outlines
+    }
+
+    /// The first day that has events.
+    pub fn first_day(&self) -> Option<Day> {
+        let mut days = BTreeSet::new();
+        self.each_outline(None, |collection, outline| {
+            if *collection != Collection::Links {
+                days.extend(Timestamp::from_epoch(outline.last).utc_day());
+            }
+        });
+        days.first().copied()
     }
 
     pub fn property_names(&self) -> PropertyNames {

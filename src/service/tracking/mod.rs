@@ -13,8 +13,6 @@ mod writer;
 
 use std::sync::Arc;
 
-use futures_util::future::join_all;
-
 pub use self::policy::{DEFAULT_ROBOTS, Policy};
 pub use self::request::{Answer, Arrival, Goal, Intent, Refusal, Request};
 use self::writer::Writer;
@@ -24,16 +22,8 @@ use super::journals::Journals;
 use super::log::Log;
 use crate::metrics::METRICS;
 use crate::model::experiment::Experiment;
-use crate::model::name::{ClientId, ExperimentName};
+use crate::model::name::ExperimentName;
 use crate::store::Store;
-
-/// What became of a conversion in every experiment.
-#[derive(Debug, Default)]
-pub struct Everywhere {
-    pub converted: Vec<ExperimentName>,
-    /// Those that would refuse it again.
-    pub refused: Vec<(ExperimentName, Refusal)>,
-}
 
 /// The service for events. Each thread that takes requests gets a [`Tracker`] from it.
 #[derive(Clone)]
@@ -114,48 +104,5 @@ impl Tracker {
     ) -> Result<T, Refusal> {
         let read = tokio::time::timeout(self.policy().timeout, read).await;
         read.map_err(|_| Refusal::late())?.map_err(Into::into)
-    }
-
-    /// Converts in every running or paused experiment that the client is in.
-    ///
-    /// Once one has recorded it, only a fault that may pass is an error, since a caller repeats what failed.
-    pub async fn convert_everywhere(
-        &self,
-        client: &ClientId,
-        goal: &Goal,
-        trusted: bool,
-    ) -> Result<Everywhere, Refusal> {
-        let names = self.names().await?;
-        let intent = Intent::Convert(goal.clone());
-        decide::permit(&intent, trusted)?;
-        let request = |experiment: &ExperimentName| Request {
-            experiment: experiment.clone(),
-            client: client.clone(),
-            anonymous: None,
-            trusted,
-            intent: intent.clone(),
-        };
-        let answers = join_all(names.iter().map(|name| self.track(request(name)))).await;
-        let mut outcome = Everywhere::default();
-        for (name, answer) in names.into_iter().zip(answers) {
-            match answer {
-                Ok(answer) if answer.participating => outcome.converted.push(name),
-                Err(unavailable @ Refusal::Unavailable(_)) => return Err(unavailable),
-                Err(refusal @ (Refusal::Invalid(_) | Refusal::Damaged)) => {
-                    outcome.refused.push((name, refusal))
-                }
-                // The client is not in it, or it takes no conversions.
-                Ok(_) | Err(_) => {}
-            }
-        }
-        // Nobody can tell whether the client is in a damaged experiment, so that alone fails no request.
-        let invalid = outcome
-            .refused
-            .iter()
-            .find(|(_, refusal)| matches!(refusal, Refusal::Invalid(_)));
-        match invalid {
-            Some((_, refusal)) if outcome.converted.is_empty() => Err(refusal.clone()),
-            _ => Ok(outcome),
-        }
     }
 }

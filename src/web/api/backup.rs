@@ -40,7 +40,7 @@ async fn backup(allowed: Allowed<Export>, query: Query) -> Result<HttpResponse> 
         .streaming(pieces.map_ok(Bytes::from)))
 }
 
-/// Check the store's files, client tables and rollups
+/// Check the store's files, client tables, rollups and event log
 ///
 /// Tracking goes on meanwhile. An experiment is sound if it has no `error` and every finding is repaired.
 #[utoipa::path(

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::model::Invalid;
 use crate::model::name::{AlternativeName, ClientId, ExperimentName, KpiName};
-use crate::service::tracking::{Everywhere, Refusal};
+use crate::service::tracking::Refusal;
 use crate::web::RETRY_AFTER;
 use crate::web::limits::Excess;
 use crate::web::query::Query;
@@ -39,36 +39,11 @@ pub enum Tracked {
         #[serde(skip_serializing_if = "std::ops::Not::not")]
         repeated: bool,
     },
-    Everywhere {
-        experiments: Vec<ExperimentName>,
-        #[serde(skip_serializing_if = "Vec::is_empty")]
-        refused: Vec<Refused>,
-    },
     /// It is in the event log.
     Logged {},
     Ignored {
         excluded: &'static str,
     },
-}
-
-/// An experiment that did not take a conversion in `_all`.
-#[derive(Debug, Serialize)]
-pub struct Refused {
-    experiment: ExperimentName,
-    detail: String,
-}
-
-impl From<Everywhere> for Tracked {
-    fn from(Everywhere { converted, refused }: Everywhere) -> Self {
-        let refused = refused.into_iter().map(|(experiment, refusal)| Refused {
-            experiment,
-            detail: refusal.to_string(),
-        });
-        Self::Everywhere {
-            experiments: converted,
-            refused: refused.collect(),
-        }
-    }
 }
 
 #[derive(Debug, Serialize)]

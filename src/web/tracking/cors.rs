@@ -30,7 +30,7 @@ impl Cors {
                 .then(|| RegexSet::new(origins.iter().map(pattern)))
                 .transpose()?,
             headers: HeaderValue::from_static(
-                "Authorization, Content-Type, If-None-Match, X-Requested-With",
+                "Authorization, Content-Encoding, Content-Type, If-None-Match, X-Requested-With, X-Retry-Count",
             ),
             credentials: HeaderValue::from_static("true"),
             methods: HeaderValue::from_static("GET, POST"),

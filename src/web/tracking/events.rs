@@ -12,7 +12,7 @@ use super::Port;
 use super::answer::{Failure, Success, Tracked, respond};
 use super::body::{posted, read_body, too_large};
 use super::json::{self, Fields, Unread, scalar};
-use super::params::{MOST_ENTRIES, too_many_entries};
+use super::params::{MOST_ENTRIES, is_for_all, too_many_entries};
 use super::single::{conversion, participation};
 use super::track::{identification, tracking};
 use crate::metrics::METRICS;
@@ -104,7 +104,11 @@ async fn track(tracker: &Tracker, events: &[&RawValue], trusted: bool) -> Vec<Ev
 }
 
 fn is_for_log(query: &Query) -> bool {
-    matches!(query.text("type"), Some("track" | "identify"))
+    match query.text("type") {
+        Some("track" | "identify") => true,
+        Some("convert") => is_for_all(query),
+        _ => false,
+    }
 }
 
 /// Queues events before it waits for any, so that those of one experiment share a store call.
@@ -113,44 +117,15 @@ async fn together(
     events: Vec<Result<Query, Invalid>>,
     trusted: bool,
 ) -> Vec<EventResult> {
-    let count = events.len();
-    let mut outcomes = Vec::with_capacity(events.len());
-    let mut queued = Vec::with_capacity(events.len());
-    for query in events {
-        let everywhere = query
-            .as_ref()
-            .is_ok_and(|query| query.text("experiment") == Some("_all"));
-        // It belongs to every experiment's order, and must see those that earlier events create.
-        if everywhere {
-            settle(&mut queued, &mut outcomes).await;
-        }
-        queued.push(queue(tracker, query, trusted));
-        if everywhere {
-            settle(&mut queued, &mut outcomes).await;
-            // Each further one would wait out the store's timeout in turn.
-            if let Some(Err(failure)) = outcomes.last().filter(|outcome| is_unavailable(outcome)) {
-                let detail = format!("not tried, because {}", failure.detail);
-                let code = failure.code;
-                let message = failure.message.clone();
-                outcomes.resize_with(count, || Err(Failure::new(code, &message, None, &detail)));
-                break;
-            }
-        }
+    let queued: Vec<_> = events
+        .into_iter()
+        .map(|query| queue(tracker, query, trusted))
+        .collect();
+    let mut results = Vec::with_capacity(queued.len());
+    for answer in queued {
+        results.push(answer.await.into());
     }
-    settle(&mut queued, &mut outcomes).await;
-    outcomes.into_iter().map(EventResult::from).collect()
-}
-
-fn is_unavailable(outcome: &Result<Tracked, Failure>) -> bool {
-    outcome
-        .as_ref()
-        .is_err_and(|failure| failure.code == StatusCode::SERVICE_UNAVAILABLE)
-}
-
-async fn settle<F: Future>(queued: &mut Vec<F>, outcomes: &mut Vec<F::Output>) {
-    for answer in queued.drain(..) {
-        outcomes.push(answer.await);
-    }
+    results
 }
 
 fn queue(
@@ -214,7 +189,7 @@ pub fn property_parameters(
     Ok(pairs)
 }
 
-fn fields<'a>(parameter: &str, value: &'a RawValue) -> Result<Fields<'a>, Invalid> {
+pub fn fields<'a>(parameter: &str, value: &'a RawValue) -> Result<Fields<'a>, Invalid> {
     fields_up_to(MOST_ENTRIES, parameter, value)
 }
 

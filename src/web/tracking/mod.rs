@@ -8,6 +8,7 @@ mod json;
 mod ofrep;
 pub mod params;
 mod script;
+mod segment;
 mod shop;
 mod single;
 mod track;
@@ -105,6 +106,7 @@ pub fn server(
             .service(web::resource("/_status").to(status))
             .configure(settings.adapter)
             .configure(events::routes)
+            .configure(segment::routes)
             .configure(ofrep::routes)
             .configure(script::routes)
             .configure(|config| shop::routes(config, &site))
@@ -151,6 +153,7 @@ fn route_name(path: &str) -> &'static str {
         Some("track") => "track",
         Some("identify") => "identify",
         Some("events") => "events",
+        Some("v1") => "segment",
         Some("ofrep") => "ofrep",
         Some("_status") => "status",
         Some("experiments") => "experiment_details",

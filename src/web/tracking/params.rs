@@ -26,15 +26,6 @@ pub fn too_many_entries(parameter: &str) -> Invalid {
     )
 }
 
-/// What `/convert` is asked to do.
-pub enum Conversion {
-    /// It comes from a bot or an ignored address.
-    Ignored,
-    One(Request),
-    /// `experiment=_all`
-    Everywhere(ClientId, Goal),
-}
-
 fn alternative(text: &str) -> Result<AlternativeName, Invalid> {
     let name: AlternativeName = parse("alternatives", text)?;
     name.check_tracked().map(|()| name)
@@ -91,34 +82,34 @@ pub fn participation(query: &Query, policy: &Policy, trusted: bool) -> Result<Re
     })
 }
 
-pub fn conversion(query: &Query, policy: &Policy, trusted: bool) -> Result<Conversion, Failure> {
-    if is_ignored(query, policy) {
-        return Ok(Conversion::Ignored);
-    }
-    let experiment = (query.text("experiment") != Some("_all"))
-        .then(|| experiment(query))
-        .transpose()?;
+/// A conversion in one experiment.
+pub fn conversion(query: &Query, trusted: bool) -> Result<Request, Failure> {
+    let experiment = experiment(query)?;
     let client = client(query)?;
     let goal = Goal {
-        kpi: query
-            .texts("kpi")
-            .next()
-            .map_or(Ok(KpiName::unnamed()), |text| parse("kpi", text))?,
+        kpi: kpi(query)?,
         value: value(query)?,
         event: event_id(query)?,
         time: time(query)?,
         age_seconds: age(query)?,
     };
-    Ok(match experiment {
-        Some(experiment) => Conversion::One(Request {
-            experiment,
-            anonymous: anonymous_id(query)?.filter(|anonymous| *anonymous != client),
-            client,
-            trusted,
-            intent: Intent::Convert(goal),
-        }),
-        None => Conversion::Everywhere(client, goal),
+    Ok(Request {
+        experiment,
+        anonymous: anonymous_id(query)?.filter(|anonymous| *anonymous != client),
+        client,
+        trusted,
+        intent: Intent::Convert(goal),
     })
+}
+
+/// Whether a conversion is for every experiment.
+pub fn is_for_all(query: &Query) -> bool {
+    query.text("experiment") == Some("_all")
+}
+
+pub fn kpi(query: &Query) -> Result<KpiName, Invalid> {
+    let given = query.texts("kpi").next();
+    given.map_or(Ok(KpiName::unnamed()), |text| parse("kpi", text))
 }
 
 fn experiment(query: &Query) -> Result<ExperimentName, Failure> {

@@ -2,13 +2,15 @@
 
 use actix_web::web::{self, Data, ServiceConfig};
 use actix_web::{HttpRequest, HttpResponse, Resource, guard};
+use futures_util::TryFutureExt;
 use futures_util::future::Either;
 
 use super::Port;
 use super::answer::{Echo, Failure, Named, Tracked, respond};
-use super::params::{self, Conversion};
+use super::params;
+use super::track::conversion_in_all;
 use crate::metrics::METRICS;
-use crate::service::tracking::{Intent, Tracker};
+use crate::service::tracking::{Intent, Refusal, Tracker};
 use crate::web::query::Query;
 
 pub fn routes(config: &mut ServiceConfig) {
@@ -65,58 +67,52 @@ pub fn participation(
     }
 }
 
-/// A conversion in one experiment is queued before this is awaited; one in `_all` only then.
+/// Likewise for a conversion.
 pub fn conversion(
     tracker: &Tracker,
     query: &Query,
     trusted: bool,
 ) -> impl Future<Output = Result<Tracked, Failure>> + use<> {
-    match params::conversion(query, tracker.policy(), trusted) {
-        Ok(Conversion::One(request)) => {
-            let goal = if let Intent::Convert(goal) = &request.intent {
-                Some(goal)
-            } else {
-                None
+    if params::is_for_all(query) {
+        return Either::Left(conversion_in_all(tracker, query, trusted));
+    }
+    let queued = (!params::is_ignored(query, tracker.policy())).then(|| {
+        params::conversion(query, trusted).map(|request| {
+            let goal = match &request.intent {
+                Intent::Convert(goal) => Some(goal),
+                Intent::Participate(_) => None,
             };
-            let kpi = goal
-                .map(|goal| goal.kpi.clone())
-                .filter(|kpi| kpi.named().is_some());
             let conversion = Echo {
-                kpi,
+                kpi: goal
+                    .map(|goal| goal.kpi.clone())
+                    .filter(|kpi| kpi.named().is_some()),
                 value: goal.and_then(|goal| goal.value),
             };
             let experiment = Named {
                 name: request.experiment.clone(),
             };
             let client_id = request.client.clone();
-            let answer = tracker.track(request);
-            Either::Left(async move {
-                let answer = answer.await?;
-                Ok(Tracked::Conversion {
-                    repeated: answer.repeated,
-                    alternative: Named {
-                        name: answer.alternative,
-                    },
-                    experiment,
-                    conversion,
-                    client_id,
-                })
+            tracker.track(request).map_ok(|answer| Tracked::Conversion {
+                repeated: answer.repeated,
+                alternative: Named {
+                    name: answer.alternative,
+                },
+                experiment,
+                conversion,
+                client_id,
             })
-        }
-        other => {
-            let tracker = tracker.clone();
-            Either::Right(async move {
-                match other.inspect_err(|_| METRICS.dropped("invalid"))? {
-                    Conversion::Everywhere(client, goal) => Ok(tracker
-                        .convert_everywhere(&client, &goal, trusted)
-                        .await?
-                        .into()),
-                    _ => {
-                        METRICS.dropped("bot");
-                        Ok(Tracked::Ignored { excluded: "true" })
-                    }
-                }
-            })
-        }
-    }
+        })
+    });
+    Either::Right(unless_ignored(queued))
+}
+
+/// Waits for what was queued, which is `None` for a robot or an ignored address.
+pub async fn unless_ignored(
+    queued: Option<Result<impl Future<Output = Result<Tracked, Refusal>>, Failure>>,
+) -> Result<Tracked, Failure> {
+    let Some(queued) = queued else {
+        METRICS.dropped("bot");
+        return Ok(Tracked::Ignored { excluded: "true" });
+    };
+    Ok(queued.inspect_err(|_| METRICS.dropped("invalid"))?.await?)
 }

@@ -1,12 +1,13 @@
-//! `/track` and `/identify`: one event or link a request, for every experiment.
+//! `/track`, `/identify` and conversions in `_all`: one event or link a request, for every experiment.
 
 use actix_web::web::{Data, ServiceConfig};
 use actix_web::{HttpRequest, HttpResponse};
+use futures_util::TryFutureExt;
 
 use super::Port;
 use super::answer::{Failure, Tracked, respond};
 use super::params;
-use super::single::get_or_post;
+use super::single::{get_or_post, unless_ignored};
 use crate::metrics::METRICS;
 use crate::model::event::{EventTime, Properties, TrackedEvent};
 use crate::model::name::{AttributeName, AttributeValue, KpiName};
@@ -40,7 +41,24 @@ pub fn tracking(
 ) -> impl Future<Output = Result<Tracked, Failure>> + use<> {
     let policy = tracker.policy();
     let queued = (!params::is_ignored(query, policy))
-        .then(|| event(query, policy, trusted).map(|event| tracker.track_event(event)));
+        .then(|| tracked_event(query, policy, trusted).map(|event| tracker.track_event(event)));
+    answer(queued)
+}
+
+/// Likewise for a conversion in `_all`, which is an event that needs no KPI to be set up.
+pub fn conversion_in_all(
+    tracker: &Tracker,
+    query: &Query,
+    trusted: bool,
+) -> impl Future<Output = Result<Tracked, Failure>> + use<> {
+    let policy = tracker.policy();
+    let queued = (!params::is_ignored(query, policy)).then(|| {
+        let event = TrackedEvent {
+            everywhere: true,
+            ..event(params::kpi(query)?, query, policy, trusted)?
+        };
+        Ok(tracker.track_event(event))
+    });
     answer(queued)
 }
 
@@ -56,24 +74,29 @@ pub fn identification(
     answer(queued)
 }
 
-/// `queued` is `None` for a robot or an ignored address.
 async fn answer(
     queued: Option<Result<impl Future<Output = Result<(), Refusal>>, Failure>>,
 ) -> Result<Tracked, Failure> {
-    let Some(queued) = queued else {
-        METRICS.dropped("bot");
-        return Ok(Tracked::Ignored { excluded: "true" });
-    };
-    queued.inspect_err(|_| METRICS.dropped("invalid"))?.await?;
-    Ok(Tracked::Logged {})
+    let queued = queued.map(|queued| queued.map(|stored| stored.map_ok(|()| Tracked::Logged {})));
+    unless_ignored(queued).await
 }
 
-fn event(query: &Query, policy: &Policy, trusted: bool) -> Result<TrackedEvent, Failure> {
-    let client = params::client(query)?;
-    let name: Option<KpiName> = query.one("event")?;
+fn tracked_event(query: &Query, policy: &Policy, trusted: bool) -> Result<TrackedEvent, Failure> {
+    let name = query
+        .one("event")?
+        .ok_or_else(|| Failure::missing("event"))?;
+    event(name, query, policy, trusted)
+}
+
+fn event(
+    name: KpiName,
+    query: &Query,
+    policy: &Policy,
+    trusted: bool,
+) -> Result<TrackedEvent, Failure> {
     Ok(TrackedEvent {
-        client,
-        name: name.ok_or_else(|| Failure::missing("event"))?,
+        client: params::client(query)?,
+        name,
         anonymous: params::anonymous_id(query)?,
         time: event_time(query, policy, trusted)?,
         value: params::value(query)?,
@@ -94,7 +117,7 @@ fn link(query: &Query, policy: &Policy, trusted: bool) -> Result<(Login, Timesta
 }
 
 /// From `datetime`, `age_seconds` or the server's clock.
-pub fn event_time(query: &Query, policy: &Policy, trusted: bool) -> Result<EventTime, Failure> {
+fn event_time(query: &Query, policy: &Policy, trusted: bool) -> Result<EventTime, Failure> {
     let age = params::age(query)?;
     let Some(written) = params::time(query)? else {
         return Ok(EventTime::aged(Timestamp::now(), age));

@@ -73,6 +73,7 @@ const FOR_EDITORS: &str = "
     POST /api/v1/verify
     PUT /api/v1/kpis/{kpi}
     DELETE /api/v1/kpis/{kpi}
+    DELETE /api/v1/events/{event}
     PATCH /api/v1/client
     DELETE /api/v1/client
     POST /api/v1/experiments

@@ -10,7 +10,7 @@ use rand::{RngExt, SeedableRng};
 use serde_json::json;
 use splitmap::event_log::*;
 use splitmap::storage::{
-    Durability, Location, Options, Store, Stream, StreamBatch, Timestamp, WriterId,
+    Durability, Key, Location, Options, Read, Store, Stream, StreamBatch, Timestamp, WriterId,
 };
 
 use crate::support::{self, Backend};
@@ -18,6 +18,7 @@ use crate::support::{self, Backend};
 on_every_store!(
     two_nodes_read_what_was_acknowledged_whatever_is_folded_or_erased,
     a_batch_that_is_sent_again_is_stored_once,
+    compaction_joins_the_blocks_of_past_days_and_keeps_their_rows,
 );
 
 const START: i64 = 1_767_225_600;
@@ -167,6 +168,10 @@ fn two_nodes_read_what_was_acknowledged_whatever_is_folded_or_erased(backend: Ba
                         log.fold(stream).await.unwrap();
                     }
                 }
+                7 => log
+                    .compact(Timestamp::now().utc_day().unwrap())
+                    .await
+                    .unwrap(),
                 5 => nodes[round % 2] = node(&store),
                 6 => {
                     let old = events.choose(&mut random).unwrap().row.person;
@@ -189,6 +194,7 @@ fn two_nodes_read_what_was_acknowledged_whatever_is_folded_or_erased(backend: Ba
                 .await
                 .unwrap();
         }
+        assert!(nodes[0].check().await.unwrap().unwrap().is_empty());
     });
 }
 
@@ -266,5 +272,44 @@ fn a_state_outlives_a_fold_but_not_an_erasure() {
         log.erase(&[(ada, PersonKey(1))]).await.unwrap();
         assert_ne!(log.state().await.unwrap().links_version(), version);
         assert_eq!(node(&store).links(&state).await.unwrap_err().code(), "busy");
+    });
+}
+
+fn compaction_joins_the_blocks_of_past_days_and_keeps_their_rows(backend: Backend) {
+    with_store(&support::Store::new(backend), async |store| {
+        let log = node(&store);
+        let first_day = Timestamp::from_epoch(START);
+        let second_day = Timestamp::from_epoch(START + DAY);
+        let add = async |number| {
+            let first = log.link(login(&format!("phone{number}"), "ada"), first_day);
+            let second = log.link(login(&format!("laptop{number}"), "ada"), second_day);
+            try_join_all([first, second]).await.unwrap();
+            try_join_all(Stream::all().map(|stream| log.fold(stream)))
+                .await
+                .unwrap();
+        };
+        let blocks = async |day: &str| {
+            let mut count = 0;
+            for stream in Stream::all() {
+                let read = Read::Items(Key::from_spelling(format!("f:_links:{day}")), 0..100);
+                count += store.read(&stream.name(), vec![read]).await.unwrap().values[0].len();
+            }
+            count
+        };
+        let links = async || log.links(&log.state().await.unwrap()).await.unwrap();
+        for number in 0..20 {
+            add(number).await;
+        }
+        let before = sorted(links().await.iter());
+
+        log.compact(second_day.utc_day().unwrap()).await.unwrap();
+        assert_eq!(
+            (blocks("2026-01-01").await, blocks("2026-01-02").await),
+            (1, 20)
+        );
+        assert_eq!(sorted(links().await.iter()), before);
+        add(20).await;
+        assert_eq!(links().await.len(), 42);
+        assert!(log.check().await.unwrap().unwrap().is_empty());
     });
 }

@@ -182,7 +182,9 @@ impl Rig {
     fn faults(&self) -> Vec<Value> {
         let verification = self.worker.api("POST", "/verify", &Value::Null).ok();
         let mut faults = Vec::new();
-        for experiment in verification["experiments"].as_array().unwrap() {
+        let experiments = verification["experiments"].as_array().unwrap().iter();
+        let log = Some(&verification["event_log"]).filter(|log| !log.is_null());
+        for experiment in experiments.chain(log) {
             faults.extend(experiment["findings"].as_array().unwrap().iter().cloned());
             faults.extend(
                 experiment

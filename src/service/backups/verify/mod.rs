@@ -32,6 +32,21 @@ pub struct Verification {
     /// Names a damaged file of the embedded store, and says how to recover.
     pub damaged_file: Option<String>,
     pub experiments: Vec<ExperimentCheck>,
+    /// Null while nothing has been tracked to the event log.
+    pub event_log: Option<LogCheck>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct LogCheck {
+    pub findings: Vec<Finding>,
+    /// Why the check did not run to its end, if it did not.
+    pub error: Option<String>,
+}
+
+impl LogCheck {
+    pub fn is_sound(&self) -> bool {
+        self.error.is_none() && self.findings.is_empty()
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -119,6 +134,17 @@ impl Backups {
         Ok(Verification {
             damaged_file,
             experiments,
+            event_log: self.check_log().await,
+        })
+    }
+
+    async fn check_log(&self) -> Option<LogCheck> {
+        let checked = self.log.check().await.transpose()?;
+        let findings =
+            checked.and_then(|errors| errors.into_iter().map(damage).collect::<Result<Vec<_>>>());
+        Some(LogCheck {
+            error: findings.as_ref().err().map(Error::to_string),
+            findings: findings.unwrap_or_default(),
         })
     }
 
