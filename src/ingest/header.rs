@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::message::listed;
-use super::text;
+use super::{number, text};
 use crate::model::Invalid;
 
 pub const ENCODING_ADVICE: &str =
@@ -71,7 +71,7 @@ pub fn reach(names: &[String]) -> usize {
 }
 
 /// Which of these numbered rows is the header: the first with most of the wanted columns. Where none has
-/// any, it is the first that is as wide as the table, and not mostly blank as a title is.
+/// any, it is the first without numbers that is as wide as the table, and not mostly blank as a title is.
 pub fn choose(rows: &[(usize, Vec<String>)], wanted: &[Wanted]) -> Option<usize> {
     let filled = |names: &[String]| names.iter().filter(|name| !name.trim().is_empty()).count();
     let most_filled = rows.iter().map(|(_, names)| filled(names)).max()?;
@@ -80,7 +80,11 @@ pub fn choose(rows: &[(usize, Vec<String>)], wanted: &[Wanted]) -> Option<usize>
         let found = count_found(names, wanted);
         let is_candidate = found == 0 && 2 * filled(names) > most_filled;
         let width = if is_candidate { reach(names) } else { 0 };
-        (Reverse(found), Reverse(width), *row)
+        let is_wordy = is_candidate
+            && names
+                .iter()
+                .all(|name| number::plain(name.trim()).is_none());
+        (Reverse(found), Reverse(is_wordy), Reverse(width), *row)
     })
 }
 

@@ -1,10 +1,12 @@
 //! The options that a preview's names and values suggest. They are shown to a person, and never applied unseen.
 
 use super::alternatives::sounds_like_control;
+use super::cell::Cell;
 use super::header::{alike, folded};
-use super::misreads::{COUNT_NAMES, IdKind, id_kind};
+use super::misreads::{COUNT_NAMES, IdKind, day_of, id_kind};
 use super::preview::{ColumnKind, ColumnPreview, FEW_VALUES, TablePreview};
 use crate::model::name::KpiName;
+use crate::model::time::WrittenTime;
 
 const MOST_KPIS: usize = 4;
 const ALTERNATIVES: [&str; 10] = [
@@ -28,6 +30,7 @@ const EXPERIMENTS: [&str; 5] = [
     "testname",
 ];
 const EVENTS: [&str; 4] = ["event", "eventname", "eventtype", "action"];
+const TIMES: [&str; 5] = ["day", "date", "time", "timestamp", "datetime"];
 const VALUES: [&str; 4] = ["value", "amount", "revenue", "price"];
 const OUTCOMES: [&str; 12] = [
     "conver",
@@ -59,6 +62,16 @@ impl ColumnPreview {
 
     fn is_figure(&self) -> bool {
         matches!(self.kind, ColumnKind::YesNo | ColumnKind::Number) && id_kind(&self.name).is_none()
+    }
+
+    /// A column of dates with blanks is more likely something that only some did, unless its name says otherwise.
+    fn is_time(&self) -> bool {
+        let is_date = |value: &String| {
+            let serial = value.parse().ok().and_then(WrittenTime::from_serial);
+            serial.is_some() || day_of(Cell::Text(value)).is_some()
+        };
+        (self.kind == ColumnKind::Date && !self.has_blanks)
+            || (self.is_called(&TIMES) && self.values.iter().any(is_date))
     }
 
     /// A name that a KPI or an attribute may have, as near to the column's as the rule for names allows.
@@ -256,7 +269,7 @@ pub fn suggest(tables: &[TablePreview], takes_participants: bool) -> Vec<Suggest
             .filter(|(option, _)| *option == "time");
         if times.clone().all(|(_, name)| !has(table, name)) {
             suggester.take("time", |column| {
-                column.kind == ColumnKind::Date && !column.has_blanks && has(table, &column.name)
+                column.is_time() && has(table, &column.name)
             });
         }
     }

@@ -158,6 +158,16 @@ fn without_options_the_columns_are_listed_with_a_command_that_works() {
         );
         assert!(samples().report(&words)["participants"].as_u64() > Some(0));
     }
+    let untidy = "Checkout;;;;\nuser;arm;date;paid;\n1;control;46054;0;\n2;new;;1;\n3;new;46055;1;see mail\n";
+    let described = folder(&[("a b.csv", untidy)])
+        .command("analyze")
+        .arg("a b.csv")
+        .output();
+    assert!(
+        String::from_utf8(described.unwrap().stdout)
+            .unwrap()
+            .contains("analyze 'a b.csv' --alternative arm --client user --time date --kpi paid\n")
+    );
     let described = samples().output("typed.csv");
     let line = described.lines().find(|line| line.contains("day")).unwrap();
     assert!(
