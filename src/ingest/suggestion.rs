@@ -56,8 +56,15 @@ impl ColumnPreview {
     }
 
     fn mentions(&self, words: &[&str]) -> bool {
-        let name = folded(&self.name);
-        words.iter().any(|word| name.contains(word))
+        // A word begins after a separator or at a capital, so `conversion` does not mention `version`.
+        let mut previous = ' ';
+        self.name.char_indices().any(|(at, letter)| {
+            let begins =
+                !previous.is_alphabetic() || previous.is_lowercase() && letter.is_uppercase();
+            previous = letter;
+            let rest = self.name[at..].to_lowercase();
+            begins && words.iter().any(|word| rest.starts_with(word))
+        })
     }
 
     fn is_figure(&self) -> bool {
@@ -133,7 +140,12 @@ impl<'a> Suggester<'a> {
                 has_control(column) && is_named(column)
             })
             .or_else(|| self.take("alternative", has_control))
-            .or_else(|| self.take("alternative", is_named));
+            .or_else(|| self.take("alternative", is_named))
+            .or_else(|| {
+                self.take("alternative", |column| {
+                    is_list(column) && column.is_called(&["segment"])
+                })
+            });
         if found.is_none() && tables.len() > 1 && tables.iter().all(|t| has_all_of(t, &tables[0])) {
             let whole = if tables[0].title.starts_with("sheet \"") {
                 "_sheet"
@@ -166,7 +178,9 @@ impl<'a> Suggester<'a> {
             return;
         }
         let is_usual = |name: &&String| {
-            CONTROLS.iter().any(|usual| alike(name, usual)) || folded(name).contains("control")
+            CONTROLS.iter().any(|usual| alike(name, usual))
+                || folded(name).contains("control")
+                || name.to_lowercase().starts_with("no ")
         };
         let control = names.iter().find(is_usual).or(names.iter().min());
         self.options
@@ -217,12 +231,15 @@ impl<'a> Suggester<'a> {
         let is_outcome = |column: &ColumnPreview| column.is_figure() && column.mentions(&OUTCOMES);
         let is_answer =
             |column: &ColumnPreview| column.is_figure() && column.kind == ColumnKind::YesNo;
-        // Other numbers, such as an age, are suggested only where nothing likelier is there.
-        let likely = self.unused.iter().any(|c| is_outcome(c) || is_answer(c));
-        for _ in 0..MOST_KPIS {
-            self.take("kpi", is_outcome)
-                .or_else(|| self.take("kpi", is_answer))
-                .or_else(|| self.take("kpi", |column| !likely && column.is_figure()));
+        // Other columns, such as an age, are suggested only where nothing likelier is there.
+        let kinds: [&dyn Fn(&ColumnPreview) -> bool; 3] =
+            [&is_outcome, &is_answer, &ColumnPreview::is_figure];
+        let is_there =
+            |fits: &&dyn Fn(&ColumnPreview) -> bool| self.unused.iter().any(|column| fits(column));
+        if let Some(fits) = kinds.into_iter().find(is_there) {
+            for _ in 0..MOST_KPIS {
+                self.take("kpi", fits);
+            }
         }
         let is_occasional =
             |column: &ColumnPreview| column.kind == ColumnKind::Date && column.has_blanks;

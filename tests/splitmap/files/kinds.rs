@@ -158,6 +158,12 @@ fn without_options_the_columns_are_listed_with_a_command_that_works() {
         );
         assert!(samples().report(&words)["participants"].as_u64() > Some(0));
     }
+    let mailing = "newbie,segment,conversion\n1,Mail,0\n0,No mail,1\n";
+    assert!(
+        folder(&[("a.csv", mailing)])
+            .output("a.csv")
+            .contains("a.csv --alternative segment --control 'No mail' --kpi conversion\n")
+    );
     let untidy = "Checkout;;;;\nuser;arm;date;paid;\n1;control;46054;0;\n2;new;;1;\n3;new;46055;1;see mail\n";
     let described = folder(&[("a b.csv", untidy)])
         .command("analyze")

@@ -122,7 +122,11 @@ impl Column {
     /// Visits the cells that are not null, each with its row.
     pub fn cells(&self, mut visit: impl FnMut(usize, Cell)) {
         let meaning = self.meaning;
-        let is_unsigned = meaning == Meaning::Unsigned;
+        // Parquet stores an unsigned integer in the bits of a signed one.
+        let widened = |value: i128, bits: u32| match meaning {
+            Meaning::Unsigned if value < 0 => value + (1 << bits),
+            _ => value,
+        };
         let spare = &mut String::new();
         match &self.values {
             Values::Bool(typed) => {
@@ -132,22 +136,12 @@ impl Column {
             }
             Values::Int32(typed) => {
                 for (row, &value) in self.placed(&typed.values) {
-                    let value = if is_unsigned {
-                        value.cast_unsigned().into()
-                    } else {
-                        value.into()
-                    };
-                    visit(row, meaning.of_integer(value, spare));
+                    visit(row, meaning.of_integer(widened(value.into(), 32), spare));
                 }
             }
             Values::Int64(typed) => {
                 for (row, &value) in self.placed(&typed.values) {
-                    let value = if is_unsigned {
-                        value.cast_unsigned().into()
-                    } else {
-                        value.into()
-                    };
-                    visit(row, meaning.of_integer(value, spare));
+                    visit(row, meaning.of_integer(widened(value.into(), 64), spare));
                 }
             }
             Values::Int96(typed) => {
