@@ -9,12 +9,15 @@ use crate::facts::run::{MalformedRun, Run};
 use crate::facts::summary::{CollectionSummary, LeftOutRows, Summary};
 use crate::model::experiment::Experiment;
 use crate::model::fact::{Conversion, Fact, KpiId};
+use crate::service::log::LogState;
 
 pub struct Accounting<'a> {
     pub experiment: &'a Experiment,
     /// The participations, and the version's KPIs, of every source that is active with it. By rank.
     pub runs: &'a [Run],
     pub version: Source,
+    /// The event log, whose events of a KPI's name count for it too.
+    pub log: &'a LogState,
 }
 
 impl Accounting<'_> {
@@ -71,6 +74,7 @@ impl Accounting<'_> {
         let collection = Collection::Conversions(kpi);
         let others: Vec<_> = self.runs(collection, false).collect();
         let mut used = 0;
+        let mut identified = 0;
         let mut marks = HashSet::default();
         let mut rank = None;
         let mut left_out = ledger.converters(
@@ -78,6 +82,7 @@ impl Accounting<'_> {
             |_| true,
             |id, _, rows| {
                 used += rows.len() as u64;
+                identified += rows.iter().filter(|row| row.event.is_some()).count() as u64;
                 rank = Some(rows[0].rank);
                 marks.extend(
                     rows.iter()
@@ -89,7 +94,6 @@ impl Accounting<'_> {
         // Strangers' rows never became facts.
         left_out.not_a_participant += rows - used - left_out.total();
 
-        let identified = marks.len() as u64;
         let mut cancelled = HashSet::default();
         for run in self.runs(collection, true).filter(|_| !others.is_empty()) {
             rank = Some(run.rank);
@@ -102,7 +106,8 @@ impl Accounting<'_> {
 
         let mut supersedes = 0;
         let mut theirs_have_ids = true;
-        let has_ids = identified > 0 || !cancelled.is_empty();
+        let marked = marks.len() as u64;
+        let has_ids = marked > 0 || !cancelled.is_empty();
         // From the highest rank down, so that a row that is itself superseded supersedes nothing.
         for run in others.iter().rev().filter(|_| has_ids) {
             run.visit(self.experiment, Attributes::Skip, |fact| {
@@ -123,7 +128,7 @@ impl Accounting<'_> {
                 }
             })?;
         }
-        let superseded = identified - marks.len() as u64;
+        let superseded = marked - marks.len() as u64;
         left_out.repeated_event_id += superseded;
 
         let name = &self.experiment.observed.kpi(kpi).name;
@@ -132,7 +137,9 @@ impl Accounting<'_> {
             .map(|run| run.partition.day)
             .collect();
         let overlaps = |run: &&Run| run.source == Source::Live || days.contains(&run.partition.day);
-        let adds_up = (identified < used || !theirs_have_ids) && others.iter().any(overlaps);
+        let is_tracked = self.log.events_version(name) != 0;
+        let adds_up = (identified < used || !theirs_have_ids) && others.iter().any(overlaps)
+            || identified < used && is_tracked;
         let note = adds_up.then(|| {
             format!(
                 "\"{name}\" also has conversions from tracking or another chunk. They add up with these, \

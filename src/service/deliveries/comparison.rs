@@ -4,19 +4,17 @@ use super::versions::with_active;
 use super::{Deliveries, metrics};
 use crate::analysis::Periods;
 use crate::analysis::Report;
-use crate::analysis::Study;
 use crate::analysis::ledger::Ledger;
 use crate::analysis::versions::VersionComparison;
 use crate::facts::manifest::Manifest;
 use crate::model::id::DeliveryVersion;
 use crate::model::name::ChunkKey;
 use crate::model::name::ExperimentName;
-use crate::model::slice::Slice;
-use crate::model::time::{Granularity, Timestamp};
+use crate::model::time::Granularity;
 use crate::rollup::fold::Rollups;
 use crate::service::blocking;
-use crate::service::error::Result;
-use crate::service::reader::{Index, Span, State, malformed};
+use crate::service::error::{Error, Result};
+use crate::service::reader::{Index, Span, State, consistently, malformed};
 
 impl Deliveries {
     pub async fn compare(
@@ -25,16 +23,19 @@ impl Deliveries {
         key: &ChunkKey,
         version: DeliveryVersion,
     ) -> Result<VersionComparison> {
-        let state = self.reader.state(name).await?;
-        let current = state.snapshot.manifest.clone();
-        let proposed = with_active(current.clone(), key, Some(version))?;
-        let (before, state) = self.report_under(state, current).await?;
-        let (after, _) = self.report_under(state, proposed).await?;
-        Ok(VersionComparison::new(&before, &after))
+        consistently(|| async {
+            let state = self.reader.state(name).await?;
+            let current = state.snapshot.manifest.clone();
+            let proposed = with_active(current.clone(), key, Some(version))?;
+            let (before, state) = self.report_under(state, current).await?;
+            let (after, _) = self.report_under(state, proposed).await?;
+            Ok(VersionComparison::new(&before, &after))
+        })
+        .await
     }
 
     /// Passes the cache of ledgers by, which holds only what is active.
-    async fn report_under(&self, state: State, manifest: Manifest) -> Result<(Report, State)> {
+    async fn report_under(&self, mut state: State, manifest: Manifest) -> Result<(Report, State)> {
         let mut rollups = Rollups::default();
         let definition = &state.snapshot.experiment.definition;
         if definition.exclusion().is_some() || definition.unit.is_some() {
@@ -62,30 +63,26 @@ impl Deliveries {
                 Span::active(&manifest).collect(),
             )
             .await?;
-        blocking(move || {
-            let mut experiment = state.snapshot.experiment.clone();
+        let (state, ledger) = blocking(move || {
+            let experiment = &mut state.snapshot.experiment;
             metrics::settle(&mut experiment.observed, &manifest)?;
-            let experiment = &experiment;
             let mut ledger = Ledger::default();
             for run in runs {
                 run.add_to(&mut ledger, experiment)
                     .map_err(|run| malformed(experiment, run))?;
             }
             ledger.settle(&state.events);
-            let slice = Slice::default();
-            let units = unit_values.map(|values| values.finish(&ledger));
-            let study = Study::with_units(
-                experiment,
-                &ledger,
-                units.as_ref(),
-                &excluded,
-                &slice,
-                Timestamp::now(),
-            );
-            Ok((
-                study.report(None, Periods::at_least(Granularity::Year))?,
-                state,
-            ))
+            Ok::<_, Error>((state, ledger))
+        })
+        .await?;
+        let reading = self
+            .ledgers
+            .read_supposing(state, ledger, excluded, unit_values)
+            .await?;
+        blocking(move || {
+            let periods = Periods::at_least(Granularity::Year);
+            let report = reading.study().report(None, periods)?;
+            Ok((report, reading.state))
         })
         .await
     }

@@ -23,6 +23,7 @@ use crate::service::catalog::record;
 use crate::service::encoding::block_write;
 use crate::service::error::{Error, Result};
 use crate::service::leases::Lease;
+use crate::service::log::LogState;
 use crate::service::reader::{Reader, Span, malformed};
 use crate::store::{Snapshot, Store, Write};
 
@@ -136,7 +137,7 @@ impl Draft {
     }
 
     /// As if the version were active, even when it is to be staged.
-    async fn account(&self, reader: &Reader, chunk: &ChunkKey) -> Result<Summary> {
+    async fn account(&self, reader: &Reader, log: LogState, chunk: &ChunkKey) -> Result<Summary> {
         let manifest = with_active(self.listed_under(chunk), chunk, Some(self.version.id))?;
         let concerned = |span: &Span| match span.partition.collection {
             Collection::Conversions(kpi) => self.kpis.iter().any(|&(own, _)| own == kpi),
@@ -157,6 +158,7 @@ impl Draft {
                 experiment: &experiment,
                 runs: &runs,
                 version,
+                log: &log,
             };
             accounting
                 .add_to(&mut summary, &kpis)
@@ -170,9 +172,10 @@ impl Draft {
         mut self,
         actor: &Actor,
         lease: &mut Lease,
+        log: LogState,
         Import { chunk, stage, .. }: Import,
     ) -> Result<Imported> {
-        self.version.summary = self.account(lease.reader(), &chunk).await?;
+        self.version.summary = self.account(lease.reader(), log, &chunk).await?;
         let manifest = self.listed_under(&chunk);
         let id = self.version.id;
         let replaced = manifest.chunks[&chunk].active.filter(|_| !stage);

@@ -153,7 +153,8 @@ impl Deliveries {
         }
         let draft =
             Draft::write(&*self.store, &mut lease, snapshot, sheet, &request, names).await?;
-        let imported = draft.publish(actor, &mut lease, request).await?;
+        let log = self.log.state().await?;
+        let imported = draft.publish(actor, &mut lease, log, request).await?;
         let version = &imported.version;
         let state = if version.active { "active" } else { "staged" };
         let detail = format!(

@@ -23,6 +23,8 @@ use super::Parts;
 use super::audit::Audit;
 use super::catalog::Catalog;
 use super::leases::Leases;
+use super::ledgers::Ledgers;
+use super::log::Log;
 use super::reader::Reader;
 use crate::store::Store;
 
@@ -32,6 +34,8 @@ pub struct Deliveries {
     store: Arc<dyn Store>,
     catalog: Catalog,
     reader: Reader,
+    ledgers: Ledgers,
+    log: Log,
     leases: Leases,
     audit: Audit,
     held: Held,
@@ -43,6 +47,8 @@ impl Deliveries {
             store: parts.store.clone(),
             catalog: parts.catalog.clone(),
             reader: parts.reader.clone(),
+            ledgers: parts.ledgers.clone(),
+            log: parts.log.clone(),
             leases: parts.leases.clone(),
             audit: parts.audit.clone(),
             held: Held::default(),

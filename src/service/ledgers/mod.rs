@@ -4,6 +4,7 @@
 //! waits for a slow breakdown's loading, but not for its computation.
 
 mod joining;
+mod supposing;
 #[cfg(test)]
 mod tests;
 

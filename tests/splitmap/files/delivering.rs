@@ -95,7 +95,27 @@ fn so_it_does_an_event_that_named_no_experiment(backend: Backend) {
     eventually("both orders are in the keys", || in_keys(2));
 
     let query = "chunk=refunds&client=user&kpi=buy&event_id=order";
-    server.upload("x", query, "user,buy,order\nada,0,1\n").ok();
+    let refunds = "user,buy,order\nada,0,1\n";
+    let staged = server
+        .upload("x", &format!("{query}&stage=true"), refunds)
+        .ok();
+    let id = staged["id"].as_str().unwrap();
+    let path = format!("/experiments/x/deliveries/refunds/versions/{id}/comparison");
+    let shift = &server.api("GET", &path, &Value::Null).ok()["results"][0];
+    assert_eq!(
+        [
+            &shift["before"]["converters"],
+            &shift["after"]["converters"]
+        ],
+        [2, 1]
+    );
+    let without_ids = "chunk=more&client=user&kpi=buy&stage=true";
+    assert_says(
+        &server.upload("x", without_ids, "user,buy\nbo,5\n"),
+        201,
+        "They add up",
+    );
+    server.upload("x", query, refunds).ok();
 
     let bought = totals(&server.report("x", ""), "buy");
     assert_eq!((bought.converters, bought.sum), (1, 5.0));
