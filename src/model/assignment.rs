@@ -1,16 +1,24 @@
-//! Which alternative a new client gets, and whether they take part at all.
+//! The draws that decide for a new client: their alternative, whether the traffic fraction takes
+//! them, and their place in a layer.
+//!
+//! Each hashes a subject, which is the client's id or their unit, after a prefix of its own. No name
+//! holds a colon, so no two draws hash the same text.
 
 use sha1::{Digest, Sha1};
 
 use super::definition::Definition;
 use super::fact::Arm;
-use super::name::{ClientId, ExperimentName};
+use super::id::Salt;
+use super::layer;
+use super::name::{ExperimentName, LayerName};
 
 const BUCKETS: f64 = (1u32 << 28) as f64;
 
-/// The first 7 hex digits of the SHA-1 of `experiment.client`, as Sixpack draws them.
-fn bucket(salt: &str, experiment: &ExperimentName, client: &ClientId) -> u32 {
-    let parts = [salt, experiment, ".", client];
+/// The first 7 hex digits of the SHA-1 of `name.subject`, as Sixpack draws them, when the prefix is
+/// empty and there is no salt.
+fn bucket(prefix: &str, salt: Option<Salt>, name: &str, subject: &str) -> u32 {
+    let salt = salt.map_or_else(String::new, |salt| format!("{salt}:"));
+    let parts = [prefix, &salt, name, ".", subject];
     let digest = parts
         .iter()
         .fold(Sha1::new(), Digest::chain_update)
@@ -18,33 +26,55 @@ fn bucket(salt: &str, experiment: &ExperimentName, client: &ClientId) -> u32 {
     u32::from_be_bytes([digest[0], digest[1], digest[2], digest[3]]) >> 4
 }
 
-/// A new client's alternative. At equal weights this is Sixpack's choice, so that a client keeps
-/// their alternative across a move.
-pub fn choose(definition: &Definition, client: &ClientId) -> Arm {
-    let bucket = bucket("", &definition.name, client);
-    let weights = definition.weights();
-    if weights
-        .clone()
-        .zip(weights.clone().skip(1))
-        .all(|(this, next)| this == next)
-    {
-        return Arm((bucket % definition.alternatives.len() as u32) as u8);
+/// A new client's alternative. At equal weights and without a salt this is Sixpack's choice, so that
+/// a client keeps their alternative across a move.
+///
+/// One who draws a stopped alternative draws again among the others, which keeps their ratio. A unit
+/// does not, since its other members may be in the stopped one, and so gets `None`.
+pub fn choose(definition: &Definition, salt: Option<Salt>, subject: &str) -> Option<Arm> {
+    let first = bucket("", salt, &definition.name, subject);
+    let arm = pick(first, definition.weights());
+    if !definition.is_stopped(arm) {
+        return Some(arm);
+    }
+    if definition.unit.is_some() {
+        return None;
+    }
+    let again = bucket("again:", salt, &definition.name, subject);
+    Some(pick(again, definition.open_weights()))
+}
+
+fn pick(bucket: u32, weights: impl Iterator<Item = f64> + Clone) -> Arm {
+    let mut pairs = weights.clone().zip(weights.clone().skip(1));
+    if pairs.all(|(this, next)| this == next) {
+        return Arm((bucket % weights.count() as u32) as u8);
     }
     let point = f64::from(bucket) / BUCKETS * weights.clone().sum::<f64>();
     let mut cumulative = 0.0;
-    for (arm, weight) in definition.arms().zip(weights) {
-        cumulative += weight;
-        if point < cumulative {
-            return arm;
+    let mut picked = Arm::CONTROL;
+    for (arm, weight) in (0..).map(Arm).zip(weights) {
+        if weight > 0.0 && point >= cumulative {
+            picked = arm;
         }
+        cumulative += weight;
     }
-    Arm(definition.alternatives.len() as u8 - 1)
+    picked
 }
 
 /// Whether a new client takes part. It is drawn apart from the alternative, so that raising the
 /// fraction only ever adds clients.
-pub fn in_traffic(experiment: &ExperimentName, client: &ClientId, fraction: f64) -> bool {
-    fraction >= 1.0 || f64::from(bucket("traffic:", experiment, client)) / BUCKETS < fraction
+pub fn in_traffic(
+    experiment: &ExperimentName,
+    salt: Option<Salt>,
+    subject: &str,
+    fraction: f64,
+) -> bool {
+    fraction >= 1.0 || f64::from(bucket("traffic:", salt, experiment, subject)) / BUCKETS < fraction
+}
+
+/// The same for every experiment of the layer, and for as long as the layer has its name.
+pub fn layer_bucket(layer: &LayerName, subject: &str) -> u32 {
+    bucket("layer:", None, layer, subject) % layer::BUCKETS
 }
 
 #[cfg(test)]

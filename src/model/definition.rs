@@ -11,10 +11,12 @@ use serde::{Deserialize, Serialize};
 use super::condition::Condition;
 use super::fact::Arm;
 pub use super::kpi::{Direction, KpiSettings, Metric, Role, validate_margin};
-use super::name::{AlternativeName, AttributeName, ExperimentName, KpiName, Label, ProjectName};
+use super::name::{
+    AlternativeName, AttributeName, ExperimentName, KpiName, Label, LayerName, ProjectName,
+};
 pub use super::require;
 use super::time::Zone;
-use super::{Invalid, limits};
+use super::{Invalid, layer, limits};
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Definition {
@@ -46,6 +48,16 @@ pub struct Definition {
     /// A condition on attributes. Reports leave out the participants who meet it, and an empty one
     /// leaves out nobody.
     pub exclude: Option<Condition>,
+    /// What the team took from it, in Markdown.
+    pub learned: String,
+    /// A condition on a request's attributes, which a new client must meet.
+    pub audience: Option<Condition>,
+    /// Experiments of one layer never share a client.
+    pub layer: Option<LayerName>,
+    /// The share of the layer that it admits from. Unset, it is the whole layer.
+    pub layer_share: Option<f64>,
+    /// An experiment of two alternatives. Clients in its first get control here.
+    pub holdout: Option<ExperimentName>,
     /// An attribute, such as `account`, that is randomised and analysed in place of the client.
     pub unit: Option<AttributeName>,
 }
@@ -55,11 +67,25 @@ pub struct Alternative {
     pub name: AlternativeName,
     /// Its share of participants, relative to the others'. Give every alternative one, or none.
     pub weight: Option<f64>,
+    /// It takes no new clients, and its participants get control.
+    pub stopped: bool,
+}
+
+impl Alternative {
+    pub fn new(name: AlternativeName, weight: Option<f64>) -> Self {
+        Self {
+            name,
+            weight,
+            stopped: false,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
+    /// It serves control, obeys `force`, and records nothing.
+    Draft,
     #[default]
     Running,
     Paused,
@@ -100,7 +126,7 @@ impl Definition {
             name,
             alternatives: alternatives
                 .into_iter()
-                .map(|name| Alternative { name, weight: None })
+                .map(|name| Alternative::new(name, None))
                 .collect(),
             description: String::new(),
             project: None,
@@ -117,7 +143,35 @@ impl Definition {
             attributes: Vec::new(),
             client_side: false,
             exclude: None,
+            learned: String::new(),
+            audience: None,
+            layer: None,
+            layer_share: None,
+            holdout: None,
             unit: None,
+        }
+    }
+
+    /// The same settings for another run: no winner, no stopped alternative, and no pause.
+    pub fn restarted(&self) -> Self {
+        let mut next = self.clone();
+        next.winner = None;
+        if next.status != Status::Draft {
+            next.status = Status::Running;
+        }
+        for alternative in &mut next.alternatives {
+            alternative.stopped = false;
+        }
+        next
+    }
+
+    /// A new draft with the same settings.
+    pub fn copied_as(&self, name: ExperimentName) -> Self {
+        Self {
+            name,
+            status: Status::Draft,
+            learned: String::new(),
+            ..self.restarted()
         }
     }
 
@@ -142,6 +196,24 @@ impl Definition {
         self.alternatives
             .iter()
             .map(|alternative| alternative.weight.unwrap_or(1.0))
+    }
+
+    /// Like [`Self::weights`], with 0 for those that are stopped.
+    pub fn open_weights(&self) -> impl Iterator<Item = f64> + Clone {
+        let weights = self.weights().zip(&self.alternatives);
+        weights.map(|(weight, alternative)| if alternative.stopped { 0.0 } else { weight })
+    }
+
+    pub fn is_stopped(&self, arm: Arm) -> bool {
+        self.alternatives[arm.index()].stopped
+    }
+
+    /// How many of its layer's buckets it admits from.
+    pub fn layer_buckets(&self) -> u32 {
+        match self.layer {
+            Some(_) => layer::buckets_in(self.layer_share.unwrap_or(1.0)),
+            None => 0,
+        }
     }
 
     /// Whether the two give the same recommendation on any data, once tracking is confirmed.
@@ -175,10 +247,12 @@ impl Definition {
             .filter(|condition| !condition.0.is_empty())
     }
 
-    /// The attributes that it lists, and those that `exclude` tests.
+    /// The attributes that it lists, those that its conditions test, and its unit.
     pub fn declared_attributes(&self) -> BTreeSet<&AttributeName> {
-        let tested = self.exclude.iter().flat_map(|condition| condition.0.keys());
-        self.attributes.iter().chain(tested).collect()
+        let conditions = self.exclude.iter().chain(&self.audience);
+        let tested = conditions.flat_map(|condition| condition.0.keys());
+        let listed = self.attributes.iter().chain(&self.unit);
+        listed.chain(tested).collect()
     }
 
     /// Checks what the types alone cannot.
@@ -189,6 +263,8 @@ impl Definition {
                 .map(|alternative| &alternative.name),
         )?;
         self.validate_weights()?;
+        self.validate_stops()?;
+        self.validate_admission()?;
         if let Some(fraction) = self.traffic_fraction {
             validate_fraction(fraction)?;
         }
@@ -213,6 +289,17 @@ impl Definition {
             "description",
             "bytes",
         )?;
+        at_most(
+            self.learned.len(),
+            limits::DESCRIPTION_BYTES,
+            "learned",
+            "bytes",
+        )?;
+        require(
+            self.status != Status::Draft || self.winner.is_none(),
+            "winner",
+            "a draft serves control to everyone; launch it before you choose a winner",
+        )?;
         at_most(self.tags.len(), limits::TAGS, "tags", "tags")?;
         at_most(self.kpis.len(), limits::KPIS, "kpis", "KPIs")?;
         at_most(
@@ -227,6 +314,45 @@ impl Definition {
         self.kpis
             .iter()
             .try_for_each(|(name, settings)| settings.validate(name, &format!("kpis.{name}.")))
+    }
+
+    fn validate_stops(&self) -> Result<(), Invalid> {
+        require(
+            !self.is_stopped(Arm::CONTROL),
+            "alternatives",
+            "control cannot be stopped, because the others are compared with it; choose a winner instead",
+        )?;
+        let stops_none = self.arms().all(|arm| !self.is_stopped(arm));
+        require(
+            stops_none || self.open_weights().skip(1).sum::<f64>() > 0.0,
+            "alternatives",
+            "the last treatment cannot be stopped; pause the experiment, or choose control as the winner",
+        )
+    }
+
+    fn validate_admission(&self) -> Result<(), Invalid> {
+        if let Some(audience) = &self.audience {
+            audience.validate("audience")?;
+        }
+        if let Some(share) = self.layer_share {
+            require(self.layer.is_some(), "layer_share", "needs a `layer`")?;
+            require(
+                layer::buckets_in(share) > 0 && share <= 1.0,
+                "layer_share",
+                "must be from 0.0001 to 1",
+            )?;
+        }
+        require(
+            self.holdout.as_ref() != Some(&self.name),
+            "holdout",
+            "must be another experiment",
+        )?;
+        // Every participant's unit must be stored, so it needs a place among the attributes.
+        if self.unit.is_some() {
+            let declared = self.declared_attributes().len();
+            at_most(declared, limits::ATTRIBUTES, "unit", "attributes")?;
+        }
+        Ok(())
     }
 
     fn validate_weights(&self) -> Result<(), Invalid> {

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::definition::{Definition, Status};
-use super::id::{ETag, Revision};
+use super::id::{ETag, Revision, Salt};
+use super::layer::Ranges;
 use super::name::ExperimentName;
 pub use super::observed::Observed;
 use super::stop::Stop;
@@ -22,6 +23,12 @@ pub struct Experiment {
     pub stops: Vec<Stop>,
     /// When settings that the recommendation depends on were last edited, if that was after the first client.
     pub rules_edited_at: Option<Timestamp>,
+    /// It is unset until a reset draws new assignments.
+    pub salt: Option<Salt>,
+    /// What it holds of its layer, which is more than its share once that has been lowered.
+    pub layer_ranges: Ranges,
+    /// When it was last launched from a draft, or reset.
+    pub started_at: Option<Timestamp>,
     pub origin: Origin,
     pub created_by_public: bool,
     pub phase: Phase,
@@ -102,6 +109,9 @@ impl Experiment {
             launch: None,
             stops: Vec::new(),
             rules_edited_at: None,
+            salt: None,
+            layer_ranges: Ranges::default(),
+            started_at: None,
             origin,
             created_by_public: false,
             phase: Phase::Ready,

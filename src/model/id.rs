@@ -92,3 +92,11 @@ random_id!(
     /// One set of rows that the join has projected into an experiment's keys.
     ProjectionId
 );
+random_id!(
+    /// One drawing of an experiment's assignments.
+    Salt
+);
+random_id!(
+    /// One claim on a part of a layer.
+    ReservationId
+);

@@ -2,6 +2,7 @@
 //!
 //! Nothing here knows of a store, a request or a command line.
 
+pub mod admission;
 pub mod assignment;
 pub mod condition;
 pub mod definition;
@@ -12,6 +13,7 @@ pub mod fact;
 pub mod feed;
 pub mod id;
 mod kpi;
+pub mod layer;
 pub mod library;
 pub mod limits;
 pub mod name;

@@ -161,6 +161,11 @@ checked_text!(
     name
 );
 checked_text!(
+    /// A name that follows the rule for an experiment's.
+    LayerName,
+    name
+);
+checked_text!(
     /// What the user calls one part of their delivered data, such as `2026-01`.
     ChunkKey,
     name

@@ -27,6 +27,21 @@ impl Stop {
 }
 
 impl Experiment {
+    /// Notes the stops that the definition has gained, and drops those that it has lost.
+    pub fn follow_stops(&mut self, at: Timestamp, next_id: u32) {
+        let definition = &self.definition;
+        let stopped: Vec<_> = definition
+            .arms()
+            .filter(|&arm| definition.is_stopped(arm))
+            .collect();
+        self.stops.retain(|stop| stopped.contains(&stop.arm));
+        for arm in stopped {
+            if self.stop_of(arm).is_none() {
+                self.stops.push(Stop { arm, at, next_id });
+            }
+        }
+    }
+
     /// The alternative's last epoch, and the stop that ended it.
     pub fn stop_of(&self, arm: Arm) -> Option<(usize, Stop)> {
         let mut stops = self.stops.iter().copied().enumerate();

@@ -190,7 +190,7 @@ impl Story {
         random: &mut StdRng,
     ) -> Vec<Request> {
         let client: ClientId = name(&format!("visitor-{number}"));
-        let arm = choose(definition, &client).index();
+        let arm = choose(definition, None, &client).map_or(0, |arm| arm.index());
         let length = self.days * DAY;
         // Traffic swells and ebbs over each week.
         let share = (number as f64 + random.random::<f64>()) / self.clients as f64;

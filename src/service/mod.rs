@@ -23,6 +23,7 @@ mod identity;
 mod jobs;
 pub(crate) mod journals;
 pub mod keys;
+pub mod layers;
 mod leases;
 mod ledgers;
 pub mod library;
@@ -35,6 +36,7 @@ mod reader;
 pub mod reports;
 pub mod submissions;
 pub mod tracking;
+pub mod turned_away;
 
 use std::sync::Arc;
 
@@ -48,6 +50,7 @@ use self::events::Events;
 use self::experiments::Experiments;
 use self::journals::Journals;
 use self::keys::Keys;
+use self::layers::Layers;
 use self::leases::Leases;
 use self::ledgers::Ledgers;
 use self::library::Library;
@@ -61,6 +64,7 @@ use self::reports::Reports;
 use self::submissions::Submissions;
 use self::tracking::Tracking;
 use self::tracking::aliasing::Aliasing;
+use self::turned_away::TurnedAwayCounts;
 use crate::store::Store;
 
 /// Every service of one store. Copies share their caches.
@@ -92,6 +96,8 @@ struct Parts {
     audit: Audit,
     projector: Projector,
     aliasing: Aliasing,
+    layers: Layers,
+    turned_away: TurnedAwayCounts,
 }
 
 impl Services {
@@ -114,6 +120,8 @@ impl Services {
             log,
             audit: Audit::new(store.clone()),
             aliasing,
+            layers: Layers::new(store.clone(), catalog.clone()),
+            turned_away: TurnedAwayCounts::new(store.clone(), catalog.clone()),
             store,
             catalog,
             reader,

@@ -18,6 +18,7 @@ use super::projector::Projector;
 use super::reader::Reader;
 use super::tracking::Refusal;
 use super::tracking::aliasing::Aliasing;
+use super::turned_away::TurnedAwayCounts;
 use crate::metrics::METRICS;
 use crate::store::Store;
 
@@ -37,6 +38,7 @@ pub struct Node {
     pub(super) projector: Projector,
     pub(super) people: People,
     aliasing: Aliasing,
+    turned_away: TurnedAwayCounts,
     supervisor: Supervisor,
 }
 
@@ -54,6 +56,7 @@ impl Node {
             projector: parts.projector.clone(),
             people: People::new(parts),
             aliasing: parts.aliasing.clone(),
+            turned_away: parts.turned_away.clone(),
             supervisor: Supervisor::default(),
         }
     }
@@ -75,6 +78,9 @@ impl Node {
 
     /// An event will wait about `fold_within` at most to be folded.
     pub fn start_jobs(&self, fold_within: Duration) {
+        let counts = self.turned_away.clone();
+        self.supervisor
+            .supervise("counting", move || counts.clone().keep_writing());
         let aliasing = self.aliasing.clone();
         self.supervisor
             .supervise("aliasing", move || aliasing.clone().run());
@@ -128,6 +134,7 @@ impl Node {
     /// Makes every write so far durable, before the process ends.
     pub async fn sync(&self) -> Result<()> {
         self.audit.flush().await;
+        self.turned_away.write_all().await;
         Ok(self.store.sync().await?)
     }
 }

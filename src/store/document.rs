@@ -24,6 +24,8 @@ pub enum DocumentKind {
     Erasures,
     /// A form that was sent in the last moments.
     Submission,
+    /// A layer's experiments, and the claims on it that are under way.
+    Layers,
 }
 
 impl DocumentKind {
@@ -34,6 +36,7 @@ impl DocumentKind {
         Self::Keys,
         Self::Audit,
         Self::Erasures,
+        Self::Layers,
     ];
 
     /// The kind's word in a key, and in a backup.
@@ -46,6 +49,7 @@ impl DocumentKind {
             Self::Audit => "audit",
             Self::Erasures => "erasures",
             Self::Submission => "submission",
+            Self::Layers => "layers",
         }
     }
 }

@@ -145,6 +145,11 @@ impl Key {
         Self::head("aliases")
     }
 
+    /// The hash of counts of the requests that were turned away.
+    pub fn turned_away() -> Self {
+        Self::head("turned_away")
+    }
+
     pub fn journal() -> Self {
         Self::head("journal")
     }

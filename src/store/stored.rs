@@ -11,9 +11,10 @@ use super::{Key, Result, from_json};
 use crate::model::condition::Condition;
 use crate::model::definition::{Alternative, Definition, Status, Stopping};
 use crate::model::experiment::{Decision, Experiment, Launch, Observed, Origin, Phase};
-use crate::model::id::{ETag, Revision};
+use crate::model::id::{ETag, Revision, Salt};
+use crate::model::layer::Ranges;
 use crate::model::name::{
-    AlternativeName, AttributeName, ExperimentName, KpiName, Label, ProjectName,
+    AlternativeName, AttributeName, ExperimentName, KpiName, Label, LayerName, ProjectName,
 };
 use crate::model::stop::Stop;
 use crate::model::time::{Timestamp, Zone};
@@ -47,6 +48,12 @@ struct StoredExperiment {
     decision: Decision,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     stops: Vec<Stop>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    salt: Option<Salt>,
+    #[serde(default, skip_serializing_if = "Ranges::is_empty")]
+    layer_ranges: Ranges,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    started_at: Option<Timestamp>,
     origin: Origin,
     #[serde(default)]
     created_by_public: bool,
@@ -89,6 +96,12 @@ struct StoredDefinition {
     #[serde(default)]
     client_side: bool,
     exclude: Option<Condition>,
+    #[serde(default)]
+    learned: String,
+    audience: Option<Condition>,
+    layer: Option<LayerName>,
+    layer_share: Option<f64>,
+    holdout: Option<ExperimentName>,
     #[serde(skip_serializing_if = "Option::is_none")]
     unit: Option<AttributeName>,
     #[serde(flatten)]
@@ -99,6 +112,8 @@ struct StoredDefinition {
 struct StoredAlternative {
     name: AlternativeName,
     weight: Option<f64>,
+    #[serde(default)]
+    stopped: bool,
     #[serde(flatten)]
     unknown: UnknownFields,
 }
@@ -112,6 +127,9 @@ impl From<Experiment> for StoredExperiment {
             rules_edited_at: experiment.rules_edited_at,
             decision: experiment.decision,
             stops: experiment.stops,
+            salt: experiment.salt,
+            layer_ranges: experiment.layer_ranges,
+            started_at: experiment.started_at,
             origin: experiment.origin,
             created_by_public: experiment.created_by_public,
             phase: experiment.phase,
@@ -138,6 +156,9 @@ impl From<StoredExperiment> for Experiment {
             rules_edited_at: stored.rules_edited_at,
             decision: stored.decision,
             stops: stored.stops,
+            salt: stored.salt,
+            layer_ranges: stored.layer_ranges,
+            started_at: stored.started_at,
             origin: stored.origin,
             created_by_public: stored.created_by_public,
             phase: stored.phase,
@@ -156,11 +177,17 @@ impl StoredDefinition {
     /// still has.
     fn new(definition: Definition, unknown: &mut UnknownSettings) -> Self {
         let mut alternatives = Vec::new();
-        for Alternative { name, weight } in definition.alternatives {
+        for Alternative {
+            name,
+            weight,
+            stopped,
+        } in definition.alternatives
+        {
             let unknown = unknown.alternatives.remove(&name).unwrap_or_default();
             alternatives.push(StoredAlternative {
                 name,
                 weight,
+                stopped,
                 unknown,
             });
         }
@@ -187,6 +214,11 @@ impl StoredDefinition {
             attributes: definition.attributes,
             client_side: definition.client_side,
             exclude: definition.exclude,
+            learned: definition.learned,
+            audience: definition.audience,
+            layer: definition.layer,
+            layer_share: definition.layer_share,
+            holdout: definition.holdout,
             unit: definition.unit,
             unknown: std::mem::take(&mut unknown.definition),
         }
@@ -205,6 +237,7 @@ impl StoredDefinition {
             alternatives.push(Alternative {
                 name: stored.name,
                 weight: stored.weight,
+                stopped: stored.stopped,
             });
         }
         let mut kpis = BTreeMap::new();
@@ -233,6 +266,11 @@ impl StoredDefinition {
             attributes: self.attributes,
             client_side: self.client_side,
             exclude: self.exclude,
+            learned: self.learned,
+            audience: self.audience,
+            layer: self.layer,
+            layer_share: self.layer_share,
+            holdout: self.holdout,
             unit: self.unit,
         }
     }

@@ -1,4 +1,11 @@
-//! Resetting, archiving and deleting, and the demo.
+//! An experiment's life, from a draft to its deletion, and the demo.
+
+mod admission;
+mod calls;
+mod deciding;
+mod drafts;
+mod laws;
+mod stops;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 

@@ -1,5 +1,7 @@
 //! An experiment's history: one entry for each change that the team made.
 
+use serde_json::Value;
+
 use super::Catalog;
 use crate::model::edit::{Change, HistoryAction, HistoryEntry};
 use crate::model::experiment::Experiment;
@@ -15,12 +17,24 @@ pub fn record<'a>(
     action: HistoryAction,
     changes: Vec<Change>,
 ) -> Write {
+    record_with_report(experiment, actor, action, changes, None)
+}
+
+/// Like [`record`], and keeps the report as it stood.
+pub fn record_with_report<'a>(
+    experiment: &mut Experiment,
+    actor: impl Into<Option<&'a Actor>>,
+    action: HistoryAction,
+    changes: Vec<Change>,
+    report: Option<Value>,
+) -> Write {
     experiment.history += 1;
     let entry = HistoryEntry {
         at: Timestamp::now(),
         actor: actor.into().map(Actor::to_string),
         action,
         changes,
+        report,
     };
     Write::Push {
         key: Key::history(),

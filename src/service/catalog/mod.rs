@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-pub use self::history::record;
+pub use self::history::{record, record_with_report};
 use self::unclaimed::Unclaimed;
 use super::Actor;
 use super::error::{Error, Result};
@@ -21,7 +21,7 @@ use crate::model::experiment::Experiment;
 use crate::model::id::{Revision, RollupVersion};
 use crate::model::limits;
 use crate::model::name::ExperimentName;
-use crate::store::{Guard, Store, Write};
+use crate::store::{Guard, Store, StoreError, Write};
 
 /// Bounds how long another node's edit goes unseen by answers that record nothing. Whatever is recorded
 /// is checked against the store.
@@ -97,6 +97,18 @@ impl Catalog {
             .zip(loaded)
             .filter(|(_, loaded)| !matches!(loaded, Err(Error::UnknownExperiment(_))))
             .collect())
+    }
+
+    /// Every experiment that is not damaged, in order of name.
+    pub async fn readable(&self) -> Result<Vec<Experiment>> {
+        let mut readable = Vec::new();
+        for (_, loaded) in self.experiments().await? {
+            match loaded {
+                Err(Error::Store(StoreError::Damaged { .. })) => {}
+                loaded => readable.push(loaded?),
+            }
+        }
+        Ok(readable)
     }
 
     /// With its KPIs from the library. Gives `None` if the name is taken.

@@ -83,6 +83,7 @@ mod tests {
             new,
         });
         HistoryEntry {
+            report: None,
             actor: None,
             at: Timestamp::from_epoch(second),
             action,

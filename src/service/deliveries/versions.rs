@@ -89,6 +89,12 @@ impl Deliveries {
 }
 
 pub(super) fn check_open(experiment: &Experiment) -> Result<()> {
+    if experiment.definition.status == Status::Draft {
+        return Err(Error::Refused(format!(
+            "{} is a draft, and so records nothing; launch it first",
+            experiment.name()
+        )));
+    }
     if experiment.definition.status == Status::Archived {
         return Err(Error::Refused(format!(
             "{} is archived, so its results no longer change",

@@ -55,6 +55,9 @@ impl Filter {
         } = experiment;
         let fields: Vec<&str> = [&*definition.name, &definition.description]
             .into_iter()
+            .chain([definition.learned.as_str()])
+            .chain(definition.layer.as_deref())
+            .chain(definition.holdout.as_deref())
             .chain(definition.project.as_deref())
             .chain(definition.owner.as_deref())
             .chain(definition.tags.iter().map(|tag| &**tag))

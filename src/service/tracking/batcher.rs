@@ -1,13 +1,16 @@
 //! Works through one experiment's waiting requests in order, in as few store calls as they allow.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::decide::{Decision, decide, learn};
+use super::neighbours;
 use super::reply::{Again, Reply};
 use super::writer::{Pending, Writer};
 use super::{Intent, Refusal, Request};
 use crate::metrics::METRICS;
+use crate::model::admission::Barrier;
 use crate::model::experiment::{Experiment, Phase};
 use crate::model::name::ExperimentName;
 use crate::model::time::Timestamp;
@@ -24,18 +27,29 @@ struct Asked {
     pending: Pending,
     reply: Reply,
     again: Option<Again>,
+    barrier: Option<Barrier>,
     dropped_traits: usize,
 }
 
 impl Asked {
     /// Answers the request, or gives it back with a further step.
-    fn settle(mut self, experiment: &Experiment, outcome: StepOutcome) -> Option<(Step, Self)> {
+    fn settle(
+        mut self,
+        writer: &Writer,
+        experiment: &Experiment,
+        outcome: StepOutcome,
+    ) -> Option<(Step, Self)> {
         let dropped_traits = std::mem::take(&mut self.dropped_traits);
         if outcome.recorded && dropped_traits > 0 {
             METRICS.dropped_attributes("no_room", dropped_traits);
         }
         if let Some(reason) = self.reply.dropped(outcome) {
             METRICS.dropped(reason);
+        }
+        if let Some(barrier) = self.barrier.take()
+            && outcome.sticky.arm().is_none()
+        {
+            writer.service.turned_away.count(experiment, barrier);
         }
         let came_before = outcome.sticky.arm().is_some() && !outcome.recorded;
         if came_before && let Some(again) = self.again.take() {
@@ -49,13 +63,17 @@ impl Asked {
 }
 
 pub struct Batcher<'a> {
-    writer: &'a Writer,
+    writer: &'a Arc<Writer>,
     name: &'a ExperimentName,
     waiting: VecDeque<Pending>,
 }
 
 impl<'a> Batcher<'a> {
-    pub fn new(writer: &'a Writer, name: &'a ExperimentName, waiting: VecDeque<Pending>) -> Self {
+    pub fn new(
+        writer: &'a Arc<Writer>,
+        name: &'a ExperimentName,
+        waiting: VecDeque<Pending>,
+    ) -> Self {
         Self {
             writer,
             name,
@@ -88,11 +106,12 @@ impl<'a> Batcher<'a> {
         let mut steps = Vec::with_capacity(self.waiting.len());
         let mut asked = Vec::with_capacity(self.waiting.len());
         while let Some(mut pending) = self.waiting.pop_front() {
-            let prepared = match decide(experiment, &pending.request, &self.writer.policy, now) {
+            let prepared = match self.decide(experiment, &pending, now) {
                 Ok(Decision::Ask {
                     step,
                     reply,
                     again,
+                    barrier,
                     dropped_traits,
                 }) => {
                     steps.push(step);
@@ -100,6 +119,7 @@ impl<'a> Batcher<'a> {
                         pending,
                         reply,
                         again,
+                        barrier,
                         dropped_traits,
                     });
                     continue;
@@ -115,6 +135,10 @@ impl<'a> Batcher<'a> {
                     continue;
                 }
                 Ok(_) if !steps.is_empty() => Ok(()),
+                Ok(Decision::Consult) => {
+                    self.waiting.push_front(pending);
+                    return self.consult(experiment, now).await;
+                }
                 Ok(Decision::Create(new)) => self.create(*new).await,
                 Ok(Decision::Learn) => self.learn(&mut pending.request).await,
             };
@@ -132,6 +156,40 @@ impl<'a> Batcher<'a> {
             if !steps.is_empty() {
                 self.append(experiment, steps, asked).await;
             }
+        }
+    }
+
+    fn decide(
+        &self,
+        experiment: Option<&Experiment>,
+        pending: &Pending,
+        now: Timestamp,
+    ) -> Result<Decision, Refusal> {
+        let policy = &self.writer.policy;
+        decide(experiment, &pending.request, pending.elsewhere, policy, now)
+    }
+
+    /// Asks the holdout and the layer about every waiting request that needs it.
+    async fn consult(&mut self, experiment: Option<&Experiment>, now: Timestamp) {
+        let Some(found) = experiment else { return };
+        let mut places = Vec::new();
+        let mut visits = Vec::new();
+        for (place, pending) in self.waiting.iter().enumerate() {
+            if let Intent::Participate(arrival) = &pending.request.intent
+                && matches!(self.decide(experiment, pending, now), Ok(Decision::Consult))
+            {
+                places.push(place);
+                visits.push((&pending.request, arrival));
+            }
+        }
+        match neighbours::consult(self.writer, found, &visits).await {
+            Ok(answers) => {
+                for (place, elsewhere) in places.into_iter().zip(answers) {
+                    self.waiting[place].elsewhere = Some(elsewhere);
+                }
+            }
+            // A conversion among them may depend on one of the participations.
+            Err(refusal) => refuse(self.waiting.drain(..), &refusal),
         }
     }
 
@@ -194,13 +252,16 @@ impl<'a> Batcher<'a> {
             Ok(Appended::Done(outcomes)) => {
                 let settled = asked.into_iter().zip(outcomes);
                 return settled
-                    .filter_map(|(asked, outcome)| asked.settle(experiment, outcome))
+                    .filter_map(|(asked, outcome)| asked.settle(self.writer, experiment, outcome))
                     .unzip();
             }
             Ok(Appended::Stale) => {
                 self.writer.service.catalog.expire(self.name);
                 for asked in asked.into_iter().rev() {
                     self.waiting.push_front(asked.pending);
+                }
+                for pending in &mut self.waiting {
+                    pending.elsewhere = None;
                 }
                 return Default::default();
             }

@@ -5,6 +5,7 @@ use super::traits::{self, Placed};
 use super::{Answer, Arrival, Goal, Intent, Policy, Refusal, Request};
 use crate::facts::journal::{Sticky, arrival_record, conversion_record};
 use crate::model::Invalid;
+use crate::model::admission::Barrier;
 use crate::model::assignment::{choose, in_traffic};
 use crate::model::definition::{Definition, Status};
 use crate::model::event::EventTime;
@@ -21,6 +22,8 @@ pub enum Decision {
         step: Step,
         reply: Reply,
         again: Option<Again>,
+        /// What turns the request away, unless the client is a participant already.
+        barrier: Option<Barrier>,
         /// Attributes and covariates that the step leaves out, for lack of room.
         dropped_traits: usize,
     },
@@ -28,18 +31,30 @@ pub enum Decision {
     Learn,
     /// Decide again once it exists.
     Create(Box<Experiment>),
+    /// Ask the holdout and the layer's other experiments, and decide again.
+    Consult,
+}
+
+/// What other experiments say of a client.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Elsewhere {
+    /// They are in the holdout's first alternative.
+    pub held_out: bool,
+    /// They are a participant in another experiment of the layer.
+    pub in_layer: bool,
 }
 
 pub fn decide(
     experiment: Option<&Experiment>,
     request: &Request,
+    elsewhere: Option<Elsewhere>,
     policy: &Policy,
     now: Timestamp,
 ) -> Result<Decision, Refusal> {
     permit(&request.intent, request.trusted)?;
     match (experiment, &request.intent) {
         (Some(experiment), Intent::Participate(arrival)) => {
-            participate(experiment, request, arrival, policy, now)
+            participate(experiment, request, arrival, elsewhere, policy, now)
         }
         (Some(experiment), Intent::Convert(goal)) => {
             convert(experiment, request, goal, policy, now)
@@ -97,7 +112,7 @@ fn create(
         experiment.observed.traffic_fraction = arrival.traffic_fraction;
     }
     // Whatever would refuse the request afterwards must not leave an experiment behind.
-    participate(&experiment, request, arrival, policy, now)?;
+    participate(&experiment, request, arrival, None, policy, now)?;
     Ok(Decision::Create(experiment.into()))
 }
 
@@ -105,77 +120,158 @@ fn participate(
     experiment: &Experiment,
     request: &Request,
     arrival: &Arrival,
+    elsewhere: Option<Elsewhere>,
     policy: &Policy,
     now: Timestamp,
 ) -> Result<Decision, Refusal> {
     let definition = &experiment.definition;
-    let serve = |arm| {
-        Ok(Decision::Answer(Answer::uncounted(
-            definition.alternative(arm),
-        )))
-    };
+    let serve = |arm| Ok(uncounted(definition, arm));
     if experiment.origin == Origin::Import {
         return Err(Refusal::Imported);
     }
     if arrival.ignored {
-        return serve(definition.winning_arm().unwrap_or(Arm::CONTROL));
+        let in_audience = definition.check_audience(&arrival.attributes).is_ok();
+        let winner = definition.winning_arm().filter(|_| in_audience);
+        return serve(winner.unwrap_or(Arm::CONTROL));
     }
     check_alternatives(definition, arrival)?;
-    let moment = locate(
-        definition,
-        arrival.time,
-        EventTime::aged(now, arrival.age_seconds).timestamp(),
-    )?;
-    let forced = arrival.force.as_ref().and_then(|name| definition.arm(name));
+    // A call that waited through a launch or a reset does not date the run any earlier.
+    let sent = EventTime::aged(now, arrival.age_seconds).timestamp();
+    let clock = sent.max(experiment.started_at.unwrap_or(sent).min(now));
+    let moment = locate(definition, arrival.time, clock)?;
     let open =
         policy.enabled && definition.winner.is_none() && definition.status == Status::Running;
-    if !open || forced.is_some() && !arrival.record_force {
-        return serve(
-            forced
-                .or(definition.winning_arm().filter(|_| policy.enabled))
-                .unwrap_or(Arm::CONTROL),
-        );
+    if let Some(forced) = forced_arm(definition, arrival)
+        && (!open || !arrival.record_force || definition.is_stopped(forced))
+    {
+        return serve(forced);
+    }
+    match definition.winning_arm() {
+        _ if open => {}
+        Some(winner) if policy.enabled => {
+            return Ok(after_decision(
+                definition, winner, request, arrival, elsewhere,
+            ));
+        }
+        _ => return serve(Arm::CONTROL),
     }
 
-    if new_fraction(experiment, request, arrival, now).is_some() {
+    let mut subject = experiment.admit(&request.client, &arrival.attributes);
+    if definition.holdout.is_some() || (definition.layer.is_some() && subject.is_ok()) {
+        match elsewhere {
+            None => return Ok(Decision::Consult),
+            Some(Elsewhere { held_out: true, .. }) => subject = subject.and(Err(Barrier::Holdout)),
+            Some(Elsewhere { in_layer: true, .. }) => subject = subject.and(Err(Barrier::Layer)),
+            Some(_) => {}
+        }
+    }
+    if subject.is_ok() && new_fraction(experiment, request, arrival, now).is_some() {
         return Ok(Decision::Learn);
     }
-    let admitted = is_admitted(experiment, request, arrival);
-    let placed = if admitted && !arrival.prefetch {
-        traits::place(experiment, arrival, request.trusted)
-    } else {
-        Some(Placed::default())
+    Ok(enter(experiment, request, arrival, subject, moment))
+}
+
+fn uncounted(definition: &Definition, arm: Arm) -> Decision {
+    Decision::Answer(Answer::uncounted(definition.alternative(arm)))
+}
+
+fn forced_arm(definition: &Definition, arrival: &Arrival) -> Option<Arm> {
+    definition.arm(arrival.force.as_ref()?)
+}
+
+/// The winner goes to everyone but those who are held out, and those outside the audience, on whom it was
+/// never tested.
+fn after_decision(
+    definition: &Definition,
+    winner: Arm,
+    request: &Request,
+    arrival: &Arrival,
+    elsewhere: Option<Elsewhere>,
+) -> Decision {
+    match elsewhere {
+        None if definition.holdout.is_some() => Decision::Consult,
+        Some(Elsewhere { held_out: true, .. }) => uncounted(definition, Arm::CONTROL),
+        _ if definition.check_audience(&arrival.attributes).is_ok() => {
+            uncounted(definition, winner)
+        }
+        _ => look(request, Reply::WinnerForParticipants(winner)),
+    }
+}
+
+fn look(request: &Request, reply: Reply) -> Decision {
+    Decision::Ask {
+        step: request.step(StepAction::Look, Vec::new()),
+        reply,
+        again: None,
+        barrier: None,
+        dropped_traits: 0,
+    }
+}
+
+/// The step for a running experiment. A client who is kept out is still looked up, since a participant stays
+/// one.
+fn enter(
+    experiment: &Experiment,
+    request: &Request,
+    arrival: &Arrival,
+    subject: Result<&str, Barrier>,
+    moment: Moment,
+) -> Decision {
+    let definition = &experiment.definition;
+    let forced = forced_arm(definition, arrival);
+    let arm = subject
+        .as_ref()
+        .ok()
+        .and_then(|subject| offer(experiment, request, arrival, subject));
+    let reply = forced.map_or(Reply::Stored(arm.unwrap_or(Arm::CONTROL)), Reply::Forced);
+    if arrival.prefetch {
+        return look(request, reply);
+    }
+    let placed = match arm {
+        Some(_) => traits::place(experiment, arrival, request.trusted),
+        None => Some(Placed::default()),
     };
     let Some(Placed { traits, dropped }) = placed else {
-        return Ok(Decision::Learn);
+        return Decision::Learn;
     };
-    let arm = admitted.then(|| forced.unwrap_or_else(|| choose(definition, &request.client)));
-    let reply = forced.map_or(Reply::Stored(arm.unwrap_or(Arm::CONTROL)), Reply::Forced);
-    let (action, record) = match arm {
-        _ if arrival.prefetch => (StepAction::Look, Vec::new()),
-        Some(arm) => (
-            StepAction::Arrive {
-                sticky: Sticky::In(arm),
-                readmit: definition.readmit || forced.is_some(),
-            },
-            arrival_record(moment, &traits),
-        ),
-        None => (
-            StepAction::Arrive {
-                sticky: Sticky::Excluded,
-                readmit: false,
-            },
-            arrival_record(moment, &traits),
-        ),
+    let arrive = |sticky, readmit| {
+        let action = StepAction::Arrive { sticky, readmit };
+        request.step(action, arrival_record(moment, &traits))
+    };
+    let step = match (arm, &subject) {
+        (Some(arm), _) => arrive(Sticky::In(arm), definition.readmit || forced.is_some()),
+        (None, Ok(_)) => arrive(Sticky::Excluded, false),
+        (None, Err(_)) => request.step(StepAction::Link, Vec::new()),
     };
     let is_dated = arrival.time.is_some() || arrival.age_seconds > 0;
-    let may_move_exposure = is_dated && !arrival.prefetch;
-    Ok(Decision::Ask {
-        step: request.step(action, record),
+    Decision::Ask {
+        step,
         reply,
-        again: may_move_exposure.then_some(Again::Revisit(moment)),
+        again: is_dated.then_some(Again::Revisit(moment)),
+        barrier: subject.err(),
         dropped_traits: dropped,
-    })
+    }
+}
+
+/// The alternative that this request offers a new client.
+fn offer(
+    experiment: &Experiment,
+    request: &Request,
+    arrival: &Arrival,
+    subject: &str,
+) -> Option<Arm> {
+    let definition = &experiment.definition;
+    let asked = asked_fraction(definition, arrival, request.trusted);
+    let fraction = asked.unwrap_or(experiment.traffic_fraction());
+    forced_arm(definition, arrival).or_else(|| draw(experiment, subject, fraction))
+}
+
+/// A new client's alternative. They get none if the fraction leaves them out, or their unit's is stopped.
+pub fn draw(experiment: &Experiment, subject: &str, fraction: f64) -> Option<Arm> {
+    if !in_traffic(experiment.name(), experiment.salt, subject, fraction) {
+        return None;
+    }
+    choose(&experiment.definition, experiment.salt, subject)
 }
 
 /// A request may leave the alternatives out, or give them in another order.
@@ -216,6 +312,7 @@ fn convert(
                 definition.alternative(Arm::CONTROL),
             )));
         }
+        Status::Draft => return Err(Refusal::NotParticipating),
         Status::Archived => return Err(Refusal::Archived),
         _ if experiment.origin == Origin::Import => return Err(Refusal::Imported),
         // What a participant does during a pause may still be the effect of what they saw before it.
@@ -227,14 +324,8 @@ fn convert(
     };
     let moment = locate(definition, goal.time, clock)?;
     let observed = &experiment.observed;
-    let look = |reply| Decision::Ask {
-        step: request.step(StepAction::Look, Vec::new()),
-        reply,
-        again: None,
-        dropped_traits: 0,
-    };
     if observed.removing.kpis.contains(&goal.kpi) {
-        return Ok(look(Reply::Removed));
+        return Ok(look(request, Reply::Removed));
     }
     let Some(kpi) = observed.kpi_id(&goal.kpi) else {
         return Ok(
@@ -243,7 +334,7 @@ fn convert(
                 .takes(&goal.kpi, names_freely(goal, request.trusted))
             {
                 Ok(()) => Decision::Learn,
-                Err(reason) => look(Reply::NoRoom(reason)),
+                Err(reason) => look(request, Reply::NoRoom(reason)),
             },
         );
     };
@@ -271,6 +362,7 @@ fn convert(
         ),
         reply: Reply::Conversion,
         again: (request.trusted && event.is_some()).then_some(Again::Conversion(conversion)),
+        barrier: None,
         dropped_traits: 0,
     })
 }
@@ -302,7 +394,8 @@ pub fn learn(
             if let Some(fraction) = new_fraction(experiment, request, arrival, now) {
                 experiment.observed.change_fraction(fraction, now);
             }
-            if is_admitted(experiment, request, arrival) {
+            let subject = experiment.admit(&request.client, &arrival.attributes);
+            if subject.is_ok_and(|subject| offer(experiment, request, arrival, subject).is_some()) {
                 traits::learn(experiment, arrival, request.trusted);
             }
         }
@@ -316,17 +409,6 @@ pub fn learn(
         }
     }
     Ok(())
-}
-
-fn is_admitted(experiment: &Experiment, request: &Request, arrival: &Arrival) -> bool {
-    let definition = &experiment.definition;
-    let fraction = asked_fraction(definition, arrival, request.trusted)
-        .unwrap_or(experiment.traffic_fraction());
-    arrival
-        .force
-        .as_ref()
-        .is_some_and(|name| definition.arm(name).is_some())
-        || in_traffic(&definition.name, &request.client, fraction)
 }
 
 /// The request's traffic fraction, unless the team has set one.

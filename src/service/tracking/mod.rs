@@ -5,6 +5,7 @@ pub(super) mod aliasing;
 mod batcher;
 mod decide;
 mod logged;
+mod neighbours;
 mod policy;
 mod reply;
 mod request;
@@ -19,7 +20,9 @@ use self::writer::Writer;
 use super::Parts;
 use super::catalog::Catalog;
 use super::journals::Journals;
+use super::layers::Layers;
 use super::log::Log;
+use super::turned_away::TurnedAwayCounts;
 use crate::metrics::METRICS;
 use crate::model::experiment::Experiment;
 use crate::model::name::ExperimentName;
@@ -32,6 +35,8 @@ pub struct Tracking {
     catalog: Catalog,
     journals: Journals,
     log: Log,
+    layers: Layers,
+    turned_away: TurnedAwayCounts,
 }
 
 impl Tracking {
@@ -41,6 +46,8 @@ impl Tracking {
             catalog: parts.catalog.clone(),
             journals: parts.journals.clone(),
             log: parts.log.clone(),
+            layers: parts.layers.clone(),
+            turned_away: parts.turned_away.clone(),
         }
     }
 

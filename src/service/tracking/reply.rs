@@ -14,6 +14,8 @@ pub enum Reply {
     /// With the client's own alternative; with this one if they have none, and control if excluded.
     Stored(Arm),
     Forced(Arm),
+    /// With this winner for a participant, and with control for anyone else.
+    WinnerForParticipants(Arm),
     Conversion,
     /// A conversion whose event id was taken, and which a further step has stored as a repeat.
     Repeat,
@@ -40,7 +42,14 @@ impl Reply {
             .filter(|arm| arm.index() < definition.alternatives.len());
         let served = match self {
             Self::Stored(_) if sticky == Sticky::Excluded && !definition.readmit => Arm::CONTROL,
-            Self::Stored(otherwise) => own.unwrap_or(otherwise),
+            Self::Stored(otherwise) => match own {
+                Some(own) if definition.is_stopped(own) => Arm::CONTROL,
+                own => own.unwrap_or(otherwise),
+            },
+            Self::WinnerForParticipants(winner) => {
+                let served = own.map_or(Arm::CONTROL, |_| winner);
+                return Ok(Answer::uncounted(definition.alternative(served)));
+            }
             Self::Forced(arm) => arm,
             Self::Conversion | Self::Repeat | Self::Removed => {
                 own.ok_or(Refusal::NotParticipating)?

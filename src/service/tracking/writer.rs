@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use super::batcher::Batcher;
+use super::decide::Elsewhere;
 use super::{Answer, Policy, Refusal, Request, Tracking};
 use crate::model::id::WriterId;
 use crate::model::name::ExperimentName;
@@ -22,6 +23,8 @@ const MOST_WAITING: usize = 50_000;
 
 pub struct Pending {
     pub request: Request,
+    /// What the holdout and the layer say of the client, once they have been asked.
+    pub elsewhere: Option<Elsewhere>,
     pub reply: oneshot::Sender<Result<Answer, Refusal>>,
 }
 
@@ -68,7 +71,11 @@ impl Writer {
     ) -> oneshot::Receiver<Result<Answer, Refusal>> {
         let (reply, answer) = oneshot::channel();
         let name = request.experiment.clone();
-        let pending = Pending { request, reply };
+        let pending = Pending {
+            request,
+            elsewhere: None,
+            reply,
+        };
         let mut queues = self.queues.lock();
         if queues.waiting >= MOST_WAITING {
             pending.answer(Err(Refusal::Unavailable(

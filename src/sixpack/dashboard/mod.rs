@@ -17,6 +17,7 @@ use crate::model::Invalid;
 use crate::model::definition::{Definition, Status};
 use crate::model::name::KpiName;
 use crate::service::error::Error;
+use crate::service::experiments::Reshuffle;
 use crate::service::reports::Tally;
 use crate::web::access::{Allowed, Read, Write};
 use crate::web::query::{Query, experiment_in_path};
@@ -160,7 +161,7 @@ async fn toggle_pause(posted: Posted) -> Result<HttpResponse, Failure> {
         definition.status = match definition.status {
             Status::Running => Status::Paused,
             Status::Paused => Status::Running,
-            Status::Archived => Status::Archived,
+            other @ (Status::Draft | Status::Archived) => other,
         };
     })
     .await
@@ -186,7 +187,7 @@ async fn reset((allowed, site, request): Posted) -> Result<HttpResponse, Failure
     let name = experiment_in_path(&request)?;
     allowed
         .experiments()
-        .reset(allowed.actor(), &name, None)
+        .reset(allowed.actor(), &name, None, Reshuffle::No)
         .await?;
     Ok(redirect(site.experiment(&name)))
 }

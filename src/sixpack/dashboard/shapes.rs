@@ -78,7 +78,7 @@ impl Summary {
             description: Some(definition.description.clone()).filter(|text| !text.is_empty()),
             created_at: definition.timezone.clock(experiment.created_at),
             traffic_fraction: experiment.traffic_fraction(),
-            is_paused: definition.status == Status::Paused,
+            is_paused: matches!(definition.status, Status::Draft | Status::Paused),
             is_archived: definition.status == Status::Archived,
             total_participants: tally.total().participants,
             total_conversions: tally.total().converters,

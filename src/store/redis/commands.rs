@@ -191,6 +191,7 @@ impl<'a> Commands<'a> {
             ("timezone", text(&definition.timezone)),
         ];
         match definition.status {
+            Status::Draft => fields.push(("draft", text(1))),
             Status::Running => {}
             Status::Paused => fields.push(("paused", text(1))),
             Status::Archived => fields.push(("archived", text(1))),

@@ -9,7 +9,7 @@ use super::kpi::KpiBody;
 use crate::model::condition::Condition;
 use crate::model::definition::{Alternative, Definition, Status, Stopping};
 use crate::model::name::{
-    AlternativeName, AttributeName, ExperimentName, KpiName, Label, ProjectName,
+    AlternativeName, AttributeName, ExperimentName, KpiName, Label, LayerName, ProjectName,
 };
 use crate::model::time::Zone;
 
@@ -60,6 +60,24 @@ pub struct DefinitionBody {
     /// Reports leave out the participants whose attributes meet it. An empty one leaves out nobody.
     #[serde(default)]
     exclude: Option<Condition>,
+    /// What the team took from it, in Markdown.
+    #[serde(default)]
+    learned: String,
+    /// A new client's attributes must meet it. Others get control, and are not counted.
+    #[serde(default)]
+    audience: Option<Condition>,
+    /// Experiments of one layer never share a client.
+    #[serde(default)]
+    layer: Option<LayerName>,
+    /// Its share of the layer, from 0.0001 to 1. Unset, it is the whole layer.
+    #[serde(default)]
+    layer_share: Option<f64>,
+    /// An experiment with two alternatives. Clients in its first get control here, also after a winner.
+    #[serde(default)]
+    holdout: Option<ExperimentName>,
+    /// An attribute, such as `account`, that is randomised and analysed in place of the client.
+    #[serde(default)]
+    unit: Option<AttributeName>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -70,6 +88,9 @@ struct AlternativeBody {
     /// Its share of participants, relative to the others'. Give every alternative one, or none.
     #[serde(default)]
     weight: Option<f64>,
+    /// It takes no new clients, and its participants get control. Its comparison ends there.
+    #[serde(default)]
+    stopped: bool,
 }
 
 impl From<Definition> for DefinitionBody {
@@ -100,6 +121,12 @@ impl From<Definition> for DefinitionBody {
             attributes: definition.attributes,
             client_side: definition.client_side,
             exclude: definition.exclude,
+            learned: definition.learned,
+            audience: definition.audience,
+            layer: definition.layer,
+            layer_share: definition.layer_share,
+            holdout: definition.holdout,
+            unit: definition.unit,
         }
     }
 }
@@ -128,7 +155,12 @@ impl From<DefinitionBody> for Definition {
             attributes: body.attributes,
             client_side: body.client_side,
             exclude: body.exclude,
-            unit: None,
+            learned: body.learned,
+            audience: body.audience,
+            layer: body.layer,
+            layer_share: body.layer_share,
+            holdout: body.holdout,
+            unit: body.unit,
         }
     }
 }
@@ -138,6 +170,7 @@ impl From<Alternative> for AlternativeBody {
         Self {
             name: alternative.name,
             weight: alternative.weight,
+            stopped: alternative.stopped,
         }
     }
 }
@@ -147,6 +180,7 @@ impl From<AlternativeBody> for Alternative {
         Self {
             name: body.name,
             weight: body.weight,
+            stopped: body.stopped,
         }
     }
 }

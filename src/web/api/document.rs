@@ -82,6 +82,12 @@ impl Fields {
         definition(self.0.into())
     }
 
+    /// A new draft with the settings of `original`, and these fields over them.
+    pub fn copy(&self, original: &Definition) -> Result<Definition, Invalid> {
+        require(self.0.contains_key("name"), "name", "is required")?;
+        self.patch(&original.copied_as(original.name.clone()))
+    }
+
     /// Applies the fields as a JSON merge patch (RFC 7396).
     pub fn patch(&self, current: &Definition) -> Result<Definition, Invalid> {
         let mut document = json!(DefinitionBody::from(current.clone()));
@@ -133,8 +139,10 @@ pub fn describe(schemas: &mut Map<String, Value>) {
     patch["properties"]["kpis"]["additionalProperties"] = kpi;
     let mut requirement = json!({ "$ref": "#/components/schemas/Requirement" });
     allow_null(&mut requirement);
-    patch["properties"]["exclude"] =
-        json!({ "type": "object", "additionalProperties": requirement });
+    for condition in ["exclude", "audience"] {
+        patch["properties"][condition] =
+            json!({ "type": "object", "additionalProperties": requirement });
+    }
     for (_, schema) in properties(&mut patch) {
         allow_null(schema);
     }

@@ -13,7 +13,7 @@ use super::document::{Document, Fields, quoted};
 use super::extract::{Body, Named, if_match};
 use super::openapi::query_parameter;
 use super::problem::{Problem, Result};
-use crate::model::definition::{Status, require};
+use crate::model::definition::{Definition, Status, require};
 use crate::model::edit::HistoryEntry;
 use crate::model::experiment::Experiment;
 use crate::model::id::ETag;
@@ -21,6 +21,7 @@ use crate::model::name::ExperimentName;
 use crate::model::removal::Names;
 use crate::service::PageSize;
 use crate::service::error::Error;
+use crate::service::experiments::Reshuffle;
 use crate::web::Site;
 use crate::web::access::{Allowed, Read, Write};
 use crate::web::query::{Query, parse};
@@ -149,6 +150,14 @@ async fn create_experiment(
     Body(fields): Body<Fields>,
 ) -> Result<HttpResponse> {
     let definition = fields.into_definition(&site.timezone)?;
+    create(&allowed, &site, definition).await
+}
+
+pub(super) async fn create(
+    allowed: &Allowed<Write>,
+    site: &Site,
+    definition: Definition,
+) -> Result<HttpResponse> {
     let created = allowed
         .experiments()
         .create(allowed.actor(), definition)
@@ -234,25 +243,31 @@ async fn delete_experiment(
 
 /// Reset an experiment
 ///
-/// Clears its data, deliveries and winner, keeps its other settings, and sets it running.
+/// Clears its data, deliveries, winner and stops, keeps its other settings, and sets it running unless it is a draft. The
+/// history keeps its last report.
 #[utoipa::path(
     post,
     path = "/experiments/{name}/reset",
-    params(IfMatch),
+    params(
+        IfMatch,
+        ("reshuffle" = Option<bool>, Query, nullable = false, description = "With false, each client gets the alternative that they had."),
+    ),
     responses((status = 200, description = "Reset.", body = Document, headers(("ETag" = String))))
 )]
 async fn reset_experiment(
     allowed: Allowed<Write>,
     request: HttpRequest,
     Named(name): Named,
+    query: Query,
 ) -> Result<HttpResponse> {
+    let reshuffle = match query.one("reshuffle")? {
+        Some(false) => Reshuffle::No,
+        Some(true) | None => Reshuffle::Yes,
+    };
+    let etag = IfMatch::check(&allowed, &name, &request).await?;
     allowed
         .experiments()
-        .reset(
-            allowed.actor(),
-            &name,
-            IfMatch::check(&allowed, &name, &request).await?,
-        )
+        .reset(allowed.actor(), &name, etag, reshuffle)
         .await?;
     Ok(show(
         HttpResponse::Ok(),

@@ -9,6 +9,7 @@ mod experiments;
 mod extract;
 mod kpi;
 mod library;
+mod lifecycle;
 mod openapi;
 mod plan;
 mod problem;
@@ -36,6 +37,7 @@ pub fn routes(config: &mut ServiceConfig) {
             .configure(openapi::routes)
             .configure(experiments::routes)
             .configure(library::routes)
+            .configure(lifecycle::routes)
             .configure(report::routes)
             .configure(segments::routes)
             .configure(deliveries::routes)

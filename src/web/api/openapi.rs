@@ -8,8 +8,8 @@ use utoipa::{OpenApi as _, PartialSchema};
 
 use super::problem::{MEDIA_TYPE, Problem};
 use super::{
-    PREFIX, backup, deliveries, document, events, experiments, library, plan, report, segments,
-    team,
+    PREFIX, backup, deliveries, document, events, experiments, library, lifecycle, plan, report,
+    segments, team,
 };
 use crate::web::Site;
 use crate::web::access::{Allowed, Read};
@@ -41,6 +41,7 @@ pub fn query_parameter<T: PartialSchema>(name: &str, description: &str) -> Param
 fn parts() -> Vec<(&'static str, OpenApi)> {
     vec![
         ("Experiments", experiments::Doc::openapi()),
+        ("Launching", lifecycle::Doc::openapi()),
         ("KPI library", library::Doc::openapi()),
         ("Reports", report::Doc::openapi()),
         ("Segments", segments::Doc::openapi()),

@@ -12,7 +12,7 @@ use crate::model::edit::{HistoryAction, HistoryEntry};
 use crate::model::experiment::Origin;
 use crate::model::name::{
     AlternativeName, AttributeName, AttributeValue, ChunkKey, ClientId, EventId, ExperimentName,
-    KeyName, KpiName, Label, ProjectName,
+    KeyName, KpiName, Label, LayerName, ProjectName,
 };
 use crate::model::scope::Scope;
 use crate::model::time::{DateOrder, Day, Granularity, Timestamp, Zone};
@@ -78,6 +78,7 @@ schema!(
 );
 schema!(AttributeName, text(A_NAME));
 schema!(ProjectName, text(A_NAME));
+schema!(LayerName, text(A_NAME));
 schema!(
     ChunkKey,
     text("What the user calls one part of their delivered data, such as `2026-01`.")
@@ -107,7 +108,7 @@ schema!(
     )
 );
 
-choice!(Status, [Running, Paused, Archived], None);
+choice!(Status, [Draft, Running, Paused, Archived], None);
 choice!(
     Stopping,
     [Sequential, Planned, Fixed],
@@ -216,6 +217,9 @@ mod shapes {
         actor: Option<String>,
         action: HistoryAction,
         changes: Vec<Change>,
+        /// The report as it stood before a reset, or the choice of a winner. It keeps the form that it had then.
+        #[schema(value_type = Option<Object>, nullable = false)]
+        report: Option<Value>,
     }
 
     #[derive(ToSchema)]

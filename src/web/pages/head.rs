@@ -196,6 +196,7 @@ impl Head {
 
 pub fn status_name(status: Status) -> &'static str {
     match status {
+        Status::Draft => "draft",
         Status::Running => "running",
         Status::Paused => "paused",
         Status::Archived => "archived",

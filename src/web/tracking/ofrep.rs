@@ -168,15 +168,10 @@ async fn evaluate(
 ) -> Result<Evaluation, Refusal> {
     let definition = &experiment.definition;
     let name = experiment.name();
-    let arrival = match exposure {
-        Exposure::Record => Arrival {
-            attributes: context.attributes(definition),
-            ..Arrival::default()
-        },
-        Exposure::NotYet => Arrival {
-            prefetch: true,
-            ..Arrival::default()
-        },
+    let arrival = Arrival {
+        attributes: context.attributes(definition, exposure),
+        prefetch: exposure == Exposure::NotYet,
+        ..Arrival::default()
     };
     let request = Request {
         experiment: name.clone(),
@@ -209,7 +204,7 @@ fn reason(definition: &Definition, enabled: bool) -> &'static str {
         _ if !enabled => "DISABLED",
         _ if definition.winner.is_some() => "STATIC",
         Status::Running => "SPLIT",
-        Status::Paused | Status::Archived => "DISABLED",
+        Status::Draft | Status::Paused | Status::Archived => "DISABLED",
     }
 }
 
@@ -267,12 +262,17 @@ impl<'a> Context<'a> {
     }
 
     /// A context often holds personal data, so only what the definition asks for is kept.
-    fn attributes(&self, definition: &Definition) -> Vec<(AttributeName, AttributeValue)> {
+    fn attributes(
+        &self,
+        definition: &Definition,
+        exposure: Exposure,
+    ) -> Vec<(AttributeName, AttributeValue)> {
         let mut attributes = Vec::new();
         for name in definition.declared_attributes() {
             match self.attribute(name) {
                 Ok(Some(value)) => attributes.push((name.clone(), value)),
                 Ok(None) => {}
+                Err(_) if exposure == Exposure::NotYet => {}
                 // OpenFeature allows lists and long text, which are no reason to withhold the flag.
                 Err(_) => METRICS.dropped_attributes("unusable", 1),
             }

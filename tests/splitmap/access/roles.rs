@@ -25,6 +25,9 @@ const FOR_READERS: &str = "
     GET /api/v1/experiments
     GET /api/v1/experiments/{name}
     GET /api/v1/experiments/{name}/history
+    GET /api/v1/experiments/{name}/checks
+    GET /api/v1/experiments/{name}/turned_away
+    GET /api/v1/layers
     GET /api/v1/experiments/{name}/report
     GET /api/v1/experiments/{name}/report.csv
     GET /api/v1/experiments/{name}/breakdown
@@ -80,6 +83,7 @@ const FOR_EDITORS: &str = "
     PATCH /api/v1/experiments/{name}
     DELETE /api/v1/experiments/{name}
     POST /api/v1/experiments/{name}/reset
+    POST /api/v1/experiments/{name}/copy
     DELETE /api/v1/experiments/{name}/kpis/{kpi}
     DELETE /api/v1/experiments/{name}/attributes/{attribute}
     POST /api/v1/experiments/{name}/deliveries

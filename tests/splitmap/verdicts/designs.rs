@@ -1,11 +1,101 @@
-//! Results of experiments beside other experiments.
+//! Results of experiments with units, with a stopped alternative, and beside other experiments.
 
 use serde_json::{Value, json};
 
-use super::{create, edit, exposure, page, track};
-use crate::support::{Backend, Server, eventually};
+use super::messy::{totals_in_csv, with};
+use super::{arms, conversion, create, edit, exposure, page, track};
+use crate::support::{Backend, Server, assert_close, eventually};
 
-on_every_store!(experiments_that_interact_say_so_and_those_that_only_overlap_do_not);
+on_every_store!(
+    accounts_are_analysed_as_they_were_randomised,
+    experiments_that_interact_say_so_and_those_that_only_overlap_do_not
+);
+
+fn accounts_are_analysed_as_they_were_randomised(backend: Backend) {
+    let server = Server::start(backend);
+    let alternatives = json!([{"name": "a"}, {"name": "b"}]);
+    let definition = json!({"name": "x", "alternatives": alternatives, "unit": "account"});
+    server.api("POST", "/experiments", &definition).ok();
+    let join = |account: u32, members: u32, buyers: u32| {
+        let client = move |member| format!("{account}-{member}");
+        let alternative = ["a", "b"][account as usize % 2];
+        let joined = move |member| {
+            with(
+                exposure("x", &client(member), alternative),
+                "attr",
+                json!({"account": account}),
+            )
+        };
+        let bought = move |member| conversion("x", &client(member), "buy", None);
+        (0..members).map(joined).chain((0..buyers).map(bought))
+    };
+    track(
+        &server,
+        (2..240).flat_map(|account| join(account, 2, account / 2 % 2)),
+    );
+    server.wait_for_fold();
+    // Counted one by one, the members of this account would win it for `b`, and upset the split.
+    track(&server, join(0, 2, 0).chain(join(1, 400, 380)));
+
+    let report = server.report("x", "");
+    let treatment = &report["alternatives"][1];
+    assert_eq!(
+        json!([
+            treatment["participants"],
+            treatment["units"],
+            report["sample_ratio"]["p_value"]
+        ]),
+        json!([638, 120, 1.0])
+    );
+    assert_eq!(
+        arms(&report)[1]["rate"]["versus_control"]["reason_code"],
+        "not_significant"
+    );
+    assert!(page(&server, "x").contains("Each “account” was assigned as a whole"));
+}
+
+#[test]
+fn a_stopped_alternatives_results_end_with_the_stop() {
+    let server = Server::start(Backend::Embedded);
+    create(&server, "x", &["a", "b", "c"], json!({}));
+    let cohort = |name: &str, alternative: &str, buyers: u32| {
+        let client = |place| format!("{name}-{alternative}{place}");
+        track(
+            &server,
+            (0..100).map(|place| exposure("x", &client(place), alternative)),
+        );
+        track(
+            &server,
+            (0..buyers).map(|place| conversion("x", &client(place), "buy", None)),
+        );
+    };
+    for alternative in ["a", "b", "c"] {
+        cohort("early", alternative, 20);
+    }
+    edit(
+        &server,
+        "x",
+        json!({"alternatives": [{"name": "a"}, {"name": "b"}, {"name": "c", "stopped": true}]}),
+    );
+    for alternative in ["a", "b"] {
+        cohort("sale", alternative, 80);
+    }
+    track(&server, [conversion("x", "early-c99", "buy", None)]);
+
+    let report = server.report("x", "");
+    let stopped = &arms(&report)[2];
+    assert_close(&arms(&report)[0]["rate"]["estimate"], 0.5, 1e-9);
+    assert_eq!(
+        json!([
+            stopped["converters"],
+            stopped["rate"]["versus_control"]["lift"],
+            report["warnings"]
+        ]),
+        json!([20, 0.0, []])
+    );
+    assert!(page(&server, "x").contains("stopped when control had 20.00%"));
+    assert_eq!(totals_in_csv(&server, "x", "")[2]["control_at_stop"], "0.2");
+}
 
 fn experiments_that_interact_say_so_and_those_that_only_overlap_do_not(backend: Backend) {
     let server = Server::start(backend);

@@ -115,6 +115,7 @@ impl Case {
         decide(
             self.experiment.as_ref(),
             &self.request,
+            None,
             &self.policy,
             Timestamp::from_epoch(NOW),
         )

@@ -20,6 +20,7 @@ use crate::model::experiment::{Experiment, Origin};
 use crate::model::name::{ExperimentName, KpiName};
 use crate::model::removal::Names;
 use crate::service::error::{Error, Result};
+use crate::service::experiments::Reshuffle;
 use crate::view::number::percentage;
 use crate::web::access::{Allowed, Write};
 use crate::web::query::Query;
@@ -117,7 +118,7 @@ impl Command {
             Self::Reset => {
                 allowed
                     .experiments()
-                    .reset(allowed.actor(), name, etag)
+                    .reset(allowed.actor(), name, etag, Reshuffle::Yes)
                     .await
             }
             Self::Delete => {

@@ -1,0 +1,189 @@
+//! What an experiment's holdout, and the others of its layer, say of the clients in a batch.
+//!
+//! Hashes alone would do while each person has one id. After a login, the user's id hashes otherwise than
+//! the anonymous one by which they were held out, or joined another experiment of the layer.
+
+use std::sync::Arc;
+
+use futures_util::future::{try_join, try_join_all};
+
+use super::decide::{Elsewhere, draw};
+use super::writer::Writer;
+use super::{Arrival, Intent, Refusal, Request};
+use crate::model::definition::Status;
+use crate::model::experiment::Experiment;
+use crate::model::fact::Arm;
+use crate::model::name::{ExperimentName, LayerName};
+use crate::service::error::Error;
+use crate::store::StoreError;
+
+/// One participation.
+pub type Visit<'a> = (&'a Request, &'a Arrival);
+
+/// Gives one answer for each visit. It takes one store call for the holdout, and one for each other
+/// experiment of the layer, all at once.
+pub async fn consult(
+    writer: &Arc<Writer>,
+    experiment: &Experiment,
+    visits: &[Visit<'_>],
+) -> Result<Vec<Elsewhere>, Refusal> {
+    let answers = try_join(
+        held_out(writer, experiment, visits),
+        in_layer(writer, experiment, visits),
+    );
+    let answers = tokio::time::timeout(writer.policy.timeout, answers).await;
+    let (held_out, in_layer) = answers.map_err(|_| Refusal::late())??;
+    let both = held_out.into_iter().zip(in_layer);
+    Ok(both
+        .map(|(held_out, in_layer)| Elsewhere { held_out, in_layer })
+        .collect())
+}
+
+/// A holdout that is gone, has ended or has not begun holds nobody out. A paused one takes nobody new.
+async fn held_out(
+    writer: &Arc<Writer>,
+    experiment: &Experiment,
+    visits: &[Visit<'_>],
+) -> Result<Vec<bool>, Refusal> {
+    let mut held = vec![false; visits.len()];
+    let Some(name) = &experiment.definition.holdout else {
+        return Ok(held);
+    };
+    let Some(holdout) = neighbour(writer, name)
+        .await?
+        .filter(|found| holds_out(found))
+    else {
+        return Ok(held);
+    };
+    let is_running = holdout.definition.status == Status::Running;
+    let mut entering = Vec::new();
+    let mut looking = Vec::new();
+    for (place, &(request, arrival)) in visits.iter().enumerate() {
+        if is_running && !arrival.prefetch {
+            entering.push((place, writer.enqueue(entry(name, request, arrival))));
+        } else {
+            looking.push((place, (request, arrival)));
+        }
+    }
+    let (places, looking): (Vec<_>, Vec<_>) = looking.into_iter().unzip();
+    let known = arms(writer, name, &looking).await?;
+    for ((place, (request, arrival)), own) in places.into_iter().zip(looking).zip(known) {
+        let subject = holdout.admit(&request.client, &arrival.attributes).ok();
+        let would_get = subject
+            .filter(|_| is_running)
+            .and_then(|subject| draw(&holdout, subject, holdout.traffic_fraction()));
+        held[place] = own.or(would_get) == Some(Arm::CONTROL);
+    }
+    let first = holdout.definition.alternative(Arm::CONTROL);
+    for (place, answer) in entering {
+        held[place] = match answer.await.unwrap_or_else(|_| Err(Refusal::late())) {
+            Ok(answer) => answer.participating && answer.alternative == *first,
+            Err(unavailable @ Refusal::Unavailable(_)) => return Err(unavailable),
+            // A holdout that cannot take the client has not held them out.
+            Err(_) => false,
+        };
+    }
+    Ok(held)
+}
+
+/// Two holdouts that named each other would each wait for the other.
+fn holds_out(holdout: &Experiment) -> bool {
+    let definition = &holdout.definition;
+    matches!(definition.status, Status::Running | Status::Paused)
+        && definition.winner.is_none()
+        && definition.holdout.is_none()
+}
+
+/// The same visit, as a participation in the holdout.
+fn entry(holdout: &ExperimentName, request: &Request, arrival: &Arrival) -> Request {
+    Request {
+        experiment: holdout.clone(),
+        client: request.client.clone(),
+        anonymous: request.anonymous.clone(),
+        trusted: request.trusted,
+        intent: Intent::Participate(Arrival {
+            time: arrival.time,
+            age_seconds: arrival.age_seconds,
+            attributes: arrival.attributes.clone(),
+            covariates: arrival.covariates.clone(),
+            ..Arrival::default()
+        }),
+    }
+}
+
+/// Whether each is a participant in another experiment of the layer.
+async fn in_layer(
+    writer: &Writer,
+    experiment: &Experiment,
+    visits: &[Visit<'_>],
+) -> Result<Vec<bool>, Refusal> {
+    let mut found = vec![false; visits.len()];
+    let definition = &experiment.definition;
+    let Some(layer) = definition
+        .layer
+        .as_ref()
+        .filter(|_| definition.winner.is_none())
+    else {
+        return Ok(found);
+    };
+    let members = writer.service.layers.members(layer).await?;
+    let others = members.iter().filter(|&name| name != experiment.name());
+    let lookups = others.map(|name| arms_in_layer(writer, layer, name, visits));
+    for arms in try_join_all(lookups).await? {
+        for (found, arm) in found.iter_mut().zip(arms) {
+            *found |= arm.is_some();
+        }
+    }
+    Ok(found)
+}
+
+/// Gives none if the experiment has left the layer.
+async fn arms_in_layer(
+    writer: &Writer,
+    layer: &LayerName,
+    name: &ExperimentName,
+    visits: &[Visit<'_>],
+) -> Result<Vec<Option<Arm>>, Refusal> {
+    match neighbour(writer, name).await? {
+        Some(other) if other.definition.layer.as_ref() == Some(layer) => {
+            arms(writer, name, visits).await
+        }
+        _ => Ok(Vec::new()),
+    }
+}
+
+/// Damage to one experiment does not stop the others.
+async fn neighbour(
+    writer: &Writer,
+    name: &ExperimentName,
+) -> Result<Option<Arc<Experiment>>, Refusal> {
+    match writer.service.catalog.recent(name).await {
+        Err(Error::Store(StoreError::Damaged { .. })) => Ok(None),
+        found => Ok(found?.filter(|found| found.is_visible())),
+    }
+}
+
+/// The alternative that each has in another experiment, by either id.
+async fn arms(
+    writer: &Writer,
+    name: &ExperimentName,
+    visits: &[Visit<'_>],
+) -> Result<Vec<Option<Arm>>, Refusal> {
+    if visits.is_empty() {
+        return Ok(Vec::new());
+    }
+    let ids: Vec<_> = visits
+        .iter()
+        .flat_map(|(request, _)| request.ids().cloned())
+        .collect();
+    let mut known = writer.service.store.clients(name, &ids).await?.into_iter();
+    let mut arms = Vec::with_capacity(visits.len());
+    for (request, _) in visits {
+        let mut arm = None;
+        for client in known.by_ref().take(request.ids().count()).flatten() {
+            arm = arm.or(client.sticky.arm());
+        }
+        arms.push(arm);
+    }
+    Ok(arms)
+}

@@ -1,0 +1,249 @@
+//! Audiences, layers and holdouts.
+
+use serde_json::{Value, json};
+
+use super::calls::{
+    assert_refused, assert_share, count, counted, create, crowd, crowd_with, edit, get, reset,
+    shown, try_create, visit,
+};
+use crate::backup::Saved;
+use crate::support::{Backend, Server};
+
+on_every_store!(
+    an_audience_turns_others_away_and_counts_them,
+    a_layers_shares_are_held_until_an_experiment_lets_go,
+    those_who_are_held_out_get_control_also_after_a_winner,
+);
+
+const IN_B: &str = "&force=b&record_force=true";
+
+fn an_audience_turns_others_away_and_counts_them(backend: Backend) {
+    let mut server = Server::start(backend);
+    let audience = json!({"age": {"gte": 18}, "country": ["SE", "NO"]});
+    create(&server, "x", json!({"audience": audience}));
+    let adult = "&attr.age=30&attr.country=SE";
+    assert_eq!(
+        visit(&server, "x", "ada", &format!("{adult}{IN_B}")),
+        counted("b")
+    );
+    for attributes in [
+        "",
+        "&attr.age=17&attr.country=SE",
+        "&attr.age=30&attr.country=se",
+    ] {
+        assert_eq!(visit(&server, "x", "bo", attributes), shown("a"));
+    }
+    visit(&server, "x", "bo", "&prefetch=true");
+    assert_eq!(get(&server, "/client?id=bo")["experiments"], json!([]));
+    // A participant stays one.
+    assert_eq!(visit(&server, "x", "ada", ""), counted("b"));
+    assert!(visit(&server, "x", "bo", adult).1);
+
+    let expected = json!({
+        "audience": 3, "by_attribute": {"age": 2, "country": 1}, "layer": 0, "holdout": 0, "no_unit": 0,
+    });
+    assert_eq!(get(&server, "/experiments/x/turned_away"), expected);
+    assert!(server.signal("TERM").success());
+    server.restart();
+    assert_eq!(get(&server, "/experiments/x/turned_away"), expected);
+
+    edit(&server, "x", json!({"winner": "b"})).ok();
+    let after = [("cy", adult), ("cy", ""), ("ada", "")]
+        .map(|(client, more)| visit(&server, "x", client, more));
+    assert_eq!(after, ["b", "a", "b"].map(shown));
+    reset(&server, "x", "").ok();
+    assert_eq!(get(&server, "/experiments/x/turned_away")["audience"], 0);
+}
+
+#[test]
+fn open_feature_reads_the_audience_from_the_context() {
+    let server = Server::start(Backend::Embedded);
+    let alternatives = json!([{"name": "a", "weight": 0}, {"name": "b", "weight": 1}]);
+    create(
+        &server,
+        "x",
+        json!({"alternatives": alternatives, "audience": {"country": ["SE"]}}),
+    );
+    for (country, expected) in [("NO", "a"), ("SE", "b")] {
+        let body = json!({"context": {"targetingKey": country, "country": country}}).to_string();
+        let post = |path| {
+            server
+                .tracking
+                .send("POST", path, &[], body.as_bytes())
+                .ok()
+        };
+        assert_eq!(
+            post("/ofrep/v1/evaluate/flags")["flags"][0]["value"],
+            expected
+        );
+        assert_eq!(post("/ofrep/v1/evaluate/flags/x")["value"], expected);
+    }
+    assert_eq!(server.report("x", "")["participants"], 1);
+}
+
+#[test]
+fn a_setting_that_cannot_hold_is_refused_with_its_reason() {
+    let server = Server::start(Backend::Embedded);
+    create(
+        &server,
+        "three",
+        json!({"alternatives": [{"name": "a"}, {"name": "b"}, {"name": "c"}]}),
+    );
+    create(
+        &server,
+        "accounts",
+        json!({"layer": "cart", "layer_share": 0.1, "unit": "account"}),
+    );
+    for (settings, status, words) in [
+        (
+            json!({"audience": {"country": []}}),
+            400,
+            "at least one value",
+        ),
+        (
+            json!({"audience": {"age": {"gte": 65, "lte": 18}}}),
+            400,
+            "lower limit",
+        ),
+        (json!({"layer_share": 0.5}), 400, "needs a `layer`"),
+        (
+            json!({"layer": "cart", "layer_share": 0}),
+            400,
+            "from 0.0001 to 1",
+        ),
+        (
+            json!({"layer": "cart", "layer_share": 1.5}),
+            400,
+            "from 0.0001 to 1",
+        ),
+        (
+            json!({"layer": "cart", "layer_share": 0.5}),
+            409,
+            "divided by account",
+        ),
+        (json!({"holdout": "x"}), 400, "another experiment"),
+        (json!({"holdout": "missing"}), 400, "create it first"),
+        (json!({"holdout": "three"}), 400, "two alternatives"),
+    ] {
+        assert_refused(try_create(&server, "x", settings), status, words);
+    }
+    assert_eq!(
+        server.api("GET", "/experiments/x", &Value::Null).status,
+        404
+    );
+}
+
+fn a_layers_shares_are_held_until_an_experiment_lets_go(backend: Backend) {
+    let server = Server::start(backend);
+    let join = |server: &Server, name, share: f64| {
+        try_create(server, name, json!({"layer": "cart", "layer_share": share}))
+    };
+    let free = |server: &Server| get(server, "/layers")["layers"][0]["free"].take();
+    join(&server, "x", 0.57).ok();
+    join(&server, "y", 0.3).ok();
+    assert_refused(join(&server, "z", 0.2), 409, "room for 13% and not 20%");
+    let first = crowd(&server, "x", 1000);
+    assert_share(1000 - count(&first, &shown("a")), 1000, 0.57);
+
+    edit(&server, "x", json!({"layer_share": 0.1})).ok();
+    assert_eq!(crowd(&server, "x", 1000), first);
+    let newcomers = crowd_with(
+        &server,
+        "x",
+        1000,
+        |number| json!({"client_id": format!("new{number}")}),
+    );
+    assert_share(1000 - count(&newcomers, &shown("a")), 1000, 0.1);
+    let x = json!({"name": "x", "status": "running", "share": 0.1, "held": 0.57, "ranges": [[0.0, 0.57]]});
+    assert_eq!(get(&server, "/layers")["layers"][0]["experiments"][0], x);
+    assert_refused(edit(&server, "x", json!({"layer": "other"})), 409, "reset");
+
+    let restored = Saved::of(&server).moved_from(backend);
+    assert_refused(join(&restored, "z", 0.2), 409, "room for 13% and not 20%");
+
+    reset(&server, "x", "").ok();
+    assert_eq!(free(&server), 0.6);
+    edit(&server, "y", json!({"status": "archived"})).ok();
+    assert_eq!(free(&server), 0.9);
+    join(&server, "z", 0.9).ok();
+    assert_refused(reset(&server, "y", ""), 409, "room for 0% and not 30%");
+    assert_eq!(
+        server.api("DELETE", "/experiments/z", &Value::Null).status,
+        204
+    );
+    reset(&server, "y", "").ok();
+    assert_eq!(free(&server), 0.6);
+}
+
+fn those_who_are_held_out_get_control_also_after_a_winner(backend: Backend) {
+    let server = Server::start(backend);
+    let groups = json!([{"name": "held", "weight": 1}, {"name": "rest", "weight": 4}]);
+    create(&server, "q1", json!({"alternatives": groups}));
+    create(&server, "x", json!({"holdout": "q1"}));
+    let foreseen = crowd_with(&server, "x", 500, |_| json!({"prefetch": true}));
+    assert_eq!(server.report("q1", "")["participants"], 0);
+    let answers = crowd(&server, "x", 500);
+    assert!(
+        foreseen
+            .iter()
+            .zip(&answers)
+            .all(|(before, now)| before.0 == now.0)
+    );
+    assert_eq!(server.report("q1", "")["participants"], 500);
+    let is_held: Vec<_> = crowd(&server, "q1", 500)
+        .iter()
+        .map(|group| group.0 == "held")
+        .collect();
+    let held = count(&answers, &shown("a"));
+    assert_share(held, 500, 0.2);
+    assert!(
+        answers
+            .iter()
+            .zip(&is_held)
+            .all(|(answer, held)| answer.1 != *held)
+    );
+    assert_eq!(get(&server, "/experiments/x/turned_away")["holdout"], held);
+
+    edit(&server, "x", json!({"winner": "b"})).ok();
+    let expected: Vec<_> = is_held
+        .iter()
+        .map(|&held| shown(if held { "a" } else { "b" }))
+        .collect();
+    assert_eq!(crowd(&server, "x", 500), expected);
+    // A login changes nobody's side.
+    let logged_in = |number: usize| json!({"client_id": format!("user{number}"), "anonymous_id": number.to_string()});
+    assert_eq!(crowd_with(&server, "x", 500, logged_in), expected);
+    edit(&server, "q1", json!({"status": "paused"})).ok();
+    assert_eq!(crowd(&server, "x", 500), expected);
+
+    assert_refused(reset(&server, "q1", ""), 409, "holdout of x");
+    assert_refused(
+        server.api("DELETE", "/experiments/q1", &Value::Null),
+        409,
+        "holdout of x",
+    );
+    edit(&server, "q1", json!({"status": "archived"})).ok();
+    assert_eq!(count(&crowd(&server, "x", 500), &shown("b")), 500);
+    edit(&server, "x", json!({"holdout": null})).ok();
+    reset(&server, "q1", "").ok();
+}
+
+#[test]
+fn a_holdout_keeps_its_weights_and_has_no_holdout_of_its_own() {
+    let server = Server::start(Backend::Embedded);
+    create(&server, "q1", json!({}));
+    create(&server, "q2", json!({}));
+    create(&server, "x", json!({"holdout": "q1"}));
+    let weights = json!({"alternatives": [{"name": "a", "weight": 1}, {"name": "b", "weight": 9}]});
+    assert_refused(edit(&server, "q1", weights), 409, "holdout of x");
+    assert_refused(
+        edit(&server, "q1", json!({"holdout": "q2"})),
+        409,
+        "holdout of x",
+    );
+    assert_refused(
+        edit(&server, "q2", json!({"holdout": "x"})),
+        400,
+        "of its own",
+    );
+}
