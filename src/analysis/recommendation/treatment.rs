@@ -2,7 +2,7 @@
 
 use super::{Effect, Harm, Merit, Objection, Risk, RiskLimit};
 use crate::analysis::warnings::Concern;
-use crate::analysis::{KpiReport, Report, VersusControl};
+use crate::analysis::{AlternativeReport, KpiReport, Report, VersusControl};
 use crate::model::definition::{Direction, Metric, Role};
 use crate::model::name::AlternativeName;
 use crate::stats::Interval;
@@ -155,11 +155,14 @@ impl Evidence<'_> {
             && self.versus.gate_growth.is_none_or(|times| times > 1.0)
     }
 
-    /// Nobody has converted on it in any alternative, and the team has not said that this is real.
+    /// It has no conversion or no denominator in any alternative, and the team has not said that this is real.
     pub fn is_silent(self) -> bool {
+        let has_nothing = |arm: &AlternativeReport| {
+            arm.converters == 0 || arm.deciding(self.kpi.metric).estimate.is_none()
+        };
         !self.kpi.tracking_checked
             && !self.is_awaited()
-            && self.kpi.alternatives.iter().all(|arm| arm.converters == 0)
+            && self.kpi.alternatives.iter().all(has_nothing)
     }
 
     /// A silent KPI favours no alternative, so it raises no blocking warning. But nothing ships on it.

@@ -251,3 +251,21 @@ fn a_denominator_that_one_alternative_does_not_send_blocks_the_recommendation() 
         )
     );
 }
+
+#[test]
+fn nothing_ships_beside_a_guardrail_whose_denominator_is_misspelled() {
+    let mut trial = Trial::of_rates(
+        1000,
+        &[
+            ("buy", [100, 300]),
+            ("error", [50, 50]),
+            ("view", [900, 900]),
+        ],
+    );
+    for (per, action) in [("view", Action::Ship), ("veiw", Action::FixSetup)] {
+        let guardrail = trial.guard("error");
+        guardrail.metric = Some(Metric::Ratio);
+        guardrail.per = per.parse().ok();
+        assert_eq!(trial.advice().action, action);
+    }
+}
