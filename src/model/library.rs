@@ -95,7 +95,7 @@ impl KpiLibrary {
     }
 
     /// Settings that say what to measure are a KPI of their own. Any others go on top of the library's.
-    fn fill_in(&self, name: &KpiName, own: &mut KpiSettings) {
+    pub fn fill_in(&self, name: &KpiName, own: &mut KpiSettings) {
         let says_what_to_measure =
             own.event.is_some() || own.filter.is_some() || own.metric.is_some();
         let Some(kpi) = self.0.get(name).filter(|_| !says_what_to_measure) else {

@@ -127,7 +127,7 @@ test("a form that is sent twice, to two nodes at once, succeeds twice and is don
   await succeed("Correct", "The attributes were corrected.");
   await follow(page, "Erase…");
   await succeed("Erase", "The client was erased.");
-  const remembered = execFileSync("redis-cli", ["-u", nodes[0].location, "hvals", "d:submission"], { encoding: "utf8" });
+  const remembered = execFileSync("redis-cli", ["-u", nodes[0].location, "hvals", "splitmap:d:submission"], { encoding: "utf8" });
   assert.match(remembered, /was erased/);
   assert.doesNotMatch(remembered, /green/);
 
@@ -251,7 +251,7 @@ testWithServer("the planner guesses no unit, takes Enter, and shows its answer o
   await type(page, "Alternative 2", "green");
   await type(kpiRow(page, 1), "KPI", "typo");
   await press(page, "Add a KPI");
-  await page.keyboard.type("revenue");
+  await kpiRow(page, 2).locator("input:focus").fill("revenue");
   await press(page, "Remove KPI 1");
   assert.equal(await field(kpiRow(page, 1), "KPI").inputValue(), "revenue");
 

@@ -77,7 +77,22 @@ testWithServer("a KPI is made from an event, kept in the library and used in an 
   assert.deepEqual([{ event, where, metric, per }, window_hours, kpis.latency.quantile], [settings, 24, 0.95]);
 
   await follow(page, "KPIs");
-  await follow(page, "Delete pro per view…");
+  await follow(page, "Delete… pro per view");
   await press(page, "Delete");
   assert.match(await read(page, "main"), /^The KPI was deleted.*No KPIs in the library yet/);
+});
+
+testWithServer("the planner measures its baseline on the events that have arrived", async (t, server) => {
+  /** @type {(event: string, people: number) => object[]} */
+  const events = (event, people) => Array.from({ length: people }, (_, id) => ({ type: "track", event, client_id: `c${id}` }));
+  const body = JSON.stringify([...events("visit", 400), ...events("cart", 200), ...events("purchase", 10)]);
+  await fetch(`${server.tracking}/events`, { method: "POST", body });
+  await server.api("PUT", "/kpis/orders", { event: "purchase" });
+  const page = await openDashboard(t, server);
+  await follow(page, "New experiment");
+  await type(kpiRow(page, 1), "KPI", "orders");
+  await choose(page, "Among people with", "cart");
+  await type(page, "Smallest lift", "10");
+  await press(page, "Measure the baseline from recent events");
+  assert.match(await read(page, "[role=status]"), /on 200 people\..* from 5\.00% to 5\.50%, plan on 67,942 participants/);
 });

@@ -5,6 +5,7 @@
 
 pub mod draft;
 pub mod kpi_row;
+mod measuring;
 mod planner;
 
 use actix_web::http::StatusCode;
@@ -142,6 +143,11 @@ impl Form {
             self.draft.add_kpi(row);
             return Ok(true);
         }
+        if self.intent.0 == "measure" {
+            let plan = self.measure(allowed).await;
+            self.plan = Some(plan.map_err(|error| Failure::from(error).message));
+            return Ok(true);
+        }
         let plans = match self.intent.0.as_str() {
             "enter" => self.enter_is_for_planner(fields),
             intent => intent == "plan",
@@ -151,6 +157,15 @@ impl Form {
             self.plan = Some(plan.map_err(|error| Failure::from(error).message));
         }
         Ok(plans)
+    }
+
+    /// Fills in the baselines, and the size too once there is a lift to plan for.
+    async fn measure(&mut self, allowed: &Allowed<Write>) -> Result<String> {
+        let measured = measuring::fill_in(allowed.library(), &mut self.draft).await?;
+        if self.draft.planner.lift.is_empty() {
+            return Ok(measured + " Now give the smallest lift, and work out the size.");
+        }
+        Ok(format!("{measured} {}", planner::fill_in(&mut self.draft)?))
     }
 
     async fn show(mut self, allowed: &Allowed<Write>, status: StatusCode) -> PageResult {

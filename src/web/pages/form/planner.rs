@@ -25,8 +25,10 @@ pub struct Planner {
     pub lift: String,
     pub daily: String,
     pub delay: String,
+    /// The event that the people have on whom a baseline is measured.
+    pub among: String,
     /// Of the other KPIs that have a margin. Those left empty are not here.
-    others: Vec<Baseline>,
+    pub others: Vec<Baseline>,
 }
 
 /// What a KPI measures today.
@@ -62,6 +64,7 @@ impl Planner {
             lift: one("lift"),
             daily: one("daily"),
             delay: one("delay"),
+            among: one("among"),
             others: others
                 .filter(|other| !other.figure.is_empty() || !other.stddev.is_empty())
                 .collect(),
@@ -102,13 +105,13 @@ fn has_margin(row: &KpiRow) -> bool {
 }
 
 /// The KPI that the planner's own baseline is of: one that must improve, if there is any.
-fn main_kpi(draft: &Draft) -> Option<&KpiRow> {
+pub fn main_kpi(draft: &Draft) -> Option<&KpiRow> {
     primaries(draft)
         .into_iter()
         .min_by_key(|row| has_margin(row))
 }
 
-fn other_margins(draft: &Draft) -> impl Iterator<Item = &KpiRow> {
+pub fn other_margins(draft: &Draft) -> impl Iterator<Item = &KpiRow> {
     deciding(draft)
         .into_iter()
         .filter(|&row| has_margin(row) && Some(row) != main_kpi(draft))
@@ -140,7 +143,7 @@ pub fn fill_in(draft: &mut Draft) -> Result<String, Invalid> {
     Ok(describe(plan, &purpose))
 }
 
-fn set_windows(draft: &mut Draft) -> Result<(), Invalid> {
+pub fn set_windows(draft: &mut Draft) -> Result<(), Invalid> {
     let label = "Days to convert";
     let Some(days) = number(label, &draft.planner.delay)? else {
         return Ok(());

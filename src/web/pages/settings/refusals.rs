@@ -17,6 +17,7 @@ const OTHER_LABELS: &[(&str, &str)] = &[
     ("step", "Steps"),
     ("id", "Client id"),
     ("lift", "Smallest lift"),
+    ("among", "Among people with"),
     ("baseline", "Baseline"),
     ("stddev", "Standard deviation"),
     ("daily_participants", "Participants a day"),
