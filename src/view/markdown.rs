@@ -2,6 +2,20 @@
 
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd, html};
 
+/// The words of its first paragraph or heading.
+pub fn opening(markdown: &str) -> String {
+    let mut words = String::new();
+    for event in Parser::new(markdown) {
+        match event {
+            Event::Text(text) | Event::Code(text) | Event::InlineHtml(text) => words += &text,
+            Event::SoftBreak | Event::HardBreak => words += " ",
+            Event::End(TagEnd::Paragraph | TagEnd::Heading(_) | TagEnd::Item) => break,
+            _ => {}
+        }
+    }
+    words
+}
+
 pub fn to_html(markdown: &str) -> String {
     let events = Parser::new_ext(
         markdown,

@@ -6,6 +6,7 @@ pub mod advice;
 pub mod chart;
 mod columns;
 pub mod detail;
+pub mod kept;
 pub mod markdown;
 pub mod number;
 pub mod periods;
@@ -55,7 +56,7 @@ impl Key {
 }
 
 /// The classes that give an alternative the same look in every chart and table.
-fn paint(arm: usize) -> String {
+pub fn paint(arm: usize) -> String {
     match arm.checked_sub(1) {
         None => "hue-control".into(),
         Some(treatment) => format!(

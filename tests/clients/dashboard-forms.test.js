@@ -127,7 +127,7 @@ test("a form that is sent twice, to two nodes at once, succeeds twice and is don
   await succeed("Correct", "The attributes were corrected.");
   await follow(page, "Erase…");
   await succeed("Erase", "The client was erased.");
-  const remembered = execFileSync("redis-cli", ["-u", nodes[0].location, "hvals", "splitmap:d:submission"], { encoding: "utf8" });
+  const remembered = execFileSync("redis-cli", ["-u", nodes[0].location, "hvals", "sxp:d:submission"], { encoding: "utf8" });
   assert.match(remembered, /was erased/);
   assert.doesNotMatch(remembered, /green/);
 

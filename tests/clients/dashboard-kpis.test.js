@@ -80,6 +80,13 @@ testWithServer("a KPI is made from an event, kept in the library and used in an 
   await follow(page, "Delete… pro per view");
   await press(page, "Delete");
   assert.match(await read(page, "main"), /^The KPI was deleted.*No KPIs in the library yet/);
+
+  await call(server, "track?client_id=bo&event=50%25+veiw");
+  await follow(page, "Events");
+  await follow(page, "Delete… 50% veiw");
+  await press(page, "Delete");
+  assert.equal(await read(page, "[role=status]"), "The events were deleted.");
+  assert.deepEqual(await page.locator(".catalogue h2").allInnerTexts(), ["purchase", "view"]);
 });
 
 testWithServer("the planner measures its baseline on the events that have arrived", async (t, server) => {

@@ -5,7 +5,7 @@ import { readFile } from "node:fs/promises";
 import { test } from "node:test";
 import { audit, openDashboard, sendTraffic } from "./harness/dashboard.js";
 import { startSplitmap, testOnEachStore, testWithServer } from "./harness/server.js";
-import { enter, follow, kpiRow, logIn, press, read, type, unfold } from "./harness/steps.js";
+import { brokenWords, enter, follow, kpiRow, logIn, press, read, type, unfold } from "./harness/steps.js";
 
 /** @typedef {import("playwright-core").Page} Page */
 
@@ -187,6 +187,7 @@ test("every page of the demo is accessible, in the light at a desk and in the da
     for (const path of paths) {
       await page.goto(`${server.dashboard}/${path}`);
       await audit(page);
+      assert.deepEqual(await brokenWords(page), [], path);
     }
   }
 });

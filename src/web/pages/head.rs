@@ -152,11 +152,14 @@ impl Head {
     pub fn facts(&self) -> Vec<String> {
         let definition = &self.experiment.definition;
         let fraction = self.experiment.traffic_fraction();
+        let stopped = definition.alternatives.iter().filter(|own| own.stopped);
+        let stopped: Vec<&str> = stopped.map(|own| &*own.name).collect();
         let facts = [
             definition
                 .winner
                 .as_ref()
                 .map(|winner| format!("Winner: {winner}")),
+            (!stopped.is_empty()).then(|| format!("Stopped: {}", stopped.join(", "))),
             self.participants
                 .map(|participants| counted(participants, "participant")),
             (fraction < 1.0).then(|| format!("{}% of traffic", percentage(fraction))),
@@ -172,6 +175,12 @@ impl Head {
         (!text.is_empty() && is_short == under_title).then(|| markdown::to_html(text))
     }
 
+    /// As HTML.
+    pub fn learned(&self) -> Option<String> {
+        let text = self.experiment.definition.learned.trim();
+        (!text.is_empty()).then(|| markdown::to_html(text))
+    }
+
     pub fn toggle(&self) -> Option<Command> {
         [Command::Pause, Command::Resume]
             .into_iter()
@@ -180,7 +189,9 @@ impl Head {
 
     pub fn actions(&self) -> Vec<Command> {
         let all = [
+            Command::Launch,
             Command::Ramp,
+            Command::Stop,
             Command::Winner,
             Command::Reopen,
             Command::Remove,

@@ -15,6 +15,7 @@ use crate::model::definition::{Definition, Status};
 use crate::model::experiment::Experiment;
 use crate::model::name::ExperimentName;
 use crate::service::experiments::listing::Filter;
+use crate::view::markdown;
 use crate::web::access::{Allowed, Read};
 use crate::web::query::Query;
 
@@ -28,6 +29,7 @@ struct List<'a> {
     /// In place of the list, while the store is empty.
     welcome: Option<Snippet>,
     tabs: Vec<Link>,
+    has_layers: bool,
     /// What the search form keeps.
     carried: Vec<(&'a str, &'a str)>,
     search: &'a str,
@@ -49,6 +51,18 @@ struct Row<'a> {
     definition: Option<&'a Definition>,
     summary: Summary,
     is_old: bool,
+}
+
+impl Row<'_> {
+    fn is_draft(&self) -> bool {
+        self.definition
+            .is_some_and(|definition| definition.status == Status::Draft)
+    }
+
+    /// The beginning of what the team learned.
+    fn learned(&self) -> Option<String> {
+        Some(markdown::opening(&self.definition?.learned)).filter(|words| !words.is_empty())
+    }
 }
 
 fn values<'a>(facet: &str, definition: &'a Definition) -> Vec<&'a str> {
@@ -130,6 +144,7 @@ pub async fn page(
             },
             "",
         ),
+        ("Drafts", "draft"),
         ("Running", "running"),
         ("Paused", "paused"),
         ("Archived", "archived"),
@@ -156,6 +171,7 @@ pub async fn page(
             .map(|status| ("status", status_name(status)))
             .into_iter()
             .collect(),
+        has_layers: definitions().any(|definition| definition.layer.is_some()),
         search: &filter.text,
         facets: facets
             .into_iter()

@@ -1,6 +1,7 @@
 //! The dashboard's pages. They are rendered here, need no script, and load nothing from another host.
 
 mod action;
+mod admission;
 pub mod assets;
 mod audit;
 mod client;
@@ -15,6 +16,8 @@ mod frame;
 mod head;
 mod history;
 mod keys;
+mod launch;
+mod layers;
 mod library;
 mod list;
 mod login;
@@ -54,6 +57,12 @@ pub fn routes(config: &mut ServiceConfig) {
         .service(resource("/new").get(form::new).post(form::create))
         .service(resource("/client").get(client::page).post(client::correct))
         .service(resource("/events").get(events::page))
+        .service(
+            resource("/events/{event}/delete")
+                .get(events::ask)
+                .post(events::delete),
+        )
+        .service(resource("/layers").get(layers::page))
         .configure(library::routes)
         .configure(keys::routes)
         .service(resource("/audit").get(audit::page))
@@ -85,6 +94,7 @@ pub fn routes(config: &mut ServiceConfig) {
                 .post(upload::import),
         )
         .service(resource("/experiments/{name}/history").get(history::page))
+        .service(resource("/experiments/{name}/history/{entry}").get(history::kept_report))
         .service(
             resource("/experiments/{name}/edit")
                 .get(form::edit)

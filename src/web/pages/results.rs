@@ -3,6 +3,7 @@
 use actix_web::http::StatusCode;
 use askama::Template;
 
+use super::admission::Admission;
 use super::failure::PageResult;
 use super::fields::spelling;
 use super::frame::{Frame, Link, Named, html, with_query};
@@ -10,6 +11,7 @@ use super::head::{Head, Tab};
 use super::offers::{Offer, Offers};
 use super::snippet::Snippet;
 use super::view::View;
+use super::{history, launch};
 use crate::analysis::{NextStep, Periods, Report};
 use crate::model::definition::{Role, Status};
 use crate::model::experiment::Origin;
@@ -24,6 +26,7 @@ use crate::view::progress::{self, Progress};
 use crate::view::scoreboard::Scoreboard;
 use crate::view::table::Table;
 use crate::web::access::{Allowed, Read};
+use crate::web::query::Query;
 
 /// How many choices of a primary KPI the page shows. The action's own page has them all.
 const MOST_OFFERS: usize = 12;
@@ -40,9 +43,19 @@ struct Results<'a> {
     snippet: Option<Snippet>,
     /// What could become the primary KPI, while there is none.
     offers: Vec<Offer<'a>>,
+    admission: Admission,
+    /// The entry of the history that keeps the report on which the winner was picked.
+    decision: Option<usize>,
     scoreboard: Scoreboard,
     focus: Option<Focus>,
     traffic: TrafficDetail,
+}
+
+/// What the page has beside the report.
+struct Extras {
+    offers: Offers,
+    admission: Admission,
+    decision: Option<usize>,
 }
 
 /// The one KPI whose details are shown.
@@ -57,6 +70,7 @@ pub async fn page(
     allowed: Allowed<Read>,
     Named(name): Named,
     view: View,
+    query: Query,
 ) -> PageResult {
     let chosen = view.clone();
     let focus = move |report: &Report| chosen.focus(report).map(|kpi| kpi.name.clone());
@@ -64,15 +78,29 @@ pub async fn page(
         .reports()
         .overview(&name, &view.slice(), Periods::at_least(view.period), focus)
         .await?;
+    let experiment = &overview.experiment;
+    if experiment.definition.status == Status::Draft {
+        return launch::page(frame, &allowed, overview.experiment, &query).await;
+    }
+    let admission = Admission::load(&frame, &allowed, experiment).await?;
+    let mut decision = None;
+    if experiment.definition.winner.is_some() {
+        decision = history::decision(&allowed.experiments().history(&name).await?);
+    }
     view.check_kpi(&overview.report)?;
     let offers = if frame.can_edit && awaits_kpi(&overview) {
         Offers::load(&allowed).await?
     } else {
         Offers::default()
     };
+    let extras = Extras {
+        offers,
+        admission,
+        decision,
+    };
     Ok(html(
         StatusCode::OK,
-        blocking(move || render(frame, overview, view, offers)).await?,
+        blocking(move || render(frame, overview, view, extras)).await?,
     ))
 }
 
@@ -87,7 +115,12 @@ fn awaits_kpi(
         && report.kpis.iter().all(|kpi| kpi.role == Role::Guardrail)
 }
 
-fn render(frame: Frame, overview: Overview, view: View, offers: Offers) -> askama::Result<String> {
+fn render(frame: Frame, overview: Overview, view: View, extras: Extras) -> askama::Result<String> {
+    let Extras {
+        offers,
+        admission,
+        decision,
+    } = extras;
     let Overview {
         experiment,
         report,
@@ -118,6 +151,8 @@ fn render(frame: Frame, overview: Overview, view: View, offers: Offers) -> askam
         }),
         focus,
         offers: choices,
+        admission,
+        decision,
         traffic: TrafficDetail::new(report),
         progress: Progress::new(report).filter(|_| !report.exploratory),
         report,

@@ -32,3 +32,25 @@ export async function logIn(page, password) {
  * @type {(page: Page, label: string) => Promise<unknown>}
  */
 export const enter = (page, label) => Promise.all([page.waitForEvent("load"), field(page, label).press("Enter")]);
+
+/**
+ * The words of ordinary length that a page breaks across lines.
+ * @param {Page} page
+ */
+export function brokenWords(page) {
+  return page.locator("main").evaluate((main) => {
+    const document = main.ownerDocument;
+    const texts = document.createTreeWalker(main, 4);
+    const broken = [];
+    for (let node = texts.nextNode(); node; node = texts.nextNode()) {
+      if (node.parentElement?.closest("code, svg, thead, .unseen")) continue;
+      for (const word of (node.textContent ?? "").matchAll(/\p{L}{2,16}/gu)) {
+        const range = document.createRange();
+        range.setStart(node, word.index);
+        range.setEnd(node, word.index + word[0].length);
+        if (new Set(Array.from(range.getClientRects(), ({ top }) => top)).size > 1) broken.push(word[0]);
+      }
+    }
+    return broken;
+  });
+}

@@ -51,6 +51,8 @@ const FOR_READERS: &str = "
     GET /experiments/{name}/history
     GET /events
     GET /kpis
+    GET /layers
+    GET /experiments/{name}/history/1
     GET /experiments/{name}/deliveries
     GET /experiments/{name}/deliveries/{version}";
 
@@ -98,6 +100,8 @@ const FOR_EDITORS: &str = "
     POST /experiments/{name}/delete
     GET /new
     POST /new
+    GET /events/{event}/delete
+    POST /events/{event}/delete
     GET /new/kpi
     POST /new/kpi
     GET /kpis/{kpi}/edit

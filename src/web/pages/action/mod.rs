@@ -12,8 +12,9 @@ use super::fields::{field, parse, spelling, word};
 use super::form::draft::Draft;
 use super::frame::{Frame, Named, show};
 use super::offers::Offers;
-use super::settings::TRAFFIC;
-use super::settings::entries::Entry;
+use super::settings::entries::{Entries, Entry, lines};
+use super::settings::field::Field;
+use super::settings::{EXPERIMENT, LEARNED, TRAFFIC};
 use crate::model::Invalid;
 use crate::model::definition::{Definition, Role, Status, require};
 use crate::model::experiment::{Experiment, Origin};
@@ -21,6 +22,7 @@ use crate::model::name::{ExperimentName, KpiName};
 use crate::model::removal::Names;
 use crate::service::error::{Error, Result};
 use crate::service::experiments::Reshuffle;
+use crate::service::experiments::launch::Check;
 use crate::view::number::percentage;
 use crate::web::access::{Allowed, Write};
 use crate::web::query::Query;
@@ -28,9 +30,12 @@ use crate::web::query::Query;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Command {
+    Launch,
     Pause,
     Resume,
     Ramp,
+    /// Stops one alternative.
+    Stop,
     Winner,
     /// Takes the winner back.
     Reopen,
@@ -61,6 +66,12 @@ struct Question {
     choice: String,
     /// What else could become the primary KPI.
     offers: Offers,
+    /// The experiments that name this one as their holdout, if the action concerns them.
+    members: Vec<ExperimentName>,
+    /// Before a launch.
+    checks: Vec<Check>,
+    /// What was learned, as it is stored or was typed.
+    entries: Entries,
     refusal: Option<String>,
 }
 
@@ -72,7 +83,7 @@ impl Command {
     pub fn is_final(self) -> bool {
         matches!(
             self,
-            Self::Remove | Self::Archive | Self::Reset | Self::Delete
+            Self::Stop | Self::Remove | Self::Archive | Self::Reset | Self::Delete
         )
     }
 
@@ -81,6 +92,14 @@ impl Command {
         let Definition { status, winner, .. } = &experiment.definition;
         let assigns = experiment.origin == Origin::Live && winner.is_none();
         match self {
+            Self::Launch => *status == Status::Draft,
+            Self::Stop => {
+                let treatments = experiment.definition.open_weights().skip(1);
+                assigns
+                    && matches!(status, Status::Running | Status::Paused)
+                    && treatments.filter(|&weight| weight > 0.0).count() > 1
+            }
+            Self::Winner | Self::Reset if *status == Status::Draft => false,
             Self::Pause => assigns && *status == Status::Running,
             Self::Resume => *status == Status::Paused,
             Self::Ramp => assigns && *status != Status::Archived,
@@ -116,9 +135,13 @@ impl Command {
                     .await
             }
             Self::Reset => {
+                let reshuffle = match field(fields, "choice") {
+                    "keep" => Reshuffle::No,
+                    _ => Reshuffle::Yes,
+                };
                 allowed
                     .experiments()
-                    .reset(allowed.actor(), name, etag, Reshuffle::Yes)
+                    .reset(allowed.actor(), name, etag, reshuffle)
                     .await
             }
             Self::Delete => {
@@ -148,15 +171,28 @@ impl Command {
                     "the experiment is neither running nor paused".into(),
                 ));
             }
+            Self::Launch if definition.status != Status::Draft => {
+                return Err(Error::Refused("it has been launched already".into()));
+            }
+            Self::Stop => {
+                let arm = definition
+                    .arm(choice)
+                    .ok_or_else(|| missing("Alternative"))?;
+                definition.alternatives[arm.index()].stopped = true;
+            }
             Self::Pause => definition.status = Status::Paused,
-            Self::Resume => definition.status = Status::Running,
+            Self::Launch | Self::Resume => definition.status = Status::Running,
             Self::Archive => definition.status = Status::Archived,
             Self::Ramp => {
                 let share = TRAFFIC.read(&Entry::Text(choice.into()), &Default::default(), "")?;
                 definition.traffic_fraction = share.as_f64();
             }
             Self::Winner => {
-                definition.winner = Some(parse("Winner", choice)?.ok_or_else(|| missing("Winner"))?)
+                definition.winner =
+                    Some(parse("Winner", choice)?.ok_or_else(|| missing("Winner"))?);
+                if let Some(learned) = fields.texts(LEARNED.field).next() {
+                    definition.learned = lines(learned);
+                }
             }
             Self::Reopen => definition.winner = None,
             Self::Primary => {
@@ -205,7 +241,25 @@ impl Question {
         } else {
             Offers::default()
         };
+        let mut checks = Vec::new();
+        if action == Command::Launch {
+            checks = allowed.experiments().launch_checks(name).await?;
+        }
+        let mut members = Vec::new();
+        if action.for_members().is_some() {
+            let definitions = allowed.experiments().holdout_members(name).await?;
+            members.extend(definitions.into_iter().map(|member| member.name));
+        }
+        let mut entries = Entries::default();
+        let learned = fields.texts(LEARNED.field).next();
+        entries.set(
+            LEARNED.key,
+            learned.unwrap_or(&experiment.definition.learned),
+        );
         Ok(Self {
+            members,
+            checks,
+            entries,
             url: frame.site.experiment(name),
             frame,
             experiment,
@@ -214,6 +268,10 @@ impl Question {
             offers,
             refusal: None,
         })
+    }
+
+    fn learned(&self) -> Field<'_> {
+        Field::new(EXPERIMENT, &self.entries, LEARNED.key)
     }
 
     /// Its own KPIs, and then what could become one, each with a note.

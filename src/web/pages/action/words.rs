@@ -7,6 +7,8 @@ use crate::model::experiment::{Experiment, Origin};
 impl Command {
     pub fn label(self) -> &'static str {
         match self {
+            Self::Launch => "Launch",
+            Self::Stop => "Stop an alternative",
             Self::Pause => "Pause",
             Self::Resume => "Resume",
             Self::Ramp => "Change traffic",
@@ -23,6 +25,8 @@ impl Command {
 
     pub(super) fn question(self) -> &'static str {
         match self {
+            Self::Launch => "Launch this experiment?",
+            Self::Stop => "Which alternative should stop?",
             Self::Pause => "Pause this experiment?",
             Self::Resume => "Resume this experiment?",
             Self::Ramp => "How much traffic should take part?",
@@ -40,13 +44,19 @@ impl Command {
     /// What becomes of the data and the results.
     pub(super) fn consequence(self) -> &'static str {
         match self {
+            Self::Launch => {
+                "Counting begins. From the first client on, its alternatives, weights and plan are fixed."
+            }
+            Self::Stop => {
+                "Its results end now, and are compared with control's over the same time. The others go on."
+            }
             Self::Pause => "Nobody new takes part. Participants' conversions still count.",
             Self::Resume => "New clients take part again.",
             Self::Ramp => {
                 "Participants keep their alternatives whatever you choose. Clients who are left out get control, and \
                  are not counted."
             }
-            Self::Winner => "The analysis ends, and the results stay as they are now.",
+            Self::Winner => "The analysis ends, and History keeps the report as it stands.",
             Self::Reopen => {
                 "The analysis goes on. What participants did while everyone saw the winner will count too, so the \
                  results will carry a warning. A reset gives a clean start."
@@ -66,8 +76,8 @@ impl Command {
                 "Its reports stay. Its client ids are released, so it can never resume or take deliveries."
             }
             Self::Reset => {
-                "All its participants, conversions and deliveries are deleted, and any winner or pause is cleared. Its \
-                 other settings stay."
+                "All its participants, conversions and deliveries are deleted, and any winner, stop or pause is cleared. \
+                 Its other settings stay, and History keeps the last report."
             }
             Self::Delete => "Its settings, results and history are deleted.",
         }
@@ -80,16 +90,21 @@ impl Command {
         }
         let definition = &experiment.definition;
         let control = &definition.alternatives[0].name;
+        let everyone = match &definition.holdout {
+            Some(holdout) => format!("Every client whom “{holdout}” does not hold out"),
+            None => "Every client".into(),
+        };
         let served = |status: Status, winner: Option<&str>| match (winner, status) {
-            (Some(winner), _) => format!("Every client gets the winner, “{winner}”."),
+            (Some(winner), _) => format!("{everyone} gets the winner, “{winner}”."),
             (None, Status::Running) => "Clients are split between the alternatives.".into(),
             (None, _) => format!("Every client gets control, “{control}”."),
         };
         let winner = definition.winner.as_deref();
         let afterwards = match self {
             Self::Pause => served(Status::Paused, winner),
-            Self::Resume => served(Status::Running, winner),
-            Self::Winner => "Every client gets the alternative that you pick.".into(),
+            Self::Stop => "Its participants get control, and new clients are split between the others.".into(),
+            Self::Launch | Self::Resume => served(Status::Running, winner),
+            Self::Winner => format!("{everyone} gets the alternative that you pick."),
             Self::Reopen => served(definition.status, None),
             Self::Archive => served(Status::Archived, winner) + " Conversions are refused.",
             Self::Reset => served(Status::Running, None) + " That starts at once.",
@@ -101,9 +116,23 @@ impl Command {
         Some([served(definition.status, winner), afterwards])
     }
 
+    /// What it does to the experiments that name this one as their holdout.
+    pub(super) fn for_members(self) -> Option<&'static str> {
+        Some(match self {
+            Self::Winner | Self::Archive => {
+                "This ends it, so the clients whom it held out get those experiments and their winners too."
+            }
+            Self::Pause => "It keeps the clients whom it has, and holds nobody new out.",
+            Self::Reset | Self::Delete => "Take it out of their settings first.",
+            _ => return None,
+        })
+    }
+
     /// What the next page says.
     pub(super) fn success(self) -> &'static str {
         match self {
+            Self::Launch => "The experiment was launched.",
+            Self::Stop => "The alternative was stopped.",
             Self::Pause => "The experiment was paused.",
             Self::Resume => "The experiment was resumed.",
             Self::Ramp => "The traffic was changed.",

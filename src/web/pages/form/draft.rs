@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 
 use super::kpi_row::KpiRow;
 use super::planner::Planner;
-use crate::model::definition::{Definition, Metric};
+use crate::model::definition::{Definition, Metric, Status};
 use crate::model::experiment::{Experiment, Observed};
 use crate::model::time::Zone;
 use crate::model::{Invalid, limits, require};
@@ -24,6 +24,8 @@ pub struct Draft {
     pub kpis: Vec<KpiRow>,
     /// The KPIs that have conversions, each with what those make it. They have rows without settings too.
     pub seen: Vec<(String, Option<Metric>)>,
+    /// Whether it has a winner or is archived, so that there is something to have learned.
+    pub has_ended: bool,
     #[serde(skip)]
     pub planner: Planner,
 }
@@ -53,6 +55,7 @@ impl Draft {
             entries: Entries::of(EXPERIMENT, &json),
             kpis,
             seen,
+            has_ended: definition.winner.is_some() || definition.status == Status::Archived,
             ..Self::default()
         }
     }
@@ -73,6 +76,7 @@ impl Draft {
             entries: Entries::typed(EXPERIMENT, fields, None, &began.entries),
             kpis: fields.texts("kpi").enumerate().map(kpi).collect(),
             seen: began.seen.clone(),
+            has_ended: began.has_ended,
             planner: Planner::typed(fields),
         })
     }

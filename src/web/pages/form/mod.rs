@@ -8,6 +8,8 @@ pub mod kpi_row;
 mod measuring;
 mod planner;
 
+use std::collections::BTreeSet;
+
 use actix_web::http::StatusCode;
 use actix_web::web::Bytes;
 use askama::Template;
@@ -23,7 +25,7 @@ use super::settings::entries::{AlternativeRow, Clash};
 use super::settings::field::{Condition, Field, Intent};
 use super::settings::{EXPERIMENT, STOPPING};
 use crate::model::Invalid;
-use crate::model::definition::Definition;
+use crate::model::definition::{Definition, Status};
 use crate::model::experiment::Experiment;
 use crate::model::name::ExperimentName;
 use crate::service::error::{Error, Result};
@@ -39,7 +41,12 @@ struct Form {
     back: String,
     /// `None` for a new experiment.
     began: Option<Draft>,
+    /// The experiment whose settings a new one starts from.
+    copy: Option<ExperimentName>,
     draft: Draft,
+    /// What the fields for a layer and a holdout suggest.
+    layers: BTreeSet<String>,
+    holdouts: BTreeSet<String>,
     offers: Offers,
     intent: Intent,
     refusal: Option<String>,
@@ -55,6 +62,9 @@ impl Form {
             back: frame.site.home(),
             frame,
             began: None,
+            copy: None,
+            layers: BTreeSet::new(),
+            holdouts: BTreeSet::new(),
             draft,
             offers: Offers::default(),
             intent: Intent::default(),
@@ -92,6 +102,12 @@ impl Form {
         Condition::new(EXPERIMENT, &self.draft.entries, key, None, &self.intent)
     }
 
+    /// Whether a layer, a holdout or a unit is in use.
+    fn has_rare_admission(&self) -> bool {
+        let keys = ["layer", "layer_share", "holdout", "unit"];
+        keys.iter().any(|key| self.draft.entries.get(key).is_some())
+    }
+
     fn adds_kpi(&self) -> bool {
         self.intent.added_to("kpi") || self.intent.0.starts_with("library:")
     }
@@ -109,7 +125,12 @@ impl Form {
     /// The hidden fields.
     fn carried(&self) -> Vec<(&'static str, String)> {
         let began = self.began.iter().map(|began| ("began", json_text(began)));
-        self.fingerprints().into_iter().chain(began).collect()
+        let copy = self.copy.iter().map(|name| ("copy", name.to_string()));
+        self.fingerprints()
+            .into_iter()
+            .chain(began)
+            .chain(copy)
+            .collect()
     }
 
     /// Of the planner's fields, and of all others.
@@ -170,6 +191,12 @@ impl Form {
 
     async fn show(mut self, allowed: &Allowed<Write>, status: StatusCode) -> PageResult {
         self.offers = Offers::if_available(allowed).await;
+        let all = allowed.experiments().all().await.unwrap_or_default();
+        for experiment in all.into_iter().filter_map(|(_, loaded)| loaded.ok()) {
+            let Definition { layer, holdout, .. } = experiment.definition;
+            self.layers.extend(layer.map(|name| name.to_string()));
+            self.holdouts.extend(holdout.map(|name| name.to_string()));
+        }
         if self.draft.kpis.is_empty() && !self.intent.removed_from("kpi") {
             self.draft.kpis.push(KpiRow::default());
         }
@@ -194,7 +221,17 @@ pub fn began<T: serde::de::DeserializeOwned>(fields: &Query) -> std::result::Res
         .map_err(|_| Invalid::new("form", "is from another release; open it again"))
 }
 
-pub async fn new(frame: Frame, allowed: Allowed<Write>) -> PageResult {
+pub async fn new(frame: Frame, allowed: Allowed<Write>, query: Query) -> PageResult {
+    if let Some(name) = query.one("copy")? {
+        let definition = allowed.experiments().get(&name).await?.definition;
+        let draft = Draft {
+            timezone: definition.timezone.to_string(),
+            ..Draft::new(&definition.copied_as(name.clone()), Vec::new())
+        };
+        let mut form = Form::creating(frame, draft);
+        form.copy = Some(name);
+        return form.show(&allowed, StatusCode::OK).await;
+    }
     let mut draft = Draft {
         timezone: frame.site.timezone.to_string(),
         ..Draft::default()
@@ -213,23 +250,40 @@ pub async fn create(frame: Frame, allowed: Allowed<Write>, body: Bytes) -> PageR
     check_length("form", &body)?;
     let fields = Query::new(&body);
     let mut form = Form::creating(frame, Draft::typed(&fields, &Draft::default())?);
+    form.copy = fields.one("copy")?;
     match form.assist(&allowed, &fields).await {
         Ok(true) => return form.show(&allowed, StatusCode::OK).await,
         Ok(false) => {}
         Err(error) => return form.refuse(&allowed, error).await,
     }
-    match start(&allowed, &form.frame, form.draft.trimmed()).await {
+    match start(&allowed, &form).await {
         Ok(experiment) => {
             let url = form.frame.site.experiment(experiment.name());
-            Ok(form.frame.done(url, "The experiment was created."))
+            let notice = match experiment.definition.status {
+                Status::Draft => "The draft was saved.",
+                _ => "The experiment was created.",
+            };
+            Ok(form.frame.done(url, notice))
         }
         Err(error) => form.refuse(&allowed, error).await,
     }
 }
 
-async fn start(allowed: &Allowed<Write>, frame: &Frame, draft: Draft) -> Result<Experiment> {
+async fn start(allowed: &Allowed<Write>, form: &Form) -> Result<Experiment> {
+    let draft = form.draft.trimmed();
     draft.check_kpi_names()?;
-    let definition = draft.create(&frame.site.timezone)?;
+    let mut definition = draft.create(&form.frame.site.timezone)?;
+    if let Some(source) = &form.copy {
+        // Whatever was not touched is copied exactly, also where the form cannot spell it.
+        let source = allowed.experiments().get(source).await?.definition;
+        let copy = Definition {
+            timezone: definition.timezone,
+            ..source.copied_as(definition.name)
+        };
+        definition = draft.apply(&Draft::new(&copy, Vec::new()), &copy)?;
+    } else if form.intent.0 == "draft" {
+        definition.status = Status::Draft;
+    }
     allowed
         .experiments()
         .create(allowed.actor(), definition)

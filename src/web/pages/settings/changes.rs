@@ -77,7 +77,9 @@ pub fn tell(change: &Change) -> Vec<Told> {
     }
     let (key, rest) = field.split_once('.').unwrap_or((field, ""));
     if let Some(setting) = find(EXPERIMENT, key) {
-        return vec![Told::of_setting(setting, rest, "", change)];
+        let told = Told::of_setting(setting, rest, "", change);
+        // The alternatives read the same when a reset only takes back a stop.
+        return Vec::from_iter((told.old != told.new).then_some(told));
     }
     let label = match (key, rest.rsplit_once('.')) {
         ("deliveries", Some((chunk, "active"))) => format!("Active version of “{chunk}”"),

@@ -240,7 +240,7 @@ fn merge_lists(typed: &str, began: &str, now: &str) -> String {
 }
 
 /// A browser sends every line break as CRLF.
-fn lines(text: &str) -> String {
+pub fn lines(text: &str) -> String {
     text.replace("\r\n", "\n").replace('\r', "\n")
 }
 

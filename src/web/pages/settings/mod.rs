@@ -88,9 +88,13 @@ pub const TRAFFIC: Setting = setting(
 .typed_as("traffic")
 .hint("The share of new clients who take part. If empty, requests may set it.");
 
+pub const LEARNED: Setting = setting("learned", "What we learned", Kind::Prose)
+    .hint("For whoever searches for this in a year. Markdown works.");
+
 pub const EXPERIMENT: Settings = &[
     setting("description", "Description", Kind::Prose)
         .hint("The hypothesis, and what each alternative shows. Markdown works."),
+    LEARNED,
     setting("project", "Project", Kind::Text),
     setting("owner", "Owner", Kind::Text),
     setting("tags", "Tags", Kind::List).hint("Separated by commas."),
@@ -104,6 +108,22 @@ pub const EXPERIMENT: Settings = &[
             ("false", "Stay out for good"),
         ]),
     ),
+    setting("audience", "Audience", Kind::Condition("Attribute")),
+    setting("layer", "Layer", Kind::Name("layers"))
+        .hint("Experiments of one layer never share a client."),
+    setting(
+        "layer_share",
+        "Layer share",
+        Kind::Percent(
+            |share| (0.0001..=1.0).contains(&share),
+            "must be from 0.01 to 100 percent",
+        ),
+    )
+    .hint("If empty, the whole layer."),
+    setting("holdout", "Holdout", Kind::Name("holdouts"))
+        .hint("An experiment of two alternatives. Clients in its first always get control here."),
+    setting("unit", "Randomise by", Kind::Text)
+        .hint("An attribute, such as account, whose clients all get one alternative."),
     setting("planned_size", "Planned participants", Kind::Whole)
         .hint("All alternatives together. Leave it empty to run without an end."),
     setting("stopping", "Stopping", Kind::Menu(STOPPING)),
