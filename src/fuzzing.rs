@@ -10,6 +10,9 @@ use sha2::{Digest, Sha256};
 
 use crate::facts::block::{Attributes, Packer, unpack};
 use crate::facts::journal::events;
+use crate::facts::log;
+use crate::facts::log::journal::Sorted;
+use crate::facts::log::survey::Survey;
 use crate::facts::manifest::{Collection, Partition};
 use crate::ingest::{self, Columns, Destination, InputFile};
 use crate::model::definition::Definition;
@@ -169,6 +172,7 @@ pub fn facts(bytes: &[u8]) {
 
 /// One entry, through a fold.
 pub fn journal(bytes: &[u8]) {
+    log_entry(bytes);
     let Ok(events) = events(&EXPERIMENT, &[bytes.into()]) else {
         return;
     };
@@ -189,6 +193,23 @@ pub fn backup(bytes: &[u8]) {
         return;
     };
     while let Ok(Some(_)) = next_entry(&mut frames) {}
+}
+
+/// A journal entry of the event log, whose rows must come back from their blocks as they were listed.
+fn log_entry(bytes: &[u8]) {
+    let Ok(sorted) = Sorted::new(&[bytes.into()], usize::MAX) else {
+        return;
+    };
+    for (partition, loose) in &sorted.partitions {
+        let mut survey = Survey::default();
+        let read = loose.pieces.iter().try_for_each(|rows| {
+            let unpacked = log::block::unpack(&log::block::pack(rows));
+            assert_eq!(unpacked.as_ref(), Ok(rows));
+            survey.add(partition, rows)
+        });
+        // A fold does not read properties' values.
+        assert!(read.is_err() || survey.outline == loose.outline);
+    }
 }
 
 #[cfg(test)]

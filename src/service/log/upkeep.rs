@@ -97,10 +97,12 @@ impl Log {
     /// Removes every event of this name that was acknowledged before the call, and frees the name. Says
     /// whether there was anything to remove.
     pub async fn remove_name(&self, name: &KpiName) -> Result<bool> {
+        // The blocks go first, since a store that is full takes no fold.
+        let mut rows = self.remove_events(|found, _| found == name).await?;
         for stream in Stream::all() {
             self.fold_all(stream).await?;
         }
-        let rows = self.remove_events(|found, _| found == name).await?;
+        rows += self.remove_events(|found, _| found == name).await?;
         let was_listed = self.names.free(&BTreeSet::from([name.clone()])).await?;
         Ok(rows > 0 || was_listed)
     }

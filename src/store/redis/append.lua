@@ -129,13 +129,5 @@ end
 for _, id in ipairs(changed) do call('SETRANGE', arms, integer(id), char(stickies[id])) end
 if #new_marks > 0 then call('SADD', marks, unpack(new_marks)) end
 
-local now = tonumber(call('TIME')[1])
-if not last then
-  local known = call('HGETALL', writers)
-  for index = 1, #known, 2 do
-    local _, written = struct.unpack('<dd', known[index + 1])
-    if written < now - 86400 then call('HDEL', writers, known[index]) end
-  end
-end
-call('HSET', writers, writer, pack('<dd', sequence, now) .. reply)
+remember_batch(writers, writer, not last, sequence, reply)
 return reply

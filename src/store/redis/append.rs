@@ -11,7 +11,10 @@ use crate::model::limits;
 use crate::model::name::ExperimentName;
 use crate::store::{Appended, Batch, Result, StepAction, StepOutcome};
 
-static APPEND: LazyLock<Script> = LazyLock::new(|| guarded_script("", include_str!("append.lua")));
+static APPEND: LazyLock<Script> = LazyLock::new(|| {
+    let body = concat!(include_str!("writers.lua"), include_str!("append.lua"));
+    guarded_script("", body)
+});
 
 /// The script's reply when no internal ids are left.
 const FULL: i64 = -2;

@@ -9,7 +9,7 @@ use super::commands::Commands;
 use super::format::guarded_script;
 use crate::model::id::{CommitId, LeaseId};
 use crate::model::name::ExperimentName;
-use crate::store::{Guard, LEASE_TIME, LeaseGuard, Result, Store, StoreError, Write};
+use crate::store::{Guard, LEASE_TIME, LeaseGuard, Result, Store, StoreError, Stream, Write};
 
 /// The script for a commit that adds data. It is refused whole when memory is full.
 static GROWING: LazyLock<Script> = LazyLock::new(|| guarded_script("", include_str!("commit.lua")));
@@ -36,8 +36,15 @@ impl Redis {
         let removes = writes.iter().any(|write| matches!(write, Write::Remove));
         let mut commands = Commands::new(self, name);
         commands.only_lease = writes.iter().all(|write| matches!(write, Write::Lease(_)));
+        let adds_blocks = writes
+            .iter()
+            .any(|write| matches!(write, Write::Push { .. }));
         for write in writes {
             commands.write(write).await?;
+        }
+        if Stream::named(name).is_some() {
+            // Removing events rewrites a stream's manifest too, and must work when memory is full.
+            commands.grows = adds_blocks;
         }
         if guard.absent {
             // Redis may have come back empty, and names without a format would pass for Sixpack's.

@@ -12,14 +12,5 @@ if last and sequence <= struct.unpack('<d', last) then return 1 end
 -- The journal goes first: it is the one key that nothing above has read, and a script cannot roll back.
 call('RPUSH', journal, entry)
 call('HINCRBY', state, 'journal_bytes', string.format('%d', #entry))
-
-local now = tonumber(call('TIME')[1])
-if not last then
-  local known = call('HGETALL', writers)
-  for index = 1, #known, 2 do
-    local _, written = struct.unpack('<dd', known[index + 1])
-    if written < now - 86400 then call('HDEL', writers, known[index]) end
-  end
-end
-call('HSET', writers, writer, struct.pack('<dd', sequence, now))
+remember_batch(writers, writer, not last, sequence, '')
 return 1

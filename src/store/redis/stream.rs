@@ -10,7 +10,10 @@ use super::read::blame;
 use super::snapshot::{PIECE_ENTRIES, READS};
 use crate::store::{JournalPiece, Key, Result, StoreError, Stream, StreamBatch};
 
-static APPEND: LazyLock<Script> = LazyLock::new(|| guarded_script("", include_str!("stream.lua")));
+static APPEND: LazyLock<Script> = LazyLock::new(|| {
+    let body = concat!(include_str!("writers.lua"), include_str!("stream.lua"));
+    guarded_script("", body)
+});
 static PIECE: LazyLock<Script> = LazyLock::new(|| {
     let body = concat!(
         include_str!("journal.lua"),

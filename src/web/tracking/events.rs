@@ -136,8 +136,8 @@ fn queue(
     let queued = query.and_then(|query| match query.text("type") {
         Some("participate") => Ok(participation(tracker, &query, trusted).boxed_local()),
         Some("convert") => Ok(conversion(tracker, &query, trusted).boxed_local()),
-        Some("track") => Ok(tracking(tracker, &query, trusted).boxed_local()),
-        Some("identify") => Ok(identification(tracker, &query, trusted).boxed_local()),
+        Some("track") => Ok(tracking(tracker, &query, trusted)),
+        Some("identify") => Ok(identification(tracker, &query, trusted)),
         _ => Err(Invalid::new(
             "type",
             "must be participate, convert, track or identify",

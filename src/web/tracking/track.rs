@@ -2,7 +2,8 @@
 
 use actix_web::web::{Data, ServiceConfig};
 use actix_web::{HttpRequest, HttpResponse};
-use futures_util::TryFutureExt;
+use futures_util::future::LocalBoxFuture;
+use futures_util::{FutureExt, TryFutureExt};
 
 use super::Port;
 use super::answer::{Failure, Tracked, respond};
@@ -16,6 +17,9 @@ use crate::model::time::Timestamp;
 use crate::model::{Invalid, limits};
 use crate::service::tracking::{Policy, Refusal, Tracker};
 use crate::web::query::{Query, parse};
+
+/// The answer to an event or a link that is already queued.
+pub type Queued = LocalBoxFuture<'static, Result<Tracked, Failure>>;
 
 pub fn routes(config: &mut ServiceConfig) {
     config
@@ -34,58 +38,41 @@ async fn identify(port: Data<Port>, request: HttpRequest, query: Query) -> HttpR
 }
 
 /// Like [`Tracker::track_event`], this queues the event before it is awaited.
-pub fn tracking(
-    tracker: &Tracker,
-    query: &Query,
-    trusted: bool,
-) -> impl Future<Output = Result<Tracked, Failure>> + use<> {
-    let policy = tracker.policy();
-    let queued = (!params::is_ignored(query, policy))
-        .then(|| tracked_event(query, policy, trusted).map(|event| tracker.track_event(event)));
-    answer(queued)
+pub fn tracking(tracker: &Tracker, query: &Query, trusted: bool) -> Queued {
+    logged(tracker, query, || {
+        let name = query.one("event")?;
+        let name = name.ok_or_else(|| Failure::missing("event"))?;
+        Ok(tracker.track_event(event(name, query, tracker.policy(), trusted)?))
+    })
 }
 
 /// Likewise for a conversion in `_all`, which is an event that needs no KPI to be set up.
-pub fn conversion_in_all(
-    tracker: &Tracker,
-    query: &Query,
-    trusted: bool,
-) -> impl Future<Output = Result<Tracked, Failure>> + use<> {
-    let policy = tracker.policy();
-    let queued = (!params::is_ignored(query, policy)).then(|| {
-        let event = TrackedEvent {
+pub fn conversion_in_all(tracker: &Tracker, query: &Query, trusted: bool) -> Queued {
+    logged(tracker, query, || {
+        Ok(tracker.track_event(TrackedEvent {
             everywhere: true,
-            ..event(params::kpi(query)?, query, policy, trusted)?
-        };
-        Ok(tracker.track_event(event))
-    });
-    answer(queued)
+            ..event(params::kpi(query)?, query, tracker.policy(), trusted)?
+        }))
+    })
 }
 
 /// Likewise for a link.
-pub fn identification(
+pub fn identification(tracker: &Tracker, query: &Query, trusted: bool) -> Queued {
+    logged(tracker, query, || {
+        let (login, at) = link(query, tracker.policy(), trusted)?;
+        Ok(tracker.identify(login, at))
+    })
+}
+
+/// Calls `queue` at once, unless the request is a robot's, and gives the answer to wait for.
+fn logged<Stored: Future<Output = Result<(), Refusal>> + 'static>(
     tracker: &Tracker,
     query: &Query,
-    trusted: bool,
-) -> impl Future<Output = Result<Tracked, Failure>> + use<> {
-    let policy = tracker.policy();
-    let queued = (!params::is_ignored(query, policy))
-        .then(|| link(query, policy, trusted).map(|(login, at)| tracker.identify(login, at)));
-    answer(queued)
-}
-
-async fn answer(
-    queued: Option<Result<impl Future<Output = Result<(), Refusal>>, Failure>>,
-) -> Result<Tracked, Failure> {
-    let queued = queued.map(|queued| queued.map(|stored| stored.map_ok(|()| Tracked::Logged {})));
-    unless_ignored(queued).await
-}
-
-fn tracked_event(query: &Query, policy: &Policy, trusted: bool) -> Result<TrackedEvent, Failure> {
-    let name = query
-        .one("event")?
-        .ok_or_else(|| Failure::missing("event"))?;
-    event(name, query, policy, trusted)
+    queue: impl FnOnce() -> Result<Stored, Failure>,
+) -> Queued {
+    let queue = || Ok(queue()?.map_ok(|()| Tracked::Logged {}));
+    let is_ignored = params::is_ignored(query, tracker.policy());
+    unless_ignored((!is_ignored).then(queue)).boxed_local()
 }
 
 fn event(

@@ -4,6 +4,7 @@ use chrono::{Days, Utc};
 use serde_json::{Value, json};
 
 use super::{PUBLIC, assert_verifies, bought, counts, experiment, track};
+use crate::support::http::Port;
 use crate::support::{Backend, Server, eventually};
 
 on_every_store!(retention_removes_old_events_but_no_link_and_nothing_that_an_experiment_reads);
@@ -93,5 +94,32 @@ fn junk_names_keep_out_no_event_that_a_kpi_reads_and_can_be_deleted() {
     assert_eq!(["junk%207", "junk%207", "buy"].map(delete), [204, 404, 409]);
     assert_eq!(status("view"), 200);
     assert_eq!(counts(&server).len(), 101);
+    assert_verifies(&server);
+}
+
+#[test]
+fn events_can_be_deleted_from_a_redis_that_is_full() {
+    let server = Server::start(Backend::Redis);
+    track(&server, "client_id=ada&event=view");
+    track(&server, "client_id=ada&event=buy");
+    server.wait_for_fold();
+    let mut redis = ::redis::Client::open(&*server.store.location).unwrap();
+    let mut limit = |bytes: &str| {
+        let set = ["SET", "maxmemory", bytes];
+        ::redis::cmd("CONFIG").arg(&set).exec(&mut redis).unwrap();
+    };
+    limit("1");
+    let send = |port: &Port, method, path| port.try_send(method, path, &[], &[]).unwrap().status;
+    assert_eq!(
+        send(&server.tracking, "GET", "/track?client_id=bo&event=buy"),
+        503
+    );
+
+    assert_eq!(
+        send(&server.dashboard, "DELETE", "/api/v1/events/view"),
+        204
+    );
+    assert_eq!(counts(&server), [("buy".into(), 1)]);
+    limit("0");
     assert_verifies(&server);
 }

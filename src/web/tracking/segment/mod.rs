@@ -10,7 +10,6 @@ use actix_web::{HttpRequest, HttpResponse};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::bufread::MultiGzDecoder;
 use futures_util::FutureExt;
-use futures_util::future::LocalBoxFuture;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
@@ -19,7 +18,7 @@ use super::Port;
 use super::answer::{Failure, Tracked, respond};
 use super::body::{BODY_BYTES, posted, read_body, too_large};
 use super::json::{self, Unread};
-use super::track::{identification, tracking};
+use super::track::{Queued, identification, tracking};
 use crate::metrics::METRICS;
 use crate::model::Invalid;
 use crate::service::tracking::Tracker;
@@ -39,9 +38,6 @@ const ROUTES: [(&str, &str, Option<&str>); 7] = [
     ("screen", "s", Some("screen")),
     ("group", "g", Some("group")),
 ];
-
-/// The answer to one message, which is already queued.
-type Queued = LocalBoxFuture<'static, Result<Tracked, Failure>>;
 
 #[derive(Default, Serialize)]
 struct Accepted {
@@ -156,8 +152,8 @@ fn basic_user(request: &HttpRequest) -> Option<String> {
 
 fn queue(tracker: &Tracker, call: Result<Call, Failure>, trusted: bool) -> Queued {
     let outcome = match call {
-        Ok(Call::Track(query)) => return tracking(tracker, &query, trusted).boxed_local(),
-        Ok(Call::Identify(query)) => return identification(tracker, &query, trusted).boxed_local(),
+        Ok(Call::Track(query)) => return tracking(tracker, &query, trusted),
+        Ok(Call::Identify(query)) => return identification(tracker, &query, trusted),
         Ok(Call::Nothing) => Ok(Tracked::Logged {}),
         Err(failure) => {
             METRICS.dropped("invalid");
