@@ -62,7 +62,7 @@ impl Question {
     pub fn answer<'a>(
         &self,
         sightings: impl Iterator<Item = &'a EventRow>,
-        feeds: Vec<(Feed, impl Iterator<Item = &'a EventRow>)>,
+        feeds: Vec<(Feed, Vec<&[EventRow]>)>,
         links: &Links,
     ) -> Result<Baseline, Refusal> {
         let people = self.first_sightings(sightings, links);
@@ -74,10 +74,10 @@ impl Question {
         let experiment = self.experiment();
         let own = ledger_of(&people);
         let keys: Vec<PersonKey> = people.iter().map(|&(_, key)| key).collect();
-        let source = |(feed, events)| Source {
+        let source = |(feed, chunks)| Source {
             feed,
             is_unasked: false,
-            events,
+            chunks,
         };
         let sources = feeds.into_iter().map(source).collect();
         let matches = Matches::find(&experiment, &own, &keys, links, sources);

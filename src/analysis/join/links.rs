@@ -30,7 +30,15 @@ impl Links {
         }
         earliest.retain(|anonymous, _| !users.contains(anonymous));
 
-        let mut by_user: Vec<Link> = earliest.values().copied().collect();
+        let mut counts = HashMap::<PersonKey, usize>::default();
+        for link in earliest.values() {
+            *counts.entry(link.user).or_default() += 1;
+        }
+        counts.retain(|_, count| *count > limits::ANONYMOUS_IDS);
+        let crowded = earliest
+            .values()
+            .filter(|link| counts.contains_key(&link.user));
+        let mut by_user: Vec<Link> = crowded.copied().collect();
         by_user.sort_unstable_by_key(|link| (link.user, link.at, link.anonymous));
         for own in by_user.chunk_by(|link, next| link.user == next.user) {
             for link in own.iter().skip(limits::ANONYMOUS_IDS) {

@@ -49,26 +49,26 @@ pub struct FeedMatches {
 }
 
 /// A feed as the log has it.
-pub struct Source<Events> {
+pub struct Source<'a> {
     pub feed: Feed,
     /// No KPI reads it, so it counts only if a participant has a conversion for `_all` experiments in it.
     pub is_unasked: bool,
-    pub events: Events,
+    pub chunks: Vec<&'a [EventRow]>,
 }
 
 impl Matches {
     /// `own` has the experiment's own facts, and `keys` the person key of each internal id.
-    pub fn find<'a>(
+    pub fn find(
         experiment: &Experiment,
         own: &Ledger,
         keys: &[PersonKey],
         links: &Links,
-        sources: Vec<Source<impl Iterator<Item = &'a EventRow>>>,
+        sources: Vec<Source>,
     ) -> Self {
         let persons = Persons::new(experiment, own, keys, links, !sources.is_empty());
         let mut feeds = Vec::new();
         for source in sources {
-            let matches = events::find(experiment, own, &persons, source.feed, source.events);
+            let matches = events::find(experiment, own, &persons, source.feed, &source.chunks);
             // A condition that nothing meets must still be told from the whole feed.
             let says_nothing = matches.rows.is_empty()
                 && matches.history.is_empty()

@@ -39,6 +39,9 @@ impl Persons {
     ) -> Self {
         let zone = &experiment.definition.timezone;
         let mut owners = HashMap::<PersonKey, Owner>::default();
+        if with_unlinked {
+            owners.reserve(keys.len());
+        }
         let mut later = Vec::new();
         for (id, participant) in own.participants() {
             let key = keys.get(id as usize).copied().unwrap_or(PersonKey::NONE);

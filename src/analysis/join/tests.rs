@@ -82,7 +82,7 @@ impl World {
         let source = Source {
             feed: Feed::whole("buy".parse().unwrap()),
             is_unasked: false,
-            events: self.events.iter(),
+            chunks: vec![&self.events],
         };
         let links = Links::resolve(self.links.iter());
         Matches::find(

@@ -213,9 +213,11 @@ impl Row {
     }
 }
 
-/// Sorts tracked rows by client, and keeps one for each of a client's event ids.
+/// Takes tracked rows in order of client, and keeps one for each of a client's event ids.
 pub fn drop_repeated_events(rows: &mut Vec<Row>) {
-    rows.sort_unstable_by(Row::order);
+    for own in rows.chunk_by_mut(|row, next| row.id == next.id) {
+        own.sort_unstable_by(Row::order);
+    }
     rows.dedup_by(|row, kept| kept.absorbs(row));
 }
 

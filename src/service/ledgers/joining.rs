@@ -7,6 +7,7 @@ use crate::analysis::join::{self, Links, Matches, Source};
 use crate::analysis::ledger::Ledger;
 use crate::facts::block::Attributes;
 use crate::facts::manifest::{self, Collection, Rank};
+use crate::model::event::EventRow;
 use crate::model::fact::Fact;
 use crate::model::feed::Feed;
 use crate::model::id::Revision;
@@ -16,13 +17,15 @@ use crate::model::person::PersonKey;
 use crate::model::time::Timestamp;
 use crate::service::blocking;
 use crate::service::error::Result;
-use crate::service::log::LogState;
+use crate::service::log::{LogState, Rows};
 use crate::service::reader::{PersonKeys, Span, consistently, malformed};
 
 /// What an experiment's cache keeps for the join.
 #[derive(Default)]
 pub(super) struct Joining {
     keys: PersonKeys,
+    /// The events of the last join. While they are held, the log's cache keeps them for the next.
+    events: Vec<Rows<EventRow>>,
     /// The last join, with no ledger if it added nothing. It goes when the experiment's own facts change.
     last: Option<(Inputs, Option<Arc<Ledger>>)>,
 }
@@ -51,7 +54,10 @@ impl Joining {
 
     pub fn bytes(&self) -> usize {
         let ledger = self.last.as_ref().and_then(|(_, ledger)| ledger.as_ref());
-        self.keys.bytes() + ledger.map_or(0, |ledger| ledger.bytes())
+        let events: usize = self.events.iter().map(Rows::len).sum();
+        self.keys.bytes()
+            + events * size_of::<EventRow>()
+            + ledger.map_or(0, |ledger| ledger.bytes())
     }
 }
 
@@ -99,7 +105,7 @@ impl Ledgers {
             _ => {
                 cache.last = None;
                 let matches;
-                (reading, matches) = self.find(&mut cache.keys, reading, &log, &inputs).await?;
+                (reading, matches) = self.find(cache, reading, &log, &inputs).await?;
                 if !matches.is_empty() {
                     reading = blocking(move || reading.with(matches)).await;
                 }
@@ -114,8 +120,8 @@ impl Ledgers {
     pub async fn matches(&self, reading: Reading) -> Result<(Reading, Matches)> {
         let log = self.log.state().await?;
         let inputs = Inputs::of(&reading, &log);
-        let mut keys = PersonKeys::default();
-        self.find(&mut keys, reading, &log, &inputs).await
+        self.find(&mut Joining::default(), reading, &log, &inputs)
+            .await
     }
 
     /// The person key of each of an experiment's internal ids, as far as it has any.
@@ -149,7 +155,7 @@ impl Ledgers {
 
     async fn find(
         &self,
-        keys: &mut PersonKeys,
+        cache: &mut Joining,
         reading: Reading,
         log: &LogState,
         inputs: &Inputs,
@@ -167,17 +173,18 @@ impl Ledgers {
         }
         let secret = self.log.secret().await?;
         let snapshot = &reading.state.snapshot;
-        let keys = keys.advance(&self.reader, &secret, snapshot).await?;
+        let keys = cache.keys.advance(&self.reader, &secret, snapshot).await?;
         let mut feeds = Vec::new();
         for input in &inputs.feeds {
             let rows = self.log.events(log, &input.feed, from).await?;
             feeds.push((input.clone(), rows));
         }
+        cache.events = feeds.iter().map(|(_, rows)| rows.clone()).collect();
         let found = blocking(move || {
             let sources = feeds.iter().map(|(input, rows)| Source {
                 feed: input.feed.clone(),
                 is_unasked: input.is_unasked,
-                events: rows.iter(),
+                chunks: rows.chunks().collect(),
             });
             let own = reading.own_ledger();
             let matches =

@@ -54,7 +54,9 @@ impl Library {
         }
         let links = self.ledgers.links(&state).await?;
         let baseline = blocking(move || {
-            let feeds = feeds.iter().map(|(feed, rows)| (feed.clone(), rows.iter()));
+            let feeds = feeds
+                .iter()
+                .map(|(feed, rows)| (feed.clone(), rows.chunks().collect()));
             let sightings = sightings.iter().flat_map(|rows| rows.iter());
             question.answer(sightings, feeds.collect(), &links)
         });

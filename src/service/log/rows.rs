@@ -61,6 +61,10 @@ impl<T> Rows<T> {
         self.chunks.iter().flat_map(|chunk| chunk.iter())
     }
 
+    pub fn chunks(&self) -> impl Iterator<Item = &[T]> {
+        self.chunks.iter().map(|chunk| &chunk[..])
+    }
+
     pub fn len(&self) -> usize {
         self.chunks.iter().map(|chunk| chunk.len()).sum()
     }
@@ -93,6 +97,8 @@ struct Cached {
     extent: Extent,
     /// The [`Rows`] of events or of links.
     rows: Box<dyn Any + Send>,
+    /// Whether anyone else holds them, so that dropping them here would free nothing.
+    is_shared: fn(&dyn Any) -> bool,
     bytes: usize,
 }
 
@@ -120,15 +126,29 @@ impl RowCache {
         let cached = Cached {
             extent,
             rows: Box::new(rows),
+            is_shared: |rows| {
+                let first = rows
+                    .downcast_ref::<Rows<T>>()
+                    .and_then(|rows| rows.chunks.first());
+                first.is_some_and(|chunk| Arc::strong_count(chunk) > 1)
+            },
             bytes,
         };
         let (partitions, total) = &mut *self.0.lock();
         *total += bytes;
         *total -= partitions.put(key, cached).map_or(0, |old| old.bytes);
-        while *total > CACHE_BYTES
-            && let Some((_, oldest)) = partitions.pop_lru()
-        {
-            *total -= oldest.bytes;
+        for _ in 0..partitions.len() {
+            if *total <= CACHE_BYTES {
+                break;
+            }
+            let Some((key, oldest)) = partitions.pop_lru() else {
+                break;
+            };
+            if (oldest.is_shared)(&*oldest.rows) {
+                partitions.put(key, oldest);
+            } else {
+                *total -= oldest.bytes;
+            }
         }
     }
 }
