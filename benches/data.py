@@ -55,6 +55,16 @@ def bodies(table: pl.DataFrame, event: pl.Expr) -> Iterator[str]:
             yield f"[{events.to_series().str.join(',').item()}]"
 
 
+def post_all(server: Splitmap, requests: Iterator[str]) -> None:
+    def post(body: str) -> None:
+        if b'"failed"' in (answer := call(f"{server.tracking}/events", body)):
+            raise RuntimeError(answer[:500])
+
+    with ThreadPoolExecutor(3) as pool:
+        while some := list(islice(requests, 100)):
+            list(pool.map(post, some))
+
+
 def send(server: Splitmap, experiment: Experiment) -> None:
     """The alternatives are forced, so that a peer can be given the same experiment."""
     alternatives = "".join(f"&alternatives={'abc'[arm]}" for arm in range(experiment.arms))
@@ -71,12 +81,5 @@ def send(server: Splitmap, experiment: Experiment) -> None:
         type=pl.lit("participate"), attr=pl.struct(pl.col("group").cast(pl.String)), **forced, **common
     )
     conversion = pl.struct("kpi", "value", type=pl.lit("convert"), **common)
-
-    def post(body: str) -> None:
-        if b'"failed"' in (answer := call(f"{server.tracking}/events", body)):
-            raise RuntimeError(answer[:500])
-
-    for requests in (bodies(experiment.participants, arrival), bodies(experiment.conversions, conversion)):
-        with ThreadPoolExecutor(3) as pool:
-            while some := list(islice(requests, 100)):
-                list(pool.map(post, some))
+    post_all(server, bodies(experiment.participants, arrival))
+    post_all(server, bodies(experiment.conversions, conversion))

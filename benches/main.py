@@ -3,6 +3,7 @@
 import argparse
 
 import analyze
+import joined
 import large
 import log
 import sizes
@@ -16,6 +17,7 @@ PARTS = {
     "events": tracking.events,
     "log": log.log,
     "large": large.large,
+    "joined": joined.joined,
     "analyze": analyze.analyze,
     "scale": analyze.scale,
     "bitmaps": sizes.bitmaps,

@@ -23,7 +23,7 @@ def call(url: str, body: str | None = None) -> bytes:
     response = connection.getresponse()
     content = response.read()
     connection.close()
-    if response.status != 200:
+    if response.status not in (200, 201):
         raise RuntimeError(f"{url}: {response.status} {content!r}")
     return content
 
