@@ -58,6 +58,16 @@ test("two editors on two nodes keep each other's changes, and are asked where th
   const settled = await saved();
   assert.deepEqual([settled.project, settled.owner, settled.alternatives.length], ["shop", "bo", 2]);
 
+  await edit();
+  await press(ada, "Remove KPI 1");
+  await choose(bo, "Better is", "Lower");
+  await press(bo, "Save");
+  await press(ada, "Save");
+  assert.match(await read(ada, "[role=alert]"), /KPI “refund” theirs changed yours removed/);
+  assert.equal((await saved()).kpis.refund.direction, "lower");
+  await press(ada, "Save");
+  assert.deepEqual((await saved()).kpis, {});
+
   // Back may show the old page or fetch a new one, and neither may undo the colleague's change.
   for (const refetched of [false, true]) {
     await edit();

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { audit, openDashboard } from "./harness/dashboard.js";
 import { testWithServer } from "./harness/server.js";
-import { choose, follow, kpiRow, press, read, type, unfold } from "./harness/steps.js";
+import { choose, follow, kpiRow, logIn, press, read, type, unfold } from "./harness/steps.js";
 
 /** @typedef {import("./harness/server.js").Server} Server */
 
@@ -103,3 +103,21 @@ testWithServer("the planner measures its baseline on the events that have arrive
   await press(page, "Measure the baseline from recent events");
   assert.match(await read(page, "[role=status]"), /on 200 people\..* from 5\.00% to 5\.50%, plan on 67,942 participants/);
 });
+
+testWithServer(
+  "a read-only user sees events and KPIs, but no id, no property's value and no form",
+  async (t, server) => {
+    await call(server, "participate?experiment=x&alternatives=a&alternatives=b&client_id=lovelace");
+    await call(server, "track?client_id=lovelace&event=purchase&prop.plan=platinum");
+    await server.api("PUT", "/kpis/orders", { event: "purchase" });
+    const page = await openDashboard(t, server);
+    await logIn(page, "battery staple");
+    for (const [link, text] of [["x", "1 participant"], ["Events", "plan"], ["KPIs", "orders"]]) {
+      await follow(page, link);
+      assert.ok((await read(page, "main")).includes(text), link);
+      assert.doesNotMatch(await page.content(), /lovelace|platinum|Make a KPI|Delete|Edit/);
+      assert.equal(await page.locator("main form[method=post]").count(), 0);
+    }
+  },
+  { env: { SPLITMAP_PASSWORD: "correct horse", SPLITMAP_READ_ONLY_PASSWORD: "battery staple" } },
+);
