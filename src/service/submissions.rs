@@ -1,17 +1,16 @@
 //! Remembers a form's submission for a moment, so that a copy of it does not do its work again.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::Parts;
-use crate::model::id::DocumentVersion;
+use super::documents::Documents;
+use super::error::Result;
 use crate::model::name::DocumentName;
 use crate::model::time::Timestamp;
-use crate::store::{Document, DocumentKind, DocumentWrite, Result, Store, to_json};
+use crate::store::DocumentKind;
 
-const KIND: DocumentKind = DocumentKind::Submission;
 /// How long after its end a submission still has copies. Later, the same fields are meant anew. It is
 /// also how long work may go without a sign of life.
 const REMEMBERED_SECONDS: u64 = 10;
@@ -22,7 +21,7 @@ const SWEPT: usize = 32;
 
 #[derive(Clone)]
 pub struct Submissions {
-    store: Arc<dyn Store>,
+    records: Documents<Record>,
 }
 
 /// Where a submission that succeeded sends the browser.
@@ -52,76 +51,65 @@ struct Record {
     landing: Option<Landing>,
 }
 
-/// The document's record, unless that is old or unreadable.
-fn fresh(document: &Document) -> Option<Record> {
-    let record: Record = document.read(KIND).ok()?;
-    (Timestamp::now().epoch().abs_diff(record.at.epoch()) <= REMEMBERED_SECONDS).then_some(record)
+impl Record {
+    fn now(landing: Option<Landing>) -> Self {
+        let at = Timestamp::now();
+        Self { at, landing }
+    }
+
+    fn is_fresh(&self) -> bool {
+        Timestamp::now().epoch().abs_diff(self.at.epoch()) <= REMEMBERED_SECONDS
+    }
 }
 
 impl Submissions {
     pub(super) fn new(parts: &Parts) -> Self {
         Self {
-            store: parts.store.clone(),
+            records: Documents::new(parts.store.clone(), DocumentKind::Submission),
         }
     }
 
     /// Waits while another copy is at work. If that fails, this one gets its turn.
     pub async fn begin(&self, key: DocumentName) -> Result<Turn> {
         loop {
-            let found = self.store.document(KIND, &key).await?;
-            match found.as_ref().and_then(fresh).map(|record| record.landing) {
-                Some(Some(landing)) => return Ok(Turn::Repeat(landing)),
-                Some(None) => tokio::time::sleep(POLL).await,
-                None if self.put(&key, found, None).await? => {
-                    let submissions = self.clone();
-                    return Ok(Turn::First(Claim { submissions, key }));
+            let found = self.records.get(&key).await?;
+            let version = found.as_ref().map(|found| found.version);
+            if let Some(record) = found.map(|found| found.value).filter(Record::is_fresh) {
+                match record.landing {
+                    Some(landing) => return Ok(Turn::Repeat(landing)),
+                    None => tokio::time::sleep(POLL).await,
                 }
-                None => {}
+            } else if self
+                .records
+                .put(&key, &Record::now(None), version)
+                .await?
+                .is_some()
+            {
+                let submissions = self.clone();
+                return Ok(Turn::First(Claim { submissions, key }));
             }
         }
     }
 
-    async fn put(
-        &self,
-        key: &DocumentName,
-        replaces: Option<Document>,
-        landing: Option<Landing>,
-    ) -> Result<bool> {
-        let at = Timestamp::now();
-        let write = DocumentWrite::Put {
-            document: Document {
-                name: key.clone(),
-                version: DocumentVersion::random(),
-                body: to_json(&Record { at, landing }),
-            },
-            replaces: replaces.map(|document| document.version),
-        };
-        self.store.commit_document(KIND, write).await
-    }
-
     async fn overwrite(&self, key: &DocumentName, landing: Option<Landing>) -> Result<()> {
+        let record = Record::now(landing);
         loop {
-            let found = self.store.document(KIND, key).await?;
-            if self.put(key, found, landing.clone()).await? {
+            let version = self.records.get(key).await?.map(|found| found.version);
+            if self.records.put(key, &record, version).await?.is_some() {
                 return Ok(());
             }
         }
     }
 
-    async fn delete(&self, Document { name, version, .. }: Document) -> Result<bool> {
-        let write = DocumentWrite::Delete { name, version };
-        self.store.commit_document(KIND, write).await
-    }
-
     async fn end(&self, key: &DocumentName, landing: Option<Landing>) -> Result<()> {
         if landing.is_some() {
             self.overwrite(key, landing).await?;
-        } else if let Some(document) = self.store.document(KIND, key).await? {
-            self.delete(document).await?;
+        } else if let Some(found) = self.records.get(key).await? {
+            self.records.delete(key, found.version).await?;
         }
-        for document in self.store.documents(KIND, None, SWEPT).await? {
-            if fresh(&document).is_none() {
-                self.delete(document).await?;
+        for old in self.records.list(None, SWEPT).await? {
+            if !old.value.is_fresh() {
+                self.records.delete(&old.name, old.version).await?;
             }
         }
         Ok(())

@@ -144,6 +144,8 @@ test("a form that is sent twice, to two nodes at once, succeeds twice and is don
   await page.goto(`${nodes[0].dashboard}/experiments/x/`);
   await ask("Delete");
   await succeed("Delete", "The experiment was deleted.");
+  // Routing turns the cache off, so the page would still be fetching its icon when the nodes stop.
+  await page.close();
 });
 
 testWithServer("a real double click creates and deletes without a complaint", async (t, server) => {

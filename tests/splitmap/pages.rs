@@ -8,6 +8,7 @@ use crate::support::http::{Answer, escape};
 use crate::support::{Backend, Server, eventually, in_parallel};
 
 on_every_store!(
+    copies_of_a_form_are_done_once_and_other_fields_anew,
     the_first_page_shows_a_kpi_that_has_a_name,
     the_list_pages_through_200_experiments_while_tracking_goes_on,
 );
@@ -436,4 +437,23 @@ fn weeks_have_dates_and_large_values_have_short_labels() {
     }
     let results = server.dashboard.get("/experiments/x/").text();
     assert!(results.contains(r#""middle">2M<"#), "{results}");
+}
+
+fn copies_of_a_form_are_done_once_and_other_fields_anew(backend: Backend) {
+    let server = Server::start(backend);
+    let create = |form: &str| server.dashboard.post_form("/new", form);
+    let form = filled(
+        &server.dashboard.get("/new"),
+        &[("name", "x"), ("alternative", "a"), ("alternative", "b")],
+    );
+    let answers = in_parallel(4, &[&form; 4], |form| create(form));
+    for answer in &answers {
+        assert_eq!(answer.header("location"), "/experiments/x/");
+    }
+
+    // After Back, the same page may be sent with other fields.
+    let taken = create(&form.replace("owner=", "owner=bo"));
+    assert_says(&taken, 409, "already an experiment called “x”");
+    let other = create(&form.replace("name=x", "name=y"));
+    assert_eq!(other.header("location"), "/experiments/y/");
 }
