@@ -30,6 +30,9 @@ pub struct Metrics {
     pub journal_bytes: Gauge,
     pub journal_lag: Gauge,
     pub fold_rounds: Counter,
+    pub watch_rounds: Counter,
+    pub judgements: Counter,
+    webhooks: Family<[Label; 1], Counter>,
     store_errors: Counter,
     /// The second of the last store error in the log.
     last_logged: AtomicI64,
@@ -68,6 +71,9 @@ impl Metrics {
             journal_bytes: Gauge::default(),
             journal_lag: Gauge::default(),
             fold_rounds: Counter::default(),
+            watch_rounds: Counter::default(),
+            judgements: Counter::default(),
+            webhooks: Family::default(),
             store_errors: Counter::default(),
             last_logged: AtomicI64::new(0),
         };
@@ -114,6 +120,21 @@ impl Metrics {
             metrics.fold_rounds.clone(),
         );
         registry.register(
+            "watch_rounds",
+            "Passes of the watching job over all experiments",
+            metrics.watch_rounds.clone(),
+        );
+        registry.register(
+            "judgements",
+            "Reports made for the watching job and the list",
+            metrics.judgements.clone(),
+        );
+        registry.register(
+            "webhooks",
+            "Attempts to send a webhook, and messages given up",
+            metrics.webhooks.clone(),
+        );
+        registry.register(
             "store_errors",
             "Store calls that failed",
             metrics.store_errors.clone(),
@@ -131,6 +152,10 @@ impl Metrics {
         self.latency
             .get_or_create(&[("route", route)])
             .observe(took.as_secs_f64());
+    }
+
+    pub fn webhook(&self, outcome: &'static str) {
+        self.webhooks.get_or_create(&[("outcome", outcome)]).inc();
     }
 
     pub fn dropped(&self, reason: &'static str) {

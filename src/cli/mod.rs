@@ -10,6 +10,7 @@ mod remote;
 mod serve;
 mod store;
 mod values;
+mod watch;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;

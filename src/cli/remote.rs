@@ -1,38 +1,19 @@
 //! Calls to a running server's API, for commands that work beside it.
 
-use std::net::IpAddr;
-
 use anyhow::{Context, bail};
 use ureq::http::{Method, Request, Response};
-use ureq::tls::{RootCerts, TlsConfig};
-use ureq::{Agent, AsSendBody, Body, Proxy};
-use url::{Host, Url};
+use ureq::{AsSendBody, Body, Proxy};
+
+use crate::web::outgoing;
 
 pub const DEFAULT_URL: &str = "http://127.0.0.1:5001";
-
-/// A proxy would read the password in an `http://` request, and its loopback is another machine's.
-fn may_use_proxy(url: &str) -> bool {
-    let Ok(url) = Url::parse(url) else {
-        return false;
-    };
-    let is_this_machine = |address: IpAddr| address.is_loopback() || address.is_unspecified();
-    let local = match url.host() {
-        Some(Host::Domain(name)) => {
-            name.trim_end_matches('.').rsplit('.').next() == Some("localhost")
-        }
-        Some(Host::Ipv4(address)) => is_this_machine(address.into()),
-        Some(Host::Ipv6(address)) => is_this_machine(address.to_canonical()),
-        None => true,
-    };
-    url.scheme() == "https" && !local
-}
 
 /// The options with which `curl` sends the password as [`call`] does, each after a space.
 pub fn curl_options(url: &str) -> String {
     if std::env::var_os("SPLITMAP_PASSWORD").is_none() {
         return String::new();
     }
-    let direct = if Proxy::try_from_env().is_some() && !may_use_proxy(url) {
+    let direct = if Proxy::try_from_env().is_some() && !outgoing::may_use_proxy(url) {
         " --noproxy '*'"
     } else {
         ""
@@ -70,18 +51,7 @@ pub fn send(
     let request = request
         .body(body)
         .with_context(|| format!("{url} is not the URL of a dashboard, such as {DEFAULT_URL}"))?;
-    let agent: Agent = Agent::config_builder()
-        .http_status_as_error(false)
-        .max_redirects(0)
-        .proxy(Proxy::try_from_env().filter(|_| may_use_proxy(url)))
-        .tls_config(
-            TlsConfig::builder()
-                .root_certs(RootCerts::PlatformVerifier)
-                .build(),
-        )
-        .build()
-        .into();
-    let mut response = agent
+    let mut response = outgoing::agent(url, None)
         .run(request)
         .with_context(|| format!("cannot reach Splitmap's dashboard at {url}"))?;
     if response.status().is_success() {

@@ -14,6 +14,7 @@ use regex::RegexBuilder;
 use socket2::SockRef;
 
 use super::store::DEFAULT_FOLDER;
+use super::watch::WatchFlags;
 use crate::model::time::Zone;
 use crate::service::tracking::{DEFAULT_ROBOTS, Policy};
 use crate::service::{Services, demo};
@@ -89,6 +90,8 @@ pub struct Flags {
     workers: Option<NonZeroUsize>,
     #[command(flatten)]
     access: AccessFlags,
+    #[command(flatten)]
+    watch: WatchFlags,
 }
 
 /// Lowers the priority of a thread that works on large reports, since tracking sits in page loads. Only Linux
@@ -130,6 +133,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
         demo: flags.demo,
     };
     let rules = AccessRules::new(&flags.access, &site)?;
+    let watch = flags.watch.settings(&site)?;
     let prefix = flags.prefix.or(sixpack.prefix).unwrap_or_default();
     let services = Services::new(
         store
@@ -160,6 +164,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
             .await
             .context("cannot fill the store with the demo")?;
     }
+    services.node.start_watching(watch);
 
     let tracking = web::tracking::server(
         tracking,

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tokio::sync::broadcast;
 
 use super::documents::Documents;
 use super::error::Result;
@@ -115,6 +116,7 @@ pub struct Audit {
     entries: Documents<AuditEntry>,
     /// What the store has yet to take.
     waiting: Arc<Mutex<Vec<(DocumentName, AuditEntry)>>>,
+    acted_on: broadcast::Sender<ExperimentName>,
 }
 
 impl AuditFilter {
@@ -145,6 +147,7 @@ impl Audit {
         Self {
             entries: Documents::new(store, DocumentKind::Audit),
             waiting: Arc::default(),
+            acted_on: broadcast::Sender::new(256),
         }
     }
 
@@ -176,6 +179,30 @@ impl Audit {
         let audit = self.clone();
         let written = tokio::spawn(async move { audit.write(name_for_now(), entry).await });
         written.await.ok();
+        if let Some(experiment) = experiment {
+            self.acted_on.send(experiment.clone()).ok();
+        }
+    }
+
+    /// The experiment of each entry that this node records from now on. A slow listener misses some.
+    pub(super) fn experiments_acted_on(&self) -> broadcast::Receiver<ExperimentName> {
+        self.acted_on.subscribe()
+    }
+
+    /// Who last did this to the experiment, if that was lately and no earlier than `since`.
+    pub(super) async fn last_actor(
+        &self,
+        action: AuditAction,
+        experiment: &ExperimentName,
+        since: Timestamp,
+    ) -> Result<Option<String>> {
+        let latest = self.entries.list(None, SCANNED_AT_ONCE).await?;
+        let found = latest.into_iter().map(|stored| stored.value).find(|entry| {
+            entry.action == action.word()
+                && entry.experiment.as_ref() == Some(experiment)
+                && entry.at >= since
+        });
+        Ok(found.map(|entry| entry.actor))
     }
 
     /// Names the fields that changed. It leaves out text, where someone may have written a client's id.

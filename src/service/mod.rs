@@ -37,6 +37,7 @@ pub mod reports;
 pub mod submissions;
 pub mod tracking;
 pub mod turned_away;
+pub mod watch;
 
 use std::sync::Arc;
 
@@ -65,6 +66,7 @@ use self::submissions::Submissions;
 use self::tracking::Tracking;
 use self::tracking::aliasing::Aliasing;
 use self::turned_away::TurnedAwayCounts;
+use self::watch::Watcher;
 use crate::store::Store;
 
 /// Every service of one store. Copies share their caches.
@@ -81,10 +83,12 @@ pub struct Services {
     pub keys: Keys,
     pub audit: Audit,
     pub submissions: Submissions,
+    pub watcher: Watcher,
     pub node: Node,
 }
 
 /// What the services are built from.
+#[derive(Clone)]
 struct Parts {
     store: Arc<dyn Store>,
     catalog: Catalog,
@@ -127,6 +131,7 @@ impl Services {
             reader,
         };
         let keys = Keys::new(&parts);
+        let watcher = Watcher::new(&parts);
         Self {
             tracking: Tracking::new(&parts),
             experiments: Experiments::new(&parts),
@@ -137,7 +142,8 @@ impl Services {
             people: People::new(&parts),
             backups: Backups::new(&parts),
             submissions: Submissions::new(&parts),
-            node: Node::new(&parts, keys.clone()),
+            node: Node::new(&parts, keys.clone(), watcher.clone()),
+            watcher,
             keys,
             audit: parts.audit,
         }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Parts;
-use super::audit::Audit;
 use super::catalog::Catalog;
 use super::error::Result;
 use super::identity::Identity;
@@ -19,6 +18,7 @@ use super::reader::Reader;
 use super::tracking::Refusal;
 use super::tracking::aliasing::Aliasing;
 use super::turned_away::TurnedAwayCounts;
+use super::watch::{WatchSettings, Watcher, Watching};
 use crate::metrics::METRICS;
 use crate::store::Store;
 
@@ -34,16 +34,17 @@ pub struct Node {
     pub(super) journals: Journals,
     pub(super) log: Log,
     keys: Keys,
-    audit: Audit,
     pub(super) projector: Projector,
     pub(super) people: People,
     aliasing: Aliasing,
     turned_away: TurnedAwayCounts,
+    watcher: Watcher,
+    parts: Parts,
     supervisor: Supervisor,
 }
 
 impl Node {
-    pub(super) fn new(parts: &Parts, keys: Keys) -> Self {
+    pub(super) fn new(parts: &Parts, keys: Keys, watcher: Watcher) -> Self {
         Self {
             store: parts.store.clone(),
             catalog: parts.catalog.clone(),
@@ -52,11 +53,12 @@ impl Node {
             journals: parts.journals.clone(),
             log: parts.log.clone(),
             keys,
-            audit: parts.audit.clone(),
             projector: parts.projector.clone(),
             people: People::new(parts),
             aliasing: parts.aliasing.clone(),
             turned_away: parts.turned_away.clone(),
+            watcher,
+            parts: parts.clone(),
             supervisor: Supervisor::default(),
         }
     }
@@ -91,7 +93,7 @@ impl Node {
         let keys = self.keys.clone();
         self.supervisor
             .supervise("keys", move || keys.clone().follow());
-        let audit = self.audit.clone();
+        let audit = self.parts.audit.clone();
         self.supervisor
             .supervise("audit", move || audit.clone().keep_flushing());
         let node = self.clone();
@@ -118,6 +120,15 @@ impl Node {
         });
     }
 
+    pub fn start_watching(&self, settings: WatchSettings) {
+        Watching::start(
+            self.parts.clone(),
+            self.watcher.clone(),
+            settings,
+            &self.supervisor,
+        );
+    }
+
     /// Fails unless the store would take a write, and every job runs. Anyone may ask, so the cause goes to
     /// the log alone.
     pub async fn check_health(&self) -> std::result::Result<(), Refusal> {
@@ -133,8 +144,8 @@ impl Node {
 
     /// Makes every write so far durable, before the process ends.
     pub async fn sync(&self) -> Result<()> {
-        self.audit.flush().await;
         self.turned_away.write_all().await;
+        self.parts.audit.flush().await;
         Ok(self.store.sync().await?)
     }
 }

@@ -26,6 +26,12 @@ pub enum DocumentKind {
     Submission,
     /// A layer's experiments, and the claims on it that are under way.
     Layers,
+    /// What an experiment's latest report came to. It can be made again.
+    Judgement,
+    /// What webhooks have told of an experiment.
+    Told,
+    /// A webhook that one receiver has yet to take.
+    Outbox,
 }
 
 impl DocumentKind {
@@ -50,6 +56,9 @@ impl DocumentKind {
             Self::Erasures => "erasures",
             Self::Submission => "submission",
             Self::Layers => "layers",
+            Self::Judgement => "judgement",
+            Self::Told => "told",
+            Self::Outbox => "outbox",
         }
     }
 }

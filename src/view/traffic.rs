@@ -2,6 +2,7 @@
 
 use askama::Template;
 use askama::filters::HtmlSafe;
+use serde::{Deserialize, Serialize};
 
 use super::chart::{self, Chart};
 use super::columns::{Columns, label_days};
@@ -90,7 +91,7 @@ fn days(periods: &[TrafficPeriod]) -> Option<Vec<Day>> {
 }
 
 /// Recent daily traffic, small enough for a row of a list.
-#[derive(Clone, Template)]
+#[derive(Clone, Template, Serialize, Deserialize)]
 #[template(path = "report/sparkline.html")]
 pub struct Sparkline {
     path: String,

@@ -5,12 +5,14 @@ mod api;
 pub mod dashboard;
 mod limits;
 mod multipart;
+pub mod outgoing;
 mod pages;
 pub mod query;
 mod site;
 mod status;
 mod team;
 pub mod tracking;
+pub mod webhook;
 
 use actix_web::http::StatusCode;
 use actix_web::web::ServiceConfig;

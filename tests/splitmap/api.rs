@@ -26,7 +26,7 @@ const X: &str = "/api/v1/experiments/x";
 
 /// An experiment of `a` and `b`, with more `fields`.
 #[track_caller]
-fn create(server: &Server, name: &str, mut fields: Value) -> Answer {
+pub fn create(server: &Server, name: &str, mut fields: Value) -> Answer {
     fields["name"] = name.into();
     fields["alternatives"] = json!([{ "name": "a" }, { "name": "b" }]);
     let created = server.api("POST", "/experiments", &fields);

@@ -4,6 +4,7 @@
 mod support;
 
 mod access;
+mod alerts;
 mod analyze;
 mod api;
 mod backup;

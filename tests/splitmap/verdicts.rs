@@ -15,7 +15,7 @@ use crate::support::{Backend, Server, assert_close, json_fixture};
 on_every_store!(a_window_counts_from_the_first_visit,);
 
 /// Posts the events in order, and expects each to be accepted.
-fn track(server: &Server, events: impl IntoIterator<Item = Value>) {
+pub fn track(server: &Server, events: impl IntoIterator<Item = Value>) {
     for batch in events.into_iter().collect::<Vec<_>>().chunks(1000) {
         let answer = server
             .tracking

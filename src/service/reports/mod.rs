@@ -2,6 +2,7 @@
 
 mod interactions;
 mod tally;
+mod whole;
 
 use std::collections::BTreeSet;
 
@@ -9,6 +10,7 @@ use roaring::RoaringBitmap;
 
 use self::interactions::Enrolments;
 pub use self::tally::{Counts, Tally};
+pub(super) use self::whole::Standing;
 use super::catalog::Catalog;
 use super::error::Result;
 use super::ledgers::{Ledgers, Reading};

@@ -23,6 +23,7 @@ use crate::service::keys::Keys;
 use crate::service::library::Library;
 use crate::service::people::People;
 use crate::service::reports::Reports;
+use crate::service::watch::Watcher;
 use crate::service::{Actor, Services};
 
 pub trait Permission {
@@ -97,6 +98,10 @@ impl<P> Allowed<P> {
 
     pub fn reports(&self) -> &Reports {
         &self.services.0.reports
+    }
+
+    pub fn watcher(&self) -> &Watcher {
+        &self.services.0.watcher
     }
 
     pub fn deliveries(&self) -> &Deliveries {

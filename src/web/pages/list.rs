@@ -3,14 +3,13 @@
 use std::collections::BTreeSet;
 
 use actix_web::http::StatusCode;
-use actix_web::web::Data;
 use askama::Template;
 
 use super::failure::PageResult;
 use super::frame::{Frame, Link, show, with_query};
 use super::head::status_name;
 use super::snippet::Snippet;
-use super::summary::{Summaries, Summary};
+use super::summary::{Summary, summaries};
 use crate::model::definition::{Definition, Status};
 use crate::model::experiment::Experiment;
 use crate::model::name::ExperimentName;
@@ -73,12 +72,7 @@ fn values<'a>(facet: &str, definition: &'a Definition) -> Vec<&'a str> {
     }
 }
 
-pub async fn page(
-    frame: Frame,
-    allowed: Allowed<Read>,
-    summaries: Data<Summaries>,
-    query: Query,
-) -> PageResult {
+pub async fn page(frame: Frame, allowed: Allowed<Read>, query: Query) -> PageResult {
     let all = allowed.experiments().all().await?;
     let definitions = || {
         all.iter()
@@ -104,7 +98,7 @@ pub async fn page(
         .iter()
         .filter_map(|(_, loaded)| loaded.as_ref().ok())
         .collect();
-    let mut summaries = summaries.of(allowed.reports(), &readable).await.into_iter();
+    let mut summaries = summaries(allowed.watcher(), &readable).await.into_iter();
     let rows = shown.iter().filter_map(|(name, loaded)| {
         let (definition, (summary, is_old)) = match loaded {
             Ok(experiment) => (Some(&experiment.definition), summaries.next()?),

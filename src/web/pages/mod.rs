@@ -34,13 +34,12 @@ mod view;
 
 use actix_web::http::StatusCode;
 use actix_web::middleware::from_fn;
-use actix_web::web::{self, Data, PayloadConfig, ServiceConfig, resource};
+use actix_web::web::{self, PayloadConfig, ServiceConfig, resource};
 use actix_web::{HttpRequest, HttpResponse};
 
 pub use self::failure::refusal_page;
 use self::frame::{Frame, Named, redirect};
 pub use self::login::{login_page, resume_page};
-use self::summary::Summaries;
 use crate::model::limits;
 
 /// The edit form sends a description twice, and escaping can make each byte several.
@@ -50,7 +49,6 @@ const VERSION: &str = "/experiments/{name}/deliveries/{version}";
 /// These take every path that is left, so they come last.
 pub fn routes(config: &mut ServiceConfig) {
     let pages = web::scope("")
-        .app_data(Data::new(Summaries::default()))
         .app_data(PayloadConfig::new(FORM_BYTES))
         .service(resource("").get(async |frame: Frame| redirect(frame.site.home())))
         .service(resource("/").get(list::page))

@@ -1,0 +1,32 @@
+//! What is news in the event log. Its events and links reach a report without touching the experiment.
+
+use crate::model::experiment::Experiment;
+use crate::model::time::Timestamp;
+use crate::service::log::LogState;
+
+/// One state of the log.
+pub struct Tracked {
+    log: LogState,
+    /// The versions of the links, and of the events that count in every experiment.
+    shared: Vec<u64>,
+}
+
+impl Tracked {
+    pub fn new(log: LogState) -> Self {
+        let for_all = log.names_for_all(Timestamp::from_epoch(0));
+        let mut shared = vec![log.links_version()];
+        shared.extend(for_all.iter().map(|name| log.events_version(name)));
+        Self { log, shared }
+    }
+
+    /// Versions that change with anything in the log that the experiment's report may read.
+    pub fn versions_for(&self, experiment: &Experiment) -> Vec<u64> {
+        if !experiment.holds_client_ids() {
+            return Vec::new();
+        }
+        let mut names = experiment.definition.declared_kpis();
+        names.extend(experiment.observed.kpis.iter().map(|kpi| &kpi.name));
+        let own = names.into_iter().map(|name| self.log.events_version(name));
+        own.chain(self.shared.iter().copied()).collect()
+    }
+}
