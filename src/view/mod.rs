@@ -14,6 +14,7 @@ pub mod plots;
 pub mod progress;
 mod scale;
 pub mod scoreboard;
+pub mod slice_tables;
 pub mod slices;
 pub mod spreadsheet;
 pub mod standalone;

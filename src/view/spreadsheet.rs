@@ -19,7 +19,7 @@ const WHOLE_TIME: &str = "all";
 
 /// The fields are the columns, which docs/api.md describes.
 #[derive(Clone, Default, Serialize)]
-struct Row {
+pub(super) struct Row {
     kpi: String,
     alternative: String,
     period: String,
@@ -70,6 +70,17 @@ struct Row {
 }
 
 pub fn csv(report: &Report) -> Vec<u8> {
+    write(&rows(report))
+}
+
+/// The rows that cover the whole time.
+pub(super) fn totals(report: &Report) -> impl Iterator<Item = Row> {
+    rows(report)
+        .into_iter()
+        .filter(|row| row.period == WHOLE_TIME)
+}
+
+fn rows(report: &Report) -> Vec<Row> {
     let segments: Vec<_> = report.segments.iter().map(ToString::to_string).collect();
     // Each row says whom it covers, so that it still does once it is pasted elsewhere.
     let scope = Row {
@@ -99,6 +110,16 @@ pub fn csv(report: &Report) -> Vec<u8> {
                 .iter()
                 .flat_map(|traffic| traffic_rows(&scope, traffic)),
         );
+    }
+    rows
+}
+
+/// A table without rows still has its header.
+pub(super) fn write<T: Serialize + Default>(rows: &[T]) -> Vec<u8> {
+    if rows.is_empty() {
+        let table = write(&[T::default()]);
+        let mut lines = table.split_inclusive(|&byte| byte == b'\n');
+        return lines.next().unwrap_or_default().into();
     }
     let mut writer = csv::WriterBuilder::new()
         .terminator(csv::Terminator::CRLF)
@@ -174,6 +195,10 @@ fn kpi_rows(scope: &Row, report: &Report, kpi: &KpiReport, arm: &AlternativeRepo
 }
 
 impl Row {
+    pub(super) fn is_about(&self, kpi: &str, alternative: &str) -> bool {
+        self.kpi == guard(kpi) && self.alternative == guard(alternative)
+    }
+
     fn counted(&self, participants: u64, converters: u64, magnitudes: Option<Magnitudes>) -> Self {
         Self {
             participants,

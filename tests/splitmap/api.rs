@@ -1,6 +1,7 @@
 //! The management API: definitions, ETags, history and errors.
 
 mod codes;
+mod downloads;
 mod export;
 mod listing;
 

@@ -224,9 +224,13 @@ fn every_link_form_and_asset_stays_under_the_base_path() {
             "{path}"
         );
         for url in captures(r#"(?:href|src|action)="([^"\#][^"]*)""#, &html) {
-            assert!(url.starts_with("/tools/ab/"), "{url} on {path}");
+            let is_inline = url.starts_with("data:");
+            assert!(
+                is_inline || url.starts_with("/tools/ab/"),
+                "{url} on {path}"
+            );
         }
-        let links = captures(r#"href="/tools/ab([^"\#]*)"#, &html);
+        let links = captures(r#"href="/tools/ab(/api/[^"]*|[^"\#]*)"#, &html);
         waiting.extend(links.into_iter().filter(|link| seen.insert(link.clone())));
     }
     assert!(

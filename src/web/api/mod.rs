@@ -16,8 +16,10 @@ mod problem;
 mod report;
 mod schemas;
 mod segments;
+mod slice_tables;
 mod team;
 
+use actix_web::HttpResponse;
 use actix_web::http::header::{self, HeaderName};
 use actix_web::middleware::from_fn;
 use actix_web::web::{self, ServiceConfig};
@@ -40,6 +42,7 @@ pub fn routes(config: &mut ServiceConfig) {
             .configure(lifecycle::routes)
             .configure(report::routes)
             .configure(segments::routes)
+            .configure(slice_tables::routes)
             .configure(deliveries::routes)
             .configure(events::routes)
             .configure(plan::routes)
@@ -49,6 +52,13 @@ pub fn routes(config: &mut ServiceConfig) {
             .wrap(from_fn(problem::for_every_error)),
     );
     config.service(web::scope("/api").default_service(web::to(problem::unknown_route)));
+}
+
+fn csv_file(stem: &str, table: Vec<u8>) -> HttpResponse {
+    HttpResponse::Ok()
+        .content_type("text/csv; charset=utf-8")
+        .insert_header(attachment(&format!("{stem}.csv")))
+        .body(table)
 }
 
 /// Makes a browser save the answer under this name, which may hold any text (RFC 6266).

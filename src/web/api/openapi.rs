@@ -9,7 +9,7 @@ use utoipa::{OpenApi as _, PartialSchema};
 use super::problem::{MEDIA_TYPE, Problem};
 use super::{
     PREFIX, backup, deliveries, document, events, experiments, library, lifecycle, plan, report,
-    segments, team,
+    segments, slice_tables, team,
 };
 use crate::web::Site;
 use crate::web::access::{Allowed, Read};
@@ -45,6 +45,7 @@ fn parts() -> Vec<(&'static str, OpenApi)> {
         ("KPI library", library::Doc::openapi()),
         ("Reports", report::Doc::openapi()),
         ("Segments", segments::Doc::openapi()),
+        ("Segments", slice_tables::Doc::openapi()),
         ("Deliveries", deliveries::Doc::openapi()),
         ("Events", events::Doc::openapi()),
         ("Planning", plan::Doc::openapi()),

@@ -7,6 +7,7 @@ mod audit;
 mod client;
 mod confirm;
 mod deliveries;
+mod downloads;
 mod events;
 mod failure;
 mod fields;

@@ -30,6 +30,11 @@ const FOR_READERS: &str = "
     GET /api/v1/layers
     GET /api/v1/experiments/{name}/report
     GET /api/v1/experiments/{name}/report.csv
+    GET /api/v1/experiments/{name}/report.html
+    GET /api/v1/experiments/{name}/breakdown.csv
+    GET /api/v1/experiments/{name}/cohorts.csv
+    GET /api/v1/experiments/{name}/funnel.csv
+    GET /api/v1/experiments/{name}/delays.csv
     GET /api/v1/experiments/{name}/breakdown
     GET /api/v1/experiments/{name}/cohorts
     GET /api/v1/experiments/{name}/funnel

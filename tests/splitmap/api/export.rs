@@ -13,10 +13,15 @@ on_every_store!(an_export_covers_what_was_asked_for_and_text_stays_text,);
 type Row = HashMap<String, String>;
 
 fn export(server: &Server, experiment: &str, query: &str) -> Vec<Row> {
-    let answer = server.dashboard.get(&format!(
-        "/api/v1/experiments/{}/report.csv?{query}",
-        escape(experiment)
-    ));
+    let name = escape(experiment);
+    table(
+        server,
+        &format!("/api/v1/experiments/{name}/report.csv?{query}"),
+    )
+}
+
+pub fn table(server: &Server, path: &str) -> Vec<Row> {
+    let answer = server.dashboard.get(path);
     assert_eq!(
         (answer.status, answer.header("content-type")),
         (200, "text/csv; charset=utf-8")
@@ -32,7 +37,7 @@ fn export(server: &Server, experiment: &str, query: &str) -> Vec<Row> {
 }
 
 /// Each row's cells in those columns, a bar apart.
-fn cells(rows: &[Row], columns: &[&str]) -> Vec<String> {
+pub fn cells(rows: &[Row], columns: &[&str]) -> Vec<String> {
     rows.iter()
         .map(|row| Vec::from_iter(columns.iter().map(|&column| &*row[column])).join("|"))
         .collect()
