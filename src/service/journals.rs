@@ -41,6 +41,8 @@ pub struct Journals {
     rooms: Arc<Mutex<HashMap<ExperimentName, Room>>>,
     /// The experiments that this node has appended to, until the folding job takes them.
     written: Arc<Mutex<BTreeSet<ExperimentName>>>,
+    /// The same, until the watching job takes them.
+    unwatched: Arc<Mutex<BTreeSet<ExperimentName>>>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -56,6 +58,7 @@ impl Journals {
             store,
             rooms: Arc::default(),
             written: Arc::default(),
+            unwatched: Arc::default(),
         }
     }
 
@@ -74,9 +77,11 @@ impl Journals {
             .sum();
         self.wait_for_room(name, bytes).await?;
         let appended = self.store.append(name, batch).await;
-        let mut written = self.written.lock();
-        if !written.contains(name) {
-            written.insert(name.clone());
+        for names in [&self.written, &self.unwatched] {
+            let mut names = names.lock();
+            if !names.contains(name) {
+                names.insert(name.clone());
+            }
         }
         Ok(appended?)
     }
@@ -84,6 +89,11 @@ impl Journals {
     /// The experiments that this node has appended to since the last call.
     pub fn take_written(&self) -> BTreeSet<ExperimentName> {
         std::mem::take(&mut self.written.lock())
+    }
+
+    /// Like [`Self::take_written`], for the watching job.
+    pub fn take_unwatched(&self) -> BTreeSet<ExperimentName> {
+        std::mem::take(&mut self.unwatched.lock())
     }
 
     /// Waits until the journal of an experiment, or of a stream of the event log, has room.

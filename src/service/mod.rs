@@ -131,13 +131,14 @@ impl Services {
             reader,
         };
         let keys = Keys::new(&parts);
-        let watcher = Watcher::new(&parts);
+        let reports = Reports::new(&parts);
+        let watcher = Watcher::new(&parts, reports.clone());
         Self {
             tracking: Tracking::new(&parts),
             experiments: Experiments::new(&parts),
             events: Events::new(&parts),
             library: Library::new(&parts),
-            reports: Reports::new(&parts),
+            reports,
             deliveries: Deliveries::new(&parts),
             people: People::new(&parts),
             backups: Backups::new(&parts),

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use self::receiver::Receiver;
 use crate::api::create;
-use crate::support::{Backend, Server, eventually, splitmap};
+use crate::support::{Backend, Server, eventually, in_parallel, splitmap};
 use crate::verdicts::track;
 
 on_every_store!(a_verdict_is_told_under_one_id_whichever_node_finds_it_and_after_a_restart);
@@ -305,6 +305,49 @@ fn only_news_costs_a_report_and_the_list_shows_the_jobs() {
         server.dashboard.get("/").text().contains("<b>1</b>")
     });
     assert_eq!(server.metric("judgements_total"), 0.0);
+}
+
+#[test]
+fn in_a_large_store_news_is_found_without_waiting_for_the_sweep() {
+    let server = Server::with(
+        Backend::Embedded,
+        &["--watch-seconds", "1", "--fold-ms", "3600000"],
+        &[],
+    );
+    // The sweep comes to each of these once in eight rounds.
+    let numbers = Vec::from_iter(0..400);
+    in_parallel(16, &numbers, |number| {
+        create(
+            &server,
+            &format!("e{number}"),
+            json!({ "kpis": { format!("k{}", number % 100): {} } }),
+        );
+    });
+    let_rounds_pass(&server);
+    let before = server.metric("judgements_total");
+    for number in [1, 150, 250, 350] {
+        server.participate(&format!("e{number}"), "ada", "");
+    }
+    let_rounds_pass(&server);
+    assert_eq!(server.metric("judgements_total"), before + 4.0);
+    server.tracking.get("/track?client_id=ada&event=k7").ok();
+    let_rounds_pass(&server);
+    assert_eq!(server.metric("judgements_total"), before + 8.0);
+}
+
+#[test]
+fn a_verdict_that_comes_back_is_told_once_it_has_stood_with_no_further_news() {
+    let receiver = Receiver::start();
+    let server = watching(Backend::Embedded, &receiver, &[]);
+    track(&server, clear_win("2026-01-05"));
+    for (told, direction) in [(1, "lower"), (2, "higher")] {
+        receiver.wait_for(told, VERDICT);
+        edit(
+            &server,
+            json!({ "kpis": { "buy": { "direction": direction } } }),
+        );
+    }
+    assert_eq!(receiver.wait_for(3, VERDICT)[2]["data"]["action"], "ship");
 }
 
 #[test]

@@ -12,4 +12,5 @@ pub(super) use self::compacting::Compacting;
 pub(super) use self::folding::Folding;
 pub(super) use self::projecting::Projecting;
 pub(super) use self::supervisor::Supervisor;
+pub(super) use self::sweep::Sweep;
 pub(super) use self::upkeep::Upkeep;

@@ -26,25 +26,30 @@ impl Reports {
         slice: &Slice,
         periods: Periods,
     ) -> Result<(Report, Vec<Timeline>)> {
-        self.answer(name, slice, move |study, members| {
+        let answer = self.answer(name, slice, move |study, members| {
             for kpi in &study.slice.kpis {
                 find(&study.roster, "kpi", kpi)?;
             }
             let report = study.report(members, periods)?;
             let timelines = study.kpis().map(|kpi| study.timeline(kpi, members));
             Ok((report, timelines.collect()))
-        })
-        .await
+        });
+        let (mut report, timelines) = answer.await?;
+        self.add_interactions(&mut report).await?;
+        Ok((report, timelines))
     }
 
     pub(in crate::service) async fn standing(&self, name: &ExperimentName) -> Result<Standing> {
-        self.answer(name, &Slice::default(), |study, members| {
+        let everyone = Slice::default();
+        let answer = self.answer(name, &everyone, |study, members| {
             Ok(Standing {
                 experiment: study.experiment.clone(),
                 report: study.report(members, Periods::at_least(Granularity::Day))?,
                 plan_end: study.horizon.plan_end,
             })
-        })
-        .await
+        });
+        let mut standing = answer.await?;
+        self.add_interactions(&mut standing.report).await?;
+        Ok(standing)
     }
 }

@@ -90,24 +90,28 @@ impl Alerts {
         }
     }
 
-    /// Tells what is new about the experiment of this name, or that it is gone.
-    pub async fn tell(&self, name: &ExperimentName, judgement: Option<&Judgement>) -> Result<()> {
+    /// Tells what is new about the experiment of this name, or that it is gone. Says whether something is
+    /// left for later.
+    pub async fn tell(&self, name: &ExperimentName, judgement: Option<&Judgement>) -> Result<bool> {
         loop {
             // In this order, the experiment is never older than what was told of it.
             let stored = self.progress.get(&document(name)).await?;
             let experiment = find(&self.catalog, name).await?;
             let last = stored.as_ref().map(|stored| &stored.value);
             if last.is_none() && experiment.is_none() {
-                return Ok(());
+                return Ok(false);
             }
             let mut next = self
                 .advance(name, last, experiment.as_ref(), judgement)
                 .await?;
+            let holds_back = judgement.is_some() && next.told.holds_back();
             let version = match &stored {
                 Some(Stored { value, version, .. }) if *value == next => {
-                    let is_idle = next.unsent.is_empty() && next.created_at.is_some();
-                    if is_idle || now().abs_diff(next.unsent_since) < HANDOVER {
-                        return Ok(());
+                    if next.unsent.is_empty() && next.created_at.is_some() {
+                        return Ok(holds_back);
+                    }
+                    if now().abs_diff(next.unsent_since) < HANDOVER {
+                        return Ok(true);
                     }
                     *version
                 }
@@ -120,7 +124,8 @@ impl Alerts {
                     }
                 }
             };
-            return self.hand_over(name, next, version).await;
+            self.hand_over(name, next, version).await?;
+            return Ok(holds_back);
         }
     }
 

@@ -7,12 +7,13 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 use tokio::time::sleep;
 
+use super::agenda::{Agenda, Return};
 use super::alerts::Alerts;
 use super::judge::{Asker, Watcher};
-use super::judgement::is_watched;
+use super::judgement::{Judgement, is_watched};
 use super::message::Links;
 use super::outbox::{Outbox, Receiver};
-use super::tracked::Tracked;
+use super::tracked::{Tracked, events_read};
 use super::{Millis, document, find};
 use crate::metrics::METRICS;
 use crate::model::name::ExperimentName;
@@ -71,10 +72,11 @@ impl Watching {
     }
 
     async fn run(self: Arc<Self>) {
+        let mut agenda = Agenda::new(&self.parts);
         let rounds = async {
             loop {
                 sleep(self.interval).await;
-                if let Err(error) = self.round().await {
+                if let Err(error) = self.round(&mut agenda).await {
                     METRICS.store_failed("watch", &error);
                 }
             }
@@ -105,55 +107,71 @@ impl Watching {
         }
     }
 
-    async fn round(self: &Arc<Self>) -> Result<()> {
-        let mut names = self.watcher.known();
-        names.extend(self.parts.store.names().await?);
+    async fn round(self: &Arc<Self>, agenda: &mut Agenda) -> Result<()> {
         let log = self.watcher.tracked().await?;
-        let visit = |name: ExperimentName| {
-            let job = self.clone();
-            let log = log.clone();
-            async move {
-                // A task of its own, so that one experiment's panic does not stop the job for the others.
-                let own = name.clone();
-                match tokio::spawn(async move { job.visit(&own, &log).await }).await {
-                    Ok(Ok(())) => {}
-                    Ok(Err(error)) => METRICS.store_failed(&format!("watch {name}"), &error),
-                    Err(cause) => tracing::error!(experiment = %name, %cause, "cannot watch"),
-                }
-            }
-        };
-        stream::iter(names)
-            .for_each_concurrent(EXPERIMENTS_AT_ONCE, visit)
-            .await;
+        let due = agenda.due(&self.parts, &log, self.watcher.known()).await?;
+        let visits = stream::iter(due).map(|name| self.clone().visit_apart(name, log.clone()));
+        let mut visits = visits.buffer_unordered(EXPERIMENTS_AT_ONCE);
+        while let Some((name, next)) = visits.next().await {
+            agenda.visited(name, next);
+        }
         METRICS.watch_rounds.inc();
         Ok(())
     }
 
-    async fn visit(&self, name: &ExperimentName, log: &Tracked) -> Result<()> {
+    /// In a task of its own, so that one experiment's panic does not stop the job for the others.
+    async fn visit_apart(
+        self: Arc<Self>,
+        name: ExperimentName,
+        log: Arc<Tracked>,
+    ) -> (ExperimentName, Return) {
+        let own = name.clone();
+        match tokio::spawn(async move { self.visit(&own, &log).await }).await {
+            Ok(Ok(next)) => return (name, next),
+            Ok(Err(error)) => METRICS.store_failed(&format!("watch {name}"), &error),
+            Err(cause) => tracing::error!(experiment = %name, %cause, "cannot watch"),
+        }
+        (name, Return::next_round())
+    }
+
+    async fn visit(&self, name: &ExperimentName, log: &Tracked) -> Result<Return> {
         let Some(experiment) = find(&self.parts.catalog, name).await? else {
             return self.clear_away(name).await;
         };
-        let mut judged = Ok(None);
-        // The others are judged when the list shows them.
-        if is_watched(&experiment) {
-            let latest = self
-                .watcher
-                .update(&experiment, log, Asker::Job(self.interval))
-                .await;
-            judged = latest.map(|latest| latest.judgement);
+        // Its changes are still told, and it is judged when the list shows it.
+        if !is_watched(&experiment) {
+            return self.tell(name, None).await;
         }
-        if let Some(alerts) = &self.alerts {
-            let judgement = judged.as_ref().ok().and_then(Option::as_deref);
-            alerts.tell(name, judgement).await?;
+        let latest = self
+            .watcher
+            .update(&experiment, log, Asker::Job(self.interval))
+            .await;
+        let judgement = latest
+            .as_ref()
+            .ok()
+            .and_then(|latest| latest.judgement.clone());
+        let told = self.tell(name, judgement.as_deref()).await?;
+        if !latest?.is_current || told.at.is_some() {
+            return Ok(Return::next_round());
         }
-        judged.map(drop)
+        let tracked = events_read(&experiment).map(|events| {
+            let versions = log.versions(&events);
+            (events, versions)
+        });
+        let at = judgement.and_then(|judgement| judgement.expires_at);
+        Ok(Return { at, tracked })
     }
 
-    async fn clear_away(&self, name: &ExperimentName) -> Result<()> {
-        if let Some(alerts) = &self.alerts {
-            alerts.tell(name, None).await?;
-        }
-        self.watcher.forget(name).await
+    async fn tell(&self, name: &ExperimentName, judgement: Option<&Judgement>) -> Result<Return> {
+        Ok(match &self.alerts {
+            Some(alerts) if alerts.tell(name, judgement).await? => Return::next_round(),
+            _ => Return::default(),
+        })
+    }
+
+    async fn clear_away(&self, name: &ExperimentName) -> Result<Return> {
+        self.watcher.forget(name).await?;
+        self.tell(name, None).await
     }
 
     /// Finds what a round cannot: experiments that were deleted before this node had seen them.

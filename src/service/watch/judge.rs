@@ -11,7 +11,7 @@ use tokio::time::timeout_at;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::judgement::Judgement;
-use super::tracked::Tracked;
+use super::tracked::{Tracked, events_read};
 use super::{Millis, document, now};
 use crate::metrics::METRICS;
 use crate::model::experiment::Experiment;
@@ -80,11 +80,11 @@ impl Asker {
 }
 
 impl Watcher {
-    pub(in crate::service) fn new(parts: &Parts) -> Self {
+    pub(in crate::service) fn new(parts: &Parts, reports: Reports) -> Self {
         Self {
             store: parts.store.clone(),
             log: parts.log.clone(),
-            reports: Reports::new(parts),
+            reports,
             stored: Documents::new(parts.store.clone(), DocumentKind::Judgement),
             slots: Arc::default(),
             turns: Semaphore::new(REPORTS_AT_ONCE).into(),
@@ -169,7 +169,7 @@ impl Watcher {
         let name = experiment.name();
         let (readout, backlog) =
             tokio::try_join!(self.store.read(name, Vec::new()), self.store.backlog(name))?;
-        let tracked = log.versions_for(experiment);
+        let tracked = events_read(experiment).map(|events| log.versions(&events));
         let release = env!("CARGO_PKG_VERSION");
         let own = (experiment.revision, readout.version, backlog.journal_bytes);
         Ok(format!(

@@ -6,8 +6,9 @@
 //! | `told.rs` | decides which changes are worth a message, without any I/O |
 //! | `alerts.rs` | stores those decisions, so that only one node makes each |
 //! | `outbox.rs` | sends the messages until they arrive |
-//! | `job.rs` | does all that in rounds |
+//! | `job.rs` | does all that in rounds, for the experiments that `agenda.rs` names |
 
+mod agenda;
 mod alerts;
 mod job;
 mod judge;

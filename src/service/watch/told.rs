@@ -46,6 +46,11 @@ impl ToldWarning {
 }
 
 impl Told {
+    /// Whether a verdict waits to be told, if it lasts.
+    pub fn holds_back(&self) -> bool {
+        self.held.is_some()
+    }
+
     /// `settling` is how long a verdict that comes back must stand, the first time.
     pub fn advance<'a>(
         &mut self,

@@ -1,6 +1,7 @@
 //! What is news in the event log. Its events and links reach a report without touching the experiment.
 
 use crate::model::experiment::Experiment;
+use crate::model::name::KpiName;
 use crate::model::time::Timestamp;
 use crate::service::log::LogState;
 
@@ -19,14 +20,17 @@ impl Tracked {
         Self { log, shared }
     }
 
-    /// Versions that change with anything in the log that the experiment's report may read.
-    pub fn versions_for(&self, experiment: &Experiment) -> Vec<u64> {
-        if !experiment.holds_client_ids() {
-            return Vec::new();
-        }
-        let mut names = experiment.definition.declared_kpis();
-        names.extend(experiment.observed.kpis.iter().map(|kpi| &kpi.name));
-        let own = names.into_iter().map(|name| self.log.events_version(name));
+    /// They change with these events, and with whatever else every report may read.
+    pub fn versions(&self, events: &[KpiName]) -> Vec<u64> {
+        let own = events.iter().map(|name| self.log.events_version(name));
         own.chain(self.shared.iter().copied()).collect()
     }
+}
+
+/// The tracked events that the experiment's KPIs may read. `None` if it no longer reads the log.
+pub fn events_read(experiment: &Experiment) -> Option<Vec<KpiName>> {
+    let mut names = experiment.definition.declared_kpis();
+    names.extend(experiment.observed.kpis.iter().map(|kpi| &kpi.name));
+    let names = names.into_iter().cloned().collect();
+    experiment.holds_client_ids().then_some(names)
 }

@@ -110,7 +110,7 @@ async fn report_html(
         .with_timelines(&name, &query.slice()?, periods)
         .await?;
     let saved = format!("Saved {}", report.timezone.clock(Timestamp::now()));
-    let page = blocking(move || standalone::page(&saved, &report, &timelines)).await;
+    let page = blocking(move || standalone::page(&saved, &report, &timelines, &[])).await;
     let page = page.map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
     // Its styles are inline, which the dashboard's own policy forbids.
     let policy =
