@@ -25,6 +25,8 @@ use crate::store::DocumentKind;
 const PREFIX: &str = "splitmap_";
 /// A key is 256 random bits, so its hash needs no salt and guessing needs no throttle.
 const RANDOM_BYTES: usize = 32;
+/// For how long a request to create a key may be repeated.
+const REPEAT_SECONDS: i64 = 10;
 /// How often a node reads the keys. A change must reach every node within a second.
 const REFRESH: Duration = Duration::from_millis(400);
 
@@ -80,6 +82,12 @@ impl NamedKey {
     }
 }
 
+/// With the time in it, so that a form which is sent again cannot bring back a revoked key.
+fn spell(seed: &Secret, name: &KeyName, created_at: Timestamp) -> String {
+    let random = seed.sign_with(&Secret::new(name), &created_at.to_string());
+    format!("{PREFIX}{}", String::from(random))
+}
+
 fn document(name: &str) -> DocumentName {
     name.parse().expect("it is a valid name")
 }
@@ -99,29 +107,29 @@ impl Keys {
         }
     }
 
-    /// Gives the key itself too, which nothing keeps.
+    /// Gives the key itself too, which nothing keeps. It is made from the random `seed`, so that the second
+    /// click on a form, whose answer is the one that a browser shows, gets the same key.
     pub async fn create(
         &self,
         actor: &Actor,
         name: KeyName,
         mut scopes: Vec<Scope>,
+        seed: &Secret,
     ) -> Result<(NamedKey, String)> {
         require(!scopes.is_empty(), "scopes", "must name at least one")?;
         require(name.trim() == &*name, "name", "must not end in a space")?;
         scopes.sort();
         scopes.dedup();
-        let text = format!(
-            "{PREFIX}{}",
-            hex::encode(rand::random::<[u8; RANDOM_BYTES]>())
-        );
+        let created_at = Timestamp::now();
+        let text = spell(seed, &name, created_at);
         let key = NamedKey {
             name,
             scopes,
             hash: Secret::new(&text),
-            created_at: Timestamp::now(),
+            created_at,
             created_by: actor.to_string(),
         };
-        self.change(|keys| {
+        let added = self.change(|keys| {
             let Err(place) = keys.binary_search_by(|other| other.name.cmp(&key.name)) else {
                 return Err(Error::KeyNameTaken(key.name.clone()));
             };
@@ -133,14 +141,35 @@ impl Keys {
             }
             keys.insert(place, key.clone());
             Ok(())
-        })
-        .await?;
+        });
+        match added.await {
+            Err(taken @ Error::KeyNameTaken(_)) => {
+                return self.just_made(&key, seed).await?.ok_or(taken);
+            }
+            outcome => outcome?,
+        }
         let words: Vec<_> = key.scopes.iter().map(|scope| scope.word()).collect();
         let detail = format!("{} ({})", key.name, words.join(", "));
         self.audit
             .record(actor, AuditAction::KeyCreated, None, detail)
             .await;
         Ok((key, text))
+    }
+
+    /// The key that a copy of this request made a moment ago.
+    async fn just_made(
+        &self,
+        wanted: &NamedKey,
+        seed: &Secret,
+    ) -> Result<Option<(NamedKey, String)>> {
+        let keys = self.all().await?;
+        let Some(key) = keys.iter().find(|key| key.name == wanted.name) else {
+            return Ok(None);
+        };
+        let text = spell(seed, &key.name, key.created_at);
+        let is_fresh = wanted.created_at.epoch() - key.created_at.epoch() <= REPEAT_SECONDS;
+        let is_same = key.hash.is(&text) && key.scopes == wanted.scopes;
+        Ok((is_fresh && is_same).then(|| (key.clone(), text)))
     }
 
     /// Any key may go, the last with `admin` too: the server's own settings always let an administrator in.

@@ -28,7 +28,7 @@ testWithServer(
     await admin.getByRole("link", { name: "Team" }).click();
     await admin.getByLabel("Name").fill("ada");
     await admin.getByLabel(/^write/).check();
-    await admin.getByRole("button", { name: "Create key" }).click();
+    await admin.getByRole("button", { name: "Create key" }).dblclick();
     const key = await admin.locator("pre code").innerText();
     await audit(admin);
 

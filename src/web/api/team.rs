@@ -9,6 +9,7 @@ use super::extract::Body;
 use super::problem::Result;
 use crate::model::name::KeyName;
 use crate::model::scope::Scope;
+use crate::model::secret::Secret;
 use crate::model::time::Timestamp;
 use crate::service::PageSize;
 use crate::service::audit::AuditPage;
@@ -91,7 +92,10 @@ async fn list_keys(allowed: Allowed<Admin>) -> Result<Json<KeyList>> {
 )]
 async fn create_key(allowed: Allowed<Admin>, Body(new): Body<NewKey>) -> Result<HttpResponse> {
     let keys = allowed.keys();
-    let (created, key) = keys.create(allowed.actor(), new.name, new.scopes).await?;
+    let seed = Secret::random();
+    let (created, key) = keys
+        .create(allowed.actor(), new.name, new.scopes, &seed)
+        .await?;
     let listed = ListedKey::from(&created);
     Ok(HttpResponse::Created().json(CreatedKey { listed, key }))
 }

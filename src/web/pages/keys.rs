@@ -9,10 +9,11 @@ use askama::Template;
 
 use super::confirm::Confirm;
 use super::failure::{Failure, PageResult};
-use super::frame::{Frame, redirect, show, with_query};
+use super::frame::{Frame, show};
 use crate::model::Invalid;
 use crate::model::scope::Scope;
-use crate::service::error::{Error, Result};
+use crate::model::secret::Secret;
+use crate::service::error::Result;
 use crate::service::keys::NamedKey;
 use crate::web::Site;
 use crate::web::access::{Access, Admin, Allowed};
@@ -37,8 +38,8 @@ struct Keys {
     error: Option<String>,
     /// The name and text of the key that was just made.
     created: Option<(String, String)>,
-    /// The name of the key that was just revoked.
-    revoked: Option<String>,
+    /// What the form makes its key from.
+    seed: String,
 }
 
 impl Keys {
@@ -50,7 +51,7 @@ impl Keys {
             form: Query::new(b"scope=read"),
             error: None,
             created: None,
-            revoked: None,
+            seed: Secret::random().into(),
         })
     }
 
@@ -77,16 +78,8 @@ fn revoke_url(frame: &Frame, name: &str) -> String {
     format!("{}/{}/revoke", list_url(frame), Site::escape(name))
 }
 
-async fn page(
-    frame: Frame,
-    allowed: Allowed<Admin>,
-    access: Data<Access>,
-    query: Query,
-) -> PageResult {
-    let mut page = Keys::new(frame, &allowed, &access).await?;
-    let is_gone = |name: &&str| page.keys.iter().all(|key| *key.name != **name);
-    page.revoked = query.text("revoked").filter(is_gone).map(String::from);
-    show(StatusCode::OK, &page)
+async fn page(frame: Frame, allowed: Allowed<Admin>, access: Data<Access>) -> PageResult {
+    show(StatusCode::OK, &Keys::new(frame, &allowed, &access).await?)
 }
 
 async fn create(
@@ -104,14 +97,7 @@ async fn create(
             StatusCode::CREATED
         }
         Err(error) => {
-            let was_sent_twice = matches!(error, Error::KeyNameTaken(_));
-            let Failure {
-                status,
-                mut message,
-            } = error.into();
-            if was_sent_twice {
-                message += " If you did not get to copy it, revoke it and make it again.";
-            }
+            let Failure { status, message } = error.into();
             page.form = form;
             page.error = Some(message);
             status
@@ -127,7 +113,14 @@ async fn make(allowed: &Allowed<Admin>, form: &Query) -> Result<(NamedKey, Strin
     if scopes.is_empty() {
         return Err(Invalid::new("Scopes", "choose at least one").into());
     }
-    allowed.keys().create(allowed.actor(), name, scopes).await
+    let seed = form
+        .text("seed")
+        .and_then(|seed| seed.to_owned().try_into().ok());
+    let seed = seed.unwrap_or_else(Secret::random);
+    allowed
+        .keys()
+        .create(allowed.actor(), name, scopes, &seed)
+        .await
 }
 
 async fn ask(frame: Frame, _: Allowed<Admin>, request: HttpRequest) -> PageResult {
@@ -146,13 +139,6 @@ async fn ask(frame: Frame, _: Allowed<Admin>, request: HttpRequest) -> PageResul
 
 async fn revoke(frame: Frame, allowed: Allowed<Admin>, request: HttpRequest) -> PageResult {
     let name = key_in_path(&request)?;
-    match allowed.keys().revoke(allowed.actor(), &name).await {
-        // The second of a double click finds it gone.
-        Ok(()) | Err(Error::NotFound(_)) => {}
-        Err(error) => return Err(error.into()),
-    }
-    Ok(redirect(with_query(
-        &list_url(&frame),
-        [("revoked", &*name)],
-    )))
+    allowed.keys().revoke(allowed.actor(), &name).await?;
+    Ok(frame.done(list_url(&frame), &format!("The key “{name}” is revoked.")))
 }

@@ -151,6 +151,17 @@ fn deliveries_are_in_the_history_and_the_audit_log_under_the_key() {
 }
 
 #[test]
+fn the_kpi_library_is_in_the_audit_log() {
+    let server = guarded(Backend::Embedded, &[]);
+    call(&server, PASSWORD, "PUT", "/kpis/revenue", &json!({})).ok();
+    call(&server, PASSWORD, "DELETE", "/kpis/revenue", &Value::Null);
+    assert_eq!(
+        lines(&audit(&server, "")["entries"], &["action", "detail"]),
+        ["kpi_deleted revenue", "kpi_saved revenue"]
+    );
+}
+
+#[test]
 fn pages_of_the_audit_log_neither_skip_nor_repeat_while_it_grows() {
     let server = guarded(Backend::Embedded, &[]);
     let create = |name: String| {

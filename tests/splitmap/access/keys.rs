@@ -119,6 +119,23 @@ fn a_key_is_shown_once_and_stored_as_a_hash() {
 }
 
 #[test]
+fn a_double_click_makes_one_key_and_shows_it_both_times() {
+    let server = Server::start(Backend::Embedded);
+    let create = |seed: &str| {
+        let form = format!("name=ci&scope=read&seed={}", seed.repeat(64));
+        let page = server.dashboard.post_form("/keys", &form).text();
+        page.find("splitmap_")
+            .map(|start| page[start..start + 73].to_owned())
+    };
+    let key = create("1").unwrap();
+    assert_eq!(create("1").as_ref(), Some(&key));
+    assert_eq!(create("2"), None);
+    call(&server, &key, "GET", "/experiments", &Value::Null).ok();
+    let audit = server.api("GET", "/audit", &Value::Null).ok();
+    assert_eq!(audit["entries"].as_array().unwrap().len(), 1);
+}
+
+#[test]
 fn a_bad_key_is_refused_with_the_field_at_fault() {
     let server = guarded(Backend::Embedded, &[]);
     make_key(&server, "ci", &["read"]);
