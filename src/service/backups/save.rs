@@ -104,7 +104,14 @@ impl Backups {
         // After the log, so that they hold the name of every event in it.
         let mut documents = pin!(self.document_frames());
         while let Some(frame) = documents.next().await {
-            output.frame(Kind::Document, &frame?).await?;
+            match frame {
+                Ok(frame) => output.frame(Kind::Document, &frame).await?,
+                Err(error) => {
+                    output
+                        .leave_out("some keys, KPIs or audit entries".into(), error)
+                        .await?
+                }
+            }
         }
         Ok(output.writer.seal())
     }

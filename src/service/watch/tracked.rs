@@ -29,8 +29,6 @@ impl Tracked {
 
 /// The tracked events that the experiment's KPIs may read. `None` if it no longer reads the log.
 pub fn events_read(experiment: &Experiment) -> Option<Vec<KpiName>> {
-    let mut names = experiment.definition.declared_kpis();
-    names.extend(experiment.observed.kpis.iter().map(|kpi| &kpi.name));
-    let names = names.into_iter().cloned().collect();
+    let names = experiment.events_read().into_iter().cloned().collect();
     experiment.holds_client_ids().then_some(names)
 }

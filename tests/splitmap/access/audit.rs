@@ -151,13 +151,31 @@ fn deliveries_are_in_the_history_and_the_audit_log_under_the_key() {
 }
 
 #[test]
-fn the_kpi_library_is_in_the_audit_log() {
+fn the_library_events_copies_and_layers_are_in_the_audit_log() {
     let server = guarded(Backend::Embedded, &[]);
+    server.tracking.get("/track?client_id=ada&event=typo").ok();
+    call(&server, PASSWORD, "DELETE", "/events/typo", &Value::Null);
+    call(
+        &server,
+        PASSWORD,
+        "POST",
+        "/experiments/x/copy",
+        &json!({ "name": "y" }),
+    )
+    .ok();
+    let layer = json!({ "layer": "checkout", "layer_share": 0.5 });
+    call(&server, PASSWORD, "PATCH", "/experiments/y", &layer).ok();
     call(&server, PASSWORD, "PUT", "/kpis/revenue", &json!({})).ok();
     call(&server, PASSWORD, "DELETE", "/kpis/revenue", &Value::Null);
     assert_eq!(
         lines(&audit(&server, "")["entries"], &["action", "detail"]),
-        ["kpi_deleted revenue", "kpi_saved revenue"]
+        [
+            "kpi_deleted revenue",
+            "kpi_saved revenue",
+            "edited layer, layer_share",
+            "created",
+            "events_deleted typo"
+        ]
     );
 }
 
@@ -184,4 +202,31 @@ fn pages_of_the_audit_log_neither_skip_nor_repeat_while_it_grows() {
         &call(&server, PASSWORD, "GET", "/audit?cursor=2", &Value::Null),
         400,
     );
+}
+
+#[test]
+fn a_damaged_entry_does_not_keep_the_experiments_out_of_a_partial_backup() {
+    let server = guarded(Backend::Redis, &[]);
+    make_key(&server, "ci", &["read"]);
+    let (entries, mut redis) = server.store.reach("d:audit");
+    let names: Vec<String> = ::redis::cmd("HKEYS")
+        .arg(&entries)
+        .query(&mut redis)
+        .unwrap();
+    ::redis::cmd("HSET")
+        .arg(&entries)
+        .arg(&names[0])
+        .arg("junk")
+        .exec(&mut redis)
+        .unwrap();
+
+    let backup = call(
+        &server,
+        PASSWORD,
+        "GET",
+        "/backup?partial=true",
+        &Value::Null,
+    )
+    .text();
+    assert!(backup.contains(CLIENT) && backup.contains("some keys, KPIs or audit entries"));
 }
