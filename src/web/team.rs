@@ -9,9 +9,9 @@ use crate::model::{Invalid, require};
 use crate::service::audit::{AuditFilter, is_cursor};
 use crate::service::error::Error;
 
-/// A route's `{key}`.
+/// A route's `{key_name}`.
 pub fn key_in_path(request: &HttpRequest) -> Result<KeyName, Error> {
-    let name = percent_decode_str(request.match_info().query("key")).decode_utf8_lossy();
+    let name = percent_decode_str(request.match_info().query("key_name")).decode_utf8_lossy();
     name.parse()
         .map_err(|error| Error::NotFound(format!("there is no such key: a name {error}")))
 }

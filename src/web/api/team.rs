@@ -25,7 +25,7 @@ pub struct Doc;
 pub fn routes(config: &mut ServiceConfig) {
     config
         .service(web::resource("/keys").get(list_keys).post(create_key))
-        .service(web::resource("/keys/{key}").delete(revoke_key))
+        .service(web::resource("/keys/{key_name}").delete(revoke_key))
         .service(web::resource("/audit").get(read_audit_log));
 }
 
@@ -103,8 +103,8 @@ async fn create_key(allowed: Allowed<Admin>, Body(new): Body<NewKey>) -> Result<
 /// Revoke a key
 #[utoipa::path(
     delete,
-    path = "/keys/{key}",
-    params(("key" = String, Path, description = "The key's name.")),
+    path = "/keys/{key_name}",
+    params(("key_name" = String, Path, description = "The key's name.")),
     responses((status = 204, description = "Within a second, no node takes the key or its logins."))
 )]
 async fn revoke_key(allowed: Allowed<Admin>, request: HttpRequest) -> Result<HttpResponse> {

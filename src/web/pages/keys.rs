@@ -23,7 +23,7 @@ use crate::web::team::key_in_path;
 pub fn routes(config: &mut ServiceConfig) {
     config
         .service(resource("/keys").get(page).post(create))
-        .service(resource("/keys/{key}/revoke").get(ask).post(revoke));
+        .service(resource("/keys/{key_name}/revoke").get(ask).post(revoke));
 }
 
 #[derive(Template)]

@@ -71,12 +71,12 @@ const FOR_EXPORTERS: &str = "
 const FOR_ADMINS: &str = "
     GET /api/v1/keys
     POST /api/v1/keys
-    DELETE /api/v1/keys/{key}
+    DELETE /api/v1/keys/{key_name}
     GET /api/v1/audit
     GET /keys
     POST /keys
-    GET /keys/{key}/revoke
-    POST /keys/{key}/revoke
+    GET /keys/{key_name}/revoke
+    POST /keys/{key_name}/revoke
     GET /audit";
 
 const FOR_EDITORS: &str = "
@@ -170,7 +170,7 @@ fn each_scope_gets_through_to_its_own_routes_and_no_others() {
         ),
     ];
     for (needed, method, path) in routes() {
-        // Nothing is called `name` or `key`, so the calls change nothing.
+        // Nothing is called `name` or `key_name`, so the calls change nothing.
         let path = path.replace(['{', '}'], "");
         let body: &[u8] = if path == "/login" {
             b"password=just+looking"
