@@ -44,6 +44,7 @@ static EXPERIMENT: LazyLock<Experiment> = LazyLock::new(|| {
 static POLICY: LazyLock<Policy> = LazyLock::new(|| Policy {
     enabled: true,
     public_may_create: true,
+    ignores_everyone: false,
     robots: "bot".parse().unwrap(),
     ignored: vec!["10.0.0.0/8".parse().unwrap()],
     timezone: ZONE.clone(),

@@ -1,17 +1,27 @@
-/** Types of the global `splitmap`, which `<script src=".../splitmap.js">` defines. */
+/** Types of the global `splitmap`, which the snippet, the script and the module all define. */
 declare namespace Splitmap {
-  /** What reports can be segmented by. An attribute that is null or undefined is left out. */
-  type Attributes = Record<string, string | number | boolean | null | undefined>;
+  /** A field that is null or undefined is left out. */
+  type Fields = Record<string, string | number | boolean | null | undefined>;
+  /** What reports can be segmented by. */
+  type Attributes = Fields;
 
   interface Settings {
-    /** The site's own id for the visitor, in place of the `sixpack_client_id` cookie. */
+    /** The site's own id for the user. It links as `identify` does, but sets no cookie where there is none. */
     clientId?: string | number | null;
-    /** While false, nothing is stored or sent, and every experiment gives control. Default: true. */
+    /**
+     * While false, nothing is stored or sent, and every experiment gives control. Giving false to
+     * `configure` also removes what was stored. Default: true.
+     */
     consent?: boolean;
     /** Milliseconds to wait for an alternative before giving control. Default: 1000. */
     timeout?: number;
     /** Sent with every participation, those of markup too. */
     attributes?: Attributes;
+  }
+
+  interface Options extends Settings {
+    /** The domain whose hosts share the visitor's id. Default: the whole site, such as `example.com`. */
+    cookieDomain?: string;
   }
 
   interface Participation {
@@ -27,20 +37,28 @@ declare namespace Splitmap {
     timeout?: number;
   }
 
-  interface Conversion {
-    /** Without one, the conversion counts under `_default`. */
-    kpi?: string;
+  interface Occurrence {
     /** A number such as an order's total, or its text. Negative for a refund. */
     value?: number | string;
-    /** Such as an order's id: a repeat for this visitor and KPI counts once. Default: a random id. */
+    /** Such as an order's id: a repeat for this person and event counts once. Default: a random id. */
     eventId?: string | number;
+  }
+
+  interface Tracked extends Occurrence {
+    /** What a KPI can filter the event by. */
+    properties?: Fields;
+  }
+
+  interface Conversion extends Occurrence {
+    /** Without one, the conversion counts under `_default`. */
+    kpi?: string;
   }
 
   interface Tracker {
     /**
      * Records that the visitor sees the experiment, and gives their alternative. The first
-     * alternative is control, which it gives after the timeout or any error. It never rejects, and
-     * gives one answer for an experiment until the next page or `configure`.
+     * alternative is control, which a new visitor gets after the timeout or any error. It never
+     * rejects, and gives a person one answer until the next page.
      */
     participate<const Name extends string>(
       name: string,
@@ -49,14 +67,47 @@ declare namespace Splitmap {
     ): Promise<Name>;
 
     /**
-     * Records a conversion in an experiment, or with `"_all"` in every running one that the visitor
-     * is in. There is nothing to wait for: the page may close at once.
+     * Records an event, which counts in every experiment that has a KPI for it. There is nothing to
+     * wait for: the page may close at once.
      */
+    track(event: string, options?: Tracked): void;
+
+    /** Records a conversion in one experiment, or with `"_all"` in every running one that the visitor is in. */
     convert(name: string, options?: Conversion): void;
+
+    /** Says which user the visitor is. They stay one person, in the alternatives that they had. */
+    identify(userId: string | number): void;
+
+    /** Forgets the user and the anonymous id, as at a logout. Whoever comes next is a new visitor. */
+    reset(): void;
 
     /** Changes the given settings, and keeps the others. */
     configure(changes: Settings): void;
   }
+
+  /** An event as `POST /events` takes it. */
+  interface Event {
+    type: "participate" | "convert" | "track" | "identify";
+    client_id: string;
+    anonymous_id?: string;
+    [field: string]: unknown;
+  }
+
+  /** What `POST /events` answers for one event. */
+  interface Result {
+    code: number;
+    alternative?: { name: string };
+    participating?: boolean;
+    /** Set for a bot or an ignored address. */
+    excluded?: string;
+    parameter?: string;
+    detail?: string;
+  }
 }
 
 declare var splitmap: Splitmap.Tracker;
+
+interface WindowEventMap {
+  /** Follows each attempt to send an event. Without a result, the event is kept for another. */
+  splitmap: CustomEvent<{ event: Splitmap.Event; result?: Splitmap.Result }>;
+}

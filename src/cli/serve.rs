@@ -61,7 +61,7 @@ pub struct Flags {
     /// What every Redis key starts with [default: sxp]
     #[arg(long, env = "SPLITMAP_PREFIX")]
     prefix: Option<Prefix>,
-    /// Record nothing for this `ip_address`, or for any in a CIDR range; may be repeated
+    /// Record nothing for a browser at this address or in this CIDR range, or for such an `ip_address`; may be repeated
     #[arg(long, env = "SPLITMAP_IGNORE_IP", value_name = "ADDRESS", value_delimiter = ',', value_parser = address_range)]
     ignore_ip: Vec<IpNet>,
     /// Record nothing for a `user_agent` that matches this, in any letter case [default: known crawlers,
@@ -213,6 +213,7 @@ impl Flags {
         let policy = Policy {
             enabled: sixpack.enabled,
             public_may_create: !self.access.has_tracking_token(),
+            ignores_everyone: false,
             robots: robots
                 .context("--robot-regex (Sixpack's robot_regex) is not a regular expression")?,
             ignored: if self.ignore_ip.is_empty() {

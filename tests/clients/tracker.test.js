@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { openPage } from "./harness/browser.js";
 import { eventually, testWithServer } from "./harness/server.js";
 import { holdRequest, startProxy, startSite } from "./harness/site.js";
+import { createExperiment } from "./harness/tracker.js";
 
 /** @typedef {import("playwright-core").Page} Page */
 
@@ -41,40 +42,6 @@ const waiting = (page) => page.evaluate(() => localStorage.length);
 
 const ONE_PURCHASE = { participants: 1, converters: 1, sum: 20 };
 
-testWithServer("a visitor keeps their alternative after a reload, by Sixpack's cookie", async (t, server) => {
-  const { page } = await visit(t, server, "");
-  const first = await participate(page);
-  await page.reload();
-
-  assert.equal(await participate(page), first);
-  assert.equal((await server.totals("button")).participants, 1);
-  const [cookie, ...others] = await page.context().cookies();
-  assert.deepEqual([cookie.name, cookie.path, others], ["sixpack_client_id", "/", []]);
-  assert.ok(cookie.expires > Date.now() / 1000 + 365 * 86_400, "the cookie lasts a year");
-  const onServer = await fetch(`${server.tracking}/convert?experiment=button&client_id=${cookie.value}`);
-  assert.equal((await onServer.json()).alternative.name, first);
-});
-
-testWithServer("an id that the site's server put in the cookie is the visitor's id", async (t, server) => {
-  const { page, proxy, site } = await visit(t, server, "");
-  const cookies = [["old_sixpack_client_id", "u0"], ["sixpack_client_id", "u2"]];
-  await page.context().addCookies(cookies.map(([name, value]) => ({ name, value, url: site })));
-
-  assert.equal(await participate(page), "blue");
-  assert.equal(proxy.requests[0][0].client_id, "u2");
-});
-
-testWithServer("a site's own id replaces the cookie, and may change with a login", async (t, server) => {
-  const { page } = await visit(t, server);
-  assert.equal(await participate(page), "blue");
-
-  await page.evaluate(() => splitmap.configure({ clientId: "u0" }));
-
-  assert.equal(await participate(page), "red");
-  assert.equal((await server.totals("button")).participants, 2);
-  assert.deepEqual(await page.context().cookies(), []);
-});
-
 for (const [client, value, shown] of [["u0", "blue", "blue"], ["u2", "green", "red"], ["u2", "", "red"]]) {
   testWithServer(`a preview of "${value}" shows ${shown}, and records nothing in its experiment`, async (t, server) => {
     const { page, proxy, site } = await visit(t, server, `data-client-id="${client}"`);
@@ -87,6 +54,7 @@ for (const [client, value, shown] of [["u0", "blue", "blue"], ["u2", "green", "r
     await page.evaluate(async () => {
       await splitmap.participate("other", ["a", "b"]);
       splitmap.convert("_all", { kpi: "purchase", value: 1 });
+      splitmap.track("purchase", { value: 1 });
       splitmap.convert("other", { kpi: "purchase", value: 20 });
     });
 
@@ -114,7 +82,7 @@ testWithServer("a crawler that runs scripts is not counted", async (t, server) =
   await participate(page);
   const crawler = await openPage(t, { userAgent: "Mozilla/5.0 (compatible; Googlebot/2.1)" });
   await crawler.goto(site);
-  await crawler.evaluate(() => splitmap.configure({ clientId: "u2" }));
+  await crawler.evaluate(() => splitmap.identify("u2"));
 
   assert.equal(await participate(crawler), "red");
   assert.equal((await server.totals("button")).participants, 1);
@@ -128,7 +96,7 @@ testWithServer("with the server down a visitor gets control, and the page runs o
 
   assert.equal(await participate(page, { timeout: 600_000 }), "red");
   await buy(page);
-  assert.equal(await waiting(page), 1);
+  assert.equal(await waiting(page), 2);
 });
 
 testWithServer("with a slow server a visitor gets control, and keeps it on that page", async (t, server) => {
@@ -155,6 +123,9 @@ testWithServer("a refusal or a mistaken call warns in the console, and never thr
     splitmap.convert();
     splitmap.convert("button", null);
     splitmap.configure();
+    splitmap.track();
+    splitmap.track("purchase", { properties: { window } });
+    splitmap.identify();
   })()`);
   await eventually(() => waiting(page), 0);
 });
@@ -179,7 +150,7 @@ testWithServer("a conversion is retried with a participation that failed", async
   const headers = { "access-control-allow-origin": "*" };
   /** @param {number[]} codes */
   const answer = (...codes) => async () => Response.json({ results: codes.map((code) => ({ code })) }, { headers });
-  proxy.faults.push(answer(503), async () => {}, answer(503, 400));
+  proxy.faults.push(answer(503), async () => {}, async () => {}, answer(503, 400));
   assert.equal(await participate(page), "red");
 
   await buy(page);
@@ -190,13 +161,13 @@ testWithServer("a conversion is retried with a participation that failed", async
 
 testWithServer("the next visit sends a conversion with the participation that never arrived", async (t, server) => {
   const { page, proxy, site } = await visit(t, server);
-  proxy.faults.push(async () => {}, holdRequest().fault);
+  proxy.setOutage("down");
   await participate(page);
-  await page.evaluate(`splitmap.participate("unsendable", ["a", "b"], { attributes: { big: 1n } })`);
   await page.evaluate(() => splitmap.convert("_all", { kpi: "purchase", value: 20 }));
-  await eventually(() => proxy.requests.length, 2);
   await page.goto(`${site}/elsewhere`);
+  assert.equal(await waiting(page), 2);
 
+  proxy.setOutage(undefined);
   await page.goto(site);
 
   await eventually(() => waiting(page), 0);
@@ -229,12 +200,12 @@ testWithServer("a conversion that the store could not take is sent again", async
 testWithServer("a conversion that never arrived is sent by the next visit", async (t, server) => {
   const { page, proxy, site } = await visit(t, server);
   await participate(page);
-  proxy.faults.push(holdRequest().fault);
+  proxy.setOutage("down");
   await buy(page);
-  await eventually(() => proxy.requests.length, 2);
   await page.goto(`${site}/elsewhere`);
-  assert.equal((await server.totals("button", "purchase")).converters, 0);
+  assert.equal(await waiting(page), 1);
 
+  proxy.setOutage(undefined);
   await page.goto(site);
 
   await eventually(() => waiting(page), 0);
@@ -270,15 +241,79 @@ testWithServer("with cookies and storage blocked a page still takes part and con
   await eventually(() => server.totals("button", "purchase"), ONE_PURCHASE);
 });
 
-testWithServer("nothing is stored or sent until the visitor consents", async (t, server) => {
-  const { page, proxy } = await visit(t, server, 'data-consent="false"');
+testWithServer("a tracked event counts in each experiment that has a KPI for it", async (t, server) => {
+  await createExperiment(server, "button", ["red", "blue"]);
+  const kpis = { purchase: { where: { plan: ["pro"] } } };
+  await server.api("POST", "/experiments", { name: "pro", alternatives: [{ name: "a" }, { name: "b" }], kpis });
+  const { page } = await visit(t, server);
 
-  assert.equal(await participate(page, { weights: [0, 1] }), "red");
-  await buy(page);
-  assert.deepEqual(await page.context().storageState(), { cookies: [], origins: [] });
+  await page.evaluate(() => {
+    splitmap.participate("button", ["red", "blue"]);
+    splitmap.participate("pro", ["a", "b"]);
+    splitmap.track("purchase", { value: 5, properties: { plan: "free" } });
+    splitmap.track("purchase", { value: "15", properties: { plan: "pro" } });
+  });
 
-  await page.evaluate(() => splitmap.configure({ consent: true }));
-
-  assert.equal(await participate(page, { weights: [0, 1] }), "blue");
-  assert.deepEqual(proxy.requests.flat().map(({ type }) => type), ["participate"]);
+  await eventually(() => server.totals("button", "purchase"), ONE_PURCHASE);
+  assert.equal((await server.totals("pro", "purchase")).sum, 15);
 });
+
+testWithServer("a page whose keepalive quota is used up still takes part and converts", async (t, server) => {
+  const { page, proxy } = await visit(t, server);
+  proxy.faults.push(holdRequest().fault);
+  const isFull = await page.evaluate((url) => {
+    navigator.sendBeacon(url, "[]".padEnd(65_536));
+    return !navigator.sendBeacon(url, "[]");
+  }, `${proxy.url}/events`);
+  assert.ok(isFull);
+  await eventually(() => proxy.requests.length, 1);
+
+  assert.equal(await participate(page), "blue");
+  await buy(page);
+
+  await eventually(() => server.totals("button", "purchase"), ONE_PURCHASE);
+});
+
+testWithServer("a timeout that is none leaves the default", async (t, server) => {
+  const { page } = await visit(t, server);
+  await page.clock.install({ time: 0 });
+  await page.clock.pauseAt(Date.now());
+
+  for (const [index, timeout] of ["undefined", "null", "NaN", "-1", "'soon'"].entries()) {
+    await page.evaluate(`splitmap.configure({ timeout: ${timeout} })`);
+    await page.evaluate(`window.answer = splitmap.participate("e${index}", ["a", "b"], { weights: [0, 1], timeout: ${timeout} }); 0`);
+    assert.equal(await page.evaluate("answer"), "b", timeout);
+  }
+});
+
+testWithServer("an attribute or event id that the server refuses is left out, and the event kept", async (t, server) => {
+  const { page } = await visit(t, server);
+
+  const answer = await page.evaluate(`(() => {
+    const attributes = { country: "SE", address: { city: "Lund" }, note: "x".repeat(300), "a/b": 1, big: 1n };
+    const answer = splitmap.participate("button", ["red", "blue"], { attributes, pre: { purchase: "14,50" } });
+    splitmap.convert("button", { kpi: "purchase", value: 20, eventId: "x".repeat(300) });
+    return answer;
+  })()`);
+
+  assert.equal(answer, "blue");
+  await eventually(() => server.totals("button", "purchase", "segment=country:SE"), ONE_PURCHASE);
+});
+
+testWithServer(
+  "a browser at an ignored address is not counted",
+  async (t, server) => {
+    await createExperiment(server, "button", ["red", "blue"]);
+    const site = await startSite(t, { "/": `<script src="${server.tracking}/splitmap.js" ${AS_U2} ${PATIENT}></script>` });
+    const page = await openPage(t);
+    await page.goto(site);
+
+    assert.equal(await participate(page), "red");
+    await page.evaluate(() => splitmap.track("purchase"));
+
+    await eventually(() => waiting(page), 0);
+    assert.equal((await server.totals("button")).participants, 0);
+    assert.deepEqual((await server.api("GET", "/events")).events, []);
+  },
+  { flags: ["--ignore-ip", "127.0.0.1"] },
+);

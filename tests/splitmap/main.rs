@@ -9,6 +9,7 @@ mod analyze;
 mod api;
 mod backup;
 mod bounds;
+mod browsers;
 mod compaction;
 mod crashes;
 mod deliveries;

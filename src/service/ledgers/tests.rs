@@ -34,6 +34,7 @@ impl Fixture {
         let policy = Policy {
             enabled: true,
             public_may_create: true,
+            ignores_everyone: false,
             robots: "bot".parse().unwrap(),
             ignored: Vec::new(),
             timezone: "UTC".parse().unwrap(),

@@ -28,6 +28,8 @@ pub struct Policy {
     pub public_may_create: bool,
     pub robots: Regex,
     pub ignored: Vec<IpNet>,
+    /// For requests that themselves come from a browser at an ignored address.
+    pub ignores_everyone: bool,
     /// For experiments that a request creates.
     pub timezone: Zone,
     /// How long a request waits for the store.
@@ -37,10 +39,13 @@ pub struct Policy {
 impl Policy {
     pub fn ignores(&self, user_agent: Option<&str>, address: Option<&str>) -> bool {
         let address = address.and_then(|address| address.trim().parse::<IpAddr>().ok());
-        address.is_some_and(|address| {
-            self.ignored
-                .iter()
-                .any(|range| range.contains(&address.to_canonical()))
-        }) || user_agent.is_some_and(|agent| self.robots.is_match(agent))
+        self.ignores_everyone
+            || address.is_some_and(|address| self.ignores_address(address))
+            || user_agent.is_some_and(|agent| self.robots.is_match(agent))
+    }
+
+    pub fn ignores_address(&self, address: IpAddr) -> bool {
+        let address = address.to_canonical();
+        self.ignored.iter().any(|range| range.contains(&address))
     }
 }

@@ -11,6 +11,7 @@ mod throttle;
 mod trust;
 mod typed;
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use actix_web::http::header::HeaderName;
@@ -119,6 +120,11 @@ impl Access {
             || rules
                 .trust
                 .is_direct_from_network(request, &rules.trusted_proxies)
+    }
+
+    /// Where the browser is, if a web page made this request.
+    pub fn browser_address(&self, request: &HttpRequest) -> Option<IpAddr> {
+        trust::browser_address(request, &self.rules.trusted_proxies)
     }
 
     /// Whether this is the tracking token, or a key with `track`.

@@ -1,5 +1,7 @@
 //! Which callers of the tracking port are the team's own programs. All others are public.
 
+use std::net::IpAddr;
+
 use actix_web::HttpRequest;
 use actix_web::http::header::{self, HeaderMap};
 use ipnet::IpNet;
@@ -42,6 +44,21 @@ impl Trust {
             && !is_forwarded(request.headers())
             && !is_from_page(request.headers())
     }
+}
+
+/// Never a proxy's own address, also of one that nobody named: ignoring that would ignore every visitor. Believing
+/// such a proxy is safe here, since a caller who lies can only have themselves left out.
+pub fn browser_address(request: &HttpRequest, proxies: &[IpNet]) -> Option<IpAddr> {
+    if !is_from_page(request.headers()) {
+        return None;
+    }
+    let mut proxies = proxies.to_vec();
+    if is_forwarded(request.headers()) {
+        proxies.push(request.peer_addr()?.ip().to_canonical().into());
+    }
+    let caller = origin::caller(request, &proxies).to_canonical();
+    let is_proxy = proxies.iter().any(|range| range.contains(&caller));
+    (!is_proxy).then_some(caller)
 }
 
 fn is_forwarded(headers: &HeaderMap) -> bool {

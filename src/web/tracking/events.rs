@@ -68,7 +68,12 @@ async fn events(port: Data<Port>, request: HttpRequest, payload: Payload) -> Htt
     let results = async {
         let body = read_body(payload).await?;
         Ok(Results {
-            results: track(&port.tracker, &split(&body)?, port.trusts(&request)).await,
+            results: track(
+                port.tracker_for(&request),
+                &split(&body)?,
+                port.trusts(&request),
+            )
+            .await,
         })
     };
     respond(&Query::default(), results.await)

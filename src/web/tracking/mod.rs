@@ -2,6 +2,7 @@
 
 pub mod answer;
 mod body;
+mod cookie;
 mod cors;
 mod events;
 mod json;
@@ -26,6 +27,7 @@ use actix_web::{App, HttpRequest, HttpServer, guard};
 use futures_util::TryFutureExt;
 
 pub use self::cors::Cors;
+pub use self::script::SNIPPET;
 pub use self::single::get_or_post;
 use super::access::{Access, Hidden};
 use super::limits::{self, Limits};
@@ -51,11 +53,25 @@ pub struct Settings {
 /// What every handler on this port works with. Each thread has its own.
 pub struct Port {
     pub tracker: Tracker,
+    /// Answers as for a robot, and records nothing.
+    ignoring: Tracker,
     access: Access,
     services: Services,
 }
 
 impl Port {
+    /// The tracker for this request's events, which depends on whether `--ignore-ip` names its browser.
+    fn tracker_for(&self, request: &HttpRequest) -> &Tracker {
+        let policy = self.tracker.policy();
+        if policy.ignored.is_empty() {
+            return &self.tracker;
+        }
+        match self.access.browser_address(request) {
+            Some(address) if policy.ignores_address(address) => &self.ignoring,
+            _ => &self.tracker,
+        }
+    }
+
     pub fn trusts(&self, request: &HttpRequest) -> bool {
         self.access.trusts(request)
     }
@@ -86,7 +102,12 @@ pub fn server(
     let on_connect = limits.on_connect();
     let server = HttpServer::new(move || {
         let settings = settings.clone();
+        let ignoring = Policy {
+            ignores_everyone: true,
+            ..Policy::clone(&settings.policy)
+        };
         let port = Port {
+            ignoring: services.tracking.tracker(Arc::new(ignoring)),
             tracker: services.tracking.tracker(settings.policy.clone()),
             access: access.clone(),
             services: services.clone(),
@@ -109,6 +130,7 @@ pub fn server(
             .configure(segment::routes)
             .configure(ofrep::routes)
             .configure(script::routes)
+            .configure(cookie::routes)
             .configure(|config| shop::routes(config, &site))
             .default_service(web::to(answer::not_found))
             // A client library whose base URL ends in a slash doubles it.
@@ -158,6 +180,7 @@ fn route_name(path: &str) -> &'static str {
         Some("_status") => "status",
         Some("experiments") => "experiment_details",
         Some("splitmap.js") => "script",
+        Some("cookie") => "cookie",
         None => "home",
         Some(_) => "other",
     }

@@ -94,7 +94,15 @@ async fn one_flag(port: Data<Port>, request: HttpRequest, payload: Payload) -> H
         let context = Context::parse(&body)?;
         let name = key.parse().map_err(|_| Refusal::UnknownExperiment)?;
         let experiment = port.tracker.experiment(&name).await?;
-        Ok::<_, Fault>(evaluate(&port.tracker, &experiment, &context, Exposure::Record).await?)
+        Ok::<_, Fault>(
+            evaluate(
+                port.tracker_for(&request),
+                &experiment,
+                &context,
+                Exposure::Record,
+            )
+            .await?,
+        )
     };
     match evaluation.await {
         Ok(evaluation) => HttpResponse::Ok().json(evaluation),
@@ -107,7 +115,7 @@ async fn all_flags(port: Data<Port>, request: HttpRequest, payload: Payload) -> 
         let body = body(payload).await?;
         Ok::<_, Fault>(
             evaluate_all(
-                &port.tracker,
+                port.tracker_for(&request),
                 &Context::parse(&body)?,
                 port.trusts(&request),
             )
@@ -171,6 +179,7 @@ async fn evaluate(
     let arrival = Arrival {
         attributes: context.attributes(definition, exposure),
         prefetch: exposure == Exposure::NotYet,
+        ignored: tracker.policy().ignores_everyone,
         ..Arrival::default()
     };
     let request = Request {

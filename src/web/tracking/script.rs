@@ -1,4 +1,4 @@
-//! Serves the browser tracker, and its types.
+//! Serves the browser tracker, which is built from `tracker/`, and its types.
 
 use std::io::Read;
 use std::sync::LazyLock;
@@ -13,9 +13,11 @@ use flate2::read::GzEncoder;
 use xxhash_rust::xxh3::xxh3_128;
 
 const SCRIPT: &[u8] = include_bytes!("../../../static/splitmap.js");
+/// The text of the inline script that loads it.
+pub const SNIPPET: &str = include_str!("../../../static/snippet.js");
 const TYPES: &str = include_str!("../../../static/splitmap.d.ts");
-/// The script holds up a page, so a returning visitor's copy is renewed in the background.
-const CACHING: &str = "public, max-age=3600, stale-while-revalidate=604800";
+/// Experiments are hidden until it has loaded, so a returning visitor's copy is renewed in the background.
+const CACHING: &str = "public, max-age=3600, stale-while-revalidate=604800, stale-if-error=604800";
 
 static GZIPPED: LazyLock<Vec<u8>> = LazyLock::new(|| {
     let mut gzipped = Vec::new();

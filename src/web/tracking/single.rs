@@ -27,14 +27,14 @@ pub fn get_or_post(path: &str) -> Resource {
 async fn participate(port: Data<Port>, request: HttpRequest, query: Query) -> HttpResponse {
     respond(
         &query,
-        participation(&port.tracker, &query, port.trusts(&request)).await,
+        participation(port.tracker_for(&request), &query, port.trusts(&request)).await,
     )
 }
 
 async fn convert(port: Data<Port>, request: HttpRequest, query: Query) -> HttpResponse {
     respond(
         &query,
-        conversion(&port.tracker, &query, port.trusts(&request)).await,
+        conversion(port.tracker_for(&request), &query, port.trusts(&request)).await,
     )
 }
 

@@ -28,12 +28,12 @@ pub fn routes(config: &mut ServiceConfig) {
 }
 
 async fn track(port: Data<Port>, request: HttpRequest, query: Query) -> HttpResponse {
-    let answer = tracking(&port.tracker, &query, port.trusts(&request));
+    let answer = tracking(port.tracker_for(&request), &query, port.trusts(&request));
     respond(&query, answer.await)
 }
 
 async fn identify(port: Data<Port>, request: HttpRequest, query: Query) -> HttpResponse {
-    let answer = identification(&port.tracker, &query, port.trusts(&request));
+    let answer = identification(port.tracker_for(&request), &query, port.trusts(&request));
     respond(&query, answer.await)
 }
 

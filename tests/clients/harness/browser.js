@@ -1,21 +1,11 @@
 // One Chromium for a test file, and a fresh profile for each page.
 
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
-import { delimiter, join } from "node:path";
 import { after } from "node:test";
 import { chromium } from "playwright-core";
+import { USER_AGENT, findProgram } from "./programs.js";
 
-/** Headless Chromium names itself as such, and Splitmap rightly takes that for a bot. */
-export const USER_AGENT =
-  "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/140.0.0.0 Safari/537.36";
-
-const executablePath = (process.env.PATH ?? "")
-  .split(delimiter)
-  .flatMap((directory) => ["chromium", "chromium-browser"].map((name) => join(directory, name)))
-  .find(existsSync);
-assert.ok(executablePath, "these tests need chromium on PATH");
-
+const executablePath = findProgram("chromium", "chromium-browser");
 const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
 after(() => browser.close());
 

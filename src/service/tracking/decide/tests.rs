@@ -55,6 +55,7 @@ fn case(intent: Intent) -> Case {
     let policy = Policy {
         enabled: true,
         public_may_create: false,
+        ignores_everyone: false,
         robots: "bot".parse().unwrap(),
         ignored: Vec::new(),
         timezone: Zone::default(),

@@ -116,7 +116,7 @@ fn queue_all(
     ];
     let mut keys = keys.iter().flatten();
     let trusted = port.trusts(request) || keys.any(|key| port.access.trusts_secret(key));
-    let tracker = &port.tracker;
+    let tracker = port.tracker_for(request);
     if let Some(kind) = kind {
         return Ok(vec![queue(tracker, envelope.call(kind, trusted), trusted)]);
     }

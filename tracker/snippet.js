@@ -1,0 +1,111 @@
+// The inline snippet. It loads the script without blocking, and stands in for it meanwhile: it hides experiments until
+// the timeout, gives control after that, and keeps each call, also for a later page. Its settings are attributes of its
+// tag, so that its text and hash are the same on every site.
+
+import { alternativesOf, hideBoxes, visibleBoxes } from "./boxes.js";
+import { CALLS, publicMethods, settingsOf } from "./calls.js";
+import { watchInteractions } from "./interactions.js";
+import { clearStorage, newKey, store } from "./storage.js";
+import { randomId, sleep, timeoutOf, whenOpened } from "./support.js";
+
+const LONGEST_DELAY = 30000;
+
+/** @param {HTMLElement} tag */
+function standIn(tag) {
+  const source = new URL(tag.dataset.src ?? "", document.baseURI);
+  const endpoint = new URL("events", source).href;
+  const settings = settingsOf(tag);
+  /** @type {import("./calls.js").Handover} */
+  const handover = { settings: settingsOf(tag), calls: [] };
+  /** @type {Set<unknown>} The experiments of the markup in which the visitor has seen control. */
+  const seen = new Set();
+  const reveal = hideBoxes();
+  let revealed = false;
+  /** @type {import("./calls.js").Run | undefined} */
+  let tracker;
+  /** @type {(value?: unknown) => void} */
+  let fail;
+  const failure = new Promise((resolve) => (fail = resolve));
+
+  /** @param {unknown} [timeout] */
+  const giveUp = (timeout) => Promise.race([failure, sleep(timeoutOf(timeout, settings.timeout))]);
+
+  /** @param {import("./calls.js").Call} call */
+  function keep(call) {
+    const time = call.time ?? Date.now();
+    /** @type {import("./calls.js").KeptCall} */
+    const kept = { ...call, time, eventId: randomId(), settings };
+    handover.calls.push(kept);
+    if (settings.consent && !location.search.includes("sixpack-force-")) {
+      kept.key = newKey(endpoint + CALLS, time);
+      store(endpoint, kept.key, kept);
+    }
+    return kept;
+  }
+
+  /** @param {number} [time] */
+  function keepExposures(time) {
+    if (tracker || !revealed) return;
+    for (const box of visibleBoxes()) {
+      const name = box.dataset.splitmapExperiment;
+      const alternatives = alternativesOf(box);
+      if (seen.has(name) || alternatives.length < 2) continue;
+      seen.add(name);
+      keep({ method: "participate", args: [name, alternatives], answer: alternatives[0], time });
+    }
+  }
+
+  /** @type {import("./calls.js").Run} */
+  function run(call) {
+    if (tracker) return tracker(call);
+    const { method, args: [first, alternatives, options] } = call;
+    keepExposures();
+    if (method === "identify" || method === "reset") settings.clientId = first;
+    if (method === "configure") {
+      Object.assign(settings, first);
+      if (first?.consent === false) clearStorage(endpoint);
+      seen.clear();
+    }
+    const kept = keep(call);
+    keepExposures();
+    if (method !== "participate") return;
+    return new Promise((resolve) => {
+      kept.resolve = resolve;
+      giveUp(options?.timeout).then(() => tracker || resolve((kept.answer = alternatives?.[0])));
+    });
+  }
+
+  /** @param {number} delay Before the next attempt. */
+  function load(delay) {
+    const script = document.createElement("script");
+    script.nonce = tag.nonce;
+    script.onerror = () => {
+      script.remove();
+      fail();
+      setTimeout(() => load(Math.min(delay * 2, LONGEST_DELAY)), delay);
+    };
+    script.src = source.href;
+    document.head.append(script);
+  }
+
+  const methods = publicMethods(run);
+  methods.handOver = (next) => {
+    tracker = next;
+    return handover;
+  };
+  window.splitmap = methods;
+  watchInteractions((call) => tracker || whenOpened(() => run(call)));
+  new MutationObserver(() => keepExposures()).observe(document, { childList: true, subtree: true });
+  document.addEventListener("readystatechange", () => keepExposures());
+  whenOpened(async () => {
+    // The page's first exposures date from before any of its calls.
+    handover.time = Date.now() - 1;
+    await giveUp();
+    reveal?.();
+    revealed = true;
+    keepExposures(handover.time);
+  });
+  load(1000);
+}
+
+if (!Object.hasOwn(window, "splitmap")) standIn(/** @type {HTMLElement} */ (document.currentScript));
