@@ -7,18 +7,18 @@ use askama::Template;
 use url::Url;
 
 use super::Port;
-use super::answer::respond;
-use super::single::participation;
+use super::answer::{Failure, respond};
+use crate::service::demo;
+use crate::service::tracking::Refusal;
 use crate::web::Site;
 use crate::web::query::Query;
-
-const EXPERIMENT: &str = "shop-headline";
 
 #[derive(Template)]
 #[template(path = "shop.html")]
 struct Shop {
     experiment: &'static str,
     report: String,
+    snippet: &'static str,
 }
 
 pub fn routes(config: &mut ServiceConfig, site: &Site) {
@@ -28,21 +28,20 @@ pub fn routes(config: &mut ServiceConfig, site: &Site) {
 }
 
 async fn shop(port: Data<Port>, site: Data<Site>, request: HttpRequest) -> HttpResponse {
-    // Creates the experiment, which the page itself may not do when there is a tracking token.
-    let query = format!(
-        "experiment={EXPERIMENT}&alternatives=plain&alternatives=promise&client_id=shop&prefetch=true"
-    );
-    if let Err(failure) = participation(&port.tracker, &Query::new(query.as_bytes()), true).await {
+    // The page itself may not create the experiment when there is a tracking token.
+    if let Err(error) = demo::open_shop(&port.services, port.tracker.policy()).await {
+        let failure = Failure::from(Refusal::from(error));
         return respond(&Query::default(), Err::<(), _>(failure));
     }
     let report = format!(
         "http://{}{}",
         dashboard(&site, &request),
-        site.experiment(EXPERIMENT)
+        site.experiment(demo::SHOP)
     );
     let page = Shop {
-        experiment: EXPERIMENT,
+        experiment: demo::SHOP,
         report,
+        snippet: super::SNIPPET,
     }
     .render()
     .expect("the page holds only text");
