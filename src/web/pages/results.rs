@@ -145,7 +145,7 @@ fn render(frame: Frame, overview: Overview, view: View, extras: Extras) -> askam
         warnings: advice::warnings(report, advice.as_ref()),
         advice,
         snippet: (awaits_data && is_open && (report.participants == 0 || choices.is_empty()))
-            .then(|| Snippet::of(&frame, definition)),
+            .then(|| Snippet::of(&frame, &head.experiment)),
         scoreboard: Scoreboard::of_kpis(report, |kpi| {
             head.link(|view| view.kpi = Some(kpi.name.clone())) + "#kpi"
         }),
