@@ -69,7 +69,7 @@ export function createMethods({ record, preview, resume, refresh }, settings) {
       const attr = { ...settings.attributes, ...attributes };
       const fields = { experiment: name, alternatives, attr, pre, weights, traffic_fraction: trafficFraction };
       const event = newEvent("participate", fields);
-      const question = JSON.stringify(plainCopy([name, [...alternatives].sort(), event.client_id, settings.attributes]));
+      const question = JSON.stringify([name, [...alternatives].sort(), event.client_id, event.attr]);
       if (!answers.has(question)) {
         const asked = ask(event, call.time ?? Date.now(), timeoutOf(timeout, settings.timeout));
         answers.set(question, call.answer ?? asked);

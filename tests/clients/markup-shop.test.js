@@ -58,7 +58,9 @@ testWithServer(
 testWithServer("the dashboard's requests put a participant and a value into the primary KPI", async (t, server) => {
   const revenue = { role: "primary", event: "order", metric: "value", where: { plan: ["pro"], seats: { gte: 5 } } };
   const alternatives = [{ name: "a" }, { name: "b" }];
-  await server.api("POST", "/experiments", { name: "rare", alternatives, traffic_fraction: 0.01, kpis: { cart: {}, revenue } });
+  await server.api("POST", "/experiments", { name: "held", alternatives: [{ name: "out", weight: 9 }, { name: "in", weight: 1 }] });
+  const rules = { traffic_fraction: 0.2, audience: { country: ["SE"] }, layer: "cart", layer_share: 0.2, holdout: "held" };
+  await server.api("POST", "/experiments", { name: "rare", alternatives, ...rules, kpis: { cart: {}, revenue } });
   const page = await openPage(t);
   await page.goto(`${server.dashboard}/experiments/rare/`);
 

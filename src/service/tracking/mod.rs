@@ -14,6 +14,7 @@ mod writer;
 
 use std::sync::Arc;
 
+pub use self::decide::draw;
 pub use self::policy::{DEFAULT_ROBOTS, Policy};
 pub use self::request::{Answer, Arrival, Goal, Intent, Refusal, Request};
 use self::writer::Writer;

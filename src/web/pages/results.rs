@@ -14,7 +14,7 @@ use super::view::View;
 use super::{history, launch};
 use crate::analysis::{NextStep, Periods, Report};
 use crate::model::definition::{Role, Status};
-use crate::model::experiment::Origin;
+use crate::model::experiment::{Experiment, Origin};
 use crate::model::name::KpiName;
 use crate::model::slice::AsOf;
 use crate::model::time::Granularity;
@@ -53,6 +53,7 @@ struct Results<'a> {
 
 /// What the page has beside the report.
 struct Extras {
+    holdout: Option<Experiment>,
     offers: Offers,
     admission: Admission,
     decision: Option<usize>,
@@ -93,8 +94,13 @@ pub async fn page(
     } else {
         Offers::default()
     };
+    let holdout = match &experiment.definition.holdout {
+        Some(name) => allowed.experiments().get(name).await.ok(),
+        None => None,
+    };
     let extras = Extras {
         offers,
+        holdout,
         admission,
         decision,
     };
@@ -118,6 +124,7 @@ fn awaits_kpi(
 fn render(frame: Frame, overview: Overview, view: View, extras: Extras) -> askama::Result<String> {
     let Extras {
         offers,
+        holdout,
         admission,
         decision,
     } = extras;
@@ -145,7 +152,7 @@ fn render(frame: Frame, overview: Overview, view: View, extras: Extras) -> askam
         warnings: advice::warnings(report, advice.as_ref()),
         advice,
         snippet: (awaits_data && is_open && (report.participants == 0 || choices.is_empty()))
-            .then(|| Snippet::of(&frame, &head.experiment)),
+            .then(|| Snippet::of(&frame, &head.experiment, holdout.as_ref())),
         scoreboard: Scoreboard::of_kpis(report, |kpi| {
             head.link(|view| view.kpi = Some(kpi.name.clone())) + "#kpi"
         }),

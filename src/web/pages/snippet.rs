@@ -4,11 +4,12 @@ use askama::Template;
 use askama::filters::HtmlSafe;
 
 use super::frame::{Frame, with_query};
-use crate::model::assignment::in_traffic;
 use crate::model::condition::{Condition, Requirement};
 use crate::model::definition::{KpiSettings, Metric, Role};
 use crate::model::experiment::Experiment;
-use crate::model::name::ClientId;
+use crate::model::fact::Arm;
+use crate::model::name::{AttributeName, AttributeValue, ClientId};
+use crate::service::tracking::draw;
 use crate::web::tracking::SNIPPET;
 
 const CLIENT: &str = "ada";
@@ -29,6 +30,7 @@ pub struct Snippet {
 impl HtmlSafe for Snippet {}
 
 type Parameters = Vec<(String, String)>;
+type Values = Vec<(AttributeName, AttributeValue)>;
 
 impl Snippet {
     /// Creates an experiment too.
@@ -41,9 +43,11 @@ impl Snippet {
         Self::new(frame, CLIENT, arrival, purchase())
     }
 
-    pub fn of(frame: &Frame, experiment: &Experiment) -> Self {
+    pub fn of(frame: &Frame, experiment: &Experiment, holdout: Option<&Experiment>) -> Self {
         let definition = &experiment.definition;
-        let arrival = parameters(&[("experiment", &definition.name)]);
+        let client = admitted_client(experiment, holdout);
+        let mut arrival = parameters(&[("experiment", &definition.name)]);
+        arrival.extend(prefixed("attr", attributes(experiment, &client)));
         let deciding = definition
             .kpis
             .iter()
@@ -53,7 +57,7 @@ impl Snippet {
                 Some(Role::Guardrail) => 2,
             });
         let event = deciding.map_or_else(purchase, |(name, kpi)| event_for(name, kpi));
-        Self::new(frame, &admitted_client(experiment), arrival, event)
+        Self::new(frame, &client, arrival, event)
     }
 
     fn new(frame: &Frame, client: &str, arrival: Parameters, event: Parameters) -> Self {
@@ -98,32 +102,56 @@ fn event_for(name: &str, kpi: &KpiSettings) -> Parameters {
         };
         event.push(("value".to_owned(), value));
     }
-    event.extend(meeting("prop", kpi.filter.as_ref()));
+    event.extend(prefixed("prop", meeting(kpi.filter.as_ref())));
     event
 }
 
-/// Parameters such as `prop.plan=pro`, with which a condition holds.
-fn meeting(prefix: &str, condition: Option<&Condition>) -> Parameters {
-    let mut parameters = Parameters::new();
+/// Parameters such as `prop.plan=pro`.
+fn prefixed(prefix: &str, values: Values) -> impl Iterator<Item = (String, String)> {
+    let values = values.into_iter();
+    values.map(move |(name, value)| (format!("{prefix}.{name}"), value.to_string()))
+}
+
+/// Values with which a condition holds. What only excludes values needs none.
+fn meeting(condition: Option<&Condition>) -> Values {
+    let mut values = Values::new();
     for (name, requirement) in condition.iter().flat_map(|condition| &condition.0) {
         let value = match requirement {
-            Requirement::OneOf(values) => values.first().map(ToString::to_string),
-            Requirement::Within(bounds) => bounds.gte.or(bounds.lte).map(|bound| bound.to_string()),
+            Requirement::OneOf(listed) => listed.first().cloned(),
+            Requirement::Within(bounds) => {
+                let bound = bounds.gte.or(bounds.lte);
+                bound.and_then(|bound| bound.to_string().parse().ok())
+            }
         };
-        parameters.extend(value.map(|value| (format!("{prefix}.{name}"), value)));
+        values.extend(value.map(|value| (name.clone(), value)));
     }
-    parameters
+    values
+}
+
+/// Those that put a client into the audience, and into a unit of their own name.
+fn attributes(experiment: &Experiment, client: &ClientId) -> Values {
+    let definition = &experiment.definition;
+    let mut attributes = meeting(definition.audience.as_ref());
+    if let Some(unit) = &definition.unit
+        && attributes.iter().all(|(name, _)| name != unit)
+    {
+        attributes.push((unit.clone(), client.parse().expect("it is a short id")));
+    }
+    attributes
 }
 
 /// The first of `ada`, `ada-2` and so on whom the experiment lets in.
-fn admitted_client(experiment: &Experiment) -> String {
-    let numbered = (2..=CLIENTS_TRIED).map(|number| format!("{CLIENT}-{number}"));
-    let mut clients = std::iter::once(CLIENT.to_owned()).chain(numbered);
-    let is_admitted = |client: &String| {
-        let client: ClientId = client.parse().expect("it is a short id");
-        in_traffic(experiment.name(), &client, experiment.traffic_fraction())
+fn admitted_client(experiment: &Experiment, holdout: Option<&Experiment>) -> ClientId {
+    let id = |text: &str| text.parse::<ClientId>().expect("it is a short id");
+    let numbered = (2..=CLIENTS_TRIED).map(|number| id(&format!("{CLIENT}-{number}")));
+    let is_admitted = |client: &ClientId| {
+        let attributes = attributes(experiment, client);
+        let arm_in = |experiment: &Experiment| {
+            let subject = experiment.admit(client, &attributes).ok()?;
+            draw(experiment, subject, experiment.traffic_fraction())
+        };
+        arm_in(experiment).is_some() && holdout.and_then(arm_in) != Some(Arm::CONTROL)
     };
-    clients
-        .find(is_admitted)
-        .unwrap_or_else(|| CLIENT.to_owned())
+    let mut clients = std::iter::once(id(CLIENT)).chain(numbered);
+    clients.find(is_admitted).unwrap_or_else(|| id(CLIENT))
 }
