@@ -116,7 +116,13 @@ fn a_reset_under_traffic_leaves_whole_counts(backend: Backend) {
 fn deleting_an_experiment_touches_no_other_key(backend: Backend) {
     let mut server = Server::start(backend);
     fill(&server, "keep");
-    let before: Dump = server.dump();
+    // The audit log tells of each deletion.
+    let dump = |server: &mut Server| -> Dump {
+        let keys = server.dump().into_iter();
+        keys.filter(|(key, _)| !key.starts_with("d:audit"))
+            .collect()
+    };
+    let before = dump(&mut server);
     let names = [
         "users", "c", "p", "e", "a", "b", "format", "kee", "keep2", "keep*", "all",
     ];
@@ -126,7 +132,7 @@ fn deleting_an_experiment_touches_no_other_key(backend: Backend) {
         server.participate(name, "unfolded", "");
         server.act(name, "delete/", "");
     }
-    assert_eq!(server.dump(), before);
+    assert_eq!(dump(&mut server), before);
 }
 
 #[test]
