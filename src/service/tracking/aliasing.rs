@@ -25,8 +25,12 @@ use crate::store::{Appended, Batch, Client, Step, StepAction, Store};
 /// Past this many waiting pairs, a node drops new ones.
 const MOST_WAITING: usize = 50_000;
 const EXPERIMENTS_AT_ONCE: usize = 8;
-/// A round is followed by a rest as long as itself, and at least this long, in which pairs gather.
+/// A round is followed by a rest this many times as long, which leaves most of the store's time to tracking.
+const REST_FOR_A_ROUND: u32 = 3;
+/// Unless a whole batch waits, the rest is long enough for pairs to gather, and short enough for each to be done
+/// within a second.
 const SHORTEST_REST: Duration = Duration::from_millis(100);
+const LONGEST_REST: Duration = Duration::from_millis(250);
 /// For an experiment whose document changes meanwhile.
 const TRIES: u32 = 5;
 
@@ -76,12 +80,11 @@ impl Aliasing {
                 Err(error) => METRICS.store_failed("record aliases", &error),
             }
             let is_behind = self.waiting.lock().len() >= Batch::MOST_STEPS;
-            let least = if is_behind {
-                Duration::ZERO
-            } else {
-                SHORTEST_REST
-            };
-            tokio::time::sleep(started.elapsed().max(least)).await;
+            let mut rest = started.elapsed() * REST_FOR_A_ROUND;
+            if !is_behind {
+                rest = rest.clamp(SHORTEST_REST, LONGEST_REST);
+            }
+            tokio::time::sleep(rest).await;
         }
     }
 

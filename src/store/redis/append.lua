@@ -30,13 +30,8 @@ local ids, stickies, seen_marks = {}, {}, {}
 local new_users, new_marks, changed, entry, outcomes = {}, {}, {}, {}, {}
 
 local has_aliases = call('EXISTS', aliases) == 1
+local has_pairs = #ARGV > 5 + 2 * count
 local linked, new_aliases = {}, {}
-
--- A client's own internal id, if they have one, and its sticky byte.
-local function own_row(client, score)
-  local id = ids[client] or score and tonumber(score)
-  return id, id and (stickies[id] or byte(call('GETRANGE', arms, integer(id), integer(id)))) or 0
-end
 
 local function participates(sticky) return sticky ~= 0 and sticky ~= EXCLUDED end
 
@@ -50,19 +45,22 @@ local function link(client, id, sticky, is_user)
 end
 
 for step = 1, count do
-  local client, record, anonymous = ARGV[5 + step], ARGV[5 + count + step], ARGV[5 + 2 * count + step]
+  local client, record = ARGV[5 + step], ARGV[5 + count + step]
   local kind, offered = byte(steps, 2 * step - 1, 2 * step)
+  local id = ids[client] or scores[step] and tonumber(scores[step])
+  local sticky = id and (stickies[id] or byte(call('GETRANGE', arms, integer(id), integer(id)))) or 0
+  local anonymous = has_pairs and ARGV[5 + 2 * count + step]
   local is_pair = anonymous and anonymous ~= ''
-  local id, sticky = own_row(client, scores[step])
   local is_user, is_unclaimed
-  if is_pair or not participates(sticky) then
+  if is_pair or ((has_aliases or has_pairs) and not participates(sticky)) then
     local alias = alias_of(client)
     is_user = alias and byte(alias, 6) == 1
     -- An id that turns out to be a user's own no longer leads to another user.
     if alias and not participates(sticky) and (is_user or not is_pair) then id, sticky = struct.unpack('<I4B', alias) end
     is_unclaimed = is_pair and not alias_of(anonymous)
     if is_unclaimed and not participates(sticky) then
-      local other_id, other = own_row(anonymous, call('ZSCORE', users, anonymous))
+      local other_id = ids[anonymous] or tonumber(call('ZSCORE', users, anonymous))
+      local other = other_id and (stickies[other_id] or byte(call('GETRANGE', arms, integer(other_id), integer(other_id)))) or 0
       if participates(other) then
         id, sticky = other_id, other
       elseif other == EXCLUDED and kind == ARRIVE then
