@@ -85,7 +85,7 @@ impl Matches {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.merged.is_empty() && self.feeds.is_empty()
+        self.merged.is_empty() && self.linked_later.is_empty() && self.feeds.is_empty()
     }
 }
 

@@ -56,6 +56,9 @@ fn conclude(report: &Report, study: &Study, judge: &Judge) -> Conclusion {
     if let Some(fault) = blocking_fault(report, all_ruled_out) {
         return Conclusion::FixSetup(fault.clone());
     }
+    if let Some(fault) = merging_fault(report, open.iter().chain(&ruled_out)) {
+        return Conclusion::FixSetup(fault.clone());
+    }
 
     // A silent guardrail never clears a margin, and waiting would not mend it.
     let clear = open
@@ -118,6 +121,23 @@ fn blocking_fault(report: &Report, all_ruled_out: bool) -> Option<&Concern> {
     let is_settled = all_ruled_out && report.kpis.iter().any(|kpi| kpi.role == Role::Secondary);
     let no_primary = blocking().next().filter(|_| !is_settled);
     other.or(no_primary).map(|warning| &warning.concern)
+}
+
+/// Uneven merging of participants, where it could be all that is behind a treatment's verdict.
+fn merging_fault<'a>(
+    report: &'a Report,
+    mut treatments: impl Iterator<Item = &'a Treatment<'a>>,
+) -> Option<&'a Concern> {
+    treatments.find_map(|treatment| {
+        let mut concerns = report.warnings.iter().map(|warning| &warning.concern);
+        concerns.find(|concern| match concern {
+            Concern::UnevenMerging { own, shift, .. } if own.alternative == *treatment.name => {
+                let mut evidence = treatment.evidence();
+                evidence.any(|evidence| evidence.may_be_due_to(*shift))
+            }
+            _ => false,
+        })
+    })
 }
 
 /// By the number of wins, and then by the gain on the first primary KPI.

@@ -118,6 +118,20 @@ impl Evidence<'_> {
         }
     }
 
+    /// Whether it has a verdict that a false lift of up to `shift` in figures per participant could give.
+    pub fn may_be_due_to(self, shift: f64) -> bool {
+        let is_per_participant = matches!(
+            self.kpi.metric,
+            Metric::Rate | Metric::Value | Metric::Count
+        );
+        let has_verdict = matches!(self.versus.verdict, Verdict::Better | Verdict::Worse);
+        let reaches = |[low, high]: Interval| low <= shift.max(0.0) && shift.min(0.0) <= high;
+        is_per_participant
+            && has_verdict
+            && !self.kpi.tracking_checked
+            && self.versus.deciding.lift_interval.is_some_and(reaches)
+    }
+
     fn rules_out(self) -> bool {
         match self.versus.margin {
             Some(margin) => margin == Margin::Beyond,

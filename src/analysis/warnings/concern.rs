@@ -124,6 +124,13 @@ pub enum Concern {
         own: Count,
         other: Count,
     },
+    /// Participants who count with an earlier visit under another id, out of all before merging. If they
+    /// had no events, their going gives every figure per participant a lift of `shift`.
+    UnevenMerging {
+        own: Count,
+        other: Count,
+        shift: f64,
+    },
 
     NoValues {
         kpi: KpiName,
@@ -245,6 +252,7 @@ impl Concern {
             Self::UnevenLinking { kpi, own, .. } => {
                 (Code::UnevenLinking, Some(kpi), Some(&own.alternative))
             }
+            Self::UnevenMerging { own, .. } => (Code::UnevenLinking, None, Some(&own.alternative)),
             Self::NoValues { kpi } => (Code::NoValues, Some(kpi), None),
             Self::NoValuesInAlternative {
                 kpi, alternative, ..

@@ -36,12 +36,23 @@ impl Display for Concern {
             Self::UnevenLinking { kpi, own, other } => write!(
                 f,
                 "Of those in “{}”, {} logged in after they saw it, against {} in “{}”. Some events of “{kpi}” \
-                 are known only through those logins, so the difference may lie in what is seen and not in \
+                 seem to be known only through those logins, so the difference may lie in what is seen and not in \
                  what people do. Track the event with the device's id too.",
                 own.alternative,
                 percent(own.count as f64 / own.out_of as f64),
                 percent(other.count as f64 / other.out_of as f64),
                 other.alternative
+            ),
+            Self::UnevenMerging { own, other, shift } => write!(
+                f,
+                "Of those who entered “{}”, {} turned out at a login to have taken part before, against {} in “{}”. \
+                 They count with their first visit, and that alone can move a KPI by {}. \
+                 Have them log in before they reach the experiment, and send both ids to it.",
+                own.alternative,
+                percent(own.count as f64 / own.out_of as f64),
+                percent(other.count as f64 / other.out_of as f64),
+                other.alternative,
+                lift(*shift)
             ),
             Self::FixedWithoutPlan => f.write_str(
                 "Fixed-horizon verdicts hold for one look only. \

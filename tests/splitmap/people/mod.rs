@@ -4,6 +4,7 @@ mod erasure;
 mod joining;
 mod keys;
 mod laws;
+mod logins;
 mod shop;
 
 use serde_json::{Value, json};
