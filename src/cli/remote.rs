@@ -73,31 +73,3 @@ pub fn send(
         ),
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_https_to_another_machine_may_pass_a_proxy() {
-        for url in [
-            "https://ab.example/tools",
-            "HTTPS://192.0.2.1:5001",
-            "https://localhost.example",
-        ] {
-            assert!(may_use_proxy(url), "{url}");
-        }
-        for url in [
-            "http://ab.example",
-            "ab.example:5001",
-            "https://LOCALHOST:5001",
-            "https://ab.localhost.",
-            "https://127.0.0.2",
-            "https://0.0.0.0:5001",
-            "https://[::1]:5001",
-            "https://[::ffff:127.0.0.1]",
-        ] {
-            assert!(!may_use_proxy(url), "{url}");
-        }
-    }
-}

@@ -159,6 +159,9 @@ fn an_edit_or_a_deletion_whose_reply_is_lost_happens_once() {
     assert_eq!(
         keys,
         [
+            "sxp:d:audit",
+            "sxp:d:audit:commits",
+            "sxp:d:audit:names",
             "sxp:d:store",
             "sxp:d:store:commits",
             "sxp:d:store:names",

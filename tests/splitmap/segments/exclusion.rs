@@ -89,12 +89,13 @@ fn an_excluded_client_leaves_reports_and_can_come_back(backend: Backend) {
             .contains("leave out 1 excluded participant.")
     );
     let csv = ask(&server, "report.csv").text();
-    let ends: Vec<_> = csv
-        .lines()
-        .take(2)
-        .map(|line| line.rsplit(',').next().unwrap())
-        .collect();
-    assert_eq!(ends, ["excluded", "1"]);
+    let mut lines = csv.lines().map(|line| line.rsplit(','));
+    let (header, first) = (lines.next().unwrap(), lines.next().unwrap());
+    let mut cells = header.zip(first);
+    assert_eq!(
+        cells.find(|&(name, _)| name == "excluded"),
+        Some(("excluded", "1"))
+    );
     assert!(
         server
             .dashboard

@@ -26,12 +26,12 @@ fn remove(server: &Server, what: &str) {
     assert_eq!(answer.status, 204, "{}", answer.text());
 }
 
-/// The keys that hold the text, apart from the history, which tells of the removal.
+/// The keys that hold the text, apart from the history and the audit log, which tell of the removal.
 fn leftovers(server: &mut Server, text: &str) -> Vec<String> {
     let dump = server.dump();
     traces(&dump, &[text])
         .into_iter()
-        .filter(|key| !key.contains("history"))
+        .filter(|key| !key.contains("history") && !key.starts_with("d:audit"))
         .map(String::from)
         .collect()
 }
