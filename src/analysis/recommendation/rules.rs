@@ -135,6 +135,15 @@ fn merging_fault<'a>(
                 let mut evidence = treatment.evidence();
                 evidence.any(|evidence| evidence.may_be_due_to(*shift))
             }
+            Concern::UnevenLinking {
+                kpi,
+                own,
+                shift: Some(shift),
+                ..
+            } if own.alternative == *treatment.name => {
+                let mut evidence = treatment.evidence();
+                evidence.any(|evidence| evidence.kpi.name == *kpi && evidence.may_be_due_to(*shift))
+            }
             _ => false,
         })
     })

@@ -123,6 +123,8 @@ pub enum Concern {
         kpi: KpiName,
         own: Count,
         other: Count,
+        /// The lift that comes of their having more devices in the experiment, if each does as much.
+        shift: Option<f64>,
     },
     /// Participants who count with an earlier visit under another id, out of all before merging. If they
     /// had no events, their going gives every figure per participant a lift of `shift`.

@@ -39,12 +39,30 @@ fn revealed_events(study: &Study, alternatives: &Alternatives) -> Vec<Concern> {
         })
     };
     let swayed = study.kpis().filter(|kpi| kpi.decides() && is_swayed(kpi));
+    let ids = ids_per_person(study);
+    let shift = Some(ids[arm] / ids[0] - 1.0).filter(|shift| shift.abs() >= LEAST_SHARE);
     let concern = |kpi: &Kpi| Concern::UnevenLinking {
         kpi: kpi.name.clone(),
         own: alternatives.count(arm, linked[arm]),
         other: alternatives.count(0, linked[0]),
+        shift,
     };
     swayed.map(concern).collect()
+}
+
+/// By alternative, under how many ids each of its people has taken part, on average.
+fn ids_per_person(study: &Study) -> Vec<f64> {
+    let everyone = &study.whole;
+    let mut ids = everyone.sizes.clone();
+    for (id, _) in everyone.absorbed() {
+        if let Some(first) = everyone.ledger.participant(everyone.ledger.first_id(id)) {
+            ids[first.arm.index()] += 1;
+        }
+    }
+    let sizes = ids.iter().zip(&everyone.sizes);
+    sizes
+        .map(|(&ids, &people)| ids as f64 / people as f64)
+        .collect()
 }
 
 fn comes_through_links(study: &Study, event: &Kpi) -> bool {

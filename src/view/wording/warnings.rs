@@ -33,15 +33,16 @@ impl Display for Concern {
                  Choose the one that it should improve: {}.",
                 listed(kpis, "or")
             ),
-            Self::UnevenLinking { kpi, own, other } => write!(
+            Self::UnevenLinking { kpi, own, other, shift } => write!(
                 f,
                 "Of those in “{}”, {} logged in after they saw it, against {} in “{}”. Some events of “{kpi}” \
                  seem to be known only through those logins, so the difference may lie in what is seen and not in \
-                 what people do. Track the event with the device's id too.",
+                 what people do. {}",
                 own.alternative,
                 percent(own.count as f64 / own.out_of as f64),
                 percent(other.count as f64 / other.out_of as f64),
-                other.alternative
+                other.alternative,
+                linking_advice(*shift)
             ),
             Self::UnevenMerging { own, other, shift } => write!(
                 f,
@@ -217,5 +218,17 @@ impl Display for Count {
             count(self.out_of),
             self.alternative
         )
+    }
+}
+
+fn linking_advice(shift: Option<f64>) -> String {
+    let by_device = "Track the event with the device's id too";
+    match shift {
+        Some(shift) => format!(
+            "A login also adds what a person did on their other devices, and that alone can move it by {}. \
+             {by_device}, and have people log in before they reach the experiment.",
+            lift(shift)
+        ),
+        None => format!("{by_device}."),
     }
 }

@@ -103,6 +103,43 @@ fn an_effect_that_merging_cannot_explain_is_shipped() {
     assert_eq!(action_and_warnings(&even), json!(["ship", []]));
 }
 
+#[test]
+fn a_treatment_does_not_win_by_gaining_the_orders_of_second_devices() {
+    let server = Server::start(Backend::Embedded);
+    create(&server, "x", json!({"buy": {}}));
+    let mut visits = Vec::new();
+    let mut log = Vec::new();
+    for number in 0..4000 {
+        let (first, second) = (number % 2, number / 2 % 2);
+        for (device, arm, day, digit) in [
+            ("laptop", first, 10, number / 4),
+            ("phone", second, 12, number / 40),
+        ] {
+            let device = format!("{device}-{number}");
+            visits.push(exposure(&device, arm, day));
+            if digit % 10 < 3 {
+                log.push(json!({"type": "track", "event": "buy", "client_id": device, "datetime": at(14)}));
+            }
+            if number / 400 < [2, 8][first] {
+                log.push(login(&format!("user-{number}"), &device, 13));
+            }
+        }
+    }
+    send(&server, &visits, &[]);
+    send(&server, &log, &[]);
+
+    // Three in ten buy on each device, so 51 in 100 of those who are known to have two.
+    let report = server.report("x", "");
+    assert_eq!(
+        figures(&report, "buy"),
+        [(3000, 984, 0.0), (3000, 1236, 0.0)]
+    );
+    assert_eq!(
+        action_and_warnings(&server),
+        json!(["fix_setup", ["uneven_linking"]])
+    );
+}
+
 /// Three in ten buy. Four in ten log in under `a`, and eight under `b`.
 fn converted_by(id: &str) -> Server {
     let server = Server::start(Backend::Embedded);
