@@ -1,11 +1,18 @@
 //! Damaged and oversized workbooks and Parquet files, under a cap on memory.
 
 use std::io::{Cursor, Write};
+use std::sync::Arc;
 
+use flate2::write::GzEncoder;
+use parquet::basic::Compression;
+use parquet::data_type::{ByteArray, ByteArrayType};
+use parquet::file::properties::{WriterProperties, WriterVersion};
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::parser::parse_message_type;
 use zip::ZipWriter;
 use zip::write::SimpleFileOptions;
 
-use super::{folder, samples};
+use super::{arm, counts, folder, samples};
 use crate::analyze::outcome;
 use crate::support::MEMORY_CAP;
 
@@ -114,5 +121,63 @@ fn no_changed_byte_ends_the_process() {
                 "{name} {at}: {status}"
             );
         }
+    }
+}
+
+/// 200,000 rows in random alternatives. A quarter have `bought`, and the rest a null there.
+fn parquet_file(codec: Compression, version: WriterVersion) -> Vec<u8> {
+    const ROWS: usize = 200_000;
+    let schema = "message rows { required binary arm (UTF8); optional binary bought (UTF8); }";
+    let properties = WriterProperties::builder()
+        .set_compression(codec)
+        .set_writer_version(version)
+        .set_dictionary_enabled(version == WriterVersion::PARQUET_2_0)
+        .set_data_page_row_count_limit(ROWS)
+        .build();
+    let schema = Arc::new(parse_message_type(schema).unwrap());
+    let mut file = SerializedFileWriter::new(Vec::new(), schema, Arc::new(properties)).unwrap();
+    let mut group = file.next_row_group().unwrap();
+    // Each pair of rows has both alternatives, in an order that does not pack well.
+    let order = |at: usize| xxhash_rust::xxh3::xxh3_64(&(at / 2).to_le_bytes()) as usize % 2;
+    let arms: Vec<ByteArray> = (0..ROWS).map(|at| arm(at + order(at)).into()).collect();
+    let levels: Vec<i16> = (0..ROWS).map(|at| i16::from(at % 8 < 2)).collect();
+    let bought = vec![ByteArray::from("yes"); ROWS / 4];
+    for (values, levels) in [(arms, None), (bought, Some(&levels[..]))] {
+        let mut column = group.next_column().unwrap().unwrap();
+        let writer = column.typed::<ByteArrayType>();
+        writer.write_batch(&values, levels, None).unwrap();
+        column.close().unwrap();
+    }
+    group.close().unwrap();
+    file.into_inner().unwrap()
+}
+
+#[test]
+fn a_gzip_or_brotli_page_unpacks_no_further_than_it_may() {
+    let codecs = [
+        Compression::GZIP(Default::default()),
+        Compression::BROTLI(Default::default()),
+    ];
+    for codec in codecs {
+        for version in [WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0] {
+            let files = folder(&[("file", parquet_file(codec, version))]);
+            let report = files.report("file --alternative arm --kpi bought");
+            assert_eq!(counts(&report), [(25_000, 100_000); 2]);
+        }
+    }
+
+    let zeros = vec![0; 18 << 20];
+    let mut gzip = GzEncoder::new(Vec::new(), flate2::Compression::best());
+    gzip.write_all(&zeros).unwrap();
+    let mut brotli = brotli::CompressorWriter::new(Vec::new(), 4096, 2, 22);
+    brotli.write_all(&zeros).unwrap();
+    let files = codecs.map(|codec| parquet_file(codec, WriterVersion::PARQUET_1_0));
+    // The first page's header is as long in both.
+    let mut starts = files[0].windows(3);
+    let at = starts.position(|found| found == [0x1f, 0x8b, 8]).unwrap();
+    let bombs = [gzip.finish().unwrap(), brotli.into_inner()];
+    for (mut file, bomb) in files.into_iter().zip(bombs) {
+        file[at..at + bomb.len()].copy_from_slice(&bomb);
+        assert_refused(file, "unpacks to more than it declares");
     }
 }

@@ -4,6 +4,8 @@ use std::io::{BufRead, BufReader, Read};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use flate2::read::MultiGzDecoder;
+use parquet::basic::Compression;
 use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::ColumnChunkMetaData;
@@ -92,7 +94,55 @@ impl ChunkReader for Bounded {
 }
 
 /// The pages of one column in one group of rows.
-pub struct Pages(SerializedPageReader<Bounded>);
+pub struct Pages {
+    reader: SerializedPageReader<Bounded>,
+    /// Set for the codecs that the library would unpack to their end, whatever size the page declares.
+    decoder: Option<Decoder>,
+    page_bytes: u64,
+}
+
+type Decoder = fn(&[u8]) -> Box<dyn Read + '_>;
+
+fn gzip(packed: &[u8]) -> Box<dyn Read + '_> {
+    Box::new(MultiGzDecoder::new(packed))
+}
+
+fn brotli(packed: &[u8]) -> Box<dyn Read + '_> {
+    Box::new(brotli::Decompressor::new(packed, 1 << 16))
+}
+
+fn unpack(page: &mut Page, decoder: Decoder, most: u64) -> Result<()> {
+    // The second version of a page keeps its levels in front, unpacked.
+    let (buf, levels) = match page {
+        Page::DataPage { buf, .. } | Page::DictionaryPage { buf, .. } => (buf, 0),
+        Page::DataPageV2 {
+            is_compressed: false,
+            ..
+        } => return Ok(()),
+        Page::DataPageV2 {
+            buf,
+            def_levels_byte_len,
+            rep_levels_byte_len,
+            ..
+        } => (
+            buf,
+            *def_levels_byte_len as usize + *rep_levels_byte_len as usize,
+        ),
+    };
+    let (levels, packed) = buf
+        .split_at_checked(levels)
+        .ok_or_else(|| ParquetError::General("a page is shorter than its levels".into()))?;
+    let mut bytes = levels.to_vec();
+    if !packed.is_empty() {
+        decoder(packed).take(most + 1).read_to_end(&mut bytes)?;
+    }
+    if bytes.len() as u64 > most {
+        let detail = "a page unpacks to more than it declares";
+        return Err(ParquetError::General(detail.into()));
+    }
+    *buf = bytes.into();
+    Ok(())
+}
 
 impl Pages {
     pub fn open(file: &InputFile, chunk: &ColumnChunkMetaData, rows: usize) -> Result<Self> {
@@ -104,7 +154,20 @@ impl Pages {
         }
         let most = (chunk.uncompressed_size() as u64).clamp(HARMLESS_BYTES, PAGE_BYTES);
         let file = Arc::new(Bounded::new(file, most));
-        SerializedPageReader::new(file, chunk, rows, None).map(Self)
+        let decoder: Option<Decoder> = match chunk.compression() {
+            Compression::GZIP(_) => Some(gzip),
+            Compression::BROTLI(_) => Some(brotli),
+            _ => None,
+        };
+        let mut chunk = chunk.clone().into_builder();
+        if decoder.is_some() {
+            chunk = chunk.set_compression(Compression::UNCOMPRESSED);
+        }
+        Ok(Self {
+            reader: SerializedPageReader::new(file, &chunk.build()?, rows, None)?,
+            decoder,
+            page_bytes: most,
+        })
     }
 }
 
@@ -118,7 +181,10 @@ impl Iterator for Pages {
 
 impl PageReader for Pages {
     fn get_next_page(&mut self) -> Result<Option<Page>> {
-        let page = self.0.get_next_page()?;
+        let mut page = self.reader.get_next_page()?;
+        if let Some((page, decoder)) = page.as_mut().zip(self.decoder) {
+            unpack(page, decoder, self.page_bytes)?;
+        }
         if let Some(Page::DictionaryPage {
             buf, num_values, ..
         }) = &page
@@ -132,10 +198,10 @@ impl PageReader for Pages {
     }
 
     fn peek_next_page(&mut self) -> Result<Option<PageMetadata>> {
-        self.0.peek_next_page()
+        self.reader.peek_next_page()
     }
 
     fn skip_next_page(&mut self) -> Result<()> {
-        self.0.skip_next_page()
+        self.reader.skip_next_page()
     }
 }
