@@ -88,6 +88,12 @@ pub fn sounds_like_total(name: &str) -> bool {
         .any(|word| alike(name, word))
 }
 
+/// The label of a row under a table, in a column that does not name alternatives.
+pub fn sounds_like_summary(name: &str) -> bool {
+    let words = ["average", "avg", "mean", "median", "count", "overall"];
+    sounds_like_total(name) || words.contains(&folded(name.trim_end_matches(':')).as_str())
+}
+
 /// The label that a spreadsheet gives the subtotal of `group`, such as `blue Total`.
 pub fn is_subtotal_of(name: &str, group: &str) -> bool {
     let word = name

@@ -53,6 +53,11 @@ impl Filter {
         }
         Ok(filters.into_iter().map(|(_, filter)| filter).collect())
     }
+
+    /// Whether it names each value that it takes.
+    pub fn lists_values(&self) -> bool {
+        !self.taken.is_empty()
+    }
 }
 
 /// One spelling for what programs write in several: `1`, `1.0`, `true` and `yes`.

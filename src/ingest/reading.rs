@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use roaring::RoaringBitmap;
 
-use super::alternatives::{arm_of_table, sounds_like_total};
+use super::alternatives::{arm_of_table, sounds_like_summary};
 use super::batch::Row;
 use super::columns::{Columns, Duplicates};
 use super::filter::Selector;
@@ -75,8 +75,9 @@ pub fn read(
         return Err(unreadable("the file has a header, but no rows"));
     }
     checks::refuse_sums(&sheet.alternatives, &sheet.arms)?;
+    checks::refuse_unlabelled_sums(&sheet, &spans)?;
     if columns.client.is_none() {
-        misreads::refuse_daily_totals(&sheet, &spans)?;
+        misreads::refuse_daily_totals(&sheet, &layout, &spans)?;
         misreads::refuse_counts(&spans)?;
         ids.refuse_repeats(&sheet)?;
     }
@@ -145,7 +146,7 @@ impl Pass<'_> {
                 }
             }
             if let Some((label, last)) = label.zip(batch.rows().last()) {
-                ends_in_total = sounds_like_total(&last.cell(label).text());
+                ends_in_total = sounds_like_summary(&last.cell(label).text());
             }
             self.reader.check_size()
         })?;

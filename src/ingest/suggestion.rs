@@ -5,6 +5,7 @@ use super::cell::Cell;
 use super::header::{alike, folded};
 use super::misreads::{COUNT_NAMES, IdKind, day_of, id_kind};
 use super::preview::{ColumnKind, ColumnPreview, FEW_VALUES, TablePreview};
+use super::totals::counts_no_people;
 use crate::model::name::KpiName;
 use crate::model::time::WrittenTime;
 
@@ -30,6 +31,13 @@ const EXPERIMENTS: [&str; 5] = [
     "testname",
 ];
 const EVENTS: [&str; 4] = ["event", "eventname", "eventtype", "action"];
+const EXPOSURES: [&str; 5] = [
+    "expos",
+    "assign",
+    "enrol",
+    "experimentview",
+    "experimentstart",
+];
 const TIMES: [&str; 5] = ["day", "date", "time", "timestamp", "datetime"];
 const VALUES: [&str; 4] = ["value", "amount", "revenue", "price"];
 const OUTCOMES: [&str; 12] = [
@@ -212,17 +220,22 @@ impl<'a> Suggester<'a> {
         }
         // Only counts of converters are left to be KPIs.
         self.unused.retain(|column| {
-            column
-                .values
-                .iter()
-                .all(|value| !value.contains(['.', '%']))
+            let is_whole = |value: &String| !value.contains(['.', '%']);
+            column.values.iter().all(is_whole) && !counts_no_people(&column.name)
         });
     }
 
     fn kpis(&mut self) {
         let is_log =
             |column: &ColumnPreview| column.kind == ColumnKind::Text && column.is_called(&EVENTS);
-        if self.take("event", is_log).is_some() {
+        if let Some(events) = self.take("event", is_log) {
+            let is_exposure = |event: &&String| {
+                let event = folded(event);
+                EXPOSURES.iter().any(|word| event.contains(word))
+            };
+            let exposure = events.values.iter().find(is_exposure);
+            self.options
+                .extend(exposure.map(|event| ("exposure", event.clone())));
             self.take("value", |column| {
                 column.is_figure() && column.is_called(&VALUES)
             });

@@ -7,7 +7,7 @@ mod totals;
 
 pub use self::copies::refuse_copies;
 pub use self::ids::{IdKind, IdWatch, id_kind, require_ids};
-pub use self::totals::{COUNT_NAMES, day_of, refuse_counts, refuse_daily_totals};
+pub use self::totals::{COUNT_NAMES, day_of, is_label, refuse_counts, refuse_daily_totals};
 use super::batch::Row;
 use super::formats::Scan;
 use super::layout::Layout;

@@ -7,10 +7,11 @@ use foldhash::HashMap;
 use super::{id_kind, reread};
 use crate::ingest::cell::Cell;
 use crate::ingest::formats::Scan;
-use crate::ingest::header;
+use crate::ingest::layout::{Alternatives, Layout};
 use crate::ingest::message::unreadable;
 use crate::ingest::reading::Span;
 use crate::ingest::sheet::Sheet;
+use crate::ingest::{header, number};
 use crate::model::Invalid;
 use crate::model::time::{DateOrder, Day, WrittenTime, Zone};
 
@@ -52,15 +53,25 @@ pub fn day_of(cell: Cell) -> Option<Day> {
     }
 }
 
+/// Whether the cell is a word that may name a segment, such as a country.
+pub fn is_label(cell: Cell) -> bool {
+    let text = cell.text();
+    matches!(cell, Cell::Text(_))
+        && text.starts_with(char::is_alphabetic)
+        && !cell.is_missing()
+        && number::yes_or_no(&text).is_none()
+}
+
 impl Days {
-    fn take(&mut self, cell: Cell, holds_days: bool, arm: u8) {
+    /// Rows of one day are told apart by their `segment`.
+    fn take(&mut self, cell: Cell, holds_days: bool, segment: &str, arm: u8) {
         let day = match day_of(cell) {
             Some(day) => day.to_string(),
             None if cell.is_missing() => return,
             None if holds_days => cell.text().into_owned(),
             None => return self.is_ruled_out = true,
         };
-        let arms = self.arms.entry(day).or_default();
+        let arms = self.arms.entry(day + segment).or_default();
         self.is_ruled_out |= *arms >> arm & 1 == 1;
         *arms |= 1 << arm;
     }
@@ -76,10 +87,28 @@ impl Days {
     }
 }
 
-pub fn refuse_daily_totals(sheet: &Sheet, spans: &[Span]) -> Result<(), Invalid> {
+pub fn refuse_daily_totals(sheet: &Sheet, layout: &Layout, spans: &[Span]) -> Result<(), Invalid> {
     if sheet.rows > MOST_DAYS * sheet.alternatives.len() {
         return Ok(());
     }
+    for (by_segment, each) in [(false, "day"), (true, "day, segment")] {
+        if let Some(name) = column_of_days(sheet, layout, spans, by_segment)? {
+            return Err(look_like_totals(format!(
+                "by the column {:?} there is one row for each {each} and alternative",
+                name.trim()
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// A column by which each alternative has one row a day; or, `by_segment`, one for each day and set of labels.
+fn column_of_days(
+    sheet: &Sheet,
+    layout: &Layout,
+    spans: &[Span],
+    by_segment: bool,
+) -> Result<Option<String>, Invalid> {
     let mut columns = BTreeMap::<String, (String, Days)>::new();
     for span in spans {
         let names = span.part.table.names();
@@ -90,27 +119,31 @@ pub fn refuse_daily_totals(sheet: &Sheet, spans: &[Span]) -> Result<(), Invalid>
             columns: &places,
             fingerprints: false,
         };
+        let alternative = match layout.alternative {
+            Some(Alternatives::Column(column)) => span.part.place(column),
+            _ => None,
+        };
         let mut open: Vec<usize> = (0..names.len()).collect();
         reread(span, scan, |number, row| {
             let arm = sheet.arms[number]?;
+            let others = (0..names.len()).filter(|&place| by_segment && Some(place) != alternative);
+            let labels = others
+                .map(|place| row.cell(place))
+                .filter(|&cell| is_label(cell));
+            let segment = labels.fold(String::new(), |all, cell| all + "\n" + &cell.text());
             open.retain(|&place| {
                 let entry = columns.entry(keys[place].clone());
                 let (_, days) = entry.or_insert_with(|| (names[place].clone(), Days::default()));
                 let holds_days = Some(place) == time || DAY_NAMES.contains(&keys[place].as_str());
-                days.take(row.cell(place), holds_days, arm);
+                days.take(row.cell(place), holds_days, &segment, arm);
                 !days.is_ruled_out
             });
             open.is_empty().then_some(())
         })?;
     }
     let rows = sheet.arms.iter().flatten().count();
-    match columns.into_values().find(|(_, days)| days.covers(rows)) {
-        None => Ok(()),
-        Some((name, _)) => Err(look_like_totals(format!(
-            "by the column {:?} there is one row for each day and alternative",
-            name.trim()
-        ))),
-    }
+    let found = columns.into_values().find(|(_, days)| days.covers(rows));
+    Ok(found.map(|(name, _)| name))
 }
 
 /// Totals may also be by alternative alone, or by day and country. A count of people in a table without any

@@ -5,6 +5,7 @@ use clap::builder::BoolishValueParser;
 use crate::analysis::totals::Totals;
 use crate::ingest::batch::Row;
 use crate::ingest::columns::Columns;
+use crate::ingest::header::folded;
 use crate::ingest::layout::Layout;
 use crate::ingest::message::BadCell;
 use crate::ingest::notation::Notation;
@@ -70,7 +71,33 @@ pub fn check_options(columns: &Columns) -> Result<(), Invalid> {
         .try_for_each(|(option, is_given)| require(!is_given, option, detail))
 }
 
+/// Whether a column's name says that it holds a rate or money. Whole ones would pass for counts of converters.
+pub fn counts_no_people(name: &str) -> bool {
+    const ENDINGS: [&str; 14] = [
+        "rate", "percent", "pct", "%", "ctr", "cvr", "revenue", "amount", "spend", "gmv", "value",
+        "usd", "eur", "gbp",
+    ];
+    let name = name.to_lowercase();
+    let words = name.split(|c: char| !c.is_alphanumeric() && c != '%');
+    let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
+    // `users_with_revenue` does count people.
+    !words.contains(&"with") && words.last().is_some_and(|last| ENDINGS.contains(last))
+}
+
+/// A standard error is smaller than the deviation by the root of the count, so any difference would look real.
+fn is_standard_error(name: &str) -> bool {
+    ["se", "sem", "stderr", "stderror", "standarderror"].contains(&folded(name).as_str())
+}
+
 pub fn kpi_columns(layout: &mut Layout, own: &TotalsColumns) -> Result<Vec<KpiColumns>, Invalid> {
+    for kpi in &layout.kpis {
+        let name = &layout.wanted[kpi.column].name;
+        let detail = format!(
+            "beside --participants it counts converters, and {name:?} is named like a rate or an amount; \
+             give a column of counts, or --mean with --variance or --stddev; rename it if it does count people"
+        );
+        require(!counts_no_people(name), "kpi", &detail)?;
+    }
     let counted = layout.kpis.drain(..).map(|kpi| KpiColumns {
         name: kpi.name,
         converters: Some(kpi.column),
@@ -85,6 +112,13 @@ pub fn kpi_columns(layout: &mut Layout, own: &TotalsColumns) -> Result<Vec<KpiCo
             if !names.contains(&name) {
                 return Err(unknown_kpi(option, &name, &names));
             }
+            let detail = "needs the spread of single participants, and a standard error is that of their mean; \
+                 the standard deviation is that times the square root of the participants";
+            require(
+                !is_standard_error(&layout.wanted[column].name),
+                option,
+                detail,
+            )?;
             spreads.push((name, column, option == "stddev"));
         }
     }

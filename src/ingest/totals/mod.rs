@@ -1,12 +1,14 @@
 //! Files whose rows are totals: so many participants, of whom so many converted.
 
 mod columns;
+mod overlaps;
 mod running;
 
 use foldhash::HashSet;
 
-pub use self::columns::TotalsColumns;
 use self::columns::{KpiColumns, check_options, count, kpi_columns};
+pub use self::columns::{TotalsColumns, counts_no_people};
+use self::overlaps::Breakdowns;
 use super::alternatives::{arm_of, arm_of_table, control_first, sounds_like_total};
 use super::batch::Row;
 use super::checks::{note_on_names, notes_on_times, refuse_sums};
@@ -76,8 +78,10 @@ pub fn read_totals(
     let mut currencies = Currencies::default();
     let looks_for_copies = columns.duplicates.is_none() && own.cumulative != Some(true);
     let mut seen = HashSet::default();
+    let mut breakdowns = Breakdowns::default();
     for mut part in parts::open(files, columns, &layout)? {
         let label = part.also_scan(0);
+        let watched = breakdowns.watch(&mut part, &layout);
         let own_arm = arm_of_table(&mut reader.alternatives, &part)?;
         let mut notation = Notation::new(&part, &layout, columns, zone, &mut currencies);
         part.table.read(part.scan(true), |batch| {
@@ -94,9 +98,13 @@ pub fn read_totals(
                         "this row is an exact copy of an earlier one; add --duplicates drop or --duplicates keep",
                     );
                 }
+                let taken = reader.lines.len();
                 reader
                     .take(&part, own_arm, &mut notation, row)
                     .map_err(|bad| refusal(&part, &layout, row, bad))?;
+                if let Some(line) = reader.lines.get(taken) {
+                    breakdowns.take(&watched, row, line.participants);
+                }
             }
             if reader.arms.len() > TOTALS_ROWS {
                 return Err(unreadable(format!("totals may have at most {TOTALS_ROWS} rows")));
@@ -106,7 +114,7 @@ pub fn read_totals(
         notation.finish()?;
     }
     let notes = selector.finish(reader.arms.len())?;
-    reader.finish(own.cumulative, notes)
+    reader.finish(&breakdowns, own.cumulative, notes)
 }
 
 struct TotalsReader<'a> {
@@ -171,6 +179,7 @@ impl TotalsReader<'_> {
 
     fn finish(
         self,
+        breakdowns: &Breakdowns,
         cumulative: Option<bool>,
         mut notes: Vec<String>,
     ) -> Result<FileTotals, Invalid> {
@@ -179,6 +188,7 @@ impl TotalsReader<'_> {
         }
         refuse_sums(&self.alternatives, &self.arms)?;
         let mut lines = self.lines;
+        breakdowns.refuse_overlaps(&lines)?;
         match cumulative {
             None => running::refuse_if_likely(&lines)?,
             Some(true) => lines = running::keep_last(lines)?,

@@ -7,6 +7,8 @@ use crate::model::Invalid;
 const RISES: usize = 3;
 /// ...to so many times what it was, in every alternative, is more likely a running total than a launch.
 const GROWTH: u64 = 3;
+/// So is one that rises this many times and never falls, as in the last week of a long test.
+const STEADY_RISES: usize = 5;
 
 /// Each alternative's participants, time after time. Without times, the order of the rows stands in.
 fn courses(lines: &[Line]) -> Vec<Vec<u64>> {
@@ -25,7 +27,8 @@ pub(super) fn refuse_if_likely(lines: &[Line]) -> Result<(), Invalid> {
     // Once nobody new comes, a running total stays level.
     let runs = |course: &Vec<u64>| {
         let rises = course.windows(2).filter(|pair| pair[0] < pair[1]).count();
-        course.is_sorted() && rises >= RISES && course[course.len() - 1] >= GROWTH * course[0]
+        let has_grown = rises >= RISES && course[course.len() - 1] >= GROWTH * course[0];
+        course.is_sorted() && (has_grown || rises >= STEADY_RISES)
     };
     if lines.is_empty() || !courses(lines).iter().all(runs) {
         return Ok(());

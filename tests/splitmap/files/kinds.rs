@@ -181,3 +181,27 @@ fn without_options_the_columns_are_listed_with_a_command_that_works() {
         "{line}"
     );
 }
+
+#[test]
+fn the_suggestion_knows_a_logs_exposures_and_that_revenue_counts_nobody() {
+    let files = folder(&[
+        (
+            "log.csv",
+            "user,arm,event\n1,control,Experiment Viewed\n2,new,Experiment Viewed\n2,,buy\n",
+        ),
+        (
+            "totals.csv",
+            "arm,visitors,revenue,orders\ncontrol,900,400,20\nnew,900,500,25\n",
+        ),
+    ]);
+    assert!(
+        files
+            .output("log.csv")
+            .contains("--exposure 'Experiment Viewed'")
+    );
+    assert!(
+        files
+            .output("totals.csv")
+            .contains("--participants visitors --kpi orders\n")
+    );
+}

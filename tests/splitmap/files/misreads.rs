@@ -136,3 +136,51 @@ fn revenue_may_be_blank_and_a_mean_of_filled_cells_has_its_zeros() {
         assert_estimates(&report, [expected; 2], 1e-12);
     }
 }
+
+#[test]
+fn totals_by_day_and_segment_are_refused_whatever_their_columns_are_called() {
+    let row = |at: usize| {
+        let device = ["phone", "desktop"][at / 2 % 2];
+        format!(
+            "2026-01-0{},{},{device},{},{at}",
+            1 + at / 4 % 5,
+            arm(at),
+            900 + at
+        )
+    };
+    let header = "date,arm,device,sends,opens";
+    let files = folder(&[
+        ("totals.csv", table(header, 20, row)),
+        ("people.csv", table(header, 60, row)),
+    ]);
+    let words = "--alternative arm --kpi opens";
+    files.assert_refused(
+        &format!("totals.csv {words}"),
+        &["segment", "--participants"],
+    );
+    assert_eq!(
+        files.report(&format!("people.csv {words}"))["participants"],
+        60
+    );
+}
+
+#[test]
+fn a_sum_or_an_average_under_an_alternatives_table_is_no_participant() {
+    let rows = table("note,spend", 12, |at| format!("x,{}", at + 1));
+    let words = "control.csv new.csv --alternative _file --kpi spend";
+    let files = |last: &str| {
+        folder(&[
+            ("control.csv", rows.clone()),
+            ("new.csv", rows.clone() + last),
+        ])
+    };
+    for last in [",78", "Summe,78", "Average,6.5"] {
+        files(last).assert_refused(words, &["new.csv", "the last row adds up"]);
+    }
+    let rates = table("arm,paid", 12, |at| format!("{},1", arm(at))) + ",12\n";
+    folder(&[("a.csv", rates)]).assert_refused(
+        "a.csv --alternative arm --kpi paid",
+        &["the last row adds up"],
+    );
+    assert_eq!(counts(&files("x,79").report(words)), [(12, 12), (13, 13)]);
+}

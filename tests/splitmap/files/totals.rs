@@ -137,3 +137,80 @@ fn what_is_no_total_is_refused() {
     samples().assert_refused(words, &["--variance spend=COL"]);
     samples().assert_refused(&format!("{words} --client n"), &["--client"]);
 }
+
+#[test]
+fn sums_beside_their_parts_are_refused_until_they_are_left_out() {
+    let parts = "arm,day,device,visitors,orders\ncontrol,2026-01-01,phone,60,6\ncontrol,2026-01-01,pc,41,4\n\
+        new,2026-01-01,phone,55,7\nnew,2026-01-01,pc,44,5\n";
+    for (sums, filter) in [
+        (
+            "control,2026-01-01,All,95,9\nnew,2026-01-01,All,92,11",
+            "device!=All",
+        ),
+        (
+            "control,2026-01-01,,101,10\nnew,2026-01-01,,99,12",
+            "device!=",
+        ),
+        ("control,,,101,10\nnew,,,99,12", "day!="),
+        ("Overall,2026-01-01,pc,200,22", "arm!=Overall"),
+    ] {
+        let files = folder(&[("a.csv", format!("{parts}{sums}\n"))]);
+        let words = format!("a.csv {ORDERS} --time day");
+        files.assert_refused(&words, &["add up the others", filter]);
+        let report = files.report(&format!("{words} --where {filter}"));
+        assert_eq!(counts(&report), [(10, 101), (12, 99)]);
+    }
+    let unknown = format!("{parts}control,,,9,1\nnew,,,8,1\nall,2026-01-01,pc,100,9\n");
+    let report = folder(&[("a.csv", unknown)]).report(&format!("a.csv {ORDERS} --time day"));
+    assert_eq!(report["participants"], 317);
+}
+
+#[test]
+fn a_row_for_each_metric_does_not_add_up() {
+    for (column, second) in [("Metric", 990), ("Ziel", 1003)] {
+        let rows = format!(
+            "arm,{column},visitors,orders\ncontrol,cart,1003,200\nnew,cart,998,225\n\
+             control,buy,{second},100\nnew,buy,998,125\n"
+        );
+        let files = folder(&[("a.csv", rows)]);
+        let words = format!("a.csv {ORDERS}");
+        files.assert_refused(
+            &words,
+            &[&format!("--where {column}=VALUE"), "\"cart\", \"buy\""],
+        );
+        let words = format!("{words} --where {column}=cart");
+        assert_eq!(counts(&files.report(&words)), [(200, 1003), (225, 998)]);
+        let both = files.report(&format!("{words} --where {column}=buy"));
+        assert_eq!(counts(&both)[1], (350, 1996));
+    }
+}
+
+#[test]
+fn the_last_week_of_running_totals_needs_a_decision_too() {
+    let rows = table("day,arm,visitors,orders", 14, |at| {
+        format!(
+            "2026-01-2{},{},{},200",
+            at / 2,
+            arm(at),
+            2000 + 100 * (at / 2)
+        )
+    });
+    folder(&[("a.csv", rows)]).assert_refused(&format!("a.csv {ORDERS}"), &["--cumulative"]);
+}
+
+#[test]
+fn a_whole_rate_or_amount_is_no_count_and_a_standard_error_no_deviation() {
+    let rows = "arm,n,conversion_rate,revenue,users_with_revenue,mean,std_err\n\
+        control,1000,10,500,100,5,0.3\nnew,1000,12,600,120,5.2,0.3\n";
+    let files = folder(&[("a.csv", rows)]);
+    let words = "a.csv --alternative arm --participants n";
+    for (options, expected) in [
+        ("--kpi conversion_rate", "a rate or an amount"),
+        ("--kpi revenue", "a rate or an amount"),
+        ("--mean x=mean --stddev x=std_err", "standard error"),
+    ] {
+        files.assert_refused(&format!("{words} {options}"), &[expected]);
+    }
+    let report = files.report(&format!("{words} --kpi users_with_revenue"));
+    assert_eq!(counts(&report), [(100, 1000), (120, 1000)]);
+}

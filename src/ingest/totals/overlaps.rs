@@ -1,0 +1,200 @@
+//! Rows of totals that count the same people: sums beside their parts, and a row for each metric.
+
+use std::collections::BTreeMap;
+
+use super::Line;
+use crate::ingest::alternatives::sounds_like_total;
+use crate::ingest::batch::Row;
+use crate::ingest::cell::Cell;
+use crate::ingest::header::folded;
+use crate::ingest::layout::{Alternatives, Layout};
+use crate::ingest::message::{listed, unreadable};
+use crate::ingest::misreads::is_label;
+use crate::ingest::parts::Part;
+use crate::model::Invalid;
+
+/// A column of such a name, or of one with `name` or `type` after it, says what was measured and not on whom.
+const MEASURES: [&str; 10] = [
+    "metric",
+    "kpi",
+    "goal",
+    "measure",
+    "event",
+    "step",
+    "funnelstep",
+    "outcome",
+    "experiment",
+    "test",
+];
+/// How many of a column's values a message shows.
+const SHOWN: usize = 6;
+
+/// The columns that say whom a row is about, by their folded names.
+#[derive(Default)]
+pub struct Breakdowns(BTreeMap<String, Breakdown>);
+
+#[derive(Default)]
+struct Breakdown {
+    name: String,
+    role: Role,
+    /// The first few that are words.
+    labels: Vec<String>,
+    /// The first value that sounds like everyone.
+    whole: Option<String>,
+    /// The rows with such a value, with none, and with any other.
+    wholes: Share,
+    blanks: Share,
+    parts: Share,
+}
+
+#[derive(Default, Clone, Copy, PartialEq)]
+enum Role {
+    Alternative,
+    Time,
+    #[default]
+    Other,
+}
+
+#[derive(Default)]
+struct Share {
+    rows: u64,
+    participants: u64,
+}
+
+fn sounds_like_everyone(text: &str) -> bool {
+    let text = text.to_lowercase();
+    let mut words = text.split(|c: char| !c.is_alphanumeric());
+    let first = words.find(|word| !word.is_empty()).unwrap_or_default();
+    [
+        "all", "overall", "everyone", "combined", "subtotal", "total",
+    ]
+    .contains(&first)
+        || sounds_like_total(&text)
+}
+
+impl Breakdowns {
+    /// Has the table's columns scanned. It answers each one's key here, and its place in a scanned row.
+    pub fn watch(&mut self, part: &mut Part, layout: &Layout) -> Vec<(String, usize)> {
+        let mut watched = Vec::new();
+        for (place, name) in part.table.names().to_vec().into_iter().enumerate() {
+            let is_here = |column: usize| part.place(column) == Some(place);
+            // Whoever lists the values to be read has said that they add up.
+            let mut filters = layout.filters.iter();
+            let is_chosen = filters.any(|filter| is_here(filter.column) && filter.lists_values());
+            let key = folded(&name);
+            if is_chosen || key.is_empty() || layout.numeric.iter().any(|&own| is_here(own)) {
+                continue;
+            }
+            let role = match layout.alternative {
+                Some(Alternatives::Column(column)) if is_here(column) => Role::Alternative,
+                _ if part.time.is_some_and(is_here) => Role::Time,
+                _ => Role::Other,
+            };
+            self.0.entry(key.clone()).or_insert_with(|| Breakdown {
+                name: name.trim().into(),
+                role,
+                ..Breakdown::default()
+            });
+            watched.push((key, part.also_scan(place)));
+        }
+        watched
+    }
+
+    pub fn take(&mut self, watched: &[(String, usize)], row: Row, participants: u64) {
+        for (key, place) in watched {
+            if let Some(column) = self.0.get_mut(key) {
+                column.take(row.cell(*place), participants);
+            }
+        }
+    }
+
+    pub(super) fn refuse_overlaps(&self, lines: &[Line]) -> Result<(), Invalid> {
+        for column in self.0.values() {
+            column.refuse_sums(lines)?;
+        }
+        let mut varied = self
+            .0
+            .iter()
+            .filter(|(_, column)| column.role == Role::Other && column.labels.len() > 1);
+        let is_measure = |key: &str| {
+            let stem = key.strip_suffix("name").or(key.strip_suffix("type"));
+            MEASURES.contains(&stem.unwrap_or(key))
+        };
+        // A column with a value for each alternative only describes them.
+        let has_several_rows = groups(lines).iter().any(|group| group.len() > 1);
+        let named = varied.clone().find(|(key, _)| is_measure(key));
+        let found = named.or_else(|| varied.next().filter(|_| repeat_their_participants(lines)));
+        match found.filter(|_| has_several_rows) {
+            None => Ok(()),
+            Some((_, Breakdown { name, labels, .. })) => Err(Invalid::new(
+                "where",
+                format!(
+                    "the rows for {} seem to count the same participants; choose one with --where \
+                     {name}=VALUE, or give that for each value if nobody is in two of them",
+                    listed(labels)
+                ),
+            )),
+        }
+    }
+}
+
+impl Breakdown {
+    fn take(&mut self, cell: Cell, participants: u64) {
+        let text = cell.text();
+        let is_label = is_label(cell);
+        if is_label && self.labels.len() < SHOWN && self.labels.iter().all(|known| *known != text) {
+            self.labels.push(text.to_string());
+        }
+        let share = if cell.is_missing() {
+            &mut self.blanks
+        } else if matches!(cell, Cell::Text(_)) && sounds_like_everyone(&text) {
+            self.whole.get_or_insert_with(|| text.to_string());
+            &mut self.wholes
+        } else {
+            &mut self.parts
+        };
+        share.rows += 1;
+        share.participants += participants;
+    }
+
+    fn refuse_sums(&self, lines: &[Line]) -> Result<(), Invalid> {
+        let Self { name, parts, .. } = self;
+        let is_sum = |own: &Share| own.participants == parts.participants && own.rows < parts.rows;
+        let has_wholes = match self.role {
+            // An alternative may be called `all`, and be as large as two others by design.
+            Role::Alternative => is_sum(&self.wholes),
+            // Segments may overlap, so that everyone is fewer than their sum.
+            Role::Time | Role::Other => {
+                parts.rows > 0
+                    && 2 * self.wholes.participants >= parts.participants
+                    && groups(lines).iter().any(|group| group.len() > 1)
+            }
+        };
+        let value = match &self.whole {
+            Some(whole) if has_wholes => whole,
+            _ if is_sum(&self.blanks) => "",
+            _ => return Ok(()),
+        };
+        Err(unreadable(format!(
+            "the rows with {value:?} in the column {name:?} add up the others; remove them, or leave them \
+             out with --where '{name}!={value}'"
+        )))
+    }
+}
+
+/// The participants of the rows of each alternative and time.
+fn groups(lines: &[Line]) -> Vec<Vec<u64>> {
+    let mut groups = BTreeMap::<_, Vec<u64>>::new();
+    for line in lines {
+        let group = groups.entry((line.arm, line.moment)).or_default();
+        group.push(line.participants);
+    }
+    groups.into_values().collect()
+}
+
+/// Segments are never all of one size, unless someone has dealt them out evenly in every alternative.
+fn repeat_their_participants(lines: &[Line]) -> bool {
+    let repeats = |group: &Vec<u64>| group.len() > 1 && group.iter().all(|&own| own == group[0]);
+    let differs = |line: &Line| line.participants != lines[0].participants;
+    groups(lines).iter().all(repeats) && lines.iter().any(differs)
+}
