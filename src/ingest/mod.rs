@@ -27,6 +27,7 @@ mod reading;
 mod rows;
 mod settings;
 mod sheet;
+mod spellings;
 mod suggestion;
 #[cfg(test)]
 mod tests;
@@ -41,5 +42,6 @@ pub use preview::{ColumnPreview, TablePreview, preview};
 pub use reading::{Destination, read};
 pub use settings::{FileKpis, Settings};
 pub use sheet::{Numbering, Sheet};
+pub use spellings::{note_on_spellings, plain_id};
 pub use suggestion::{Suggested, suggest};
 pub use totals::{TotalsColumns, read_totals};

@@ -17,7 +17,7 @@ use super::parts::{self, Part};
 use super::rows::RowReader;
 use super::settings::Settings;
 use super::sheet::Sheet;
-use super::{checks, join};
+use super::{checks, join, spellings};
 use crate::model::Invalid;
 use crate::model::time::Zone;
 
@@ -76,6 +76,7 @@ pub fn read(
     }
     checks::refuse_sums(&sheet.alternatives, &sheet.arms)?;
     checks::refuse_unlabelled_sums(&sheet, &spans)?;
+    spellings::unite_spellings(&mut sheet, &layout, &spans);
     if columns.client.is_none() {
         misreads::refuse_daily_totals(&sheet, &layout, &spans)?;
         misreads::refuse_counts(&spans)?;

@@ -129,6 +129,10 @@ impl Sheet {
         self.rows
     }
 
+    pub fn has_alternatives(&self) -> bool {
+        !self.alternatives.is_empty()
+    }
+
     /// The distinct client ids. A client's number is their place here, or else their row.
     pub fn clients(&self) -> Option<&Texts> {
         self.clients.as_ref().map(|column| &column.distinct)

@@ -1,9 +1,9 @@
 //! Internal ids for a file's clients.
 
 use crate::facts::journal::Sticky;
-use crate::ingest::Sheet;
+use crate::ingest::{Sheet, note_on_spellings, plain_id};
 use crate::model::experiment::Origin;
-use crate::model::name::ClientId;
+use crate::model::name::{ClientId, ExperimentName};
 use crate::model::{Invalid, limits};
 use crate::service::error::{Error, Result};
 use crate::service::leases::Lease;
@@ -17,6 +17,9 @@ pub struct InternalIds {
     ids: Vec<u32>,
     /// Must be committed for the ids given out here to count.
     pub next: u32,
+    /// How many ids were found only in their usual spelling, and the first of them in both.
+    respelled: usize,
+    example: Option<(ClientId, ClientId)>,
 }
 
 impl InternalIds {
@@ -31,6 +34,8 @@ impl InternalIds {
         let mut found = Self {
             ids: Vec::new(),
             next: snapshot.next_id,
+            respelled: 0,
+            example: None,
         };
         let Some(clients) = sheet.clients() else {
             found.ids = (0..sheet.rows())
@@ -46,10 +51,16 @@ impl InternalIds {
                 .take(CLIENTS_A_CALL)
                 .collect::<std::result::Result<_, _>>()
                 .map_err(|error| Invalid::new("client", error))?;
-            let known = match snapshot.next_id {
+            let mut known = match snapshot.next_id {
                 0 => vec![None; names.len()],
                 _ => store.clients(lease.name(), &names).await?,
             };
+            // A file that assigns clients says itself how they are spelled.
+            if !sheet.has_alternatives() {
+                found
+                    .respell(store, lease.name(), &names, &mut known)
+                    .await?;
+            }
             let mut new = Vec::new();
             for (name, known) in names.into_iter().zip(known) {
                 let id = match known {
@@ -69,6 +80,37 @@ impl InternalIds {
                 .await?;
         }
         Ok(found)
+    }
+
+    /// Looks for the unknown ones again in their usual spelling, as `12` for `12.0`.
+    async fn respell(
+        &mut self,
+        store: &dyn Store,
+        experiment: &ExperimentName,
+        names: &[ClientId],
+        known: &mut [Option<Client>],
+    ) -> Result<()> {
+        let unknown = (0..names.len()).filter(|&at| known[at].is_none());
+        let (places, plain): (Vec<usize>, Vec<ClientId>) = unknown
+            .filter_map(|at| Some((at, plain_id(&names[at])?.parse::<ClientId>().ok()?)))
+            .unzip();
+        if plain.is_empty() {
+            return Ok(());
+        }
+        let clients = store.clients(experiment, &plain).await?;
+        for ((at, plain), client) in places.into_iter().zip(plain).zip(clients) {
+            if client.is_some() {
+                known[at] = client;
+                self.respelled += 1;
+                self.example.get_or_insert((names[at].clone(), plain));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn note(&self) -> Option<String> {
+        let (written, known) = self.example.as_ref()?;
+        Some(note_on_spellings(self.respelled, written, known))
     }
 
     fn allocate(&mut self) -> Result<u32> {

@@ -76,6 +76,7 @@ impl Draft {
         }
         let numbering = sheet.number(&experiment.definition, &mut experiment.observed)?;
         let ids = InternalIds::find(store, lease, &snapshot, &sheet).await?;
+        sheet.notes.extend(ids.note());
         sheet.forget_clients();
         // Everyone who was found is now a participant in the facts, and not just in the journal.
         let manifest = lease.fold().await?.manifest;

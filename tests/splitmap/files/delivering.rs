@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{assert_estimates, counts, samples};
+use super::{assert_estimates, assert_notes, counts, samples};
 use crate::analyze::outcome;
 use crate::segments::assert_verified;
 use crate::support::http::Answer;
@@ -13,6 +13,7 @@ on_every_store!(
     import_gives_what_analyze_gives,
     a_delivered_zero_supersedes_the_tracked_order_until_it_is_rolled_back,
     so_it_does_an_event_that_named_no_experiment,
+    a_delivery_finds_a_participant_whose_id_it_spells_in_another_way,
 );
 
 fn import(server: &Server, words: &str) -> Result<(String, String), String> {
@@ -75,6 +76,20 @@ fn a_delivered_zero_supersedes_the_tracked_order_until_it_is_rolled_back(backend
     let path = "/experiments/x/deliveries/refunds/active";
     server.api("PUT", path, &json!({"version": null})).ok();
     assert_eq!(bought(&server), (3, 34.0));
+}
+
+fn a_delivery_finds_a_participant_whose_id_it_spells_in_another_way(backend: Backend) {
+    let server = Server::start(backend);
+    for client in ["12", "13", "013"] {
+        server.enrol("x", client, "a", "");
+    }
+    let orders = "user,buy\n12.0,5\n0012,2\n013,4\n13,9\n14.0,100\n";
+    let version = server
+        .upload("x", "chunk=all&client=user&kpi=buy", orders)
+        .ok();
+    assert_notes(&version, "as \"12.0\" for \"12\": 2");
+    let bought = totals(&server.report("x", ""), "buy");
+    assert_eq!((bought.converters, bought.sum), (3, 20.0));
 }
 
 fn so_it_does_an_event_that_named_no_experiment(backend: Backend) {

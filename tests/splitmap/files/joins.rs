@@ -1,6 +1,6 @@
 //! Several files, or sheets, read as one.
 
-use super::{assert_estimates, assert_notes, counts, folder, samples};
+use super::{arm, assert_estimates, assert_notes, counts, folder, samples, table};
 
 #[test]
 fn assignments_and_orders_join_by_client_in_either_order() {
@@ -84,4 +84,48 @@ fn a_fault_names_its_file() {
         let words = format!("control.csv {others} --alternative _file --kpi spend");
         files.assert_refused(&words, &[expected]);
     }
+}
+
+#[test]
+fn an_order_finds_its_participant_however_a_program_has_spelled_the_id() {
+    let words = "users.csv orders.csv --alternative arm --client user --kpi amount";
+    for (assigned, ordered, converters) in [
+        ("001#", "1#", 1),
+        ("1#", "1#.0", 1),
+        ("120#", "\"1,20#\"", 1),
+        ("ada#@example.com", "Ada#@Example.com", 1),
+        (
+            "6F9619FF-8B86-4011-B42D-00C04FC964F#",
+            "6f9619ff-8b86-4011-b42d-00c04fc964f#",
+            1,
+        ),
+        ("aBc#", "abc#", 0),
+        ("1#", "1.#", 0),
+    ] {
+        let id = |pattern: &str, at: usize| pattern.replace('#', &at.to_string());
+        let users = table("user,arm", 4, |at| {
+            format!("{},{}", id(assigned, at), arm(at))
+        });
+        let orders = table("user,amount", 2, |at| format!("{},5", id(ordered, at)));
+        let report = folder(&[("users.csv", users), ("orders.csv", orders)]).report(words);
+        assert_eq!(counts(&report), [(converters, 2); 2], "{ordered}");
+        assert_notes(
+            &report,
+            ["2 not a participant", "another spelling"][converters as usize],
+        );
+    }
+
+    // Two participants stay two, and an order that may be either's is neither's.
+    let report = folder(&[
+        ("users.csv", "user,arm\n7,control\n007,new\n8,new\n"),
+        ("orders.csv", "user,amount\n07,5\n7,5\n"),
+    ])
+    .report(words);
+    assert_eq!(counts(&report), [(1, 1), (0, 2)]);
+    let report = folder(&[
+        ("users.csv", "user,arm\n7,control\n8,new\n"),
+        ("orders.csv", "user,arm,amount\n8.0,new,5\n"),
+    ])
+    .report(words);
+    assert_eq!(counts(&report), [(0, 1), (1, 1)]);
 }
