@@ -95,7 +95,10 @@ impl<'a> Study<'a> {
                 }
                 if kpi.is_in(slice) {
                     kpi.exposed_by = windows::last_closed(experiment, &whole, kpi, &horizon, now);
-                    covariate::settle(&whole, &endings, kpi);
+                    // An earlier run's effect is in the covariate, and adjusting would reverse it into this one.
+                    if !experiment.repeats_draw {
+                        covariate::settle(&whole, &endings, kpi);
+                    }
                 }
             });
         Self {

@@ -32,16 +32,26 @@ fn bucket(prefix: &str, salt: Option<Salt>, name: &str, subject: &str) -> u32 {
 /// One who draws a stopped alternative draws again among the others, which keeps their ratio. A unit
 /// does not, since its other members may be in the stopped one, and so gets `None`.
 pub fn choose(definition: &Definition, salt: Option<Salt>, subject: &str) -> Option<Arm> {
+    choose_among(definition, definition.open_weights(), salt, subject)
+}
+
+/// Like [`choose`], where `open` has each alternative's weight, or 0 for one that is stopped.
+pub fn choose_among(
+    definition: &Definition,
+    open: impl Iterator<Item = f64> + Clone,
+    salt: Option<Salt>,
+    subject: &str,
+) -> Option<Arm> {
     let first = bucket("", salt, &definition.name, subject);
     let arm = pick(first, definition.weights());
-    if !definition.is_stopped(arm) {
+    if open.clone().nth(arm.index()) != Some(0.0) {
         return Some(arm);
     }
     if definition.unit.is_some() {
         return None;
     }
     let again = bucket("again:", salt, &definition.name, subject);
-    Some(pick(again, definition.open_weights()))
+    Some(pick(again, open))
 }
 
 fn pick(bucket: u32, weights: impl Iterator<Item = f64> + Clone) -> Arm {

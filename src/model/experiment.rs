@@ -29,6 +29,10 @@ pub struct Experiment {
     pub layer_ranges: Ranges,
     /// When it was last launched from a draft, or reset.
     pub started_at: Option<Timestamp>,
+    /// Its clients may have had the same alternatives in an earlier run, which then shaped what they did before this one.
+    pub repeats_draw: bool,
+    /// Another experiment has named it as its holdout, and perhaps still does.
+    pub was_named_holdout: bool,
     pub origin: Origin,
     pub created_by_public: bool,
     pub phase: Phase,
@@ -112,6 +116,8 @@ impl Experiment {
             salt: None,
             layer_ranges: Ranges::default(),
             started_at: None,
+            repeats_draw: false,
+            was_named_holdout: false,
             origin,
             created_by_public: false,
             phase: Phase::Ready,

@@ -4,9 +4,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::assignment::choose_among;
 use super::experiment::Experiment;
 use super::fact::Arm;
-use super::time::{Moment, Timestamp};
+use super::time::{Moment, Timestamp, WrittenTime};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stop {
@@ -52,6 +53,21 @@ impl Experiment {
     pub fn epoch_of(&self, id: u32, arm: Arm, exposure: Moment) -> usize {
         let is_passed = |stop: &&Stop| stop.arm != arm && stop.precedes(id, exposure);
         self.stops.iter().take_while(is_passed).count()
+    }
+
+    /// The alternative that a new client was shown at an earlier moment, unless it has been stopped since. Counting
+    /// them in another would credit that with what the stopped one did.
+    pub fn choose_at(&self, subject: &str, exposure: Moment) -> Option<Arm> {
+        let definition = &self.definition;
+        let is_passed = |stop: &&Stop| {
+            let at = definition.timezone.locate(WrittenTime::Instant(stop.at));
+            let since = at.ok().and_then(|at| exposure.since(at));
+            since.is_none_or(|seconds| seconds > 0)
+        };
+        let epoch = self.stops.iter().take_while(is_passed).count();
+        let open = self.weights_in(epoch).into_iter();
+        choose_among(definition, open, self.salt, subject)
+            .filter(|&arm| !definition.is_stopped(arm))
     }
 
     /// Each alternative's weight in the epoch: 0 for those that were stopped by then.

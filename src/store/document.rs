@@ -26,6 +26,8 @@ pub enum DocumentKind {
     Submission,
     /// A layer's experiments, and the claims on it that are under way.
     Layers,
+    /// When an experiment that had clients was last deleted.
+    Deleted,
     /// What an experiment's latest report came to. It can be made again.
     Judgement,
     /// What webhooks have told of an experiment.
@@ -43,6 +45,7 @@ impl DocumentKind {
         Self::Audit,
         Self::Erasures,
         Self::Layers,
+        Self::Deleted,
     ];
 
     /// The kind's word in a key, and in a backup.
@@ -56,6 +59,7 @@ impl DocumentKind {
             Self::Erasures => "erasures",
             Self::Submission => "submission",
             Self::Layers => "layers",
+            Self::Deleted => "deleted",
             Self::Judgement => "judgement",
             Self::Told => "told",
             Self::Outbox => "outbox",

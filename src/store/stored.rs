@@ -3,6 +3,7 @@
 //! A field that a format lacks has a default here, and one that this release does not know is kept.
 
 use std::collections::BTreeMap;
+use std::ops::Not;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -54,6 +55,10 @@ struct StoredExperiment {
     layer_ranges: Ranges,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     started_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    repeats_draw: bool,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    was_named_holdout: bool,
     origin: Origin,
     #[serde(default)]
     created_by_public: bool,
@@ -130,6 +135,8 @@ impl From<Experiment> for StoredExperiment {
             salt: experiment.salt,
             layer_ranges: experiment.layer_ranges,
             started_at: experiment.started_at,
+            repeats_draw: experiment.repeats_draw,
+            was_named_holdout: experiment.was_named_holdout,
             origin: experiment.origin,
             created_by_public: experiment.created_by_public,
             phase: experiment.phase,
@@ -159,6 +166,8 @@ impl From<StoredExperiment> for Experiment {
             salt: stored.salt,
             layer_ranges: stored.layer_ranges,
             started_at: stored.started_at,
+            repeats_draw: stored.repeats_draw,
+            was_named_holdout: stored.was_named_holdout,
             origin: stored.origin,
             created_by_public: stored.created_by_public,
             phase: stored.phase,

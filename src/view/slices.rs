@@ -133,7 +133,9 @@ impl<'a> FunnelDetail<'a> {
             participants: funnel.alternatives[arm].participants,
             converters: left.participants,
             estimate: left.rate.clone(),
-            note: None,
+            note: funnel.alternatives[arm]
+                .is_stopped
+                .then(|| "stopped, and compared with control until then".into()),
         };
         let group = |(index, step): (usize, &FunnelStep)| Group {
             title: format!("{}. {}", index + 1, step.kpi),

@@ -33,7 +33,7 @@ async function assignments(server, query) {
 }
 
 testWithServer("a draft is previewed and launched, and its mistyped audience is seen", async (t, server) => {
-  await server.api("POST", "/experiments", { name: "q3", alternatives: named("held out", "rest") });
+  await server.api("POST", "/experiments", { name: "q3", alternatives: named("held out", "rest"), unit: "account" });
   const first = { name: "first", alternatives: named("a", "b"), layer: "checkout", layer_share: 0.6, unit: "account" };
   await server.api("POST", "/experiments", first);
   const page = await openDashboard(t, server, { expected: /status of 409/ });

@@ -5,6 +5,7 @@ mod calls;
 mod deciding;
 mod drafts;
 mod laws;
+mod reruns;
 mod stops;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -116,10 +117,10 @@ fn a_reset_under_traffic_leaves_whole_counts(backend: Backend) {
 fn deleting_an_experiment_touches_no_other_key(backend: Backend) {
     let mut server = Server::start(backend);
     fill(&server, "keep");
-    // The audit log tells of each deletion.
+    // The audit log tells of each deletion, and its time is kept.
     let dump = |server: &mut Server| -> Dump {
         let keys = server.dump().into_iter();
-        keys.filter(|(key, _)| !key.starts_with("d:audit"))
+        keys.filter(|(key, _)| !key.starts_with("d:audit") && !key.starts_with("d:deleted"))
             .collect()
     };
     let before = dump(&mut server);

@@ -28,6 +28,9 @@ pub struct Funnel {
 pub struct FunnelEntry {
     pub name: AlternativeName,
     pub participants: u64,
+    /// Its steps end with its stop, and are compared with control's until then.
+    #[serde(skip)]
+    pub is_stopped: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
@@ -73,6 +76,7 @@ pub fn funnel(study: &Study, members: Option<&RoaringBitmap>) -> Result<Funnel, 
     let alternatives = entries.map(|(arm, &participants)| FunnelEntry {
         name: name(arm),
         participants,
+        is_stopped: study.endings.iter().any(|ending| ending.arm == arm),
     });
     Ok(Funnel {
         experiment: experiment.name().clone(),

@@ -15,7 +15,7 @@ pub use calendar::{Day, Granularity, Period};
 pub use spelling::{DateOrder, InvalidTime, OrderClue, WrittenTime};
 pub use zone::Zone;
 
-const DAY_SECONDS: i64 = 86_400;
+pub const DAY_SECONDS: i64 = 86_400;
 
 /// An instant to the second, written as RFC 3339 in UTC.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! Reading and writing experiments' documents.
 
+mod deleted;
 mod history;
 mod unclaimed;
 mod upgrade;
@@ -120,6 +121,7 @@ impl Catalog {
         library::load(&self.store)
             .await?
             .equip(&mut experiment.definition);
+        experiment.repeats_draw = self.was_deleted_lately(experiment.name()).await?;
         let created = record(&mut experiment, actor, HistoryAction::Created, Vec::new());
         self.create_with(experiment, RollupVersion::random(), vec![created])
             .await

@@ -56,6 +56,11 @@ impl Experiments {
             self.refuse_if_named(&next.name, "have a holdout of its own")
                 .await?;
         }
+        if next.holdout.as_ref() != named
+            || current.is_some_and(|current| current.unit != next.unit)
+        {
+            self.check_units(next).await?;
+        }
         let draws_otherwise =
             |current: &Definition| !has_same_split(current, next) || current.unit != next.unit;
         if current.is_some_and(draws_otherwise) {
@@ -65,7 +70,29 @@ impl Experiments {
             )
             .await?;
         }
+        if let Some(name) = next.holdout.as_ref().filter(|&name| Some(name) != named) {
+            let marked = self.catalog.revise(name, |holdout, _| {
+                holdout.was_named_holdout = true;
+                Ok(Vec::new())
+            });
+            marked.await?;
+        }
         Ok(())
+    }
+
+    /// A holdout that took some of an account's clients would split it, and they would share in the treatment.
+    async fn check_units(&self, member: &Definition) -> Result<()> {
+        let (Some(name), Some(unit)) = (&member.holdout, &member.unit) else {
+            return Ok(());
+        };
+        if self.get(name).await?.definition.unit.as_ref() == Some(unit) {
+            return Ok(());
+        }
+        let detail = format!(
+            "the experiment {name} is not randomised by {unit}, so it would hold out only some clients of each; \
+             use a holdout whose `unit` is {unit}"
+        );
+        Err(Invalid::new("holdout", detail).into())
     }
 
     /// `change` completes "it cannot".

@@ -219,10 +219,14 @@ fn enter(
 ) -> Decision {
     let definition = &experiment.definition;
     let forced = forced_arm(definition, arrival);
-    let arm = subject
-        .as_ref()
-        .ok()
-        .and_then(|subject| offer(experiment, request, arrival, subject));
+    let is_dated = arrival.time.is_some() || arrival.age_seconds > 0;
+    let arm = subject.as_ref().ok().and_then(|subject| {
+        let arm = offer(experiment, request, arrival, subject)?;
+        if is_dated && forced.is_none() && !experiment.stops.is_empty() {
+            return experiment.choose_at(subject, moment);
+        }
+        Some(arm)
+    });
     let reply = forced.map_or(Reply::Stored(arm.unwrap_or(Arm::CONTROL)), Reply::Forced);
     if arrival.prefetch {
         return look(request, reply);
@@ -243,7 +247,6 @@ fn enter(
         (None, Ok(_)) => arrive(Sticky::Excluded, false),
         (None, Err(_)) => request.step(StepAction::Link, Vec::new()),
     };
-    let is_dated = arrival.time.is_some() || arrival.age_seconds > 0;
     Decision::Ask {
         step,
         reply,

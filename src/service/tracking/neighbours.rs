@@ -20,8 +20,8 @@ use crate::store::StoreError;
 /// One participation.
 pub type Visit<'a> = (&'a Request, &'a Arrival);
 
-/// Gives one answer for each visit. It takes one store call for the holdout, and one for each other
-/// experiment of the layer, all at once.
+/// Gives one answer for each visit. It takes two reads and then a write for the holdout, and meanwhile one
+/// read for each other experiment of the layer.
 pub async fn consult(
     writer: &Arc<Writer>,
     experiment: &Experiment,
@@ -56,23 +56,27 @@ async fn held_out(
         return Ok(held);
     };
     let is_running = holdout.definition.status == Status::Running;
+    let (known, joined) = try_join(
+        arms(writer, name, visits),
+        arms(writer, experiment.name(), visits),
+    )
+    .await?;
+    let is_testing = experiment.definition.winner.is_none();
     let mut entering = Vec::new();
-    let mut looking = Vec::new();
     for (place, &(request, arrival)) in visits.iter().enumerate() {
-        if is_running && !arrival.prefetch {
-            entering.push((place, writer.enqueue(entry(name, request, arrival))));
+        // Whoever joined the experiment before the holdout could take them keeps their alternative, so they
+        // would be counted as held out while they see a treatment.
+        let came_earlier = is_testing && joined[place].is_some() && known[place].is_none();
+        if !is_running || came_earlier {
+            held[place] = known[place] == Some(Arm::CONTROL);
+        } else if arrival.prefetch {
+            let subject = holdout.admit(&request.client, &arrival.attributes).ok();
+            let would_get =
+                subject.and_then(|subject| draw(&holdout, subject, holdout.traffic_fraction()));
+            held[place] = known[place].or(would_get) == Some(Arm::CONTROL);
         } else {
-            looking.push((place, (request, arrival)));
+            entering.push((place, writer.enqueue(entry(name, request, arrival))));
         }
-    }
-    let (places, looking): (Vec<_>, Vec<_>) = looking.into_iter().unzip();
-    let known = arms(writer, name, &looking).await?;
-    for ((place, (request, arrival)), own) in places.into_iter().zip(looking).zip(known) {
-        let subject = holdout.admit(&request.client, &arrival.attributes).ok();
-        let would_get = subject
-            .filter(|_| is_running)
-            .and_then(|subject| draw(&holdout, subject, holdout.traffic_fraction()));
-        held[place] = own.or(would_get) == Some(Arm::CONTROL);
     }
     let first = holdout.definition.alternative(Arm::CONTROL);
     for (place, answer) in entering {
@@ -163,7 +167,7 @@ async fn neighbour(
     }
 }
 
-/// The alternative that each has in another experiment, by either id.
+/// The alternative that each has in an experiment, by either id.
 async fn arms(
     writer: &Writer,
     name: &ExperimentName,

@@ -109,7 +109,8 @@ impl Statistics {
         let definition = &tally.experiment.definition;
         let alternatives = definition.arms().zip(&tally.totals).map(|(arm, &counts)| {
             let rate = counts.converters as f64 / counts.participants.max(1) as f64;
-            let statistic = (arm.index() > 0)
+            // A stopped alternative's counts are of another period than control's.
+            let statistic = (arm.index() > 0 && !definition.is_stopped(arm))
                 .then(|| g_statistic(tally.totals[0], counts))
                 .flatten();
             let data = tally.series.iter().map(|(period, counts)| {

@@ -56,8 +56,8 @@ impl Admission {
             );
         }
         let mut members = Vec::new();
-        // Finding them reads every experiment, so the page asks only if this could be a holdout.
-        if definition.alternatives.len() == 2 && definition.holdout.is_none() {
+        // Finding them reads every experiment.
+        if experiment.was_named_holdout {
             members = experiments.holdout_members(&definition.name).await?;
         }
         Ok(Self {

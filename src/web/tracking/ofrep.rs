@@ -1,6 +1,8 @@
 //! OpenFeature's remote evaluation protocol (OFREP) 0.3.0. An experiment is a string flag, whose value and
 //! variant are the client's alternative.
 
+use std::collections::BTreeSet;
+
 use actix_web::http::StatusCode;
 use actix_web::http::header::ContentType;
 use actix_web::web::{Bytes, Data, Payload, ServiceConfig};
@@ -176,8 +178,16 @@ async fn evaluate(
 ) -> Result<Evaluation, Refusal> {
     let definition = &experiment.definition;
     let name = experiment.name();
+    let holdout = match &definition.holdout {
+        Some(holdout) => tracker.experiment(holdout).await.ok(),
+        None => None,
+    };
+    let mut declared = definition.declared_attributes();
+    if let Some(holdout) = &holdout {
+        declared.extend(holdout.definition.declared_attributes());
+    }
     let arrival = Arrival {
-        attributes: context.attributes(definition, exposure),
+        attributes: context.attributes(declared, exposure),
         prefetch: exposure == Exposure::NotYet,
         ignored: tracker.policy().ignores_everyone,
         ..Arrival::default()
@@ -270,14 +280,14 @@ impl<'a> Context<'a> {
         })
     }
 
-    /// A context often holds personal data, so only what the definition asks for is kept.
+    /// A context often holds personal data, so only what the experiment or its holdout asks for is kept.
     fn attributes(
         &self,
-        definition: &Definition,
+        declared: BTreeSet<&AttributeName>,
         exposure: Exposure,
     ) -> Vec<(AttributeName, AttributeValue)> {
         let mut attributes = Vec::new();
-        for name in definition.declared_attributes() {
+        for name in declared {
             match self.attribute(name) {
                 Ok(Some(value)) => attributes.push((name.clone(), value)),
                 Ok(None) => {}

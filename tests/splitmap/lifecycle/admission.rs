@@ -247,3 +247,64 @@ fn a_holdout_keeps_its_weights_and_has_no_holdout_of_its_own() {
         "of its own",
     );
 }
+
+#[test]
+fn a_holdout_does_not_count_those_who_were_in_a_test_before_it_could_take_them() {
+    let server = Server::start(Backend::Embedded);
+    create(&server, "q1", json!({}));
+    create(&server, "x", json!({}));
+    let in_holdout = || server.report("q1", "")["participants"].take();
+    let first = crowd(&server, "x", 100);
+    edit(&server, "q1", json!({"status": "paused"})).ok();
+    edit(&server, "x", json!({"holdout": "q1"})).ok();
+    let second = crowd(&server, "x", 200);
+    edit(&server, "q1", json!({"status": "running"})).ok();
+
+    let third = crowd(&server, "x", 300);
+    assert_eq!((&third[..100], &third[..200]), (&first[..], &second[..]));
+    assert_eq!(in_holdout(), 100);
+
+    // After a winner, anyone can be held out.
+    edit(&server, "x", json!({"winner": "b"})).ok();
+    let after = crowd(&server, "x", 300);
+    assert_share(count(&after[..200], &shown("a")), 200, 0.5);
+    assert_eq!(in_holdout(), 300);
+}
+
+#[test]
+fn a_holdout_takes_accounts_whole_also_through_open_feature() {
+    let server = Server::start(Backend::Embedded);
+    create(&server, "clients", json!({}));
+    let everyone = json!([{"name": "held", "weight": 1}, {"name": "rest", "weight": 0}]);
+    create(
+        &server,
+        "accounts",
+        json!({"unit": "account", "alternatives": everyone}),
+    );
+    let splitting = json!({"unit": "account", "holdout": "clients"});
+    assert_refused(
+        try_create(&server, "x", splitting),
+        400,
+        "only some clients",
+    );
+    create(&server, "x", json!({"holdout": "clients"}));
+    assert_refused(
+        edit(&server, "x", json!({"unit": "account"})),
+        400,
+        "only some clients",
+    );
+    edit(
+        &server,
+        "x",
+        json!({"unit": "account", "holdout": "accounts"}),
+    )
+    .ok();
+
+    create(&server, "y", json!({"holdout": "accounts"}));
+    edit(&server, "y", json!({"winner": "b"})).ok();
+    let body = json!({"context": {"targetingKey": "ada", "account": "acme"}}).to_string();
+    let path = "/ofrep/v1/evaluate/flags/y";
+    let flag = server.tracking.send("POST", path, &[], body.as_bytes());
+    assert_eq!(flag.ok()["value"], "a");
+    assert_eq!(server.report("accounts", "")["participants"], 1);
+}

@@ -99,3 +99,51 @@ fn the_members_of_a_unit_share_its_alternative_also_through_a_stop() {
     let removal = server.api("DELETE", "/experiments/x/attributes/account", &Value::Null);
     assert_refused(removal, 409, "unit");
 }
+
+#[test]
+fn an_exposure_dated_before_a_stop_counts_only_in_the_alternative_that_was_shown() {
+    let server = Server::start(Backend::Embedded);
+    create(&server, "x", stopping(&[]));
+    let seen = crowd_with(&server, "x", 400, |_| json!({"prefetch": true}));
+    assert_share(count(&seen, &shown("c")), 400, 0.5);
+    edit(&server, "x", stopping(&["c"])).ok();
+
+    let dates = [
+        json!({"age_seconds": 3600}),
+        json!({"datetime": "2024-01-30T12:00:00Z"}),
+        json!({"datetime": "2024-01-30"}),
+    ];
+    let reported = crowd_with(&server, "x", 400, |number| dates[number % 3].clone());
+    let expected = seen.iter().map(|(alternative, _)| match &**alternative {
+        "c" => shown("a"),
+        other => counted(other),
+    });
+    assert_eq!(reported, expected.collect::<Vec<_>>());
+    assert_eq!(server.report("x", "")["sample_ratio"]["mismatch"], false);
+}
+
+#[test]
+fn neither_sixpacks_statistics_nor_the_funnel_set_a_stopped_alternative_against_all_of_control() {
+    let server = Server::start(Backend::Embedded);
+    create(&server, "x", stopping(&[]));
+    crowd(&server, "x", 400);
+    crowd_with(
+        &server,
+        "x",
+        300,
+        |_| json!({"type": "convert", "kpi": "buy"}),
+    );
+    edit(&server, "x", stopping(&["c"])).ok();
+
+    let statistics = server.dashboard.get("/experiments/x.json?kpi=buy").ok();
+    let [b, c] = [1, 2].map(|arm| &statistics["alternatives"][arm]["test_statistic"]);
+    assert!(b.is_number() && c == "N/A", "{statistics}");
+    let funnel = server.dashboard.get("/experiments/x/funnel?step=buy");
+    assert_eq!(
+        funnel
+            .text()
+            .matches("compared with control until then")
+            .count(),
+        1
+    );
+}

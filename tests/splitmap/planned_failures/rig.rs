@@ -197,12 +197,13 @@ impl Rig {
     }
 
     /// All but the set of names, which a failure may leave with one name too many. Readers skip such a name.
+    /// Nor the time of a deletion, which is noted before it, and which the deletion does not depend on.
     fn keys(&self) -> Vec<String> {
         let random_id = Regex::new("[0-9a-f]{12,}").unwrap();
         let keys: Vec<String> = self.redis.run("KEYS *");
         let mut keys: Vec<String> = keys
             .iter()
-            .filter(|key| *key != "sxp:e")
+            .filter(|key| *key != "sxp:e" && !key.starts_with("sxp:d:deleted"))
             .map(|key| random_id.replace(key, "ID").into())
             .collect();
         keys.sort();
