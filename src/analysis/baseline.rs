@@ -78,6 +78,7 @@ impl Question {
             feed,
             is_unasked: false,
             chunks,
+            claims: Vec::new(),
         };
         let sources = feeds.into_iter().map(source).collect();
         let matches = Matches::find(&experiment, &own, &keys, links, sources);

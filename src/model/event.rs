@@ -71,6 +71,14 @@ pub struct EventRow {
     pub everywhere: bool,
 }
 
+/// An event with an id whose properties say whether it meets a feed's condition. One order may come twice
+/// with different properties, or once without them, and must still fall on one side.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Claim {
+    pub row: EventRow,
+    pub meets: bool,
+}
+
 /// When an event happened. The log has no time zone, so each experiment finds the day for itself.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum EventTime {

@@ -3,7 +3,7 @@
 use super::{FeedMatches, Matches};
 use crate::analysis::ledger::Row;
 use crate::facts::manifest::ArchivedFeed;
-use crate::model::fact::{Joined, JoinedPart, KpiId};
+use crate::model::fact::{Joined, JoinedPart};
 
 impl Matches {
     /// The feeds that [`Self::facts`] name by their places.
@@ -28,7 +28,7 @@ impl Matches {
                 visit(Joined::Event {
                     feed,
                     part,
-                    conversion: row.conversion(KpiId(0)),
+                    conversion: row.to_archive(),
                 });
             };
             for row in &matches.rows {

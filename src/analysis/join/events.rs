@@ -1,13 +1,14 @@
 //! From one feed's tracked events to its participants' rows.
 
+use foldhash::HashSet;
 use rayon::prelude::*;
 
 use super::persons::Persons;
-use super::{DAY_SECONDS, FeedMatches};
+use super::{DAY_SECONDS, FeedMatches, Source};
 use crate::analysis::ledger::{HISTORY_DAYS, Ledger, Row, drop_repeated_events};
-use crate::model::event::{EventRow, EventTime};
+use crate::model::event::{Claim, EventRow, EventTime};
 use crate::model::experiment::Experiment;
-use crate::model::feed::Feed;
+use crate::model::fact::EventHash;
 use crate::model::time::{Day, Moment, WrittenTime, Zone};
 
 /// Fewer events stay on the caller's thread, where they wait for no other report.
@@ -36,9 +37,9 @@ pub fn find(
     experiment: &Experiment,
     own: &Ledger,
     persons: &Persons,
-    feed: Feed,
-    chunks: &[&[EventRow]],
+    source: &Source,
 ) -> FeedMatches {
+    let Source { feed, chunks, .. } = source;
     let zone = &experiment.definition.timezone;
     let instant = |time| zone.locate(WrittenTime::Instant(time)).ok();
     let removed = experiment.observed.removed_kpis.get(&feed.event);
@@ -58,13 +59,17 @@ pub fn find(
         for_all: found.iter().any(|some| some.for_all),
         rows: Vec::with_capacity(found.iter().map(|some| some.rows.len()).sum()),
         history: Vec::with_capacity(found.iter().map(|some| some.history.len()).sum()),
-        feed,
+        feed: feed.clone(),
     };
     for some in found {
         matches.rows.extend(some.rows);
         matches.history.extend(some.history);
     }
+    let refuted = finder.refuted(&source.claims);
     for rows in [&mut matches.rows, &mut matches.history] {
+        if !refuted.is_empty() {
+            rows.retain(|row| !refuted.contains(&(row.id, row.event)));
+        }
         if is_large {
             rows.par_sort_unstable_by_key(|row| row.id);
         } else {
@@ -83,6 +88,28 @@ pub fn find(
 }
 
 impl Finder<'_> {
+    /// Each person's event ids that fail the feed's condition, by the claim that would count first.
+    fn refuted(&self, claims: &[&[Claim]]) -> HashSet<(u32, Option<EventHash>)> {
+        let mut rows = Vec::new();
+        let mut last_quarter = None;
+        for claim in claims.iter().copied().flatten() {
+            if let Some(owner) = self.persons.owner(claim.row.person)
+                && let Some(moment) = self.moment(claim.row.time, &mut last_quarter)
+            {
+                rows.push((
+                    Row::tracked(owner.id, moment, &claim.row, false),
+                    claim.meets,
+                ));
+            }
+        }
+        rows.sort_unstable_by(|(row, meets), (other, other_meets)| {
+            row.order(other).then(meets.cmp(other_meets))
+        });
+        rows.dedup_by_key(|(row, _)| (row.id, row.event));
+        let failing = rows.into_iter().filter(|(_, meets)| !meets);
+        failing.map(|(row, _)| (row.id, row.event)).collect()
+    }
+
     fn find(&self, events: &[EventRow]) -> Found {
         // In a loop of their own, the lookups wait for memory together.
         let owners: Vec<_> = (events.iter())

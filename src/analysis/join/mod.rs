@@ -16,7 +16,7 @@ use roaring::RoaringBitmap;
 pub use self::links::Links;
 use self::persons::Persons;
 use super::ledger::{HISTORY_DAYS, Ledger, Row};
-use crate::model::event::EventRow;
+use crate::model::event::{Claim, EventRow};
 use crate::model::experiment::Experiment;
 use crate::model::feed::Feed;
 use crate::model::name::KpiName;
@@ -54,6 +54,7 @@ pub struct Source<'a> {
     /// No KPI reads it, so it counts only if a participant has a conversion for `_all` experiments in it.
     pub is_unasked: bool,
     pub chunks: Vec<&'a [EventRow]>,
+    pub claims: Vec<&'a [Claim]>,
 }
 
 impl Matches {
@@ -68,7 +69,7 @@ impl Matches {
         let persons = Persons::new(experiment, own, keys, links, !sources.is_empty());
         let mut feeds = Vec::new();
         for source in sources {
-            let matches = events::find(experiment, own, &persons, source.feed, &source.chunks);
+            let matches = events::find(experiment, own, &persons, &source);
             // A condition that nothing meets must still be told from the whole feed.
             let says_nothing = matches.rows.is_empty()
                 && matches.history.is_empty()

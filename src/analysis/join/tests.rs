@@ -83,6 +83,7 @@ impl World {
             feed: Feed::whole("buy".parse().unwrap()),
             is_unasked: false,
             chunks: vec![&self.events],
+            claims: Vec::new(),
         };
         let links = Links::resolve(self.links.iter());
         Matches::find(

@@ -85,13 +85,23 @@ impl Row {
         }
     }
 
-    /// Takes back what [`Self::conversion`] gave of a tracked row.
-    pub fn archived(conversion: &Conversion, through_later_link: bool) -> Self {
-        Self {
-            tracked: true,
-            through_later_link,
-            ..Self::new(conversion, Rank::LIVE)
+    /// A tracked row as an archived experiment stores it. Both flags together mean a public caller's value.
+    pub fn to_archive(self) -> Conversion {
+        Conversion {
+            public: self.is_public() || self.has_public_value(),
+            ..self.conversion(KpiId(0))
         }
+    }
+
+    /// Takes back what [`Self::to_archive`] gave.
+    pub fn archived(conversion: &Conversion, through_later_link: bool) -> Self {
+        let mut row = Self::new(conversion, Rank::LIVE);
+        row.tracked = true;
+        row.through_later_link = through_later_link;
+        if conversion.public && conversion.repeat {
+            row.sender = Sender::RepeatingWithPublicValue;
+        }
+        row
     }
 
     /// The same row under another id of its person.
@@ -132,6 +142,11 @@ impl Row {
             self.through_later_link &= other.through_later_link;
             if self.is_repeat() && other.is_public() {
                 self.inherit_from(other);
+            } else if self.sender == Sender::Trusted
+                && other.is_public()
+                && (self.tracked || other.tracked)
+            {
+                self.inherit_value_from(other);
             }
         }
         is_same
@@ -167,8 +182,13 @@ impl Row {
         if self.clocked {
             self.moment = self.moment.min(first.moment);
         }
-        if self.value().is_none() && first.value().is_some() {
-            self.value = first.value;
+        self.inherit_value_from(first);
+    }
+
+    /// A webhook that only confirms an order must not take away the value that the page gave it.
+    fn inherit_value_from(&mut self, public: &Self) {
+        if self.value().is_none() && public.value().is_some() {
+            self.value = public.value;
             self.sender = Sender::RepeatingWithPublicValue;
         }
     }

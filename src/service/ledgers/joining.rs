@@ -177,14 +177,16 @@ impl Ledgers {
         let mut feeds = Vec::new();
         for input in &inputs.feeds {
             let rows = self.log.events(log, &input.feed, from).await?;
-            feeds.push((input.clone(), rows));
+            let claims = self.log.claims(log, &input.feed, from).await?;
+            feeds.push((input.clone(), rows, claims));
         }
-        cache.events = feeds.iter().map(|(_, rows)| rows.clone()).collect();
+        cache.events = feeds.iter().map(|(_, rows, _)| rows.clone()).collect();
         let found = blocking(move || {
-            let sources = feeds.iter().map(|(input, rows)| Source {
+            let sources = feeds.iter().map(|(input, rows, claims)| Source {
                 feed: input.feed.clone(),
                 is_unasked: input.is_unasked,
                 chunks: rows.chunks().collect(),
+                claims: claims.chunks().collect(),
             });
             let own = reading.own_ledger();
             let matches =

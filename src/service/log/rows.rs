@@ -13,7 +13,7 @@ use super::{Log, LogState};
 use crate::facts::codec::Malformed;
 use crate::facts::log::manifest::{Collection, Extent, Partition};
 use crate::facts::log::row::{each_event, each_link};
-use crate::model::event::{EventRow, LoggedEvent};
+use crate::model::event::{Claim, EventRow, LoggedEvent};
 use crate::model::feed::Feed;
 use crate::model::person::{Link, PersonKey};
 use crate::model::time::{Day, Timestamp};
@@ -181,6 +181,38 @@ impl Log {
             each_event(rows, |event| {
                 if filter.holds(|name| event.property(name)) {
                     found.push(event.row);
+                }
+                Ok(())
+            })
+        };
+        let selection = Selection {
+            collection: Collection::Events(feed.event.clone()),
+            first_day: from.utc_day(),
+            decode: Arc::new(decode),
+            cache_as,
+        };
+        self.select(state, &selection).await
+    }
+
+    /// Like [`Self::events`], of those that have an event id and a property that the feed's filter tests.
+    pub async fn claims(
+        &self,
+        state: &LogState,
+        feed: &Feed,
+        from: Timestamp,
+    ) -> Result<Rows<Claim>> {
+        let Some(filter) = feed.filter.clone() else {
+            return Ok(Rows::default());
+        };
+        let cache_as = Some(to_json(&("claims", &filter)).into());
+        let decode = move |found: &mut Vec<Claim>, rows: &[u8]| {
+            each_event(rows, |event| {
+                let is_tested = filter.0.keys().any(|name| event.property(name).is_some());
+                if event.row.event.is_some() && is_tested {
+                    found.push(Claim {
+                        row: event.row,
+                        meets: filter.holds(|name| event.property(name)),
+                    });
                 }
                 Ok(())
             })

@@ -212,3 +212,59 @@ fn an_archived_report_no_longer_follows_the_log(backend: Backend) {
         409
     );
 }
+
+/// A page tells of an order, and the payment webhook confirms it.
+fn order_twice(server: &Server, order: u32, from_the_page: &str, from_the_webhook: &str) {
+    let path = format!("/track?client_id=ada&event=buy&event_id={order}{from_the_page}");
+    let forwarded = [("x-forwarded-for", "203.0.113.9")];
+    server.tracking.send("GET", &path, &forwarded, &[]).ok();
+    track(
+        server,
+        "ada",
+        "buy",
+        &format!("&event_id={order}{from_the_webhook}"),
+    );
+}
+
+#[test]
+fn a_webhook_without_a_value_keeps_the_pages_unless_only_trusted_values_count() {
+    let server = Server::start(Backend::Embedded);
+    let trusted = json!({"event": "buy", "trusted_only": true});
+    create(&server, "x", json!({"buy": {}, "trusted": trusted}));
+    server.enrol("x", "ada", "a", &on(1));
+    order_twice(&server, 1, "&value=30", "");
+    for patch in [json!({}), json!({"status": "archived"})] {
+        edit(&server, patch);
+        let report = server.report("x", "");
+        assert_eq!(figures(&report, "buy")[0], (1, 1, 30.0));
+        assert_eq!(figures(&report, "trusted")[0], (1, 1, 0.0));
+    }
+}
+
+#[test]
+fn an_order_that_comes_twice_falls_on_one_side_of_a_condition() {
+    let server = Server::start(Backend::Embedded);
+    let kpis = json!({
+        "pro": {"event": "buy", "where": {"plan": ["pro"]}},
+        "others": {"event": "buy", "where": {"plan": {"not": ["pro"]}}},
+    });
+    create(&server, "x", kpis);
+    server.enrol("x", "ada", "a", &on(1));
+    order_twice(&server, 1, "&value=1&prop.plan=pro", "&value=1");
+    order_twice(
+        &server,
+        2,
+        "&value=2&prop.plan=pro",
+        "&value=2&prop.plan=free",
+    );
+    order_twice(
+        &server,
+        3,
+        "&value=4&prop.plan=free",
+        "&value=4&prop.plan=pro",
+    );
+    order_twice(&server, 4, "&value=8", "&value=8");
+    let report = server.report("x", "");
+    assert_eq!(figures(&report, "pro")[0].2, 5.0);
+    assert_eq!(figures(&report, "others")[0].2, 10.0);
+}
