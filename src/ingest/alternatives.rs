@@ -1,5 +1,7 @@
 //! A file's alternatives, and which of them is the control.
 
+use icu_normalizer::ComposingNormalizerBorrowed;
+
 use super::cell::Cell;
 use super::header::{alike, folded};
 use super::message::{listed, new_name, unreadable};
@@ -22,6 +24,18 @@ pub fn arm_of(known: &mut Vec<AlternativeName>, cell: Cell) -> Result<Option<u8>
     }
     if NO_ALTERNATIVE.contains(&&*name) {
         return Ok(None);
+    }
+    // An accent may be part of its letter or follow it, and both look the same.
+    let composed = |text: &str| {
+        ComposingNormalizerBorrowed::new_nfc()
+            .normalize(text)
+            .into_owned()
+    };
+    if let Some(arm) = known
+        .iter()
+        .position(|known| composed(known) == composed(&name))
+    {
+        return Ok(Some(arm as u8));
     }
     known.push(new_name(&name, known.len(), ALTERNATIVES, "alternatives")?);
     Ok(Some(known.len() as u8 - 1))

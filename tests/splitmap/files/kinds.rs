@@ -205,3 +205,11 @@ fn the_suggestion_knows_a_logs_exposures_and_that_revenue_counts_nobody() {
             .contains("--participants visitors --kpi orders\n")
     );
 }
+
+#[test]
+fn an_accent_names_one_alternative_however_it_is_encoded() {
+    let rows = "arm,bought\ncontrol,0\ncontrol,1\ncaf\u{e9},1\ncafe\u{301},1\n";
+    let report =
+        folder(&[("accents.csv", rows)]).report("accents.csv --alternative arm --kpi bought");
+    assert_eq!(counts(&report), [(1, 2), (2, 2)]);
+}
