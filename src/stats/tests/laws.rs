@@ -199,7 +199,7 @@ proptest! {
 
     #[test]
     fn any_split_can_be_checked(arms in prop::collection::vec((sizes(), magnitudes().prop_map(f64::abs)), 2..6)) {
-        assert_finite(sample_ratio(&[arms.to_vec()]));
+        assert_finite(sample_ratio(&[arms.clone()]));
     }
 
     #[test]
