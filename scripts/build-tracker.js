@@ -16,7 +16,8 @@ async function bundle(entry, format) {
   const entryPoints = [join(ROOT, "tracker", entry)];
   const { outputFiles } = await build({ entryPoints, format, bundle: true, minify: true, write: false });
   // Terser takes a further twentieth off.
-  const { code } = await minify(outputFiles[0].text, { ecma: 2020, module: format === "esm", compress: { passes: 3 } });
+  const compress = { passes: 3, hoist_funs: true };
+  const { code } = await minify(outputFiles[0].text, { ecma: 2020, module: format === "esm", compress });
   return String(code);
 }
 

@@ -15,7 +15,7 @@ export const closest = (target, selector) => /** @type {Element} */ (target).clo
 export function watchInteractions(run) {
   /** @type {WeakMap<HTMLElement, number>} */
   const sentAt = new WeakMap();
-  /** @type {HTMLElement | undefined} */
+  /** @type {string | undefined} Its data, since the page may re-render it between the clicks of a double click. */
   let lastClicked;
   // A label repeats a click to its control, within the same task.
   let justClicked = false;
@@ -26,8 +26,9 @@ export function watchInteractions(run) {
   /** @param {MouseEvent} event */
   function clicked({ target, detail }) {
     const element = closest(target, `${MARKED}:not(form)`);
-    if (!element || (element === lastClicked && (justClicked || detail > 1))) return;
-    lastClicked = element;
+    const data = JSON.stringify(element?.dataset);
+    if (!element || (data === lastClicked && (justClicked || detail > 1))) return;
+    lastClicked = data;
     justClicked = true;
     setTimeout(() => (justClicked = false));
     report(element);

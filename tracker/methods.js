@@ -25,6 +25,8 @@ export function createMethods({ record, preview, resume, refresh }, settings) {
   const answers = new Map();
   /** Whether later pages should know the user even if nobody was here anonymously. */
   let identified = false;
+  /** @type {(() => void)[]} Events of a returning visitor, which wait in memory for this page's word on consent. */
+  const pending = [];
 
   const user = () => idOf(settings.clientId);
 
@@ -54,8 +56,13 @@ export function createMethods({ record, preview, resume, refresh }, settings) {
    * @param {Splitmap.Occurrence} [options]
    */
   function occur(call, type, fields, options) {
-    const event_id = idOf(options?.eventId) ?? (call.eventId ??= randomId());
-    record(newEvent(type, { ...fields, value: numberOf(options?.value), event_id }), call.time);
+    if (settings.consent) {
+      const event_id = idOf(options?.eventId) ?? (call.eventId ??= randomId());
+      record(newEvent(type, { ...fields, value: numberOf(options?.value), event_id }), call.time);
+    } else if (visitor.storedId()) {
+      call.time ??= Date.now();
+      pending.push(() => occur(call, type, fields, options));
+    }
   }
 
   const methods = {
@@ -79,13 +86,13 @@ export function createMethods({ record, preview, resume, refresh }, settings) {
 
     /** @param {Call} call @param {string} name @param {Splitmap.Conversion} [options] */
     convert(call, name, options) {
-      if (!settings.consent || preview(name) !== undefined) return;
+      if (preview(name) !== undefined) return;
       occur(call, "convert", { experiment: name, kpi: options?.kpi || undefined }, options);
     },
 
     /** @param {Call} call @param {string} event @param {Splitmap.Tracked} [options] */
     track(call, event, options) {
-      if (!settings.consent || preview("_all") !== undefined) return;
+      if (preview("_all") !== undefined) return;
       occur(call, "track", { event, prop: options?.properties }, options);
     },
 
@@ -107,6 +114,7 @@ export function createMethods({ record, preview, resume, refresh }, settings) {
       identified = false;
       settings.clientId = undefined;
       answers.clear();
+      pending.splice(0);
       visitor.forget();
     },
 
@@ -116,6 +124,7 @@ export function createMethods({ record, preview, resume, refresh }, settings) {
       refresh?.();
       if (changes?.consent === false) {
         answers.clear();
+        pending.splice(0);
         clearOutbox();
         visitor.withdraw();
       }
@@ -125,6 +134,7 @@ export function createMethods({ record, preview, resume, refresh }, settings) {
       const named = user();
       if (named && identified) visitor.anonymousId();
       if (named && visitor.link(named)) enqueue(newEvent("identify"), call.time);
+      for (const send of pending.splice(0)) send();
     },
   };
 

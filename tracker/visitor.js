@@ -14,7 +14,7 @@ let renewal;
 /** @type {[string, string | undefined][]} The cookies as they were when consent was withdrawn. */
 let withdrawn = [];
 
-const storedId = () => idOf(getCookie(ID));
+export const storedId = () => idOf(getCookie(ID));
 
 /** Has the server set the cookie anew, since Safari keeps one from a script for only 7 days. */
 function renew() {

@@ -100,6 +100,16 @@ for (const [how, options] of /** @type {const} */ ([["double", { clickCount: 2, 
   });
 }
 
+testWithServer("a double click converts once when the first click re-renders the button", async (t, server) => {
+  const button = '<button data-splitmap-convert data-splitmap-value="10">Buy</button>';
+  const { page } = await visit(t, server, `<div onclick="this.innerHTML = this.innerHTML">${button}</div>`);
+
+  await page.getByText("Buy").dblclick({ delay: 40 });
+
+  await eventually(() => page.evaluate(() => localStorage.length), 0);
+  assert.deepEqual(await server.totals("headline"), ONE_PURCHASE);
+});
+
 testWithServer("separate clicks each convert, but no right click, and no middle click on a button", async (t, server) => {
   const { page } = await visit(t, server, `${LINK}<button data-splitmap-convert data-splitmap-value="5">Add</button>`);
 

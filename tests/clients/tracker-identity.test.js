@@ -213,3 +213,21 @@ testWithServer("a visitor whose consent is confirmed on every page stays one", a
 
   assert.equal((await server.totals("button")).participants, 1);
 });
+
+for (const [meanwhile, sum] of [["", 21], ["splitmap.configure({ consent: false });", 1]]) {
+  const outcome = meanwhile ? "is dropped if they withdraw" : "counts once consent is confirmed";
+  testWithServer(`a returning visitor's purchase before the page knows of consent ${outcome}`, async (t, server) => {
+    const { page } = await visit(t, server, 'data-consent="false"');
+    await page.evaluate(() => splitmap.configure({ consent: true }));
+    await participate(page);
+    await page.reload();
+
+    await buy(page);
+    assert.equal(await page.evaluate(() => localStorage.length), 0);
+    await page.evaluate(`${meanwhile} splitmap.configure({ consent: true }); splitmap.configure({ consent: true })`);
+    await page.evaluate(() => splitmap.track("purchase", { value: 1 }));
+
+    await eventually(() => page.evaluate(() => localStorage.length), 0);
+    await eventually(() => server.totals("button", "purchase"), { participants: 1, converters: 1, sum });
+  });
+}
