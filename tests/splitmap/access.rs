@@ -5,6 +5,7 @@ mod keys;
 mod logins;
 mod other_sites;
 mod roles;
+mod units;
 
 use serde_json::json;
 

@@ -77,6 +77,10 @@ pub async fn authorize(
     let reason = match ruling {
         Some(Ruling::Granted(_)) => return Ok(response),
         Some(Ruling::Denied(scope)) => lacking(scope),
+        Some(Ruling::DeniedUnits) => {
+            "a breakdown or filter by the experiment's unit shows ids, so it needs the password, or a key \
+             with the scope `export`"
+        }
         None if response.status().is_success() => "this route names no permission, so it is closed",
         // A redirect, or the router's own "no such route".
         None => return Ok(response),

@@ -10,6 +10,7 @@ mod session;
 mod throttle;
 mod trust;
 mod typed;
+mod units;
 
 use std::net::IpAddr;
 use std::sync::Arc;

@@ -3,15 +3,16 @@
 //! A handler reaches the services only through an [`Allowed`] argument, whose type names the permission.
 //! The guard refuses to pass on the answer of one that names none, so a new route is closed until it does.
 
-use std::future::{Ready, ready};
+use std::future::ready;
 use std::marker::PhantomData;
 
 use actix_web::dev::Payload;
 use actix_web::error::ErrorForbidden;
 use actix_web::web::Data;
 use actix_web::{FromRequest, HttpMessage, HttpRequest};
+use futures_util::future::LocalBoxFuture;
 
-use super::{Access, Viewer, origin};
+use super::{Access, Viewer, origin, units};
 use crate::model::name::ExperimentName;
 use crate::model::scope::{Scope, Scopes};
 use crate::service::audit::{Audit, AuditAction};
@@ -25,8 +26,9 @@ use crate::service::people::People;
 use crate::service::reports::Reports;
 use crate::service::watch::Watcher;
 use crate::service::{Actor, Services};
+use crate::web::api::Problem;
 
-pub trait Permission {
+pub trait Permission: 'static {
     const SCOPE: Scope;
 }
 
@@ -73,6 +75,8 @@ impl Guarded {
 pub(super) enum Ruling {
     Granted(Scope),
     Denied(Scope),
+    /// The query asks about single units, and the caller may not see ids.
+    DeniedUnits,
 }
 
 /// Proof that the caller holds the permission `P`, and the way to the services that it opens.
@@ -106,6 +110,21 @@ impl<P> Allowed<P> {
 
     pub fn deliveries(&self) -> &Deliveries {
         &self.services.0.deliveries
+    }
+
+    /// A unit's id is guarded as a client's is, on every route that takes a slice or a breakdown.
+    async fn guard_units(&self, request: &HttpRequest) -> actix_web::Result<()> {
+        let singled_out = units::are_singled_out(request, self.experiments()).await;
+        if !singled_out.map_err(Problem::from)? {
+            return Ok(());
+        }
+        let mut extensions = request.extensions_mut();
+        if !self.scopes.allow(Scope::Export) {
+            extensions.insert(Ruling::DeniedUnits);
+            return Err(ErrorForbidden("this is not allowed"));
+        }
+        extensions.insert(Ruling::Granted(Scope::Export));
+        Ok(())
     }
 }
 
@@ -160,14 +179,14 @@ impl Allowed<Write> {
 
 impl<P: Permission> FromRequest for Allowed<P> {
     type Error = actix_web::Error;
-    type Future = Ready<actix_web::Result<Self>>;
+    type Future = LocalBoxFuture<'static, actix_web::Result<Self>>;
 
     fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
         // Only the guard identifies a caller, so a route outside it is denied too.
         let Viewer { scopes, name, .. } = Viewer::of(request);
         if !scopes.allow(P::SCOPE) {
             request.extensions_mut().insert(Ruling::Denied(P::SCOPE));
-            return ready(Err(ErrorForbidden("this is not allowed")));
+            return Box::pin(ready(Err(ErrorForbidden("this is not allowed"))));
         }
         request.extensions_mut().insert(Ruling::Granted(P::SCOPE));
         let access = request
@@ -177,11 +196,18 @@ impl<P: Permission> FromRequest for Allowed<P> {
             .app_data::<Data<Guarded>>()
             .expect("the dashboard's app holds its services");
         let address = origin::caller(request, &access.rules.trusted_proxies);
-        ready(Ok(Self {
+        let allowed = Self {
             services: services.clone(),
             actor: name.map_or(Actor::Dashboard(address), Actor::Named),
             scopes,
             permission: PhantomData,
-        }))
+        };
+        let request = request.clone();
+        Box::pin(async move {
+            if P::SCOPE == Scope::Read {
+                allowed.guard_units(&request).await?;
+            }
+            Ok(allowed)
+        })
     }
 }

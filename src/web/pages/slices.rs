@@ -127,12 +127,15 @@ pub async fn breakdown(
         Tab::Breakdown,
         view,
     );
-    let known = &head.experiment.observed.attributes;
-    let by = head.view.by.as_ref().or(known.iter().next());
+    // A unit's values are ids, and each is in one alternative, so they compare nothing.
+    let unit = head.experiment.definition.unit.as_ref();
+    let observed = head.experiment.observed.attributes.iter();
+    let known: Vec<_> = observed.filter(|&name| Some(name) != unit).collect();
+    let by = head.view.by.as_ref().or(known.first().copied());
     let link = |name: &AttributeName| {
         Link::new(name, head.link(|view| view.by = Some(name.clone()))).current(Some(name) == by)
     };
-    let attributes = known.iter().map(link).collect();
+    let attributes = known.into_iter().map(link).collect();
     let report = overview(&allowed, &head).await?;
     let mut shown = None;
     if let Some((by, (kpi, slice))) = by.zip(focus(&head, &report)) {
