@@ -64,6 +64,15 @@ pub(super) struct Alarm {
     pub blocking: bool,
 }
 
+impl Verdict {
+    /// Whether it tells the team to end the experiment.
+    pub fn decides(&self) -> bool {
+        [Action::Ship, Action::KeepControl]
+            .map(word)
+            .contains(&self.action)
+    }
+}
+
 /// Where every experiment starts.
 impl Default for Verdict {
     fn default() -> Self {

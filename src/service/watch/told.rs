@@ -80,7 +80,9 @@ impl Told {
             .iter()
             .filter(|(told, _)| told == verdict)
             .count();
-        if times_told > 0 {
+        // A team may act on the last message. No flood comes of this, since a decision's return waits.
+        let withdraws = self.verdict.decides() && !verdict.decides();
+        if times_told > 0 && !withdraws {
             let since = held.map_or(now, |(_, since)| since);
             if now < since + (settling << (times_told - 1).min(MOST_DOUBLINGS)) {
                 self.held = Some((verdict.clone(), since));
@@ -161,7 +163,17 @@ mod tests {
     #[test]
     fn the_wait_doubles_for_a_verdict_that_keeps_coming_back() {
         let told = told_at(1400, |minute| either(minute / 45 % 2 == 1));
-        assert_eq!(told, [45, 90, 165, 210]);
+        assert_eq!(told, [45, 90, 165, 180]);
+    }
+
+    #[test]
+    fn a_decision_is_withdrawn_at_once_however_often_it_was_before() {
+        let action = |minute| match minute {
+            1 | 100 | 200.. => "fix_setup",
+            _ => "ship",
+        };
+        let told = told_at(300, |minute| findings(action(minute), &[]));
+        assert_eq!(told, [0, 1, 32, 100, 161, 200]);
     }
 
     #[test]
