@@ -199,7 +199,7 @@ proptest! {
 
     #[test]
     fn any_split_can_be_checked(arms in prop::collection::vec((sizes(), magnitudes().prop_map(f64::abs)), 2..6)) {
-        assert_finite(sample_ratio(&[arms.clone()]));
+        assert_finite(sample_ratio(std::slice::from_ref(&arms)));
     }
 
     #[test]
