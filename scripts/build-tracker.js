@@ -10,13 +10,16 @@ import { minify } from "terser";
 
 const ROOT = fileURLToPath(new URL("..", import.meta.url));
 const BANNER = "// splitmap, MIT licence\n";
+/** Properties that never leave a bundle: no page, storage, request or snippet sees them. */
+const PRIVATE = /^(record|preview|resume|refresh|question|round)$/;
 
 /** @param {string} entry @param {"iife" | "esm"} format */
 async function bundle(entry, format) {
   const entryPoints = [join(ROOT, "tracker", entry)];
-  const { outputFiles } = await build({ entryPoints, format, bundle: true, minify: true, write: false });
+  const options = { entryPoints, format, bundle: true, minify: true, mangleProps: PRIVATE };
+  const { outputFiles } = await build({ ...options, write: false });
   // Terser takes a further twentieth off.
-  const compress = { passes: 3, hoist_funs: true };
+  const compress = { passes: 3, hoist_funs: true, unsafe_arrows: true };
   const { code } = await minify(outputFiles[0].text, { ecma: 2020, module: format === "esm", compress });
   return String(code);
 }
