@@ -45,10 +45,7 @@ fn contributions(everyone: &Population, kpi: &Kpi) -> Vec<(u32, Contribution)> {
     let mut counted = Vec::new();
     for (part, event) in kpi.parts() {
         let Some(feed) = event.feed else { continue };
-        for rows in ledger
-            .history(feed)
-            .chunk_by(|this, next| this.id == next.id)
-        {
+        ledger.scan_history(feed, 0..u32::MAX, |rows| {
             counted.clear();
             counted.extend(
                 rows.iter()
@@ -58,7 +55,7 @@ fn contributions(everyone: &Population, kpi: &Kpi) -> Vec<(u32, Contribution)> {
             if !counted.is_empty() {
                 contributions.push((rows[0].id, kpi.contribution(part, &counted)));
             }
-        }
+        });
     }
     contributions
 }

@@ -56,9 +56,9 @@ pub(super) fn sole_kpi(
         if excluded.is_empty() && cutoff.leaves_everyone() {
             return ledger.has_feed(id);
         }
-        ledger
-            .rows(id)
-            .any(|row| !excluded.contains(row.id) && cutoff.holds_row(ledger, row))
+        ledger.any_row(id, |row| {
+            !excluded.contains(row.id) && cutoff.holds_row(ledger, row)
+        })
     };
     let is_stray = |kpi: &Kpi, cutoff: Cutoff| {
         let is_meant_to_matter = if kpi.has_chosen_role {

@@ -47,8 +47,8 @@ pub fn closed_through(last: Timestamp, kpi: &Kpi, zone: &Zone) -> Option<Moment>
 fn end_of_data(everyone: &Population, kpi: &Kpi, zone: &Zone) -> Option<Timestamp> {
     let ledger = everyone.ledger;
     let exposures = ledger.daily_participants().map(|(day, ..)| day);
-    let rows = kpi.feed.into_iter().flat_map(|feed| ledger.rows(feed));
-    let last_day = exposures.chain(rows.map(|row| row.moment.day())).max()?;
+    let conversions = kpi.feed.map(|feed| ledger.last_day(feed));
+    let last_day = exposures.chain(conversions).max()?;
     last_second(last_day?, zone)
 }
 

@@ -1,5 +1,7 @@
 //! One KPI's conversions, grouped by client.
 
+use std::ops::Range;
+
 use super::row::Row;
 use super::seats::{Seat, Seats};
 
@@ -92,12 +94,15 @@ impl Conversions {
     /// Visits, in order of id, each wanted client who has rows here or in `journal`, which is in that order.
     pub fn each_client(
         &self,
+        ids: Range<u32>,
         mut journal: &[Row],
         mut wanted: impl FnMut(u32) -> bool,
         mut visit: impl FnMut(ClientRows),
     ) {
-        let mut start = 0;
-        let mut clients = &self.clients[..];
+        let first = self.clients.partition_point(|client| client.id < ids.start);
+        let (earlier, rest) = self.clients.split_at(first);
+        let mut start = earlier.last().map_or(0, |client| client.end as usize);
+        let mut clients = &rest[..rest.partition_point(|client| client.id < ids.end)];
         loop {
             let id = match (clients.first(), journal.first()) {
                 (Some(client), Some(row)) => client.id.min(row.id),

@@ -10,6 +10,7 @@ mod seats;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
+use std::ops::Range;
 
 use rayon::prelude::*;
 
@@ -140,6 +141,11 @@ impl Ledger {
         }
     }
 
+    /// No participant has this internal id or a greater one. A stranger's conversion may.
+    pub fn id_limit(&self) -> u32 {
+        self.seats.id_limit()
+    }
+
     pub fn participant(&self, id: u32) -> Option<Participant> {
         match self.seats.get(id) {
             Seat::Taken(participant) => Some(participant),
@@ -196,6 +202,12 @@ impl Ledger {
         self.history.get(&feed).map_or(&[], Vec::as_slice)
     }
 
+    /// Visits the [`Self::history`] of each of these ids that has one, in order. It copies nothing whole.
+    pub fn scan_history(&self, feed: FeedId, ids: Range<u32>, visit: impl FnMut(&[Row])) {
+        let rows = row::among(self.history(feed), &ids);
+        rows.chunk_by(|row, next| row.id == next.id).for_each(visit);
+    }
+
     /// Takes rows in order of id.
     #[cfg(test)]
     pub fn set_history(&mut self, feed: FeedId, rows: Vec<Row>) {
@@ -218,6 +230,16 @@ impl Ledger {
             .into_iter()
             .flat_map(Conversions::rows)
             .chain(self.journal_rows(feed))
+    }
+
+    /// Whether any of the feed's [`Self::rows`] passes the test. It copies nothing whole.
+    pub fn any_row(&self, feed: FeedId, passes: impl FnMut(&Row) -> bool) -> bool {
+        self.rows(feed).any(passes)
+    }
+
+    /// The last day of the feed's [`Self::rows`].
+    pub fn last_day(&self, feed: FeedId) -> Option<Day> {
+        self.rows(feed).filter_map(|row| row.moment.day()).max()
     }
 
     /// Whether any of the feed's rows that have a value passes the test.
@@ -279,13 +301,25 @@ impl Ledger {
         &self,
         feed: FeedId,
         wanted: impl FnMut(u32) -> bool,
+        visit: impl FnMut(Converter),
+    ) -> LeftOutRows {
+        self.scan_ids(feed, 0..u32::MAX, wanted, visit)
+    }
+
+    /// Like [`Self::scan`], over only these internal ids.
+    pub fn scan_ids(
+        &self,
+        feed: FeedId,
+        ids: Range<u32>,
+        wanted: impl FnMut(u32) -> bool,
         mut visit: impl FnMut(Converter),
     ) -> LeftOutRows {
         let none = Conversions::default();
         let conversions = self.conversions.get(&feed).unwrap_or(&none);
         let mut left_out = LeftOutRows::default();
         let mut merged = Vec::new();
-        conversions.each_client(self.journal_rows(feed), wanted, |client| {
+        let journal = row::among(self.journal_rows(feed), &ids);
+        conversions.each_client(ids, journal, wanted, |client| {
             let ClientRows {
                 id,
                 seat,

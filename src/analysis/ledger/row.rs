@@ -1,6 +1,7 @@
 //! One conversion as the ledger keeps it, and which of a client's conversions stand.
 
 use std::cmp::{Ordering, Reverse};
+use std::ops::Range;
 
 use crate::facts::manifest::Rank;
 use crate::facts::summary::LeftOutRows;
@@ -231,6 +232,12 @@ impl Row {
     pub fn is_before(&self, exposure: Moment) -> bool {
         self.delay(exposure).is_some_and(|seconds| seconds < 0)
     }
+}
+
+/// Those of these ids, out of rows in order of id.
+pub fn among<'a>(rows: &'a [Row], ids: &Range<u32>) -> &'a [Row] {
+    let rest = &rows[rows.partition_point(|row| row.id < ids.start)..];
+    &rest[..rest.partition_point(|row| row.id < ids.end)]
 }
 
 /// Takes tracked rows in order of client, and keeps one for each of a client's event ids.
