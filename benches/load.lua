@@ -1,7 +1,8 @@
--- Requests for wrk. Arguments: the kind of load (new, mix, events, track or all), and a number that is new for each run.
+-- Requests for wrk. Arguments: the kind of load (new, spread, mix, events, track, all or flags), and a number that is new
+-- for each run.
 local kind, run
 local head, tail = 'GET /participate?experiment=load&alternatives=a&alternatives=b&alternatives=c&client_id=', nil
-local BATCH = 100
+local BATCH, SPREAD = 100, 200
 local threads, count = {}, 0
 clients, conversions = 0, 0
 
@@ -39,6 +40,15 @@ function request()
       events[index] = '{"type":"participate","experiment":"load","alternatives":["a","b","c"],"client_id":"' .. newcomer() .. '"}'
     end
     return wrk.format('POST', '/events', nil, '[' .. table.concat(events, ',') .. ']')
+  end
+  if kind == 'spread' then
+    local route = 'GET /participate?experiment=x' .. math.random(0, SPREAD - 1)
+    return route .. '&alternatives=a&alternatives=b&alternatives=c&client_id=' .. newcomer() .. tail
+  end
+  if kind == 'flags' then
+    -- The client `first` is in every experiment.
+    local key = count % 10 == 0 and 'first' or newcomer()
+    return wrk.format('POST', '/ofrep/v1/evaluate/flags', nil, '{"context":{"targetingKey":"' .. key .. '"}}')
   end
   if kind == 'track' or kind == 'all' then
     local route = kind == 'track' and 'GET /track?event=buy&prop.plan=pro' or 'GET /convert?experiment=_all&kpi=buy'

@@ -6,6 +6,7 @@ import analyze
 import joined
 import large
 import log
+import many
 import sizes
 import soak
 import tracking
@@ -15,6 +16,9 @@ PARTS = {
     "new": tracking.new_clients,
     "mix": tracking.mix,
     "events": tracking.events,
+    "spread": many.spread,
+    "flags": many.flags,
+    "track": log.track,
     "log": log.log,
     "large": large.large,
     "joined": joined.joined,

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::definition::require;
 use super::name::{AttributeName, AttributeValue};
+use super::number::plain_number;
 use super::{Invalid, limits};
 
 /// Entries that must all hold:
@@ -162,7 +163,8 @@ fn values<E: serde::de::Error>(items: Vec<Value>) -> Result<Vec<AttributeValue>,
     let value = |item| {
         let text = match item {
             Value::String(text) => text,
-            Value::Number(_) | Value::Bool(_) => item.to_string(),
+            Value::Number(number) => plain_number(&number.to_string()).into(),
+            Value::Bool(truth) => truth.to_string(),
             _ => return Err(E::custom("a value must be text, a number or a boolean")),
         };
         text.parse()

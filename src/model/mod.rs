@@ -17,6 +17,7 @@ pub mod layer;
 pub mod library;
 pub mod limits;
 pub mod name;
+pub mod number;
 mod observed;
 pub mod person;
 pub mod removal;

@@ -3,10 +3,11 @@
 //! Every report reads the whole journal, and under a lease nothing is folded. So past the limit a batch
 //! waits for folds to make room, and is refused when they make none.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 
 use crate::model::name::ExperimentName;
@@ -40,9 +41,9 @@ pub struct Journals {
     /// What this node last learned of each journal that it appends to.
     rooms: Arc<Mutex<HashMap<ExperimentName, Room>>>,
     /// The experiments that this node has appended to, until the folding job takes them.
-    written: Arc<Mutex<BTreeSet<ExperimentName>>>,
+    written: Arc<Mutex<HashSet<ExperimentName>>>,
     /// The same, until the watching job takes them.
-    unwatched: Arc<Mutex<BTreeSet<ExperimentName>>>,
+    unwatched: Arc<Mutex<HashSet<ExperimentName>>>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -62,12 +63,8 @@ impl Journals {
         }
     }
 
-    /// Appends the batch, once the experiment's journal has room.
-    pub async fn append(
-        &self,
-        name: &ExperimentName,
-        batch: &Batch,
-    ) -> Result<Appended, AppendError> {
+    /// Waits until the experiment's journal has room for the batch.
+    pub async fn admit(&self, name: &ExperimentName, batch: &Batch) -> Result<(), AppendError> {
         let recording = batch
             .steps
             .iter()
@@ -75,25 +72,30 @@ impl Journals {
         let bytes = recording
             .map(|step| RECORD_HEAD_BYTES + step.record.len() as u64)
             .sum();
-        self.wait_for_room(name, bytes).await?;
-        let appended = self.store.append(name, batch).await;
-        for names in [&self.written, &self.unwatched] {
-            let mut names = names.lock();
-            if !names.contains(name) {
-                names.insert(name.clone());
-            }
+        self.wait_for_room(name, bytes).await
+    }
+
+    /// Appends batches that were admitted, and gives one result for each.
+    pub async fn append_all(
+        &self,
+        batches: Vec<(ExperimentName, Batch)>,
+    ) -> Vec<Result<Appended, StoreError>> {
+        let names: Vec<_> = batches.iter().map(|(name, _)| name.clone()).collect();
+        let results = self.store.append_all(batches).await;
+        for noted in [&self.written, &self.unwatched] {
+            noted.lock().extend(names.iter().cloned());
         }
-        Ok(appended?)
+        results
     }
 
     /// The experiments that this node has appended to since the last call.
     pub fn take_written(&self) -> BTreeSet<ExperimentName> {
-        std::mem::take(&mut self.written.lock())
+        self.written.lock().drain().collect()
     }
 
     /// Like [`Self::take_written`], for the watching job.
     pub fn take_unwatched(&self) -> BTreeSet<ExperimentName> {
-        std::mem::take(&mut self.unwatched.lock())
+        self.unwatched.lock().drain().collect()
     }
 
     /// Waits until the journal of an experiment, or of a stream of the event log, has room.

@@ -23,6 +23,16 @@ impl Batch {
     pub const MOST_STEPS: usize = 1000;
 }
 
+/// How a thread that takes requests gets the most out of a store.
+#[derive(Debug, Clone, Copy)]
+pub struct Batching {
+    /// How many batches it may have under way for one experiment, or for the event log. Each needs a
+    /// writer's id of its own.
+    pub in_flight: usize,
+    /// Whether batches of different experiments should share a call.
+    pub together: bool,
+}
+
 /// What one tracking request asks of the store.
 ///
 /// It acts on the client's own row if that is a participant's, else on the one that their alias

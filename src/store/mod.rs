@@ -18,6 +18,7 @@ pub mod redis;
 mod stored;
 mod stored_kpi;
 mod stream;
+mod survey;
 
 use std::ops::Range;
 
@@ -25,7 +26,7 @@ use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 
 pub use self::alias::Alias;
-pub use self::batch::{Appended, Batch, Step, StepAction, StepOutcome};
+pub use self::batch::{Appended, Batch, Batching, Step, StepAction, StepOutcome};
 pub use self::commit::{Guard, LEASE_TIME, LeaseGuard, Purge, Write};
 pub use self::document::{Document, DocumentKind, DocumentWrite};
 pub use self::error::{Result, StoreError};
@@ -35,9 +36,10 @@ pub use self::key::{Area, Figure, Key};
 pub use self::location::{Durability, Location, Options, Prefix};
 pub use self::read::{Backlog, Client, Page, Read, Readout, Snapshot};
 pub use self::stream::{JournalPiece, Stream, StreamBatch};
+pub use self::survey::{Latest, Remembered, Surveyed};
 use crate::model::experiment::Experiment;
 use crate::model::fact::EventMark;
-use crate::model::id::LeaseId;
+use crate::model::id::{LeaseId, Revision};
 use crate::model::name::{ClientId, DocumentName, ExperimentName};
 
 /// Where experiments and documents are kept. Once a later release has upgraded the store, every
@@ -54,7 +56,16 @@ pub trait Store: Send + Sync {
 
     /// Applies the batch's steps in order and in one atomic move, and gives one outcome for each.
     /// Sending a batch that recorded anything again changes nothing and gives the same outcomes.
-    async fn append(&self, name: &ExperimentName, batch: &Batch) -> Result<Appended>;
+    async fn append(&self, name: &ExperimentName, batch: &Batch) -> Result<Appended> {
+        let mut results = self.append_all(vec![(name.clone(), batch.clone())]).await;
+        results.pop().expect("each batch has a result")
+    }
+
+    /// Appends each batch as [`Self::append`] says, and gives one result for each. One that is
+    /// refused, or whose experiment is damaged, does not stop the others.
+    async fn append_all(&self, batches: Vec<(ExperimentName, Batch)>) -> Vec<Result<Appended>>;
+
+    fn batching(&self) -> Batching;
 
     /// Adds the entry to the stream's journal, unless the writer has sent this batch or a later one.
     /// Says whether the stream exists; a commit with [`Write::Stream`] creates it.
@@ -91,6 +102,15 @@ pub trait Store: Send + Sync {
     /// their own is looked up among the aliases.
     async fn clients(&self, name: &ExperimentName, ids: &[ClientId])
     -> Result<Vec<Option<Client>>>;
+
+    /// For each experiment, at one moment: whether its document is still of the revision that the
+    /// caller has, and what it remembers of these ids. It takes one round trip. A server that refuses
+    /// an append refuses this too.
+    async fn survey(
+        &self,
+        experiments: &[(ExperimentName, Option<Revision>)],
+        ids: &[ClientId],
+    ) -> Result<Vec<Result<Surveyed>>>;
 
     /// The clients whose internal ids lie in any of the ranges, in the ranges' order and then by
     /// id. Each internal id has the one client id that took it, and never an alias.

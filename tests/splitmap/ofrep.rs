@@ -1,13 +1,17 @@
 //! OpenFeature's remote evaluation protocol. In `button`, Sixpack gives client u2 blue and u0 red.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use crate::support::http::{Answer, escape};
-use crate::support::{Backend, Server};
+use crate::support::redis::{Fault, RedisServer, Wire};
+use crate::support::{Backend, Server, Store, eventually, in_parallel};
 
 on_every_store!(
     evaluating_one_flag_assigns_and_records_the_exposure_once,
     fetching_all_flags_records_nothing_and_honours_earlier_assignments,
+    all_flags_are_what_a_prefetch_of_each_would_give,
 );
 
 const FLAGS: &str = "/ofrep/v1/evaluate/flags";
@@ -325,4 +329,121 @@ fn a_context_field_that_exclude_tests_is_kept_without_being_listed() {
         (&report["participants"], &report["excluded"]),
         (&json!(2), &json!(1))
     );
+}
+
+fn all_flags_are_what_a_prefetch_of_each_would_give(backend: Backend) {
+    let server = Server::with(backend, &["--store-timeout-ms", "10000"], &[]);
+    let in_layer =
+        |is_public| json!({"layer": "cart", "layer_share": 0.5, "client_side": is_public});
+    create(&server, "hold", json!({}));
+    create(&server, "left", in_layer(true));
+    create(&server, "right", in_layer(false));
+    create(
+        &server,
+        "tested",
+        json!({"holdout": "hold", "client_side": true}),
+    );
+    create(
+        &server,
+        "won",
+        json!({"holdout": "hold", "client_side": true, "winner": "blue"}),
+    );
+    let names = ["hold", "left", "right", "tested", "won"];
+    let mut visitors = Vec::new();
+    for number in 0..16 {
+        let (user, device) = (format!("user{number}"), format!("device{number}"));
+        // An id's hash would put it elsewhere about half the time.
+        for name in ["hold", "right", "tested"].iter().take(number % 4) {
+            let path = format!("/participate?experiment={name}&client_id={device}");
+            server.tracking.get(&path).ok();
+        }
+        visitors.extend([(device.clone(), String::new()), (user, device)]);
+    }
+
+    // At once, so that they share surveys.
+    in_parallel(8, &visitors, |(id, anonymous)| {
+        let prefetch = |name: &str| {
+            let query =
+                format!("experiment={name}&client_id={id}&anonymous_id={anonymous}&prefetch=true");
+            let answer = server.tracking.get(&format!("/participate?{query}")).ok();
+            json!([name, answer["alternative"]["name"]])
+        };
+        let fetched = |headers: &[(&str, &str)]| {
+            let context = json!({"targetingKey": id, "anonymous_id": anonymous});
+            let answer = fetch_all(&server, context, headers).ok();
+            let flags = answer["flags"].as_array().unwrap().iter();
+            Vec::from_iter(flags.map(|flag| json!([flag["key"], flag["value"]])))
+        };
+        assert_eq!(fetched(&[]), names.map(prefetch), "{id}");
+        assert_eq!(
+            fetched(&[("origin", "https://shop.example")]),
+            ["left", "tested", "won"].map(prefetch),
+            "{id}"
+        );
+    });
+}
+
+#[test]
+fn all_flags_follow_what_another_node_creates_edits_and_deletes() {
+    let server = with_button(Backend::Redis);
+    let other = Server::on(server.store.clone(), &[], &[]);
+    let fetched = || {
+        let answer = fetch_all(&server, client("u2"), &[]).ok();
+        let flags = answer["flags"].as_array().unwrap().iter();
+        Value::from_iter(flags.map(|flag| json!([flag["key"], flag["reason"]])))
+    };
+    assert_eq!(fetched(), json!([["button", "SPLIT"]]));
+
+    create(&other, "banner", json!({}));
+    other
+        .api("PATCH", "/experiments/button", &json!({"status": "paused"}))
+        .ok();
+    assert_eq!(
+        fetched(),
+        json!([["banner", "SPLIT"], ["button", "DISABLED"]])
+    );
+
+    assert!(
+        other
+            .api("DELETE", "/experiments/banner", &Value::Null)
+            .status
+            < 300
+    );
+    assert_eq!(fetched(), json!([["button", "DISABLED"]]));
+}
+
+#[test]
+fn all_flags_take_one_round_trip_to_redis() {
+    let redis = RedisServer::start(&[]);
+    let wire = Wire::to(&redis);
+    let store = Arc::new(Store::at(wire.url.clone(), [&redis]));
+    let server = Server::on(
+        store,
+        &["--store-timeout-ms", "20000", "--fold-ms", "3600000"],
+        &[],
+    );
+    let names = Vec::from_iter((0..120).map(|number| format!("x{number}")));
+    for name in &names {
+        server.enrol(name, "u2", "b", "");
+    }
+    let before = fetch_all(&server, client("u2"), &[]).ok();
+    server
+        .api(
+            "PATCH",
+            "/experiments/x7",
+            &json!({"description": "Edited"}),
+        )
+        .ok();
+
+    // From its first command on, the request hears nothing on that connection.
+    wire.set("SMEMBERS\r\n$5\r\nsxp:e\r\n", Fault::ReplyHeld);
+    assert_eq!(fetch_all(&server, client("u2"), &[]).ok(), before);
+
+    eventually("every experiment was asked without a reply", || {
+        let sent = wire.unanswered();
+        let is_asked = |key: String| sent.contains(&format!("\r\nsxp:e:{key}\r\n"));
+        names
+            .iter()
+            .all(|name| is_asked(name.clone()) && is_asked(format!("{name}:users")))
+    });
 }

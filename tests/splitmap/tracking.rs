@@ -1,6 +1,7 @@
 //! Who is counted, where, and how often.
 
 mod assignment;
+mod batches;
 mod late;
 mod logins;
 

@@ -26,7 +26,7 @@ use crate::store::{Guard, Store, StoreError, Write};
 
 /// Bounds how long another node's edit goes unseen by answers that record nothing. Whatever is recorded
 /// is checked against the store.
-const FRESH: Duration = Duration::from_millis(500);
+pub const FRESH: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
 pub struct Catalog {
@@ -78,6 +78,11 @@ impl Catalog {
         let mut cached = self.cached.lock();
         cached.writes += 1;
         cached.experiments.remove(name);
+    }
+
+    /// A number that changes whenever this node revises a document, or learns that another has.
+    pub fn writes(&self) -> u64 {
+        self.cached.lock().writes
     }
 
     /// As it is now.

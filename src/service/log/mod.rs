@@ -29,7 +29,7 @@ pub use self::rows::Rows;
 use self::secret::Secret;
 pub use self::state::LogState;
 use self::state::StreamState;
-use self::writer::Writer;
+use self::writer::{Shared, Writer};
 use super::error::Result;
 use super::journals::Journals;
 use crate::facts::log::manifest::Seen;
@@ -61,14 +61,22 @@ impl Log {
     pub fn new(store: Arc<dyn Store>, journals: Journals) -> Self {
         let secret = Arc::new(Secret::new(store.clone()));
         let names = Arc::new(Names::new(store.clone()));
-        let writer = Writer::new(store.clone(), journals, secret.clone(), names.clone());
+        let shared = Shared::new(store.clone(), journals, secret.clone(), names.clone());
         Self {
             store,
             secret,
             names,
-            writer: Arc::new(writer),
+            writer: Writer::new(Arc::new(shared)),
             known: Arc::default(),
             rows: Arc::default(),
+        }
+    }
+
+    /// The same log with a queue of its own, so that a thread's batches cross no other thread.
+    pub fn for_one_thread(&self) -> Self {
+        Self {
+            writer: Writer::new(self.writer.shared.clone()),
+            ..self.clone()
         }
     }
 
@@ -89,7 +97,7 @@ impl Log {
 
     /// Sets who is told of each link that this node stores and had not lately stored. It must not block.
     pub fn on_new_link(&self, listener: impl Fn(&Login) + Send + Sync + 'static) {
-        self.writer.set_listener(Box::new(listener));
+        self.writer.shared.set_listener(Box::new(listener));
     }
 
     /// Whether a public caller could add an event name, as far as this node knows.

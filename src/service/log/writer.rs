@@ -1,11 +1,11 @@
-//! A node's writer to the log. Whatever waits at one moment is a batch, and one store call.
+//! A thread's writer to the log. Whatever waits at one moment is a batch, and one store call.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use super::change::create_stream;
@@ -23,11 +23,11 @@ use crate::service::error::{Error, Result};
 use crate::service::journals::{AppendError, Journals};
 use crate::store::{Batch, Store, StoreError, Stream, StreamBatch};
 
-/// Past about this many bytes of waiting rows, new ones are refused.
+/// Past about this many bytes of rows that wait in a node, new ones are refused.
 const MOST_WAITING_BYTES: usize = 32 << 20;
 /// A batch ends with the row that reaches about this many bytes.
 const BATCH_BYTES: usize = 512 << 10;
-/// A writer keeps to one stream for this long, so that light traffic makes few blocks.
+/// A node keeps to one stream for this long, so that light traffic makes few blocks.
 const BYTES_A_STREAM: usize = 1 << 20;
 /// About what a waiting row takes without its properties.
 const ROW_BYTES: usize = 400;
@@ -54,31 +54,39 @@ impl Pending {
     }
 }
 
-/// Where the next batch goes.
-struct Cursor {
-    id: WriterId,
-    sequence: u64,
-    stream: Stream,
-    bytes_in_stream: usize,
-}
-
-struct Queue {
-    waiting: VecDeque<Pending>,
-    bytes: usize,
-    /// The task that drains the queue holds it, so there is never a second.
-    cursor: Option<Cursor>,
-}
-
-pub struct Writer {
+/// What a node's writers have in common.
+pub struct Shared {
     store: Arc<dyn Store>,
     journals: Journals,
     secret: Arc<Secret>,
     names: Arc<Names>,
     recent: RecentLinks,
     listener: OnceLock<Listener>,
+    waiting_bytes: AtomicUsize,
+    cursor: Mutex<Cursor>,
+}
+
+/// Where the next batch goes.
+struct Cursor {
+    stream: Stream,
+    bytes_in_stream: usize,
+}
+
+/// What a task that drains a queue numbers its batches with. It has one under way at a time.
+struct Numbering {
+    id: WriterId,
+    sequence: u64,
+}
+
+struct Queue {
+    waiting: VecDeque<Pending>,
+    /// One for each further task that may drain the queue.
+    unused: Vec<Numbering>,
+}
+
+pub struct Writer {
+    pub shared: Arc<Shared>,
     queue: Mutex<Queue>,
-    /// The queue serves every thread that takes requests, so its task must outlive any of them.
-    background: Handle,
 }
 
 fn unavailable(cause: &str) -> Error {
@@ -86,36 +94,18 @@ fn unavailable(cause: &str) -> Error {
 }
 
 impl Writer {
-    pub fn new(
-        store: Arc<dyn Store>,
-        journals: Journals,
-        secret: Arc<Secret>,
-        names: Arc<Names>,
-    ) -> Self {
-        let cursor = Cursor {
+    pub fn new(shared: Arc<Shared>) -> Arc<Self> {
+        let numbering = |_| Numbering {
             id: WriterId::random(),
             sequence: 0,
-            stream: Stream::random(),
-            bytes_in_stream: 0,
         };
-        Self {
-            store,
-            journals,
-            secret,
-            names,
-            recent: RecentLinks::default(),
-            listener: OnceLock::new(),
-            queue: Mutex::new(Queue {
-                waiting: VecDeque::new(),
-                bytes: 0,
-                cursor: Some(cursor),
-            }),
-            background: Handle::current(),
-        }
-    }
-
-    pub fn set_listener(&self, listener: Listener) {
-        assert!(self.listener.set(listener).is_ok(), "links have a listener");
+        let queue = Mutex::new(Queue {
+            waiting: VecDeque::new(),
+            unused: (0..shared.store.batching().in_flight)
+                .map(numbering)
+                .collect(),
+        });
+        Arc::new(Self { shared, queue })
     }
 
     pub fn enqueue(
@@ -124,7 +114,7 @@ impl Writer {
         event: Option<TrackedEvent>,
     ) -> impl Future<Output = Result<()>> + use<> {
         let (reply, answer) = oneshot::channel();
-        let link = link.filter(|(login, at)| self.is_news(login, *at));
+        let link = link.filter(|(login, at)| self.shared.is_news(login, *at));
         let pending = Pending { link, event, reply };
         if pending.link.is_none() && pending.event.is_none() {
             pending.answer(Ok(()));
@@ -137,45 +127,78 @@ impl Writer {
         }
     }
 
-    fn is_news(&self, login: &Login, at: Timestamp) -> bool {
-        let stored = self.recent.time_of(login, self.names.known().version);
-        login.anonymous != login.user && stored.is_none_or(|stored| at < stored)
-    }
-
     fn push(self: &Arc<Self>, pending: Pending) {
+        let waiting_bytes = &self.shared.waiting_bytes;
         let bytes = pending.bytes();
-        let mut queue = self.queue.lock();
-        if queue.bytes >= MOST_WAITING_BYTES {
+        if waiting_bytes.fetch_add(bytes, Ordering::Relaxed) >= MOST_WAITING_BYTES {
+            waiting_bytes.fetch_sub(bytes, Ordering::Relaxed);
             return pending.answer(Err(unavailable("too many events are waiting for it")));
         }
-        queue.bytes += bytes;
-        queue.waiting.push_back(pending);
-        if let Some(cursor) = queue.cursor.take() {
-            self.background.spawn(self.clone().drain(cursor));
+        let mut queue = self.queue.lock();
+        // Behind other rows, it goes with the task that comes for those.
+        if queue.waiting.is_empty()
+            && let Some(numbering) = queue.unused.pop()
+        {
+            tokio::spawn(self.clone().drain(numbering));
         }
+        queue.waiting.push_back(pending);
     }
 
-    async fn drain(self: Arc<Self>, mut cursor: Cursor) {
+    async fn drain(self: Arc<Self>, mut numbering: Numbering) {
         loop {
-            let mut batch = {
+            let (mut batch, bytes) = {
                 let mut queue = self.queue.lock();
                 if queue.waiting.is_empty() {
-                    queue.cursor = Some(cursor);
-                    return;
+                    return queue.unused.push(numbering);
                 }
                 queue.take_batch()
             };
             // Nobody was told that these would be recorded.
             batch.retain(|pending| !pending.reply.is_closed());
-            let outcome = self.write(&mut cursor, &mut batch).await;
+            let outcome = self.shared.write(&mut numbering, &mut batch).await;
+            self.shared
+                .waiting_bytes
+                .fetch_sub(bytes, Ordering::Relaxed);
             for pending in batch {
                 pending.answer(outcome.clone());
             }
         }
     }
+}
+
+impl Shared {
+    pub fn new(
+        store: Arc<dyn Store>,
+        journals: Journals,
+        secret: Arc<Secret>,
+        names: Arc<Names>,
+    ) -> Self {
+        Self {
+            store,
+            journals,
+            secret,
+            names,
+            recent: RecentLinks::default(),
+            listener: OnceLock::new(),
+            waiting_bytes: AtomicUsize::new(0),
+            cursor: Mutex::new(Cursor {
+                stream: Stream::random(),
+                bytes_in_stream: 0,
+            }),
+        }
+    }
+
+    pub fn set_listener(&self, listener: Listener) {
+        assert!(self.listener.set(listener).is_ok(), "links have a listener");
+    }
+
+    fn is_news(&self, login: &Login, at: Timestamp) -> bool {
+        let stored = self.recent.time_of(login, self.names.known().version);
+        login.anonymous != login.user && stored.is_none_or(|stored| at < stored)
+    }
 
     /// Stores the batch, less the events whose names have no room, which it answers and takes out.
-    async fn write(&self, cursor: &mut Cursor, batch: &mut Vec<Pending>) -> Result<()> {
+    async fn write(&self, numbering: &mut Numbering, batch: &mut Vec<Pending>) -> Result<()> {
         let secret = self.secret.get().await?;
         let admitted = self.admit(batch).await?;
         let links = earliest_links(batch);
@@ -184,7 +207,7 @@ impl Writer {
             return Ok(());
         }
         METRICS.batch_size.observe(batch.len() as f64);
-        self.append(cursor, entry).await?;
+        self.append(numbering, entry).await?;
         for (login, at) in links {
             let is_new = self.recent.time_of(login, admitted.version).is_none();
             self.recent.note(login, at, admitted.version);
@@ -201,33 +224,38 @@ impl Writer {
             wanted.push((&event.name, Seen::from_public(event.public)));
         }
         let admitted = self.names.admit(&wanted).await?;
-        for pending in std::mem::take(batch) {
-            let checked = pending.event.as_ref().map_or(Ok(()), |event| {
+        let check = |pending: &Pending| {
+            pending.event.as_ref().map_or(Ok(()), |event| {
                 let parameter = if event.everywhere { "kpi" } else { "event" };
                 admitted.check(parameter, &event.name)
-            });
-            match checked {
-                Ok(()) => batch.push(pending),
-                Err(invalid) => pending.answer(Err(invalid.into())),
-            }
+            })
+        };
+        for pending in batch.extract_if(.., |pending| check(pending).is_err()) {
+            let refusal = check(&pending).map_err(Error::from);
+            pending.answer(refusal);
         }
         Ok(admitted)
     }
 
     /// After a failure the next batch goes to another stream, which may be on a server that works. The
     /// batch that failed is never sent there, since it may have been stored.
-    async fn append(&self, cursor: &mut Cursor, entry: Vec<u8>) -> Result<()> {
-        cursor.sequence += 1;
-        cursor.bytes_in_stream += entry.len();
+    async fn append(&self, numbering: &mut Numbering, entry: Vec<u8>) -> Result<()> {
+        numbering.sequence += 1;
         let batch = StreamBatch {
-            writer: cursor.id,
-            sequence: cursor.sequence,
+            writer: numbering.id,
+            sequence: numbering.sequence,
             entry,
         };
-        let outcome = self.append_to(cursor.stream, &batch).await;
-        if outcome.is_err() || cursor.bytes_in_stream >= BYTES_A_STREAM {
-            cursor.stream = cursor.stream.next();
-            cursor.bytes_in_stream = 0;
+        let stream = self.cursor.lock().stream;
+        let outcome = self.append_to(stream, &batch).await;
+        let mut cursor = self.cursor.lock();
+        // Another batch may have moved it on meanwhile.
+        if cursor.stream == stream {
+            cursor.bytes_in_stream += batch.entry.len();
+            if outcome.is_err() || cursor.bytes_in_stream >= BYTES_A_STREAM {
+                cursor.stream = stream.next();
+                cursor.bytes_in_stream = 0;
+            }
         }
         outcome
     }
@@ -251,7 +279,8 @@ impl Writer {
 }
 
 impl Queue {
-    fn take_batch(&mut self) -> Vec<Pending> {
+    /// Also gives its bytes.
+    fn take_batch(&mut self) -> (Vec<Pending>, usize) {
         let mut batch = Vec::with_capacity(self.waiting.len().min(Batch::MOST_STEPS));
         let mut bytes = 0;
         while bytes < BATCH_BYTES
@@ -261,8 +290,7 @@ impl Queue {
             bytes += pending.bytes();
             batch.push(pending);
         }
-        self.bytes -= bytes;
-        batch
+        (batch, bytes)
     }
 }
 
@@ -276,7 +304,7 @@ fn earliest_links(batch: &[Pending]) -> HashMap<&Login, Timestamp> {
 }
 
 fn encode(secret: &PersonSecret, links: &HashMap<&Login, Timestamp>, batch: &[Pending]) -> Vec<u8> {
-    let mut entry = Vec::new();
+    let mut entry = Vec::with_capacity(64 * batch.len());
     for (login, &at) in links {
         push_link(&mut entry, &login.link(secret, at));
     }

@@ -12,6 +12,7 @@ use super::{Intent, Refusal, Request};
 use crate::metrics::METRICS;
 use crate::model::admission::Barrier;
 use crate::model::experiment::{Experiment, Phase};
+use crate::model::id::WriterId;
 use crate::model::name::ExperimentName;
 use crate::model::time::Timestamp;
 use crate::model::{Invalid, limits};
@@ -64,6 +65,7 @@ impl Asked {
 
 pub struct Batcher<'a> {
     writer: &'a Arc<Writer>,
+    id: WriterId,
     name: &'a ExperimentName,
     waiting: VecDeque<Pending>,
 }
@@ -71,11 +73,13 @@ pub struct Batcher<'a> {
 impl<'a> Batcher<'a> {
     pub fn new(
         writer: &'a Arc<Writer>,
+        id: WriterId,
         name: &'a ExperimentName,
         waiting: VecDeque<Pending>,
     ) -> Self {
         Self {
             writer,
+            id,
             name,
             waiting,
         }
@@ -103,9 +107,12 @@ impl<'a> Batcher<'a> {
     /// those before it.
     async fn advance(&mut self, experiment: Option<&Experiment>) {
         let now = Timestamp::now();
-        let mut steps = Vec::with_capacity(self.waiting.len());
-        let mut asked = Vec::with_capacity(self.waiting.len());
-        while let Some(mut pending) = self.waiting.pop_front() {
+        let most = self.waiting.len().min(Batch::MOST_STEPS);
+        let mut steps = Vec::with_capacity(most);
+        let mut asked = Vec::with_capacity(most);
+        while steps.len() < most
+            && let Some(mut pending) = self.waiting.pop_front()
+        {
             let prepared = match self.decide(experiment, &pending, now) {
                 Ok(Decision::Ask {
                     step,
@@ -169,12 +176,12 @@ impl<'a> Batcher<'a> {
         decide(experiment, &pending.request, pending.elsewhere, policy, now)
     }
 
-    /// Asks the holdout and the layer about every waiting request that needs it.
+    /// Asks the holdout and the layer about each request of the next batch that needs it.
     async fn consult(&mut self, experiment: Option<&Experiment>, now: Timestamp) {
         let Some(found) = experiment else { return };
         let mut places = Vec::new();
         let mut visits = Vec::new();
-        for (place, pending) in self.waiting.iter().enumerate() {
+        for (place, pending) in self.waiting.iter().enumerate().take(Batch::MOST_STEPS) {
             if let Intent::Participate(arrival) = &pending.request.intent
                 && matches!(self.decide(experiment, pending, now), Ok(Decision::Consult))
             {
@@ -243,12 +250,12 @@ impl<'a> Batcher<'a> {
         asked: Vec<Asked>,
     ) -> (Vec<Step>, Vec<Asked>) {
         let batch = Batch {
-            writer: self.writer.id,
+            writer: self.id,
             sequence: self.writer.next_sequence(),
             revision: experiment.revision,
             steps,
         };
-        let refusal = match self.writer.service.journals.append(self.name, &batch).await {
+        let refusal = match self.writer.calls.append(self.name, batch).await {
             Ok(Appended::Done(outcomes)) => {
                 let settled = asked.into_iter().zip(outcomes);
                 return settled

@@ -3,12 +3,15 @@
 
 pub(super) mod aliasing;
 mod batcher;
+mod calls;
 mod decide;
 mod logged;
 mod neighbours;
 mod policy;
 mod reply;
 mod request;
+mod survey;
+mod surveyor;
 mod traits;
 mod writer;
 
@@ -17,6 +20,8 @@ use std::sync::Arc;
 pub use self::decide::draw;
 pub use self::policy::{DEFAULT_ROBOTS, Policy};
 pub use self::request::{Answer, Arrival, Goal, Intent, Refusal, Request};
+pub use self::survey::Survey;
+use self::surveyor::Surveyor;
 use self::writer::Writer;
 use super::Parts;
 use super::catalog::Catalog;
@@ -26,7 +31,7 @@ use super::log::Log;
 use super::turned_away::TurnedAwayCounts;
 use crate::metrics::METRICS;
 use crate::model::experiment::Experiment;
-use crate::model::name::ExperimentName;
+use crate::model::name::{ClientId, ExperimentName};
 use crate::store::Store;
 
 /// The service for events. Each thread that takes requests gets a [`Tracker`] from it.
@@ -38,6 +43,7 @@ pub struct Tracking {
     log: Log,
     layers: Layers,
     turned_away: TurnedAwayCounts,
+    surveyor: Arc<Surveyor>,
 }
 
 impl Tracking {
@@ -49,12 +55,17 @@ impl Tracking {
             log: parts.log.clone(),
             layers: parts.layers.clone(),
             turned_away: parts.turned_away.clone(),
+            surveyor: Surveyor::new(parts.store.clone(), parts.catalog.clone()),
         }
     }
 
     pub fn tracker(&self, policy: Arc<Policy>) -> Tracker {
+        let service = Self {
+            log: self.log.for_one_thread(),
+            ..self.clone()
+        };
         Tracker {
-            writer: Arc::new(Writer::new(self.clone(), policy)),
+            writer: Arc::new(Writer::new(service, policy)),
         }
     }
 }
@@ -90,9 +101,16 @@ impl Tracker {
         }
     }
 
-    /// Every experiment's name, in order.
-    pub async fn names(&self) -> Result<Vec<ExperimentName>, Refusal> {
-        self.in_time(self.writer.service.store.names()).await
+    /// What every experiment knows of a client. A public caller's has those that are `client_side`.
+    pub async fn survey(
+        &self,
+        client: &ClientId,
+        anonymous: Option<&ClientId>,
+        trusted: bool,
+    ) -> Result<Survey, Refusal> {
+        let surveyor = &self.writer.service.surveyor;
+        self.in_time(surveyor.survey(client, anonymous, trusted))
+            .await
     }
 
     /// An experiment, perhaps as it was half a second ago.

@@ -55,27 +55,16 @@ async fn held_out(
     else {
         return Ok(held);
     };
-    let is_running = holdout.definition.status == Status::Running;
     let (known, joined) = try_join(
         arms(writer, name, visits),
         arms(writer, experiment.name(), visits),
     )
     .await?;
-    let is_testing = experiment.definition.winner.is_none();
     let mut entering = Vec::new();
-    for (place, &(request, arrival)) in visits.iter().enumerate() {
-        // Whoever joined the experiment before the holdout could take them keeps their alternative, so they
-        // would be counted as held out while they see a treatment.
-        let came_earlier = is_testing && joined[place].is_some() && known[place].is_none();
-        if !is_running || came_earlier {
-            held[place] = known[place] == Some(Arm::CONTROL);
-        } else if arrival.prefetch {
-            let subject = holdout.admit(&request.client, &arrival.attributes).ok();
-            let would_get =
-                subject.and_then(|subject| draw(&holdout, subject, holdout.traffic_fraction()));
-            held[place] = known[place].or(would_get) == Some(Arm::CONTROL);
-        } else {
-            entering.push((place, writer.enqueue(entry(name, request, arrival))));
+    for (place, &visit) in visits.iter().enumerate() {
+        match is_held_out(&holdout, experiment, visit, known[place], joined[place]) {
+            Some(is_held) => held[place] = is_held,
+            None => entering.push((place, writer.enqueue(entry(name, visit.0, visit.1)))),
         }
     }
     let first = holdout.definition.alternative(Arm::CONTROL);
@@ -90,8 +79,41 @@ async fn held_out(
     Ok(held)
 }
 
+/// `known` is the client's alternative in the holdout, and `joined` that in the experiment. Gives `None` if
+/// only a participation in the holdout can tell.
+pub fn is_held_out(
+    holdout: &Experiment,
+    experiment: &Experiment,
+    (request, arrival): Visit,
+    known: Option<Arm>,
+    joined: Option<Arm>,
+) -> Option<bool> {
+    // Whoever joined the experiment before the holdout could take them keeps their alternative, so they
+    // would be counted as held out while they see a treatment.
+    let came_earlier =
+        experiment.definition.winner.is_none() && joined.is_some() && known.is_none();
+    if holdout.definition.status != Status::Running || came_earlier {
+        return Some(known == Some(Arm::CONTROL));
+    }
+    if !arrival.prefetch {
+        return None;
+    }
+    let subject = holdout.admit(&request.client, &arrival.attributes).ok();
+    let would_get = subject.and_then(|subject| draw(holdout, subject, holdout.traffic_fraction()));
+    Some(known.or(would_get) == Some(Arm::CONTROL))
+}
+
+/// The layer whose other participants an experiment keeps out.
+pub fn layer_of(experiment: &Experiment) -> Option<&LayerName> {
+    let definition = &experiment.definition;
+    definition
+        .layer
+        .as_ref()
+        .filter(|_| definition.winner.is_none())
+}
+
 /// Two holdouts that named each other would each wait for the other.
-fn holds_out(holdout: &Experiment) -> bool {
+pub fn holds_out(holdout: &Experiment) -> bool {
     let definition = &holdout.definition;
     matches!(definition.status, Status::Running | Status::Paused)
         && definition.winner.is_none()
@@ -122,12 +144,7 @@ async fn in_layer(
     visits: &[Visit<'_>],
 ) -> Result<Vec<bool>, Refusal> {
     let mut found = vec![false; visits.len()];
-    let definition = &experiment.definition;
-    let Some(layer) = definition
-        .layer
-        .as_ref()
-        .filter(|_| definition.winner.is_none())
-    else {
+    let Some(layer) = layer_of(experiment) else {
         return Ok(found);
     };
     let members = writer.service.layers.members(layer).await?;

@@ -1,9 +1,9 @@
-//! The batching writer's queues: one for each experiment, drained by a task while it holds anything.
+//! The batching writer's queues: one for each experiment, drained by tasks while it holds anything.
 //!
-//! Requests that wait at the same moment form a batch, so there is no timer.
+//! Requests that wait at the same moment form a batch, so there is no timer. A task takes all that waits,
+//! so requests that were queued together keep their order.
 
 use std::collections::VecDeque;
-use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -12,11 +12,11 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use super::batcher::Batcher;
+use super::calls::Calls;
 use super::decide::Elsewhere;
 use super::{Answer, Policy, Refusal, Request, Tracking};
 use crate::model::id::WriterId;
 use crate::model::name::ExperimentName;
-use crate::store::Batch;
 
 /// Past this many waiting requests, a thread refuses new ones.
 const MOST_WAITING: usize = 50_000;
@@ -31,7 +31,9 @@ pub struct Pending {
 pub struct Writer {
     pub service: Tracking,
     pub policy: Arc<Policy>,
-    pub id: WriterId,
+    pub calls: Arc<Calls>,
+    /// One for each batch that an experiment may have under way.
+    ids: Vec<WriterId>,
     sequence: AtomicU64,
     queues: Mutex<Queues>,
 }
@@ -39,8 +41,16 @@ pub struct Writer {
 #[derive(Default)]
 struct Queues {
     /// An experiment is here for as long as a task drains its queue.
-    by_experiment: HashMap<ExperimentName, VecDeque<Pending>>,
+    by_experiment: HashMap<ExperimentName, Queue>,
+    /// The requests that are not answered yet.
     waiting: usize,
+}
+
+#[derive(Default)]
+struct Queue {
+    requests: VecDeque<Pending>,
+    /// The ids of the tasks that drain it.
+    tasks: Vec<WriterId>,
 }
 
 impl Pending {
@@ -52,10 +62,14 @@ impl Pending {
 
 impl Writer {
     pub fn new(service: Tracking, policy: Arc<Policy>) -> Self {
+        let batching = service.store.batching();
         Self {
+            calls: Calls::new(service.journals.clone(), batching.together),
+            ids: (0..batching.in_flight)
+                .map(|_| WriterId::random())
+                .collect(),
             service,
             policy,
-            id: WriterId::random(),
             sequence: AtomicU64::new(1),
             queues: Mutex::default(),
         }
@@ -84,32 +98,43 @@ impl Writer {
             return answer;
         }
         queues.waiting += 1;
-        match queues.by_experiment.entry(name) {
-            Entry::Occupied(mut queue) => queue.get_mut().push_back(pending),
-            Entry::Vacant(vacant) => {
-                tokio::spawn(self.clone().drain(vacant.key().clone()));
-                vacant.insert(VecDeque::from([pending]));
-            }
+        let queue = queues.by_experiment.entry(name).or_default();
+        // Behind other requests, it goes with the task that comes for those.
+        if queue.requests.is_empty()
+            && let Some(&id) = self.ids.iter().find(|id| !queue.tasks.contains(id))
+        {
+            queue.tasks.push(id);
+            tokio::spawn(self.clone().drain(pending.request.experiment.clone(), id));
         }
+        queue.requests.push_back(pending);
         answer
     }
 
-    async fn drain(self: Arc<Self>, name: ExperimentName) {
-        while let Some(requests) = self.take(&name) {
-            Batcher::new(&self, &name, requests).run().await;
+    async fn drain(self: Arc<Self>, name: ExperimentName, id: WriterId) {
+        let mut answered = 0;
+        while let Some(requests) = self.take(&name, id, answered) {
+            answered = requests.len();
+            Batcher::new(&self, id, &name, requests).run().await;
         }
     }
 
-    fn take(&self, name: &ExperimentName) -> Option<VecDeque<Pending>> {
+    /// The next requests for a task that has just answered so many. With `None`, the task has ended.
+    fn take(
+        &self,
+        name: &ExperimentName,
+        id: WriterId,
+        answered: usize,
+    ) -> Option<VecDeque<Pending>> {
         let mut queues = self.queues.lock();
+        queues.waiting -= answered;
         let queue = queues.by_experiment.get_mut(name)?;
-        if queue.is_empty() {
-            queues.by_experiment.remove(name);
-            return None;
+        if !queue.requests.is_empty() {
+            return Some(std::mem::take(&mut queue.requests));
         }
-        let rest = queue.split_off(queue.len().min(Batch::MOST_STEPS));
-        let taken = std::mem::replace(queue, rest);
-        queues.waiting -= taken.len();
-        Some(taken)
+        queue.tasks.retain(|&task| task != id);
+        if queue.tasks.is_empty() {
+            queues.by_experiment.remove(name);
+        }
+        None
     }
 }

@@ -11,8 +11,9 @@ use super::Data;
 use super::disk::Tree;
 use super::layout::{data_key, entry_key, position, tag, unpack};
 use crate::facts::journal::Sticky;
+use crate::model::id::Revision;
 use crate::model::name::{ClientId, ExperimentName};
-use crate::store::{Alias, Client, Key, Result, StoreError};
+use crate::store::{Alias, Client, Key, Latest, Remembered, Result, StoreError, Surveyed, stored};
 
 pub fn client_key(name: &ExperimentName, client: &[u8]) -> Vec<u8> {
     entry_key(name, tag::CLIENT, client)
@@ -73,6 +74,41 @@ impl Data {
             clients.push(alias.map(Alias::client).or(own));
         }
         Ok(clients)
+    }
+
+    pub fn survey(
+        &self,
+        name: &ExperimentName,
+        had: Option<Revision>,
+        ids: &[ClientId],
+    ) -> Result<Surveyed> {
+        let _still = self.applying.read();
+        let mut surveyed = Surveyed {
+            latest: Latest::Gone,
+            ids: Vec::new(),
+        };
+        let Some(head) = self.head(name)? else {
+            return Ok(surveyed);
+        };
+        surveyed.latest = if had == Some(head.state.revision) {
+            Latest::Same
+        } else {
+            Latest::Changed(stored::decode(name, &head.document)?.into())
+        };
+        for (place, id) in ids.iter().enumerate() {
+            let mut found = Remembered::NOTHING;
+            if let Some(row) = parse_client(name, self.tree.get(&client_key(name, id.as_bytes()))?)?
+            {
+                found.own = row.sticky;
+            }
+            if head.has_aliases {
+                found.alias = parse_alias(name, self.tree.get(&alias_key(name, id.as_bytes()))?)?;
+            }
+            if found != Remembered::NOTHING {
+                surveyed.ids.push((place, found));
+            }
+        }
+        Ok(surveyed)
     }
 
     pub fn client_ids(

@@ -28,15 +28,15 @@ use parking_lot::RwLock;
 use self::disk::{Changes, Folder, Tree};
 use self::head::Head;
 use self::layout::{entry_key, tag};
-use self::writer::Writer;
+use self::writer::{Group, Writer};
 use super::{
-    Appended, Area, Backlog, Batch, Client, Document, DocumentKind, DocumentWrite, Guard,
+    Appended, Area, Backlog, Batch, Batching, Client, Document, DocumentKind, DocumentWrite, Guard,
     JournalPiece, Key, Options, Page, Purge, Read, Readout, Result, Snapshot, Store, StoreError,
-    Stream, StreamBatch, Write, stored,
+    Stream, StreamBatch, Surveyed, Write, stored,
 };
 use crate::model::experiment::Experiment;
 use crate::model::fact::EventMark;
-use crate::model::id::LeaseId;
+use crate::model::id::{LeaseId, Revision};
 use crate::model::name::{ClientId, DocumentName, ExperimentName};
 
 pub struct Embedded {
@@ -191,12 +191,24 @@ impl Store for Embedded {
             }))
     }
 
-    async fn append(&self, name: &ExperimentName, batch: &Batch) -> Result<Appended> {
-        let name = name.clone();
-        let batch = batch.clone();
-        self.writer()?
-            .run(None, move |group| group.append(&name, &batch))
-            .await
+    async fn append_all(&self, batches: Vec<(ExperimentName, Batch)>) -> Vec<Result<Appended>> {
+        let count = batches.len();
+        let append = move |group: &mut Group| {
+            let results = batches
+                .iter()
+                .map(|(name, batch)| group.append(name, batch));
+            Ok(results.collect::<Vec<_>>())
+        };
+        let logged = async { self.writer()?.run(None, append).await };
+        logged.await.unwrap_or_else(|error| vec![Err(error); count])
+    }
+
+    /// A batch that waited for the one before it would miss the next sync.
+    fn batching(&self) -> Batching {
+        Batching {
+            in_flight: 4,
+            together: true,
+        }
     }
 
     async fn append_to_stream(&self, stream: Stream, batch: &StreamBatch) -> Result<bool> {
@@ -283,6 +295,23 @@ impl Store for Embedded {
         let ids = ids.to_vec();
         self.blocking(name, move |data, name| data.clients(name, &ids))
             .await
+    }
+
+    async fn survey(
+        &self,
+        experiments: &[(ExperimentName, Option<Revision>)],
+        ids: &[ClientId],
+    ) -> Result<Vec<Result<Surveyed>>> {
+        let data = self.data.clone();
+        let experiments = experiments.to_vec();
+        let ids = ids.to_vec();
+        off_thread(move || {
+            let each = experiments.iter();
+            Ok(each
+                .map(|(name, had)| data.survey(name, *had, &ids))
+                .collect())
+        })
+        .await
     }
 
     async fn client_ids(

@@ -15,6 +15,7 @@ mod purge;
 mod read;
 mod snapshot;
 mod stream;
+mod survey;
 
 use std::num::NonZeroUsize;
 use std::ops::Range;
@@ -31,13 +32,13 @@ use self::format::NewerFormat;
 pub use self::link::Link;
 pub use self::preflight::unreachable;
 use super::{
-    Appended, Area, Backlog, Batch, Client, Document, DocumentKind, DocumentWrite, Guard,
+    Appended, Area, Backlog, Batch, Batching, Client, Document, DocumentKind, DocumentWrite, Guard,
     JournalPiece, Key, Options, Page, Prefix, Purge, Read, Readout, Result, Snapshot, Store,
-    StoreError, Stream, StreamBatch, Write, stored,
+    StoreError, Stream, StreamBatch, Surveyed, Write, stored,
 };
 use crate::model::experiment::Experiment;
 use crate::model::fact::EventMark;
-use crate::model::id::{CommitId, LeaseId};
+use crate::model::id::{CommitId, LeaseId, Revision};
 use crate::model::name::{ClientId, DocumentName, ExperimentName};
 
 /// How many leases, and how many missing experiments, a process keeps track of.
@@ -153,8 +154,17 @@ impl Store for Redis {
         self.read_backlog(name).await
     }
 
-    async fn append(&self, name: &ExperimentName, batch: &Batch) -> Result<Appended> {
-        self.run_append(name, batch).await
+    async fn append_all(&self, batches: Vec<(ExperimentName, Batch)>) -> Vec<Result<Appended>> {
+        self.run_appends(&batches).await
+    }
+
+    /// Redis works on one call at a time, so more batches would only be smaller ones. On Cluster a
+    /// script has one slot, and a master that hangs must not hold up the others' answers.
+    fn batching(&self) -> Batching {
+        Batching {
+            in_flight: 1,
+            together: !self.quick.is_cluster(),
+        }
     }
 
     async fn append_to_stream(&self, stream: Stream, batch: &StreamBatch) -> Result<bool> {
@@ -237,6 +247,14 @@ impl Store for Redis {
         ids: &[ClientId],
     ) -> Result<Vec<Option<Client>>> {
         self.read_clients(name, ids).await
+    }
+
+    async fn survey(
+        &self,
+        experiments: &[(ExperimentName, Option<Revision>)],
+        ids: &[ClientId],
+    ) -> Result<Vec<Result<Surveyed>>> {
+        self.run_survey(experiments, ids).await
     }
 
     async fn client_ids(

@@ -12,6 +12,7 @@ use serde_json::Deserializer;
 use serde_json::value::RawValue;
 
 use crate::model::Invalid;
+use crate::model::number::plain_number;
 
 pub type Fields<'a> = BTreeMap<CompactString, &'a RawValue>;
 
@@ -35,7 +36,7 @@ pub fn object(json: &RawValue, most: usize) -> Result<Fields<'_>, Unread> {
     fields.map_err(Unread::Malformed)?.ok_or(Unread::TooMany)
 }
 
-/// A string's text, or a number or boolean as it was written. Null is no value.
+/// The text of a string, a number or a boolean. Null is no value.
 pub fn scalar(parameter: &str, value: &RawValue) -> Result<Option<CompactString>, Invalid> {
     match value.get() {
         "null" => Ok(None),
@@ -43,10 +44,12 @@ pub fn scalar(parameter: &str, value: &RawValue) -> Result<Option<CompactString>
             parameter,
             "must be a string, a number or a boolean",
         )),
-        json if json.starts_with('"') => {
+        json if json.starts_with('"') && json.contains('\\') => {
             serde_json::from_str(json).map_err(|_| Invalid::new(parameter, "must be valid Unicode"))
         }
-        json => Ok(Some(json.into())),
+        json if json.starts_with('"') => Ok(Some(json[1..json.len() - 1].into())),
+        json @ ("true" | "false") => Ok(Some(json.into())),
+        json => Ok(Some(plain_number(json))),
     }
 }
 

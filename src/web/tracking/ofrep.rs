@@ -8,7 +8,6 @@ use actix_web::http::header::ContentType;
 use actix_web::web::{Bytes, Data, Payload, ServiceConfig};
 use actix_web::{HttpRequest, HttpResponse};
 use compact_str::CompactString;
-use futures_util::future::join_all;
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -25,7 +24,8 @@ use crate::model::experiment::Experiment;
 use crate::model::name::{
     AlternativeName, AttributeName, AttributeValue, ClientId, ExperimentName,
 };
-use crate::service::tracking::{Arrival, Intent, Refusal, Request, Tracker};
+use crate::model::time::Timestamp;
+use crate::service::tracking::{Answer, Arrival, Intent, Policy, Refusal, Request, Tracker};
 use crate::web::query::parse;
 
 const MOST_CONTEXT_FIELDS: usize = 1_000;
@@ -95,16 +95,7 @@ async fn one_flag(port: Data<Port>, request: HttpRequest, payload: Payload) -> H
         let body = body(payload).await?;
         let context = Context::parse(&body)?;
         let name = key.parse().map_err(|_| Refusal::UnknownExperiment)?;
-        let experiment = port.tracker.experiment(&name).await?;
-        Ok::<_, Fault>(
-            evaluate(
-                port.tracker_for(&request),
-                &experiment,
-                &context,
-                Exposure::Record,
-            )
-            .await?,
-        )
+        Ok::<_, Fault>(evaluate(port.tracker_for(&request), &name, &context).await?)
     };
     match evaluation.await {
         Ok(evaluation) => HttpResponse::Ok().json(evaluation),
@@ -145,19 +136,28 @@ async fn evaluate_all(
     context: &Context<'_>,
     trusted: bool,
 ) -> Result<Flags, Refusal> {
-    // They come in order, so the ETag does not depend on the store.
-    let names = tracker.names().await?;
-    let evaluations = join_all(names.iter().map(|name| async move {
-        let experiment = tracker.experiment(name).await?;
-        if !trusted && !experiment.definition.client_side {
-            return Err(Refusal::UnknownExperiment);
-        }
-        evaluate(tracker, &experiment, context, Exposure::NotYet).await
-    }))
-    .await;
+    let anonymous = context.anonymous.as_ref();
+    let survey = tracker.survey(&context.client, anonymous, trusted).await?;
+    let policy = tracker.policy();
+    let now = Timestamp::now();
     let mut flags = Vec::new();
-    for (name, evaluation) in names.iter().zip(evaluations) {
-        match evaluation {
+    // They come in order, so the ETag does not depend on the store.
+    for (name, experiment) in survey.experiments() {
+        let evaluated = match experiment {
+            Ok(experiment) if !trusted && !experiment.definition.client_side => continue,
+            Ok(experiment) => {
+                let holdout = experiment.definition.holdout.as_ref();
+                let holdout = holdout.and_then(|name| survey.experiment(name));
+                let request = context.request(experiment, holdout, policy, Exposure::NotYet);
+                let answer = match survey.answer(&request, policy, now) {
+                    Some(answer) => answer,
+                    None => track(tracker, request).await,
+                };
+                answer.map(|answer| evaluation(experiment, answer, policy))
+            }
+            Err(refusal) => Err(refusal.clone()),
+        };
+        match evaluated {
             Ok(evaluation) => flags.push(Flag::Evaluated(evaluation)),
             Err(Refusal::UnknownExperiment | Refusal::Imported) => {}
             // A provider keeps the values that it has if the whole request fails, but not if each flag does.
@@ -172,50 +172,41 @@ async fn evaluate_all(
 
 async fn evaluate(
     tracker: &Tracker,
-    experiment: &Experiment,
+    name: &ExperimentName,
     context: &Context<'_>,
-    exposure: Exposure,
 ) -> Result<Evaluation, Refusal> {
-    let definition = &experiment.definition;
-    let name = experiment.name();
-    let holdout = match &definition.holdout {
+    let experiment = tracker.experiment(name).await?;
+    let holdout = match &experiment.definition.holdout {
         Some(holdout) => tracker.experiment(holdout).await.ok(),
         None => None,
     };
-    let mut declared = definition.declared_attributes();
-    if let Some(holdout) = &holdout {
-        declared.extend(holdout.definition.declared_attributes());
-    }
-    let arrival = Arrival {
-        attributes: context.attributes(declared, exposure),
-        prefetch: exposure == Exposure::NotYet,
-        ignored: tracker.policy().ignores_everyone,
-        ..Arrival::default()
-    };
-    let request = Request {
-        experiment: name.clone(),
-        client: context.client.clone(),
-        anonymous: context.anonymous.clone(),
-        trusted: false,
-        intent: Intent::Participate(arrival),
-    };
-    let answer = tracker
-        .track(request)
-        .await
-        .map_err(|refusal| match refusal {
-            // It was deleted meanwhile, and a request without alternatives cannot create it.
-            Refusal::TooFewAlternatives => Refusal::UnknownExperiment,
-            other => other,
-        })?;
+    let policy = tracker.policy();
+    let request = context.request(&experiment, holdout.as_deref(), policy, Exposure::Record);
+    let answer = track(tracker, request).await?;
     Ok(Evaluation {
-        key: name.clone(),
-        value: answer.alternative.clone(),
-        variant: answer.alternative,
-        reason: reason(definition, tracker.policy().enabled),
-        metadata: (exposure == Exposure::Record).then_some(Metadata {
+        metadata: Some(Metadata {
             participating: answer.participating,
         }),
+        ..evaluation(&experiment, answer, policy)
     })
+}
+
+async fn track(tracker: &Tracker, request: Request) -> Result<Answer, Refusal> {
+    match tracker.track(request).await {
+        // It was deleted meanwhile, and a request without alternatives cannot create it.
+        Err(Refusal::TooFewAlternatives) => Err(Refusal::UnknownExperiment),
+        answer => answer,
+    }
+}
+
+fn evaluation(experiment: &Experiment, answer: Answer, policy: &Policy) -> Evaluation {
+    Evaluation {
+        key: experiment.name().clone(),
+        value: answer.alternative.clone(),
+        variant: answer.alternative,
+        reason: reason(&experiment.definition, policy.enabled),
+        metadata: None,
+    }
 }
 
 fn reason(definition: &Definition, enabled: bool) -> &'static str {
@@ -278,6 +269,32 @@ impl<'a> Context<'a> {
             client,
             fields,
         })
+    }
+
+    fn request(
+        &self,
+        experiment: &Experiment,
+        holdout: Option<&Experiment>,
+        policy: &Policy,
+        exposure: Exposure,
+    ) -> Request {
+        let mut declared = experiment.definition.declared_attributes();
+        if let Some(holdout) = holdout {
+            declared.extend(holdout.definition.declared_attributes());
+        }
+        let arrival = Arrival {
+            attributes: self.attributes(declared, exposure),
+            prefetch: exposure == Exposure::NotYet,
+            ignored: policy.ignores_everyone,
+            ..Arrival::default()
+        };
+        Request {
+            experiment: experiment.name().clone(),
+            client: self.client.clone(),
+            anonymous: self.anonymous.clone(),
+            trusted: false,
+            intent: Intent::Participate(arrival),
+        }
     }
 
     /// A context often holds personal data, so only what the experiment or its holdout asks for is kept.

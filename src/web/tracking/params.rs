@@ -86,6 +86,7 @@ pub fn participation(query: &Query, policy: &Policy, trusted: bool) -> Result<Re
 pub fn conversion(query: &Query, trusted: bool) -> Result<Request, Failure> {
     let experiment = experiment(query)?;
     let client = client(query)?;
+    refuse_properties(query)?;
     let goal = Goal {
         kpi: kpi(query)?,
         value: value(query)?,
@@ -100,6 +101,18 @@ pub fn conversion(query: &Query, trusted: bool) -> Result<Request, Failure> {
         trusted,
         intent: Intent::Convert(goal),
     })
+}
+
+/// Only the event log keeps properties. Stored without them, a conversion would miss a KPI's `where`.
+fn refuse_properties(query: &Query) -> Result<(), Invalid> {
+    let mut given = query.0.iter().filter(|(_, value)| !value.is_empty());
+    match given.find(|(parameter, _)| parameter.starts_with("prop.")) {
+        Some((parameter, _)) => Err(Invalid::new(
+            parameter.as_str(),
+            "a conversion in one experiment has no properties; send it to /track, or with experiment=_all",
+        )),
+        None => Ok(()),
+    }
 }
 
 /// Whether a conversion is for every experiment.

@@ -10,6 +10,7 @@ on_every_store!(
     an_exclusion_follows_a_login_and_gives_way_to_a_participant,
     aliases_are_forgotten_and_purged,
     the_largest_batch_of_pairs_is_applied,
+    a_survey_tells_what_a_look_would_and_brings_changed_documents,
 );
 
 impl Subject {
@@ -150,4 +151,68 @@ fn the_largest_batch_of_pairs_is_applied(backend: Backend) {
     let outcomes = x.append((0..Batch::MOST_STEPS).map(pair).collect());
     assert_eq!(outcomes, [(B, true); Batch::MOST_STEPS]);
     assert_eq!(x.client("d999").map(|client| client.id), Some(999));
+}
+
+fn a_survey_tells_what_a_look_would_and_brings_changed_documents(backend: Backend) {
+    let x = Subject::new(backend);
+    x.append(vec![
+        arrive("phone", A),
+        link("ada", "phone"),
+        paired(arrive("bo", B), "laptop"),
+        arrive("cy", B),
+        arrive("out", Sticky::Excluded),
+        arrive("tablet", Sticky::Excluded),
+        link("cy", "tablet"),
+        arrive("di", A),
+    ]);
+    let ids = [
+        "new", "phone", "ada", "bo", "laptop", "cy", "out", "tablet", "di",
+    ];
+    let asked = [
+        ("x", Some(id(1))),
+        ("x", Some(id(2))),
+        ("x", None),
+        ("gone", None),
+    ];
+    let asked = asked.map(|(name, had)| (name.parse().unwrap(), had));
+
+    let found = x.wait(x.store.survey(&asked, &ids.map(|id| id.parse().unwrap())));
+
+    let found = Vec::from_iter(found.into_iter().map(Result::unwrap));
+    let changed = Latest::Changed(x.experiment.clone().into());
+    assert_eq!(
+        Vec::from_iter(found.iter().map(|found| found.latest.clone())),
+        [Latest::Same, changed.clone(), changed, Latest::Gone]
+    );
+    let known = BTreeMap::from_iter(found[0].ids.clone());
+    assert_eq!(
+        Vec::from_iter(known.keys().copied()),
+        [1, 2, 3, 4, 5, 6, 7, 8]
+    );
+    let remembered = |place| known.get(&place).copied().unwrap_or(Remembered::NOTHING);
+    for (place, client) in ids.into_iter().enumerate() {
+        let own = remembered(place);
+        assert_eq!(
+            own.arm(),
+            x.client(client).and_then(|row| row.sticky.arm()),
+            "{client}"
+        );
+        let look = step(client, StepAction::Look);
+        assert_eq!(
+            own.sticky(None),
+            x.append(vec![look.clone()])[0].0,
+            "{client}"
+        );
+        for (other, anonymous) in ids
+            .into_iter()
+            .enumerate()
+            .filter(|&(other, _)| other != place)
+        {
+            assert_eq!(
+                own.sticky(Some(remembered(other))),
+                x.append(vec![paired(look.clone(), anonymous)])[0].0,
+                "{client} with {anonymous}"
+            );
+        }
+    }
 }

@@ -16,6 +16,7 @@ on_every_store!(
     the_largest_batch_is_applied,
     a_snapshot_ends_with_the_entry_that_reaches_its_size,
     writers_at_once_admit_each_client_once,
+    batches_of_several_experiments_each_have_their_own_result,
 );
 
 fn readmit(client: &str, sticky: Sticky) -> Step {
@@ -241,4 +242,42 @@ fn writers_at_once_admit_each_client_once(backend: Backend) {
     ));
     assert_eq!(x.snapshot().next_id, 50);
     assert_eq!(x.snapshot().journal.len(), 1);
+}
+
+fn batches_of_several_experiments_each_have_their_own_result(backend: Backend) {
+    let x = Subject::new(backend);
+    assert!(x.create(&experiment("y")) && x.create(&experiment("z")));
+    let old = Batch {
+        revision: id(2),
+        ..x.batch(vec![arrive("ada", A)])
+    };
+    let pairs = vec![paired(arrive("ada", B), "phone"), arrive("phone", A)];
+    let batches = [
+        ("y", x.batch(pairs)),
+        ("z", old),
+        ("gone", x.batch(vec![arrive("ada", A)])),
+        ("x", x.batch(vec![convert("bo", None), arrive("ada", A)])),
+    ];
+    let batches = Vec::from(batches.map(|(name, batch)| (name.parse().unwrap(), batch)));
+    let done = |outcomes: [(Sticky, bool); 2]| {
+        let outcomes = outcomes.map(|(sticky, recorded)| StepOutcome { sticky, recorded });
+        Appended::Done(outcomes.into())
+    };
+
+    for _ in 0..2 {
+        let results = x.runtime.block_on(x.store.append_all(batches.clone()));
+        assert_eq!(
+            Vec::from_iter(results.into_iter().map(Result::unwrap)),
+            [
+                done([(B, true), (B, false)]),
+                Appended::Stale,
+                Appended::Stale,
+                done([(Sticky::Unknown, false), (A, true)]),
+            ]
+        );
+    }
+
+    assert_eq!(x.listed(0..9), ["0 ada"]);
+    // An id, a sticky byte and the record.
+    assert_eq!(x.backlog().journal_bytes, 4 + 1 + 3);
 }

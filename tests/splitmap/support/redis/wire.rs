@@ -27,6 +27,7 @@ type Trap = Mutex<Option<(&'static str, Fault)>>;
 pub struct Wire {
     pub url: String,
     trap: Arc<Trap>,
+    unanswered: Arc<Mutex<Vec<u8>>>,
 }
 
 impl Wire {
@@ -35,15 +36,18 @@ impl Wire {
         let wire = Self {
             url: format!("redis://{}", listener.local_addr().unwrap()),
             trap: Arc::default(),
+            unanswered: Arc::default(),
         };
         let trap = wire.trap.clone();
+        let unanswered = wire.unanswered.clone();
         thread::spawn(move || {
             for node in listener.incoming().map_while(Result::ok) {
                 let Ok(redis) = TcpStream::connect(&address) else {
                     return;
                 };
                 let trap = trap.clone();
-                thread::spawn(move || relay(&node, &redis, &trap));
+                let unanswered = unanswered.clone();
+                thread::spawn(move || relay(&node, &redis, &trap, &unanswered));
             }
         });
         wire
@@ -52,6 +56,11 @@ impl Wire {
     /// The fault strikes once, at the next command that holds this text.
     pub fn set(&self, text: &'static str, fault: Fault) {
         *self.trap.lock().unwrap() = Some((text, fault));
+    }
+
+    /// What the node has sent on a connection since it last got a reply there, once a fault has struck.
+    pub fn unanswered(&self) -> String {
+        String::from_utf8_lossy(&self.unanswered.lock().unwrap()).into()
     }
 
     pub fn wait_for_fault(&self) {
@@ -68,7 +77,7 @@ fn each_chunk(mut stream: &TcpStream, mut visit: impl FnMut(&[u8]) -> io::Result
     {}
 }
 
-fn relay(mut node: &TcpStream, mut redis: &TcpStream, trap: &Trap) {
+fn relay(mut node: &TcpStream, mut redis: &TcpStream, trap: &Trap, unanswered: &Mutex<Vec<u8>>) {
     let (mute, hang_up) = (&AtomicBool::new(false), &AtomicBool::new(false));
     [node, redis]
         .iter()
@@ -111,6 +120,9 @@ fn relay(mut node: &TcpStream, mut redis: &TcpStream, trap: &Trap) {
                 hang_up.store(fault == Fault::ReplyLost, SeqCst);
                 cut = fault == Fault::HalfSent;
                 end = find(text).filter(|_| cut).unwrap_or(end);
+            }
+            if mute.load(SeqCst) {
+                unanswered.lock().unwrap().extend(request);
             }
             redis.write_all(&request[..end])
         });
