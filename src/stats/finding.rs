@@ -2,7 +2,7 @@
 
 use super::Interval;
 use super::comparison::{Reason, Verdict};
-use super::test::{LiftLimit, Test};
+use super::test::Test;
 
 /// What the deciding test found.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -34,13 +34,7 @@ impl Finding {
 
     /// `margin` is the relative harm that is acceptable.
     pub fn against(&self, margin: f64) -> Margin {
-        let lifts = match (self.test.lift_interval, self.test.lift_limit) {
-            (Some(interval), _) => interval,
-            (None, Some(LiftLimit::AtLeast(low))) => [low, f64::INFINITY],
-            (None, Some(LiftLimit::AtMost(high))) => [f64::NEG_INFINITY, high],
-            (None, None) => return Margin::Undecided,
-        };
-        let (worst, least) = self.harms(lifts);
+        let (worst, least) = self.harms(self.test.lifts());
         if worst <= margin {
             Margin::Within
         } else if least > margin {

@@ -30,6 +30,16 @@ pub enum LiftLimit {
 }
 
 impl Test {
+    /// The lifts that it allows, with an infinite end where it sets no limit.
+    pub fn lifts(self) -> Interval {
+        match (self.lift_interval, self.lift_limit) {
+            (Some(lifts), _) => lifts,
+            (None, Some(LiftLimit::AtLeast(low))) => [low, f64::INFINITY],
+            (None, Some(LiftLimit::AtMost(high))) => [f64::NEG_INFINITY, high],
+            (None, None) => [f64::NEG_INFINITY, f64::INFINITY],
+        }
+    }
+
     /// A test whose interval reaches `half_width` to each side of the difference.
     pub fn symmetric(pair: Pair, p_value: f64, half_width: f64) -> Self {
         let lift_interval = fieller(pair, half_width);

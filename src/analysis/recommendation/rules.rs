@@ -56,7 +56,7 @@ fn conclude(report: &Report, study: &Study, judge: &Judge) -> Conclusion {
     if let Some(fault) = blocking_fault(report, all_ruled_out) {
         return Conclusion::FixSetup(fault.clone());
     }
-    if let Some(fault) = merging_fault(report, open.iter().chain(&ruled_out)) {
+    if let Some(fault) = linking_fault(report, open.iter().chain(&ruled_out)) {
         return Conclusion::FixSetup(fault.clone());
     }
 
@@ -123,30 +123,40 @@ fn blocking_fault(report: &Report, all_ruled_out: bool) -> Option<&Concern> {
     other.or(no_primary).map(|warning| &warning.concern)
 }
 
-/// Uneven merging of participants, where it could be all that is behind a treatment's verdict.
-fn merging_fault<'a>(
+/// Uneven logins, where they could be all that is behind a treatment's verdict.
+fn linking_fault<'a>(
     report: &'a Report,
     mut treatments: impl Iterator<Item = &'a Treatment<'a>>,
 ) -> Option<&'a Concern> {
     treatments.find_map(|treatment| {
-        let mut concerns = report.warnings.iter().map(|warning| &warning.concern);
-        concerns.find(|concern| match concern {
-            Concern::UnevenMerging { own, shift, .. } if own.alternative == *treatment.name => {
-                let mut evidence = treatment.evidence();
-                evidence.any(|evidence| evidence.may_be_due_to(*shift))
-            }
+        find_concern(report, treatment, |concern, evidence| match *concern {
+            Concern::UnevenMerging { shift, .. } => evidence.may_be_due_to_shift(shift),
             Concern::UnevenLinking {
-                kpi,
-                own,
-                shift: Some(shift),
-                ..
-            } if own.alternative == *treatment.name => {
-                let mut evidence = treatment.evidence();
-                evidence.any(|evidence| evidence.kpi.name == *kpi && evidence.may_be_due_to(*shift))
+                shift, false_lifts, ..
+            } => {
+                shift.is_some_and(|shift| evidence.may_be_due_to_shift(shift))
+                    || false_lifts.is_some_and(|lifts| evidence.may_be_due_to(lifts))
             }
             _ => false,
         })
     })
+}
+
+/// The first concern about the treatment that `sways` its result on a KPI which the concern is about.
+fn find_concern<'a>(
+    report: &'a Report,
+    treatment: &Treatment,
+    sways: impl Fn(&Concern, Evidence) -> bool,
+) -> Option<&'a Concern> {
+    let mut warnings = report.warnings.iter();
+    let found = warnings.find(|warning| {
+        let is_swayed = |evidence: Evidence| {
+            let kpi = warning.kpi.as_ref();
+            kpi.is_none_or(|kpi| *kpi == evidence.kpi.name) && sways(&warning.concern, evidence)
+        };
+        warning.alternative.as_ref() == Some(treatment.name) && treatment.evidence().any(is_swayed)
+    });
+    found.map(|warning| &warning.concern)
 }
 
 /// By the number of wins, and then by the gain on the first primary KPI.
@@ -168,6 +178,16 @@ fn rank(a: &Treatment, b: &Treatment) -> Ordering {
 fn ship(report: &Report, best: &Treatment, merit: Merit) -> Conclusion {
     if let Some(fault) = best.evidence().find_map(Evidence::tracking_fault) {
         return Conclusion::FixSetup(fault);
+    }
+    let hidden_harm = find_concern(report, best, |concern, evidence| match *concern {
+        Concern::UnevenLinking {
+            false_lifts: Some(lifts),
+            ..
+        } => evidence.may_hide_harm(lifts),
+        _ => false,
+    });
+    if let Some(fault) = hidden_harm {
+        return Conclusion::FixSetup(fault.clone());
     }
     // An import without weights keeps its verdicts, since its split may have been meant.
     if let Some(uneven) = report
@@ -207,7 +227,8 @@ fn remedy(fault: &Concern) -> Option<NextStep> {
             | WarningCode::LopsidedConversions
             | WarningCode::ConversionsBeforeExposure
             | WarningCode::TrackingStopped
-            | WarningCode::UnbalancedCovariate,
+            | WarningCode::UnbalancedCovariate
+            | WarningCode::UnevenLinking,
         ) => Some(NextStep::ConfirmTracking(fault.kpi().cloned())),
         _ => None,
     }

@@ -118,18 +118,42 @@ impl Evidence<'_> {
         }
     }
 
-    /// Whether it has a verdict that a false lift of up to `shift` in figures per participant could give.
-    pub fn may_be_due_to(self, shift: f64) -> bool {
+    /// Whether its result could come of a false lift of up to `shift` in figures per participant.
+    pub fn may_be_due_to_shift(self, shift: f64) -> bool {
         let is_per_participant = matches!(
             self.kpi.metric,
             Metric::Rate | Metric::Value | Metric::Count
         );
-        let has_verdict = matches!(self.versus.verdict, Verdict::Better | Verdict::Worse);
-        let reaches = |[low, high]: Interval| low <= shift.max(0.0) && shift.min(0.0) <= high;
-        is_per_participant
-            && has_verdict
-            && !self.kpi.tracking_checked
-            && self.versus.deciding.lift_interval.is_some_and(reaches)
+        is_per_participant && self.may_be_due_to([shift.min(0.0), shift.max(0.0)])
+    }
+
+    /// Whether one of these false lifts could be all that is behind its verdict, or behind its standing
+    /// against a margin.
+    pub fn may_be_due_to(self, [least, most]: Interval) -> bool {
+        let is_decided = match self.versus.margin {
+            Some(margin) => margin != Margin::Undecided,
+            None => matches!(self.versus.verdict, Verdict::Better | Verdict::Worse),
+        };
+        // The treatment's figure over control's, at which the decision turns.
+        let turn = match (self.kpi.margin, self.kpi.direction) {
+            (None, _) => 1.0,
+            (Some(margin), Direction::Lower) => 1.0 + margin,
+            (Some(margin), _) => 1.0 - margin,
+        };
+        let [low, high] = self.versus.deciding.lifts();
+        let reaches = 1.0 + low <= turn * (1.0 + most) && turn * (1.0 + least) <= 1.0 + high;
+        is_decided && reaches && !self.kpi.tracking_checked
+    }
+
+    /// Whether it passes as not worse, but would be worse without one of these false lifts.
+    pub fn may_hide_harm(self, [least, most]: Interval) -> bool {
+        let [low, high] = self.versus.deciding.lifts();
+        let would_be_worse = if self.kpi.direction == Direction::Lower {
+            low > least
+        } else {
+            high < most
+        };
+        would_be_worse && self.kpi.margin.is_none() && !self.kpi.tracking_checked
     }
 
     fn rules_out(self) -> bool {

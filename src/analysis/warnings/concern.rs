@@ -6,6 +6,7 @@ use utoipa::ToSchema;
 use crate::model::definition::Role;
 use crate::model::name::{AlternativeName, AttributeName, ExperimentName, KpiName};
 use crate::model::time::Day;
+use crate::stats::Interval;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -125,6 +126,8 @@ pub enum Concern {
         other: Count,
         /// The lift that comes of their having more devices in the experiment, if each does as much.
         shift: Option<f64>,
+        /// The lifts that could come of seeing more of one alternative's events than of the other's.
+        false_lifts: Option<Interval>,
     },
     /// Participants who count with an earlier visit under another id, out of all before merging. If they
     /// had no events, their going gives every figure per participant a lift of `shift`.

@@ -33,7 +33,7 @@ impl Display for Concern {
                  Choose the one that it should improve: {}.",
                 listed(kpis, "or")
             ),
-            Self::UnevenLinking { kpi, own, other, shift } => write!(
+            Self::UnevenLinking { kpi, own, other, shift, .. } => write!(
                 f,
                 "Of those in “{}”, {} logged in after they saw it, against {} in “{}”. Some events of “{kpi}” \
                  seem to be known only through those logins, so the difference may lie in what is seen and not in \

@@ -168,17 +168,145 @@ fn converted_by(id: &str) -> Server {
 }
 
 #[test]
-fn twice_the_logins_are_named_when_conversions_come_by_user_id() {
+fn twice_the_logins_are_not_shipped_when_conversions_come_by_user_id() {
     let by_user = converted_by("user");
     let report = by_user.report("x", "");
     assert_eq!(
         figures(&report, "buy"),
         [(1000, 120, 0.0), (1000, 240, 0.0)]
     );
-    assert_eq!(action_and_warnings(&by_user)[1], json!(["uneven_linking"]));
+    let held = json!(["fix_setup", ["uneven_linking"]]);
+    assert_eq!(action_and_warnings(&by_user), held);
     edit(&by_user, json!({"status": "archived"}));
-    assert_eq!(action_and_warnings(&by_user)[1], json!(["uneven_linking"]));
+    assert_eq!(action_and_warnings(&by_user), held);
 
     let by_device = converted_by("device");
     assert_eq!(action_and_warnings(&by_device), json!(["keep_running", []]));
+}
+
+/// The hundred kinds of visitor in one alternative, as runs of them: how many, whether they log in, and
+/// their events. An event is `NAME by user` or `NAME by device`.
+type Visitors<'a> = &'a [(usize, bool, &'a [&'a str])];
+
+const BY_USER: &[&str] = &["buy by user"];
+const BY_DEVICE: &[&str] = &["buy by device"];
+
+/// Each kind comes 20 times. `call` is `track` or `convert`.
+fn visited(call: &str, kpis: Value, arms: [Visitors; 2]) -> Server {
+    let server = Server::start(Backend::Embedded);
+    create(&server, "x", kpis);
+    let mut events = Vec::new();
+    for (arm, runs) in arms.into_iter().enumerate() {
+        assert_eq!(runs.iter().map(|run| run.0).sum::<usize>(), 100);
+        for (kind, &(share, logs_in, deeds)) in runs.iter().enumerate() {
+            for number in 0..20 * share {
+                let id = |of: &str| format!("{of}-{arm}-{kind}-{number}");
+                events.push(exposure(&id("device"), arm, 10));
+                if logs_in {
+                    events.push(json!({
+                        "type": "participate", "experiment": "x", "client_id": id("user"),
+                        "anonymous_id": id("device"), "datetime": at(11),
+                    }));
+                }
+                for (name, by) in deeds.iter().filter_map(|deed| deed.split_once(" by ")) {
+                    let mut event = json!({"type": call, "client_id": id(by), "datetime": at(12)});
+                    if call == "track" {
+                        event["event"] = name.into();
+                    } else {
+                        event["experiment"] = "x".into();
+                        event["kpi"] = name.into();
+                    }
+                    events.push(event);
+                }
+            }
+        }
+    }
+    send(&server, &events, &[]);
+    server
+}
+
+fn action(call: &str, kpis: Value, arms: [Visitors; 2]) -> Value {
+    action_and_warnings(&visited(call, kpis, arms))[0].clone()
+}
+
+/// Two in ten buy, of whom only those are seen who log in: four in ten, or eight.
+const FEW_LOGINS: Visitors = &[(8, true, BY_USER), (32, true, &[]), (60, false, &[])];
+const MANY_LOGINS: Visitors = &[(16, true, BY_USER), (64, true, &[]), (20, false, &[])];
+
+#[test]
+fn orders_that_logins_reveal_decide_nothing_until_the_team_confirms_them() {
+    let buy = || json!({"buy": {}});
+    let server = visited("track", buy(), [FEW_LOGINS, MANY_LOGINS]);
+    assert_eq!(action_and_warnings(&server)[0], "fix_setup");
+    let page = server.dashboard.get("/experiments/x/").text();
+    assert!(page.contains("actions/confirm?choice=buy"), "{page}");
+    edit(
+        &server,
+        json!({"kpis": {"buy": {"tracking_checked": true}}}),
+    );
+    assert_eq!(action_and_warnings(&server)[0], "ship");
+
+    let losing = action("track", buy(), [MANY_LOGINS, FEW_LOGINS]);
+    assert_eq!(losing, "fix_setup");
+    // A prompt in the cart wins few logins, but half of them are buyers'.
+    let prompted: Visitors = &[(16, true, BY_USER), (40, true, &[]), (44, false, &[])];
+    assert_eq!(action("track", buy(), [FEW_LOGINS, prompted]), "fix_setup");
+}
+
+#[test]
+fn logins_do_not_hide_a_harm() {
+    // The treatment wins sign-ups, and halves the buyers while twice as many of them are seen.
+    let both: &[&str] = &["buy by user", "join by device"];
+    let join: &[&str] = &["join by device"];
+    let control: Visitors = &[(16, true, both), (24, true, join), (60, false, &[])];
+    let treatment: Visitors = &[(16, true, both), (64, true, join), (20, false, &[])];
+    for buy in [
+        json!({"role": "guardrail"}),
+        json!({"role": "guardrail", "margin": 0.3}),
+    ] {
+        let kpis = json!({"join": {"role": "primary"}, "buy": buy});
+        assert_eq!(action("track", kpis, [control, treatment]), "fix_setup");
+    }
+}
+
+#[test]
+fn a_gain_that_logins_cannot_explain_is_shipped() {
+    let buy = || json!({"buy": {}});
+    // Every buyer logs in to pay, and so does a quarter of the others.
+    let control: Visitors = &[(20, true, BY_USER), (20, true, &[]), (60, false, &[])];
+    let treatment: Visitors = &[(32, true, BY_USER), (17, true, &[]), (51, false, &[])];
+    for call in ["track", "convert"] {
+        assert_eq!(action(call, buy(), [control, treatment]), "ship", "{call}");
+    }
+
+    // A few orders are known only by user id.
+    let control: Visitors = &[
+        (1, true, BY_USER),
+        (39, true, &[]),
+        (10, false, BY_DEVICE),
+        (50, false, &[]),
+    ];
+    let treatment: Visitors = &[
+        (2, true, BY_USER),
+        (18, true, BY_DEVICE),
+        (60, true, &[]),
+        (2, false, BY_DEVICE),
+        (18, false, &[]),
+    ];
+    assert_eq!(action("track", buy(), [control, treatment]), "ship");
+
+    // All conversions come by device, though those who log in have more of them.
+    let control: Visitors = &[
+        (12, true, BY_DEVICE),
+        (28, true, &[]),
+        (6, false, BY_DEVICE),
+        (54, false, &[]),
+    ];
+    let treatment: Visitors = &[
+        (28, true, BY_DEVICE),
+        (52, true, &[]),
+        (2, false, BY_DEVICE),
+        (18, false, &[]),
+    ];
+    assert_eq!(action("convert", buy(), [control, treatment]), "ship");
 }

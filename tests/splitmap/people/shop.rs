@@ -140,7 +140,7 @@ fn twice_the_logins_change_nothing_when_orders_are_tracked_by_device() {
 }
 
 #[test]
-fn twice_the_logins_are_named_when_orders_are_known_only_by_user() {
+fn twice_the_logins_are_not_shipped_when_orders_are_known_only_by_user() {
     let shop = Shop {
         visitors: 4000,
         buys: [0.2, 0.2],
@@ -149,6 +149,19 @@ fn twice_the_logins_are_named_when_orders_are_known_only_by_user() {
     };
     let (report, _) = shop.run();
     assert_eq!(warnings(&report), ["uneven_linking".into()].into());
+    assert_eq!(report["recommendation"]["action"], "fix_setup");
     let message = report["recommendation"]["message"].as_str().unwrap();
-    assert!(message.contains("logins were uneven"), "{message}");
+    assert!(message.contains("only through those logins"), "{message}");
+}
+
+#[test]
+fn a_true_lift_is_shipped_with_twice_the_logins_when_orders_are_tracked_by_device() {
+    let shop = Shop {
+        visitors: 4000,
+        buys: [0.2, 0.3],
+        logs_in: [0.4, 0.8],
+        tracks_orders_by_device: true,
+    };
+    let (report, _) = shop.run();
+    assert_eq!(report["recommendation"]["action"], "ship");
 }
