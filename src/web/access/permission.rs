@@ -198,7 +198,7 @@ impl<P: Permission> FromRequest for Allowed<P> {
         let address = origin::caller(request, &access.rules.trusted_proxies);
         let allowed = Self {
             services: services.clone(),
-            actor: name.map_or(Actor::Dashboard(address), Actor::Named),
+            actor: name.map_or(Actor::Dashboard(address), Actor::named),
             scopes,
             permission: PhantomData,
         };

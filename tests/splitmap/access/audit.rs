@@ -230,3 +230,37 @@ fn a_damaged_entry_does_not_keep_the_experiments_out_of_a_partial_backup() {
     .text();
     assert!(backup.contains(CLIENT) && backup.contains("some keys, KPIs or audit entries"));
 }
+
+#[test]
+fn no_key_or_person_passes_for_a_built_in_actor() {
+    let proxy = ["--trusted-proxy", "127.0.0.1", "--user-header", "x-user"];
+    let server = guarded(Backend::Embedded, &proxy);
+    let create = |name: &str, header: (&str, &str)| {
+        let body = json!({"name": name, "alternatives": [{"name": "a"}, {"name": "b"}]});
+        let path = "/api/v1/experiments";
+        let dashboard = &server.dashboard;
+        (dashboard.send("POST", path, &[header], body.to_string().as_bytes())).ok();
+        let path = format!("/experiments/{name}/history");
+        let history = call(&server, PASSWORD, "GET", &path, &Value::Null).text();
+        let actor = audit(&server, "")["entries"][0]["actor"].clone();
+        assert!(history.contains(&format!("\"actor\":{actor}")), "{history}");
+        actor
+    };
+    for (at, (name, actor)) in [
+        ("tracking", "named:tracking"),
+        ("Command Line", "named:Command Line"),
+        ("dashboard@127.0.0.1", "named:dashboard@127.0.0.1"),
+        ("tr\u{430}cking\u{200b}", "named:tr\u{430}cking\u{200b}"),
+        ("tracking-eu", "tracking-eu"),
+        ("dashboard", "dashboard"),
+        ("Светлана", "Светлана"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let key = bearer(&make_key(&server, name, &["write"]));
+        assert_eq!(create(&format!("x{at}"), ("authorization", &key)), actor);
+    }
+    let person = create("y", ("x-user", "command-line"));
+    assert_eq!(person, "named:command-line");
+}
