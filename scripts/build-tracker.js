@@ -11,7 +11,7 @@ import { minify } from "terser";
 const ROOT = fileURLToPath(new URL("..", import.meta.url));
 const BANNER = "// splitmap, MIT licence\n";
 /** Properties that never leave a bundle: no page, storage, request or snippet sees them. */
-const PRIVATE = /^(record|preview|resume|refresh|question|round)$/;
+const PRIVATE = /^(record|preview|resume|refresh|question|round|shown|form)$/;
 
 /** @param {string} entry @param {"iife" | "esm"} format */
 async function bundle(entry, format) {

@@ -10,7 +10,7 @@ declare namespace Splitmap {
     clientId?: string | number | null;
     /**
      * While false, nothing is stored or sent, and every experiment gives control. Giving false to
-     * `configure` also removes what was stored. Default: true.
+     * `configure` also removes what was stored, and stops the host's other tabs. Default: true.
      */
     consent?: boolean;
     /** Milliseconds to wait for an alternative before giving control. Default: 1000. */

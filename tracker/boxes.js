@@ -9,7 +9,7 @@ export const UNDECIDED = `${BOX}:not([data-splitmap-shown])`;
 export const isParsing = () => document.readyState === "loading";
 
 /** @param {ParentNode} root @param {string} selector @returns {HTMLElement[]} */
-const all = (root, selector) => Array.from(root.querySelectorAll(selector));
+const all = (root, selector) => [.../** @type {NodeListOf<HTMLElement>} */ (root.querySelectorAll(selector))];
 
 /** Whether the parser has come to something after it. @param {Node | null} node @returns {boolean} */
 const isPassed = (node) => !!node && (!!node.nextSibling || isPassed(node.parentNode));
@@ -25,14 +25,14 @@ export const partsOf = (box) => all(box, `:scope>${ALTERNATIVE}`);
 export const alternativesOf = (box) => [...new Set(partsOf(box).map((part) => part.dataset.splitmapAlternative))];
 
 /**
- * Hides undecided boxes, until the function that it gives is called. It also lets `hidden` win over an alternative's
- * own `display`. No content security policy refuses a constructed style sheet.
+ * Hides undecided boxes, by the first rule of the style sheet that it gives. It also lets `hidden` win over an
+ * alternative's own `display`. No content security policy refuses a constructed style sheet.
  */
 export function hideBoxes() {
   return attempt(() => {
     const sheet = new CSSStyleSheet();
     sheet.replaceSync(`${UNDECIDED}{visibility:hidden}${ALTERNATIVE}[hidden]{display:none!important}`);
     document.adoptedStyleSheets.push(sheet);
-    return () => sheet.deleteRule(0);
+    return sheet;
   });
 }

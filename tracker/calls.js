@@ -30,16 +30,14 @@ const METHODS = /** @type {const} */ (["participate", "convert", "track", "ident
 
 /** The object that a page calls. @param {Run} run */
 export function publicMethods(run) {
-  const methods = METHODS.map((method) => [
-    method,
+  /** @type {any} */
+  const methods = {};
+  for (const method of METHODS) {
     /** @param {unknown[]} args */
-    (...args) => {
+    methods[method] = (...args) => {
       const answer = whenOpened(() => attempt(() => run({ method, args })));
       if (method === "participate") return Promise.resolve(answer).then((name) => name ?? Object(args[1])[0]);
-    },
-  ]);
-  return /** @type {Global} */ (Object.fromEntries(methods));
+    };
+  }
+  return /** @type {Global} */ (methods);
 }
-
-/** @param {HTMLElement} tag @returns {Splitmap.Settings} */
-export const settingsOf = ({ dataset }) => ({ ...dataset, consent: dataset.consent !== "false" });

@@ -14,8 +14,7 @@ let chosen;
 
 /** Of several with one name, it gives the newest, which browsers list last. @param {string} name */
 function read(name) {
-  const cookies = attempt(() => document.cookie.split("; ")) ?? [];
-  const pair = cookies.filter((cookie) => cookie.startsWith(`${name}=`)).pop();
+  const pair = attempt(() => document.cookie.split("; ").filter((cookie) => cookie.startsWith(`${name}=`)).pop());
   // Python quotes a value that holds special characters, and PHP escapes it.
   const value = pair?.slice(name.length + 1).replace(/^"(.*)"$/, "$1");
   try {
@@ -25,9 +24,9 @@ function read(name) {
   }
 }
 
-/** @param {string} name @param {string} value Empty removes it. @param {string} [domain] This host alone by default. */
+/** @param {string} name @param {string} value Empty removes it. @param {string} domain Empty for this host alone. */
 function write(name, value, domain) {
-  const attributes = `max-age=${value ? LIFETIME : 0}; path=/; samesite=lax${domain ? `; domain=${domain}` : ""}`;
+  const attributes = `max-age=${value ? LIFETIME : 0}; path=/; samesite=lax${domain && `; domain=${domain}`}`;
   attempt(() => (document.cookie = `${name}=${encodeURIComponent(value)}; ${attributes}`));
 }
 
@@ -68,7 +67,7 @@ export function setCookie(name, value) {
 export function widenCookie(name) {
   const value = read(name);
   if (!value || !cookieDomain()) return;
-  write(name, "");
+  write(name, "", "");
   if (read(name) !== value) setCookie(name, value);
 }
 

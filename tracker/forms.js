@@ -32,9 +32,8 @@ export function watchScriptedForms(sent) {
   /** @param {PerformanceResourceTiming} request */
   function finished({ name, initiatorType, startTime, responseStatus = 200 }) {
     // Safari tells no status. It is 0 for an answer that the page may not read, as with most analytics.
-    const isOk = responseStatus > 0 && responseStatus < 400;
-    const isOurs = name === endpoint || name.startsWith(cookieUrl().href);
-    if (!isOk || isOurs || !/fetch|xmlhttp/.test(initiatorType)) return;
+    if (!responseStatus || responseStatus >= 400 || !/fetch|xmlhttp/.test(initiatorType)) return;
+    if (name === endpoint || name.startsWith(cookieUrl().href)) return;
     for (const attempt of attempts) {
       // Browsers blur each reading of the clock by up to a millisecond.
       if (startTime >= attempt.time - 1 && startTime < attempt.time + REQUEST_FOLLOWS) succeeded(attempt);

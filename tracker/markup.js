@@ -44,9 +44,9 @@ function update(box, time) {
   const state = { question, round };
   states.set(box, state);
   // With fewer than two, its children may be yet to come.
-  const answer = alternatives.length > 1 ? run({ method: "participate", args: [name, alternatives], time }) : null;
+  const answer = alternatives.length > 1 ? run({ method: "participate", args: [name, alternatives], time }) : undefined;
   Promise.resolve(answer).then((chosen) => {
-    state.shown = String(chosen ?? alternatives[0] ?? "");
+    state.shown = `${chosen ?? alternatives[0] ?? ""}`;
     if (states.get(box) === state) show(box, state.shown);
     // Boxes inside it have waited as long, and get what is left of the timeout.
     render(time);

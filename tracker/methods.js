@@ -1,5 +1,6 @@
 // What each call does, under one page's settings.
 
+import { isChoice, isYes, tellOtherTabs } from "./consent.js";
 import { clearOutbox, enqueue } from "./outbox.js";
 import { endpoint } from "./page.js";
 import { attempt, randomId, sleep, timeoutOf, warn } from "./support.js";
@@ -47,7 +48,7 @@ export function createMethods({ record, preview, resume, refresh }, settings) {
     }));
     const result = await Promise.race([answered, sleep(time + timeout - Date.now())]);
     if (result) return result.alternative?.name;
-    const [client, name] = attempt(() => JSON.parse(sessionStorage[key] ?? "[]")) ?? [];
+    const [client, name] = attempt(() => JSON.parse(sessionStorage[key] || "[]")) ?? [];
     return [event.client_id, event.anonymous_id].includes(client) ? name : undefined;
   }
 
@@ -65,11 +66,18 @@ export function createMethods({ record, preview, resume, refresh }, settings) {
     }
   }
 
+  function withdraw() {
+    answers.clear();
+    pending.splice(0);
+    clearOutbox();
+    visitor.withdraw();
+  }
+
   const methods = {
     /** @param {Call} call @param {string} name @param {string[]} alternatives @param {Splitmap.Participation} [options] */
     participate(call, name, alternatives, options) {
       /** @param {string | undefined} answer */
-      const known = (answer) => alternatives.find((alternative) => String(alternative) === answer);
+      const known = (answer) => alternatives.find((alternative) => `${alternative}` === answer);
       if (!Array.isArray(alternatives)) return warn("alternatives: must be an array");
       if (preview(name) !== undefined || !settings.consent) return known(preview(name));
       const { attributes, pre, weights, trafficFraction, timeout } = options ?? {};
@@ -121,15 +129,15 @@ export function createMethods({ record, preview, resume, refresh }, settings) {
     /** @param {Call} call @param {Splitmap.Settings} [changes] */
     configure(call, changes) {
       Object.assign(settings, changes);
+      settings.consent = isYes(settings.consent);
       refresh?.();
-      if (changes?.consent === false) {
-        answers.clear();
-        pending.splice(0);
-        clearOutbox();
-        visitor.withdraw();
+      if (settings.consent) visitor.restore();
+      if (isChoice(changes)) {
+        if (!settings.consent) withdraw();
+        // They must find the cookies as they now are.
+        tellOtherTabs(settings.consent);
       }
       if (!settings.consent) return;
-      visitor.restore();
       resume?.();
       const named = user();
       if (named && identified) visitor.anonymousId();

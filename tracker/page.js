@@ -9,5 +9,5 @@ export let endpoint = "";
 /** @param {string} url */
 export const setEndpoint = (url) => (endpoint = url);
 
-/** The route that sets the cookie. @param {string} [query] */
-export const cookieUrl = (query = "") => new URL(`cookie${query}`, endpoint);
+/** The route that sets the cookie. */
+export const cookieUrl = () => new URL("cookie", endpoint);

@@ -3,7 +3,8 @@
 // tag, so that its text and hash are the same on every site.
 
 import { alternativesOf, hideBoxes, visibleBoxes } from "./boxes.js";
-import { CALLS, publicMethods, settingsOf } from "./calls.js";
+import { CALLS, publicMethods } from "./calls.js";
+import { followOtherTabs, isChoice, isYes, tellOtherTabs } from "./consent.js";
 import { watchInteractions } from "./interactions.js";
 import { clearStorage, newKey, store } from "./storage.js";
 import { randomId, sleep, timeoutOf, whenOpened } from "./support.js";
@@ -14,12 +15,13 @@ const LONGEST_DELAY = 30000;
 function standIn(tag) {
   const source = new URL(tag.dataset.src ?? "", document.baseURI);
   const endpoint = new URL("events", source).href;
-  const settings = settingsOf(tag);
+  /** @type {Splitmap.Settings} */
+  const settings = { ...tag.dataset, consent: isYes(tag.dataset.consent ?? true) };
   /** @type {import("./calls.js").Handover} */
-  const handover = { settings: settingsOf(tag), calls: [] };
+  const handover = { settings: { ...settings }, calls: [] };
   /** @type {Set<unknown>} The experiments of the markup in which the visitor has seen control. */
   const seen = new Set();
-  const reveal = hideBoxes();
+  const hiding = hideBoxes();
   let revealed = false;
   /** @type {import("./calls.js").Run | undefined} */
   let tracker;
@@ -63,7 +65,9 @@ function standIn(tag) {
     if (method === "identify" || method === "reset") settings.clientId = first;
     if (method === "configure") {
       Object.assign(settings, first);
-      if (first?.consent === false) clearStorage(endpoint);
+      settings.consent = isYes(settings.consent);
+      if (isChoice(first)) tellOtherTabs(settings.consent);
+      if (isChoice(first) && !settings.consent) clearStorage(endpoint);
       seen.clear();
     }
     const kept = keep(call);
@@ -94,6 +98,7 @@ function standIn(tag) {
     return handover;
   };
   window.splitmap = methods;
+  followOtherTabs(endpoint, settings, () => tracker || keep({ method: "configure", args: [{ consent: settings.consent }] }));
   watchInteractions((call) => tracker || whenOpened(() => run(call)));
   new MutationObserver(() => keepExposures()).observe(document, { childList: true, subtree: true });
   document.addEventListener("readystatechange", () => keepExposures());
@@ -101,7 +106,7 @@ function standIn(tag) {
     // The page's first exposures date from before any of its calls.
     handover.time = Date.now() - 1;
     await giveUp();
-    reveal?.();
+    hiding?.deleteRule(0);
     revealed = true;
     keepExposures(handover.time);
   });

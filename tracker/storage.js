@@ -9,7 +9,7 @@ let sequence = 1e6;
 export const newKey = (prefix, time) => `${prefix} ${time} ${sequence++}-${randomId()}`;
 
 /** @param {string} key */
-export const timeOf = (key) => Number(key.split(" ")[1]);
+export const timeOf = (key) => +key.split(" ")[1];
 
 /** @param {string} prefix @param {"localStorage" | "sessionStorage"} [storage] */
 export const storedKeys = (prefix, storage = "localStorage") =>

@@ -6,16 +6,16 @@ import { warn } from "./support.js";
 const PLACEHOLDER = /^(|0|undefined|null|none|nil|nan|false|\[object \w+\])$/i;
 
 /** @param {unknown} given */
-export const idOf = (given) => (PLACEHOLDER.test(String(given).trim()) ? undefined : String(given));
+export const idOf = (given) => (PLACEHOLDER.test(`${given}`.trim()) ? undefined : `${given}`);
 
 /** @param {unknown} given */
 export function numberOf(given) {
-  const text = String(given ?? "").trim();
+  const text = `${given ?? ""}`.trim();
   if (!text) return;
-  if (Math.abs(Number(text)) <= 1e15) return Number(text);
-  warn(`value: ${text} is not a number such as 14.50, so it is left out`);
+  if (Math.abs(+text) <= 1e15) return +text;
+  warn(`value: ${text} is not a number such as 14.50`);
 }
 
 /** A copy that JSON can hold. @template T @param {T} value @returns {T} */
 export const plainCopy = (value) =>
-  JSON.parse(JSON.stringify(value, (_, field) => (typeof field === "bigint" ? String(field) : field)));
+  JSON.parse(JSON.stringify(value, (_, field) => (typeof field === "bigint" ? `${field}` : field)));

@@ -20,9 +20,9 @@ export const storedId = () => idOf(getCookie(ID));
 function renew() {
   renewal = new AbortController();
   widenCookie(ID);
-  const url = cookieUrl(`?domain=${cookieDomain()}`);
+  const url = cookieUrl();
   if (!`.${url.hostname}`.endsWith(`.${cookieDomain() || location.hostname}`)) return;
-  fetch(url, { method: "POST", mode: "no-cors", credentials: "include", signal: renewal.signal }).catch(() => {});
+  fetch(`${url}?domain=${cookieDomain()}`, { method: "POST", mode: "no-cors", credentials: "include", signal: renewal.signal }).catch(() => {});
 }
 
 export function forget() {

@@ -202,6 +202,61 @@ testWithServer("withdrawing consent removes the cookies and all that waits", asy
   assert.deepEqual(await stored(), [0, 0, 0]);
 });
 
+for (const [attributes, call] of [
+  ['data-consent="False"', ""],
+  ['data-consent=""', ""],
+  ["", 'splitmap.configure({ consent: "false" })'],
+  ["", 'splitmap.configure({ consent: "0" })'],
+]) {
+  testWithServer(`${attributes || call} is no consent`, async (t, server) => {
+    const { page, proxy } = await visit(t, server, `${attributes} data-client-id="u2"`);
+    await page.evaluate(call);
+
+    assert.equal(await participate(page), "red");
+    await buy(page);
+    assert.deepEqual(await page.context().storageState(), { cookies: [], origins: [] });
+
+    await page.evaluate('splitmap.configure({ consent: "True" })');
+    assert.equal(await participate(page), "blue");
+    assert.deepEqual(proxy.requests.flat().map(({ type }) => type), ["participate"]);
+  });
+}
+
+testWithServer("other tabs stop when consent is withdrawn, and go on as the same visitor when it is back", async (t, server) => {
+  const { page, proxy } = await visit(t, server);
+  await setCookie(page, "u2");
+  assert.equal(await participate(page), "blue");
+  const other = await page.context().newPage();
+  await other.goto(page.url());
+
+  await other.evaluate(() => splitmap.configure({ consent: false }));
+
+  await eventually(() => page.evaluate(() => sessionStorage.length), 0);
+  assert.equal(await participate(page), "red");
+  await buy(page);
+  assert.deepEqual(await page.context().storageState(), { cookies: [], origins: [] });
+
+  await other.evaluate(() => splitmap.configure({ consent: true }));
+
+  await eventually(() => participate(page), "blue");
+  await buy(page);
+  await eventually(() => server.totals("button", "purchase"), ONE_PURCHASE);
+  assert.deepEqual(new Set(proxy.requests.flat().map((event) => event.client_id)), new Set(["u2"]));
+});
+
+testWithServer("consent in one tab starts no other that waits for its own", async (t, server) => {
+  const { page } = await visit(t, server, 'data-consent="false" data-client-id="u2"');
+  const other = await page.context().newPage();
+  await other.goto(page.url());
+  // Of a page's channels, the older gets a message first.
+  await page.evaluate(`new BroadcastChannel(new URL("events", document.scripts[0].src).href).onmessage = () => (window.heard = true); 0`);
+
+  await other.evaluate(() => splitmap.configure({ consent: true }));
+
+  await eventually(() => page.evaluate("window.heard"), true);
+  assert.equal(await participate(page), "red");
+});
+
 testWithServer("a visitor whose consent is confirmed on every page stays one", async (t, server) => {
   const { page } = await visit(t, server, 'data-consent="false"');
 

@@ -222,6 +222,24 @@ testWithServer("without the script, the snippet stores nothing unless there is c
   assert.equal(await waiting(page), 0);
 });
 
+testWithServer("without the script, a withdrawal as text stops the snippet in other tabs too", async (t, server) => {
+  const { page, proxy, site } = await prepare(t, server);
+  proxy.setOutage("down");
+  const other = await page.context().newPage();
+  for (const tab of [page, other]) {
+    await tab.goto(site);
+    await eventually(() => tab.evaluate(HEADLINES), "Plain");
+  }
+  await page.evaluate(`new BroadcastChannel("${proxy.url}/events").onmessage = () => (window.heard = true); 0`);
+  assert.notEqual(await waiting(page), 0);
+
+  await other.evaluate('splitmap.configure({ consent: "false" })');
+
+  await eventually(() => page.evaluate("window.heard"), true);
+  for (const tab of [page, other]) await tab.evaluate(() => splitmap.track("purchase"));
+  assert.equal(await waiting(page), 0);
+});
+
 for (const way of ["hash", "nonce"]) {
   testWithServer(`the snippet works under a content security policy, by ${way}`, async (t, server) => {
     const proxy = await startProxy(t, server.tracking);
