@@ -41,6 +41,9 @@ pub struct Columns {
     /// A KPI in whose column any cell that is not empty is a conversion
     #[arg(long, value_name = "KPI")]
     pub present: Vec<String>,
+    /// The value that means yes in a KPI's column, such as bought=2. Any other filled cell means no
+    #[arg(long, value_name = "KPI=VALUE")]
+    pub yes: Vec<String>,
     /// What a KPI's empty cell is: zero, or missing, which makes the KPI the mean of its filled cells.
     /// KPI=zero or KPI=missing says it of one
     #[arg(long, value_name = "zero|missing")]

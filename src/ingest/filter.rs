@@ -80,6 +80,12 @@ fn same(one: &str, other: &str) -> bool {
         || (!one.is_ascii() && one.to_lowercase() == other.to_lowercase())
 }
 
+/// Whether two cells say the same, as `--where` takes them or as numbers.
+pub fn is_same_value(one: &str, other: &str) -> bool {
+    let number = |text: &str| text.parse::<f64>().ok();
+    same(plainly(one), plainly(other)) || number(one).is_some_and(|own| Some(own) == number(other))
+}
+
 /// What one filter has met.
 struct Met {
     /// For each value that it takes, and then each that it refuses.

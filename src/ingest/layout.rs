@@ -43,6 +43,8 @@ pub struct KpiColumn {
     pub is_only_in_ratio: bool,
     /// Any cell that is not empty is a conversion.
     pub counts_presence: bool,
+    /// The value that is a conversion, where any other is none.
+    pub yes: Option<String>,
     pub empty: Option<Empty>,
     /// `empty` was given for this KPI, and not for all.
     pub has_own_empty: bool,
@@ -62,6 +64,7 @@ impl KpiColumn {
             column,
             is_only_in_ratio: false,
             counts_presence: false,
+            yes: None,
             empty: None,
             has_own_empty: false,
         }
@@ -102,7 +105,10 @@ impl Layout {
         layout.covariates = layout.want_named("pre", &columns.pre)?;
         layout.filters = Filter::all(&columns.filter, |name| layout.want("where", name))?;
 
-        let amounts = layout.kpis.iter().filter(|kpi| !kpi.counts_presence);
+        let amounts = layout
+            .kpis
+            .iter()
+            .filter(|kpi| !kpi.counts_presence && kpi.yes.is_none());
         layout.numeric.extend(amounts.map(|kpi| kpi.column));
         let covariates = layout.covariates.iter().map(|&(_, column)| column);
         layout.numeric.extend(covariates.chain(layout.value));
@@ -153,10 +159,20 @@ impl Layout {
         found.ok_or_else(|| unknown_kpi(option, name, &names))
     }
 
-    /// Takes in `--present` and `--empty`.
+    /// Takes in `--present`, `--yes` and `--empty`.
     fn describe_kpis(&mut self, columns: &Columns) -> Result<(), Invalid> {
         for name in &columns.present {
             self.kpi("present", name)?.counts_presence = true;
+        }
+        for text in &columns.yes {
+            let (name, value) = text
+                .split_once('=')
+                .filter(|(_, value)| !value.trim().is_empty())
+                .ok_or_else(|| Invalid::new("yes", "write it as KPI=VALUE"))?;
+            let kpi = self.kpi("yes", name)?;
+            let is_first = kpi.yes.is_none() && !kpi.counts_presence;
+            require(is_first, "yes", "give one for a KPI, and no --present")?;
+            kpi.yes = Some(value.trim().into());
         }
         for text in &columns.empty {
             match text.rsplit_once('=') {

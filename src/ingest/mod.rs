@@ -42,6 +42,6 @@ pub use preview::{ColumnPreview, TablePreview, preview};
 pub use reading::{Destination, read};
 pub use settings::{FileKpis, Settings};
 pub use sheet::{Numbering, Sheet};
-pub use spellings::{note_on_spellings, plain_id};
+pub use spellings::{Respellings, SpellingSearch};
 pub use suggestion::{Suggested, suggest};
 pub use totals::{TotalsColumns, read_totals};

@@ -89,6 +89,10 @@ pub fn read(
     if columns.duplicates.is_none() {
         misreads::refuse_copies(&sheet, &spans, &metric_of)?;
     }
+    misreads::find_codes(&mut sheet, &metric_of);
+    if sheet.has_alternatives() {
+        sheet.settle_codes(0)?;
+    }
     misreads::refuse_unclear_blanks(&sheet, &layout, &metric_of)?;
     checks::note_unassigned(&mut sheet, &unassigned);
     join::choose_exposures(&mut sheet, &layout, &spans, exposure, plain_exposures)?;

@@ -9,6 +9,7 @@ use super::batch::Row;
 use super::cell::Cell;
 use super::columns::Empty;
 use super::dictionary::Dictionary;
+use super::filter::is_same_value;
 use super::layout::{Alternatives, Layout};
 use super::message::{BadCell, new_name, too_many_rows};
 use super::notation::{Notation, Quantity};
@@ -187,12 +188,11 @@ impl<'a> RowReader<'a> {
     fn take_kpi(&mut self, notation: &mut Notation, row: Row, at: usize) -> Result<(), BadCell> {
         let described = &self.layout.kpis[at];
         let column = described.column;
-        let quantity = if !described.counts_presence {
-            notation.quantity(row, column)?
-        } else if row.cell(column).is_missing() {
-            Quantity::Missing
-        } else {
-            Quantity::Answer(true)
+        let quantity = match &described.yes {
+            None if !described.counts_presence => notation.quantity(row, column)?,
+            _ if row.cell(column).is_missing() => Quantity::Missing,
+            None => Quantity::Answer(true),
+            Some(yes) => Quantity::Answer(is_same_value(&row.cell(column).text(), yes)),
         };
         let kpi = &mut self.sheet.kpis[at];
         let Some(value) = quantity.value() else {

@@ -3,6 +3,8 @@
 //! Facts cannot be made while reading: only the last row settles which alternatives there are, and
 //! whether a column of ones and zeros was a rate.
 
+use roaring::RoaringBitmap;
+
 use super::alternatives::{control_first, look_alike};
 use super::dictionary::{TextColumn, Texts};
 use super::layout::Ratio;
@@ -56,6 +58,8 @@ pub struct Kpi {
     /// Every filled cell is a conversion, for a mean over them.
     pub(super) keeps_zeros: bool,
     pub(super) contents: Contents,
+    /// The column holds only these two numbers, which may stand for no and yes.
+    pub(super) codes: Option<[f64; 2]>,
 }
 
 /// What a KPI's column holds.
@@ -98,6 +102,7 @@ impl Kpi {
             is_only_in_ratio: false,
             keeps_zeros: false,
             contents: Contents::default(),
+            codes: None,
         }
     }
 
@@ -140,6 +145,27 @@ impl Sheet {
 
     pub(super) fn client_count(&self) -> usize {
         self.clients().map_or(self.rows, Texts::len)
+    }
+
+    /// The clients who have an alternative on some row.
+    pub(super) fn assigned_clients(&self) -> RoaringBitmap {
+        let rows = (0..self.arms.len()).filter(|&row| self.arms[row].is_some());
+        rows.map(|row| self.client(row)).collect()
+    }
+
+    /// The clients who have a conversion, or cancel one, and have no alternative here.
+    pub fn unassigned_converters(&self) -> RoaringBitmap {
+        let mut clients = RoaringBitmap::new();
+        for kpi in &self.kpis {
+            let cancelled = kpi.cancelled.iter().map(|(row, _)| row);
+            let rows = kpi.rows.iter().chain(cancelled).map(|&row| row as usize);
+            let unassigned = rows.filter(|&row| !matches!(self.arms.get(row), Some(Some(_))));
+            clients.extend(unassigned.map(|row| self.client(row)));
+        }
+        if !clients.is_empty() {
+            clients -= self.assigned_clients();
+        }
+        clients
     }
 
     /// Frees the client ids, for a caller who needs only their numbers from here on.

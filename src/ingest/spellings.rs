@@ -1,15 +1,23 @@
 //! One client id that two programs write in two ways, so that an order would miss its participant.
 
-use foldhash::HashMap;
-use roaring::RoaringBitmap;
+use std::borrow::Cow;
+
+use compact_str::CompactString;
+use foldhash::{HashMap, HashSet};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::layout::Layout;
 use super::reading::Span;
 use super::sheet::Sheet;
 
+/// So many participants are enough to show whether letter case tells ids apart.
+const SAMPLE: usize = 1_000_000;
+/// Ids that match but for their case are joined if this many times as many do as chance would explain.
+const BEYOND_CHANCE: usize = 10;
+
 /// The usual spelling of an id, if this is another: `1200` for `001200`, `1200.0` and `1,200`, and lower case
 /// for an e-mail address or a long hexadecimal id such as a UUID. In any other id, case may tell people apart.
-pub fn plain_id(id: &str) -> Option<String> {
+fn plain_id(id: &str) -> Option<String> {
     if id.bytes().any(|byte| byte.is_ascii_uppercase()) {
         let is_hexadecimal = id.len() >= 24
             && id
@@ -34,10 +42,128 @@ pub fn plain_id(id: &str) -> Option<String> {
     (plain != id).then(|| plain.into())
 }
 
-pub fn note_on_spellings(count: usize, written: &str, known: &str) -> String {
-    format!(
-        "Client ids taken for a participant's in another spelling, as {written:?} for {known:?}: {count}."
-    )
+fn plain(id: &str) -> Cow<'_, str> {
+    plain_id(id).map_or(Cow::Borrowed(id), Cow::Owned)
+}
+
+/// What all spellings of an id have in common, in any letter case.
+fn folded(id: &str) -> Cow<'_, str> {
+    if id.bytes().any(|byte| byte.is_ascii_uppercase()) {
+        id.to_ascii_lowercase().into()
+    } else {
+        plain(id)
+    }
+}
+
+fn folded_hash(id: &str) -> u64 {
+    xxh3_64(folded(id).as_bytes())
+}
+
+/// Looks among participants for the ids of strangers, in other spellings. Each is known by a number of the
+/// caller's.
+pub struct SpellingSearch {
+    /// Hashes of the strangers' folded ids.
+    wanted: HashSet<u64>,
+    /// The participants who have one of those.
+    found: Vec<(u64, u32, CompactString)>,
+    /// From a participant's folded id to their id, both hashed. It stays empty unless a stranger's has letters.
+    sample: HashMap<u64, u64>,
+    has_letters: bool,
+    /// How many of the sample differ from another participant only in spelling.
+    rivals: usize,
+}
+
+/// What a [`SpellingSearch`] found.
+pub struct Respellings {
+    /// Each stranger who is a participant, with that participant, in the strangers' order.
+    pub pairs: Vec<(u32, u32)>,
+    pub notes: Vec<String>,
+}
+
+impl SpellingSearch {
+    pub fn new<'a>(strangers: impl Iterator<Item = (u32, &'a str)>) -> Self {
+        let mut wanted = HashSet::default();
+        let mut has_letters = false;
+        for (_, id) in strangers {
+            wanted.insert(folded_hash(id));
+            has_letters |= id.bytes().any(|byte| byte.is_ascii_alphabetic());
+        }
+        Self {
+            wanted,
+            found: Vec::new(),
+            sample: HashMap::default(),
+            has_letters,
+            rivals: 0,
+        }
+    }
+
+    /// Takes one id of a participant.
+    pub fn offer(&mut self, participant: u32, id: &str) {
+        let hash = folded_hash(id);
+        if self.wanted.contains(&hash) {
+            self.found.push((hash, participant, id.into()));
+        }
+        if self.has_letters && self.sample.len() < SAMPLE {
+            let own = xxh3_64(id.as_bytes());
+            self.rivals += usize::from(*self.sample.entry(hash).or_insert(own) != own);
+        }
+    }
+
+    /// Takes the same strangers again. One who may be either of two participants is neither.
+    pub fn finish<'a>(mut self, strangers: impl Iterator<Item = (u32, &'a str)>) -> Respellings {
+        self.found.sort_unstable();
+        let mut sure = Vec::new();
+        let mut by_case = Vec::new();
+        for (stranger, written) in strangers {
+            let Some((participant, known)) = self.only_match(written) else {
+                continue;
+            };
+            let matches = if plain(written) == plain(known) {
+                &mut sure
+            } else {
+                &mut by_case
+            };
+            matches.push((stranger, participant, written, known));
+        }
+        // Where case tells ids apart, a stranger's meets a participant's about as often as theirs meet each other.
+        let by_chance = self.wanted.len() * (self.rivals + 1);
+        if by_case.len() * self.sample.len() > BEYOND_CHANCE * by_chance {
+            sure.append(&mut by_case);
+            sure.sort_unstable();
+        }
+        let mut notes = Vec::new();
+        if let Some((_, _, written, known)) = sure.first() {
+            notes.push(format!(
+                "Client ids taken for a participant's in another spelling, as {written:?} for {known:?}: {}.",
+                sure.len()
+            ));
+        }
+        if let Some((_, _, written, known)) = by_case.first() {
+            notes.push(format!(
+                "Client ids that differ from a participant's only in letter case, as {written:?} from {known:?}: \
+                 {}. That may be chance, so they count as other clients.",
+                by_case.len()
+            ));
+        }
+        let pairs = sure
+            .iter()
+            .map(|&(stranger, participant, ..)| (stranger, participant));
+        Respellings {
+            pairs: pairs.collect(),
+            notes,
+        }
+    }
+
+    fn only_match(&self, written: &str) -> Option<(u32, &str)> {
+        let hash = folded_hash(written);
+        let start = self.found.partition_point(|(own, ..)| *own < hash);
+        let mut matches = (self.found[start..].iter())
+            .take_while(|(own, ..)| *own == hash)
+            .filter(|(.., known)| folded(known) == folded(written));
+        let (_, participant, known) = matches.next()?;
+        let is_alone = matches.all(|(_, other, _)| other == participant);
+        is_alone.then_some((*participant, known.as_str()))
+    }
 }
 
 /// Gives the rows of a client who was never assigned to the one participant whose id differs only in spelling.
@@ -62,32 +188,20 @@ pub fn unite_spellings(sheet: &mut Sheet, layout: &Layout, spans: &[Span]) {
         let all = (0_u32..).zip(distinct.iter());
         all.filter(move |&(code, _)| is_assigned[code as usize] == assigned)
     };
-    if ids(false).next().is_none() || clients.distinct.iter().all(|id| plain_id(id).is_none()) {
+    if ids(false).next().is_none() || clients.distinct.iter().all(|id| folded(id) == id) {
         return;
     }
 
-    let key = |id: &str| plain_id(id).unwrap_or_else(|| id.into());
-    let mut owners: HashMap<String, Option<u32>> =
-        ids(false).map(|(_, id)| (key(id), None)).collect();
-    let mut rivals = RoaringBitmap::new();
+    let mut search = SpellingSearch::new(ids(false));
     for (code, id) in ids(true) {
-        if let Some(owner) = owners.get_mut(plain_id(id).as_deref().unwrap_or(id))
-            && owner.replace(code).is_some()
-        {
-            rivals.insert(code);
-        }
+        search.offer(code, id);
     }
-    let owner = |id: &str| owners[&key(id)].filter(|&code| !rivals.contains(code));
-    let united: HashMap<u32, u32> = ids(false)
-        .filter_map(|(code, id)| Some((code, owner(id)?)))
-        .collect();
-    let Some((&written, &known)) = united.iter().min() else {
+    let Respellings { pairs, notes } = search.finish(ids(false));
+    sheet.notes.extend(notes);
+    if pairs.is_empty() {
         return;
-    };
-    let [written, known] = [written, known].map(|code| clients.distinct.get(code as usize));
-    sheet
-        .notes
-        .push(note_on_spellings(united.len(), written, known));
+    }
+    let united: HashMap<u32, u32> = pairs.into_iter().collect();
     for code in &mut clients.codes {
         *code = united.get(code).copied().unwrap_or(*code);
     }

@@ -1,13 +1,17 @@
 //! Files that read without a fault, and would give a confident wrong answer. Each is refused with the option
 //! that settles it.
 
+mod codes;
 mod copies;
 mod ids;
 mod totals;
 
+pub use self::codes::find_codes;
 pub use self::copies::refuse_copies;
 pub use self::ids::{IdKind, IdWatch, id_kind, require_ids};
-pub use self::totals::{COUNT_NAMES, day_of, is_label, refuse_counts, refuse_daily_totals};
+pub use self::totals::{
+    COUNT_NAMES, DAY_NAMES, day_of, is_label, refuse_counts, refuse_daily_totals,
+};
 use super::batch::Row;
 use super::formats::Scan;
 use super::layout::Layout;

@@ -18,7 +18,7 @@ use crate::model::time::{DateOrder, Day, WrittenTime, Zone};
 /// No experiment lasts longer, so a file with more rows in each alternative needs no second look.
 const MOST_DAYS: usize = 5000;
 /// A column of such a name holds days however it spells them, as `1`, `2` and `3` too.
-const DAY_NAMES: [&str; 5] = ["day", "date", "week", "month", "period"];
+pub const DAY_NAMES: [&str; 5] = ["day", "date", "week", "month", "period"];
 /// A column of such a name counts people, whatever the test.
 pub const COUNT_NAMES: [&str; 6] = [
     "visitors",

@@ -30,7 +30,7 @@ pub struct TotalsColumns {
     /// Its standard deviation, in place of --variance
     #[arg(long, value_name = "KPI=COL", requires = "mean")]
     pub stddev: Vec<String>,
-    /// Whether each row includes the earlier ones. With yes, only each alternative's last counts
+    /// Whether each row includes the earlier ones. With yes, only each alternative's latest counts
     #[arg(long, value_name = "yes|no", requires = "participants", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     pub cumulative: Option<bool>,
 }
@@ -57,6 +57,7 @@ pub fn check_options(columns: &Columns) -> Result<(), Invalid> {
         ("event", columns.event.is_some()),
         ("ratio", !columns.ratio.is_empty()),
         ("present", !columns.present.is_empty()),
+        ("yes", !columns.yes.is_empty()),
         ("empty", !columns.empty.is_empty()),
         ("attribute", !columns.attribute.is_empty()),
         ("pre", !columns.pre.is_empty()),

@@ -3,12 +3,15 @@
 mod columns;
 mod overlaps;
 mod running;
+mod steps;
 
 use foldhash::HashSet;
 
 use self::columns::{KpiColumns, check_options, count, kpi_columns};
 pub use self::columns::{TotalsColumns, counts_no_people};
 use self::overlaps::Breakdowns;
+use self::running::Chronology;
+use self::steps::Steps;
 use super::alternatives::{arm_of, arm_of_table, control_first, sounds_like_total};
 use super::batch::Row;
 use super::checks::{note_on_names, notes_on_times, refuse_sums};
@@ -73,6 +76,7 @@ pub fn read_totals(
         arms: Vec::new(),
         lines: Vec::new(),
         unassigned: 0,
+        steps: Steps::default(),
     };
     let mut selector = Selector::new(&layout, columns);
     let mut currencies = Currencies::default();
@@ -104,6 +108,9 @@ pub fn read_totals(
                     .map_err(|bad| refusal(&part, &layout, row, bad))?;
                 if let Some(line) = reader.lines.get(taken) {
                     breakdowns.take(&watched, row, line.participants);
+                    if layout.times.is_empty() {
+                        reader.steps.take(&watched, row, taken);
+                    }
                 }
             }
             if reader.arms.len() > TOTALS_ROWS {
@@ -127,6 +134,7 @@ struct TotalsReader<'a> {
     lines: Vec<Line>,
     /// The participants of the rows without an alternative.
     unassigned: u64,
+    steps: Steps,
 }
 
 impl TotalsReader<'_> {
@@ -187,13 +195,14 @@ impl TotalsReader<'_> {
             return Err(unreadable("the file has a header, but no rows"));
         }
         refuse_sums(&self.alternatives, &self.arms)?;
-        let mut lines = self.lines;
-        breakdowns.refuse_overlaps(&lines)?;
-        match cumulative {
-            None => running::refuse_if_likely(&lines)?,
-            Some(true) => lines = running::keep_last(lines)?,
-            Some(false) => {}
-        }
+        breakdowns.refuse_overlaps(&self.lines)?;
+        let has_segments = breakdowns.has_segments();
+        let chronology = match self.steps.finish(&self.lines) {
+            Some(steps) => Chronology::Steps(steps),
+            None if self.layout.times.is_empty() && !has_segments => Chronology::Unknown,
+            None => Chronology::AsRead,
+        };
+        let lines = running::settle(self.lines, &chronology, cumulative)?;
         if self.unassigned > 0 {
             notes.push(format!(
                 "Participants left out for having no alternative: {}.",

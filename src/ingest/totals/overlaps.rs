@@ -9,7 +9,7 @@ use crate::ingest::cell::Cell;
 use crate::ingest::header::folded;
 use crate::ingest::layout::{Alternatives, Layout};
 use crate::ingest::message::{listed, unreadable};
-use crate::ingest::misreads::is_label;
+use crate::ingest::misreads::{DAY_NAMES, is_label};
 use crate::ingest::parts::Part;
 use crate::model::Invalid;
 
@@ -106,6 +106,15 @@ impl Breakdowns {
                 column.take(row.cell(*place), participants);
             }
         }
+    }
+
+    /// Whether a column has several words that name no times.
+    pub fn has_segments(&self) -> bool {
+        self.0.iter().any(|(key, column)| {
+            column.role == Role::Other
+                && column.labels.len() > 1
+                && !DAY_NAMES.iter().any(|name| key.contains(name))
+        })
     }
 
     pub(super) fn refuse_overlaps(&self, lines: &[Line]) -> Result<(), Invalid> {

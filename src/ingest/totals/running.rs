@@ -1,5 +1,7 @@
 //! Running totals, where each row includes the earlier ones. Added up, they would count everyone many times.
 
+use std::collections::BTreeMap;
+
 use super::Line;
 use crate::model::Invalid;
 
@@ -23,25 +25,94 @@ fn courses(lines: &[Line]) -> Vec<Vec<u64>> {
     arms.map(course).collect()
 }
 
-pub(super) fn refuse_if_likely(lines: &[Line]) -> Result<(), Invalid> {
+/// Whether every alternative has such a course.
+fn all_run(courses: &[Vec<u64>]) -> bool {
     // Once nobody new comes, a running total stays level.
     let runs = |course: &Vec<u64>| {
         let rises = course.windows(2).filter(|pair| pair[0] < pair[1]).count();
         let has_grown = rises >= RISES && course[course.len() - 1] >= GROWTH * course[0];
         course.is_sorted() && (has_grown || rises >= STEADY_RISES)
     };
-    if lines.is_empty() || !courses(lines).iter().all(runs) {
-        return Ok(());
+    !courses.is_empty() && courses.iter().all(runs)
+}
+
+/// The courses by a column that was not named as the time.
+fn courses_by_step(lines: &[Line], steps: &[i64]) -> Vec<Vec<u64>> {
+    let mut arms = BTreeMap::<u8, BTreeMap<i64, u64>>::new();
+    for (line, &step) in lines.iter().zip(steps) {
+        *arms.entry(line.arm).or_default().entry(step).or_default() += line.participants;
     }
+    let course = |steps: BTreeMap<i64, u64>| steps.into_values().collect();
+    arms.into_values().map(course).collect()
+}
+
+/// Whether each alternative's rows are in this order by their steps.
+fn are_in_order(lines: &[Line], steps: &[i64], order: fn(&i64, &i64) -> bool) -> bool {
+    let mut previous = BTreeMap::new();
+    lines.iter().zip(steps).all(|(line, step)| {
+        let earlier = previous.insert(line.arm, step);
+        earlier.is_none_or(|earlier| order(earlier, step))
+    })
+}
+
+/// What is known of the order in time of a file's rows.
+pub(super) enum Chronology {
+    /// The rows have a time, or are segments, which are often listed by size.
+    AsRead,
+    /// Each row's place in time, by a column that was not named as the time.
+    Steps(Vec<i64>),
+    /// The newest row may be the first or the last.
+    Unknown,
+}
+
+/// The rows that count. `cumulative` is the option of that name.
+pub(super) fn settle(
+    mut lines: Vec<Line>,
+    chronology: &Chronology,
+    cumulative: Option<bool>,
+) -> Result<Vec<Line>, Invalid> {
+    if cumulative == Some(false) {
+        return Ok(lines);
+    }
+    let mut runs_by_step = false;
+    let is_newest_first = match chronology {
+        Chronology::AsRead => false,
+        Chronology::Steps(steps) => {
+            runs_by_step = all_run(&courses_by_step(&lines, steps));
+            are_in_order(&lines, steps, i64::ge)
+        }
+        Chronology::Unknown => {
+            let never_rises = |course: &Vec<u64>| course.iter().rev().is_sorted();
+            let falls = |course: &Vec<u64>| course[0] > course[course.len() - 1];
+            let courses = courses(&lines);
+            courses.iter().all(never_rises) && courses.iter().any(falls)
+        }
+    };
+    if is_newest_first {
+        lines.reverse();
+    }
+    if cumulative == Some(true) {
+        return keep_last(lines);
+    }
+    if !runs_by_step && !all_run(&courses(&lines)) {
+        return Ok(lines);
+    }
+    let direction = if is_newest_first {
+        "from the last row to the first"
+    } else {
+        "from row to row"
+    };
     Err(Invalid::new(
         "cumulative",
-        "the participants only ever grow from row to row, in every alternative; add --cumulative yes if each \
-         row includes the earlier ones, or --cumulative no if each has only new participants",
+        format!(
+            "the participants only ever grow {direction}, in every alternative; add --cumulative yes if each \
+             row includes the earlier ones, or --cumulative no if each has only new participants"
+        ),
     ))
 }
 
 /// Keeps each alternative's latest rows.
-pub(super) fn keep_last(mut lines: Vec<Line>) -> Result<Vec<Line>, Invalid> {
+fn keep_last(mut lines: Vec<Line>) -> Result<Vec<Line>, Invalid> {
     if !courses(&lines).iter().all(|course| course.is_sorted()) {
         return Err(Invalid::new(
             "cumulative",

@@ -1,25 +1,35 @@
 //! Internal ids for a file's clients.
 
+use roaring::RoaringBitmap;
+
+use super::spellings;
 use crate::facts::journal::Sticky;
-use crate::ingest::{Sheet, note_on_spellings, plain_id};
+use crate::ingest::Sheet;
 use crate::model::experiment::Origin;
-use crate::model::name::{ClientId, ExperimentName};
+use crate::model::name::{ChunkKey, ClientId};
 use crate::model::{Invalid, limits};
 use crate::service::error::{Error, Result};
 use crate::service::leases::Lease;
 use crate::store::{Client, Snapshot, Store, Write};
 
 const CLIENTS_A_CALL: usize = 8192;
+/// A client whom a live experiment has turned away.
 const STRANGER: u32 = u32::MAX;
+const UNKNOWN: u32 = u32::MAX - 1;
 
 pub struct InternalIds {
     /// By a client's number in the sheet.
     ids: Vec<u32>,
     /// Must be committed for the ids given out here to count.
     pub next: u32,
-    /// How many ids were found only in their usual spelling, and the first of them in both.
-    respelled: usize,
-    example: Option<(ClientId, ClientId)>,
+    /// On the ids that were found only in another spelling.
+    pub notes: Vec<String>,
+}
+
+fn client_id(text: &str) -> Result<ClientId> {
+    Ok(text
+        .parse::<ClientId>()
+        .map_err(|error| Invalid::new("client", error))?)
 }
 
 impl InternalIds {
@@ -30,12 +40,12 @@ impl InternalIds {
         lease: &mut Lease,
         snapshot: &Snapshot,
         sheet: &Sheet,
+        chunk: &ChunkKey,
     ) -> Result<Self> {
         let mut found = Self {
             ids: Vec::new(),
             next: snapshot.next_id,
-            respelled: 0,
-            example: None,
+            notes: Vec::new(),
         };
         let Some(clients) = sheet.clients() else {
             found.ids = (0..sheet.rows())
@@ -44,36 +54,41 @@ impl InternalIds {
             return Ok(found);
         };
         let live = snapshot.experiment.origin == Origin::Live;
-        let mut names = clients.iter().map(|client| client.parse::<ClientId>());
-        while found.ids.len() < clients.len() {
-            let names: Vec<_> = names
-                .by_ref()
-                .take(CLIENTS_A_CALL)
-                .collect::<std::result::Result<_, _>>()
-                .map_err(|error| Invalid::new("client", error))?;
-            let mut known = match snapshot.next_id {
-                0 => vec![None; names.len()],
-                _ => store.clients(lease.name(), &names).await?,
-            };
-            // A file that assigns clients says itself how they are spelled.
-            if !sheet.has_alternatives() {
-                found
-                    .respell(store, lease.name(), &names, &mut known)
-                    .await?;
+        let calls = || {
+            let starts = (0..clients.len()).step_by(CLIENTS_A_CALL);
+            starts.map(|start| start..clients.len().min(start + CLIENTS_A_CALL))
+        };
+        found.ids = vec![UNKNOWN; clients.len()];
+        if snapshot.next_id > 0 {
+            for numbers in calls() {
+                let names = numbers.clone().map(|number| client_id(clients.get(number)));
+                let names: Vec<_> = names.collect::<Result<_>>()?;
+                let known = store.clients(lease.name(), &names).await?;
+                for (number, client) in numbers.zip(known) {
+                    found.ids[number] = match client {
+                        Some(client) if !live || client.sticky.arm().is_some() => client.id,
+                        Some(_) => STRANGER,
+                        None => UNKNOWN,
+                    };
+                }
             }
+            found.respell(store, lease, snapshot, sheet, chunk).await?;
+        }
+        if live {
+            return Ok(found);
+        }
+        for numbers in calls() {
             let mut new = Vec::new();
-            for (name, known) in names.into_iter().zip(known) {
-                let id = match known {
-                    Some(client) if !live || client.sticky.arm().is_some() => client.id,
-                    _ if live => STRANGER,
+            for number in numbers {
+                if found.ids[number] == UNKNOWN {
+                    let id = found.allocate()?;
+                    found.ids[number] = id;
                     // Their alternative depends on which versions are active, so only facts hold it.
-                    _ => {
-                        let id = found.allocate()?;
-                        new.push((name, Client::new(id, Sticky::Unknown)));
-                        id
-                    }
-                };
-                found.ids.push(id);
+                    new.push((
+                        client_id(clients.get(number))?,
+                        Client::new(id, Sticky::Unknown),
+                    ));
+                }
             }
             lease
                 .write_aside((!new.is_empty()).then_some(Write::Clients(new)))
@@ -82,35 +97,39 @@ impl InternalIds {
         Ok(found)
     }
 
-    /// Looks for the unknown ones again in their usual spelling, as `12` for `12.0`.
+    /// Gives a converter who is no participant the id of the participant whose own differs only in spelling.
     async fn respell(
         &mut self,
         store: &dyn Store,
-        experiment: &ExperimentName,
-        names: &[ClientId],
-        known: &mut [Option<Client>],
+        lease: &mut Lease,
+        snapshot: &Snapshot,
+        sheet: &Sheet,
+        chunk: &ChunkKey,
     ) -> Result<()> {
-        let unknown = (0..names.len()).filter(|&at| known[at].is_none());
-        let (places, plain): (Vec<usize>, Vec<ClientId>) = unknown
-            .filter_map(|at| Some((at, plain_id(&names[at])?.parse::<ClientId>().ok()?)))
-            .unzip();
-        if plain.is_empty() {
+        let Some(clients) = sheet.clients() else {
+            return Ok(());
+        };
+        let live = snapshot.experiment.origin == Origin::Live;
+        // An imported experiment also knows the ids of earlier conversions that found nobody.
+        let may_be_stranger = |&number: &u32| !live || self.ids[number as usize] == UNKNOWN;
+        let converters = sheet.unassigned_converters();
+        let doubtful: RoaringBitmap = converters.iter().filter(may_be_stranger).collect();
+        if doubtful.is_empty() {
             return Ok(());
         }
-        let clients = store.clients(experiment, &plain).await?;
-        for ((at, plain), client) in places.into_iter().zip(plain).zip(clients) {
-            if client.is_some() {
-                known[at] = client;
-                self.respelled += 1;
-                self.example.get_or_insert((names[at].clone(), plain));
-            }
+        let mut others = lease.fold().await?.manifest;
+        others.chunks.remove(chunk);
+        let exposed = spellings::exposed(lease.reader(), &snapshot.experiment, &others).await?;
+        let is_stranger = |&number: &u32| !exposed.contains(self.ids[number as usize]);
+        let numbers: Vec<u32> = doubtful.iter().filter(is_stranger).collect();
+        let named = |&number: &u32| (number, clients.get(number as usize));
+        let strangers: Vec<(u32, &str)> = numbers.iter().map(named).collect();
+        let found = spellings::search(store, lease.name(), &exposed, &strangers).await?;
+        for (number, id) in found.pairs {
+            self.ids[number as usize] = id;
         }
+        self.notes = found.notes;
         Ok(())
-    }
-
-    pub fn note(&self) -> Option<String> {
-        let (written, known) = self.example.as_ref()?;
-        Some(note_on_spellings(self.respelled, written, known))
     }
 
     fn allocate(&mut self) -> Result<u32> {
@@ -125,6 +144,6 @@ impl InternalIds {
     }
 
     pub fn of(&self, client: u32) -> Option<u32> {
-        Some(self.ids[client as usize]).filter(|&id| id != STRANGER)
+        Some(self.ids[client as usize]).filter(|&id| id != STRANGER && id != UNKNOWN)
     }
 }

@@ -3,6 +3,7 @@
 use super::accounting::Accounting;
 use super::clients::InternalIds;
 use super::listing::VersionListing;
+use super::spellings::{self, Arrival};
 use super::versions::{history, with_active};
 use super::{Import, Imported, fit, metrics};
 use crate::facts::block::Packer;
@@ -49,6 +50,9 @@ impl Draft {
         request: &Import,
         file_names: Option<String>,
     ) -> Result<Self> {
+        if !sheet.has_alternatives() {
+            sheet.settle_codes(snapshot.next_id.into())?;
+        }
         let settings = fit::new_settings(&snapshot.experiment, &sheet, request)?;
         let mut experiment = snapshot.experiment.clone();
         if experiment.origin == Origin::Live {
@@ -75,8 +79,8 @@ impl Draft {
             }
         }
         let numbering = sheet.number(&experiment.definition, &mut experiment.observed)?;
-        let ids = InternalIds::find(store, lease, &snapshot, &sheet).await?;
-        sheet.notes.extend(ids.note());
+        let mut ids = InternalIds::find(store, lease, &snapshot, &sheet, &request.chunk).await?;
+        sheet.notes.append(&mut ids.notes);
         sheet.forget_clients();
         // Everyone who was found is now a participant in the facts, and not just in the journal.
         let manifest = lease.fold().await?.manifest;
@@ -105,9 +109,9 @@ impl Draft {
         });
         let id = DeliveryVersion::random();
         let mut partitions = Partitions::default();
-        let store = |block| block_write(&experiment, Source::Delivery(id), &mut partitions, block);
+        let write = |block| block_write(&experiment, Source::Delivery(id), &mut partitions, block);
         lease
-            .write_aside(blocks.await.into_iter().map(store))
+            .write_aside(blocks.await.into_iter().map(write))
             .await?;
         let version = Version {
             id,
@@ -116,14 +120,28 @@ impl Draft {
             partitions,
             unknown: UnknownFields::new(),
         };
-        Ok(Self {
+        let draft = Self {
             experiment,
             manifest,
             version,
             kpis,
             next_id,
             settings,
-        })
+        };
+        if !request.stage {
+            let chunk = &request.chunk;
+            let manifest = with_active(draft.listed_under(chunk), chunk, Some(id))?;
+            let (experiment, arrival) = (&draft.experiment, Arrival::Imported(id));
+            spellings::refuse_stranded_conversions(
+                store,
+                lease.reader(),
+                experiment,
+                &manifest,
+                arrival,
+            )
+            .await?;
+        }
+        Ok(draft)
     }
 
     fn listed_under(&self, chunk: &ChunkKey) -> Manifest {

@@ -12,6 +12,7 @@ mod held;
 mod import;
 pub mod listing;
 mod metrics;
+mod spellings;
 pub mod upload;
 mod versions;
 

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::spellings::{Arrival, refuse_stranded_conversions};
 use super::{Deliveries, metrics};
 use crate::facts::manifest::{Chunk, Manifest};
 use crate::model::definition::Status;
@@ -30,6 +31,11 @@ impl Deliveries {
         if active != version {
             let manifest = with_active(snapshot.manifest, key, version)?;
             metrics::check_agreement(&snapshot.experiment.definition, &manifest)?;
+            if let Some(arrival) = version.map(Arrival::Activated) {
+                let (store, experiment) = (&*self.store, &snapshot.experiment);
+                refuse_stranded_conversions(store, &self.reader, experiment, &manifest, arrival)
+                    .await?;
+            }
             let writes = lease
                 .rebuild(&snapshot.experiment, manifest.clone())
                 .await?;

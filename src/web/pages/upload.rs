@@ -25,13 +25,14 @@ use crate::web::query::{Query, experiment_in_path};
 /// The field that names the held files.
 const TICKET: &str = "ticket";
 /// The fields that take one value a line.
-const LISTS: [&str; 9] = [
+const LISTS: [&str; 10] = [
     "kpi",
     "attribute",
     "pre",
     "ratio",
     "where",
     "metric",
+    "yes",
     "empty",
     "lower",
     "guardrail",

@@ -184,3 +184,57 @@ fn a_sum_or_an_average_under_an_alternatives_table_is_no_participant() {
     );
     assert_eq!(counts(&files("x,79").report(words)), [(12, 12), (13, 13)]);
 }
+
+#[test]
+fn answers_coded_without_a_zero_need_their_code_for_yes() {
+    for [no, yes] in [[1, 2], [2, 1], [-1, 1]] {
+        let code = |at: usize| if at / 2 < [10, 20][at % 2] { yes } else { no };
+        let files = folder(&[
+            (
+                "a.csv",
+                table("arm,paid", 200, |at| format!("{},{}", arm(at), code(at))),
+            ),
+            (
+                "users.csv",
+                table("user,arm", 200, |at| format!("{at},{}", arm(at))),
+            ),
+            (
+                "answers.csv",
+                table("user,paid", 200, |at| format!("{at},{}.0", code(at))),
+            ),
+        ]);
+        for tables in ["a.csv", "users.csv answers.csv --client user"] {
+            let words = format!("{tables} --alternative arm --kpi paid");
+            for more in ["", " --metric paid=rate", " --empty missing"] {
+                files.assert_refused(
+                    &format!("{words}{more}"),
+                    &["--yes paid=", "--metric paid=value"],
+                );
+            }
+            let report = files.report(&format!("{words} --yes paid={yes}"));
+            assert_eq!(counts(&report), [(10, 100), (20, 100)]);
+            assert_eq!(report["kpis"][0]["metric"], "rate");
+            let mean = |share: f64| share * f64::from(yes) + (1.0 - share) * f64::from(no);
+            let amounts = files.report(&format!("{words} --metric paid=value"));
+            assert_estimates(&amounts, [mean(0.1), mean(0.2)], 1e-12);
+        }
+    }
+}
+
+#[test]
+fn orders_of_one_or_two_items_are_amounts() {
+    let items = |at: usize| (at < 40).then_some(1 + at / 2 % 2);
+    let row = |at: usize, none: &str| {
+        let cell = items(at).map_or(none.into(), |items| items.to_string());
+        format!("{},{cell}", arm(at))
+    };
+    let files = folder(&[
+        ("blanks.csv", table("arm,items", 200, |at| row(at, ""))),
+        ("zeros.csv", table("arm,items", 200, |at| row(at, "0"))),
+    ]);
+    let blanks = files.report("blanks.csv --alternative arm --kpi items");
+    assert_estimates(&blanks, [0.3; 2], 1e-12);
+    assert_notes(&blanks, "--yes items=2");
+    let zeros = files.report("zeros.csv --alternative arm --kpi items");
+    assert_estimates(&zeros, [0.3; 2], 1e-12);
+}

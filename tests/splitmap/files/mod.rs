@@ -5,6 +5,7 @@ mod delivering;
 mod joins;
 mod kinds;
 mod misreads;
+mod spellings;
 mod totals;
 mod typed;
 

@@ -121,6 +121,67 @@ fn running_totals_need_a_decision_and_count_once() {
 }
 
 #[test]
+fn so_do_running_totals_with_the_newest_first() {
+    type Label = fn(usize) -> String;
+    let labels: [(&str, Label); 6] = [
+        ("day", |day| format!("2026-01-0{day}")),
+        ("as_of", |day| format!("{}/01/2026", 9 + day)),
+        ("snapshot", |day| format!("Week {day}")),
+        ("day", |day| day.to_string()),
+        ("weekday", |day| {
+            ["Mon", "Tue", "Wed", "Thu", "Fri"][day - 1].into()
+        }),
+        ("note", |_| "x".into()),
+    ];
+    for (column, label) in labels {
+        let rows = table(&format!("{column},arm,visitors,orders"), 10, |at| {
+            let days = 5 - at / 2;
+            let orders = (8 + at % 2) * days;
+            format!("{},{},{},{orders}", label(days), arm(at), 100 * days)
+        });
+        let files = folder(&[("a.csv", rows)]);
+        let words = format!("a.csv {ORDERS}");
+        files.assert_refused(&words, &["from the last row to the first", "--cumulative"]);
+        let latest = files.report(&format!("{words} --cumulative yes"));
+        assert_eq!(counts(&latest), [(40, 500), (45, 500)], "{column}");
+        let all = files.report(&format!("{words} --cumulative no"));
+        assert_eq!(counts(&all), [(120, 1500), (135, 1500)], "{column}");
+    }
+
+    let by_device = table("day,device,arm,visitors,orders", 20, |at| {
+        let days = 5 - at / 4;
+        let (device, visitors) = [("phone", 100), ("pc", 30)][at / 2 % 2];
+        format!(
+            "2026-01-0{days},{device},{},{},{days}",
+            arm(at),
+            visitors * days
+        )
+    });
+    let files = folder(&[("a.csv", by_device)]);
+    files.assert_refused(&format!("a.csv {ORDERS}"), &["--cumulative"]);
+    let latest = files.report(&format!("a.csv {ORDERS} --cumulative yes --time day"));
+    assert_eq!(counts(&latest), [(10, 650); 2]);
+}
+
+#[test]
+fn traffic_that_fades_and_segments_by_size_are_no_running_totals() {
+    let countries = ["US", "DE", "FR", "SE", "NO"];
+    let row = |label: String, at: usize, step: usize| {
+        format!("{label},{},{},10", arm(at), 500 - 100 * step)
+    };
+    let day = |at: usize, step: usize| row(format!("2026-01-0{}", 1 + step), at, step);
+    let header = "label,arm,visitors,orders";
+    for rows in [
+        table(header, 10, |at| day(at, at / 2)),
+        table(header, 10, |at| day(at, 4 - at / 2)),
+        table(header, 10, |at| row(countries[at / 2].into(), at, at / 2)),
+    ] {
+        let report = folder(&[("a.csv", rows)]).report(&format!("a.csv {ORDERS}"));
+        assert_eq!(counts(&report), [(50, 1500); 2]);
+    }
+}
+
+#[test]
 fn what_is_no_total_is_refused() {
     for (row, expected) in [
         ("3,new,100,0.08", "is no count"),
