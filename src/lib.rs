@@ -36,5 +36,5 @@ pub mod event_log {
     pub use crate::model::feed::Feed;
     pub use crate::model::person::{Link, Login, PersonKey};
     pub use crate::service::journals::Journals;
-    pub use crate::service::log::{Log, LogState, Rows};
+    pub use crate::service::log::{Cursor, Log, LogState, Rows};
 }

@@ -7,7 +7,7 @@ use roaring::RoaringBitmap;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::join::{Links, Matches, Source};
+use super::join::{Links, Matches};
 use super::ledger::Ledger;
 use super::refusal::Refusal;
 use super::{Study, outcomes};
@@ -74,14 +74,7 @@ impl Question {
         let experiment = self.experiment();
         let own = ledger_of(&people);
         let keys: Vec<PersonKey> = people.iter().map(|&(_, key)| key).collect();
-        let source = |(feed, chunks)| Source {
-            feed,
-            is_unasked: false,
-            chunks,
-            claims: Vec::new(),
-        };
-        let sources = feeds.into_iter().map(source).collect();
-        let matches = Matches::find(&experiment, &own, &keys, links, sources);
+        let matches = Matches::find(&experiment, &own, &keys, links, feeds);
         let ledger = own.with(&experiment.observed, matches);
 
         let nobody = RoaringBitmap::new();

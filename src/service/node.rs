@@ -98,7 +98,8 @@ impl Node {
             .supervise("audit", move || audit.clone().keep_flushing());
         let node = self.clone();
         self.supervisor.supervise("projecting", move || {
-            Projecting::new(node.clone(), fold_within).run()
+            let acted_on = node.parts.audit.experiments_acted_on();
+            Projecting::new(node.clone(), fold_within, acted_on).run()
         });
         let node = self.clone();
         self.supervisor.supervise("compacting", move || {

@@ -2,6 +2,7 @@
 
 use super::{FeedMatches, Matches};
 use crate::analysis::ledger::Row;
+use crate::analysis::ledger::packed::UnsortedRows;
 use crate::facts::manifest::ArchivedFeed;
 use crate::model::fact::{Joined, JoinedPart};
 
@@ -31,59 +32,69 @@ impl Matches {
                     conversion: row.to_archive(),
                 });
             };
-            for row in &matches.rows {
-                if row.came_through_later_link() {
-                    event(JoinedPart::ThroughLaterLink, row);
-                } else {
-                    event(JoinedPart::Direct, row);
+            matches.rows.scan(0..u32::MAX, |rows| {
+                for row in rows {
+                    if row.came_through_later_link() {
+                        event(JoinedPart::ThroughLaterLink, row);
+                    } else {
+                        event(JoinedPart::Direct, row);
+                    }
                 }
-            }
-            for row in &matches.history {
-                event(JoinedPart::History, row);
-            }
+            });
+            matches.history.scan(0..u32::MAX, |rows| {
+                rows.iter().for_each(|row| event(JoinedPart::History, row));
+            });
         }
     }
+}
 
-    /// The start of reading them back: [`Self::add`] each fact, and then [`Self::sort`].
-    pub fn of_archived_feeds(feeds: &[ArchivedFeed]) -> Self {
-        let empty = |archived: &ArchivedFeed| FeedMatches {
-            feed: archived.feed(),
-            for_all: archived.for_all,
-            rows: Vec::new(),
-            history: Vec::new(),
-        };
+/// Matches that are being read back from their facts.
+pub struct Unarchiving {
+    matches: Matches,
+    /// Each with its rows and its history.
+    feeds: Vec<(ArchivedFeed, UnsortedRows, UnsortedRows)>,
+}
+
+impl Unarchiving {
+    pub fn new(feeds: &[ArchivedFeed]) -> Self {
+        let empty = |feed| (feed, UnsortedRows::default(), UnsortedRows::default());
         Self {
-            feeds: feeds.iter().map(empty).collect(),
-            ..Self::default()
+            matches: Matches::default(),
+            feeds: feeds.iter().cloned().map(empty).collect(),
         }
     }
 
     pub fn add(&mut self, fact: &Joined) {
         match *fact {
-            Joined::Merged { id, first } => self.merged.push((id, first)),
-            Joined::LinkedLater(id) => drop(self.linked_later.insert(id)),
+            Joined::Merged { id, first } => self.matches.merged.push((id, first)),
+            Joined::LinkedLater(id) => drop(self.matches.linked_later.insert(id)),
             Joined::Event {
                 feed,
                 part,
                 conversion,
             } => {
-                let Some(matches) = self.feeds.get_mut(usize::from(feed)) else {
+                let Some((_, rows, history)) = self.feeds.get_mut(usize::from(feed)) else {
                     return;
                 };
                 let row = Row::archived(&conversion, part == JoinedPart::ThroughLaterLink);
                 match part {
-                    JoinedPart::History => matches.history.push(row),
-                    JoinedPart::Direct | JoinedPart::ThroughLaterLink => matches.rows.push(row),
+                    JoinedPart::History => history.push(&row),
+                    JoinedPart::Direct | JoinedPart::ThroughLaterLink => rows.push(&row),
                 }
             }
         }
     }
 
-    /// Gives the rows the order that they had before they were stored by day.
-    pub fn sort(&mut self) {
-        for matches in &mut self.feeds {
-            matches.rows.sort_unstable_by(Row::order);
-            matches.history.sort_unstable_by(Row::order);
+    /// The rows get the order that they had before they were stored by day.
+    pub fn finish(mut self) -> Matches {
+        for (archived, rows, history) in self.feeds {
+            self.matches.feeds.push(FeedMatches {
+                feed: archived.feed(),
+                for_all: archived.for_all,
+                rows: rows.into(),
+                history: history.into(),
+            });
         }
+        self.matches
     }
 }

@@ -3,6 +3,7 @@ use rand::{RngExt, SeedableRng};
 use roaring::RoaringBitmap;
 
 use super::*;
+use crate::analysis::ledger::Row;
 use crate::analysis::{Periods, Study};
 use crate::facts::manifest::Rank;
 use crate::model::definition::{Definition, KpiSettings};
@@ -79,21 +80,16 @@ impl World {
 
     fn matches(&mut self) -> Matches {
         self.own.settle(&[]);
-        let source = Source {
-            feed: Feed::whole("buy".parse().unwrap()),
-            is_unasked: false,
-            chunks: vec![&self.events],
-            claims: Vec::new(),
-        };
-        let links = Links::resolve(self.links.iter());
-        Matches::find(
-            &self.experiment,
-            &self.own,
-            &self.keys,
-            &links,
-            vec![source],
-        )
+        let feeds = vec![(Feed::whole("buy".parse().unwrap()), vec![&self.events[..]])];
+        let links = resolved(&self.links);
+        Matches::find(&self.experiment, &self.own, &self.keys, &links, feeds)
     }
+}
+
+fn resolved(all: &[Link]) -> Links {
+    let mut links = Links::default();
+    links.extend(all);
+    links
 }
 
 #[test]
@@ -103,7 +99,7 @@ fn an_anonymous_id_goes_to_its_earliest_user_and_in_a_tie_to_the_least_key() {
         link(1, 20, day(1)),
         link(1, 10, day(2)),
     ];
-    let links = Links::resolve(links.iter());
+    let links = resolved(&links);
     assert_eq!(links.person(PersonKey(1)), [PersonKey(20), PersonKey(1)]);
     assert_eq!(links.person(PersonKey(10)), [PersonKey(10)]);
 }
@@ -113,7 +109,7 @@ fn a_user_keeps_only_their_earliest_anonymous_ids() {
     let all: Vec<_> = (1..=150)
         .map(|id| link(id, 1000, day(-(id as i64))))
         .collect();
-    let links = Links::resolve(all.iter());
+    let links = resolved(&all);
     assert_eq!(
         links.person(PersonKey(1000)).len(),
         1 + limits::ANONYMOUS_IDS
@@ -136,7 +132,7 @@ fn history_is_the_28_days_before_the_exposure_by_the_links_known_then() {
     world.buy(2, day(-2), 8.0);
     world.buy(3, day(-1), 16.0);
     world.buy(3, day(0), 32.0);
-    let sum = |rows: &[Row]| rows.iter().filter_map(Row::value).sum::<f64>();
+    let sum = |rows: &PackedRows| rows.unpacked().iter().filter_map(Row::value).sum::<f64>();
     let matches = world.matches().feeds.remove(0);
     assert_eq!((sum(&matches.history), sum(&matches.rows)), (14.0, 32.0));
 

@@ -1,139 +1,208 @@
-//! One KPI's conversions, grouped by client.
+//! One feed's rows: the experiment's own conversions, and the tracked events that the join has found.
 
+use std::collections::BTreeMap;
+use std::mem;
 use std::ops::Range;
+use std::sync::Arc;
 
-use super::row::Row;
-use super::seats::{Seat, Seats};
+use rayon::prelude::*;
 
-/// The rows from blocks.
+use super::Converter;
+use super::clients::{Checked, Clients};
+use super::packed::PackedRows;
+use super::pages::{PAGES_A_THREAD, Pages, page_of, pages_of};
+use super::row::{self, Row};
+use super::seats::{Participant, Seat, SeatPages};
+use crate::facts::summary::LeftOutRows;
+use crate::model::time::Day;
+
+/// Rows that are to be added, by the number of their page.
+type Additions = BTreeMap<usize, Vec<Row>>;
+
 #[derive(Debug, Clone, Default)]
 pub struct Conversions {
-    /// In order of id, once they are joined.
-    rows: Vec<Row>,
-    /// One for each client's rows. A scan reads these in order, where looking up each seat would miss the
-    /// processor's cache and take twice as long.
-    clients: Vec<JoinedClient>,
-    has_values: bool,
-    may_repeat: bool,
-}
-
-#[derive(Debug, Clone, Copy)]
-struct JoinedClient {
-    id: u32,
-    /// Where their rows end.
-    end: u32,
-    seat: Seat,
-}
-
-/// One client's rows, of which there is at least one.
-pub struct ClientRows<'a> {
-    pub id: u32,
-    /// As it was at the join. If it is vacant, it may have been taken since.
-    pub seat: Seat,
-    pub from_blocks: &'a [Row],
-    pub from_journal: &'a [Row],
+    /// Whether it has blocks, loaded or not. Otherwise its own rows are all the journal's.
+    pub has_blocks: bool,
+    /// By page, the rows from blocks that are not in `own` yet.
+    unsettled: Vec<Vec<Row>>,
+    own: Pages<Clients>,
+    /// The pages that the journal's rows are in, as they are without them.
+    before_journal: Vec<(usize, Option<Arc<Clients>>)>,
+    pub tracked: PackedRows,
 }
 
 impl Conversions {
     pub fn push(&mut self, row: Row) {
-        self.has_values |= row.value().is_some();
-        self.rows.push(row);
-    }
-
-    pub fn extend(&mut self, rows: Vec<Row>) {
-        self.has_values |= rows.iter().any(|row| row.value().is_some());
-        if self.rows.is_empty() {
-            self.rows = rows;
-        } else {
-            self.rows.extend(rows);
+        let number = page_of(row.id);
+        if number >= self.unsettled.len() {
+            self.unsettled.resize_with(number + 1, Vec::new);
         }
+        self.unsettled[number].push(row);
+        self.has_blocks = true;
     }
 
-    /// Notes that a client's rows have come by ways that did not check their event ids against each other.
-    pub fn expect_repeats(&mut self) {
-        self.may_repeat = true;
-    }
-
-    pub fn may_repeat(&self) -> bool {
-        self.may_repeat
-    }
-
-    pub fn rows(&self) -> &[Row] {
-        &self.rows
-    }
-
-    pub fn has_values(&self) -> bool {
-        self.has_values
-    }
-
-    /// Whether no row has been added since the last join.
-    pub fn is_joined(&self) -> bool {
-        self.clients.last().map_or(0, |client| client.end as usize) == self.rows.len()
-    }
-
-    /// Groups the rows by client, and notes each one's seat.
-    pub fn join(&mut self, seats: &Seats) {
-        // The stable sort merges the runs that are already in order.
-        self.rows.sort_by_key(|row| row.id);
-        self.clients.clear();
-        let mut end = 0;
-        for rows in self.rows.chunk_by(|this, next| this.id == next.id) {
-            end += rows.len() as u32;
-            self.clients.push(JoinedClient {
-                id: rows[0].id,
-                end,
-                seat: Seat::Vacant,
-            });
+    /// Takes the journal's rows out and the blocks' new ones in. `reseated` are the pages whose seats have
+    /// changed since the last call.
+    pub fn settle(&mut self, seats: &SeatPages, reseated: &[usize]) {
+        for (number, page) in mem::take(&mut self.before_journal) {
+            self.own.replace(number, page);
         }
-        // In a loop of their own, the lookups wait for memory together.
-        for client in &mut self.clients {
-            client.seat = seats.get(client.id);
-        }
-    }
-
-    /// Visits, in order of id, each wanted client who has rows here or in `journal`, which is in that order.
-    pub fn each_client(
-        &self,
-        ids: Range<u32>,
-        mut journal: &[Row],
-        mut wanted: impl FnMut(u32) -> bool,
-        mut visit: impl FnMut(ClientRows),
-    ) {
-        let first = self.clients.partition_point(|client| client.id < ids.start);
-        let (earlier, rest) = self.clients.split_at(first);
-        let mut start = earlier.last().map_or(0, |client| client.end as usize);
-        let mut clients = &rest[..rest.partition_point(|client| client.id < ids.end)];
-        loop {
-            let id = match (clients.first(), journal.first()) {
-                (Some(client), Some(row)) => client.id.min(row.id),
-                (Some(client), None) => client.id,
-                (None, Some(row)) => row.id,
-                (None, None) => return,
-            };
-            let mut seat = Seat::Vacant;
-            let mut end = start;
-            if let [client, later @ ..] = clients
-                && client.id == id
-            {
-                seat = client.seat;
-                end = client.end as usize;
-                clients = later;
+        let unsettled = mem::take(&mut self.unsettled).into_iter().enumerate();
+        let mut additions: Additions = unsettled.filter(|(_, rows)| !rows.is_empty()).collect();
+        for &number in reseated {
+            if self.own.get(number).is_some() {
+                additions.entry(number).or_default();
             }
-            let in_journal = journal.iter().take_while(|row| row.id == id).count();
-            if wanted(id) {
-                visit(ClientRows {
+        }
+        self.add(additions, seats, Checked::LiveRows);
+    }
+
+    /// Adds the journal's rows until the next [`Self::settle`].
+    pub fn add_journal(&mut self, rows: Vec<Row>, seats: &SeatPages) {
+        let mut additions = Additions::new();
+        for row in rows {
+            additions.entry(page_of(row.id)).or_default().push(row);
+        }
+        self.before_journal = self.add(additions, seats, Checked::No);
+    }
+
+    /// Gives the pages that it replaced.
+    fn add(
+        &mut self,
+        additions: Additions,
+        seats: &SeatPages,
+        checked: Checked,
+    ) -> Vec<(usize, Option<Arc<Clients>>)> {
+        let additions: Vec<_> = additions.into_iter().collect();
+        let build = |(number, added): (usize, Vec<Row>)| {
+            let held = self.own.get(number).map_or(&[][..], Clients::rows);
+            let rows = [held, &added].concat();
+            let page = Clients::new(rows, seats.page(number), checked);
+            (number, Arc::new(page))
+        };
+        let pages: Vec<_> = (additions.into_par_iter())
+            .with_min_len(PAGES_A_THREAD)
+            .map(build)
+            .collect();
+        let replace = |(number, page)| (number, self.own.replace(number, Some(page)));
+        pages.into_iter().map(replace).collect()
+    }
+
+    /// A copy in which each row of the ids `absorbed` is what `moved` makes of it. They are in order.
+    pub fn with_rows_moved(
+        &self,
+        absorbed: &[u32],
+        moved: impl Fn(&Row) -> Row,
+        seats: &SeatPages,
+    ) -> Self {
+        let mut copy = Self {
+            own: self.own.clone(),
+            ..Self::default()
+        };
+        let mut additions = Additions::new();
+        for ids in absorbed.chunk_by(|&id, &next| page_of(id) == page_of(next)) {
+            let number = page_of(ids[0]);
+            let rows = self.own.get(number).map_or(&[][..], Clients::rows);
+            let is_absorbed = |row: &Row| ids.binary_search(&row.id).is_ok();
+            if rows.iter().any(is_absorbed) {
+                copy.own.replace(number, None);
+                for row in rows {
+                    let row = if is_absorbed(row) { moved(row) } else { *row };
+                    additions.entry(page_of(row.id)).or_default().push(row);
+                }
+            }
+        }
+        copy.add(additions, seats, Checked::No);
+        copy
+    }
+
+    /// Those that are not tracked events.
+    pub fn own_rows(&self) -> impl Iterator<Item = &Row> {
+        self.own.iter().flat_map(|(_, page)| page.rows())
+    }
+
+    /// Whether any row passes the test. With `needs_value` it may skip rows that have none.
+    pub fn any(&self, needs_value: bool, mut passes: impl FnMut(&Row) -> bool) -> bool {
+        for (_, page) in self.own.iter() {
+            if (!needs_value || page.has_values()) && page.rows().iter().any(&mut passes) {
+                return true;
+            }
+        }
+        let mut rows = Vec::new();
+        for (number, page) in self.tracked.pages().iter() {
+            if !needs_value || page.may_have_values() {
+                rows.clear();
+                page.unpack(number, &mut rows);
+                if rows.iter().any(&mut passes) {
+                    return true;
+                }
+            }
+        }
+        false
+    }
+
+    pub fn last_day(&self) -> Option<Day> {
+        let own = self.own_rows().filter_map(|row| row.moment.day()).max();
+        own.max(self.tracked.last_day())
+    }
+
+    /// See [`super::Ledger::scan_ids`].
+    pub fn scan(
+        &self,
+        seats: &SeatPages,
+        ids: Range<u32>,
+        mut wanted: impl FnMut(u32) -> bool,
+        mut visit: impl FnMut(Converter),
+    ) -> LeftOutRows {
+        let tracked = self.tracked.pages();
+        let mut left_out = LeftOutRows::default();
+        let mut unpacked = Clients::default();
+        let mut standing = Vec::new();
+        for number in pages_of(&ids, self.own.count().max(tracked.count())) {
+            let page = match (self.own.get(number), tracked.get(number)) {
+                (None, None) => continue,
+                (Some(own), None) => own,
+                (own, Some(tracked)) => {
+                    unpacked.refill(number, own, tracked, seats.page(number));
+                    &unpacked
+                }
+            };
+            for (id, client, mut rows) in page.among(number, &ids) {
+                if !wanted(id) {
+                    continue;
+                }
+                let participant = match client.seat {
+                    Seat::Taken(arm, exposure) => Participant { arm, exposure },
+                    Seat::Vacant => {
+                        left_out.not_a_participant += rows.len() as u64;
+                        continue;
+                    }
+                    Seat::Conflict => {
+                        left_out.in_two_alternatives += rows.len() as u64;
+                        continue;
+                    }
+                };
+                let mut had_early_rows = false;
+                if !client.all_stand {
+                    let early_so_far = left_out.before_exposure;
+                    standing.clear();
+                    standing.extend(rows);
+                    row::drop_repeats_and_early(&mut standing, participant.exposure, &mut left_out);
+                    had_early_rows = left_out.before_exposure > early_so_far;
+                    rows = &standing;
+                }
+                visit(Converter {
                     id,
-                    seat,
-                    from_blocks: &self.rows[start..end],
-                    from_journal: &journal[..in_journal],
+                    participant,
+                    rows,
+                    had_early_rows,
                 });
             }
-            start = end;
-            journal = &journal[in_journal..];
         }
+        left_out
     }
 
     pub fn bytes(&self) -> usize {
-        size_of_val(&self.rows[..]) + size_of_val(&self.clients[..])
+        self.own.bytes() + self.tracked.bytes()
     }
 }

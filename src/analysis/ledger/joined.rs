@@ -1,15 +1,10 @@
 //! A ledger with the log joined in: its participants are people, and its feeds have their tracked events.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use foldhash::HashMap;
-use rayon::prelude::*;
 use roaring::RoaringBitmap;
 
-use super::conversions::Conversions;
 use super::{Ledger, Participant, Row};
 use crate::analysis::join::Matches;
-use crate::analysis::kpis_per_thread;
 use crate::model::experiment::Observed;
 use crate::model::feed::{Feed, FeedId};
 use crate::model::name::KpiName;
@@ -38,7 +33,8 @@ impl Joined {
 }
 
 impl Ledger {
-    /// A copy of this settled ledger of own facts, with the matches in it.
+    /// A copy of this settled ledger of own facts, with the matches in it. It shares their pages, so it
+    /// takes time only for the participants who are merged.
     pub fn with(&self, observed: &Observed, matches: Matches) -> Self {
         let mut ledger = Self {
             seats: self.seats.clone(),
@@ -49,19 +45,27 @@ impl Ledger {
             ledger.merge(id, first);
         }
 
-        let own_feeds = self.conversions.keys().chain(self.journal_rows.keys());
-        let mut feeds = BTreeMap::new();
-        for feed in own_feeds.copied().collect::<BTreeSet<_>>() {
-            feeds.insert(feed, ledger.by_person(self.rows(feed)));
+        let joined = &ledger.joined;
+        let mut absorbed: Vec<u32> = joined.absorbed.iter().map(|&(id, _)| id).collect();
+        absorbed.sort_unstable();
+        let moved = |row: &Row| {
+            let first = joined.first_ids[&row.id];
+            row.moved_to(first, joined.linked_later.contains(first))
+        };
+        for (&feed, own) in &self.conversions {
+            let by_person = own.with_rows_moved(&absorbed, moved, ledger.seats.pages());
+            ledger.conversions.insert(feed, by_person);
         }
+
+        let by_person = ledger.conversions.clone();
         for matched in matches.feeds {
             let own = self.feed(observed, &matched.feed);
             let place = match own {
                 Some(own) if matched.feed.filter.is_none() => own,
                 _ => {
                     let place = ledger.add_feed(&matched.feed);
-                    if let Some(own) = own.filter(|&own| self.has_feed(own)) {
-                        feeds.insert(place, ledger.by_person(self.rows(own)));
+                    if let Some(own) = own.and_then(|own| by_person.get(&own)) {
+                        ledger.conversions.insert(place, own.clone());
                     }
                     place
                 }
@@ -70,21 +74,10 @@ impl Ledger {
                 ledger.joined.kpis_for_all.push(matched.feed.event);
             }
             ledger.history.insert(place, matched.history);
-            if let Some(own_rows) = feeds.get_mut(&place) {
-                own_rows.expect_repeats();
-            }
             if !matched.rows.is_empty() {
-                feeds.entry(place).or_default().extend(matched.rows);
+                ledger.conversions.entry(place).or_default().tracked = matched.rows;
             }
         }
-
-        let per_thread = kpis_per_thread(ledger.seats.id_limit().into());
-        let unjoined: Vec<&mut Conversions> = feeds.values_mut().collect();
-        unjoined
-            .into_par_iter()
-            .with_min_len(per_thread)
-            .for_each(|feed| feed.join(&ledger.seats));
-        ledger.conversions = feeds;
         ledger
     }
 
@@ -106,22 +99,6 @@ impl Ledger {
         let place = FIRST_FURTHER_FEED + self.joined.further_feeds.len() as u16;
         self.joined.further_feeds.push(feed.clone());
         FeedId(place)
-    }
-
-    /// The rows, each under its person's first id.
-    fn by_person<'a>(&self, rows: impl Iterator<Item = &'a Row>) -> Conversions {
-        let mut conversions = Conversions::default();
-        for row in rows {
-            match self.joined.first_ids.get(&row.id) {
-                Some(&first) => {
-                    let is_later = self.joined.linked_later.contains(first);
-                    conversions.push(row.moved_to(first, is_later));
-                    conversions.expect_repeats();
-                }
-                None => conversions.push(*row),
-            }
-        }
-        conversions
     }
 
     /// The id that a report knows this one's person by.

@@ -2,24 +2,29 @@
 //!
 //! It settles what no single fact can: a client's first exposure, who is in two alternatives, and which
 //! conversions count. Reports and rebuilds both read it, so they cannot disagree.
+//!
+//! It is held in [`pages`] of internal ids, so new facts and a copy cost only the pages that they touch.
 
+mod clients;
 mod conversions;
 mod joined;
+pub mod packed;
+pub mod pages;
 mod row;
 mod seats;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::ops::Range;
 
-use rayon::prelude::*;
-
-use self::conversions::{ClientRows, Conversions};
+use self::conversions::Conversions;
 use self::joined::Joined;
+use self::packed::PackedRows;
 pub use self::row::{Row, drop_repeated_events};
-pub use self::seats::Participant;
+pub use self::seats::{Participant, SeatPages};
 use self::seats::{Seat, Seats};
-use super::kpis_per_thread;
 use crate::facts::journal::Event;
 use crate::facts::manifest::Rank;
 use crate::facts::summary::LeftOutRows;
@@ -30,18 +35,21 @@ use crate::model::time::{Day, Moment};
 
 /// How far back a person's own events make their covariate.
 pub const HISTORY_DAYS: i64 = 28;
+/// How many days before an exposure's own a history can begin, in UTC. One more covers any time zone.
+pub const LOOKBACK_DAYS: i64 = HISTORY_DAYS + 1;
 
 /// Add facts source by source in the order of their ranks, call [`Ledger::settle`], then read.
 #[derive(Debug, Clone, Default)]
 pub struct Ledger {
     seats: Seats,
+    /// The seats as the conversions have copied them.
+    settled_seats: SeatPages,
     conversions: BTreeMap<FeedId, Conversions>,
     /// The journal is laid over the rest, and taken off again when its events return as blocks.
     journal_seats: Vec<u32>,
     /// The exposures that the journal's revisits have moved, each with the time that it had.
     journal_moves: Vec<(u32, Moment)>,
-    journal_rows: BTreeMap<FeedId, Vec<Row>>,
-    history: BTreeMap<FeedId, Vec<Row>>,
+    history: BTreeMap<FeedId, PackedRows>,
     joined: Joined,
 }
 
@@ -78,32 +86,14 @@ impl Ledger {
         let feeds: BTreeSet<FeedId> = kpis.into_iter().map(FeedId::from).collect();
         self.conversions.retain(|feed, _| feeds.contains(feed));
         for feed in feeds {
-            self.conversions.entry(feed).or_default();
+            self.conversions.entry(feed).or_default().has_blocks = true;
         }
     }
 
     /// Makes the ledger readable, with `journal` in place of the one given before.
     pub fn settle(&mut self, journal: &[Event]) {
         self.remove_journal_seats();
-        self.journal_rows.clear();
-        // The join copies the seats that blocks gave, so those move before it.
-        for event in journal {
-            if let Event::Revisit(_, revisit) = event {
-                self.move_for_journal(*revisit);
-            }
-        }
-        let seats_changed = self.seats.take_changed();
-        let stale: Vec<_> = self
-            .conversions
-            .values_mut()
-            .filter(|kpi| seats_changed || !kpi.is_joined())
-            .collect();
-        let per_thread = kpis_per_thread(self.seats.id_limit().into());
-        stale
-            .into_par_iter()
-            .with_min_len(per_thread)
-            .for_each(|kpi| kpi.join(&self.seats));
-
+        let mut journal_rows = BTreeMap::<FeedId, Vec<Row>>::new();
         for event in journal {
             match event {
                 Event::Exposure(exposure) if self.seats.get(exposure.id) == Seat::Vacant => {
@@ -111,18 +101,26 @@ impl Ledger {
                     self.journal_seats.push(exposure.id);
                 }
                 Event::Conversion(_, conversion) => {
-                    let row = Row::new(conversion, Rank::LIVE);
-                    self.journal_rows
-                        .entry(conversion.kpi.into())
-                        .or_default()
-                        .push(row);
+                    let rows = journal_rows.entry(conversion.kpi.into()).or_default();
+                    rows.push(Row::new(conversion, Rank::LIVE));
                 }
                 Event::Revisit(_, revisit) => self.move_for_journal(*revisit),
                 Event::Exposure(_) | Event::Exclusion(_) => {}
             }
         }
-        for rows in self.journal_rows.values_mut() {
-            rows.sort_by_key(|row| row.id);
+
+        let seats = self.seats.pages();
+        let reseated: Vec<_> = seats.changed_pages(&self.settled_seats).collect();
+        self.conversions.retain(|_, feed| feed.has_blocks);
+        for feed in self.conversions.values_mut() {
+            feed.settle(seats, &reseated);
+        }
+        for (feed, rows) in journal_rows {
+            let feed = self.conversions.entry(feed).or_default();
+            feed.add_journal(rows, seats);
+        }
+        if !reseated.is_empty() {
+            self.settled_seats = seats.clone();
         }
     }
 
@@ -146,11 +144,14 @@ impl Ledger {
         self.seats.id_limit()
     }
 
+    #[inline]
     pub fn participant(&self, id: u32) -> Option<Participant> {
-        match self.seats.get(id) {
-            Seat::Taken(participant) => Some(participant),
-            Seat::Vacant | Seat::Conflict => None,
-        }
+        self.seats.get(id).participant()
+    }
+
+    /// A copy of these tells later which ones have changed.
+    pub fn seats(&self) -> &SeatPages {
+        self.seats.pages()
     }
 
     /// The time of the exposure that has a participant's traits. A revisit may be earlier.
@@ -160,7 +161,7 @@ impl Ledger {
 
     /// In order of id.
     pub fn participants(&self) -> impl Iterator<Item = (u32, Participant)> {
-        (0..self.seats.id_limit()).filter_map(|id| Some((id, self.participant(id)?)))
+        self.seats.participants()
     }
 
     /// How many were first exposed to each alternative on each day, in no order.
@@ -197,72 +198,69 @@ impl Ledger {
     }
 
     /// What participants did in the [`HISTORY_DAYS`] before their exposures, in order of id, by the
-    /// links that were known then. It is empty unless the feed has tracked events.
+    /// links that were known then. It is empty unless the feed has tracked events. It unpacks them all.
+    #[allow(dead_code, reason = "reports use `scan_history`")]
     pub fn history(&self, feed: FeedId) -> &[Row] {
-        self.history.get(&feed).map_or(&[], Vec::as_slice)
+        self.history.get(&feed).map_or(&[], PackedRows::unpacked)
     }
 
     /// Visits the [`Self::history`] of each of these ids that has one, in order. It copies nothing whole.
     pub fn scan_history(&self, feed: FeedId, ids: Range<u32>, visit: impl FnMut(&[Row])) {
-        let rows = row::among(self.history(feed), &ids);
-        rows.chunk_by(|row, next| row.id == next.id).for_each(visit);
+        if let Some(history) = self.history.get(&feed) {
+            history.scan(ids, visit);
+        }
     }
 
-    /// Takes rows in order of id.
     #[cfg(test)]
     pub fn set_history(&mut self, feed: FeedId, rows: Vec<Row>) {
-        self.history.insert(feed, rows);
+        let mut history = packed::UnsortedRows::default();
+        rows.iter().for_each(|row| history.push(row));
+        self.history.insert(feed, history.into());
     }
 
     /// Whether the feed has any row, loaded or not.
     pub fn has_feed(&self, feed: FeedId) -> bool {
-        self.conversions.contains_key(&feed) || self.journal_rows.contains_key(&feed)
+        self.conversions.contains_key(&feed)
     }
 
-    fn journal_rows(&self, feed: FeedId) -> &[Row] {
-        self.journal_rows.get(&feed).map_or(&[], Vec::as_slice)
-    }
-
-    /// All of the feed's rows, whether or not they count.
+    /// All of the feed's rows, whether or not they count. It unpacks all of its tracked events.
+    #[allow(dead_code, reason = "reports use `any_row` and `last_day`")]
     pub fn rows(&self, feed: FeedId) -> impl Iterator<Item = &Row> {
-        self.conversions
-            .get(&feed)
-            .into_iter()
-            .flat_map(Conversions::rows)
-            .chain(self.journal_rows(feed))
+        let feed = self.conversions.get(&feed).into_iter();
+        feed.flat_map(|feed| feed.own_rows().chain(feed.tracked.unpacked()))
+    }
+
+    /// Those of the feed's [`Self::rows`] that are not tracked events.
+    pub fn own_rows(&self, feed: FeedId) -> impl Iterator<Item = &Row> {
+        let feed = self.conversions.get(&feed).into_iter();
+        feed.flat_map(Conversions::own_rows)
     }
 
     /// Whether any of the feed's [`Self::rows`] passes the test. It copies nothing whole.
     pub fn any_row(&self, feed: FeedId, passes: impl FnMut(&Row) -> bool) -> bool {
-        self.rows(feed).any(passes)
+        let feed = self.conversions.get(&feed);
+        feed.is_some_and(|feed| feed.any(false, passes))
     }
 
     /// The last day of the feed's [`Self::rows`].
     pub fn last_day(&self, feed: FeedId) -> Option<Day> {
-        self.rows(feed).filter_map(|row| row.moment.day()).max()
+        self.conversions.get(&feed)?.last_day()
     }
 
     /// Whether any of the feed's rows that have a value passes the test.
     pub fn has_value(&self, feed: FeedId, passes: impl Fn(&Row) -> bool) -> bool {
-        let blocks = self
-            .conversions
-            .get(&feed)
-            .filter(|conversions| conversions.has_values());
-        let rows = blocks
-            .into_iter()
-            .flat_map(Conversions::rows)
-            .chain(self.journal_rows(feed));
+        let Some(conversions) = self.conversions.get(&feed) else {
+            return false;
+        };
         let is_candidate = |row: &Row| row.value().is_some() && passes(row);
         let mut has_repeat = false;
-        for row in rows.filter(|row| is_candidate(row)) {
-            if !row.is_repeat() {
-                return true;
-            }
-            has_repeat = true;
-        }
+        let mut found = conversions.any(true, |row| {
+            let is_candidate = is_candidate(row);
+            has_repeat |= is_candidate && row.is_repeat();
+            is_candidate && !row.is_repeat()
+        });
         // A repeat has a say only where it stands in for a public row.
-        let mut found = false;
-        if has_repeat {
+        if !found && has_repeat {
             self.converters(
                 feed,
                 |_| true,
@@ -312,68 +310,18 @@ impl Ledger {
         feed: FeedId,
         ids: Range<u32>,
         wanted: impl FnMut(u32) -> bool,
-        mut visit: impl FnMut(Converter),
+        visit: impl FnMut(Converter),
     ) -> LeftOutRows {
-        let none = Conversions::default();
-        let conversions = self.conversions.get(&feed).unwrap_or(&none);
-        let mut left_out = LeftOutRows::default();
-        let mut merged = Vec::new();
-        let journal = row::among(self.journal_rows(feed), &ids);
-        conversions.each_client(ids, journal, wanted, |client| {
-            let ClientRows {
-                id,
-                seat,
-                from_blocks,
-                from_journal,
-            } = client;
-            let count = (from_blocks.len() + from_journal.len()) as u64;
-            let seat = if matches!(seat, Seat::Vacant) {
-                self.seats.get(id)
-            } else {
-                seat
-            };
-            let participant = match seat {
-                Seat::Vacant => return left_out.not_a_participant += count,
-                Seat::Conflict => return left_out.in_two_alternatives += count,
-                Seat::Taken(participant) => participant,
-            };
-            let early_so_far = left_out.before_exposure;
-            let mut rows = from_blocks;
-            // Tracking has already checked live rows against each other.
-            if !from_journal.is_empty()
-                || conversions.may_repeat()
-                || rows
-                    .iter()
-                    .any(|row| row.rank != Rank::LIVE || row.is_repeat())
-            {
-                merged.clear();
-                merged.extend(from_blocks.iter().chain(from_journal));
-                row::drop_repeats_and_early(&mut merged, participant.exposure, &mut left_out);
-                rows = &merged;
-            }
-            visit(Converter {
-                id,
-                participant,
-                rows,
-                had_early_rows: left_out.before_exposure > early_so_far,
-            });
-        });
-        left_out
+        match self.conversions.get(&feed) {
+            Some(feed) => feed.scan(self.seats.pages(), ids, wanted, visit),
+            None => LeftOutRows::default(),
+        }
     }
 
     /// About how much memory it holds.
     pub fn bytes(&self) -> usize {
-        self.seats.bytes()
-            + self
-                .conversions
-                .values()
-                .map(Conversions::bytes)
-                .sum::<usize>()
-            + self
-                .journal_rows
-                .values()
-                .chain(self.history.values())
-                .map(|rows| size_of_val(&rows[..]))
-                .sum::<usize>()
+        let feeds = self.conversions.values().map(Conversions::bytes);
+        let history = self.history.values().map(PackedRows::bytes);
+        self.seats.bytes() + feeds.chain(history).sum::<usize>()
     }
 }

@@ -37,6 +37,9 @@ enum Sender {
 }
 
 impl Row {
+    /// How many bits [`Self::flags`] take.
+    pub(super) const FLAG_BITS: u16 = 3;
+
     pub fn new(conversion: &Conversion, rank: Rank) -> Self {
         let Conversion {
             id,
@@ -105,8 +108,40 @@ impl Row {
         row
     }
 
+    /// What a tracked row has beside its id, time, value and event id.
+    pub(super) fn flags(&self) -> u16 {
+        self.sender as u16 | (u16::from(self.through_later_link) << 2)
+    }
+
+    /// A tracked row, from the low bits of `flags`. `value` is NaN for none.
+    #[inline]
+    pub(super) fn from_flags(
+        flags: u16,
+        id: u32,
+        moment: Moment,
+        value: f64,
+        event: Option<EventHash>,
+    ) -> Self {
+        Self {
+            id,
+            moment,
+            rank: Rank::LIVE,
+            clocked: false,
+            sender: match flags & 0b11 {
+                0 => Sender::Trusted,
+                1 => Sender::Repeating,
+                2 => Sender::RepeatingWithPublicValue,
+                _ => Sender::Public,
+            },
+            tracked: true,
+            through_later_link: flags & 0b100 != 0,
+            value,
+            event,
+        }
+    }
+
     /// The same row under another id of its person.
-    pub(super) fn moved_to(&self, id: u32, through_later_link: bool) -> Self {
+    pub fn moved_to(&self, id: u32, through_later_link: bool) -> Self {
         Self {
             id,
             through_later_link,
@@ -155,6 +190,24 @@ impl Row {
 
     pub fn is_public(&self) -> bool {
         self.sender == Sender::Public
+    }
+
+    /// Whether it is a live conversion that was the first with its event id.
+    pub(super) fn is_checked_by_tracking(&self) -> bool {
+        self.rank == Rank::LIVE && !self.tracked && !self.is_repeat()
+    }
+
+    /// People did things before the experiment too, which is no fault to report.
+    fn is_early_event(&self, exposure: Moment) -> bool {
+        self.tracked && self.is_before(exposure)
+    }
+
+    fn is_delivered_zero(&self) -> bool {
+        self.rank != Rank::LIVE && self.is_repeat()
+    }
+
+    fn is_delivered_early(&self, exposure: Moment) -> bool {
+        self.rank != Rank::LIVE && self.is_before(exposure)
     }
 
     pub(super) fn is_repeat(&self) -> bool {
@@ -240,12 +293,31 @@ pub fn among<'a>(rows: &'a [Row], ids: &Range<u32>) -> &'a [Row] {
     &rest[..rest.partition_point(|row| row.id < ids.end)]
 }
 
-/// Takes tracked rows in order of client, and keeps one for each of a client's event ids.
+/// Takes one person's tracked rows, and keeps one for each event id.
 pub fn drop_repeated_events(rows: &mut Vec<Row>) {
-    for own in rows.chunk_by_mut(|row, next| row.id == next.id) {
-        own.sort_unstable_by(Row::order);
-    }
+    rows.sort_unstable_by(Row::order);
     rows.dedup_by(|row, kept| kept.absorbs(row));
+}
+
+/// Whether [`drop_repeats_and_early`] would keep all of one client's rows as they are.
+pub fn all_stand(rows: &[Row], exposure: Moment) -> bool {
+    let goes = |row: &Row| {
+        row.is_early_event(exposure) || row.is_delivered_zero() || row.is_delivered_early(exposure)
+    };
+    !rows.iter().any(goes) && !repeats_an_event(rows)
+}
+
+fn repeats_an_event(rows: &[Row]) -> bool {
+    const FEW: usize = 16;
+    if rows.len() <= FEW {
+        let repeats = |(at, row): (usize, &Row)| {
+            row.event.is_some() && rows[..at].iter().any(|earlier| earlier.event == row.event)
+        };
+        return rows.iter().enumerate().any(repeats);
+    }
+    let mut events: Vec<_> = rows.iter().filter_map(|row| row.event).collect();
+    events.sort_unstable();
+    events.windows(2).any(|pair| pair[0] == pair[1])
 }
 
 /// Of one client's rows with the same event id, the first in [`Row::order`] stays. A delivered row from
@@ -259,11 +331,9 @@ pub fn drop_repeats_and_early(rows: &mut Vec<Row>, exposure: Moment, left_out: &
         left_out.repeated_event_id += u64::from(is_same_event && !row.is_repeat());
         is_same_event
     });
-    // People did things before the experiment too, which is no fault to report.
-    rows.retain(|row| !(row.tracked && row.is_before(exposure)));
     // A delivered 0 has done its part by superseding the others.
-    rows.retain(|row| row.rank == Rank::LIVE || !row.is_repeat());
+    rows.retain(|row| !row.is_early_event(exposure) && !row.is_delivered_zero());
     let distinct = rows.len();
-    rows.retain(|row| row.rank == Rank::LIVE || !row.is_before(exposure));
+    rows.retain(|row| !row.is_delivered_early(exposure));
     left_out.before_exposure += (distinct - rows.len()) as u64;
 }

@@ -2,7 +2,7 @@
 //! created again under it repeats the draw.
 
 use super::Catalog;
-use crate::analysis::ledger::HISTORY_DAYS;
+use crate::analysis::ledger::LOOKBACK_DAYS;
 use crate::model::name::{DocumentName, ExperimentName};
 use crate::model::time::{DAY_SECONDS, Timestamp};
 use crate::service::documents::Documents;
@@ -29,7 +29,7 @@ impl Catalog {
 
     /// Whether an experiment of this name ran within the history of someone who is exposed now.
     pub(super) async fn was_deleted_lately(&self, name: &ExperimentName) -> Result<bool> {
-        let earliest = Timestamp::now().epoch() - (HISTORY_DAYS + 1) * DAY_SECONDS;
+        let earliest = Timestamp::now().epoch() - LOOKBACK_DAYS * DAY_SECONDS;
         let deleted = self.deletions().get(&document_name(name)).await?;
         Ok(deleted.is_some_and(|stored| stored.value.epoch() >= earliest))
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use crate::analysis::ledger::HISTORY_DAYS;
+use crate::analysis::ledger::LOOKBACK_DAYS;
 use crate::facts::manifest::{Collection, Partition};
 use crate::metrics::METRICS;
 use crate::model::name::{ExperimentName, KpiName};
@@ -18,8 +18,6 @@ use crate::service::error::{Error, Result};
 const FOLDS_A_PASS: u32 = 6;
 /// The retention reads every experiment, so it runs in the first pass and then about hourly.
 const PASSES_A_RETENTION: u64 = 60;
-/// The log's days are in UTC, and an experiment's in its own zone.
-const DAYS_FOR_ZONES: i64 = 1;
 
 pub struct Upkeep {
     pub node: Node,
@@ -118,7 +116,7 @@ impl Upkeep {
             .filter(|partition| partition.collection == Collection::Participations)
             .map(|partition| partition.day.or(experiment.created_at.utc_day()))
             .fold(Some(today), Option::min);
-        let first = first_exposure.and_then(|day| day.plus(-HISTORY_DAYS - DAYS_FOR_ZONES));
+        let first = first_exposure.and_then(|day| day.plus(-LOOKBACK_DAYS));
 
         for event in experiment.events_read().into_iter().chain(for_all) {
             let needed = needs.entry(event.clone()).or_insert(first);

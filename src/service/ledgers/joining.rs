@@ -1,31 +1,31 @@
-//! Reading what the join needs of the event log, and keeping its result until something changes.
+//! Joining the event log into a reading, and keeping the result until something changes.
 
 use std::sync::Arc;
 
+use super::following::{LiveJoin, Wanted};
 use super::{Ledgers, Reading};
-use crate::analysis::join::{self, Links, Matches, Source};
+use crate::analysis::join::archive::Unarchiving;
+use crate::analysis::join::{self, Matches};
 use crate::analysis::ledger::Ledger;
 use crate::facts::block::Attributes;
 use crate::facts::manifest::{self, Collection, Rank};
-use crate::model::event::EventRow;
 use crate::model::fact::Fact;
 use crate::model::feed::Feed;
 use crate::model::id::Revision;
 use crate::model::limits;
 use crate::model::name::ExperimentName;
 use crate::model::person::PersonKey;
-use crate::model::time::Timestamp;
+use crate::model::slice::Slice;
 use crate::service::blocking;
 use crate::service::error::Result;
-use crate::service::log::{LogState, Rows};
+use crate::service::log::LogState;
 use crate::service::reader::{PersonKeys, Span, consistently, malformed};
 
 /// What an experiment's cache keeps for the join.
 #[derive(Default)]
 pub(super) struct Joining {
     keys: PersonKeys,
-    /// The events of the last join. While they are held, the log's cache keeps them for the next.
-    events: Vec<Rows<EventRow>>,
+    live: LiveJoin,
     /// The last join, with no ledger if it added nothing. It goes when the experiment's own facts change.
     last: Option<(Inputs, Option<Arc<Ledger>>)>,
 }
@@ -35,16 +35,9 @@ pub(super) struct Joining {
 struct Inputs {
     revision: Revision,
     /// `None` if nothing is read from the log.
-    from: Option<Timestamp>,
-    links_version: u64,
-    feeds: Vec<FeedInput>,
-}
-
-#[derive(Clone, PartialEq)]
-struct FeedInput {
-    feed: Feed,
-    is_unasked: bool,
-    version: u64,
+    wanted: Option<Wanted>,
+    /// The log's, for each wanted feed and for the links.
+    versions: Vec<u64>,
 }
 
 impl Joining {
@@ -53,11 +46,12 @@ impl Joining {
     }
 
     pub fn bytes(&self) -> usize {
-        let ledger = self.last.as_ref().and_then(|(_, ledger)| ledger.as_ref());
-        let events: usize = self.events.iter().map(Rows::len).sum();
-        self.keys.bytes()
-            + events * size_of::<EventRow>()
-            + ledger.map_or(0, |ledger| ledger.bytes())
+        let joined = match &self.last {
+            Some((inputs, Some(archived))) if inputs.wanted.is_none() => archived.bytes(),
+            // A running experiment's joined ledger shares its pages with the join and its own ledger.
+            _ => self.live.bytes(),
+        };
+        self.keys.bytes() + joined
     }
 }
 
@@ -66,9 +60,8 @@ impl Inputs {
         let experiment = reading.experiment();
         let mut inputs = Self {
             revision: experiment.revision,
-            from: None,
-            links_version: 0,
-            feeds: Vec::new(),
+            wanted: None,
+            versions: Vec::new(),
         };
         if log.is_empty() || !experiment.holds_client_ids() {
             return inputs;
@@ -79,18 +72,18 @@ impl Inputs {
         let asked = join::feeds_read(experiment, reading.own_ledger());
         let for_all = log.names_for_all(from).into_iter().map(Feed::whole);
         let unasked = for_all.filter(|feed| !asked.contains(feed));
+        let mut feeds = Vec::new();
         for feed in asked.iter().cloned().chain(unasked.take(limits::KPIS)) {
             let version = log.events_version(&feed.event);
             if version != 0 {
-                inputs.feeds.push(FeedInput {
-                    is_unasked: !asked.contains(&feed),
-                    feed,
-                    version,
-                });
+                feeds.push(feed);
+                inputs.versions.push(version);
             }
         }
-        inputs.links_version = log.links_version();
-        inputs.from = Some(from);
+        inputs.versions.push(log.links_version());
+        if inputs.versions != [0] {
+            inputs.wanted = Some(Wanted { from, feeds, asked });
+        }
         inputs
     }
 }
@@ -116,12 +109,19 @@ impl Ledgers {
         Ok(reading)
     }
 
-    /// What the log adds to a reading now, worked out afresh.
-    pub async fn matches(&self, reading: Reading) -> Result<(Reading, Matches)> {
-        let log = self.log.state().await?;
-        let inputs = Inputs::of(&reading, &log);
-        self.find(&mut Joining::default(), reading, &log, &inputs)
-            .await
+    /// The experiment's own facts as they are now, and what the log adds to them.
+    pub async fn matches(&self, name: &ExperimentName) -> Result<(Reading, Matches)> {
+        let read = || async {
+            let (mut cached, reading) = self.try_read(name, &Slice::default()).await?;
+            let log = self.log.state().await?;
+            let inputs = Inputs::of(&reading, &log);
+            cached.joining.forget_result();
+            let found = self.find(&mut cached.joining, reading, &log, &inputs);
+            let (reading, matches) = found.await?;
+            self.resize(name, reading.own_ledger().bytes() + cached.joining.bytes());
+            Ok((reading, matches))
+        };
+        self.forget_if_gone(name, consistently(read).await)
     }
 
     /// The person key of each of an experiment's internal ids, as far as it has any.
@@ -139,20 +139,6 @@ impl Ledgers {
         self.forget_if_gone(name, consistently(read).await)
     }
 
-    /// The links that hold in this state of the log.
-    pub async fn links(&self, log: &LogState) -> Result<Arc<Links>> {
-        let mut cached = self.links.lock().await;
-        if let Some((version, links)) = &*cached
-            && *version == log.links_version()
-        {
-            return Ok(links.clone());
-        }
-        let rows = self.log.links(log).await?;
-        let links = Arc::new(blocking(move || Links::resolve(rows.iter())).await);
-        *cached = Some((log.links_version(), links.clone()));
-        Ok(links)
-    }
-
     async fn find(
         &self,
         cache: &mut Joining,
@@ -160,40 +146,19 @@ impl Ledgers {
         log: &LogState,
         inputs: &Inputs,
     ) -> Result<(Reading, Matches)> {
-        if !reading.experiment().holds_client_ids() {
-            let matches = self.archived_matches(&reading).await?;
+        let Some(wanted) = &inputs.wanted else {
+            cache.live = LiveJoin::default();
+            let mut matches = Matches::default();
+            if !reading.experiment().holds_client_ids() {
+                matches = self.archived_matches(&reading).await?;
+            }
             return Ok((reading, matches));
-        }
-        let Some(from) = inputs.from else {
-            return Ok((reading, Matches::default()));
         };
-        let links = self.links(log).await?;
-        if links.is_empty() && inputs.feeds.is_empty() {
-            return Ok((reading, Matches::default()));
-        }
-        let secret = self.log.secret().await?;
-        let snapshot = &reading.state.snapshot;
-        let keys = cache.keys.advance(&self.reader, &secret, snapshot).await?;
-        let mut feeds = Vec::new();
-        for input in &inputs.feeds {
-            let rows = self.log.events(log, &input.feed, from).await?;
-            let claims = self.log.claims(log, &input.feed, from).await?;
-            feeds.push((input.clone(), rows, claims));
-        }
-        cache.events = feeds.iter().map(|(_, rows, _)| rows.clone()).collect();
-        let found = blocking(move || {
-            let sources = feeds.iter().map(|(input, rows, claims)| Source {
-                feed: input.feed.clone(),
-                is_unasked: input.is_unasked,
-                chunks: rows.chunks().collect(),
-                claims: claims.chunks().collect(),
-            });
-            let own = reading.own_ledger();
-            let matches =
-                Matches::find(reading.experiment(), own, &keys, &links, sources.collect());
-            (reading, matches)
-        });
-        Ok(found.await)
+        let reading = Arc::new(reading);
+        let following = self.follow(&mut cache.live, &mut cache.keys, &reading, log, wanted);
+        let matches = following.await?;
+        let reading = Arc::into_inner(reading).expect("the join's work has ended");
+        Ok((reading, matches))
     }
 
     async fn archived_matches(&self, reading: &Reading) -> Result<Matches> {
@@ -201,7 +166,7 @@ impl Ledgers {
         let live = Span::all(Rank::LIVE, manifest::Source::Live, &snapshot.manifest.live);
         let spans = live.filter(|span| span.partition.collection == Collection::Joined);
         let runs = self.reader.facts_at(snapshot, spans.collect()).await?;
-        let mut matches = Matches::of_archived_feeds(&snapshot.manifest.archived_feeds);
+        let mut matches = Unarchiving::new(&snapshot.manifest.archived_feeds);
         let experiment = snapshot.experiment.clone();
         blocking(move || {
             for run in runs {
@@ -212,8 +177,7 @@ impl Ledgers {
                 });
                 visited.map_err(|run| malformed(&experiment, run))?;
             }
-            matches.sort();
-            Ok(matches)
+            Ok(matches.finish())
         })
         .await
     }

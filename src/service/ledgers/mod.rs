@@ -3,7 +3,10 @@
 //! Readers share a ledger. One who must advance it while others read works on a copy, so a quick report
 //! waits for a slow breakdown's loading, but not for its computation.
 
+mod following;
 mod joining;
+mod links;
+mod loading;
 mod supposing;
 #[cfg(test)]
 mod tests;
@@ -19,12 +22,13 @@ use tokio::sync::{
 };
 
 use self::joining::Joining;
+use self::links::CachedLinks;
 use super::blocking;
 use super::error::{Error, Result};
 use super::log::Log;
-use super::reader::{Index, Reader, Span, State, consistently, malformed};
+use super::reader::{Index, Reader, Span, State, consistently};
 use crate::analysis::Study;
-use crate::analysis::join::{Links, Matches};
+use crate::analysis::join::Matches;
 use crate::analysis::ledger::Ledger;
 use crate::analysis::roster::needs_conversions;
 use crate::analysis::units::Units;
@@ -33,9 +37,9 @@ use crate::model::experiment::Experiment;
 use crate::model::name::ExperimentName;
 use crate::model::slice::Slice;
 use crate::model::time::Timestamp;
-use crate::store::{Snapshot, StoreError};
+use crate::store::Snapshot;
 
-/// The ledger in use always stays, whatever its size.
+/// Beside one experiment that is larger, the others may take a quarter as much as it does.
 const BUDGET_BYTES: usize = 512 << 20;
 /// What the ledgers that only earlier readers still hold may take together. Past it, a reader waits for them.
 const SUPERSEDED_BYTES: usize = 512 << 20;
@@ -44,13 +48,11 @@ const SUPERSEDED_BYTES: usize = 512 << 20;
 pub struct Ledgers {
     reader: Reader,
     log: Log,
-    links: Arc<Mutex<Option<VersionedLinks>>>,
+    links: Arc<Mutex<CachedLinks>>,
     cache: Arc<parking_lot::Mutex<LruCache<ExperimentName, Entry>>>,
     /// A permit for each byte of [`SUPERSEDED_BYTES`].
     room_for_copies: Arc<Semaphore>,
 }
-
-type VersionedLinks = (u64, Arc<Links>);
 
 #[derive(Default)]
 struct Entry {
@@ -94,6 +96,25 @@ pub struct Reading {
 }
 
 impl Reading {
+    /// Of the experiment's own facts.
+    fn new(
+        state: State,
+        members: Option<RoaringBitmap>,
+        excluded: RoaringBitmap,
+        slice: Slice,
+        shared: OwnedRwLockReadGuard<Shared>,
+    ) -> Self {
+        Self {
+            state,
+            members,
+            excluded,
+            slice,
+            shared,
+            joined: None,
+            units: None,
+        }
+    }
+
     pub fn experiment(&self) -> &Experiment {
         &self.state.snapshot.experiment
     }
@@ -149,6 +170,15 @@ impl Reading {
 }
 
 impl Cached {
+    /// The join stays, since it finds out for itself which seats and keys have changed.
+    fn forget_ledger(&mut self) {
+        self.joining.forget_result();
+        *self = Self {
+            joining: std::mem::take(&mut self.joining),
+            ..Self::default()
+        };
+    }
+
     /// Whether the manifest can be what was loaded and more. The new blocks' checksums settle it.
     fn is_behind(&self, manifest: &Manifest) -> bool {
         let extends = |span: &Span| {
@@ -206,23 +236,30 @@ impl Ledgers {
     /// The experiment as it is now, with a ledger that holds what the slice needs.
     pub async fn read(&self, name: &ExperimentName, slice: &Slice) -> Result<Reading> {
         let read = || async {
-            let (mut cached, reading) = self.try_read(name, slice).await?;
-            let reading = self.join(&mut cached.joining, reading).await?;
-            self.resize(name, reading.own_ledger().bytes() + cached.joining.bytes());
-            drop(cached);
-            self.with_units(reading).await
+            self.with_units(self.read_once(name, slice, true).await?)
+                .await
         };
         self.forget_if_gone(name, consistently(read).await)
     }
 
     /// Like [`Self::read`], with nothing of the event log.
     pub async fn read_own(&self, name: &ExperimentName, slice: &Slice) -> Result<Reading> {
-        let read = || async {
-            let (cached, reading) = self.try_read(name, slice).await?;
-            self.resize(name, reading.own_ledger().bytes() + cached.joining.bytes());
-            Ok(reading)
-        };
+        let read = || self.read_once(name, slice, false);
         self.forget_if_gone(name, consistently(read).await)
+    }
+
+    async fn read_once(
+        &self,
+        name: &ExperimentName,
+        slice: &Slice,
+        joins: bool,
+    ) -> Result<Reading> {
+        let (mut cached, mut reading) = self.try_read(name, slice).await?;
+        if joins {
+            reading = self.join(&mut cached.joining, reading).await?;
+        }
+        self.resize(name, reading.own_ledger().bytes() + cached.joining.bytes());
+        Ok(reading)
     }
 
     async fn with_units(&self, mut reading: Reading) -> Result<Reading> {
@@ -277,12 +314,9 @@ impl Ledgers {
         } = &state.snapshot;
         let removals = experiment.observed.removals;
         if !cached.is_behind(manifest) || cached.removals != removals {
-            let sources = manifest.active().map(|(_, source, _)| source).collect();
-            *cached = Cached {
-                removals,
-                sources,
-                ..Cached::default()
-            };
+            cached.forget_ledger();
+            cached.removals = removals;
+            cached.sources = manifest.active().map(|(_, source, _)| source).collect();
         }
         let slice = slice.clone();
         let spans = cached.missing(&state.snapshot, &excluded, &slice);
@@ -293,61 +327,27 @@ impl Ledgers {
                 .into_iter()
                 .all(|kpi| shared.ledger.has_feed(kpi.into()))
             {
-                let reading = Reading {
-                    state,
-                    members,
-                    excluded,
-                    slice,
-                    shared,
-                    joined: None,
-                    units: None,
-                };
-                return Ok((cached, reading));
+                return Ok((
+                    cached,
+                    Reading::new(state, members, excluded, slice, shared),
+                ));
             }
         }
-        let runs = match self.reader.facts_at(&state.snapshot, spans.clone()).await {
-            Err(error @ (Error::Moved | Error::Store(StoreError::Damaged { .. }))) => {
-                // The new blocks may only fail to continue the cached ones, after a reset for instance.
-                let was_warm = !std::mem::take(&mut *cached).loaded.is_empty();
-                return Err(if was_warm { Error::Moved } else { error });
-            }
-            runs => runs?,
-        };
-        let mut shared = self.writable(&mut cached).await;
-        blocking(move || {
-            let Snapshot {
-                experiment,
-                manifest,
-                ..
-            } = &state.snapshot;
+        cached.is_settled = false;
+        cached.joining.forget_result();
+        let shared = self.writable(&mut cached).await;
+        let (mut cached, mut shared) = self.load(cached, shared, &state.snapshot, spans).await?;
+        let settled = blocking(move || {
             // If anything below fails, the cache stays empty.
-            let mut next = std::mem::take(&mut *cached);
-            for run in runs {
-                run.add_to(&mut shared.ledger, experiment)
-                    .map_err(|run| malformed(experiment, run))?;
-            }
-            next.loaded.extend(
-                spans
-                    .iter()
-                    .map(|span| ((span.source, span.partition), span.to)),
-            );
-            shared.ledger.mention(manifest.kpis());
+            let next = std::mem::take(&mut *cached);
+            shared.ledger.mention(state.snapshot.manifest.kpis());
             shared.ledger.settle(&state.events);
-            next.is_settled = state.events.is_empty();
-            next.joining.forget_result();
             *cached = next;
-            let reading = Reading {
-                state,
-                members,
-                excluded,
-                slice,
-                shared: shared.downgrade(),
-                joined: None,
-                units: None,
-            };
-            Ok((cached, reading))
-        })
-        .await
+            cached.is_settled = state.events.is_empty();
+            let reading = Reading::new(state, members, excluded, slice, shared.downgrade());
+            (cached, reading)
+        });
+        Ok(settled.await)
     }
 
     /// The cached ledger if nobody reads it. Otherwise a copy takes its place, or without room for one,
@@ -381,7 +381,14 @@ impl Ledgers {
             entry.bytes = bytes;
         }
         let mut total: usize = cache.iter().map(|(_, entry)| entry.bytes).sum();
-        while total > BUDGET_BYTES && cache.len() > 1 {
+        let largest = cache
+            .iter()
+            .map(|(_, entry)| entry.bytes)
+            .max()
+            .unwrap_or(0);
+        // A look at a small experiment must not cost a large one its cache.
+        let budget = BUDGET_BYTES.max(largest + largest / 4);
+        while total > budget && cache.len() > 1 {
             total -= cache.pop_lru().map_or(0, |(_, entry)| entry.bytes);
         }
     }

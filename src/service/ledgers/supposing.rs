@@ -27,15 +27,8 @@ impl Ledgers {
             ledger,
             ..Shared::default()
         }));
-        let reading = Reading {
-            state,
-            members: None,
-            excluded,
-            slice: Slice::default(),
-            shared: shared.read_owned().await,
-            joined: None,
-            units: None,
-        };
+        let shared = shared.read_owned().await;
+        let reading = Reading::new(state, None, excluded, Slice::default(), shared);
         let mut reading = self.join(&mut Joining::default(), reading).await?;
         let grouped = blocking(move || {
             reading.units = unit_values.map(|values| values.finish(reading.ledger()));

@@ -10,6 +10,7 @@ mod copy;
 mod erase;
 mod fold;
 mod folded;
+mod following;
 mod names;
 mod recent;
 mod rows;
@@ -23,6 +24,7 @@ use std::sync::Arc;
 
 pub use self::copy::{Run, StreamCopy};
 use self::folded::Folded;
+pub use self::following::Cursor;
 use self::names::Names;
 use self::rows::RowCache;
 pub use self::rows::Rows;

@@ -12,10 +12,10 @@ use super::blocks::Span;
 use super::{Log, LogState};
 use crate::facts::codec::Malformed;
 use crate::facts::log::manifest::{Collection, Extent, Partition};
-use crate::facts::log::row::{each_event, each_link};
-use crate::model::event::{Claim, EventRow, LoggedEvent};
+use crate::facts::log::row::each_event;
+use crate::model::event::{EventRow, LoggedEvent};
 use crate::model::feed::Feed;
-use crate::model::person::{Link, PersonKey};
+use crate::model::person::PersonKey;
 use crate::model::time::{Day, Timestamp};
 use crate::service::blocking;
 use crate::service::error::{Error, Result};
@@ -95,10 +95,8 @@ struct CacheKey {
 
 struct Cached {
     extent: Extent,
-    /// The [`Rows`] of events or of links.
+    /// The [`Rows`] of events.
     rows: Box<dyn Any + Send>,
-    /// Whether anyone else holds them, so that dropping them here would free nothing.
-    is_shared: fn(&dyn Any) -> bool,
     bytes: usize,
 }
 
@@ -126,29 +124,15 @@ impl RowCache {
         let cached = Cached {
             extent,
             rows: Box::new(rows),
-            is_shared: |rows| {
-                let first = rows
-                    .downcast_ref::<Rows<T>>()
-                    .and_then(|rows| rows.chunks.first());
-                first.is_some_and(|chunk| Arc::strong_count(chunk) > 1)
-            },
             bytes,
         };
         let (partitions, total) = &mut *self.0.lock();
         *total += bytes;
         *total -= partitions.put(key, cached).map_or(0, |old| old.bytes);
-        for _ in 0..partitions.len() {
-            if *total <= CACHE_BYTES {
-                break;
-            }
-            let Some((key, oldest)) = partitions.pop_lru() else {
-                break;
-            };
-            if (oldest.is_shared)(&*oldest.rows) {
-                partitions.put(key, oldest);
-            } else {
-                *total -= oldest.bytes;
-            }
+        while *total > CACHE_BYTES
+            && let Some((_, oldest)) = partitions.pop_lru()
+        {
+            *total -= oldest.bytes;
         }
     }
 }
@@ -190,50 +174,6 @@ impl Log {
             first_day: from.utc_day(),
             decode: Arc::new(decode),
             cache_as,
-        };
-        self.select(state, &selection).await
-    }
-
-    /// Like [`Self::events`], of those that have an event id and a property that the feed's filter tests.
-    pub async fn claims(
-        &self,
-        state: &LogState,
-        feed: &Feed,
-        from: Timestamp,
-    ) -> Result<Rows<Claim>> {
-        let Some(filter) = feed.filter.clone() else {
-            return Ok(Rows::default());
-        };
-        let cache_as = Some(to_json(&("claims", &filter)).into());
-        let decode = move |found: &mut Vec<Claim>, rows: &[u8]| {
-            each_event(rows, |event| {
-                let is_tested = filter.0.keys().any(|name| event.property(name).is_some());
-                if event.row.event.is_some() && is_tested {
-                    found.push(Claim {
-                        row: event.row,
-                        meets: filter.holds(|name| event.property(name)),
-                    });
-                }
-                Ok(())
-            })
-        };
-        let selection = Selection {
-            collection: Collection::Events(feed.event.clone()),
-            first_day: from.utc_day(),
-            decode: Arc::new(decode),
-            cache_as,
-        };
-        self.select(state, &selection).await
-    }
-
-    /// Every link, repeats included, in no order.
-    pub async fn links(&self, state: &LogState) -> Result<Rows<Link>> {
-        let decode = |found: &mut Vec<Link>, rows: &[u8]| each_link(rows, |link| found.push(link));
-        let selection = Selection {
-            collection: Collection::Links,
-            first_day: None,
-            decode: Arc::new(decode),
-            cache_as: Some(Arc::default()),
         };
         self.select(state, &selection).await
     }

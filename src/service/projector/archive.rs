@@ -1,19 +1,19 @@
 //! Finishing an archiving: the experiment takes its share of the log into its own facts, and only then
 //! lets go of its client ids.
 
-use super::Projector;
+use std::sync::Arc;
+
+use super::{Progress, Projector};
 use crate::analysis::join::Matches;
 use crate::facts::block::Packer;
 use crate::facts::manifest::{Partition, Source};
 use crate::model::fact::Fact;
 use crate::model::id::RollupVersion;
 use crate::model::name::ExperimentName;
-use crate::model::slice::Slice;
 use crate::service::blocking;
 use crate::service::encoding::block_write;
 use crate::service::error::Result;
 use crate::service::leases::Lease;
-use crate::service::reader::consistently;
 use crate::store::{Snapshot, Write};
 
 impl Projector {
@@ -41,17 +41,19 @@ impl Projector {
         if self.log.state().await?.is_empty() {
             return Ok(Matches::default());
         }
-        let snapshot = lease.fold().await?;
-        let name = lease.name();
-        let (reading, matches) = consistently(|| async {
-            let reading = self.ledgers.read_own(name, &Slice::default()).await?;
-            self.ledgers.matches(reading).await
-        })
-        .await?;
+        let mut snapshot = lease.fold().await?;
+        let (reading, matches) = self.ledgers.matches(lease.name()).await?;
         let own = matches.clone();
-        let change = self.plan(blocking(move || reading.with(own)).await).await?;
-        self.apply(lease, snapshot, change).await?;
-        Ok(matches)
+        let reading = Arc::new(blocking(move || reading.without_journal().with(own)).await);
+        let mut progress = Progress::default();
+        loop {
+            let change = self.plan(reading.clone(), &mut progress).await?;
+            self.apply(lease, snapshot, change).await?;
+            if !progress.is_midway() {
+                return Ok(matches);
+            }
+            snapshot = lease.fold().await?;
+        }
     }
 }
 

@@ -3,11 +3,19 @@
 //! The rows are stored as facts of a source of their own, so the keys stay the fold of the facts, and a
 //! rebuild, a backup and `verify` need nothing of the log. New rows are folded in. If one has to go,
 //! because a link or a KPI changed, the source is replaced and the rollups are rebuilt.
+//!
+//! The wanted rows are compared with the stored ones a few days at a time, and only where either has changed.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use super::Projector;
-use crate::analysis::join::projection::{Projected, Projection, additions, wanted};
+use crate::analysis::join::projection::{
+    Digest, KpiDay, Projected, Projection, additions, digests, wanted,
+};
 use crate::facts::block::{Attributes, Packer};
-use crate::facts::manifest::{Collection, ProjectedFacts, Source};
+use crate::facts::manifest::{Collection, Extent, ProjectedFacts, Source};
+use crate::facts::run::Run;
 use crate::model::experiment::Experiment;
 use crate::model::fact::{Arm, Conversion, Fact};
 use crate::model::id::RollupVersion;
@@ -22,7 +30,57 @@ use crate::service::ledgers::Reading;
 use crate::service::reader::{Span, malformed};
 use crate::store::{Snapshot, Write};
 
-/// What it takes to bring the keys up to date.
+/// About how many rows one step compares, and so holds in memory. A day is not split.
+const ROWS_A_STEP: u64 = 500_000;
+
+/// What earlier steps have found of one experiment's stored rows.
+#[derive(Clone, Default)]
+pub struct Progress {
+    /// The stored partitions that are known to hold the rows of a digest.
+    verified: HashMap<KpiDay, (Extent, Digest)>,
+    /// Where the next step starts, unless the last one came to the end.
+    next: Option<KpiDay>,
+}
+
+impl Progress {
+    pub fn is_midway(&self) -> bool {
+        self.next.is_some()
+    }
+
+    /// Makes the next step start from the first day.
+    pub fn rewind(&mut self) {
+        self.next = None;
+    }
+
+    /// The next days to compare.
+    fn take_days(
+        &mut self,
+        wanted: &BTreeMap<KpiDay, Digest>,
+        stored: &BTreeMap<KpiDay, Span>,
+    ) -> Vec<KpiDay> {
+        self.verified.retain(|day, known| {
+            let extent = stored.get(day).map(|span| span.to);
+            extent.zip(wanted.get(day).copied()) == Some(*known)
+        });
+        let first = self.next.take();
+        let mut days = Vec::new();
+        let mut rows = 0;
+        for (day, digest) in wanted {
+            if Some(day) < first.as_ref() || self.verified.contains_key(day) {
+                continue;
+            }
+            if rows >= ROWS_A_STEP {
+                self.next = Some(day.clone());
+                break;
+            }
+            rows += digest.rows;
+            days.push(day.clone());
+        }
+        days
+    }
+}
+
+/// What it takes to bring the keys up to date, or some of the way.
 pub(super) struct Change {
     /// The rows take the place of those that are stored. Otherwise they are added.
     replaces: bool,
@@ -39,15 +97,7 @@ impl Change {
         !self.replaces && self.kpis.is_empty()
     }
 
-    fn new(reading: &Reading, stored: Projection) -> Self {
-        let experiment = reading.experiment();
-        let mut wanted = wanted(experiment, reading.own_ledger(), reading.ledger());
-        let mut with_names = experiment.clone();
-        wanted.retain(|name, _| admit(&mut with_names, name));
-        let (replaces, projection) = match additions(&wanted, stored) {
-            Some(added) => (false, added),
-            None => (true, wanted),
-        };
+    fn new(reading: &Reading, replaces: bool, projection: Projection) -> Self {
         let with_arm = |row: Projected| Some((reading.ledger().participant(row.id)?.arm, row));
         let kpis = projection.into_iter().map(|(name, rows)| KpiRows {
             name,
@@ -78,28 +128,93 @@ fn admit(experiment: &mut Experiment, name: &KpiName) -> bool {
     experiment.admit_kpi(name, is_declared).is_ok()
 }
 
+/// Of each day that has rows to project, under a KPI that there is room for.
+fn wanted_days(reading: &Reading) -> BTreeMap<KpiDay, Digest> {
+    let experiment = reading.experiment();
+    let mut days = digests(experiment, reading.own_ledger(), reading.ledger());
+    let mut with_names = experiment.clone();
+    days.retain(|(name, _), _| admit(&mut with_names, name));
+    days
+}
+
+fn stored_days(snapshot: &Snapshot) -> BTreeMap<KpiDay, Span> {
+    let mut days = BTreeMap::new();
+    for span in Span::projected(&snapshot.manifest) {
+        if let Collection::Conversions(kpi) = span.partition.collection {
+            let name = snapshot.experiment.observed.kpi(kpi).name.clone();
+            days.insert((name, span.partition.day), span);
+        }
+    }
+    days
+}
+
+fn stored_rows(experiment: &Experiment, runs: Vec<Run>) -> Result<Projection> {
+    let mut stored = Projection::new();
+    for run in runs {
+        let Collection::Conversions(kpi) = run.partition.collection else {
+            continue;
+        };
+        let name = &experiment.observed.kpi(kpi).name;
+        let rows = stored.entry(name.clone()).or_default();
+        let visited = run.visit(experiment, Attributes::Skip, |fact| {
+            if let Fact::Conversion(row) = fact {
+                rows.push(Projected::new(row.id, row.moment, row.value));
+            }
+        });
+        visited.map_err(|run| malformed(experiment, run))?;
+    }
+    Ok(stored)
+}
+
 impl Projector {
-    pub(super) async fn plan(&self, reading: Reading) -> Result<Change> {
-        let snapshot = &reading.state.snapshot;
-        let spans = Span::projected(&snapshot.manifest).collect();
-        let runs = self.reader.facts_at(snapshot, spans).await?;
+    /// Plans one step.
+    pub(super) async fn plan(
+        &self,
+        reading: Arc<Reading>,
+        progress: &mut Progress,
+    ) -> Result<Change> {
+        let own = reading.clone();
+        let digests = blocking(move || wanted_days(&own)).await;
+        let stored = stored_days(&reading.state.snapshot);
+        if stored.keys().all(|day| digests.contains_key(day)) {
+            let days = progress.take_days(&digests, &stored);
+            let spans = days.iter().filter_map(|day| stored.get(day).copied());
+            if let Some(change) = self
+                .compare(reading.clone(), days.clone(), spans.collect())
+                .await?
+            {
+                for day in days {
+                    let digest = digests[&day];
+                    if let Some(span) = stored.get(&day).filter(|span| span.to.rows == digest.rows)
+                    {
+                        progress.verified.insert(day, (span.to, digest));
+                    }
+                }
+                return Ok(change);
+            }
+        }
+        *progress = Progress::default();
+        let replacement = blocking(move || {
+            let days: Vec<_> = digests.into_keys().collect();
+            let rows = wanted(reading.experiment(), reading.ledger(), &days);
+            Change::new(&reading, true, rows)
+        });
+        Ok(replacement.await)
+    }
+
+    /// What these days' spans lack, or `None` if they have a row that is no longer wanted.
+    async fn compare(
+        &self,
+        reading: Arc<Reading>,
+        days: Vec<KpiDay>,
+        spans: Vec<Span>,
+    ) -> Result<Option<Change>> {
+        let runs = self.reader.facts_at(&reading.state.snapshot, spans).await?;
         blocking(move || {
             let experiment = reading.experiment();
-            let mut stored = Projection::new();
-            for run in runs {
-                let Collection::Conversions(kpi) = run.partition.collection else {
-                    continue;
-                };
-                let name = &experiment.observed.kpi(kpi).name;
-                let rows = stored.entry(name.clone()).or_default();
-                let visited = run.visit(experiment, Attributes::Skip, |fact| {
-                    if let Fact::Conversion(row) = fact {
-                        rows.push(Projected::new(row.id, row.moment, row.value));
-                    }
-                });
-                visited.map_err(|run| malformed(experiment, run))?;
-            }
-            Ok(Change::new(&reading, stored))
+            let stored = stored_rows(experiment, runs)?;
+            let added = additions(&wanted(experiment, reading.ledger(), &days), stored);
+            Ok(added.map(|rows| Change::new(&reading, false, rows)))
         })
         .await
     }

@@ -4,6 +4,9 @@
 mod archive;
 mod keys;
 
+use std::sync::Arc;
+
+pub use self::keys::Progress;
 use super::error::{Error, Result};
 use super::leases::Leases;
 use super::ledgers::Ledgers;
@@ -37,23 +40,33 @@ impl Projector {
 
     /// Brings the `c:` keys up to date with the log. It takes the lease only if there is something to write.
     pub async fn project(&self, name: &ExperimentName) -> Result<()> {
-        consistently(|| self.try_project(name)).await
+        let mut progress = self.step(name, &Progress::default()).await?;
+        while progress.is_midway() {
+            progress = self.step(name, &progress).await?;
+        }
+        Ok(())
     }
 
-    async fn try_project(&self, name: &ExperimentName) -> Result<()> {
+    /// Does a bounded part of [`Self::project`], and nothing for days that are known to be up to date.
+    pub async fn step(&self, name: &ExperimentName, progress: &Progress) -> Result<Progress> {
+        consistently(|| self.try_step(name, progress.clone())).await
+    }
+
+    async fn try_step(&self, name: &ExperimentName, mut progress: Progress) -> Result<Progress> {
         if self.log.state().await?.is_empty() {
-            return Ok(());
+            return Ok(Progress::default());
         }
         let reading = self.ledgers.read(name, &Slice::default()).await?;
         let seen = reading.state.snapshot.clone();
         if seen.experiment.phase != Phase::Ready || !seen.experiment.holds_client_ids() {
-            return Ok(());
+            return Ok(Progress::default());
         }
         let unstored = u64::from(seen.next_id).saturating_sub(seen.manifest.people().rows);
         let stores_keys = reading.is_joined() && unstored >= UNSTORED_KEYS;
-        let change = self.plan(reading.without_journal()).await?;
+        let reading = Arc::new(reading.without_journal());
+        let change = self.plan(reading, &mut progress).await?;
         if change.is_empty() && !stores_keys {
-            return Ok(());
+            return Ok(progress);
         }
         let (mut lease, _) = self.leases.take(name).await?;
         // Every participant whom the change names is among the facts after this.
@@ -67,7 +80,8 @@ impl Projector {
             lease.store_person_keys(&secret, &mut snapshot).await?;
         }
         self.apply(&mut lease, snapshot, change).await?;
-        lease.release().await
+        lease.release().await?;
+        Ok(progress)
     }
 }
 

@@ -19,7 +19,6 @@ use crate::store::{Snapshot, StoreError};
 const CLIENTS_A_READ: u32 = 5000;
 
 /// The keys as far as they have been read, to be advanced to later states of the same experiment.
-#[derive(Default)]
 pub struct PersonKeys {
     /// By internal id.
     keys: Arc<Vec<PersonKey>>,
@@ -27,9 +26,26 @@ pub struct PersonKeys {
     loaded: Extent,
     /// When the others were hashed. A reset changes it, and gives their ids to other clients.
     etag: Option<ETag>,
+    lineage: u64,
+}
+
+impl Default for PersonKeys {
+    fn default() -> Self {
+        Self {
+            keys: Arc::default(),
+            loaded: Extent::default(),
+            etag: None,
+            lineage: rand::random(),
+        }
+    }
 }
 
 impl PersonKeys {
+    /// It stays the same for as long as keys are only added.
+    pub fn lineage(&self) -> u64 {
+        self.lineage
+    }
+
     /// The keys of the snapshot's ids. A client who has no id has [`PersonKey::NONE`], or lies past the end.
     pub async fn advance(
         &mut self,
@@ -41,8 +57,9 @@ impl PersonKeys {
         let mut next = std::mem::take(self);
         let stored = snapshot.manifest.people();
         let continues = next.loaded == stored || next.loaded.blocks < stored.blocks;
+        let mut earlier = None;
         if !continues || next.etag != Some(snapshot.experiment.etag) {
-            next = Self::default();
+            earlier = Some(std::mem::take(&mut next));
         }
         if next.loaded != stored {
             next = next.load(reader, snapshot, stored).await?;
@@ -51,6 +68,9 @@ impl PersonKeys {
         if first < snapshot.next_id && snapshot.experiment.holds_client_ids() {
             let more = reader.hash_clients(secret, snapshot, first).await?;
             Arc::make_mut(&mut next.keys).extend(more);
+        }
+        if let Some(earlier) = earlier.filter(|earlier| next.keys.starts_with(&earlier.keys)) {
+            next.lineage = earlier.lineage;
         }
         next.etag = Some(snapshot.experiment.etag);
         *self = next;
@@ -76,12 +96,18 @@ impl PersonKeys {
         let experiment = snapshot.experiment.clone();
         blocking(move || {
             let keys = Arc::make_mut(&mut self.keys);
-            keys.resize(keys.len().max(to.rows as usize), PersonKey::NONE);
+            let known = keys.len();
+            // With room for newcomers, the first of them does not copy all the keys.
+            keys.reserve((to.rows as usize + to.rows as usize / 8).saturating_sub(known));
+            keys.resize(known.max(to.rows as usize), PersonKey::NONE);
             for run in runs {
                 let visited = run.visit(&experiment, Attributes::Skip, |fact| {
                     if let Fact::Person(id, key) = *fact
                         && let Some(place) = keys.get_mut(id as usize)
                     {
+                        if (id as usize) < known && *place != key {
+                            self.lineage = rand::random();
+                        }
                         *place = key;
                     }
                 });

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ::redis::Commands;
 use serde_json::{Value, json};
-use splitmap::event_log::{Login, PersonKey};
+use splitmap::event_log::{Cursor, Login, PersonKey};
 use splitmap::storage::Timestamp;
 use tokio::runtime::Handle;
 
@@ -206,7 +206,10 @@ fn an_erasure_that_fails_at_any_commit_leaves_a_sound_log_and_is_completed_by_an
             assert!(log.check().await.unwrap().unwrap().is_empty());
 
             log.erase(&keys).await.unwrap();
-            let links = log.links(&log.state().await.unwrap()).await.unwrap();
+            let links = log
+                .links(&log.state().await.unwrap(), &mut Cursor::default())
+                .await
+                .unwrap();
             assert_eq!(
                 Vec::from_iter(links.iter().map(|link| link.user)),
                 [PersonKey(1); 3]

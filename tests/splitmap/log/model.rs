@@ -126,7 +126,7 @@ async fn check(log: Log, events: Vec<LoggedEvent>, links: Vec<Link>, from: Times
         let expected = pro.map(|event| &event.row).filter(is_recent);
         assert_eq!(sorted(found.iter().filter(is_recent)), sorted(expected));
     }
-    let found = log.links(&state).await.unwrap();
+    let found = log.links(&state, &mut Cursor::default()).await.unwrap();
     assert_eq!(earliest(found.iter()), earliest(links.iter()));
     let person = events[0].row.person;
     let own = events.iter().filter(|event| event.row.person == person);
@@ -134,6 +134,27 @@ async fn check(log: Log, events: Vec<LoggedEvent>, links: Vec<Link>, from: Times
         sorted(log.events_of(&state, &[person]).await.unwrap().iter()),
         sorted(own)
     );
+}
+
+/// A reader of `buy` who takes only what is new.
+#[derive(Default)]
+struct Follower {
+    cursor: Cursor,
+    rows: Arc<Mutex<Vec<EventRow>>>,
+}
+
+impl Follower {
+    async fn catch_up(&mut self, log: &Log) -> bool {
+        let rows = self.rows.clone();
+        let keep = move |new: &[EventRow], _: &[_]| rows.lock().unwrap().extend(new);
+        let state = log.state().await.unwrap();
+        let (feed, from) = (
+            Feed::whole("buy".parse().unwrap()),
+            Timestamp::from_epoch(0),
+        );
+        let followed = log.follow_events(&state, &feed, from, &mut self.cursor, keep);
+        followed.await.is_ok()
+    }
 }
 
 fn two_nodes_read_what_was_acknowledged_whatever_is_folded_or_erased(backend: Backend) {
@@ -146,6 +167,7 @@ fn two_nodes_read_what_was_acknowledged_whatever_is_folded_or_erased(backend: Ba
         let secret = &secrets[0];
         let mut events = Vec::new();
         let mut links = Vec::new();
+        let mut follower = Follower::default();
         for round in 0..40 {
             let log = nodes.choose(&mut random).unwrap().clone();
             let batch: Vec<_> = (0..random.random_range(1..12))
@@ -162,7 +184,8 @@ fn two_nodes_read_what_was_acknowledged_whatever_is_folded_or_erased(backend: Ba
                     properties: event.properties,
                 });
             }
-            match random.random_range(0..10) {
+            let step = random.random_range(0..10);
+            match step {
                 0..5 => {
                     for stream in Stream::all() {
                         log.fold(stream).await.unwrap();
@@ -190,6 +213,16 @@ fn two_nodes_read_what_was_acknowledged_whatever_is_folded_or_erased(backend: Ba
             }
             let from = Timestamp::from_epoch(START + random.random_range(-DAY..3 * DAY));
             let reader = nodes.choose(&mut random).unwrap().clone();
+            if !follower.catch_up(&reader).await {
+                assert!(matches!(step, 6 | 7), "only a rewrite makes it start over");
+                follower = Follower::default();
+                assert!(follower.catch_up(&reader).await);
+            }
+            let bought = events.iter().filter(|event| &*event.name == "buy");
+            assert_eq!(
+                sorted(follower.rows.lock().unwrap().iter()),
+                sorted(bought.map(|event| &event.row))
+            );
             tokio::spawn(check(reader, events.clone(), links.clone(), from))
                 .await
                 .unwrap();
@@ -241,7 +274,10 @@ fn a_link_is_stored_again_only_with_an_earlier_time_and_told_of_once() {
             log.link(login("device", "ada"), at).await.unwrap();
             log.link(login("ada", "ada"), at).await.unwrap();
         }
-        let links = log.links(&log.state().await.unwrap()).await.unwrap();
+        let links = log
+            .links(&log.state().await.unwrap(), &mut Cursor::default())
+            .await
+            .unwrap();
         assert_eq!(
             sorted(links.iter().map(|link| link.at.epoch() - START)),
             ["2", "5"]
@@ -265,13 +301,27 @@ fn a_state_outlives_a_fold_but_not_an_erasure() {
         link_and_fold("phone").await;
         let state = log.state().await.unwrap();
         link_and_fold("laptop").await;
-        assert_eq!(node(&store).links(&state).await.unwrap().len(), 1);
+        assert_eq!(
+            node(&store)
+                .links(&state, &mut Cursor::default())
+                .await
+                .unwrap()
+                .len(),
+            1
+        );
 
         let version = log.state().await.unwrap().links_version();
         let ada = log.secret().await.unwrap().key(&"ada".parse().unwrap());
         log.erase(&[(ada, PersonKey(1))]).await.unwrap();
         assert_ne!(log.state().await.unwrap().links_version(), version);
-        assert_eq!(node(&store).links(&state).await.unwrap_err().code(), "busy");
+        assert_eq!(
+            node(&store)
+                .links(&state, &mut Cursor::default())
+                .await
+                .unwrap_err()
+                .code(),
+            "busy"
+        );
     });
 }
 
@@ -296,7 +346,11 @@ fn compaction_joins_the_blocks_of_past_days_and_keeps_their_rows(backend: Backen
             }
             count
         };
-        let links = async || log.links(&log.state().await.unwrap()).await.unwrap();
+        let links = async || {
+            log.links(&log.state().await.unwrap(), &mut Cursor::default())
+                .await
+                .unwrap()
+        };
         for number in 0..20 {
             add(number).await;
         }

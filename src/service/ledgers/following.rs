@@ -1,0 +1,169 @@
+//! A running experiment's join, which is given only what is new in the log and in the experiment.
+
+use std::sync::Arc;
+
+use futures_util::future::try_join;
+use parking_lot::Mutex;
+
+use super::{Ledgers, Reading};
+use crate::analysis::join::{FeedJoin, Identities, Links, Matches, Persons, Rules};
+use crate::model::event::{Claim, EventRow};
+use crate::model::feed::Feed;
+use crate::model::person::PersonKey;
+use crate::model::time::{Timestamp, Zone};
+use crate::service::blocking;
+use crate::service::error::Result;
+use crate::service::log::{Cursor, LogState};
+use crate::service::reader::PersonKeys;
+
+/// Each part is taken out while it changes, so one that fails or is cut short starts over.
+#[derive(Default)]
+pub(super) struct LiveJoin {
+    /// `None` before the first update.
+    basis: Option<Basis>,
+    /// The links' count of changes at the last update.
+    link_changes: usize,
+    persons: Arc<Persons>,
+    feeds: Vec<(FeedJoin, Cursor)>,
+}
+
+/// When any of this changes, the whole join starts over.
+#[derive(PartialEq)]
+struct Basis {
+    zone: Zone,
+    keys_lineage: u64,
+    links_lineage: u64,
+}
+
+/// What to read of the log.
+#[derive(PartialEq)]
+pub(super) struct Wanted {
+    pub from: Timestamp,
+    pub feeds: Vec<Feed>,
+    /// Those that a KPI reads. The others have conversions for `_all` experiments.
+    pub asked: Vec<Feed>,
+}
+
+/// One state of all that says who the people are.
+#[derive(Clone)]
+struct People {
+    reading: Arc<Reading>,
+    keys: Arc<Vec<PersonKey>>,
+    links: Arc<Links>,
+}
+
+impl People {
+    fn identities(&self) -> Identities<'_> {
+        Identities {
+            zone: &self.reading.experiment().definition.timezone,
+            own: self.reading.own_ledger(),
+            keys: &self.keys,
+            links: &self.links,
+        }
+    }
+}
+
+impl LiveJoin {
+    pub fn bytes(&self) -> usize {
+        let feeds = self.feeds.iter().map(|(feed, _)| feed.bytes());
+        self.persons.bytes() + feeds.sum::<usize>()
+    }
+
+    /// Keeps only the feeds that have these rules.
+    fn update_persons(mut self, basis: Basis, people: &People, rules: &[Rules]) -> Self {
+        let relinked = people.links.changed_since(self.link_changes);
+        let relinked = relinked.filter(|_| self.basis.as_ref() == Some(&basis));
+        if relinked.is_none() {
+            self = Self::default();
+        }
+        let persons = Arc::make_mut(&mut self.persons);
+        let changes = persons.update(people.identities(), relinked.unwrap_or_default());
+        self.feeds.retain(|(feed, _)| rules.contains(feed.rules()));
+        for (feed, _) in &mut self.feeds {
+            feed.note(&changes, &people.keys);
+        }
+        self.basis = Some(basis);
+        self.link_changes = people.links.change_count();
+        self
+    }
+
+    fn take_feed(&mut self, rules: Rules) -> (FeedJoin, Cursor) {
+        let place = (self.feeds.iter()).position(|(feed, _)| *feed.rules() == rules);
+        match place {
+            Some(place) => self.feeds.remove(place),
+            None => (FeedJoin::new(rules), Cursor::default()),
+        }
+    }
+}
+
+impl Ledgers {
+    /// Brings the join up to the reading and the log.
+    pub(super) async fn follow(
+        &self,
+        join: &mut LiveJoin,
+        keys: &mut PersonKeys,
+        reading: &Arc<Reading>,
+        log: &LogState,
+        wanted: &Wanted,
+    ) -> Result<Matches> {
+        let secret = self.log.secret().await?;
+        let advancing = keys.advance(&self.reader, &secret, &reading.state.snapshot);
+        let (by_id, (links, links_lineage)) =
+            try_join(advancing, self.links_with_lineage(log)).await?;
+        let people = People {
+            reading: reading.clone(),
+            keys: by_id,
+            links,
+        };
+        let experiment = reading.experiment();
+        let basis = Basis {
+            zone: experiment.definition.timezone.clone(),
+            keys_lineage: keys.lineage(),
+            links_lineage,
+        };
+        let rules = |feed: &Feed| Rules::new(experiment, reading.own_ledger(), feed.clone());
+        let rules: Vec<_> = wanted.feeds.iter().map(rules).collect();
+
+        let (earlier, now, kept) = (std::mem::take(join), people.clone(), rules.clone());
+        *join = blocking(move || earlier.update_persons(basis, &now, &kept)).await;
+        for rules in rules {
+            let (feed, mut cursor) = join.take_feed(rules);
+            let following =
+                self.follow_feed(feed, &mut cursor, &join.persons, &people, log, wanted.from);
+            let feed = following.await?;
+            join.feeds.push((feed, cursor));
+        }
+        let feeds = join.feeds.iter().map(|(feed, _)| feed);
+        Ok(Matches::of(&join.persons, feeds, &wanted.asked))
+    }
+
+    async fn follow_feed(
+        &self,
+        feed: FeedJoin,
+        cursor: &mut Cursor,
+        persons: &Arc<Persons>,
+        people: &People,
+        log: &LogState,
+        from: Timestamp,
+    ) -> Result<FeedJoin> {
+        let rules = feed.rules().clone();
+        let source = rules.feed.clone();
+        let feed = Arc::new(Mutex::new(feed));
+        let add = {
+            let (feed, persons, keys) = (feed.clone(), persons.clone(), people.keys.clone());
+            move |events: &[EventRow], claims: &[Claim]| {
+                let placed = rules.place(&persons, &keys, events, claims);
+                feed.lock().add(&placed);
+            }
+        };
+        (self.log.follow_events(log, &source, from, cursor, add)).await?;
+
+        let feed = Arc::into_inner(feed).expect("the log has dropped its visitor");
+        let (mut feed, persons, people) = (feed.into_inner(), persons.clone(), people.clone());
+        let settled = blocking(move || {
+            feed.settle(&persons, people.identities());
+            feed
+        });
+        Ok(settled.await)
+    }
+}
