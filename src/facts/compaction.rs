@@ -13,8 +13,10 @@ const LEAST_SURPLUS: u64 = 256;
 const ROWS_FOR_EACH_SURPLUS: u64 = 800;
 /// Blocks of this many rows are large enough.
 const ROWS_A_BLOCK: u64 = 10_000;
-/// The most rows in one commit, which replaces its partitions whole.
+/// The most rows of a partition, which one commit replaces whole.
 const MOST_ROWS: u64 = 1_000_000;
+/// Smaller partitions share a commit up to this many rows. Redis serves nobody else during it.
+const ROWS_A_COMMIT: u64 = 300_000;
 
 /// A partition that has more blocks than it needs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -59,7 +61,7 @@ pub fn due(manifest: &Manifest) -> Vec<Vec<Fragmented>> {
     let mut group = Vec::new();
     let mut group_rows = 0;
     for candidate in fragmented {
-        if group_rows + candidate.extent.rows > MOST_ROWS {
+        if group_rows > 0 && group_rows + candidate.extent.rows > ROWS_A_COMMIT {
             groups.push(std::mem::take(&mut group));
             group_rows = 0;
         }

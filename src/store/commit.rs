@@ -1,5 +1,6 @@
 //! The two halves of "compare, then write", and what is too large for it.
 
+use std::num::NonZeroU64;
 use std::time::Duration;
 
 use super::{Client, Key};
@@ -58,6 +59,8 @@ pub enum Write {
     },
     /// Replaces an item that a list held before this commit.
     Replace { key: Key, at: u64, item: Vec<u8> },
+    /// Cuts a list to fewer items than it held before this commit, which has not appended to it.
+    Truncate { key: Key, length: NonZeroU64 },
     /// Sets fields of a hash. An empty value removes its field.
     Fields(Key, Vec<(Vec<u8>, Vec<u8>)>),
     /// Adds to a set.

@@ -79,7 +79,7 @@ pub trait Store: Send + Sync {
     async fn snapshot(&self, name: &ExperimentName, journal_bytes: u64)
     -> Result<Option<Snapshot>>;
 
-    /// Reads in one pipeline, but not atomically.
+    /// Reads in few round trips, but not atomically.
     async fn read(&self, name: &ExperimentName, reads: Vec<Read>) -> Result<Readout>;
 
     /// A page of a hash, from the start or from an earlier page's cursor. Fields may repeat.

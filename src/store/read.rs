@@ -71,8 +71,8 @@ pub enum Read {
 pub struct Readout {
     /// The values that each read gave.
     pub values: Vec<Vec<Vec<u8>>>,
-    /// The version after the last read. If a snapshot had it too, all reads belong to that
-    /// snapshot.
+    /// The version after the last read, or perhaps `None` if it moved during them. If a snapshot
+    /// had it too, all reads belong to that snapshot.
     pub version: Option<RollupVersion>,
 }
 

@@ -4,6 +4,7 @@ mod aliases;
 mod appending;
 mod documents;
 mod guards;
+mod large;
 mod purges;
 mod random;
 mod writes;
@@ -36,7 +37,10 @@ struct Subject {
 
 impl Subject {
     fn new(backend: Backend) -> Self {
-        let place = support::Store::new(backend);
+        Self::at(support::Store::new(backend))
+    }
+
+    fn at(place: support::Store) -> Self {
         let runtime = Builder::new_multi_thread()
             .worker_threads(1)
             .enable_all()

@@ -1,5 +1,7 @@
 //! Reading blocks of facts.
 
+use std::ops::Range;
+
 use super::Reader;
 use crate::analysis::derive::{Derived, derive};
 use crate::facts::manifest::{Collection, Extent, Manifest, Partition, Partitions, Rank, Source};
@@ -8,6 +10,9 @@ use crate::model::experiment::Experiment;
 use crate::service::blocking;
 use crate::service::error::{Error, Result};
 use crate::store::{Key, Read, Snapshot, StoreError};
+
+/// Redis serves nobody else while it copies the blocks of one read.
+const BYTES_A_READ: u64 = 4 << 20;
 
 /// The part of a partition between two of its extents.
 #[derive(Debug, Clone, Copy)]
@@ -48,11 +53,44 @@ impl Span {
         Key::facts(experiment, self.source, self.partition)
     }
 
+    /// A guess, since the manifest counts only rows.
+    fn bytes_a_block(&self, experiment: &Experiment) -> u64 {
+        let row = match self.partition.collection {
+            Collection::Participations => 6 + 10 * experiment.observed.attribute_ids().count(),
+            _ => 20,
+        };
+        let rows = self.to.rows.div_ceil(self.to.blocks.max(1));
+        (100 + rows.saturating_mul(row as u64)).min(1 << 20)
+    }
+
     fn matches(&self, blocks: &[Vec<u8>]) -> bool {
         blocks.iter().fold(self.from.checksum, |checksum, block| {
             Extent::checksum_after(checksum, block)
         }) == self.to.checksum
     }
+}
+
+/// The spans' blocks in groups for one read each. A span is named by its place.
+fn turns(experiment: &Experiment, spans: &[Span]) -> Vec<Vec<(usize, Range<u64>)>> {
+    let mut turns = Vec::new();
+    let mut turn = Vec::new();
+    let mut room = BYTES_A_READ;
+    for (place, span) in spans.iter().enumerate() {
+        let bytes = span.bytes_a_block(experiment);
+        let mut start = span.from.blocks;
+        while start < span.to.blocks {
+            if room < bytes {
+                turns.push(std::mem::take(&mut turn));
+                room = BYTES_A_READ;
+            }
+            let count = (span.to.blocks - start).min(room / bytes);
+            turn.push((place, start..start + count));
+            room -= count * bytes;
+            start += count;
+        }
+    }
+    turns.push(turn);
+    turns
 }
 
 pub fn malformed(experiment: &Experiment, run: MalformedRun) -> Error {
@@ -65,20 +103,23 @@ pub fn malformed(experiment: &Experiment, run: MalformedRun) -> Error {
 }
 
 impl Reader {
-    /// Fetches the spans in one pipeline. Blocks never change, so checksums stand in for a version
+    /// Fetches the spans, some megabytes at a time. Blocks never change, so checksums stand in for a version
     /// check, and a long read does not have to start over because a fold came between.
     pub async fn facts(&self, experiment: &Experiment, spans: Vec<Span>) -> Result<Vec<Run>> {
         if spans.is_empty() {
             return Ok(Vec::new());
         }
-        let reads = spans
-            .iter()
-            .map(|span| Read::Items(span.key(experiment), span.from.blocks..span.to.blocks));
-        let values = self
-            .store
-            .read(experiment.name(), reads.collect())
-            .await?
-            .values;
+        let mut values = vec![Vec::new(); spans.len()];
+        for turn in turns(experiment, &spans) {
+            let mut reads = Vec::new();
+            for (place, blocks) in &turn {
+                reads.push(Read::Items(spans[*place].key(experiment), blocks.clone()));
+            }
+            let readout = self.store.read(experiment.name(), reads).await?;
+            for ((place, _), blocks) in turn.into_iter().zip(readout.values) {
+                values[place].extend(blocks);
+            }
+        }
         let checked = blocking(move || {
             let mut runs = Vec::new();
             for (span, blocks) in spans.into_iter().zip(values) {

@@ -6,7 +6,7 @@ use super::clients::{client_key, client_value, page, page_key};
 use super::disk::{Changes, Tree};
 use super::head::Head;
 use super::layout::{
-    data_key, entry_key, experiment_key, journal_key, pack, position, tag, under, with_item,
+    data_key, entry_key, experiment_key, journal_key, pack, position, tag, under, unpack, with_item,
 };
 use super::writer::Group;
 use crate::model::name::{ClientId, ExperimentName};
@@ -112,6 +112,7 @@ impl PendingCommit<'_> {
                 pack(items.iter().map(Vec::as_slice)),
             ),
             Write::Replace { key, at, item } => self.replace(&key, at, &item)?,
+            Write::Truncate { key, length } => self.truncate(&key, length.get())?,
             Write::Fields(key, fields) => {
                 self.head.has_aliases |= key == Key::aliases();
                 for (field, value) in fields {
@@ -166,6 +167,24 @@ impl PendingCommit<'_> {
         let items = self.changes.get(&run).flatten().unwrap_or(&stored);
         let rewritten = with_item(items, at - position(&run), item);
         self.changes.put(run.to_vec(), rewritten);
+        Ok(())
+    }
+
+    /// Removes the runs past `length`, and shortens the one that reaches it.
+    fn truncate(&mut self, key: &Key, length: u64) -> Result<()> {
+        let runs = under(&data_key(self.name, self.head.state.side, key, &[]));
+        for entry in self.tree.range(runs).rev() {
+            let (run, stored) = entry?;
+            let first = position(&run);
+            if first >= length {
+                self.changes.remove_stored(run.to_vec(), stored.len());
+                continue;
+            }
+            let items = self.changes.get(&run).flatten().unwrap_or(&stored);
+            let shortened = pack(unpack(items).take((length - first) as usize));
+            self.changes.put(run.to_vec(), shortened);
+            break;
+        }
         Ok(())
     }
 

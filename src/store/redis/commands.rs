@@ -2,12 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use super::Redis;
+use redis::cmd;
+
+use super::aside::LARGE_BYTES;
+use super::{Redis, overflow};
 use crate::facts::journal::Sticky;
 use crate::model::definition::Status;
 use crate::model::experiment::Experiment;
+use crate::model::id::CommitId;
 use crate::model::name::{ClientId, ExperimentName};
-use crate::store::{Area, Client, Key, Result, Store, Write, to_json};
+use crate::store::{Area, Client, Key, Result, Write, to_json};
 
 /// The most arguments of one command: even, so that pairs stay together, and well within what Lua
 /// can unpack.
@@ -27,6 +31,10 @@ pub struct Commands<'a> {
     pub only_lease: bool,
     /// Whether it adds data, and so must be refused when memory is full.
     pub grows: bool,
+    /// Whether large strings go to `aside` and not through the script.
+    pub sets_aside: bool,
+    /// The keys that must be set before the script runs, and their values.
+    pub aside: Vec<(String, Vec<u8>)>,
 }
 
 pub fn text(value: impl ToString) -> Vec<u8> {
@@ -43,6 +51,8 @@ impl<'a> Commands<'a> {
             renews_lease: false,
             only_lease: false,
             grows: false,
+            sets_aside: false,
+            aside: Vec::new(),
         }
     }
 
@@ -126,10 +136,7 @@ impl<'a> Commands<'a> {
                     [text("journal_bytes"), text(-(bytes as i64))],
                 );
             }
-            Write::Put(key, value) => {
-                let key = self.register("SADD", &key);
-                self.push("SET", key, [value]);
-            }
+            Write::Put(key, value) => self.put(&key, value),
             Write::Push { key, items, .. } => {
                 let key = self.register("SADD", &key);
                 self.spread("RPUSH", &key, items);
@@ -137,7 +144,14 @@ impl<'a> Commands<'a> {
             Write::Replace { key, at, item } => {
                 self.push("LSET", self.store.key(self.name, &key), [text(at), item]);
             }
-            Write::Fields(key, fields) => {
+            Write::Truncate { key, length } => {
+                let range = [text(0), text(length.get() - 1)];
+                self.push("LTRIM", self.store.key(self.name, &key), range);
+            }
+            Write::Fields(key, mut fields) => {
+                if overflow::is_index(&key) {
+                    self.move_large_fields(&key, &mut fields).await?;
+                }
                 let key = self.register("SADD", &key);
                 let (removed, set): (Vec<_>, Vec<_>) =
                     fields.into_iter().partition(|(_, value)| value.is_empty());
@@ -149,8 +163,10 @@ impl<'a> Commands<'a> {
                 self.spread("SADD", &key, members);
             }
             Write::Delete(key) => {
-                let key = self.register("SREM", &key);
-                self.push("UNLINK", key, []);
+                if overflow::is_index(&key) {
+                    self.delete_large_fields(&key).await?;
+                }
+                self.delete(&key);
             }
             Write::Swap => self.swap().await?,
             Write::Clients(clients) => self.clients(&clients),
@@ -176,6 +192,71 @@ impl<'a> Commands<'a> {
                     "history",
                 ]);
             }
+        }
+        Ok(())
+    }
+
+    fn put(&mut self, key: &Key, value: Vec<u8>) {
+        let key = self.register("SADD", key);
+        if !self.sets_aside || value.len() < LARGE_BYTES {
+            return self.push("SET", key, [value]);
+        }
+        let part = format!("aside:{}", CommitId::random());
+        let aside = self.store.head_key(self.name, &part);
+        self.push("TAKE", aside.clone(), [text(&key)]);
+        self.keys.insert(key);
+        self.aside.push((aside, value));
+    }
+
+    fn delete(&mut self, key: &Key) {
+        let key = self.register("SREM", key);
+        self.push("UNLINK", key, []);
+    }
+
+    /// Puts marks in place of the large values, and removes the strings of fields that need none any more.
+    async fn move_large_fields(
+        &mut self,
+        hash: &Key,
+        fields: &mut [(Vec<u8>, Vec<u8>)],
+    ) -> Result<()> {
+        let Some(registry) = self.store.registry(self.name, hash.area()) else {
+            return Ok(());
+        };
+        if fields.is_empty() {
+            return Ok(());
+        }
+        let mut ask = cmd("SMISMEMBER");
+        ask.arg(registry);
+        let mut strings = Vec::new();
+        for (field, _) in fields.iter() {
+            let string = overflow::key_of(hash, field);
+            ask.arg(string.unstaged());
+            strings.push(string);
+        }
+        let stored: Vec<bool> = self.store.bulk.query(&ask).await?;
+        for (((_, value), string), is_stored) in fields.iter_mut().zip(strings).zip(stored) {
+            if let Some(mark) = overflow::mark_for(value) {
+                self.put(&string, std::mem::replace(value, mark));
+            } else if is_stored || self.keys.contains(&self.store.key(self.name, &string)) {
+                self.delete(&string);
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes the strings of a hash's fields, whether they are stored or this commit has set them.
+    async fn delete_large_fields(&mut self, hash: &Key) -> Result<()> {
+        let prefix = overflow::key_of(hash, &[]);
+        let mut strings = self.store.registered(self.name, hash.area()).await?;
+        strings.retain(|key| key.as_str().starts_with(prefix.as_str()));
+        let spelled = self.store.key(self.name, &prefix);
+        for key in &self.keys {
+            if let Some(field) = key.strip_prefix(&spelled) {
+                strings.push(Key::from_spelling([prefix.as_str(), field].concat()));
+            }
+        }
+        for string in strings {
+            self.delete(&string);
         }
         Ok(())
     }
@@ -225,13 +306,15 @@ impl<'a> Commands<'a> {
     async fn swap(&mut self) -> Result<()> {
         let store = self.store;
         let name = self.name;
-        for key in store.keys(name, Area::Rollups).await? {
+        let staged = store.registered(name, Area::Staged).await?;
+        let in_use = |key: &Key| Key::from_spelling(key.unstaged());
+        let mut replaced = BTreeSet::from_iter(store.registered(name, Area::Rollups).await?);
+        replaced.extend(staged.iter().map(in_use));
+        for key in replaced {
             self.push("UNLINK", store.key(name, &key), []);
         }
-        for key in store.keys(name, Area::Staged).await? {
-            let rollup = store.key(name, &Key::from_spelling(key.unstaged()));
-            self.push("UNLINK", rollup.clone(), []);
-            self.rename(store.key(name, &key), rollup);
+        for key in staged {
+            self.rename(store.key(name, &key), store.key(name, &in_use(&key)));
         }
         self.unlink_heads(&["rollups"]);
         self.rename(

@@ -6,6 +6,7 @@
 -- ARGV: this commit's id; the revision ('' for any, '-' for absent), version and lease ('' for any, '-' for
 -- free) that must hold; '1' if no internal id may be in use; the lease's new milliseconds, or ''; the id of
 -- the lease's previous step, '-' for its first, or '' if this is no step; then commands, each after its length.
+-- The command TAKE renames a key that was set aside, and takes its expiry away.
 local state, commits = KEYS[1], KEYS[2]
 local id, revision, version, lease, unused, lease_time, previous_step = unpack(ARGV, 1, 7)
 local call = redis.call
@@ -31,21 +32,24 @@ end
 -- A failover can keep a lease and lose the last steps taken under it. What builds on them must not go on.
 if #previous_step > 1 and previous_step ~= current[6] then return 0 end
 
+-- Visits each command's name and key, and the place of its further arguments in ARGV.
 local function each_command(visit)
   local at = 8
   while at <= #ARGV do
     local last = at + tonumber(ARGV[at])
-    visit(unpack(ARGV, at + 1, last))
+    visit(ARGV[at + 1], ARGV[at + 2], at + 3, last)
     at = last + 1
   end
 end
 
 -- A script cannot roll back, so find what would fail before the first write.
 local TYPES = { RPUSH = 'list', LSET = 'list', LTRIM = 'list', HSET = 'hash', HDEL = 'hash', SADD = 'set', SREM = 'set', ZADD = 'zset', ZREM = 'zset', SETRANGE = 'string' }
-local fresh, wrong = {}, nil
+local fresh, wrong, lost = {}, nil, false
 each_command(function(command, key)
   if command == 'UNLINK' then
     fresh[key] = true
+  elseif command == 'TAKE' then
+    lost = lost or call('EXISTS', key) == 0
   elseif TYPES[command] and not fresh[key] then
     fresh[key] = true
     local found = call('TYPE', key).ok
@@ -53,9 +57,15 @@ each_command(function(command, key)
   end
 end)
 if wrong then return redis.error_reply('WRONGTYPE ' .. wrong) end
+if lost then return redis.error_reply('ERR a value was evicted or lost before its commit') end
 
-each_command(function(command, key, ...)
-  if command ~= 'RENAME' or call('EXISTS', key) == 1 then call(command, key, ...) end
+each_command(function(command, key, first, last)
+  if command == 'TAKE' then
+    call('PERSIST', key)
+    call('RENAME', key, ARGV[first])
+  elseif command ~= 'RENAME' or call('EXISTS', key) == 1 then
+    call(command, key, unpack(ARGV, first, last))
+  end
 end)
 
 if call('EXISTS', state) == 1 then

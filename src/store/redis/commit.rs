@@ -4,9 +4,9 @@ use std::sync::LazyLock;
 
 use redis::{RedisError, Script};
 
-use super::Redis;
 use super::commands::Commands;
 use super::format::guarded_script;
+use super::{Redis, aside};
 use crate::model::id::{CommitId, LeaseId};
 use crate::model::name::ExperimentName;
 use crate::store::{Guard, LEASE_TIME, LeaseGuard, Result, Store, StoreError, Stream, Write};
@@ -36,6 +36,9 @@ impl Redis {
         let removes = writes.iter().any(|write| matches!(write, Write::Remove));
         let mut commands = Commands::new(self, name);
         commands.only_lease = writes.iter().all(|write| matches!(write, Write::Lease(_)));
+        // A full Redis refuses a plain SET, so a commit that must work then carries its own values.
+        let may_be_refused = !guard.makes_room && Stream::named(name).is_none();
+        commands.sets_aside = may_be_refused && !guard.absent && aside::is_called_for(&writes);
         let adds_blocks = writes
             .iter()
             .any(|write| matches!(write, Write::Push { .. }));
@@ -52,7 +55,7 @@ impl Redis {
             self.add_name(name).await?;
         }
 
-        let mut done = self.run_commands(commands, guard).await?;
+        let mut done = self.run_with_aside(commands, guard).await?;
         if removes && !done {
             // A removal also removes the commit's id, so one that is sent again finds nothing and
             // fails.

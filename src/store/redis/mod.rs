@@ -1,6 +1,7 @@
 //! The Redis store. Lua makes its steps atomic, and each may be sent twice without harm.
 
 mod append;
+mod aside;
 mod commands;
 mod commit;
 mod connect;
@@ -10,6 +11,7 @@ mod format;
 mod link;
 mod masters;
 mod names;
+mod overflow;
 mod preflight;
 mod purge;
 mod read;
@@ -119,6 +121,26 @@ impl Redis {
         };
         Some(self.head_key(name, part))
     }
+
+    /// An area's keys in order, with the strings of the index's large fields among them.
+    async fn registered(&self, name: &ExperimentName, area: Area) -> Result<Vec<Key>> {
+        let Some(registry) = self.registry(name, area) else {
+            return Ok(Vec::new());
+        };
+        let mut keys: Vec<String> = self.bulk.query(cmd("SMEMBERS").arg(registry)).await?;
+        keys.sort();
+        Ok(keys
+            .into_iter()
+            .map(Key::from_spelling)
+            .map(|key| {
+                if area == Area::Staged {
+                    key.staged()
+                } else {
+                    key
+                }
+            })
+            .collect())
+    }
 }
 
 #[async_trait]
@@ -193,20 +215,7 @@ impl Store for Redis {
         key: &Key,
         cursor: Option<Vec<u8>>,
     ) -> Result<Page> {
-        let mut scan = cmd("HSCAN");
-        scan.arg(self.key(name, key))
-            .arg(cursor.as_deref().unwrap_or(b"0"))
-            .arg("COUNT")
-            .arg(5000);
-        let (next, fields): (Vec<u8>, _) = self
-            .bulk
-            .query(&scan)
-            .await
-            .map_err(|error| read::blame(name, key, error))?;
-        Ok(Page {
-            fields,
-            next: (next != b"0").then_some(next),
-        })
+        self.read_page(name, key, cursor).await
     }
 
     async fn commit(
@@ -219,22 +228,9 @@ impl Store for Redis {
     }
 
     async fn keys(&self, name: &ExperimentName, area: Area) -> Result<Vec<Key>> {
-        let Some(registry) = self.registry(name, area) else {
-            return Ok(Vec::new());
-        };
-        let mut keys: Vec<String> = self.bulk.query(cmd("SMEMBERS").arg(registry)).await?;
-        keys.sort();
-        Ok(keys
-            .into_iter()
-            .map(Key::from_spelling)
-            .map(|key| {
-                if area == Area::Staged {
-                    key.staged()
-                } else {
-                    key
-                }
-            })
-            .collect())
+        let mut keys = self.registered(name, area).await?;
+        keys.retain(|key| !overflow::is_overflow(key));
+        Ok(keys)
     }
 
     async fn purge(&self, name: &ExperimentName, lease: LeaseId, what: Purge) -> Result<bool> {

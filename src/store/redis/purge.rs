@@ -7,10 +7,10 @@ use super::commands::{Commands, text};
 use super::read::StoredId;
 use crate::model::id::LeaseId;
 use crate::model::name::ExperimentName;
-use crate::store::{Area, Guard, LeaseGuard, Purge, Result, Store, Write};
+use crate::store::{Area, Guard, LeaseGuard, Purge, Result, Write};
 
 const KEYS_A_COMMIT: usize = 500;
-const CLIENTS_A_COMMIT: u32 = 20_000;
+const CLIENTS_A_COMMIT: u32 = 10_000;
 
 impl Redis {
     pub(super) async fn run_purge(
@@ -43,7 +43,7 @@ impl Redis {
     }
 
     async fn purge_area(&self, name: &ExperimentName, guard: Guard, area: Area) -> Result<bool> {
-        for keys in self.keys(name, area).await?.chunks(KEYS_A_COMMIT) {
+        for keys in self.registered(name, area).await?.chunks(KEYS_A_COMMIT) {
             let deletions = keys.iter().cloned().map(Write::Delete).collect();
             if !self.run_commit(name, guard, deletions).await? {
                 return Ok(false);

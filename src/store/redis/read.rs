@@ -6,9 +6,10 @@ use std::sync::LazyLock;
 use redis::{FromRedisValue, ParsingError, RedisError, Script, Value, cmd, from_redis_value, pipe};
 
 use super::Redis;
+use super::overflow::Marked;
 use crate::facts::journal::Sticky;
 use crate::model::name::{ClientId, ExperimentName};
-use crate::store::{Backlog, Client, Key, Read, Readout, Result, StoreError};
+use crate::store::{Backlog, Client, Key, Page, Read, Readout, Result, StoreError};
 
 /// Gives the journal's size, whether a lease has expired, and whether the experiment exists. A
 /// lease expires by the server's clock, the only one that all nodes share.
@@ -41,6 +42,10 @@ static CLIENTS: LazyLock<Script> = LazyLock::new(|| {
 });
 
 const CLIENTS_A_CALL: usize = 2000;
+/// Redis copies all of a pipeline's replies before it serves anyone else.
+const BYTES_A_PIPELINE: u64 = 4 << 20;
+/// So few strings are read without asking for their sizes first.
+const UNMEASURED_STRINGS: usize = 4;
 
 /// An internal id, or their counter. Some versions of Redis spell 100000000 as `1e+8`.
 #[derive(Debug, Clone, Copy)]
@@ -81,6 +86,108 @@ impl Redis {
     }
 
     pub(super) async fn read_keys(&self, name: &ExperimentName, reads: &[Read]) -> Result<Readout> {
+        let sizes = self.string_sizes(name, reads).await?;
+        let mut readout = self.read_in_turns(name, reads, &sizes).await?;
+        let mut marks = Vec::new();
+        for (read, values) in reads.iter().zip(&mut readout.values) {
+            if let Read::Fields(key, fields) = read {
+                for (field, value) in fields.iter().zip(values) {
+                    marks.extend(Marked::find(key, field, value));
+                }
+            }
+        }
+        if !marks.is_empty() && self.follow_marks(name, marks).await? != readout.version {
+            readout.version = None;
+        }
+        Ok(readout)
+    }
+
+    pub(super) async fn read_page(
+        &self,
+        name: &ExperimentName,
+        key: &Key,
+        cursor: Option<Vec<u8>>,
+    ) -> Result<Page> {
+        let mut scan = cmd("HSCAN");
+        scan.arg(self.key(name, key))
+            .arg(cursor.as_deref().unwrap_or(b"0"))
+            .arg("COUNT")
+            .arg(5000);
+        let (next, fields): (Vec<u8>, _) = self
+            .bulk
+            .query(&scan)
+            .await
+            .map_err(|error| blame(name, key, error))?;
+        let mut page = Page {
+            fields,
+            next: (next != b"0").then_some(next),
+        };
+        let mut marks = Vec::new();
+        for (field, value) in &mut page.fields {
+            marks.extend(Marked::find(key, field, value));
+        }
+        if !marks.is_empty() {
+            self.follow_marks(name, marks).await?;
+            page.fields.retain(|(_, value)| !value.is_empty());
+        }
+        Ok(page)
+    }
+
+    /// The size of each read's string, and 0 for any other read.
+    async fn string_sizes(&self, name: &ExperimentName, reads: &[Read]) -> Result<Vec<u64>> {
+        let mut sizes = vec![0; reads.len()];
+        let mut pipeline = pipe();
+        let mut places = Vec::new();
+        for (place, read) in reads.iter().enumerate() {
+            if let Read::Value(key) = read {
+                pipeline.cmd("STRLEN").arg(self.key(name, key));
+                places.push(place);
+            }
+        }
+        if places.len() > UNMEASURED_STRINGS {
+            // The read itself names a key of the wrong type.
+            let replies: Vec<Value> = self.bulk.pipeline(pipeline.ignore_errors()).await?;
+            for (place, reply) in places.into_iter().zip(replies) {
+                if let Value::Int(size) = reply {
+                    sizes[place] = size as u64;
+                }
+            }
+        }
+        Ok(sizes)
+    }
+
+    /// Reads in as many pipelines as the reads' sizes call for. The version is one that all of them saw.
+    pub(super) async fn read_in_turns(
+        &self,
+        name: &ExperimentName,
+        reads: &[Read],
+        sizes: &[u64],
+    ) -> Result<Readout> {
+        let mut turns = Vec::new();
+        let mut start = 0;
+        let mut bytes = 0;
+        for (at, &size) in sizes.iter().enumerate() {
+            if bytes > 0 && bytes + size > BYTES_A_PIPELINE {
+                turns.push(start..at);
+                start = at;
+                bytes = 0;
+            }
+            bytes += size;
+        }
+        turns.push(start..reads.len());
+
+        let mut readout = self.read_at_once(name, &reads[turns.remove(0)]).await?;
+        for turn in turns {
+            let later = self.read_at_once(name, &reads[turn]).await?;
+            readout.values.extend(later.values);
+            if later.version != readout.version {
+                readout.version = None;
+            }
+        }
+        Ok(readout)
+    }
+
+    async fn read_at_once(&self, name: &ExperimentName, reads: &[Read]) -> Result<Readout> {
         let mut pipeline = pipe();
         let mut keys = Vec::new();
         for read in reads {

@@ -5,6 +5,7 @@ use super::*;
 on_every_store!(
     a_string_is_set_replaced_and_deleted,
     a_list_is_read_in_ranges_and_its_items_are_replaced,
+    a_list_is_cut_and_grows_again,
     fields_are_set_and_removed_and_members_are_added,
     a_scan_gives_every_field_of_a_hash_of_several_pages,
     the_writes_of_one_commit_apply_in_order,
@@ -52,6 +53,27 @@ fn a_list_is_read_in_ranges_and_its_items_are_replaced(backend: Backend) {
     assert_eq!(x.items(list, 0..9), ["A", "b", "CC", "d", "e", "F"]);
     assert_eq!(x.keys(Area::Facts), [list]);
     assert_eq!(x.keys(Area::Rollups), NOTHING);
+}
+
+fn a_list_is_cut_and_grows_again(backend: Backend) {
+    let x = Subject::new(backend);
+    let list = "c:a:vals:all";
+    x.write(vec![push(list, 0, &["a", "b", "c"]), push(list, 3, &["d"])]);
+    x.write(vec![push(list, 4, &["e", "f"])]);
+    let cut = |length: u64| Write::Truncate {
+        key: key(list),
+        length: length.try_into().unwrap(),
+    };
+    x.write(vec![cut(4)]);
+    assert_eq!(x.items(list, 0..9), ["a", "b", "c", "d"]);
+    let replace = Write::Replace {
+        key: key(list),
+        at: 0,
+        item: "A".into(),
+    };
+    x.write(vec![cut(2), replace]);
+    x.write(vec![push(list, 2, &["g", "h"])]);
+    assert_eq!(x.items(list, 0..9), ["A", "b", "g", "h"]);
 }
 
 fn fields_are_set_and_removed_and_members_are_added(backend: Backend) {
