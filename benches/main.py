@@ -3,13 +3,16 @@
 import argparse
 
 import analyze
+import changes
 import joined
 import large
 import log
 import many
+import pauses
 import sizes
 import soak
 import tracking
+import trickle
 from measure import Options
 
 PARTS = {
@@ -22,6 +25,9 @@ PARTS = {
     "log": log.log,
     "large": large.large,
     "joined": joined.joined,
+    "pauses": pauses.pauses,
+    "changes": changes.changes,
+    "trickle": trickle.trickle,
     "analyze": analyze.analyze,
     "scale": analyze.scale,
     "bitmaps": sizes.bitmaps,

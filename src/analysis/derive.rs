@@ -7,7 +7,7 @@ use roaring::RoaringBitmap;
 use super::ledger::Ledger;
 use crate::facts::block::Attributes;
 use crate::facts::journal::Event;
-use crate::facts::manifest::{Collection, Source};
+use crate::facts::manifest::{Collection, Manifest, Rank, Source};
 use crate::facts::run::{MalformedRun, Run};
 use crate::model::experiment::Experiment;
 use crate::model::fact::{EventMark, Fact, KpiId};
@@ -106,6 +106,41 @@ pub fn derive(experiment: &Experiment, runs: &[Run]) -> Result<Derived, Malforme
         delivered,
         kpis,
     })
+}
+
+/// What `clients` add to the rollups under a manifest. `runs` have their facts with places for ids, in any
+/// order of sources, and may be of sources that are not active.
+pub fn derive_selected(
+    experiment: &Experiment,
+    manifest: &Manifest,
+    runs: &[Run],
+    clients: &RoaringBitmap,
+) -> Result<Derived, MalformedRun> {
+    let mut ranks: BTreeMap<_, _> = (manifest.active())
+        .map(|(rank, source, _)| (source, rank))
+        .collect();
+    ranks.extend(manifest.projected().map(|(source, _)| (source, Rank::LIVE)));
+    let mut active = Vec::new();
+    for run in runs {
+        if let Some(&rank) = ranks.get(&run.source) {
+            active.push(Run {
+                rank,
+                ..run.clone()
+            });
+        }
+    }
+    active.sort_by_key(|run| run.rank);
+
+    let mut derived = derive(experiment, &active)?;
+    let ids: Vec<u32> = clients.iter().collect();
+    for members in derived.folded.rollups.groups.values_mut() {
+        *members = members.iter().map(|place| ids[place as usize]).collect();
+    }
+    for mark in &mut derived.delivered {
+        let place = u32::from_le_bytes([mark[0], mark[1], mark[2], mark[3]]);
+        mark[..4].copy_from_slice(&ids[place as usize].to_le_bytes());
+    }
+    Ok(derived)
 }
 
 /// Adds the index of attributes. A participant has those of their first exposure, except where corrected.

@@ -11,6 +11,7 @@ pub mod manifest;
 pub mod run;
 #[cfg(test)]
 pub mod samples;
+pub mod selection;
 pub mod summary;
 #[cfg(test)]
 mod tests;

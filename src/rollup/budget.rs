@@ -14,6 +14,12 @@ const MOST_VALUES: usize = 10_000;
 /// The most combinations of day, alternative and KPI in one fold. Each has several keys.
 const MOST_DAYS: usize = 5000;
 
+/// Whether one commit may write so many keys, and append so many items to lists or hashes.
+pub fn fits_one_commit(keys: usize, items: usize) -> bool {
+    // A key takes Redis as long as 20 items do, and 100,000 items take it about 12 ms.
+    20 * keys + items <= 100_000
+}
+
 /// Counts the costly writes that a fold's events would need, so that the fold can stop in time.
 #[derive(Debug, Default)]
 pub struct FoldBudget {

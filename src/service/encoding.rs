@@ -1,6 +1,7 @@
 //! Rollups and blocks of facts as stored values.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU64;
 
 use roaring::RoaringBitmap;
 
@@ -9,7 +10,8 @@ use crate::analysis::derive::Derived;
 use crate::facts::block::Block;
 use crate::facts::manifest::{Partitions, Source};
 use crate::model::experiment::Experiment;
-use crate::model::fact::KpiId;
+use crate::model::fact::{EventMark, KpiId};
+use crate::rollup::difference::ListEdit;
 use crate::rollup::fold::{Appended, Cell, Folded, Group, Rollups};
 use crate::stats::moments::Moments;
 use crate::store::{Figure, Key, StoreError, Write};
@@ -76,6 +78,10 @@ fn decimal(number: f64) -> Vec<u8> {
     number.to_string().into_bytes()
 }
 
+pub fn parse_decimal(text: &[u8]) -> Option<f64> {
+    str::from_utf8(text).ok()?.parse().ok()
+}
+
 /// What a fold changed. Lazy, since a rebuild's magnitudes take far more room as text.
 pub fn writes(experiment: &Experiment, folded: Folded) -> impl Iterator<Item = Write> {
     let Folded {
@@ -114,18 +120,54 @@ pub fn writes(experiment: &Experiment, folded: Folded) -> impl Iterator<Item = W
 
 /// Every rollup of an experiment.
 pub fn all_writes(experiment: &Experiment, derived: Derived) -> impl Iterator<Item = Write> {
-    let delivered = hash(
-        Key::delivered(),
-        derived
-            .delivered
-            .into_iter()
-            .map(|mark| (mark.into(), b"1".into())),
-    );
+    let delivered = mark_writes(derived.delivered.into_iter().map(|mark| (mark, true)));
     let rollups =
         writes(experiment, derived.folded).filter(|write| !matches!(write, Write::Delete(_)));
     rollups
         .chain(delivered)
         .chain(kpi_set(experiment, derived.kpis))
+}
+
+/// Takes the event marks of delivered rows, each with whether it is active.
+pub fn mark_writes(
+    marks: impl IntoIterator<Item = (EventMark, bool)>,
+) -> impl Iterator<Item = Write> {
+    let field = |(mark, is_active): (EventMark, bool)| {
+        let value = if is_active { "1" } else { "" };
+        (mark.into(), value.into())
+    };
+    hash(Key::delivered(), marks.into_iter().map(field))
+}
+
+/// Changes a cell's list of magnitudes, and the figures that follow from it.
+pub fn list_writes(experiment: &Experiment, kpi: KpiId, cell: Cell, edit: ListEdit) -> Vec<Write> {
+    let key = |figure| Key::figure(experiment, kpi, cell, figure);
+    let Some(length) = NonZeroU64::new(edit.moments.count) else {
+        let all = [Figure::Values, Figure::Moments, Figure::Sum, Figure::Stddev];
+        return all.map(|figure| Write::Delete(key(figure))).into();
+    };
+    let mut writes = Vec::new();
+    if length.get() < edit.length {
+        let key = key(Figure::Values);
+        writes.push(Write::Truncate { key, length });
+    }
+    writes.extend(edit.replaced.into_iter().map(|(at, value)| Write::Replace {
+        key: key(Figure::Values),
+        at,
+        item: decimal(value),
+    }));
+    let appended = Appended {
+        kpi,
+        cell,
+        at: edit.length,
+        values: edit.appended.into(),
+    };
+    writes.extend(values(experiment, appended));
+    writes.extend(figures(experiment, kpi, cell, edit.moments));
+    if edit.moments.stddev().is_none() {
+        writes.push(Write::Delete(key(Figure::Stddev)));
+    }
+    writes
 }
 
 pub fn kpi_set(experiment: &Experiment, kpis: impl IntoIterator<Item = KpiId>) -> Option<Write> {

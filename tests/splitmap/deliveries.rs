@@ -3,6 +3,7 @@
 mod export;
 mod live;
 mod refusals;
+mod small;
 
 use std::path::Path;
 use std::process::{Command, Stdio};

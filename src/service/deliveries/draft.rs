@@ -25,7 +25,7 @@ use crate::service::encoding::block_write;
 use crate::service::error::{Error, Result};
 use crate::service::leases::Lease;
 use crate::service::log::LogState;
-use crate::service::reader::{Reader, Span, malformed};
+use crate::service::reader::{Span, malformed};
 use crate::store::{Snapshot, Store, Write};
 
 /// A version whose facts are stored, but which the manifest does not list yet.
@@ -156,21 +156,17 @@ impl Draft {
     }
 
     /// As if the version were active, even when it is to be staged.
-    async fn account(&self, reader: &Reader, log: LogState, chunk: &ChunkKey) -> Result<Summary> {
+    async fn account(&self, lease: &Lease, log: LogState, chunk: &ChunkKey) -> Result<Summary> {
         let manifest = with_active(self.listed_under(chunk), chunk, Some(self.version.id))?;
         let concerned = |span: &Span| match span.partition.collection {
             Collection::Conversions(kpi) => self.kpis.iter().any(|&(own, _)| own == kpi),
             other => other == Collection::Participations,
         };
-        let runs = reader
-            .facts(
-                &self.experiment,
-                Span::active(&manifest).filter(concerned).collect(),
-            )
-            .await?;
+        let spans = Span::active(&manifest).filter(concerned).collect();
+        let version = Source::Delivery(self.version.id);
+        let runs = lease.facts_beside(&self.experiment, spans, version).await?;
         let experiment = self.experiment.clone();
         let kpis = self.kpis.clone();
-        let version = Source::Delivery(self.version.id);
         let mut summary = self.version.summary.clone();
         blocking(move || {
             let accounting = Accounting {
@@ -194,7 +190,7 @@ impl Draft {
         log: LogState,
         Import { chunk, stage, .. }: Import,
     ) -> Result<Imported> {
-        self.version.summary = self.account(lease.reader(), log, &chunk).await?;
+        self.version.summary = self.account(lease, log, &chunk).await?;
         let manifest = self.listed_under(&chunk);
         let id = self.version.id;
         let replaced = manifest.chunks[&chunk].active.filter(|_| !stage);
@@ -207,7 +203,7 @@ impl Draft {
             vec![Write::Manifest(RollupVersion::random(), manifest.clone())]
         } else {
             metrics::check_agreement(&self.experiment.definition, &manifest)?;
-            lease.rebuild(&self.experiment, manifest.clone()).await?
+            lease.switch(&self.experiment, manifest.clone()).await?
         };
         writes.extend(
             (self.experiment.origin == Origin::Import).then_some(Write::NextId(self.next_id)),

@@ -36,10 +36,8 @@ impl Deliveries {
                 refuse_stranded_conversions(store, &self.reader, experiment, &manifest, arrival)
                     .await?;
             }
-            let writes = lease
-                .rebuild(&snapshot.experiment, manifest.clone())
-                .await?;
-            let switch = |experiment: &mut Experiment| {
+            let writes = lease.switch(&snapshot.experiment, manifest.clone()).await?;
+            let publish = |experiment: &mut Experiment| {
                 metrics::settle(&mut experiment.observed, &manifest)?;
                 Ok([
                     writes.clone(),
@@ -47,7 +45,7 @@ impl Deliveries {
                 ]
                 .concat())
             };
-            lease.revise(switch).await?;
+            lease.revise(publish).await?;
             let version = version.map_or("none".into(), |version| version.to_string());
             let detail = format!("chunk {key}, version {version}");
             self.audit

@@ -133,8 +133,22 @@ impl Lease {
             self.commit(fold.writes).await?;
             left = left.saturating_sub(fold.progress.journal_bytes);
         }
+        self.snapshot().await
+    }
+
+    /// What is stored now, without the journal.
+    pub async fn snapshot(&self) -> Result<Snapshot> {
         let snapshot = self.leases.store.snapshot(&self.name, 0).await?;
         snapshot.ok_or_else(|| Error::UnknownExperiment(self.name.clone()))
+    }
+
+    /// The same, with the names of a document that the holder has yet to publish.
+    pub(super) async fn stored(&self, experiment: &Experiment) -> Result<Snapshot> {
+        Ok(Snapshot {
+            experiment: experiment.clone(),
+            version: self.version,
+            ..self.snapshot().await?
+        })
     }
 
     /// Removes what was left unpublished, and lets go. Dropping the lease does the same in the background.

@@ -9,6 +9,8 @@ mod rebuild;
 mod recover;
 mod removal;
 mod rewrite;
+mod selection;
+mod switch;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

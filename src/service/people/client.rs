@@ -247,16 +247,7 @@ impl People {
         Ok(Some(enrolment))
     }
 
-    /// A participant's attributes, or `None` for anyone else. Each of a person's ids has its own.
-    pub(super) async fn read_attributes(
-        &self,
-        name: &ExperimentName,
-        id: u32,
-    ) -> Result<Option<Values>> {
-        let reading = self.ledgers.read_own(name, &Slice::default()).await?;
-        Ok(self.attributes_in(reading, id).await?.1)
-    }
-
+    /// With a participant's attributes, or `None` for anyone else. Each of a person's ids has its own.
     async fn attributes_in(&self, reading: Reading, id: u32) -> Result<(Reading, Option<Values>)> {
         let Some(arrival) = reading.own_ledger().arrival(id) else {
             return Ok((reading, None));

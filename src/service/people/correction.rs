@@ -102,11 +102,11 @@ impl People {
         id: u32,
         corrections: &Corrections,
     ) -> Result<()> {
-        let Some(current) = self.read_attributes(lease.name(), id).await? else {
-            return Ok(());
-        };
         // Their exposure must be in the index before it can leave it.
         let snapshot = lease.fold().await?;
+        let Some(current) = lease.attributes(&snapshot, id).await? else {
+            return Ok(());
+        };
         let moves = moves(&snapshot.experiment, &current, corrections);
         if moves.is_empty() {
             return Ok(());

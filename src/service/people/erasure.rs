@@ -253,16 +253,10 @@ impl People {
             &attributes.iter().map(|name| (name.clone(), None)).collect(),
         )
         .await?;
-        let Snapshot {
-            experiment,
-            mut manifest,
-            ..
-        } = lease.fold().await?;
+        let stored = lease.fold().await?;
         let collections = [Collection::Participations, Collection::Corrections];
         lease
-            .blank_facts(&experiment, &mut manifest, &collections, move |fact| {
-                blanked(fact, id)
-            })
+            .blank_client(stored, id, &collections, move |fact| blanked(fact, id))
             .await
     }
 }

@@ -71,11 +71,11 @@ impl People {
 
     /// Keeps out a participant who meets `exclude`, before an erasure takes the values by which they do.
     pub(super) async fn keep_excluded(&self, lease: &mut Lease, id: u32) -> Result<()> {
-        let experiment = self.catalog.experiment(lease.name()).await?;
-        let Some(condition) = experiment.definition.exclusion() else {
+        let stored = lease.fold().await?;
+        let Some(condition) = stored.experiment.definition.exclusion() else {
             return Ok(());
         };
-        let attributes = self.read_attributes(lease.name(), id).await?;
+        let attributes = lease.attributes(&stored, id).await?;
         if attributes
             .is_some_and(|values| condition.holds(|name| values.get(name).map(|value| &**value)))
         {

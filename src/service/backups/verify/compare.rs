@@ -11,7 +11,7 @@ use crate::analysis::derive::Derived;
 use crate::model::experiment::Experiment;
 use crate::service::backups::Backups;
 use crate::service::blocking;
-use crate::service::encoding::{all_writes, bitmap, parse_moments};
+use crate::service::encoding::{all_writes, bitmap, parse_decimal, parse_moments};
 use crate::service::error::Result;
 use crate::store::{Area, Figure, Key, Read, Snapshot, StoreError, Write};
 use crate::view::words::counted;
@@ -50,14 +50,10 @@ impl Multiset {
             self.count += 1;
             self.digest = self
                 .digest
-                .wrapping_add(xxh3_64(&number(item)?.to_le_bytes()));
+                .wrapping_add(xxh3_64(&parse_decimal(item)?.to_le_bytes()));
         }
         Some(())
     }
-}
-
-fn number(text: &[u8]) -> Option<f64> {
-    str::from_utf8(text).ok()?.parse().ok()
 }
 
 /// Every rollup that is not what the snapshot's facts give, by key.
@@ -124,6 +120,7 @@ fn expectations(experiment: &Experiment, derived: Derived) -> BTreeMap<Key, Expe
             )
         })
         .collect();
+    expected.insert(Key::delivered(), Expected::Hash(Hash::new()));
     for write in all_writes(experiment, derived) {
         match write {
             Write::Put(key, bytes) => {
@@ -278,7 +275,7 @@ impl Stored<'_> {
                         [moments.sum(), moments.mean, moments.stddev().unwrap_or(0.0)],
                     )
                 }),
-                _ => number(text).map(|number| (0, [number; 3])),
+                _ => parse_decimal(text).map(|number| (0, [number; 3])),
             };
             numbers.ok_or_else(|| self.damaged("it does not hold the numbers that it should"))
         };
