@@ -1,5 +1,6 @@
 //! What an operator's Prometheus sees. No label holds anything that a caller chose.
 
+use std::cell::RefCell;
 use std::fmt::Display;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicI64, Ordering};
@@ -18,6 +19,11 @@ pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; cha
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 
 type Label = (&'static str, &'static str);
+
+thread_local! {
+    /// A thread's own way to each route's and status's metrics, since finding them takes a lock.
+    static ANSWERS: RefCell<foldhash::HashMap<(&'static str, u16), (Counter, Histogram)>> = RefCell::default();
+}
 
 pub struct Metrics {
     registry: Registry,
@@ -143,15 +149,22 @@ impl Metrics {
     }
 
     pub fn answered(&self, route: &'static str, status: u16, took: Duration) {
-        self.requests
-            .get_or_create(&[
+        let find = || {
+            let labels = [
                 ("route", Value::Route(route)),
                 ("status", Value::Status(status)),
-            ])
-            .inc();
-        self.latency
-            .get_or_create(&[("route", route)])
-            .observe(took.as_secs_f64());
+            ];
+            let requests = self.requests.get_or_create(&labels).clone();
+            (
+                requests,
+                self.latency.get_or_create(&[("route", route)]).clone(),
+            )
+        };
+        ANSWERS.with_borrow_mut(|answers| {
+            let (requests, latency) = answers.entry((route, status)).or_insert_with(find);
+            requests.inc();
+            latency.observe(took.as_secs_f64());
+        });
     }
 
     pub fn webhook(&self, outcome: &'static str) {

@@ -19,6 +19,9 @@ const MOST_PARAMETERS: usize = 4_000;
 
 /// Refuses a query string or a form with too many parameters, before any is decoded.
 pub fn check_length(what: &str, encoded: &[u8]) -> Result<(), Invalid> {
+    if encoded.len() < MOST_PARAMETERS {
+        return Ok(());
+    }
     match encoded.split(|&byte| byte == b'&').nth(MOST_PARAMETERS) {
         Some(_) => Err(Invalid::new(
             what,
@@ -35,9 +38,22 @@ pub struct Query(pub Vec<(CompactString, CompactString)>);
 impl Query {
     pub fn new(encoded: &[u8]) -> Self {
         let mut pairs = Vec::with_capacity(8);
-        pairs.extend(
-            url::form_urlencoded::parse(encoded).map(|(name, value)| (name.into(), value.into())),
-        );
+        for pair in encoded
+            .split(|&byte| byte == b'&')
+            .filter(|pair| !pair.is_empty())
+        {
+            // Few need decoding, which is slow.
+            let is_encoded = pair
+                .iter()
+                .fold(false, |found, byte| found | matches!(byte, b'%' | b'+'));
+            if !is_encoded && let Ok(plain) = str::from_utf8(pair) {
+                let (name, value) = plain.split_once('=').unwrap_or((plain, ""));
+                pairs.push((name.into(), value.into()));
+            } else {
+                let decoded = url::form_urlencoded::parse(pair);
+                pairs.extend(decoded.map(|(name, value)| (name.into(), value.into())));
+            }
+        }
         Self(pairs)
     }
 

@@ -1,7 +1,6 @@
 //! A thread's writer to the log. Whatever waits at one moment is a batch, and one store call.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
@@ -23,7 +22,7 @@ use crate::service::error::{Error, Result};
 use crate::service::journals::{AppendError, Journals};
 use crate::store::{Batch, Store, StoreError, Stream, StreamBatch};
 
-/// Past about this many bytes of rows that wait in a node, new ones are refused.
+/// Past about this many bytes of waiting rows, a thread refuses new ones.
 const MOST_WAITING_BYTES: usize = 32 << 20;
 /// A batch ends with the row that reaches about this many bytes.
 const BATCH_BYTES: usize = 512 << 10;
@@ -62,7 +61,6 @@ pub struct Shared {
     names: Arc<Names>,
     recent: RecentLinks,
     listener: OnceLock<Listener>,
-    waiting_bytes: AtomicUsize,
     cursor: Mutex<Cursor>,
 }
 
@@ -80,6 +78,7 @@ struct Numbering {
 
 struct Queue {
     waiting: VecDeque<Pending>,
+    bytes: usize,
     /// One for each further task that may drain the queue.
     unused: Vec<Numbering>,
 }
@@ -101,6 +100,7 @@ impl Writer {
         };
         let queue = Mutex::new(Queue {
             waiting: VecDeque::new(),
+            bytes: 0,
             unused: (0..shared.store.batching().in_flight)
                 .map(numbering)
                 .collect(),
@@ -128,13 +128,11 @@ impl Writer {
     }
 
     fn push(self: &Arc<Self>, pending: Pending) {
-        let waiting_bytes = &self.shared.waiting_bytes;
-        let bytes = pending.bytes();
-        if waiting_bytes.fetch_add(bytes, Ordering::Relaxed) >= MOST_WAITING_BYTES {
-            waiting_bytes.fetch_sub(bytes, Ordering::Relaxed);
+        let mut queue = self.queue.lock();
+        if queue.bytes >= MOST_WAITING_BYTES {
             return pending.answer(Err(unavailable("too many events are waiting for it")));
         }
-        let mut queue = self.queue.lock();
+        queue.bytes += pending.bytes();
         // Behind other rows, it goes with the task that comes for those.
         if queue.waiting.is_empty()
             && let Some(numbering) = queue.unused.pop()
@@ -146,7 +144,7 @@ impl Writer {
 
     async fn drain(self: Arc<Self>, mut numbering: Numbering) {
         loop {
-            let (mut batch, bytes) = {
+            let mut batch = {
                 let mut queue = self.queue.lock();
                 if queue.waiting.is_empty() {
                     return queue.unused.push(numbering);
@@ -156,9 +154,6 @@ impl Writer {
             // Nobody was told that these would be recorded.
             batch.retain(|pending| !pending.reply.is_closed());
             let outcome = self.shared.write(&mut numbering, &mut batch).await;
-            self.shared
-                .waiting_bytes
-                .fetch_sub(bytes, Ordering::Relaxed);
             for pending in batch {
                 pending.answer(outcome.clone());
             }
@@ -180,7 +175,6 @@ impl Shared {
             names,
             recent: RecentLinks::default(),
             listener: OnceLock::new(),
-            waiting_bytes: AtomicUsize::new(0),
             cursor: Mutex::new(Cursor {
                 stream: Stream::random(),
                 bytes_in_stream: 0,
@@ -279,8 +273,7 @@ impl Shared {
 }
 
 impl Queue {
-    /// Also gives its bytes.
-    fn take_batch(&mut self) -> (Vec<Pending>, usize) {
+    fn take_batch(&mut self) -> Vec<Pending> {
         let mut batch = Vec::with_capacity(self.waiting.len().min(Batch::MOST_STEPS));
         let mut bytes = 0;
         while bytes < BATCH_BYTES
@@ -290,7 +283,8 @@ impl Queue {
             bytes += pending.bytes();
             batch.push(pending);
         }
-        (batch, bytes)
+        self.bytes -= bytes;
+        batch
     }
 }
 

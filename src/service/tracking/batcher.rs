@@ -142,12 +142,13 @@ impl<'a> Batcher<'a> {
                     continue;
                 }
                 Ok(_) if !steps.is_empty() => Ok(()),
+                // These are rare, and unboxed they would make every batch's task several times as large.
                 Ok(Decision::Consult) => {
                     self.waiting.push_front(pending);
-                    return self.consult(experiment, now).await;
+                    return Box::pin(self.consult(experiment, now)).await;
                 }
-                Ok(Decision::Create(new)) => self.create(*new).await,
-                Ok(Decision::Learn) => self.learn(&mut pending.request).await,
+                Ok(Decision::Create(new)) => Box::pin(self.create(*new)).await,
+                Ok(Decision::Learn) => Box::pin(self.learn(&mut pending.request)).await,
             };
             match prepared {
                 Ok(()) => self.waiting.push_front(pending),
@@ -186,7 +187,7 @@ impl<'a> Batcher<'a> {
                 && matches!(self.decide(experiment, pending, now), Ok(Decision::Consult))
             {
                 places.push(place);
-                visits.push((&pending.request, arrival));
+                visits.push((&*pending.request, arrival));
             }
         }
         match neighbours::consult(self.writer, found, &visits).await {

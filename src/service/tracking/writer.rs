@@ -22,7 +22,8 @@ use crate::model::name::ExperimentName;
 const MOST_WAITING: usize = 50_000;
 
 pub struct Pending {
-    pub request: Request,
+    /// Boxed, since it is large and goes from queue to queue.
+    pub request: Box<Request>,
     /// What the holdout and the layer say of the client, once they have been asked.
     pub elsewhere: Option<Elsewhere>,
     pub reply: oneshot::Sender<Result<Answer, Refusal>>,
@@ -86,7 +87,7 @@ impl Writer {
         let (reply, answer) = oneshot::channel();
         let name = request.experiment.clone();
         let pending = Pending {
-            request,
+            request: Box::new(request),
             elsewhere: None,
             reply,
         };

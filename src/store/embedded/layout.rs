@@ -21,6 +21,16 @@ pub mod tag {
     pub const ID_PAGE: u8 = b'i';
 }
 
+/// Whether a key is of a kind that tracking writes all the time, and that is all but never read in a range.
+/// A range holds such keys only if it starts with one.
+pub fn is_read_singly(key: &[u8]) -> bool {
+    // A document's key has a colon, and no name has.
+    match key.iter().position(|&byte| byte == 0 || byte == b':') {
+        Some(end) => matches!(key[end..], [0, tag::CLIENT | tag::MARK | tag::COUNTERS, ..]),
+        None => false,
+    }
+}
+
 pub fn experiment_key(name: &ExperimentName) -> Vec<u8> {
     [EXPERIMENTS, name.as_bytes()].concat()
 }

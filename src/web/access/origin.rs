@@ -3,6 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use actix_web::HttpRequest;
+use actix_web::http::header::HOST;
 use ipnet::IpNet;
 use url::{Host, Url};
 
@@ -50,9 +51,16 @@ fn header<'a>(request: &'a HttpRequest, name: &str) -> Option<&'a str> {
 
 /// Any site can point a name of its own at 127.0.0.1, but its requests then carry that name.
 pub fn is_for_loopback(request: &HttpRequest) -> bool {
-    let Some(host) = header(request, "host") else {
+    let Some(host) = request.headers().get(HOST) else {
         return true;
     };
+    let host = host.to_str().unwrap_or_default();
+    // Every tracking request may ask, and reading a URL is slow.
+    if let Some(("127.0.0.1" | "localhost", port)) = host.split_once(':')
+        && port.bytes().all(|byte| byte.is_ascii_digit())
+    {
+        return port.is_empty() || port.parse::<u16>().is_ok();
+    }
     match Url::parse(&format!("http://{host}"))
         .as_ref()
         .map(Url::host)

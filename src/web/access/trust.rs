@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use actix_web::HttpRequest;
-use actix_web::http::header::{self, HeaderMap};
+use actix_web::http::header::{self, HeaderMap, HeaderName};
 use ipnet::IpNet;
 
 use super::origin;
@@ -20,6 +20,8 @@ const FORWARDING_HEADERS: [&str; 8] = [
     "fastly-client-ip",
     "x-envoy-external-address",
 ];
+
+static FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
 
 #[derive(Clone)]
 pub struct Trust {
@@ -71,7 +73,7 @@ fn is_from_page(headers: &HeaderMap) -> bool {
     if headers.contains_key(header::ORIGIN) || headers.contains_key(header::REFERER) {
         return true;
     }
-    match headers.get("sec-fetch-site") {
+    match headers.get(&FETCH_SITE) {
         // `none` is an address that the person typed.
         Some(site) => site != "none",
         // Over plain HTTP to another machine, a page can have an image or a script fetched without any of

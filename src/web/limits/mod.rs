@@ -69,7 +69,8 @@ impl Excess {
     }
 }
 
-/// One for each port, shared by its threads.
+/// One for each port, shared by its threads. So are a copy's limits.
+#[derive(Clone)]
 pub struct Limits {
     connections: Arc<Connections>,
     bodies: Arc<Bodies>,

@@ -3,7 +3,7 @@
 use actix_web::http::StatusCode;
 use actix_web::web::{Data, Payload, ServiceConfig};
 use actix_web::{HttpRequest, HttpResponse};
-use compact_str::{CompactString, format_compact};
+use compact_str::{CompactString, CompactStringExt};
 use futures_util::FutureExt;
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -14,7 +14,7 @@ use super::body::{posted, read_body, too_large};
 use super::json::{self, Fields, Unread, scalar};
 use super::params::{MOST_ENTRIES, is_for_all, too_many_entries};
 use super::single::{conversion, participation};
-use super::track::{identification, tracking};
+use super::track::{Queued, identification, tracking};
 use crate::metrics::METRICS;
 use crate::model::Invalid;
 use crate::service::tracking::Tracker;
@@ -26,7 +26,8 @@ const MOST_PROPERTIES_SENT: usize = 1_000;
 
 #[derive(Serialize)]
 struct Results {
-    results: Vec<EventResult>,
+    /// None is missing.
+    results: Vec<Option<EventResult>>,
 }
 
 /// What the single route would answer, and with which status.
@@ -91,21 +92,22 @@ fn split(body: &[u8]) -> Result<Vec<&RawValue>, Failure> {
 }
 
 /// Events for the log go last, so that none gets an earlier time than a participation that came with it.
-async fn track(tracker: &Tracker, events: &[&RawValue], trusted: bool) -> Vec<EventResult> {
-    let queries = events.iter().map(|event| parameters(event)).enumerate();
-    let (for_log, for_experiments): (Vec<_>, Vec<_>) =
-        queries.partition(|(_, query)| query.as_ref().is_ok_and(is_for_log));
-    let mut results = Vec::with_capacity(events.len());
-    for group in [for_experiments, for_log] {
-        let (places, queries): (Vec<_>, Vec<_>) = group.into_iter().unzip();
-        results.extend(
-            places
-                .into_iter()
-                .zip(together(tracker, queries, trusted).await),
-        );
+async fn track(tracker: &Tracker, events: &[&RawValue], trusted: bool) -> Vec<Option<EventResult>> {
+    let mut for_log = Vec::new();
+    let mut queued = Vec::with_capacity(events.len());
+    for (place, event) in events.iter().enumerate() {
+        match parameters(event) {
+            Ok(query) if is_for_log(&query) => for_log.push((place, query)),
+            query => queued.push((place, queue(tracker, query, trusted))),
+        }
     }
-    results.sort_by_key(|(place, _)| *place);
-    results.into_iter().map(|(_, result)| result).collect()
+    let mut results = Vec::new();
+    results.resize_with(events.len(), || None);
+    settle(queued, &mut results).await;
+    let for_log = for_log.into_iter();
+    let queued = for_log.map(|(place, query)| (place, queue(tracker, Ok(query), trusted)));
+    settle(queued.collect(), &mut results).await;
+    results
 }
 
 fn is_for_log(query: &Query) -> bool {
@@ -116,39 +118,26 @@ fn is_for_log(query: &Query) -> bool {
     }
 }
 
-/// Queues events before it waits for any, so that those of one experiment share a store call.
-async fn together(
-    tracker: &Tracker,
-    events: Vec<Result<Query, Invalid>>,
-    trusted: bool,
-) -> Vec<EventResult> {
-    let queued: Vec<_> = events
-        .into_iter()
-        .map(|query| queue(tracker, query, trusted))
-        .collect();
-    let mut results = Vec::with_capacity(queued.len());
-    for answer in queued {
-        results.push(answer.await.into());
+/// Puts each answer in its place. All are queued before any is awaited, so that they share store calls.
+async fn settle(queued: Vec<(usize, Queued)>, results: &mut [Option<EventResult>]) {
+    for (place, answer) in queued {
+        results[place] = Some(answer.await.into());
     }
-    results
 }
 
-fn queue(
-    tracker: &Tracker,
-    query: Result<Query, Invalid>,
-    trusted: bool,
-) -> impl Future<Output = Result<Tracked, Failure>> + use<> {
-    let queued = query.and_then(|query| match query.text("type") {
-        Some("participate") => Ok(participation(tracker, &query, trusted).boxed_local()),
-        Some("convert") => Ok(conversion(tracker, &query, trusted).boxed_local()),
-        Some("track") => Ok(tracking(tracker, &query, trusted)),
-        Some("identify") => Ok(identification(tracker, &query, trusted)),
-        _ => Err(Invalid::new(
-            "type",
-            "must be participate, convert, track or identify",
-        )),
-    });
-    async move { queued.inspect_err(|_| METRICS.dropped("invalid"))?.await }
+fn queue(tracker: &Tracker, query: Result<Query, Invalid>, trusted: bool) -> Queued {
+    let invalid = match &query {
+        Ok(query) => match query.text("type") {
+            Some("participate") => return participation(tracker, query, trusted).boxed_local(),
+            Some("convert") => return conversion(tracker, query, trusted).boxed_local(),
+            Some("track") => return tracking(tracker, query, trusted),
+            Some("identify") => return identification(tracker, query, trusted),
+            _ => Invalid::new("type", "must be participate, convert, track or identify"),
+        },
+        Err(invalid) => invalid.clone(),
+    };
+    METRICS.dropped("invalid");
+    std::future::ready(Err(invalid.into())).boxed_local()
 }
 
 /// The event as the single routes would be sent it: a list repeats its parameter, and an object's fields
@@ -156,14 +145,17 @@ fn queue(
 fn parameters(event: &RawValue) -> Result<Query, Invalid> {
     let mut pairs = Vec::with_capacity(8);
     let mut add = |name: CompactString, value| {
-        scalar(&name, value).map(|text| pairs.extend(text.map(|text| (name, text))))
+        if let Some(text) = scalar(&name, value)? {
+            pairs.push((name, text));
+        }
+        Ok::<_, Invalid>(())
     };
     let mut properties = Vec::new();
     for (name, value) in fields("event", event)? {
         match name.as_str() {
             "attr" | "pre" => {
                 for (field, value) in fields(&name, value)? {
-                    add(format_compact!("{name}.{field}"), value)?;
+                    add([name.as_str(), ".", field.as_str()].concat_compact(), value)?;
                 }
             }
             "prop" => properties = property_parameters("prop", value)?,
@@ -187,7 +179,9 @@ pub fn property_parameters(
     let mut pairs = Vec::new();
     for (name, value) in fields_up_to(MOST_PROPERTIES_SENT, parameter, object)? {
         match scalar(parameter, value) {
-            Ok(text) => pairs.extend(text.map(|text| (format_compact!("prop.{name}"), text))),
+            Ok(text) => {
+                pairs.extend(text.map(|text| (["prop.", name.as_str()].concat_compact(), text)))
+            }
             Err(_) => METRICS.dropped_property("not_scalar"),
         }
     }
@@ -205,7 +199,7 @@ fn fields_up_to<'a>(
 ) -> Result<Fields<'a>, Invalid> {
     match json::object(value, most) {
         Ok(fields) => Ok(fields),
-        Err(_) if value.get() == "null" => Ok(Fields::new()),
+        Err(_) if value.get() == "null" => Ok(Fields::default()),
         Err(Unread::Malformed(_)) => Err(Invalid::new(parameter, "must be a JSON object")),
         Err(Unread::TooMany) => {
             let detail = format!("must have at most {most} entries");

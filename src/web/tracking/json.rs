@@ -2,7 +2,6 @@
 //!
 //! Their values stay unread, so that a bad one spoils nothing around it and a long number keeps its digits.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use compact_str::CompactString;
@@ -14,7 +13,32 @@ use serde_json::value::RawValue;
 use crate::model::Invalid;
 use crate::model::number::plain_number;
 
-pub type Fields<'a> = BTreeMap<CompactString, &'a RawValue>;
+/// An object's fields in order of name. The last of a repeated name wins.
+#[derive(Default)]
+pub struct Fields<'a>(Vec<(CompactString, &'a RawValue)>);
+
+impl<'a> Fields<'a> {
+    fn new(mut entries: Vec<(CompactString, &'a RawValue)>) -> Self {
+        entries.reverse();
+        entries.sort_by(|(this, _), (other, _)| this.cmp(other));
+        entries.dedup_by(|(later, _), (first, _)| later == first);
+        Self(entries)
+    }
+
+    pub fn get(&self, name: &str) -> Option<&'a RawValue> {
+        let place = self.0.binary_search_by(|(own, _)| own.as_str().cmp(name));
+        place.ok().map(|place| self.0[place].1)
+    }
+}
+
+impl<'a> IntoIterator for Fields<'a> {
+    type Item = (CompactString, &'a RawValue);
+    type IntoIter = std::vec::IntoIter<Self::Item>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}
 
 pub enum Unread {
     /// It is not JSON, or is JSON of another kind.
@@ -90,13 +114,13 @@ impl<'a> Visitor<'a> for Entries {
     }
 
     fn visit_map<A: MapAccess<'a>>(self, mut object: A) -> Result<Self::Value, A::Error> {
-        let mut entries = Vec::new();
+        let mut entries = Vec::with_capacity(8);
         while let Some(entry) = object.next_entry()? {
             if entries.len() == self.most {
                 return IgnoredAny.visit_map(object).map(|_| None);
             }
             entries.push(entry);
         }
-        Ok(Some(entries.into_iter().collect()))
+        Ok(Some(Fields::new(entries)))
     }
 }

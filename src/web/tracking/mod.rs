@@ -16,12 +16,13 @@ mod track;
 
 use std::io;
 use std::net::TcpListener;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use actix_web::dev::{Server, Service};
-use actix_web::http::Method;
-use actix_web::middleware::{NormalizePath, TrailingSlash, from_fn};
+use actix_web::dev::{Server, Service, ServiceRequest};
+use actix_web::http::{Method, Uri};
+use actix_web::middleware::from_fn;
 use actix_web::web::{self, Data};
 use actix_web::{App, HttpRequest, HttpServer, guard};
 use futures_util::TryFutureExt;
@@ -93,15 +94,12 @@ pub fn server(
 ) -> io::Result<Server> {
     let workers = settings.workers;
     let settings = Arc::new(settings);
-    let limits = Data::new(Limits::new(
-        connections,
-        body::BODY_BYTES,
-        answer::refuse_excess,
-    ));
+    let limits = Limits::new(connections, body::BODY_BYTES, answer::refuse_excess);
     let connections_for_a_thread = limits.connections_for_a_thread(workers);
     let on_connect = limits.on_connect();
     let server = HttpServer::new(move || {
-        let settings = settings.clone();
+        // Each request takes a reference, and threads that shared its count would slow each other down.
+        let settings = Rc::new(settings.clone());
         let ignoring = Policy {
             ignores_everyone: true,
             ..Policy::clone(&settings.policy)
@@ -116,7 +114,7 @@ pub fn server(
             .app_data(Data::new(port))
             .app_data(Data::new(services.node.clone()))
             .app_data(Data::new(site.clone()))
-            .app_data(limits.clone())
+            .app_data(Data::new(limits.clone()))
             .service(
                 web::scope("")
                     .guard(guard::Options())
@@ -133,10 +131,9 @@ pub fn server(
             .configure(cookie::routes)
             .configure(|config| shop::routes(config, &site))
             .default_service(web::to(answer::not_found))
-            // A client library whose base URL ends in a slash doubles it.
-            .wrap(NormalizePath::new(TrailingSlash::MergeOnly))
             .wrap(from_fn(limits::enforce))
-            .wrap_fn(move |request, service| {
+            .wrap_fn(move |mut request, service| {
+                merge_slashes(&mut request);
                 let settings = settings.clone();
                 let started = Instant::now();
                 let route = if request.method() == Method::OPTIONS {
@@ -165,6 +162,26 @@ pub fn server(
         .shutdown_timeout(10)
         .listen(listener)?
         .run())
+}
+
+/// A client library whose base URL ends in a slash doubles it.
+fn merge_slashes(request: &mut ServiceRequest) {
+    let uri = request.uri();
+    if !uri.path().contains("//") {
+        return;
+    }
+    let mut merged = uri.path().as_bytes().to_vec();
+    merged.dedup_by(|next, previous| *next == b'/' && *previous == b'/');
+    if let Some(query) = uri.query() {
+        merged.push(b'?');
+        merged.extend(query.as_bytes());
+    }
+    let mut parts = uri.clone().into_parts();
+    parts.path_and_query = merged.try_into().ok();
+    if let Ok(uri) = Uri::from_parts(parts) {
+        request.match_info_mut().get_mut().update(&uri);
+        request.head_mut().uri = uri;
+    }
 }
 
 /// One of a few fixed words, since it labels metrics.

@@ -241,7 +241,7 @@ impl<'a> Context<'a> {
             .context
             .map(|context| json::object(context, MOST_CONTEXT_FIELDS))
         {
-            None => Fields::new(),
+            None => Fields::default(),
             Some(Ok(fields)) => fields,
             Some(Err(Unread::Malformed(_))) => {
                 return Err(Fault::bad(

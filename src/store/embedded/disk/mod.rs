@@ -9,6 +9,7 @@ mod files;
 mod log;
 mod recorder;
 mod tree;
+mod unsorted;
 mod upgrade;
 mod upkeep;
 

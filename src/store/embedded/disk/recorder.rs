@@ -41,7 +41,7 @@ impl Recorder {
         Ok(Self {
             upkeep: Upkeep::start(tree.clone(), freed)?,
             // What was replayed need not stay in memory.
-            checkpoint_due: !tree.lsm.active_memtable().is_empty(),
+            checkpoint_due: tree.active_bytes() > 0,
             reclaim_due: false,
             freed_in_log: freed,
             freed_at_last_tick: freed,
@@ -56,7 +56,7 @@ impl Recorder {
     pub fn make_room(&mut self) -> Result<()> {
         self.log.make_room()?;
         loop {
-            let bytes = self.tree.lsm.active_memtable().size().max(self.log.size());
+            let bytes = self.tree.active_bytes().max(self.log.size());
             let mut failure = None;
             if (self.checkpoint_due || bytes >= CHECKPOINT_BYTES)
                 && !self.upkeep.flushing.load(SeqCst)
@@ -115,7 +115,7 @@ impl Recorder {
         self.log = Log::create(&self.tree.folder, self.log.number + 1)?;
         self.tree.set_first_log(self.log.number);
         self.upkeep.begin(Checkpoint {
-            memtable: self.tree.lsm.rotate_memtable(),
+            memtable: self.tree.rotate(),
             first_log: self.log.number,
             reclaim: self.reclaim_due.then(|| self.upkeep.freed.load(SeqCst)),
         });

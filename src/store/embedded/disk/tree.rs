@@ -1,18 +1,21 @@
 //! The LSM tree: reading it, and changing it in memory.
 
 use std::collections::BTreeMap;
-use std::ops::{Range, RangeBounds};
+use std::ops::{Bound, Range, RangeBounds};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use lsm_tree::config::PartitioningPolicy;
 use lsm_tree::{
-    AbstractTree, AnyTree, Cache, Config, DescriptorTable, Guard, SeqNo, SequenceNumberCounter,
-    Slice,
+    AbstractTree, AnyTree, Cache, Config, DescriptorTable, Guard, Memtable, SeqNo,
+    SequenceNumberCounter, Slice,
 };
 
 use super::check;
 use super::files::TREE_FOLDER;
+use super::unsorted::Unsorted;
+use crate::store::embedded::layout::is_read_singly;
 use crate::store::{Result, StoreError};
 
 const CACHE_BYTES: u64 = 64 << 20;
@@ -28,6 +31,8 @@ const FIRST_LOG_KEY: &[u8] = b"log";
 #[derive(Default)]
 pub struct Changes {
     entries: BTreeMap<Vec<u8>, Option<Slice>>,
+    /// Those of the keys that are read singly.
+    unsorted: HashMap<Slice, Option<Slice>>,
     /// About how much memory they take.
     pub bytes: usize,
     pub(super) freed: u64,
@@ -35,14 +40,20 @@ pub struct Changes {
 
 impl Changes {
     pub fn put(&mut self, key: Vec<u8>, value: impl Into<Slice>) {
-        let value = value.into();
-        self.bytes += key.len() + value.len();
-        self.entries.insert(key, Some(value));
+        self.set(key, Some(value.into()));
     }
 
     pub fn remove(&mut self, key: Vec<u8>) {
-        self.bytes += key.len();
-        self.entries.insert(key, None);
+        self.set(key, None);
+    }
+
+    fn set(&mut self, key: Vec<u8>, value: Option<Slice>) {
+        self.bytes += key.len() + value.as_ref().map_or(0, |value| value.len());
+        if is_read_singly(&key) {
+            self.unsorted.insert(key.into(), value);
+        } else {
+            self.entries.insert(key, value);
+        }
     }
 
     /// Removes an entry whose space should go back to the disk soon.
@@ -52,30 +63,35 @@ impl Changes {
         self.remove(key);
     }
 
-    /// Takes back the changes of a range of keys.
+    /// Takes back the changes of a range of keys, none of which is read singly.
     pub fn discard(&mut self, range: Range<Vec<u8>>) {
         self.entries.extract_if(range, |_, _| true).for_each(drop);
     }
 
     /// The change of a key, or `None` if it has none.
     pub fn get(&self, key: &[u8]) -> Option<Option<&Slice>> {
-        self.entries.get(key).map(Option::as_ref)
+        let change = self.unsorted.get(key).or_else(|| self.entries.get(key));
+        change.map(Option::as_ref)
     }
 
     pub fn is_empty(&self) -> bool {
-        self.entries.is_empty()
+        self.entries.is_empty() && self.unsorted.is_empty()
     }
 
     pub fn extend(&mut self, later: Self) {
         self.entries.extend(later.entries);
+        self.unsorted.extend(later.unsorted);
         self.bytes += later.bytes;
         self.freed += later.freed;
     }
 
     /// The changes as a record of the log.
     pub(super) fn encode(&self) -> Vec<u8> {
-        let mut record = Vec::with_capacity(self.bytes + 6 * self.entries.len());
-        for (key, value) in &self.entries {
+        let mut record =
+            Vec::with_capacity(self.bytes + 6 * (self.entries.len() + self.unsorted.len()));
+        let sorted = self.entries.iter().map(|(key, value)| (&key[..], value));
+        let unsorted = self.unsorted.iter().map(|(key, value)| (&key[..], value));
+        for (key, value) in sorted.chain(unsorted) {
             record.extend((key.len() as u16).to_le_bytes());
             record.extend(
                 value
@@ -110,6 +126,7 @@ pub struct Tree {
     /// The store's folder.
     pub(super) folder: PathBuf,
     sequence: SequenceNumberCounter,
+    pub(super) unsorted: Arc<Unsorted>,
 }
 
 impl From<lsm_tree::Error> for StoreError {
@@ -145,11 +162,15 @@ impl Tree {
             lsm,
             folder: folder.into(),
             sequence: SequenceNumberCounter::new(next),
+            unsorted: Arc::default(),
         })
     }
 
     pub fn get(&self, key: &[u8]) -> Result<Option<Slice>> {
-        Ok(self.lsm.get(key, SeqNo::MAX)?)
+        match self.unsorted.get(key) {
+            Some(value) => Ok(value),
+            None => Ok(self.lsm.get(key, SeqNo::MAX)?),
+        }
     }
 
     /// The entries as they are at this call, however long they take to read.
@@ -157,6 +178,11 @@ impl Tree {
         &self,
         range: R,
     ) -> impl DoubleEndedIterator<Item = Result<(Slice, Slice)>> + use<R> {
+        if let Bound::Included(start) | Bound::Excluded(start) = range.start_bound()
+            && is_read_singly(start)
+        {
+            self.unsorted.sort_range(&self.lsm, &range);
+        }
         self.lsm
             .range(range, self.sequence.get(), None)
             .map(|entry| Ok(entry.into_inner()?))
@@ -173,12 +199,23 @@ impl Tree {
     /// before the others.
     pub fn apply(&self, changes: Changes) {
         let sequence = self.sequence.next();
+        self.unsorted.apply(changes.unsorted, sequence);
         for (key, value) in changes.entries {
             match value {
                 Some(value) => self.lsm.insert(key, value, sequence),
                 None => self.lsm.remove(key, sequence),
             };
         }
+    }
+
+    /// The bytes of the changes since the last rotation.
+    pub(super) fn active_bytes(&self) -> u64 {
+        self.lsm.active_memtable().size() + self.unsorted.active_bytes()
+    }
+
+    /// Sets those changes aside for a flush, and gives their memtable.
+    pub(super) fn rotate(&self) -> Option<Arc<Memtable>> {
+        self.unsorted.rotate(&self.lsm)
     }
 
     /// Reads every table and log.

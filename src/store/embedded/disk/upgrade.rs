@@ -8,7 +8,6 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use fjall::{Database, KeyspaceCreateOptions};
-use lsm_tree::AbstractTree;
 
 use super::files::{FORMAT_FILE, LOCK_FILE, TREE_FOLDER};
 use super::log::{self, Log};
@@ -87,7 +86,7 @@ fn copy_through_mirror(folder: &Path) -> Result<()> {
     let tree = Tree::open(folder)?;
     let store = |changes| {
         tree.apply(changes);
-        tree.lsm.rotate_memtable();
+        tree.rotate();
         flush(&tree)?;
         compact(&tree)
     };

@@ -255,6 +255,7 @@ impl Upkeep {
 
 /// Writes the memtables that were rotated out to a table.
 pub fn flush(tree: &Tree) -> Result<()> {
+    tree.unsorted.sort_sealed();
     tree.lsm.flush(&tree.lsm.get_flush_lock(), KEEP_NONE)?;
     Ok(())
 }

@@ -45,7 +45,7 @@ impl<'a> Message<'a> {
     }
 
     pub fn field(&self, name: &str) -> Option<&'a RawValue> {
-        self.fields.get(name).copied()
+        self.fields.get(name)
     }
 
     /// An empty text is none.
