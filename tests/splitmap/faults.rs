@@ -104,6 +104,32 @@ fn a_redis_that_comes_back_empty_is_not_mistaken_for_sixpacks() {
 }
 
 #[test]
+fn a_node_that_has_only_one_of_its_connections_back_is_not_healthy() {
+    let redis = RedisServer::start(&[]);
+    let node = patient_node(Store::at(redis.url(), [&redis]));
+    let mut own = redis.client().get_connection().unwrap();
+    let mut run = |line: &str| {
+        let words: Vec<&str> = line.split(' ').collect();
+        redis::cmd(words[0])
+            .arg(&words[1..])
+            .exec(&mut own)
+            .unwrap();
+    };
+    let status = |path: &str| node.tracking.get(path).status;
+    let participate = "/participate?experiment=x&client_id=bo&alternatives=a&alternatives=b";
+    run("CONFIG SET maxclients 2");
+    run("CLIENT KILL TYPE normal");
+    // Each uses one connection, and there is room for only one beside the test's own.
+    status("/_status");
+    assert_eq!(status(participate), 503);
+    assert_eq!(status("/_status"), 503);
+
+    run("CONFIG SET maxclients 100");
+    eventually("the node is back", || status("/_status") == 200);
+    assert_eq!(status(participate), 200);
+}
+
+#[test]
 fn script_flush_goes_unnoticed() {
     let (redis, cluster) = (RedisServer::start(&[]), Cluster::start(&[]));
     for (url, servers) in [

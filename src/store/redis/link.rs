@@ -66,6 +66,11 @@ impl Link {
         self.is_cluster
     }
 
+    /// Fails while every request would fail at once, for want of a connection.
+    pub fn check_connected(&self) -> RedisResult<()> {
+        self.line.borrow().clone().map(drop)
+    }
+
     pub async fn query<T: FromRedisValue>(&self, command: &Cmd) -> RedisResult<T> {
         self.send(|mut connection| async move { command.query_async(&mut connection).await })
             .await

@@ -296,6 +296,8 @@ impl Store for Redis {
 
     async fn ping(&self) -> Result<()> {
         self.check_writable().await?;
+        // The two connections come back one by one, and a request may need either.
+        self.bulk.check_connected()?;
         self.check_current_format().await
     }
 
