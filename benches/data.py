@@ -1,9 +1,13 @@
-"""Seeded, simulated experiments, and sending them through `POST /events`."""
+"""Seeded, simulated experiments, and sending them through `POST /events` or as files."""
 
+import os
+import subprocess
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
@@ -83,3 +87,18 @@ def send(server: Splitmap, experiment: Experiment) -> None:
     conversion = pl.struct("kpi", "value", type=pl.lit("convert"), **common)
     post_all(server, bodies(experiment.participants, arrival))
     post_all(server, bodies(experiment.conversions, conversion))
+
+
+def deliver(server: Splitmap, experiment: Experiment, chunk: str, user: pl.Expr) -> None:
+    """As one log of exposures and conversions. `user` gives each row's client id."""
+    arm = pl.lit("abc").str.slice(pl.col("arm"), 1)
+    exposures = experiment.participants.select("second", "group", user=user, arm=arm, kpi=pl.lit("seen"))
+    conversions = experiment.conversions.select("second", "kpi", "value", user=user)
+    columns = ["--client=user", "--time=second", "--alternative=arm", "--control=a", "--attribute=group"]
+    events = ["--event=kpi", "--exposure=seen", "--value=value", "--primary=k0"]
+    target = [f"--experiment={experiment.name}", f"--chunk={chunk}", f"--url={server.dashboard}"]
+    with TemporaryDirectory() as folder:
+        file = Path(folder, "log.csv")
+        pl.concat([exposures, conversions], how="diagonal").write_csv(file)
+        command = [os.environ["SPLITMAP_BIN"], "import", str(file), *columns, *events, *target]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)

@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import random
 import threading
 import time
 from collections.abc import Callable
@@ -11,7 +12,8 @@ from functools import partial
 from typing import Any
 
 import duckdb
-from data import BACKFILL, DAY, Experiment, send, simulate
+import polars as pl
+from data import BACKFILL, DAY, Experiment, client, deliver, send, simulate
 from measure import Options, alternate, medians, milliseconds, show
 from servers import STORES, Splitmap, call, empty_store, splitmap
 from tracking import Load, checked_load, on_empty, p99, rate
@@ -75,34 +77,43 @@ def check_agreement(server: Splitmap, duck: Duck, group: int | None) -> None:
         raise RuntimeError(f"only Splitmap has {list(ours)}")
 
 
-def fresh_report(server: Splitmap, group: int | None = None) -> float:
-    """After new events for every KPI."""
-    events: list[dict[str, object]] = []
-    for number in range(10 * KPIS):
-        who = {"experiment": "load", "client_id": f"fresh-{next(FRESH)}"}
-        events += [
-            {"type": "participate", **who},
-            {"type": "convert", "kpi": f"k{number % KPIS}", "value": 9.5, **who},
-        ]
-    call(f"{server.tracking}/events", json.dumps(events))
+def timed_report(server: Splitmap, group: int | None = None) -> float:
     return milliseconds(lambda: call(f"{server.dashboard}/api/v1{report_path(group)}"))
 
 
-def first_report(location: str) -> float:
+def fresh_report(server: Splitmap, recent: list[str], group: int | None = None) -> float:
+    """After new participants, and for every KPI conversions of theirs and of some who came lately."""
+    events: list[dict[str, object]] = []
+    for number in range(10 * KPIS):
+        newcomer = {"experiment": "load", "client_id": f"fresh-{next(FRESH)}"}
+        conversion = {"type": "convert", "kpi": f"k{number % KPIS}", "value": 9.5, **newcomer}
+        earlier = {**conversion, "client_id": random.choice(recent)}
+        events += [{"type": "participate", **newcomer}, conversion, earlier]
+    call(f"{server.tracking}/events", json.dumps(events))
+    return timed_report(server, group)
+
+
+def recent_clients(experiment: Experiment) -> list[str]:
+    """Some of those who came in the last three days."""
+    lately = experiment.participants.filter(pl.col("second") > pl.col("second").max() - 3 * DAY)
+    return list(lately.sample(1000, seed=1).select(client(pl.col("id"))).to_series())
+
+
+def first_report(location: str, recent: list[str]) -> float:
     with splitmap(location) as server:
-        return fresh_report(server)
+        return fresh_report(server, recent)
 
 
-def reports(options: Options, store: str, server: Splitmap, duck: Duck) -> None:
+def reports(options: Options, store: str, server: Splitmap, duck: Duck, recent: list[str]) -> None:
     for group in (None, 0):
         check_agreement(server, duck, group)
     ours, theirs = iter(range(1, GROUPS)), iter(range(1, GROUPS))
     times = medians(
         min(2 * options.rounds + 1, GROUPS - 1),
         {
-            "full": lambda: fresh_report(server),
+            "full": lambda: fresh_report(server, recent),
             "duck": lambda: milliseconds(lambda: duck.aggregates(None)),
-            "segment": lambda: fresh_report(server, next(ours)),
+            "segment": lambda: fresh_report(server, recent, next(ours)),
             "duck segment": lambda: milliseconds(lambda: duck.aggregates(next(theirs))),
         },
     )
@@ -152,17 +163,17 @@ def tracking(options: Options, store: str, server: Splitmap) -> None:
 
 def large(options: Options) -> None:
     experiment = simulate("load", options.participants, days=90, arms=3, kpis=KPIS, groups=GROUPS)
-    duck = Duck(experiment)
+    duck, recent = Duck(experiment), recent_clients(experiment)
     for store in STORES:
         with empty_store(store) as location:
             with splitmap(location, BACKFILL) as server:
                 show(f"Memory when idle, {store}", server.memory_mb("VmRSS"), "MB")
                 send(server, experiment)
                 server.wait_for_fold()
-                reports(options, store, server, duck)
+                reports(options, store, server, duck, recent)
                 show(f"Peak memory while loading and reporting, {store}", server.memory_mb("VmHWM"), "MB")
             contenders: dict[str, Callable[[], float]] = {
-                "first": partial(first_report, location),
+                "first": partial(first_report, location, recent),
                 "duck": lambda: milliseconds(lambda: duck.aggregates(None)),
             }
             times = medians(options.rounds, contenders)
@@ -170,3 +181,18 @@ def large(options: Options) -> None:
             with splitmap(location) as server:
                 tracking(options, store, server)
                 show(f"Peak memory while tracking and reporting, {store}", server.memory_mb("VmHWM"), "MB")
+
+
+def imported(options: Options) -> None:
+    """The same experiment from a file. It takes no tracking, so nothing changes between its reports."""
+    experiment = simulate("load", options.participants, days=90, arms=3, kpis=KPIS, groups=GROUPS)
+    duck = Duck(experiment)
+    theirs = partial(milliseconds, lambda: duck.aggregates(None))
+    for store in STORES:
+        with empty_store(store) as location, splitmap(location) as server:
+            seconds = milliseconds(partial(deliver, server, experiment, "all", client(pl.col("id")))) / 1000
+            show(f"Writing and importing the file, {store}", seconds, "s")
+            check_agreement(server, duck, None)
+            times = medians(2 * options.rounds + 1, {"ours": partial(timed_report, server), "duck": theirs})
+            show(f"Full report when imported, {store}", times["ours"], "ms", "DuckDB", times["duck"])
+            show(f"Peak memory while importing and reporting, {store}", server.memory_mb("VmHWM"), "MB")

@@ -4,6 +4,7 @@ import argparse
 
 import analyze
 import changes
+import huge
 import joined
 import large
 import log
@@ -24,6 +25,8 @@ PARTS = {
     "track": log.track,
     "log": log.log,
     "large": large.large,
+    "imported": large.imported,
+    "huge": huge.huge,
     "joined": joined.joined,
     "pauses": pauses.pauses,
     "changes": changes.changes,
