@@ -20,11 +20,10 @@ use crate::model::feed::Feed;
 use crate::model::name::KpiName;
 use crate::model::person::PersonKey;
 use crate::model::slice::Slice;
-use crate::model::time::{Timestamp, WrittenTime, Zone};
+use crate::model::time::{DAY_SECONDS, Timestamp, WrittenTime, Zone};
 
 /// Four of each weekday.
 const DAYS: i64 = 28;
-const DAY_SECONDS: i64 = 86_400;
 
 /// A KPI among the people who were seen in the last 28 days.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, ToSchema)]

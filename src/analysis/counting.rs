@@ -1,10 +1,13 @@
 //! Which of a population's conversions count for a KPI, and why the others do not.
 
+use std::ops::Range;
+
 use foldhash::HashSet;
 
 use super::LeftOutConversions;
+use super::horizon::Cutoff;
 use super::ledger::{Converter, Participant, Row};
-use super::population::{Population, Selection};
+use super::population::{ALL_IDS, Population, Selection};
 use super::roster::Kpi;
 
 /// What one KPI's figures do not count.
@@ -14,10 +17,25 @@ pub struct Omissions {
     pub early_converters: Vec<u64>,
 }
 
+/// All that decides whether a participant's conversion counts.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Rules {
+    cutoff: Cutoff,
+    trusted_only: bool,
+    max_value: f64,
+    /// In seconds after the exposure. It includes its first second and not its end.
+    window: Option<(f64, f64)>,
+}
+
 impl Population<'_> {
     /// Visits each converter, in order of id, with their conversions that count: at least one.
-    pub fn converters(
+    pub fn converters(&self, kpi: &Kpi, visit: impl FnMut(u32, Participant, &[Row])) -> Omissions {
+        self.converters_in(ALL_IDS, kpi, visit)
+    }
+
+    pub(super) fn converters_in(
         &self,
+        ids: Range<u32>,
         kpi: &Kpi,
         mut visit: impl FnMut(u32, Participant, &[Row]),
     ) -> Omissions {
@@ -29,9 +47,10 @@ impl Population<'_> {
                 early_converters,
             };
         };
+        let rules = Rules::new(kpi, self.selection.cutoff);
         let mut counted = Vec::new();
         let mut early_units = HashSet::default();
-        let dropped = self.ledger.scan(feed, self.wanted(), |converter| {
+        let dropped = self.ledger.scan_ids(feed, ids, self.wanted(), |converter| {
             let Converter {
                 id,
                 participant,
@@ -39,12 +58,13 @@ impl Population<'_> {
                 had_early_rows,
             } = converter;
             let early_so_far = left_out.before_exposure;
-            if rows.iter().any(|row| {
-                row.has_public_value() || self.objection(kpi, participant, row).is_some()
-            }) {
+            if rows
+                .iter()
+                .any(|row| row.has_public_value() || rules.objection(participant, row).is_some())
+            {
                 counted.clear();
-                for row in rows.iter().map(|row| as_trusted(kpi, row)) {
-                    match self.objection(kpi, participant, &row) {
+                for row in rows.iter().map(|row| rules.as_trusted(row)) {
+                    match rules.objection(participant, &row) {
                         None => counted.push(row),
                         Some(Objection::AfterEnd) => left_out.after_end += 1,
                         Some(Objection::Untrusted) => left_out.untrusted += 1,
@@ -77,10 +97,11 @@ impl Population<'_> {
     /// Visits the conversions that count, and those that only their distance from the exposure keeps out.
     pub fn conversions(&self, kpi: &Kpi, mut visit: impl FnMut(u32, Participant, &Row)) {
         let Some(feed) = kpi.feed else { return };
+        let rules = Rules::new(kpi, self.selection.cutoff);
         self.ledger
             .converters(feed, self.wanted(), |id, participant, rows| {
-                for row in rows.iter().map(|row| as_trusted(kpi, row)) {
-                    if self.objection_to_row(kpi, &row).is_none() {
+                for row in rows.iter().map(|row| rules.as_trusted(row)) {
+                    if rules.objection_to_row(&row).is_none() {
                         visit(id, participant, &row);
                     }
                 }
@@ -102,62 +123,81 @@ impl Population<'_> {
         let Selection {
             excluded, cutoff, ..
         } = self.selection;
+        let rules = Rules::new(kpi, cutoff);
         let counts = |row: &Row| {
-            as_trusted(kpi, row).value().is_some()
+            rules.as_trusted(row).value().is_some()
                 && !excluded.contains(row.id)
                 && cutoff.holds_row(self.ledger, row)
-                && self.objection_to_row(kpi, row).is_none()
+                && rules.objection_to_row(row).is_none()
         };
         kpi.feed.is_some_and(|id| self.ledger.has_value(id, counts))
     }
+}
 
-    /// A window includes its first second and not its end. What is undated passes every window.
+impl Rules {
+    pub fn new(kpi: &Kpi, cutoff: Cutoff) -> Self {
+        let opens = kpi.after_hours.unwrap_or(0.0) * 3600.0;
+        Self {
+            cutoff,
+            trusted_only: kpi.trusted_only,
+            max_value: kpi.max_value.unwrap_or(f64::INFINITY),
+            window: kpi.window_hours.map(|hours| (opens, hours * 3600.0)),
+        }
+    }
+
+    /// The row as the KPI takes it whenever it happened, unless its settings leave it out.
     #[inline]
-    fn objection(&self, kpi: &Kpi, participant: Participant, row: &Row) -> Option<Objection> {
-        if let Some(objection) = self.objection_to_row(kpi, row) {
+    pub fn taken(&self, row: &Row) -> Option<Row> {
+        let row = self.as_trusted(row);
+        self.objection_by_settings(&row).is_none().then_some(row)
+    }
+
+    /// What is undated passes every window.
+    #[inline]
+    fn objection(&self, participant: Participant, row: &Row) -> Option<Objection> {
+        if let Some(objection) = self.objection_to_row(row) {
             return Some(objection);
         }
         let seconds = row.delay(participant.exposure)?;
         if seconds < 0 {
             return Some(Objection::BeforeExposure);
         }
-        let window = kpi.after_hours.unwrap_or(0.0) * 3600.0..kpi.window_hours? * 3600.0;
-        (!window.contains(&(seconds as f64))).then_some(Objection::OutsideWindow)
+        let (opens, closes) = self.window?;
+        (!(opens..closes).contains(&(seconds as f64))).then_some(Objection::OutsideWindow)
     }
 
     #[inline]
-    fn objection_to_row(&self, kpi: &Kpi, row: &Row) -> Option<Objection> {
-        if self.selection.cutoff.holds_event(row.moment) {
-            objection_by_settings(kpi, row)
+    fn objection_to_row(&self, row: &Row) -> Option<Objection> {
+        if self.cutoff.holds_event(row.moment) {
+            self.objection_by_settings(row)
         } else {
             Some(Objection::AfterEnd)
         }
     }
-}
 
-/// The row as the KPI takes it whenever it happened, unless its settings leave it out.
-pub fn taken(kpi: &Kpi, row: &Row) -> Option<Row> {
-    let row = as_trusted(kpi, row);
-    objection_by_settings(kpi, &row).is_none().then_some(row)
-}
-
-#[inline]
-fn objection_by_settings(kpi: &Kpi, row: &Row) -> Option<Objection> {
-    if kpi.trusted_only && row.is_public() {
-        Some(Objection::Untrusted)
-    } else {
-        kpi.is_over_max(row.value()?)
-            .then_some(Objection::OverMaxValue)
+    #[inline]
+    fn objection_by_settings(&self, row: &Row) -> Option<Objection> {
+        if self.trusted_only && row.is_public() {
+            Some(Objection::Untrusted)
+        } else {
+            self.is_over_max(row).then_some(Objection::OverMaxValue)
+        }
     }
-}
 
-/// The row, less a public caller's value if the KPI would not take it. The trusted conversion still counts.
-fn as_trusted(kpi: &Kpi, row: &Row) -> Row {
-    let is_refused = kpi.trusted_only || row.value().is_some_and(|value| kpi.is_over_max(value));
-    if row.has_public_value() && is_refused {
-        row.without_value()
-    } else {
-        *row
+    #[inline]
+    fn is_over_max(&self, row: &Row) -> bool {
+        row.value()
+            .is_some_and(|value| value.abs() > self.max_value)
+    }
+
+    /// The row, less a public caller's value if the KPI would not take it. The trusted conversion still counts.
+    #[inline]
+    fn as_trusted(&self, row: &Row) -> Row {
+        if row.has_public_value() && (self.trusted_only || self.is_over_max(row)) {
+            row.without_value()
+        } else {
+            *row
+        }
     }
 }
 

@@ -75,8 +75,8 @@ impl Kpi {
 
 /// One alternative's covariates. A unit's is the mean of its participants'.
 #[derive(Clone, Copy, Default)]
-struct Covariates {
-    moments: Moments,
+pub(super) struct Covariates {
+    pub moments: Moments,
     /// How many are not 0, which is what a missing one counts as.
     given: u64,
 }
@@ -127,17 +127,42 @@ pub fn settle(everyone: &Population, stopped: &[Ending], kpi: &mut Kpi) {
 
 fn by_alternative(everyone: &Population, kpi: &Kpi) -> Option<Vec<Covariates>> {
     let covariate = kpi.covariates(everyone.ledger)?;
-    let mut arms = vec![Covariates::default(); everyone.sizes.len()];
     let Some(units) = everyone.selection.units else {
-        everyone.participants(|id, participant| arms[participant.arm.index()].push(covariate(id)));
-        return Some(arms);
+        return Some(of_participants(everyone, &covariate));
     };
+    let mut arms = vec![Covariates::default(); everyone.sizes.len()];
     let mut by_unit = vec![Moments::default(); units.count()];
     everyone.participants(|id, _| by_unit[units.of(id)].push(covariate(id)));
     for (unit, own) in by_unit.iter().enumerate().filter(|(_, own)| own.count > 0) {
         arms[units.first(unit).1.arm.index()].push(own.mean);
     }
     Some(arms)
+}
+
+/// By alternative.
+pub(super) fn of_participants(
+    population: &Population,
+    covariate: &(impl Fn(u32) -> f64 + Sync),
+) -> Vec<Covariates> {
+    let ranges = population.by_range(|ids| {
+        let mut columns = vec![Vec::new(); population.sizes.len()];
+        population.participants_in(ids, |id, participant| {
+            columns[participant.arm.index()].push(covariate(id));
+        });
+        let describe = |column: &Vec<f64>| Covariates {
+            moments: Moments::of_slice(column),
+            given: column.iter().filter(|&&value| value != 0.0).count() as u64,
+        };
+        columns.iter().map(describe).collect::<Vec<_>>()
+    });
+    let mut arms = vec![Covariates::default(); population.sizes.len()];
+    for range in ranges {
+        for (own, other) in arms.iter_mut().zip(range) {
+            own.moments.merge(&other.moments);
+            own.given += other.given;
+        }
+    }
+    arms
 }
 
 fn differ_in_history(control: &Covariates, treatment: &Covariates) -> bool {

@@ -1,6 +1,9 @@
 //! The distribution of magnitudes, in bins with round edges.
 
+use rayon::prelude::*;
+
 use super::document::Bin;
+use crate::model::fact::Arm;
 use crate::stats::moments::Moments;
 
 /// About how many bins; rounding their width makes fewer.
@@ -9,21 +12,46 @@ const BINS: f64 = 24.0;
 /// huge order does not squeeze the rest into a single bar.
 const REACH: f64 = 3.0;
 
-/// One histogram for each alternative's magnitudes, all with the same bins.
-pub fn histograms(columns: &[&[f64]], moments: &[Moments]) -> Vec<Vec<Bin>> {
+/// Some of one alternative's magnitudes.
+pub struct Column {
+    arm: Arm,
+    values: Vec<f64>,
+    least: f64,
+    most: f64,
+}
+
+impl Column {
+    pub fn new(arm: Arm, values: Vec<f64>) -> Self {
+        let mut least = f64::INFINITY;
+        let mut most = f64::NEG_INFINITY;
+        for &value in &values {
+            least = if value < least { value } else { least };
+            most = if value > most { value } else { most };
+        }
+        Self {
+            arm,
+            values,
+            least,
+            most,
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.values[..])
+    }
+}
+
+/// One histogram for each alternative's magnitudes, all with the same bins. `moments` are by alternative.
+pub fn histograms(columns: &[&Column], moments: &[Moments], per_thread: usize) -> Vec<Vec<Bin>> {
     let mut all = Moments::default();
     for moments in moments {
         all.merge(moments);
     }
     if all.count == 0 {
-        return vec![Vec::new(); columns.len()];
+        return vec![Vec::new(); moments.len()];
     }
-    let widen = |(least, most): (f64, f64), &value: &f64| (least.min(value), most.max(value));
-    let (least, most) = columns
-        .iter()
-        .copied()
-        .flatten()
-        .fold((f64::INFINITY, f64::NEG_INFINITY), widen);
+    let least = (columns.iter()).fold(f64::INFINITY, |least, own| least.min(own.least));
+    let most = (columns.iter()).fold(f64::NEG_INFINITY, |most, own| most.max(own.most));
     let reach = REACH * all.stddev().unwrap_or(0.0);
     let edges = edges(
         least.max(all.mean - reach),
@@ -31,40 +59,40 @@ pub fn histograms(columns: &[&[f64]], moments: &[Moments]) -> Vec<Vec<Bin>> {
         least,
         most,
     );
-    let inner = &edges[1..edges.len() - 1];
-    let histogram = |column: &&[f64]| {
-        let mut bins: Vec<Bin> = edges
-            .windows(2)
-            .map(|edge| Bin {
-                low: edge[0],
-                high: edge[1],
-                count: 0,
-            })
-            .collect();
-        for &value in *column {
-            bins[place(inner, value)].count += 1;
-        }
-        bins
+    let counts: Vec<Vec<u64>> = (columns.par_iter().with_min_len(per_thread))
+        .map(|column| count(&edges[1..edges.len() - 1], &column.values))
+        .collect();
+    let empty = |edge: &[f64]| Bin {
+        low: edge[0],
+        high: edge[1],
+        count: 0,
     };
-    columns.iter().map(histogram).collect()
+    let mut histograms = vec![edges.windows(2).map(empty).collect::<Vec<_>>(); moments.len()];
+    for (column, counts) in columns.iter().zip(counts) {
+        for (bin, count) in histograms[column.arm.index()].iter_mut().zip(counts) {
+            bin.count += count;
+        }
+    }
+    histograms
 }
 
-/// How many of the edges lie at or below the value. They are evenly spaced, so arithmetic comes within
-/// rounding of the answer, far sooner than a search.
-fn place(edges: &[f64], value: f64) -> usize {
-    let mut place = match *edges {
-        [first, second, ..] => {
-            (((value - first) * (1.0 / (second - first)) + 1.0) as u32 as usize).min(edges.len())
-        }
-        _ => 0,
+/// How many values lie below the first edge, and from each edge up to the next. The edges are evenly spaced,
+/// so arithmetic comes within rounding of a value's place, far sooner than a search.
+fn count(edges: &[f64], values: &[f64]) -> Vec<u64> {
+    let (origin, scale) = match *edges {
+        [first, second, ..] => (first - (second - first), 1.0 / (second - first)),
+        _ => (0.0, 0.0),
     };
-    while edges.get(place).is_some_and(|&edge| edge <= value) {
-        place += 1;
+    let bounds = [&[f64::NEG_INFINITY], edges, &[f64::INFINITY]].concat();
+    let mut counts = vec![0; edges.len() + 1];
+    for &value in values {
+        let mut place = usize::from(((value - origin) * scale) as u8).min(edges.len());
+        if value < bounds[place] || value >= bounds[place + 1] {
+            place = edges.partition_point(|&edge| edge <= value);
+        }
+        counts[place] += 1;
     }
-    while place > 0 && edges[place - 1] > value {
-        place -= 1;
-    }
-    place
+    counts
 }
 
 /// Multiples of 1, 2 or 5 times a power of ten around `from..=to`, stretched to hold `least..=most`.

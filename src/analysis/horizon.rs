@@ -6,9 +6,7 @@ use crate::model::definition::Stopping;
 use crate::model::experiment::{Experiment, Origin};
 use crate::model::slice::AsOf;
 use crate::model::stop::Stop;
-use crate::model::time::{Day, Moment, Timestamp, WrittenTime, Zone};
-
-const DAY_SECONDS: i64 = 86_400;
+use crate::model::time::{DAY_SECONDS, Day, Moment, Timestamp, WrittenTime, Zone};
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Horizon {

@@ -141,11 +141,6 @@ impl Kpi {
         self.role != Role::Secondary
     }
 
-    pub fn is_over_max(&self, value: f64) -> bool {
-        self.max_value
-            .is_some_and(|max_value| value.abs() > max_value)
-    }
-
     pub fn is_in(&self, slice: &Slice) -> bool {
         slice.kpis.is_empty() || slice.kpis.contains(&self.name)
     }

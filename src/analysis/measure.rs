@@ -1,16 +1,18 @@
 //! Measuring: from a population's events to a summary of each alternative. Nothing is judged here.
 
-use super::histogram::histograms;
-use super::kpi::{Kpi, Part};
-use super::ledger::Row;
-use super::outcomes::{self, Collector, Outcomes};
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::histogram::{Column, histograms};
+use super::kpi::Kpi;
+use super::outcomes::{self, Outcomes};
 use super::population::{Daily, Population, in_order};
+use super::range::RangeMeasure;
 use super::stops::Ending;
-use super::warnings::{SignCounter, Signs};
-use super::{Bin, Cap};
-use crate::facts::by_day::ByDay;
+use super::warnings::Signs;
+use super::{Bin, Cap, KeptRanges, tasks_per_thread};
 use crate::model::definition::Metric;
-use crate::model::fact::Arm;
 use crate::stats::comparison::Summary;
 use crate::stats::moments::Moments;
 use crate::stats::outliers::Extremes;
@@ -53,14 +55,6 @@ pub struct Activity {
     pub magnitudes: Moments,
 }
 
-/// One alternative's conversions on one day.
-#[derive(Clone, Default)]
-struct DayTally {
-    conversions: u64,
-    first_conversions: u64,
-    magnitudes: Vec<f64>,
-}
-
 impl Measurement {
     pub fn summaries(&self, metric: Metric) -> Option<&[Summary]> {
         let found = self.metrics.iter().find(|(own, _)| *own == metric);
@@ -93,108 +87,107 @@ impl Measurement {
     }
 }
 
-/// Signs of broken tracking are counted only `with_signs`, since those of a segment raise no warning.
-pub fn measure(population: &Population, kpi: &Kpi, with_signs: bool) -> Measurement {
+/// Signs of broken tracking are counted only with `kept`, which is for everyone. A segment's raise no warning.
+pub fn measure(population: &Population, kpi: &Kpi, kept: Option<&KeptRanges>) -> Measurement {
     let everyone = population.size();
     let population = &*population.counted(kpi);
-    let mut collector = Collector::new(population, kpi);
-    let mut days = vec![ByDay::<DayTally>::default(); population.sizes.len()];
-    let mut signs = Vec::new();
-    for (part, event) in kpi.parts() {
-        let mut own = SignCounter::new(population);
-        let omissions = population.converters(event, |id, participant, rows| {
-            collector.add(part, id, participant, rows);
-            if part == Part::Conversion {
-                add_by_day(&mut days[participant.arm.index()], rows);
-            }
-            if with_signs {
-                own.add(id, participant, rows);
-            }
-        });
-        signs.push(own.finish(omissions));
-    }
+    let ranges = match kept {
+        Some(kept) => kept.measures(population, kpi),
+        None => population.by_range(|ids| RangeMeasure::without_signs(population, kpi, ids).into()),
+    };
     let mut measurement = Measurement {
         sizes: population.sizes.clone(),
         exposures: population.daily.clone(),
         open_windows: everyone - population.size(),
-        signs,
+        signs: signs_of(population, kpi, &ranges),
         ..Measurement::default()
     };
-    measurement.add_days(days);
-    measurement.add_outcomes(kpi, collector.finish(population));
+    let per_thread = tasks_per_thread(population.size());
+    measurement.add_days(&ranges, per_thread);
+    let outcomes: Vec<_> = ranges.iter().map(|range| &range.outcomes).collect();
+    let arms = outcomes::of_ranges(population, kpi, &outcomes);
+    measurement.add_outcomes(kpi, arms, per_thread);
     measurement
 }
 
-/// Adds one converter.
-#[inline]
-fn add_by_day(days: &mut ByDay<DayTally>, rows: &[Row]) {
-    let mut first_day = rows[0].moment.day();
-    for row in rows {
-        first_day = first_day.min(row.moment.day());
-        let day = days.on(row.moment.day());
-        day.conversions += 1;
-        if let Some(value) = row.value() {
-            day.magnitudes.push(value);
-        }
-    }
-    days.on(first_day).first_conversions += 1;
+/// The signs of a [`Measurement`] of everyone, without the rest of it.
+pub fn signs(everyone: &Population, kpi: &Kpi, kept: &KeptRanges) -> Vec<Signs> {
+    let population = &*everyone.counted(kpi);
+    signs_of(population, kpi, &kept.measures(population, kpi))
+}
+
+fn signs_of(population: &Population, kpi: &Kpi, ranges: &[Arc<RangeMeasure>]) -> Vec<Signs> {
+    let of_part = |part| Signs::of_ranges(population, ranges.iter().map(|own| &own.signs[part]));
+    (0..kpi.parts().count()).map(of_part).collect()
 }
 
 impl Measurement {
-    fn add_days(&mut self, arms: Vec<ByDay<DayTally>>) {
-        let mut columns = vec![Vec::new(); arms.len()];
-        self.converters = vec![0; arms.len()];
-        for (arm, days) in arms.into_iter().enumerate() {
-            for (day, tally) in days.into_days().filter(|(_, tally)| tally.conversions > 0) {
-                let activity = Activity {
-                    converters: tally.first_conversions,
-                    magnitudes: Moments::of(tally.magnitudes.iter().copied()),
-                };
-                self.daily.insert((day, Arm(arm as u8)), activity);
-                self.converters[arm] += tally.first_conversions;
-                columns[arm].extend(tally.magnitudes);
-            }
+    fn add_days(&mut self, ranges: &[Arc<RangeMeasure>], per_thread: usize) {
+        for &(day, arm, activity) in ranges.iter().flat_map(|range| &range.daily) {
+            let own = self.daily.entry((day, arm)).or_default();
+            own.converters += activity.converters;
+            own.magnitudes.merge(&activity.magnitudes);
         }
-        self.magnitudes = vec![Moments::default(); columns.len()];
+        self.converters = vec![0; self.sizes.len()];
+        self.magnitudes = vec![Moments::default(); self.sizes.len()];
         for ((_, arm), activity) in in_order(&self.daily) {
+            self.converters[arm.index()] += activity.converters;
             self.magnitudes[arm.index()].merge(&activity.magnitudes);
         }
-        let columns: Vec<&[f64]> = columns.iter().map(Vec::as_slice).collect();
-        self.histograms = histograms(&columns, &self.magnitudes);
+        let columns: Vec<&Column> = ranges.iter().flat_map(|range| &range.magnitudes).collect();
+        self.histograms = histograms(&columns, &self.magnitudes, per_thread);
     }
 
-    fn add_outcomes(&mut self, kpi: &Kpi, arms: Vec<Outcomes>) {
+    fn add_outcomes(&mut self, kpi: &Kpi, arms: Vec<Outcomes>, per_thread: usize) {
         // A count's and a ratio's totals are not sums of values.
         let has_values = kpi.metric.needs_values()
             || kpi.metric == Metric::Rate && self.magnitudes.iter().any(|own| own.count > 0);
         let has_totals = has_values || kpi.metric == Metric::Count;
         self.cap = outcomes::cap(&arms, kpi).filter(|_| has_totals);
         let limit = self.cap.and_then(|cap| cap.value);
+        self.is_adjusted = arms.iter().any(Outcomes::is_adjusted);
 
-        let mut add = |metric: Metric, summary: &dyn Fn(&Outcomes) -> Summary| {
-            if self.summaries(metric).is_none() {
-                self.metrics
-                    .push((metric, arms.iter().map(summary).collect()));
+        let mut others = vec![Metric::Rate];
+        if has_values {
+            others.extend([Metric::Value, Metric::ValuePerConversion]);
+        }
+        others.retain(|&metric| metric != kpi.metric);
+        let metrics = [vec![kpi.metric], others].concat();
+        let reduce = |(arm, &participants): (Outcomes, &u64)| {
+            let summary = |&metric: &Metric| match metric {
+                _ if metric == kpi.metric => arm.deciding(kpi, limit),
+                Metric::Rate => arm.rate(),
+                Metric::Value => arm.per_participant(limit),
+                // The covariate is not of this metric, which only describes.
+                _ => Summary {
+                    covariate: None,
+                    ..arm.per_conversion()
+                },
+            };
+            Figures {
+                summaries: metrics.iter().map(summary).collect(),
+                extremes: arm.extremes(kpi, limit),
+                quantiles: has_totals.then(|| {
+                    let mut ranking = Ranking::new(arm.into_totals(), participants);
+                    QUANTILES.map(|quantile| ranking.quantile(quantile))
+                }),
             }
         };
-        add(kpi.metric, &|arm| arm.deciding(kpi, limit));
-        add(Metric::Rate, &Outcomes::rate);
-        if has_values {
-            add(Metric::Value, &|arm| arm.per_participant(limit));
-            // The covariate is not of this metric, which only describes.
-            add(Metric::ValuePerConversion, &|arm| Summary {
-                covariate: None,
-                ..arm.per_conversion()
-            });
+        let arms = arms.into_par_iter().zip(&self.sizes);
+        let arms: Vec<Figures> = arms.with_min_len(per_thread).map(reduce).collect();
+        for (place, &metric) in metrics.iter().enumerate() {
+            let summaries = arms.iter().map(|arm| arm.summaries[place]);
+            self.metrics.push((metric, summaries.collect()));
         }
-        self.extremes = arms.iter().map(|arm| arm.extremes(kpi, limit)).collect();
-        self.is_adjusted = arms.iter().any(Outcomes::is_adjusted);
-        if has_totals {
-            for (arm, &participants) in arms.into_iter().zip(&self.sizes) {
-                let mut ranking = Ranking::new(arm.into_totals(), participants);
-                self.quantiles
-                    .push(QUANTILES.map(|quantile| ranking.quantile(quantile)));
-            }
-        }
+        self.quantiles = arms.iter().filter_map(|arm| arm.quantiles).collect();
+        self.extremes = arms.into_iter().map(|arm| arm.extremes).collect();
     }
+}
+
+/// What one alternative's outcomes come to.
+struct Figures {
+    /// One for each metric that is measured.
+    summaries: Vec<Summary>,
+    extremes: Option<Extremes>,
+    quantiles: Option<[Option<Quantile>; QUANTILES.len()]>,
 }

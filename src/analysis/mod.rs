@@ -18,6 +18,7 @@ mod history;
 mod horizon;
 pub mod join;
 pub mod judge;
+mod kept;
 pub mod kpi;
 mod kpi_report;
 pub mod ledger;
@@ -27,6 +28,7 @@ mod outcomes;
 mod outliers;
 pub mod plan;
 pub mod population;
+mod range;
 pub mod recommendation;
 pub mod refusal;
 mod report;
@@ -51,16 +53,17 @@ use std::fmt::Display;
 pub use document::*;
 use serde::Serializer;
 
+pub use self::kept::KeptRanges;
 pub use self::recommendation::{Action, NextStep, Recommendation};
 pub use self::series::Periods;
 pub use self::study::Study;
 pub use self::warnings::Warning;
 
-/// With fewer participants, the KPIs stay on the caller's thread, where they wait for no other report.
+/// With fewer participants, the work stays on the caller's thread, where it waits for no other report.
 const PARALLEL_PARTICIPANTS: u64 = 200_000;
 
-/// The fewest KPIs that rayon may give to one thread.
-fn kpis_per_thread(participants: u64) -> usize {
+/// The fewest KPIs or alternatives that rayon may give to one thread.
+fn tasks_per_thread(participants: u64) -> usize {
     if participants < PARALLEL_PARTICIPANTS {
         usize::MAX
     } else {

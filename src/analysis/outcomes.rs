@@ -2,11 +2,15 @@
 //!
 //! Only those who have an event are listed. Everyone else is a count of zeros.
 
-use super::Cap;
+use std::ops::Range;
+
+use rayon::prelude::*;
+
 use super::kpi::{Kpi, Part};
 use super::ledger::{Participant, Row};
 use super::population::Population;
 use super::unit_outcomes::{Grouping, group};
+use super::{Cap, covariate, tasks_per_thread};
 use crate::model::definition::Metric;
 use crate::stats::aggregate::{Aggregate, Converters};
 use crate::stats::comparison::Summary;
@@ -24,6 +28,7 @@ use crate::stats::sample::Sample;
 pub struct Outcomes {
     participants: u64,
     converters: usize,
+    /// May be empty if there is neither a covariate nor a unit.
     ids: Vec<u32>,
     totals: Vec<f64>,
     /// What the totals are divided by, where the metric is over events.
@@ -38,23 +43,21 @@ pub struct Outcomes {
     grouping: Option<Grouping>,
 }
 
-/// Takes a KPI's events, a participant at a time and in the order of [`Kpi::parts`].
+/// Takes a KPI's events in one range of internal ids, a participant at a time and in the order of [`Kpi::parts`].
 pub struct Collector<'a> {
     kpi: &'a Kpi,
+    first_id: u32,
     arms: Vec<Outcomes>,
-    /// By internal id, where a participant's entry is. It is kept only for a KPI that reads several events.
+    /// From the first id on, where a participant's entry is. It is kept only for a KPI that reads several events.
     places: Option<Vec<Option<u32>>>,
 }
 
 impl<'a> Collector<'a> {
-    pub fn new(population: &Population, kpi: &'a Kpi) -> Self {
-        let empty = |&participants: &u64| Outcomes {
-            participants,
-            ..Outcomes::default()
-        };
+    pub fn new(population: &Population, kpi: &'a Kpi, ids: &Range<u32>) -> Self {
         Self {
             kpi,
-            arms: population.sizes.iter().map(empty).collect(),
+            first_id: ids.start,
+            arms: vec![Outcomes::default(); population.sizes.len()],
             places: (kpi.parts().count() > 1).then(Vec::new),
         }
     }
@@ -64,15 +67,16 @@ impl<'a> Collector<'a> {
         let own = self.kpi.contribution(part, rows);
         let arm = &mut self.arms[participant.arm.index()];
         if let Some(places) = &mut self.places {
-            if places.len() <= id as usize {
-                places.resize(id as usize + 1, None);
+            let index = (id - self.first_id) as usize;
+            if places.len() <= index {
+                places.resize(index + 1, None);
             }
-            if let Some(place) = places[id as usize] {
+            if let Some(place) = places[index] {
                 arm.totals[place as usize] += own.total;
                 arm.bases[place as usize] += own.base;
                 return;
             }
-            places[id as usize] = Some(arm.ids.len() as u32);
+            places[index] = Some(arm.ids.len() as u32);
         }
         arm.ids.push(id);
         arm.totals.push(own.total);
@@ -83,46 +87,94 @@ impl<'a> Collector<'a> {
         }
     }
 
-    /// By alternative.
-    pub fn finish(mut self, population: &Population) -> Vec<Outcomes> {
-        let covariate = self.kpi.covariates(population.ledger);
-        let covariate = covariate.filter(|covariate| self.add_covariate(population, covariate));
-        if let Some(units) = population.selection.units {
-            let ids: Vec<&[u32]> = self.arms.iter().map(|arm| &arm.ids[..]).collect();
-            let groupings = group(population, units, &ids, covariate);
-            for (arm, grouping) in self.arms.iter_mut().zip(groupings) {
-                arm.grouping = Some(grouping);
-            }
-        }
-        self.arms
+    pub fn finish(self) -> RangeOutcomes {
+        // A copy has no spare room.
+        RangeOutcomes(self.arms.clone())
     }
+}
 
-    /// Says whether anyone in the population has one.
-    fn add_covariate(&mut self, population: &Population, covariate: impl Fn(u32) -> f64) -> bool {
-        let mut moments = vec![Moments::default(); self.arms.len()];
-        population.participants(|id, participant| {
-            moments[participant.arm.index()].push(covariate(id));
-        });
-        let is_given = moments.iter().any(|own| own.mean != 0.0 || own.m2 != 0.0);
-        if is_given {
-            for (arm, moments) in self.arms.iter_mut().zip(moments) {
-                arm.covariate = moments;
-                arm.covariates = arm.ids.iter().map(|&id| covariate(id)).collect();
-            }
-        }
-        is_given
+/// By alternative, what one range of internal ids gives.
+pub struct RangeOutcomes(Vec<Outcomes>);
+
+impl RangeOutcomes {
+    pub fn bytes(&self) -> usize {
+        let bytes = |arm: &Outcomes| {
+            let figures = arm.totals.len() + arm.bases.len() + arm.values.len();
+            size_of_val(arm) + size_of_val(&arm.ids[..]) + figures * size_of::<f64>()
+        };
+        self.0.iter().map(bytes).sum()
     }
 }
 
 /// By alternative.
 pub fn collect(population: &Population, kpi: &Kpi) -> Vec<Outcomes> {
-    let mut collector = Collector::new(population, kpi);
-    for (part, event) in kpi.parts() {
-        population.converters(event, |id, participant, rows| {
-            collector.add(part, id, participant, rows);
-        });
+    let ranges = population.by_range(|ids| {
+        let mut collector = Collector::new(population, kpi, &ids);
+        for (part, event) in kpi.parts() {
+            population.converters_in(ids.clone(), event, |id, participant, rows| {
+                collector.add(part, id, participant, rows);
+            });
+        }
+        collector.finish()
+    });
+    of_ranges(population, kpi, &ranges.iter().collect::<Vec<_>>())
+}
+
+/// By alternative, from every range of [`Population::by_range`].
+pub fn of_ranges(population: &Population, kpi: &Kpi, ranges: &[&RangeOutcomes]) -> Vec<Outcomes> {
+    let mut covariate = kpi.covariates(population.ledger);
+    let mut moments = vec![Moments::default(); population.sizes.len()];
+    if let Some(own) = &covariate {
+        let arms = covariate::of_participants(population, own);
+        let arms = arms.iter().map(|arm| arm.moments);
+        if arms.clone().any(|own| own.mean != 0.0 || own.m2 != 0.0) {
+            moments = arms.collect();
+        } else {
+            covariate = None;
+        }
     }
-    collector.finish(population)
+    let units = population.selection.units;
+    let of_arm = |arm: usize| {
+        let pieces: Vec<&Outcomes> = ranges.iter().map(|range| &range.0[arm]).collect();
+        let mut own = Outcomes {
+            participants: population.sizes[arm],
+            converters: pieces.iter().map(|piece| piece.converters).sum(),
+            totals: converters_first(&pieces, |piece| &piece.totals),
+            bases: converters_first(&pieces, |piece| &piece.bases),
+            covariate: moments[arm],
+            ..Outcomes::default()
+        };
+        for piece in &pieces {
+            own.values.extend(&piece.values);
+        }
+        if covariate.is_some() || units.is_some() {
+            own.ids = converters_first(&pieces, |piece| &piece.ids);
+        }
+        if let Some(covariate) = &covariate {
+            own.covariates = own.ids.iter().map(|&id| covariate(id)).collect();
+        }
+        own
+    };
+    let mut arms: Vec<Outcomes> = (0..population.sizes.len())
+        .into_par_iter()
+        .with_min_len(tasks_per_thread(population.size()))
+        .map(of_arm)
+        .collect();
+    if let Some(units) = units {
+        let ids: Vec<&[u32]> = arms.iter().map(|arm| &arm.ids[..]).collect();
+        let groupings = group(population, units, &ids, covariate);
+        for (arm, grouping) in arms.iter_mut().zip(groupings) {
+            arm.grouping = Some(grouping);
+        }
+    }
+    arms
+}
+
+/// One of the lists of several pieces, as that of all together.
+fn converters_first<T: Copy>(pieces: &[&Outcomes], list: fn(&Outcomes) -> &[T]) -> Vec<T> {
+    let converters = pieces.iter().map(|piece| &list(piece)[..piece.converters]);
+    let others = pieces.iter().map(|piece| &list(piece)[piece.converters..]);
+    converters.chain(others).collect::<Vec<_>>().concat()
 }
 
 /// The share of each alternative's participants who are among its `converters`, with no covariate.
@@ -327,7 +379,8 @@ impl Outcomes {
 
     fn capped(&self, limit: Option<f64>) -> impl Iterator<Item = f64> + Clone {
         let limit = limit.unwrap_or(f64::INFINITY);
-        self.totals.iter().map(move |total| total.min(limit))
+        let capped = move |&total: &f64| if total < limit { total } else { limit };
+        self.totals.iter().map(capped)
     }
 
     fn fractions(&self) -> impl Iterator<Item = (f64, f64)> + Clone {

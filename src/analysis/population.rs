@@ -1,8 +1,10 @@
 //! The participants that a question is about.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use foldhash::HashMap;
+use rayon::prelude::*;
 use roaring::RoaringBitmap;
 
 use super::horizon::Cutoff;
@@ -15,6 +17,11 @@ use crate::model::time::Day;
 
 /// How many members' seats are looked up at a time.
 const LOOKUPS: usize = 256;
+/// How many internal ids one thread works on at a time. It is the same on every machine, so that sums
+/// round the same way on all of them.
+pub(super) const RANGE_IDS: u32 = 1 << 18;
+
+pub(super) const ALL_IDS: Range<u32> = 0..u32::MAX;
 
 /// Something counted for each day and alternative. `None` is the day of undated events.
 pub type Daily<T> = HashMap<(Option<Day>, Arm), T>;
@@ -108,19 +115,42 @@ impl<'a> Population<'a> {
                 .map(|(day, arm, count)| ((day, arm), count))
                 .collect();
         }
-        let mut arms = vec![ByDay::<u64>::default(); self.sizes.len()];
-        self.participants(|_, Participant { arm, exposure }| {
-            *arms[arm.index()].on(exposure.day()) += 1
+        let ranges = self.by_range(|ids| {
+            let mut arms = vec![ByDay::<u64>::default(); self.sizes.len()];
+            self.participants_in(ids, |_, Participant { arm, exposure }| {
+                *arms[arm.index()].on(exposure.day()) += 1
+            });
+            arms
         });
         let mut daily = Daily::default();
-        for (arm, days) in (0..).map(Arm).zip(arms) {
-            daily.extend(
-                days.into_days()
-                    .filter(|&(_, count)| count > 0)
-                    .map(|(day, count)| ((day, arm), count)),
-            );
+        for arms in ranges {
+            for (arm, days) in (0..).map(Arm).zip(arms) {
+                for (day, count) in days.into_days().filter(|&(_, count)| count > 0) {
+                    *daily.entry((day, arm)).or_default() += count;
+                }
+            }
         }
         daily
+    }
+
+    /// Does the work for ranges of internal ids side by side, and gives the results in their order. There is
+    /// at least one range, and with units only one, since a unit's members may have any ids.
+    pub(super) fn by_range<T: Send>(&self, work: impl Fn(Range<u32>) -> T + Sync) -> Vec<T> {
+        let last = self.ledger.id_limit() / RANGE_IDS;
+        if last == 0 || self.selection.units.is_some() {
+            return vec![work(ALL_IDS)];
+        }
+        let range = |number: u32| {
+            let start = number * RANGE_IDS;
+            // Conversions of clients who never took part may lie past the last participant.
+            start..if number < last {
+                start + RANGE_IDS
+            } else {
+                ALL_IDS.end
+            }
+        };
+        let numbers = (0..last + 1).into_par_iter();
+        numbers.map(|number| work(range(number))).collect()
     }
 
     pub fn size(&self) -> u64 {
@@ -183,7 +213,11 @@ impl<'a> Population<'a> {
     }
 
     /// Visits everyone, in order of id.
-    pub fn participants(&self, mut visit: impl FnMut(u32, Participant)) {
+    pub fn participants(&self, visit: impl FnMut(u32, Participant)) {
+        self.participants_in(ALL_IDS, visit);
+    }
+
+    pub(super) fn participants_in(&self, ids: Range<u32>, mut visit: impl FnMut(u32, Participant)) {
         let takes_all = self.selection.takes_all_members();
         let mut consider = |(id, participant): (u32, Participant)| {
             if takes_all || self.selection.takes(id, participant) {
@@ -191,9 +225,11 @@ impl<'a> Population<'a> {
             }
         };
         let Some(members) = self.selection.members else {
-            return self.ledger.participants().for_each(consider);
+            let ids = ids.start..ids.end.min(self.ledger.id_limit());
+            let seated = ids.filter_map(|id| Some((id, self.ledger.participant(id)?)));
+            return seated.for_each(consider);
         };
-        let mut ids = members.iter();
+        let mut ids = members.range(ids);
         let mut buffer = [0; LOOKUPS];
         let mut seats = Vec::with_capacity(LOOKUPS);
         while let some @ [_, ..] = ids.next_many(&mut buffer) {
@@ -218,8 +254,7 @@ impl<'a> Population<'a> {
 
 fn bits(ids: &RoaringBitmap) -> Vec<u64> {
     let mut bits = vec![0; ids.max().map_or(0, |id| id as usize / 64 + 1)];
-    for id in ids {
-        bits[id as usize / 64] |= 1 << (id % 64);
-    }
+    ids.iter()
+        .for_each(|id| bits[id as usize / 64] |= 1 << (id % 64));
     bits
 }

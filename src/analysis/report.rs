@@ -10,7 +10,8 @@ use super::measure::{Measurement, measure};
 use super::population::Population;
 use super::series::Series;
 use super::{
-    KpiReport, Periods, Report, Study, Traffic, forecast, kpis_per_thread, recommendation, warnings,
+    KpiReport, Periods, Report, Study, Traffic, forecast, recommendation, tasks_per_thread,
+    warnings,
 };
 use crate::model::Invalid;
 use crate::model::time::Granularity;
@@ -26,7 +27,7 @@ impl Study<'_> {
         let kpis: Vec<&Kpi> = self.kpis().collect();
         let measurements: Vec<Measurement> = kpis
             .par_iter()
-            .with_min_len(kpis_per_thread(population.size()))
+            .with_min_len(tasks_per_thread(population.size()))
             .map(|kpi| self.measure(&population, kpi))
             .collect();
         self.assemble(population, &measurements, periods)
@@ -34,10 +35,10 @@ impl Study<'_> {
 
     fn measure(&self, population: &Population, kpi: &Kpi) -> Measurement {
         let is_whole = self.is_whole(population.selection.members);
-        let mut measurement = measure(population, kpi, is_whole);
+        let mut measurement = measure(population, kpi, is_whole.then_some(&self.kept));
         for ending in &self.endings {
             let then = self.until_stop(population, ending, [kpi]);
-            measurement.stop(*ending, measure(&then, kpi, false));
+            measurement.stop(*ending, measure(&then, kpi, None));
         }
         measurement
     }
@@ -53,7 +54,7 @@ impl Study<'_> {
         let members = population.selection.members;
         let judge = self.judge(&population);
         let kpis: Vec<&Kpi> = self.kpis().collect();
-        let per_thread = kpis_per_thread(population.size());
+        let per_thread = tasks_per_thread(population.size());
         let period = periods.choose(
             &population,
             measurements.iter().map(|measurement| &measurement.daily),

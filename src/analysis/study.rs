@@ -15,7 +15,7 @@ use super::split::Split;
 use super::stops::{Ending, endings};
 use super::units::Units;
 use super::warnings::{self, Signs, Warning};
-use super::{covariate, kpis_per_thread, windows};
+use super::{KeptRanges, covariate, measure, tasks_per_thread, windows};
 use crate::model::definition::Metric;
 use crate::model::experiment::Experiment;
 use crate::model::slice::{DayRange, Slice};
@@ -32,6 +32,8 @@ pub struct Study<'a> {
     /// Everyone within the analysis, whatever the slice.
     pub whole: Population<'a>,
     pub now: Timestamp,
+    /// It starts empty. A caller who has those of an earlier study of the experiment puts them here.
+    pub kept: KeptRanges,
     alarms: OnceLock<Vec<Warning>>,
     split: OnceLock<Split>,
 }
@@ -84,7 +86,7 @@ impl<'a> Study<'a> {
         let endings = endings(experiment, &horizon);
         roster
             .par_iter_mut()
-            .with_min_len(kpis_per_thread(whole.size()))
+            .with_min_len(tasks_per_thread(whole.size()))
             .for_each(|kpi| {
                 if !kpi.has_chosen_metric {
                     kpi.metric = if whole.has_values(kpi) {
@@ -109,6 +111,7 @@ impl<'a> Study<'a> {
             endings,
             whole,
             now,
+            kept: KeptRanges::default(),
             alarms: OnceLock::new(),
             split: OnceLock::new(),
         }
@@ -153,10 +156,10 @@ impl<'a> Study<'a> {
     pub fn alarms(&self) -> &[Warning] {
         self.alarms.get_or_init(|| {
             let kpis: Vec<&Kpi> = self.kpis().collect();
-            let gather = |kpi: &&Kpi| Signs::of_each_part(&self.whole.counted(kpi), kpi);
+            let gather = |kpi: &&Kpi| measure::signs(&self.whole, kpi, &self.kept);
             let signs: Vec<Vec<Signs>> = kpis
                 .par_iter()
-                .with_min_len(kpis_per_thread(self.whole.size()))
+                .with_min_len(tasks_per_thread(self.whole.size()))
                 .map(gather)
                 .collect();
             warnings::of_experiment(self, signs.iter().map(Vec::as_slice))

@@ -8,6 +8,8 @@ const PAGE_DAYS: usize = 32;
 #[derive(Debug, Clone, Default)]
 pub struct ByDay<T> {
     undated: T,
+    /// The number of the page that `pages` starts with.
+    first_page: usize,
     /// A day's number picks the page, and the place in it.
     pages: Vec<Option<Box<[T; PAGE_DAYS]>>>,
 }
@@ -20,10 +22,32 @@ impl<T: Default> ByDay<T> {
             return &mut self.undated;
         };
         let number = usize::from(day.number());
-        if number / PAGE_DAYS >= self.pages.len() {
-            self.pages.resize_with(number / PAGE_DAYS + 1, || None);
+        let page = number / PAGE_DAYS;
+        if page.wrapping_sub(self.first_page) >= self.pages.len() {
+            self.reach(page);
         }
-        &mut self.pages[number / PAGE_DAYS].get_or_insert_with(Box::default)[number % PAGE_DAYS]
+        let cells = self.pages[page - self.first_page].get_or_insert_with(Self::new_page);
+        &mut cells[number % PAGE_DAYS]
+    }
+
+    #[cold]
+    fn new_page() -> Box<[T; PAGE_DAYS]> {
+        Box::default()
+    }
+
+    /// Makes a place for a page that lies outside those so far.
+    #[cold]
+    fn reach(&mut self, page: usize) {
+        if self.pages.is_empty() {
+            self.first_page = page;
+        }
+        if page < self.first_page {
+            let earlier = (page..self.first_page).map(|_| None);
+            self.pages.splice(0..0, earlier);
+            self.first_page = page;
+        } else {
+            self.pages.resize_with(page - self.first_page + 1, || None);
+        }
     }
 
     pub fn bytes(&self) -> usize {
@@ -33,12 +57,20 @@ impl<T: Default> ByDay<T> {
 
     /// The undated cell, then the days in order. Days that share a page with a used one come too.
     pub fn into_days(self) -> impl Iterator<Item = (Option<Day>, T)> {
-        let pages = (0..).step_by(PAGE_DAYS).zip(self.pages);
-        let numbered = pages
-            .filter_map(|(first, page)| Some((first..).zip(*page?)))
+        let numbered = (self.first_page..)
+            .zip(self.pages)
+            .filter_map(|(number, page)| Some((number * PAGE_DAYS..).zip(*page?)))
             .flatten();
-        let days =
-            numbered.filter_map(|(number, cell)| Some((Some(Day::from_number(number)?), cell)));
+        let days = numbered
+            .filter_map(|(number, cell)| Some((Some(Day::from_number(number as i64)?), cell)));
         std::iter::once((None, self.undated)).chain(days)
+    }
+}
+
+impl ByDay<u64> {
+    pub fn add(&mut self, other: &Self) {
+        for (day, count) in other.clone().into_days().filter(|&(_, count)| count > 0) {
+            *self.on(day) += count;
+        }
     }
 }

@@ -1,8 +1,13 @@
 //! Running count, sum, mean and spread.
 
+/// How many values are worked on at a time, where they stay in the processor's nearest cache.
+const BLOCK: usize = 512;
+/// Sums that run side by side, so that no addition waits for the one before it.
+const LANES: usize = 4;
+
 /// Centred moments, which stay exact where raw squares cancel: 1e9 plus small noise, say.
 ///
-/// Welford (1962) for one value, Chan, Golub and LeVeque (1979) for merging, and Neumaier (1974) for
+/// Welford (1962) for one value, Chan, Golub and LeVeque (1979) for merging, and Knuth's TwoSum for
 /// the sum.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Moments {
@@ -15,15 +20,53 @@ pub struct Moments {
 }
 
 impl Moments {
-    /// In two passes, which is several times faster than pushing each value.
-    pub fn of(values: impl Iterator<Item = f64> + Clone) -> Self {
+    /// Many times faster than pushing each value.
+    pub fn of(values: impl Iterator<Item = f64>) -> Self {
         let mut moments = Self::default();
-        for value in values.clone() {
-            moments.count += 1;
+        let mut block = [0.0; BLOCK];
+        let filled = values.fold(0, |filled, value| {
+            block[filled % BLOCK] = value;
+            if filled + 1 < BLOCK {
+                return filled + 1;
+            }
+            moments.merge(&Self::of_slice(&block));
+            0
+        });
+        moments.merge(&Self::of_slice(&block[..filled]));
+        moments.mean = moments.sum() / moments.count.max(1) as f64;
+        moments
+    }
+
+    /// In two passes: one for the mean, and one for the distances from it.
+    pub fn of_slice(values: &[f64]) -> Self {
+        let (rows, rest) = values.as_chunks::<LANES>();
+        let mut sums = [0.0; LANES];
+        let mut lost = [0.0; LANES];
+        for row in rows {
+            for lane in 0..LANES {
+                let (sum, rounding) = two_sum(sums[lane], row[lane]);
+                sums[lane] = sum;
+                lost[lane] += rounding;
+            }
+        }
+        let mut moments = Self {
+            count: values.len() as u64,
+            sum_parts: (0.0, lost.iter().sum()),
+            ..Self::default()
+        };
+        for &value in sums.iter().chain(rest) {
             moments.add_to_sum(value);
         }
-        moments.mean = moments.sum() / moments.count.max(1) as f64;
-        moments.m2 = values.fold(0.0, |m2, value| m2 + (value - moments.mean).powi(2));
+        let mean = moments.sum() / moments.count.max(1) as f64;
+        let mut squares = [0.0; LANES];
+        for row in rows {
+            for lane in 0..LANES {
+                squares[lane] += (row[lane] - mean).powi(2);
+            }
+        }
+        let other_squares = rest.iter().map(|value| (value - mean).powi(2));
+        moments.m2 = squares.into_iter().chain(other_squares).sum();
+        moments.mean = mean;
         moments
     }
 
@@ -82,14 +125,8 @@ impl Moments {
     }
 
     fn add_to_sum(&mut self, value: f64) {
-        let (sum, lost) = &mut self.sum_parts;
-        let next = *sum + value;
-        *lost += if sum.abs() >= value.abs() {
-            (*sum - next) + value
-        } else {
-            (value - next) + *sum
-        };
-        *sum = next;
+        let (sum, rounding) = two_sum(self.sum_parts.0, value);
+        self.sum_parts = (sum, self.sum_parts.1 + rounding);
     }
 
     pub fn sum(&self) -> f64 {
@@ -104,4 +141,12 @@ impl Moments {
     pub fn stddev(&self) -> Option<f64> {
         self.variance().map(f64::sqrt)
     }
+}
+
+/// The rounded sum, and exactly what rounding lost.
+#[inline]
+fn two_sum(a: f64, b: f64) -> (f64, f64) {
+    let sum = a + b;
+    let from_b = sum - a;
+    (sum, (a - (sum - from_b)) + (b - from_b))
 }

@@ -48,11 +48,12 @@ impl Ranking {
 
     /// The interval lies between two order statistics, so it needs neither resampling nor a density.
     pub fn quantile(&mut self, quantile: f64) -> Option<Quantile> {
-        let estimate = self.at(nearest_rank(self.participants, quantile))?;
         let centre = self.participants as f64 * quantile;
         let reach = normal_critical(ALPHA / 2.0) * (centre * (1.0 - quantile)).sqrt();
         let low = self.at((centre - reach).floor() as u64);
         let high = self.at((centre + reach).ceil() as u64 + 1);
+        // Looked up last, it is searched for between those two alone.
+        let estimate = self.at(nearest_rank(self.participants, quantile))?;
         Some(Quantile {
             estimate,
             interval: low.zip(high).map(Interval::from),

@@ -73,12 +73,14 @@ impl Sample {
     ) -> Option<Self> {
         let mut numerator = 0.0;
         let mut denominator = 0.0;
-        let mut largest: f64 = 0.0;
+        let mut largest = 0.0;
         let mut contributors = 0;
         for (total, base) in parts.clone() {
             numerator += total;
             denominator += base;
-            largest = largest.max(base.abs());
+            if base.abs() > largest {
+                largest = base.abs();
+            }
             contributors += u64::from(base != 0.0);
         }
         let ratio = finite(numerator / denominator)?;

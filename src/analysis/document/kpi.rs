@@ -75,6 +75,19 @@ pub struct LeftOutConversions {
     pub outside_window: u64,
 }
 
+impl LeftOutConversions {
+    pub(in crate::analysis) fn add(&mut self, other: &Self) {
+        self.not_a_participant += other.not_a_participant;
+        self.in_two_alternatives += other.in_two_alternatives;
+        self.repeated_event_id += other.repeated_event_id;
+        self.after_end += other.after_end;
+        self.untrusted += other.untrusted;
+        self.over_max_value += other.over_max_value;
+        self.before_exposure += other.before_exposure;
+        self.outside_window += other.outside_window;
+    }
+}
+
 /// The limit on each participant's total. It changes `value` or `count` alone.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, ToSchema)]
 pub struct Cap {

@@ -270,8 +270,8 @@ impl Follower {
             merged: self.persons.merged.clone().into_iter().collect(),
             linked_later: self.persons.linked_later.iter().collect(),
             for_all: found.for_all,
-            rows: texts(found.rows.unpacked()),
-            history: texts(found.history.unpacked()),
+            rows: texts(&found.rows.unpacked()),
+            history: texts(&found.history.unpacked()),
         }
     }
 }

@@ -146,6 +146,11 @@ impl Conversions {
         own.max(self.tracked.last_day())
     }
 
+    /// The latest changes to the own rows of these ids, and to the tracked ones.
+    pub fn latest_changes(&self, ids: &Range<u32>) -> [u64; 2] {
+        [self.own.changes(), self.tracked.pages().changes()].map(|changes| changes.latest(ids))
+    }
+
     /// See [`super::Ledger::scan_ids`].
     pub fn scan(
         &self,

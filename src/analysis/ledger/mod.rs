@@ -53,6 +53,13 @@ pub struct Ledger {
     joined: Joined,
 }
 
+/// Where two ledgers have equal stamps, they have the same seats and rows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Stamp {
+    seats: u64,
+    rows: Option<[u64; 2]>,
+}
+
 /// A participant who has conversions under one KPI.
 pub struct Converter<'a> {
     pub id: u32,
@@ -197,14 +204,13 @@ impl Ledger {
         kpi.map(FeedId::from)
     }
 
-    /// What participants did in the [`HISTORY_DAYS`] before their exposures, in order of id, by the
-    /// links that were known then. It is empty unless the feed has tracked events. It unpacks them all.
-    #[allow(dead_code, reason = "reports use `scan_history`")]
-    pub fn history(&self, feed: FeedId) -> &[Row] {
-        self.history.get(&feed).map_or(&[], PackedRows::unpacked)
+    /// Only a feed of tracked events can have one.
+    pub fn has_history(&self, feed: FeedId) -> bool {
+        self.history.get(&feed).is_some_and(|rows| !rows.is_empty())
     }
 
-    /// Visits the [`Self::history`] of each of these ids that has one, in order. It copies nothing whole.
+    /// Visits, in order, what each of these ids did in the [`HISTORY_DAYS`] before their exposure, by the links
+    /// that were known then. It skips those who did nothing.
     pub fn scan_history(&self, feed: FeedId, ids: Range<u32>, visit: impl FnMut(&[Row])) {
         if let Some(history) = self.history.get(&feed) {
             history.scan(ids, visit);
@@ -223,26 +229,19 @@ impl Ledger {
         self.conversions.contains_key(&feed)
     }
 
-    /// All of the feed's rows, whether or not they count. It unpacks all of its tracked events.
-    #[allow(dead_code, reason = "reports use `any_row` and `last_day`")]
-    pub fn rows(&self, feed: FeedId) -> impl Iterator<Item = &Row> {
-        let feed = self.conversions.get(&feed).into_iter();
-        feed.flat_map(|feed| feed.own_rows().chain(feed.tracked.unpacked()))
-    }
-
-    /// Those of the feed's [`Self::rows`] that are not tracked events.
+    /// The feed's rows that are not tracked events, whether or not they count.
     pub fn own_rows(&self, feed: FeedId) -> impl Iterator<Item = &Row> {
         let feed = self.conversions.get(&feed).into_iter();
         feed.flat_map(Conversions::own_rows)
     }
 
-    /// Whether any of the feed's [`Self::rows`] passes the test. It copies nothing whole.
+    /// Whether any of the feed's rows passes the test, whether or not it counts.
     pub fn any_row(&self, feed: FeedId, passes: impl FnMut(&Row) -> bool) -> bool {
         let feed = self.conversions.get(&feed);
         feed.is_some_and(|feed| feed.any(false, passes))
     }
 
-    /// The last day of the feed's [`Self::rows`].
+    /// The last day of the feed's rows.
     pub fn last_day(&self, feed: FeedId) -> Option<Day> {
         self.conversions.get(&feed)?.last_day()
     }
@@ -315,6 +314,15 @@ impl Ledger {
         match self.conversions.get(&feed) {
             Some(feed) => feed.scan(self.seats.pages(), ids, wanted, visit),
             None => LeftOutRows::default(),
+        }
+    }
+
+    /// Of all that [`Self::scan_ids`] reads.
+    pub fn stamp(&self, feed: FeedId, ids: &Range<u32>) -> Stamp {
+        let feed = self.conversions.get(&feed);
+        Stamp {
+            seats: self.seats.changes().latest(ids),
+            rows: feed.map(|feed| feed.latest_changes(ids)),
         }
     }
 

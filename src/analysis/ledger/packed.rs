@@ -3,7 +3,7 @@
 //! A reader unpacks one page at a time, which stays in the processor's cache.
 
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
@@ -216,7 +216,6 @@ impl Rewrite<'_> {
 #[derive(Debug, Clone, Default)]
 pub struct PackedRows {
     pages: Pages<PackedPage>,
-    unpacked: OnceLock<Vec<Row>>,
 }
 
 impl PackedRows {
@@ -249,13 +248,11 @@ impl PackedRows {
         }
     }
 
-    /// All of them at once. That takes nearly three times the memory, for as long as this copy lives.
-    pub fn unpacked(&self) -> &[Row] {
-        self.unpacked.get_or_init(|| {
-            let mut all = Vec::new();
-            self.scan(0..u32::MAX, |rows| all.extend(rows));
-            all
-        })
+    #[cfg(test)]
+    pub fn unpacked(&self) -> Vec<Row> {
+        let mut all = Vec::new();
+        self.scan(0..u32::MAX, |rows| all.extend(rows));
+        all
     }
 
     pub fn last_day(&self) -> Option<Day> {
@@ -283,7 +280,6 @@ impl PackedRows {
     }
 
     pub fn replace(&mut self, number: usize, page: PackedPage) {
-        self.unpacked.take();
         let page = (!page.is_empty()).then(|| Arc::new(page));
         self.pages.replace(number, page);
     }

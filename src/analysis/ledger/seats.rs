@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::pages::{PAGE_IDS, first_id, offset_of, page_of};
+use super::pages::{Changes, PAGE_IDS, first_id, offset_of, page_of};
 use crate::facts::by_day::ByDay;
 use crate::model::fact::{Arm, Exposure, KpiId, Revisit};
 use crate::model::time::{Day, Moment};
@@ -82,6 +82,7 @@ impl SeatPages {
 #[derive(Debug, Clone, Default)]
 pub struct Seats {
     pages: SeatPages,
+    changes: Changes,
     id_limit: u32,
     /// Participants by alternative, then day of exposure.
     daily: Vec<ByDay<u64>>,
@@ -107,6 +108,16 @@ impl Seats {
     #[inline]
     pub fn get(&self, id: u32) -> Seat {
         self.pages.page(page_of(id))[offset_of(id)]
+    }
+
+    pub fn changes(&self) -> &Changes {
+        &self.changes
+    }
+
+    #[inline]
+    fn set(&mut self, id: u32, seat: Seat) -> Seat {
+        self.changes.note(page_of(id));
+        self.pages.set(id, seat)
     }
 
     /// Those who have a seat, in order of id.
@@ -140,7 +151,7 @@ impl Seats {
             Seat::Vacant => self.fill(exposure),
             Seat::Taken(arm, _) if arm != exposure.arm => {
                 self.vacate(exposure.id);
-                self.pages.set(exposure.id, Seat::Conflict);
+                self.set(exposure.id, Seat::Conflict);
                 self.conflicts += 1;
             }
             Seat::Taken(_, held) if exposure.moment < held => {
@@ -187,7 +198,7 @@ impl Seats {
             let daily = &mut self.daily[arm.index()];
             *daily.on(held.day()) -= 1;
             *daily.on(exposure.day()) += 1;
-            self.pages.set(id, Seat::Taken(arm, exposure));
+            self.set(id, Seat::Taken(arm, exposure));
         }
     }
 
@@ -198,7 +209,7 @@ impl Seats {
             moment,
             ref traits,
         } = *exposure;
-        self.pages.set(id, Seat::Taken(arm, moment));
+        self.set(id, Seat::Taken(arm, moment));
         self.id_limit = self.id_limit.max(id + 1);
         *grow_to(&mut self.daily, arm.index(), ByDay::default).on(moment.day()) += 1;
         for &(kpi, value) in &traits.covariates {
@@ -213,7 +224,7 @@ impl Seats {
     }
 
     pub fn vacate(&mut self, id: u32) {
-        if let Seat::Taken(arm, held) = self.pages.set(id, Seat::Vacant) {
+        if let Seat::Taken(arm, held) = self.set(id, Seat::Vacant) {
             *self.daily[arm.index()].on(held.day()) -= 1;
         }
         self.arrivals.remove(&id);

@@ -8,6 +8,7 @@ mod horizons;
 mod kinds;
 mod laws;
 mod outages;
+mod ranges;
 mod recommendations;
 mod retention;
 mod safeguards;

@@ -16,7 +16,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 pub use self::concern::{Concern, Count, WarningCode};
-pub use self::signs::{SignCounter, Signs};
+pub use self::signs::{RangeSigns, SignCounter, Signs};
 pub use self::values::of_values;
 use super::judge::Judge;
 use super::roster::Kpi;

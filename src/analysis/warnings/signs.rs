@@ -6,7 +6,6 @@ use crate::analysis::LeftOutConversions;
 use crate::analysis::counting::Omissions;
 use crate::analysis::ledger::{Participant, Row};
 use crate::analysis::population::Population;
-use crate::analysis::roster::Kpi;
 use crate::facts::by_day::ByDay;
 use crate::model::time::Day;
 use crate::stats::rate::Tally;
@@ -17,6 +16,25 @@ pub struct Signs {
     pub(super) sizes: Vec<u64>,
     pub(super) arms: Vec<AlternativeSigns>,
     pub left_out: LeftOutConversions,
+}
+
+/// The part of [`Signs`] that one range of internal ids gives.
+pub struct RangeSigns {
+    arms: Vec<AlternativeSigns>,
+    left_out: LeftOutConversions,
+}
+
+impl RangeSigns {
+    pub fn bytes(&self) -> usize {
+        let bytes = |arm: &AlternativeSigns| {
+            arm.by_exposure.bytes()
+                + arm.by_first_conversion.bytes()
+                + arm.by_latest_conversion.bytes()
+                + size_of_val(&arm.by_delay[..])
+                + size_of_val(arm)
+        };
+        self.arms.iter().map(bytes).sum()
+    }
 }
 
 /// Counts of one alternative's converters.
@@ -37,16 +55,22 @@ pub(super) struct AlternativeSigns {
 }
 
 impl Signs {
-    /// One for each of [`Kpi::parts`], in a pass over its events.
-    pub fn of_each_part(population: &Population, kpi: &Kpi) -> Vec<Self> {
-        let of_event = |(_, event)| {
-            let mut counter = SignCounter::new(population);
-            let omissions = population.converters(event, |id, participant, rows| {
-                counter.add(id, participant, rows)
-            });
-            counter.finish(omissions)
+    pub fn of_ranges<'a>(
+        population: &Population,
+        ranges: impl IntoIterator<Item = &'a RangeSigns>,
+    ) -> Self {
+        let mut signs = Self {
+            sizes: population.randomised_sizes(),
+            arms: vec![AlternativeSigns::default(); population.sizes.len()],
+            left_out: LeftOutConversions::default(),
         };
-        kpi.parts().map(of_event).collect()
+        for range in ranges {
+            signs.left_out.add(&range.left_out);
+            for (own, other) in signs.arms.iter_mut().zip(&range.arms) {
+                own.merge(other);
+            }
+        }
+        signs
     }
 
     /// From each alternative's counts alone.
@@ -120,7 +144,7 @@ impl<'a> SignCounter<'a> {
         self.arms[participant.arm.index()].add(participant, traces);
     }
 
-    pub fn finish(mut self, omissions: Omissions) -> Signs {
+    pub fn finish(mut self, omissions: Omissions) -> RangeSigns {
         if let Some(units) = self.population.selection.units {
             for (unit, traces) in self.by_unit {
                 let (_, first) = units.first(unit);
@@ -130,8 +154,7 @@ impl<'a> SignCounter<'a> {
         for (arm, early) in self.arms.iter_mut().zip(omissions.early_converters) {
             arm.early = early;
         }
-        Signs {
-            sizes: self.population.randomised_sizes(),
+        RangeSigns {
             arms: self.arms,
             left_out: omissions.conversions,
         }
@@ -169,14 +192,30 @@ impl AlternativeSigns {
         *self.by_exposure.on(participant.exposure.day()) += 1;
         *self.by_first_conversion.on(first_day) += 1;
         *self.by_latest_conversion.on(latest_day) += 1;
-        if let (Some(exposed), Some(latest)) = (participant.exposure.day(), latest_day)
-            && latest > exposed
-        {
-            let delay = latest.since(exposed) as usize;
+        if let (Some(exposed), Some(latest)) = (participant.exposure.day(), latest_day) {
+            let delay = latest.since(exposed).max(0) as usize;
             if self.by_delay.len() <= delay {
                 self.by_delay.resize(delay + 1, 0);
             }
-            self.by_delay[delay] += 1;
+            self.by_delay[delay] += u64::from(delay > 0);
+        }
+    }
+
+    /// `other` must be of other participants.
+    fn merge(&mut self, other: &Self) {
+        self.converters += other.converters;
+        self.with_value += other.with_value;
+        self.with_nonzero_value += other.with_nonzero_value;
+        self.same_day += other.same_day;
+        self.early += other.early;
+        self.by_exposure.add(&other.by_exposure);
+        self.by_first_conversion.add(&other.by_first_conversion);
+        self.by_latest_conversion.add(&other.by_latest_conversion);
+        if self.by_delay.len() < other.by_delay.len() {
+            self.by_delay.resize(other.by_delay.len(), 0);
+        }
+        for (own, count) in self.by_delay.iter_mut().zip(&other.by_delay) {
+            *own += count;
         }
     }
 }

@@ -27,11 +27,11 @@ use super::blocking;
 use super::error::{Error, Result};
 use super::log::Log;
 use super::reader::{Index, Reader, Span, State, consistently};
-use crate::analysis::Study;
 use crate::analysis::join::Matches;
 use crate::analysis::ledger::Ledger;
 use crate::analysis::roster::needs_conversions;
 use crate::analysis::units::Units;
+use crate::analysis::{KeptRanges, Study};
 use crate::facts::manifest::{Collection, Extent, Manifest, Partition, Source};
 use crate::model::experiment::Experiment;
 use crate::model::name::ExperimentName;
@@ -65,6 +65,7 @@ struct Entry {
 #[derive(Default)]
 struct Shared {
     ledger: Ledger,
+    kept: KeptRanges,
     room: OnceLock<OwnedSemaphorePermit>,
 }
 
@@ -158,14 +159,16 @@ impl Reading {
 
     /// It takes a pass over the participants, so it belongs on a thread that may block.
     pub fn study(&self) -> Study<'_> {
-        Study::with_units(
+        let mut study = Study::with_units(
             self.experiment(),
             self.ledger(),
             self.units.as_ref(),
             &self.excluded,
             &self.slice,
             Timestamp::now(),
-        )
+        );
+        study.kept = self.shared.kept.clone();
+        study
     }
 }
 
@@ -361,12 +364,14 @@ impl Ledgers {
         let bytes = old.ledger.bytes().min(SUPERSEDED_BYTES) as u32;
         match self.room_for_copies.clone().try_acquire_many_owned(bytes) {
             Ok(room) => {
+                let kept = old.kept.clone();
                 let ledger = blocking(move || {
                     old.room.get_or_init(|| room);
                     old.ledger.clone()
                 });
                 cached.shared = Arc::new(RwLock::new(Shared {
                     ledger: ledger.await,
+                    kept,
                     room: OnceLock::new(),
                 }));
             }
