@@ -119,7 +119,12 @@ impl InternalIds {
         }
         let mut others = lease.fold().await?.manifest;
         others.chunks.remove(chunk);
-        let exposed = spellings::exposed(lease.reader(), &snapshot.experiment, &others).await?;
+        let reader = lease.reader();
+        let sure = reader.surely_exposed(&snapshot.experiment, &others).await?;
+        if (doubtful.iter()).all(|number| sure.contains(self.ids[number as usize])) {
+            return Ok(());
+        }
+        let exposed = spellings::exposed(reader, &snapshot.experiment, &others).await?;
         let is_stranger = |&number: &u32| !exposed.contains(self.ids[number as usize]);
         let numbers: Vec<u32> = doubtful.iter().filter(is_stranger).collect();
         let named = |&number: &u32| (number, clients.get(number as usize));

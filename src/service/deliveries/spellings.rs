@@ -189,6 +189,10 @@ pub async fn refuse_stranded_conversions(
     if experiment.origin == Origin::Live || !Span::active(manifest).any(|span| may_strand(&span)) {
         return Ok(());
     }
+    let at_risk = Span::active(manifest).filter(may_strand).collect();
+    if (reader.are_surely_exposed(experiment, manifest, at_risk)).await? {
+        return Ok(());
+    }
     let spans = Span::active(manifest).filter(|span| assigns(span) || may_strand(span));
     let runs = reader.facts(experiment, spans.collect()).await?;
     let drafted = experiment.clone();

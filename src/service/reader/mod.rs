@@ -4,6 +4,7 @@
 //! snapshot. Each such read gives [`Error::Moved`] if the store no longer holds that state, and the whole
 //! starts over.
 
+mod exposed;
 mod facts;
 mod index;
 mod people;
