@@ -12,7 +12,7 @@ from servers import STORES, empty_store, splitmap
 DAYS = 90
 FOLDS = 30 * DAYS
 FOLD_MS = 10
-# Small blocks pile up until the next compaction. So the last days are timed one by one, and the slowest counts.
+# Small blocks pile up until the next compaction. So the last days are timed one by one.
 TIMED_DAYS = 10
 
 
@@ -61,5 +61,6 @@ def trickle(options: Options) -> None:
                 count = between(experiment, 0, end).participants.height
                 pairs.append([first_report(each, options.rounds, count) for each in (trickled, backfilled)])
                 first = end
-            ours, theirs = max(pairs, key=lambda pair: pair[0] / pair[1])
-            show(f"First report on {FOLDS:,} small folds, {store}", ours, "ms", "backfilled", theirs)
+            pairs.sort(key=lambda pair: pair[0] / pair[1])
+            for which, (ours, theirs) in (("median", pairs[TIMED_DAYS // 2]), ("worst", pairs[-1])):
+                show(f"First report on small folds, {which} day, {store}", ours, "ms", "backfilled", theirs)
