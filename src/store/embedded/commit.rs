@@ -150,6 +150,9 @@ impl PendingCommit<'_> {
     }
 
     fn set(&mut self, key: &Key, part: &[u8], value: Vec<u8>) {
+        if !value.is_empty() {
+            self.head.fact_keys.note(key, true);
+        }
         let key = data_key(self.name, self.head.state.side, key, part);
         if value.is_empty() {
             self.changes.remove(key)
@@ -189,6 +192,7 @@ impl PendingCommit<'_> {
     }
 
     fn delete(&mut self, key: &Key) -> Result<()> {
+        self.head.fact_keys.note(key, false);
         let parts = under(&data_key(self.name, self.head.state.side, key, &[]));
         self.changes.discard(parts.clone());
         for entry in self.tree.range(parts) {

@@ -11,6 +11,7 @@ use tokio::sync::Mutex;
 
 use super::clients::alias_key;
 use super::disk::Tree;
+use super::fact_keys::FactKeys;
 use super::layout::{EXPERIMENTS, entry_key, tag, under};
 use crate::model::id::{LeaseId, Revision, RollupVersion, WriterId};
 use crate::model::name::ExperimentName;
@@ -24,6 +25,7 @@ pub struct Head {
     pub counters: Counters,
     /// Whether it may have aliases. While it has none, a new client costs no lookup among them.
     pub has_aliases: bool,
+    pub fact_keys: FactKeys,
     /// When the lease expires. It is not stored, since a lease does not outlive its process.
     pub lease_until: Option<Instant>,
     /// A lock that is held while whole tables are dropped. Whoever takes the lease purges first,
@@ -72,6 +74,7 @@ impl Head {
             },
             counters: Counters::default(),
             has_aliases: false,
+            fact_keys: FactKeys::default(),
             lease_until: None,
             dropping: Arc::default(),
             last_batches: Arc::default(),
@@ -104,6 +107,7 @@ impl Head {
             state: from_json(name, &key, state.as_deref().unwrap_or_default())?,
             counters: Counters::from_bytes(counters.as_deref().unwrap_or_default())
                 .ok_or_else(|| StoreError::damaged(name, &key, "its counters are unreadable"))?,
+            fact_keys: FactKeys::default(),
             lease_until: None,
             dropping: Arc::default(),
             last_batches: Arc::default(),

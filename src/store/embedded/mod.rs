@@ -7,6 +7,7 @@ mod clients;
 mod commit;
 mod disk;
 mod documents;
+mod fact_keys;
 mod head;
 mod layout;
 mod purge;
@@ -278,7 +279,11 @@ impl Store for Embedded {
             return Ok(Vec::new());
         };
         self.blocking(name, move |data, name| {
-            data.keys(name, head.state.side, area)
+            let look = || data.keys(name, head.state.side, area);
+            match area {
+                Area::Facts => head.fact_keys.list(look),
+                _ => look(),
+            }
         })
         .await
     }
