@@ -19,10 +19,12 @@ pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; cha
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 
 type Label = (&'static str, &'static str);
+/// By route and status.
+type Answers = foldhash::HashMap<(&'static str, u16), (Counter, Histogram)>;
 
 thread_local! {
     /// A thread's own way to each route's and status's metrics, since finding them takes a lock.
-    static ANSWERS: RefCell<foldhash::HashMap<(&'static str, u16), (Counter, Histogram)>> = RefCell::default();
+    static ANSWERS: RefCell<Answers> = RefCell::default();
 }
 
 pub struct Metrics {
