@@ -3,11 +3,11 @@
 import itertools
 import json
 import math
-import random
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -15,6 +15,7 @@ import duckdb
 import polars as pl
 from data import BACKFILL, DAY, Experiment, client, deliver, send, simulate
 from measure import Options, alternate, medians, milliseconds, show
+from pauses import longest_pause, watching
 from servers import STORES, Splitmap, call, empty_store, splitmap
 from tracking import Load, checked_load, on_empty, p99, rate
 
@@ -81,22 +82,25 @@ def timed_report(server: Splitmap, group: int | None = None) -> float:
     return milliseconds(lambda: call(f"{server.dashboard}/api/v1{report_path(group)}"))
 
 
-def fresh_report(server: Splitmap, recent: list[str], group: int | None = None) -> float:
-    """After new participants, and for every KPI conversions of theirs and of some who came lately."""
+def conversion(client_id: str, kpi: int) -> dict[str, object]:
+    return {"type": "convert", "experiment": "load", "client_id": client_id, "kpi": f"k{kpi}", "value": 9.5}
+
+
+def fresh_report(server: Splitmap, clients: list[str], group: int | None = None) -> float:
+    """After new participants, and for every KPI conversions of theirs and of these earlier clients."""
     events: list[dict[str, object]] = []
     for number in range(10 * KPIS):
         newcomer = {"experiment": "load", "client_id": f"fresh-{next(FRESH)}"}
-        conversion = {"type": "convert", "kpi": f"k{number % KPIS}", "value": 9.5, **newcomer}
-        earlier = {**conversion, "client_id": random.choice(recent)}
-        events += [{"type": "participate", **newcomer}, conversion, earlier]
+        events += [{"type": "participate", **newcomer}, conversion(newcomer["client_id"], number % KPIS)]
+    events += [conversion(earlier, kpi) for earlier in clients for kpi in range(KPIS)]
     call(f"{server.tracking}/events", json.dumps(events))
     return timed_report(server, group)
 
 
-def recent_clients(experiment: Experiment) -> list[str]:
-    """Some of those who came in the last three days."""
-    lately = experiment.participants.filter(pl.col("second") > pl.col("second").max() - 3 * DAY)
-    return list(lately.sample(1000, seed=1).select(client(pl.col("id"))).to_series())
+def clients_of_last(experiment: Experiment, days: int) -> list[str]:
+    """A hundred of those who came in the last days, evenly spread."""
+    lately = experiment.participants.filter(pl.col("second") > pl.col("second").max() - days * DAY)
+    return list(lately.gather_every(len(lately) // 100).select(client(pl.col("id"))).to_series())
 
 
 def first_report(location: str, recent: list[str]) -> float:
@@ -104,7 +108,8 @@ def first_report(location: str, recent: list[str]) -> float:
         return fresh_report(server, recent)
 
 
-def reports(options: Options, store: str, server: Splitmap, duck: Duck, recent: list[str]) -> None:
+def reports(options: Options, store: str, server: Splitmap, duck: Duck, experiment: Experiment) -> None:
+    recent, scattered = clients_of_last(experiment, 3), clients_of_last(experiment, 90)
     for group in (None, 0):
         check_agreement(server, duck, group)
     ours, theirs = iter(range(1, GROUPS)), iter(range(1, GROUPS))
@@ -113,11 +118,19 @@ def reports(options: Options, store: str, server: Splitmap, duck: Duck, recent: 
         {
             "full": lambda: fresh_report(server, recent),
             "duck": lambda: milliseconds(lambda: duck.aggregates(None)),
+            "scattered": lambda: fresh_report(server, scattered),
             "segment": lambda: fresh_report(server, recent, next(ours)),
             "duck segment": lambda: milliseconds(lambda: duck.aggregates(next(theirs))),
         },
     )
     show(f"Full report, {store}", times["full"], "ms", "DuckDB", times["duck"])
+    show(
+        f"The same after conversions from every day, {store}",
+        times["scattered"],
+        "ms",
+        "DuckDB",
+        times["duck"],
+    )
     show(f"New 5% segment, {store}", times["segment"], "ms", "DuckDB", times["duck segment"])
 
 
@@ -163,15 +176,18 @@ def tracking(options: Options, store: str, server: Splitmap) -> None:
 
 def large(options: Options) -> None:
     experiment = simulate("load", options.participants, days=90, arms=3, kpis=KPIS, groups=GROUPS)
-    duck, recent = Duck(experiment), recent_clients(experiment)
+    duck, recent = Duck(experiment), clients_of_last(experiment, 3)
     for store in STORES:
         with empty_store(store) as location:
             with splitmap(location, BACKFILL) as server:
                 show(f"Memory when idle, {store}", server.memory_mb("VmRSS"), "MB")
-                send(server, experiment)
-                server.wait_for_fold()
-                reports(options, store, server, duck, recent)
+                with watching(location, "in a backfill") if store == "redis" else nullcontext():
+                    show(f"Backfill, {store}", milliseconds(partial(send, server, experiment)) / 1000, "s")
+                    server.wait_for_fold()
+                reports(options, store, server, duck, experiment)
                 show(f"Peak memory while loading and reporting, {store}", server.memory_mb("VmHWM"), "MB")
+                if store == "redis":
+                    longest_pause(server, location, experiment)
             contenders: dict[str, Callable[[], float]] = {
                 "first": partial(first_report, location, recent),
                 "duck": lambda: milliseconds(lambda: duck.aggregates(None)),

@@ -9,7 +9,6 @@ import joined
 import large
 import log
 import many
-import pauses
 import sizes
 import soak
 import tracking
@@ -28,7 +27,6 @@ PARTS = {
     "imported": large.imported,
     "huge": huge.huge,
     "joined": joined.joined,
-    "pauses": pauses.pauses,
     "changes": changes.changes,
     "trickle": trickle.trickle,
     "analyze": analyze.analyze,

@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import polars as pl
 import redis
-from data import Experiment, send, simulate
-from measure import Options, milliseconds, show
-from servers import Splitmap, empty_store, splitmap
+from data import Experiment, send
+from measure import milliseconds, show
+from servers import Splitmap, splitmap
 
 FOLDS = 3
 NEWCOMERS = 2000
@@ -65,12 +65,3 @@ def longest_pause(server: Splitmap, location: str, experiment: Experiment) -> No
     with splitmap(location) as cold, watching(location, "in a first report and a breakdown"):
         cold.api(f"/experiments/{experiment.name}/report?segment=group:0")
         cold.api(f"/experiments/{experiment.name}/breakdown?by=group&kpi=k0")
-
-
-def pauses(options: Options) -> None:
-    experiment = simulate("load", options.participants, days=90, arms=3, kpis=5, groups=20)
-    with empty_store("redis") as location, splitmap(location) as server:
-        with watching(location, "in a backfill"):
-            send(server, experiment)
-            server.wait_for_fold()
-        longest_pause(server, location, experiment)
