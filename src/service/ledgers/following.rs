@@ -12,7 +12,7 @@ use crate::model::feed::Feed;
 use crate::model::person::PersonKey;
 use crate::model::time::{Timestamp, Zone};
 use crate::service::blocking;
-use crate::service::error::Result;
+use crate::service::error::{Error, Result};
 use crate::service::log::{Cursor, LogState};
 use crate::service::reader::PersonKeys;
 
@@ -127,11 +127,14 @@ impl Ledgers {
         let (earlier, now, kept) = (std::mem::take(join), people.clone(), rules.clone());
         *join = blocking(move || earlier.update_persons(basis, &now, &kept)).await;
         for rules in rules {
-            let (feed, mut cursor) = join.take_feed(rules);
-            let following =
-                self.follow_feed(feed, &mut cursor, &join.persons, &people, log, wanted.from);
-            let feed = following.await?;
-            join.feeds.push((feed, cursor));
+            let earlier = join.take_feed(rules.clone());
+            let follow = |feed| self.follow_feed(feed, &join.persons, &people, log, wanted.from);
+            // A rewrite of the log may concern every feed, and each must not cost the reader another try.
+            let followed = match follow(earlier).await {
+                Err(Error::Moved) => follow((FeedJoin::new(rules), Cursor::default())).await?,
+                followed => followed?,
+            };
+            join.feeds.push(followed);
         }
         let feeds = join.feeds.iter().map(|(feed, _)| feed);
         Ok(Matches::of(&join.persons, feeds, &wanted.asked))
@@ -139,13 +142,12 @@ impl Ledgers {
 
     async fn follow_feed(
         &self,
-        feed: FeedJoin,
-        cursor: &mut Cursor,
+        (feed, mut cursor): (FeedJoin, Cursor),
         persons: &Arc<Persons>,
         people: &People,
         log: &LogState,
         from: Timestamp,
-    ) -> Result<FeedJoin> {
+    ) -> Result<(FeedJoin, Cursor)> {
         let rules = feed.rules().clone();
         let source = rules.feed.clone();
         let feed = Arc::new(Mutex::new(feed));
@@ -156,7 +158,7 @@ impl Ledgers {
                 feed.lock().add(&placed);
             }
         };
-        (self.log.follow_events(log, &source, from, cursor, add)).await?;
+        (self.log.follow_events(log, &source, from, &mut cursor, add)).await?;
 
         let feed = Arc::into_inner(feed).expect("the log has dropped its visitor");
         let (mut feed, persons, people) = (feed.into_inner(), persons.clone(), people.clone());
@@ -164,6 +166,6 @@ impl Ledgers {
             feed.settle(&persons, people.identities());
             feed
         });
-        Ok(settled.await)
+        Ok((settled.await, cursor))
     }
 }

@@ -104,3 +104,22 @@ fn erasure_reaches_an_archived_experiment(backend: Backend) {
     );
     assert_verified(&server);
 }
+
+#[test]
+fn a_report_on_many_events_is_answered_at_once_after_an_erasure() {
+    let server = Server::start(Backend::Embedded);
+    let names: Vec<String> = (0..30).map(|number| format!("step{number}")).collect();
+    create(
+        &server,
+        "x",
+        names.iter().map(|name| (name.clone(), json!({}))).collect(),
+    );
+    server.enrol("x", "ada", "a", "");
+    for name in &names {
+        track(&server, "ada", name, "&value=2");
+    }
+    let totals = [(1, 1, 2.0), (0, 0, 0.0)];
+    assert_eq!(figures(&server.report("x", ""), "step29"), totals);
+    client(&server, "DELETE", "ada");
+    assert_eq!(figures(&server.report("x", ""), "step29"), totals);
+}
