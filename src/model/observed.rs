@@ -44,6 +44,9 @@ pub struct Observed {
     /// How many removals were completed. After each, a place may stand for another name.
     #[serde(default)]
     pub removals: u64,
+    /// How many client ids were erased. After each, what was worked out from the ids is out of date.
+    #[serde(default)]
+    pub erasures: u64,
     /// When each KPI that had conversions for `_all` experiments was removed. Those until then went with it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub removed_kpis: BTreeMap<KpiName, Timestamp>,

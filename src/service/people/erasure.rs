@@ -218,14 +218,13 @@ impl People {
         let Some((client_id, client)) = self.client_at(lease.name(), id).await? else {
             return self.erase_attributes(lease, id).await;
         };
-        let forget = vec![Write::Forget(client_id, id)];
         if client.sticky == Sticky::Excluded || client.is_alias {
             // They have no attributes, but a readmission can bring some for as long as the id is known.
-            lease.commit(forget).await?;
+            forget(lease, &client_id, id).await?;
             self.erase_attributes(lease, id).await
         } else {
             self.erase_attributes(lease, id).await?;
-            lease.commit(forget).await
+            forget(lease, &client_id, id).await
         }
     }
 
@@ -259,6 +258,14 @@ impl People {
             .blank_client(stored, id, &collections, move |fact| blanked(fact, id))
             .await
     }
+}
+
+async fn forget(lease: &mut Lease, client_id: &ClientId, id: u32) -> Result<()> {
+    let forgotten = lease.revise(|experiment| {
+        experiment.observed.erasures += 1;
+        Ok(vec![Write::Forget(client_id.clone(), id)])
+    });
+    forgotten.await.map(drop)
 }
 
 async fn replace_keys(lease: &mut Lease, plan: &Plan) -> Result<()> {

@@ -24,8 +24,9 @@ pub struct PersonKeys {
     keys: Arc<Vec<PersonKey>>,
     /// The facts that are among them.
     loaded: Extent,
-    /// When the others were hashed. A reset changes it, and gives their ids to other clients.
-    etag: Option<ETag>,
+    /// The ETag and the count of erasures when the others were hashed. A reset gives their ids to other
+    /// clients, and an erasure takes one away.
+    hashed_at: Option<(ETag, u64)>,
     lineage: u64,
 }
 
@@ -34,7 +35,7 @@ impl Default for PersonKeys {
         Self {
             keys: Arc::default(),
             loaded: Extent::default(),
-            etag: None,
+            hashed_at: None,
             lineage: rand::random(),
         }
     }
@@ -57,8 +58,12 @@ impl PersonKeys {
         let mut next = std::mem::take(self);
         let stored = snapshot.manifest.people();
         let continues = next.loaded == stored || next.loaded.blocks < stored.blocks;
+        let now = Some((
+            snapshot.experiment.etag,
+            snapshot.experiment.observed.erasures,
+        ));
         let mut earlier = None;
-        if !continues || next.etag != Some(snapshot.experiment.etag) {
+        if !continues || next.hashed_at != now {
             earlier = Some(std::mem::take(&mut next));
         }
         if next.loaded != stored {
@@ -72,7 +77,7 @@ impl PersonKeys {
         if let Some(earlier) = earlier.filter(|earlier| next.keys.starts_with(&earlier.keys)) {
             next.lineage = earlier.lineage;
         }
-        next.etag = Some(snapshot.experiment.etag);
+        next.hashed_at = now;
         *self = next;
         Ok(self.keys.clone())
     }

@@ -123,3 +123,17 @@ fn a_report_on_many_events_is_answered_at_once_after_an_erasure() {
     client(&server, "DELETE", "ada");
     assert_eq!(figures(&server.report("x", ""), "step29"), totals);
 }
+
+#[test]
+fn an_id_that_is_erased_while_the_log_is_empty_is_nobodys_afterwards() {
+    let server = Server::start(Backend::Embedded);
+    create(&server, "x", json!({"buy": {}}));
+    server.enrol("x", "ada", "a", "");
+    server.convert("_all", "ada", "&kpi=stray");
+    server.report("x", "");
+    server.api("DELETE", "/events/stray", &Value::Null).ok();
+    client(&server, "DELETE", "ada");
+    track(&server, "ada", "buy", "&value=2");
+    let totals = [(1, 0, 0.0), (0, 0, 0.0)];
+    assert_eq!(figures(&server.report("x", ""), "buy"), totals);
+}
