@@ -431,3 +431,32 @@ fn a_later_chunk_may_bring_the_exposure_or_a_conflict(backend: Backend) {
         (7.0, &json!(2), &json!(1))
     );
 }
+
+#[test]
+fn a_delivered_zero_of_someone_who_does_not_count_is_no_conversion_left_out() {
+    let server = Server::start(Backend::Embedded);
+    let people = "id,arm\nada,a\nbo,b\ncy,a\ncy,b\n";
+    server
+        .upload(
+            "x",
+            "chunk=people&client=id&alternative=arm&control=a",
+            people,
+        )
+        .ok();
+    let orders = "id,order,amount\nada,o1,5.5\ncy,o2,0\ncy,o3,7.5\nstranger,o4,0\n";
+    let delivered = server
+        .upload(
+            "x",
+            "chunk=orders&client=id&kpi=amount&event_id=order",
+            orders,
+        )
+        .ok();
+    let summary = delivered["collections"].as_array().unwrap().last().unwrap();
+    for left_out in [
+        &summary["left_out"],
+        &server.report("x", "")["kpis"][0]["left_out"],
+    ] {
+        assert_eq!(left_out["not_a_participant"], 0);
+        assert_eq!(left_out["in_two_alternatives"], 1);
+    }
+}

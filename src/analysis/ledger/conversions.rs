@@ -179,11 +179,11 @@ impl Conversions {
                 let participant = match client.seat {
                     Seat::Taken(arm, exposure) => Participant { arm, exposure },
                     Seat::Vacant => {
-                        left_out.not_a_participant += rows.len() as u64;
+                        left_out.not_a_participant += row::conversions_among(rows);
                         continue;
                     }
                     Seat::Conflict => {
-                        left_out.in_two_alternatives += rows.len() as u64;
+                        left_out.in_two_alternatives += row::conversions_among(rows);
                         continue;
                     }
                 };

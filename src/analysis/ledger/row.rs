@@ -337,3 +337,8 @@ pub fn drop_repeats_and_early(rows: &mut Vec<Row>, exposure: Moment, left_out: &
     rows.retain(|row| !row.is_delivered_early(exposure));
     left_out.before_exposure += (distinct - rows.len()) as u64;
 }
+
+/// A delivered 0 is none.
+pub(super) fn conversions_among(rows: &[Row]) -> u64 {
+    rows.iter().filter(|row| !row.is_delivered_zero()).count() as u64
+}
