@@ -45,11 +45,11 @@ enum Command {
     Import(Box<import::Flags>),
     /// Copy a Sixpack database into a store
     Migrate(migrate::Flags),
-    /// Save every experiment to one file
+    /// Save every experiment and the event log to one file
     Backup(backup::BackupFlags),
     /// Fill an empty store from a backup
     Restore(backup::RestoreFlags),
-    /// Check the store's files, client tables and rollups
+    /// Check the store's files, client tables, rollups and event log
     Verify(backup::VerifyFlags),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },

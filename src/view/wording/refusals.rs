@@ -20,7 +20,9 @@ impl From<Refusal> for Invalid {
                 };
                 Self::new(
                     &parameter,
-                    format!("nobody has converted on {name}; this experiment has {known}"),
+                    format!(
+                        "no KPI is called {name}, and a tracked event needs one; this experiment has {known}"
+                    ),
                 )
             }
             Refusal::TooManyResults { results, most } => {
