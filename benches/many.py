@@ -3,6 +3,7 @@
 import json
 import subprocess
 import time
+from collections.abc import Callable
 from functools import partial
 
 from measure import Options, alternate, show
@@ -46,7 +47,7 @@ def spread(options: Options) -> None:
     """Long enough, by default, for each experiment to be folded several times."""
     seconds = max(2, options.seconds // 2)
     for store in STORES:
-        contenders = {
+        contenders: dict[str, Callable[[], Load]] = {
             "one": partial(on_empty, store, "new", seconds),
             "many": partial(spread_load, store, seconds),
         }
