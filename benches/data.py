@@ -89,16 +89,20 @@ def send(server: Splitmap, experiment: Experiment) -> None:
     post_all(server, bodies(experiment.conversions, conversion))
 
 
-def deliver(server: Splitmap, experiment: Experiment, chunk: str, user: pl.Expr) -> None:
-    """As one log of exposures and conversions. `user` gives each row's client id."""
-    arm = pl.lit("abc").str.slice(pl.col("arm"), 1)
-    exposures = experiment.participants.select("second", "group", user=user, arm=arm, kpi=pl.lit("seen"))
-    conversions = experiment.conversions.select("second", "kpi", "value", user=user)
-    columns = ["--client=user", "--time=second", "--alternative=arm", "--control=a", "--attribute=group"]
-    events = ["--event=kpi", "--exposure=seen", "--value=value", "--primary=k0"]
-    target = [f"--experiment={experiment.name}", f"--chunk={chunk}", f"--url={server.dashboard}"]
+def import_table(server: Splitmap, experiment: str, chunk: str, rows: pl.DataFrame, *flags: str) -> None:
+    """The rows have the columns `arm`, `second` and `group`, and those that `flags` name."""
+    columns = ["--alternative=arm", "--control=a", "--time=second", "--attribute=group"]
+    target = [f"--experiment={experiment}", f"--chunk={chunk}", f"--url={server.dashboard}"]
     with TemporaryDirectory() as folder:
-        file = Path(folder, "log.csv")
-        pl.concat([exposures, conversions], how="diagonal").write_csv(file)
-        command = [os.environ["SPLITMAP_BIN"], "import", str(file), *columns, *events, *target]
+        file = Path(folder, "rows.csv")
+        rows.with_columns(arm=pl.lit("abc").str.slice(pl.col("arm"), 1)).write_csv(file)
+        command = [os.environ["SPLITMAP_BIN"], "import", str(file), *columns, *flags, *target]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+
+
+def deliver(server: Splitmap, experiment: Experiment) -> None:
+    """As one log of exposures and conversions."""
+    exposures = experiment.participants.with_columns(kpi=pl.lit("seen"))
+    rows = pl.concat([exposures, experiment.conversions], how="diagonal").with_columns(id=client(pl.col("id")))
+    flags = ["--client=id", "--event=kpi", "--exposure=seen", "--value=value", "--primary=k0"]
+    import_table(server, experiment.name, "all", rows, *flags)

@@ -206,7 +206,7 @@ def imported(options: Options) -> None:
     theirs = partial(milliseconds, lambda: duck.aggregates(None))
     for store in STORES:
         with empty_store(store) as location, splitmap(location) as server:
-            seconds = milliseconds(partial(deliver, server, experiment, "all", client(pl.col("id")))) / 1000
+            seconds = milliseconds(partial(deliver, server, experiment)) / 1000
             show(f"Writing and importing the file, {store}", seconds, "s")
             check_agreement(server, duck, None)
             times = medians(2 * options.rounds + 1, {"ours": partial(timed_report, server), "duck": theirs})
