@@ -103,6 +103,8 @@ def import_table(server: Splitmap, experiment: str, chunk: str, rows: pl.DataFra
 def deliver(server: Splitmap, experiment: Experiment) -> None:
     """As one log of exposures and conversions."""
     exposures = experiment.participants.with_columns(kpi=pl.lit("seen"))
-    rows = pl.concat([exposures, experiment.conversions], how="diagonal").with_columns(id=client(pl.col("id")))
+    rows = pl.concat([exposures, experiment.conversions], how="diagonal").with_columns(
+        id=client(pl.col("id"))
+    )
     flags = ["--client=id", "--event=kpi", "--exposure=seen", "--value=value", "--primary=k0"]
     import_table(server, experiment.name, "all", rows, *flags)

@@ -131,7 +131,8 @@ fn an_id_that_is_erased_while_the_log_is_empty_is_nobodys_afterwards() {
     server.enrol("x", "ada", "a", "");
     server.convert("_all", "ada", "&kpi=stray");
     server.report("x", "");
-    server.api("DELETE", "/events/stray", &Value::Null).ok();
+    let deleted = server.api("DELETE", "/events/stray", &Value::Null);
+    assert_eq!(deleted.status, 204);
     client(&server, "DELETE", "ada");
     track(&server, "ada", "buy", "&value=2");
     let totals = [(1, 0, 0.0), (0, 0, 0.0)];
