@@ -118,11 +118,12 @@ def reports(options: Options, store: str, server: Splitmap, duck: Duck, experime
         {
             "full": lambda: fresh_report(server, recent),
             "duck": lambda: milliseconds(lambda: duck.aggregates(None)),
-            "scattered": lambda: fresh_report(server, scattered),
             "segment": lambda: fresh_report(server, recent, next(ours)),
             "duck segment": lambda: milliseconds(lambda: duck.aggregates(next(theirs))),
         },
     )
+    # These come last, since every report takes them in anew until they are folded.
+    times |= medians(2 * options.rounds + 1, {"scattered": lambda: fresh_report(server, scattered)})
     show(f"Full report, {store}", times["full"], "ms", "DuckDB", times["duck"])
     show(
         f"The same after conversions from every day, {store}",

@@ -14,6 +14,7 @@ from tracking import CONNECTIONS, Load, on_empty, p99, rate, wrk
 SPREAD = 200
 FLAGS = 2000
 EVENTS_A_REQUEST = 500
+SETTLING_SECONDS = 20
 
 
 def create_experiments(location: str, count: int) -> None:
@@ -67,8 +68,8 @@ def flags(options: Options) -> None:
     with empty_store("redis") as location:
         create_experiments(location, FLAGS)
         with splitmap(location) as server:
-            # A node looks at every experiment once after its start.
-            server.wait_for_fold()
+            # Folding and projection each look at every experiment once after a start.
+            time.sleep(SETTLING_SECONDS)
             before = redis_commands(location)
             time.sleep(options.seconds)
             idle = (redis_commands(location) - before) / options.seconds

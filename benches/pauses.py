@@ -42,7 +42,9 @@ def watching(location: str, work: str) -> Iterator[None]:
             yield
         finally:
             done.set()
-    slowest = max((entry["duration"] for entry in client.slowlog_get(-1)), default=1000)
+    # Emptying a long log is slow itself.
+    entries = [entry for entry in client.slowlog_get(-1) if not entry["command"].startswith(b"SLOWLOG")]
+    slowest = max((entry["duration"] for entry in entries), default=1000)
     show(f"Redis's slowest command {work}", slowest / 1000, "ms")
     show(f"Redis's slowest PING {work}", probing.result(), "ms")
 
