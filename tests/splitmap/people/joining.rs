@@ -112,6 +112,24 @@ fn two_users_of_one_device_stay_two_people() {
 }
 
 #[test]
+fn a_user_who_took_the_alternative_of_anothers_device_is_not_counted_apart() {
+    let server = Server::start(Backend::Embedded);
+    create(&server, "x", json!({"buy": {}}));
+    server.enrol("x", "tablet", "b", &on(2));
+    let login = format!("&anonymous_id=tablet{}", on(3));
+    assert_eq!(server.participate("x", "guest", &login), "b");
+    track(&server, "guest", "buy", &format!("&value=100{}", on(4)));
+    track(&server, "owner", "buy", &format!("&value=1{}", on(4)));
+    let counted = || figures(&server.report("x", ""), "buy");
+    assert_eq!(counted(), [(0, 0, 0.0), (1, 1, 100.0)]);
+
+    let earlier_login = format!("&anonymous_id=tablet{}", on(1));
+    track(&server, "owner", "login", &earlier_login);
+    assert_eq!(server.participate("x", "guest", ""), "b");
+    assert_eq!(counted(), [(0, 0, 0.0), (1, 1, 1.0)]);
+}
+
+#[test]
 fn one_event_id_counts_once_whichever_ways_it_came() {
     let server = Server::start(Backend::Embedded);
     create(&server, "x", json!({"buy": {}}));

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::{create, edit, figures, send};
 use crate::segments::{assert_verified, restored};
+use crate::support::keys::Dump;
 use crate::support::{Backend, Server};
 
 on_every_store!(every_report_equals_a_naive_models);
@@ -136,6 +137,25 @@ impl Model {
         assert_eq!(report["saw_several"], saw_several.count());
     }
 
+    /// An id that took its alternative through a link has no row, and its exposures are repeats of the
+    /// participant's that it found. Whether a link had been carried over by then is a matter of timing,
+    /// so the keys say. It makes no difference to a report until links are disputed.
+    fn follow_aliases(&mut self, dump: &Dump) {
+        let rows = &dump["e:x:users"];
+        for place in 0..self.exposures.len() {
+            let id = &self.exposures[place].1;
+            if rows.contains_key(id.as_bytes()) {
+                continue;
+            }
+            let alias = &dump["e:x:aliases"][id.as_bytes()];
+            let row = u32::from_le_bytes(alias[..4].try_into().unwrap()).to_string();
+            let (found, _) = rows.iter().find(|(_, own)| *own == row.as_bytes()).unwrap();
+            let found = String::from_utf8(found.clone()).unwrap();
+            assert_eq!(self.person(&found), self.person(id));
+            self.exposures[place].1 = found;
+        }
+    }
+
     fn send(&mut self, server: &Server, calls: &[Call]) {
         for calls in calls.chunk_by(|call, next| call.is_public() == next.is_public()) {
             let forwarded = [("x-forwarded-for", "203.0.113.9")];
@@ -219,6 +239,24 @@ fn disputed_links(random: &mut StdRng) -> Vec<Call> {
     (0..USERS / 2).map(&mut link).collect()
 }
 
+/// Sends the calls in batches to any node, with folds, restarts and new nodes, and checks after each.
+fn play(mut calls: &[Call], model: &mut Model, nodes: &mut Vec<Server>, random: &mut StdRng) {
+    while !calls.is_empty() {
+        let size = random.random_range(1..=calls.len().min(25));
+        let batch = calls.split_off(..size).unwrap();
+        model.send(nodes.choose(random).unwrap(), batch);
+        let node = random.random_range(0..nodes.len());
+        match random.random_range(0..8) {
+            // A node that died with a lease would hold up the others for ten seconds.
+            0 if nodes[node].store.backend == Backend::Embedded => nodes[node].restart(),
+            0 => nodes.push(Server::on(nodes[0].store.clone(), &[], &[])),
+            1 | 2 => nodes[node].wait_for_fold(),
+            _ => {}
+        }
+        model.check(nodes.choose(random).unwrap());
+    }
+}
+
 fn every_report_equals_a_naive_models(backend: Backend) {
     for seed in 0..2 {
         let random = &mut StdRng::seed_from_u64(seed + 10 * backend as u64);
@@ -234,24 +272,9 @@ fn every_report_equals_a_naive_models(backend: Backend) {
         create(&nodes[0], "x", kpis);
 
         let mut model = Model::default();
-        let calls = [traffic(random), disputed_links(random)].concat();
-        let mut rest = &calls[..];
-        while !rest.is_empty() {
-            let size = random.random_range(1..=rest.len().min(25));
-            model.send(
-                nodes.choose(random).unwrap(),
-                rest.split_off(..size).unwrap(),
-            );
-            let node = random.random_range(0..nodes.len());
-            match random.random_range(0..8) {
-                // A node that died with a lease would hold up the others for ten seconds.
-                0 if backend == Backend::Embedded => nodes[node].restart(),
-                0 => nodes.push(Server::on(nodes[0].store.clone(), &[], &[])),
-                1 | 2 => nodes[node].wait_for_fold(),
-                _ => {}
-            }
-            model.check(nodes.choose(random).unwrap());
-        }
+        play(&traffic(random), &mut model, &mut nodes, random);
+        model.follow_aliases(&nodes[0].dump());
+        play(&disputed_links(random), &mut model, &mut nodes, random);
         model.check(&restored(&nodes[0]));
         edit(&nodes[0], json!({"status": "archived"}));
         model.check(nodes.last().unwrap());
