@@ -6,8 +6,8 @@ use foldhash::HashSet;
 
 use super::LeftOutConversions;
 use super::horizon::Cutoff;
-use super::ledger::{Converter, Participant, Row};
-use super::population::{ALL_IDS, Population, Selection};
+use super::ledger::{ALL_IDS, Converter, Participant, Row};
+use super::population::{Population, Selection};
 use super::roster::Kpi;
 
 /// What one KPI's figures do not count.

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use roaring::RoaringBitmap;
 
 use super::horizon::Cutoff;
-use super::ledger::{Ledger, Participant};
+use super::ledger::{ALL_IDS, Ledger, Participant};
 use super::units::Units;
 use crate::facts::by_day::ByDay;
 use crate::model::fact::Arm;
@@ -20,8 +20,6 @@ const LOOKUPS: usize = 256;
 /// How many internal ids one thread works on at a time. It is the same on every machine, so that sums
 /// round the same way on all of them.
 pub(super) const RANGE_IDS: u32 = 1 << 18;
-
-pub(super) const ALL_IDS: Range<u32> = 0..u32::MAX;
 
 /// Something counted for each day and alternative. `None` is the day of undated events.
 pub type Daily<T> = HashMap<(Option<Day>, Arm), T>;

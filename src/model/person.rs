@@ -1,5 +1,8 @@
 //! People, as the event log knows them: by a key, and never by an id.
 
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -13,6 +16,45 @@ pub struct PersonKey(pub u64);
 impl PersonKey {
     /// Stands where an experiment has no id for a client.
     pub const NONE: Self = Self(0);
+}
+
+/// The random keys that take the place of erased people's.
+#[derive(Debug, Clone, Default)]
+pub struct NewKeys(Arc<HashMap<PersonKey, PersonKey>>);
+
+impl NewKeys {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn get(&self, old: PersonKey) -> Option<PersonKey> {
+        self.0.get(&old).copied()
+    }
+
+    /// What the key is once the erasures are complete.
+    pub fn apply(&self, key: PersonKey) -> PersonKey {
+        self.get(key).unwrap_or(key)
+    }
+
+    pub fn apply_to_link(&self, link: Link) -> Link {
+        Link {
+            anonymous: self.apply(link.anonymous),
+            user: self.apply(link.user),
+            ..link
+        }
+    }
+
+    /// Whether any of the keys is an old or a new one.
+    pub fn concern(&self, keys: &[PersonKey]) -> bool {
+        let own: HashSet<_> = self.0.iter().flat_map(|(old, new)| [old, new]).collect();
+        !own.is_empty() && keys.iter().any(|key| own.contains(key))
+    }
+}
+
+impl FromIterator<(PersonKey, PersonKey)> for NewKeys {
+    fn from_iter<Pairs: IntoIterator<Item = (PersonKey, PersonKey)>>(pairs: Pairs) -> Self {
+        Self(Arc::new(pairs.into_iter().collect()))
+    }
 }
 
 /// A caller's word that an anonymous id belongs to a user.

@@ -47,6 +47,13 @@ pub enum Group {
     Segment(AttributeId, AttributeValue),
 }
 
+impl Group {
+    /// A period's participants, in any alternative.
+    pub fn everyone(period: Period) -> Self {
+        Self::Participants(Cell { arm: None, period })
+    }
+}
+
 /// Some of an experiment's rollups. What is absent is empty.
 #[derive(Debug, Default)]
 pub struct Rollups {

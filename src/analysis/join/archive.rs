@@ -1,8 +1,8 @@
 //! An experiment's matches as facts of its own, so that its report outlives the log once it is archived.
 
 use super::{FeedMatches, Matches};
-use crate::analysis::ledger::Row;
 use crate::analysis::ledger::packed::UnsortedRows;
+use crate::analysis::ledger::{ALL_IDS, Row};
 use crate::facts::manifest::ArchivedFeed;
 use crate::model::fact::{Joined, JoinedPart};
 
@@ -32,7 +32,7 @@ impl Matches {
                     conversion: row.to_archive(),
                 });
             };
-            matches.rows.scan(0..u32::MAX, |rows| {
+            matches.rows.scan(ALL_IDS, |rows| {
                 for row in rows {
                     if row.came_through_later_link() {
                         event(JoinedPart::ThroughLaterLink, row);
@@ -41,7 +41,7 @@ impl Matches {
                     }
                 }
             });
-            matches.history.scan(0..u32::MAX, |rows| {
+            matches.history.scan(ALL_IDS, |rows| {
                 rows.iter().for_each(|row| event(JoinedPart::History, row));
             });
         }

@@ -37,6 +37,8 @@ use crate::model::time::{Day, Moment};
 pub const HISTORY_DAYS: i64 = 28;
 /// How many days before an exposure's own a history can begin, in UTC. One more covers any time zone.
 pub const LOOKBACK_DAYS: i64 = HISTORY_DAYS + 1;
+/// Every internal id.
+pub const ALL_IDS: Range<u32> = 0..u32::MAX;
 
 /// Add facts source by source in the order of their ranks, call [`Ledger::settle`], then read.
 #[derive(Debug, Clone, Default)]
@@ -300,7 +302,7 @@ impl Ledger {
         wanted: impl FnMut(u32) -> bool,
         visit: impl FnMut(Converter),
     ) -> LeftOutRows {
-        self.scan_ids(feed, 0..u32::MAX, wanted, visit)
+        self.scan_ids(feed, ALL_IDS, wanted, visit)
     }
 
     /// Like [`Self::scan`], over only these internal ids.

@@ -251,7 +251,7 @@ impl PackedRows {
     #[cfg(test)]
     pub fn unpacked(&self) -> Vec<Row> {
         let mut all = Vec::new();
-        self.scan(0..u32::MAX, |rows| all.extend(rows));
+        self.scan(super::ALL_IDS, |rows| all.extend(rows));
         all
     }
 

@@ -5,12 +5,11 @@ use std::io::{Read, Write};
 use flate2::Compression;
 use flate2::bufread::DeflateDecoder;
 use flate2::write::DeflateEncoder;
-use foldhash::HashMap;
 
 use super::manifest::Collection;
 use super::row::{RowReader, write_event, write_link};
 use crate::facts::codec::Malformed;
-use crate::model::person::{Link, PersonKey};
+use crate::model::person::NewKeys;
 
 /// The bytes of rows at which a block is closed. It leaves room for the largest row below 1 MB.
 pub const FULL_BYTES: usize = 980_000;
@@ -59,25 +58,18 @@ impl Joiner {
 pub fn erased(
     collection: &Collection,
     rows: &[u8],
-    new_keys: &HashMap<PersonKey, PersonKey>,
+    new_keys: &NewKeys,
 ) -> Result<Option<Vec<u8>>, Malformed> {
-    let replaced = |key| new_keys.get(&key).copied().unwrap_or(key);
     let mut rewritten = Vec::with_capacity(rows.len());
     let mut reader = RowReader(rows);
     while !reader.is_done() {
         let start = reader.0;
         if *collection == Collection::Links {
-            let link = reader.link()?;
-            let link = Link {
-                anonymous: replaced(link.anonymous),
-                user: replaced(link.user),
-                ..link
-            };
-            write_link(&mut rewritten, &link);
+            write_link(&mut rewritten, &new_keys.apply_to_link(reader.link()?));
             continue;
         }
         let mut row = reader.event()?.row;
-        if let Some(&new_key) = new_keys.get(&row.person) {
+        if let Some(new_key) = new_keys.get(row.person) {
             row.person = new_key;
             write_event(&mut rewritten, &row, &Vec::new());
         } else {

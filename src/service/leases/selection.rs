@@ -13,7 +13,7 @@ use crate::facts::selection::Ids;
 use crate::model::experiment::Experiment;
 use crate::model::name::{AttributeName, AttributeValue};
 use crate::model::time::Period;
-use crate::rollup::fold::{Cell, Group, Needs};
+use crate::rollup::fold::{Group, Needs};
 use crate::service::blocking;
 use crate::service::error::{Error, Result};
 use crate::service::reader::{Span, malformed};
@@ -26,8 +26,7 @@ const FEW_IN: u64 = 20;
 /// The bitmap that has every participant of a span, if it is one of participations.
 fn participants_of(span: &Span) -> Option<Group> {
     let period = span.partition.day.map_or(Period::All, Period::Day);
-    (span.partition.collection == Collection::Participations)
-        .then_some(Group::Participants(Cell { arm: None, period }))
+    (span.partition.collection == Collection::Participations).then_some(Group::everyone(period))
 }
 
 impl Lease {
@@ -76,10 +75,7 @@ impl Lease {
             }
         }
         // The undated have no bitmap but everyone's.
-        let everyone = Group::Participants(Cell {
-            arm: None,
-            period: Period::All,
-        });
+        let everyone = Group::everyone(Period::All);
         rows.entry(everyone).and_modify(|rows| *rows = all_rows);
         let needs = Needs {
             groups: rows.keys().cloned().collect(),

@@ -9,7 +9,7 @@ use super::{Ledgers, Reading};
 use crate::analysis::join::{FeedJoin, Identities, Links, Matches, Persons, Rules};
 use crate::model::event::{Claim, EventRow};
 use crate::model::feed::Feed;
-use crate::model::person::PersonKey;
+use crate::model::person::{NewKeys, PersonKey};
 use crate::model::time::{Timestamp, Zone};
 use crate::service::blocking;
 use crate::service::error::{Error, Result};
@@ -44,12 +44,20 @@ pub(super) struct Wanted {
     pub asked: Vec<Feed>,
 }
 
+pub(super) struct LogToJoin {
+    pub state: LogState,
+    /// Those of the erasures that are under way.
+    pub new_keys: NewKeys,
+}
+
 /// One state of all that says who the people are.
 #[derive(Clone)]
 struct People {
     reading: Arc<Reading>,
     keys: Arc<Vec<PersonKey>>,
     links: Arc<Links>,
+    /// What `keys` and `links` have been given, and the events must be.
+    new_keys: NewKeys,
 }
 
 impl People {
@@ -103,18 +111,25 @@ impl Ledgers {
         join: &mut LiveJoin,
         keys: &mut PersonKeys,
         reading: &Arc<Reading>,
-        log: &LogState,
+        log: &LogToJoin,
         wanted: &Wanted,
     ) -> Result<Matches> {
         let secret = self.log.secret().await?;
         let advancing = keys.advance(&self.reader, &secret, &reading.state.snapshot);
-        let (by_id, (links, links_lineage)) =
-            try_join(advancing, self.links_with_lineage(log)).await?;
-        let people = People {
+        let (by_id, (links, mut links_lineage)) =
+            try_join(advancing, self.links_with_lineage(&log.state)).await?;
+        // An erasure that began after the reading may have reached the log by now.
+        self.reader.check_keys(&reading.state.snapshot).await?;
+        let mut people = People {
             reading: reading.clone(),
             keys: by_id,
             links,
+            new_keys: NewKeys::default(),
         };
+        if let Some(erased) = self.as_erased(&people, log).await? {
+            people = erased;
+            links_lineage = rand::random();
+        }
         let experiment = reading.experiment();
         let basis = Basis {
             zone: experiment.definition.timezone.clone(),
@@ -128,7 +143,8 @@ impl Ledgers {
         *join = blocking(move || earlier.update_persons(basis, &now, &kept)).await;
         for rules in rules {
             let earlier = join.take_feed(rules.clone());
-            let follow = |feed| self.follow_feed(feed, &join.persons, &people, log, wanted.from);
+            let follow =
+                |feed| self.follow_feed(feed, &join.persons, &people, &log.state, wanted.from);
             // A rewrite of the log may concern every feed, and each must not cost the reader another try.
             let followed = match follow(earlier).await {
                 Err(Error::Moved) => follow((FeedJoin::new(rules), Cursor::default())).await?,
@@ -138,6 +154,32 @@ impl Ledgers {
         }
         let feeds = join.feeds.iter().map(|(feed, _)| feed);
         Ok(Matches::of(&join.persons, feeds, &wanted.asked))
+    }
+
+    /// The people as they will be once the erasures under way are complete, if any concerns them. The
+    /// links are then read anew, and are no other experiment's.
+    async fn as_erased(&self, people: &People, log: &LogToJoin) -> Result<Option<People>> {
+        let (keys, new_keys) = (people.keys.clone(), log.new_keys.clone());
+        if new_keys.is_empty() || !blocking(move || new_keys.concern(&keys)).await {
+            return Ok(None);
+        }
+        let mut rows = self.log.links(&log.state, &mut Cursor::default()).await?;
+        let (people, new_keys) = (people.clone(), log.new_keys.clone());
+        let erased = blocking(move || {
+            for link in &mut rows {
+                *link = new_keys.apply_to_link(*link);
+            }
+            let mut links = Links::default();
+            links.extend(&rows);
+            let keys = people.keys.iter().map(|&key| new_keys.apply(key));
+            People {
+                keys: Arc::new(keys.collect()),
+                links: Arc::new(links),
+                reading: people.reading,
+                new_keys,
+            }
+        });
+        Ok(Some(erased.await))
     }
 
     async fn follow_feed(
@@ -153,8 +195,15 @@ impl Ledgers {
         let feed = Arc::new(Mutex::new(feed));
         let add = {
             let (feed, persons, keys) = (feed.clone(), persons.clone(), people.keys.clone());
-            move |events: &[EventRow], claims: &[Claim]| {
-                let placed = rules.place(&persons, &keys, events, claims);
+            let new_keys = people.new_keys.clone();
+            move |mut events: Vec<EventRow>, mut claims: Vec<Claim>| {
+                if !new_keys.is_empty() {
+                    let claimed = claims.iter_mut().map(|claim| &mut claim.row);
+                    for row in events.iter_mut().chain(claimed) {
+                        row.person = new_keys.apply(row.person);
+                    }
+                }
+                let placed = rules.place(&persons, &keys, &events, &claims);
                 feed.lock().add(&placed);
             }
         };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::following::{LiveJoin, Wanted};
+use super::following::{LiveJoin, LogToJoin, Wanted};
 use super::{Ledgers, Reading};
 use crate::analysis::join::archive::Unarchiving;
 use crate::analysis::join::{self, Matches};
@@ -91,8 +91,8 @@ impl Inputs {
 impl Ledgers {
     /// Gives the reading its joined ledger, if the log adds anything.
     pub(super) async fn join(&self, cache: &mut Joining, mut reading: Reading) -> Result<Reading> {
-        let log = self.log.state().await?;
-        let inputs = Inputs::of(&reading, &log);
+        let log = self.log_to_join().await?;
+        let inputs = Inputs::of(&reading, &log.state);
         match &cache.last {
             Some((last, ledger)) if *last == inputs => reading.joined = ledger.clone(),
             _ => {
@@ -113,8 +113,8 @@ impl Ledgers {
     pub async fn matches(&self, name: &ExperimentName) -> Result<(Reading, Matches)> {
         let read = || async {
             let (mut cached, reading) = self.try_read(name, &Slice::default()).await?;
-            let log = self.log.state().await?;
-            let inputs = Inputs::of(&reading, &log);
+            let log = self.log_to_join().await?;
+            let inputs = Inputs::of(&reading, &log.state);
             cached.joining.forget_result();
             let found = self.find(&mut cached.joining, reading, &log, &inputs);
             let (reading, matches) = found.await?;
@@ -139,11 +139,19 @@ impl Ledgers {
         self.forget_if_gone(name, consistently(read).await)
     }
 
+    /// In this order, an erasure that has reached the experiment is either among those read or complete
+    /// in the log.
+    async fn log_to_join(&self) -> Result<LogToJoin> {
+        let new_keys = self.erasures.new_keys().await?;
+        let state = self.log.state().await?;
+        Ok(LogToJoin { state, new_keys })
+    }
+
     async fn find(
         &self,
         cache: &mut Joining,
         reading: Reading,
-        log: &LogState,
+        log: &LogToJoin,
         inputs: &Inputs,
     ) -> Result<(Reading, Matches)> {
         let Some(wanted) = &inputs.wanted else {

@@ -24,6 +24,7 @@ use tokio::sync::{
 use self::joining::Joining;
 use self::links::CachedLinks;
 use super::blocking;
+use super::erasures::Erasures;
 use super::error::{Error, Result};
 use super::log::Log;
 use super::reader::{Index, Reader, Span, State, consistently};
@@ -48,6 +49,7 @@ const SUPERSEDED_BYTES: usize = 512 << 20;
 pub struct Ledgers {
     reader: Reader,
     log: Log,
+    erasures: Erasures,
     links: Arc<Mutex<CachedLinks>>,
     cache: Arc<parking_lot::Mutex<LruCache<ExperimentName, Entry>>>,
     /// A permit for each byte of [`SUPERSEDED_BYTES`].
@@ -226,10 +228,11 @@ impl Cached {
 }
 
 impl Ledgers {
-    pub fn new(reader: Reader, log: Log) -> Self {
+    pub fn new(reader: Reader, log: Log, erasures: Erasures) -> Self {
         Self {
             reader,
             log,
+            erasures,
             links: Arc::default(),
             cache: Arc::new(LruCache::unbounded().into()),
             room_for_copies: Arc::new(Semaphore::new(SUPERSEDED_BYTES)),

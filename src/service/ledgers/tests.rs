@@ -9,6 +9,7 @@ use tokio::time::timeout;
 use super::{Ledgers, Reading, SUPERSEDED_BYTES};
 use crate::model::slice::Slice;
 use crate::service::Services;
+use crate::service::erasures::Erasures;
 use crate::service::journals::Journals;
 use crate::service::log::Log;
 use crate::service::reader::Reader;
@@ -47,7 +48,8 @@ impl Fixture {
             tracker,
             ledgers: Ledgers::new(
                 Reader::new(store.clone()),
-                Log::new(store.clone(), Journals::new(store)),
+                Log::new(store.clone(), Journals::new(store.clone())),
+                Erasures::new(store),
             ),
             _folder: folder,
         }

@@ -1,34 +1,27 @@
 //! Erasing people from the log, block by block.
 
-use std::sync::Arc;
-
-use foldhash::HashMap;
-
 use super::Log;
 use super::blocks::Span;
 use super::change::Change;
 use crate::facts::codec::Malformed;
 use crate::facts::log::block::{erased, pack, unpack};
 use crate::facts::log::manifest::Partition;
-use crate::model::person::PersonKey;
+use crate::model::person::NewKeys;
 use crate::service::blocking;
 use crate::service::error::{Error, Result};
 use crate::service::reader::consistently;
 use crate::store::{Key, Read, StoreError, Stream};
 
-type NewKeys = Arc<HashMap<PersonKey, PersonKey>>;
-
 impl Log {
-    /// Gives each first key's rows the second key, and takes those events' properties away. It covers
+    /// Gives each old key's rows the new key, and takes those events' properties away. It covers
     /// all that was acknowledged before the call, reads the whole log, and is safe to repeat.
-    pub async fn erase(&self, replacements: &[(PersonKey, PersonKey)]) -> Result<()> {
-        let new_keys: NewKeys = Arc::new(replacements.iter().copied().collect());
+    pub async fn erase(&self, new_keys: &NewKeys) -> Result<()> {
         let mut has_rows = false;
         for stream in Stream::all() {
             self.fold_all(stream).await?;
             for (partition, _) in self.folded(stream).await?.partitions() {
                 has_rows = true;
-                self.erase_in(stream, &partition, &new_keys).await?;
+                self.erase_in(stream, &partition, new_keys).await?;
             }
         }
         if has_rows {

@@ -116,7 +116,7 @@ impl Log {
         feed: &Feed,
         from: Timestamp,
         cursor: &mut Cursor,
-        visit: impl Fn(&[EventRow], &[Claim]) + Send + Sync + 'static,
+        visit: impl Fn(Vec<EventRow>, Vec<Claim>) + Send + Sync + 'static,
     ) -> Result<()> {
         let filter = feed.filter.clone().unwrap_or_default();
         let decode = move |rows: &[u8]| {
@@ -134,7 +134,7 @@ impl Log {
                 }
                 Ok(())
             })?;
-            visit(&events, &claims);
+            visit(events, claims);
             Ok(())
         };
         let collection = Collection::Events(feed.event.clone());

@@ -10,7 +10,7 @@
 
 use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::People;
@@ -18,54 +18,23 @@ use crate::facts::journal::Sticky;
 use crate::facts::manifest::Collection;
 use crate::model::fact::Fact;
 use crate::model::name::{ClientId, ExperimentName};
-use crate::model::person::PersonKey;
 use crate::model::time::Timestamp;
 use crate::service::audit::AuditAction;
-use crate::service::documents::{Documents, Stored};
+use crate::service::documents::Stored;
+use crate::service::erasures::Plan;
 use crate::service::error::{Error, Result};
 use crate::service::leases::Lease;
 use crate::service::reader::consistently;
 use crate::service::{Actor, aliases};
-use crate::store::{DocumentKind, Snapshot, Write};
+use crate::store::{Snapshot, Write};
 
 /// For so long, an erasure is left to whoever began it.
 const ABANDONED_AFTER_SECONDS: i64 = 60;
-const PLANS_A_READ: usize = 1000;
 
 #[derive(Debug, Clone, PartialEq, Serialize, ToSchema)]
 pub struct Erased {
     /// Those that knew the person, archived ones too.
     pub experiments: Vec<ExperimentName>,
-}
-
-/// An erasure that has begun. It is stored until it is complete.
-#[derive(Serialize, Deserialize)]
-struct Plan {
-    began: Timestamp,
-    /// Each of the person's keys, and the random one that takes its place.
-    replacements: Vec<(u64, u64)>,
-}
-
-impl Plan {
-    fn new(keys: &[PersonKey]) -> Self {
-        Self {
-            began: Timestamp::now(),
-            replacements: keys.iter().map(|key| (key.0, rand::random())).collect(),
-        }
-    }
-
-    fn pairs(&self) -> Vec<(PersonKey, PersonKey)> {
-        let pair = |&(old, new)| (PersonKey(old), PersonKey(new));
-        self.replacements.iter().map(pair).collect()
-    }
-
-    fn has_any(&self, keys: &[PersonKey]) -> bool {
-        self.keys().iter().any(|key| keys.contains(key))
-    }
-
-    fn keys(&self) -> Vec<PersonKey> {
-        self.pairs().into_iter().map(|(old, _)| old).collect()
-    }
 }
 
 /// The fact without the client's attribute values, if it has any.
@@ -100,16 +69,12 @@ impl People {
     /// Finishes the erasures that a failure or a node's death cut short.
     pub(in crate::service) async fn resume_erasures(&self) -> Result<()> {
         let mut outcome = Ok(());
-        for plan in self.plans().list(None, PLANS_A_READ).await? {
+        for plan in self.erasures.begun().await? {
             if Timestamp::now().epoch() - plan.value.began.epoch() >= ABANDONED_AFTER_SECONDS {
                 outcome = outcome.and(self.carry_out(plan, None, &mut BTreeSet::new()).await);
             }
         }
         outcome
-    }
-
-    fn plans(&self) -> Documents<Plan> {
-        Documents::new(self.store.clone(), DocumentKind::Erasures)
     }
 
     async fn erase_person(
@@ -124,20 +89,12 @@ impl People {
                 keys.push(key);
             }
             // Two plans for one key would part its events from its exposures.
-            let mut begun = self.plans().list(None, PLANS_A_READ).await?.into_iter();
-            if let Some(plan) = begun.find(|plan| plan.value.has_any(&keys)) {
+            let mut begun = self.erasures.begun().await?.into_iter();
+            if let Some(plan) = begun.find(|plan| plan.value.new_keys().concern(&keys)) {
                 self.carry_out(plan, None, experiments).await?;
                 continue;
             }
-            let name = format!("{:016x}", keys[0].0).parse();
-            let name = name.expect("it is a valid name");
-            let value = Plan::new(&keys);
-            if let Some(version) = self.plans().put(&name, &value, None).await? {
-                let plan = Stored {
-                    name,
-                    version,
-                    value,
-                };
+            if let Some(plan) = self.erasures.begin(&keys).await? {
                 return self.carry_out(plan, Some(id), experiments).await;
             }
         }
@@ -159,10 +116,9 @@ impl People {
                 Err(error) => outcome = Err(error),
             }
         }
-        self.log.erase(&plan.pairs()).await?;
+        self.log.erase(&plan.new_keys()).await?;
         outcome?;
-        self.plans().delete(&stored.name, stored.version).await?;
-        Ok(())
+        self.erasures.end(&stored).await
     }
 
     /// The person's internal ids. Their client id is the quick way to them, where it is the only one.
@@ -178,7 +134,7 @@ impl People {
             // One that cannot be read is no reason to fail, unless it knows the client.
             let experiment = self.store.experiment(name).await.ok().flatten();
             let is_archived = experiment.is_some_and(|experiment| !experiment.holds_client_ids());
-            if plan.replacements.len() == 1 && !is_archived {
+            if plan.keys().len() == 1 && !is_archived {
                 return Ok(ids);
             }
         }
@@ -274,13 +230,12 @@ async fn replace_keys(lease: &mut Lease, plan: &Plan) -> Result<()> {
         mut manifest,
         ..
     } = lease.fold().await?;
-    let pairs = plan.pairs();
+    let new_keys = plan.new_keys();
     let replaced = move |fact: &Fact| {
         let Fact::Person(id, key) = *fact else {
             return None;
         };
-        let &(_, new) = pairs.iter().find(|(old, _)| *old == key)?;
-        Some(Fact::Person(id, new))
+        Some(Fact::Person(id, new_keys.get(key)?))
     };
     lease
         .blank_facts(&experiment, &mut manifest, &[Collection::People], replaced)

@@ -15,6 +15,7 @@ use std::sync::Arc;
 use super::Parts;
 use super::audit::Audit;
 use super::catalog::Catalog;
+use super::erasures::Erasures;
 use super::leases::Leases;
 use super::ledgers::Ledgers;
 use super::log::Log;
@@ -31,6 +32,7 @@ pub struct People {
     leases: Leases,
     audit: Audit,
     log: Log,
+    erasures: Erasures,
 }
 
 impl People {
@@ -43,6 +45,7 @@ impl People {
             leases: parts.leases.clone(),
             audit: parts.audit.clone(),
             log: parts.log.clone(),
+            erasures: Erasures::new(parts.store.clone()),
         }
     }
 }

@@ -6,7 +6,7 @@ use super::{Reader, Span, malformed};
 use crate::facts::manifest::{Collection, Manifest, Source};
 use crate::model::experiment::Experiment;
 use crate::model::time::Period;
-use crate::rollup::fold::{Cell, Group, Needs};
+use crate::rollup::fold::{Group, Needs};
 use crate::service::blocking;
 use crate::service::error::{Error, Result};
 use crate::store::StoreError;
@@ -28,10 +28,7 @@ impl Reader {
         }) {
             return Ok(RoaringBitmap::new());
         }
-        let everyone = Group::Participants(Cell {
-            arm: None,
-            period: Period::All,
-        });
+        let everyone = Group::everyone(Period::All);
         let needs = Needs {
             groups: [everyone.clone()].into(),
             ..Needs::default()

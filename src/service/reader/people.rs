@@ -57,13 +57,12 @@ impl PersonKeys {
         // If anything below fails, nothing stays.
         let mut next = std::mem::take(self);
         let stored = snapshot.manifest.people();
-        let continues = next.loaded == stored || next.loaded.blocks < stored.blocks;
         let now = Some((
             snapshot.experiment.etag,
             snapshot.experiment.observed.erasures,
         ));
         let mut earlier = None;
-        if !continues || next.hashed_at != now {
+        if !may_continue(next.loaded, stored) || next.hashed_at != now {
             earlier = Some(std::mem::take(&mut next));
         }
         if next.loaded != stored {
@@ -129,7 +128,20 @@ impl PersonKeys {
     }
 }
 
+/// Whether the later stored keys can be the earlier ones and more.
+fn may_continue(earlier: Extent, later: Extent) -> bool {
+    earlier == later || earlier.blocks < later.blocks
+}
+
 impl Reader {
+    /// Gives [`Error::Moved`] if an erasure has changed the experiment's keys since the snapshot.
+    pub async fn check_keys(&self, then: &Snapshot) -> Result<()> {
+        let now = self.snapshot(then.experiment.name(), 0).await?;
+        let are_same = now.experiment.observed.erasures == then.experiment.observed.erasures
+            && may_continue(then.manifest.people(), now.manifest.people());
+        if are_same { Ok(()) } else { Err(Error::Moved) }
+    }
+
     /// One key for each of the snapshot's ids from `first` on.
     pub async fn hash_clients(
         &self,

@@ -11,7 +11,7 @@ use crate::model::experiment::{Experiment, Phase};
 use crate::model::fact::AttributeId;
 use crate::model::name::{AttributeName, ExperimentName};
 use crate::model::time::Period;
-use crate::rollup::fold::{Cell, Group, Needs};
+use crate::rollup::fold::{Group, Needs};
 use crate::service::blocking;
 use crate::service::error::Result;
 use crate::store::{Key, Read, Snapshot, StoreError};
@@ -91,12 +91,7 @@ impl Reader {
             .filter_map(|at| at.day)
             .filter(|&day| day > first)
             .collect();
-        let group = |day| {
-            Group::Participants(Cell {
-                arm: None,
-                period: Period::Day(day),
-            })
-        };
+        let group = |day| Group::everyone(Period::Day(day));
         let needs = Needs {
             groups: later.iter().copied().map(group).collect(),
             ..Needs::default()

@@ -196,10 +196,8 @@ fn an_erasure_that_fails_at_any_commit_leaves_a_sound_log_and_is_completed_by_an
                     .await
                     .unwrap();
             }
-            let keys = [(
-                log.secret().await.unwrap().key(&"ada".parse().unwrap()),
-                PersonKey(1),
-            )];
+            let ada = log.secret().await.unwrap().key(&"ada".parse().unwrap());
+            let keys = [(ada, PersonKey(1))].into_iter().collect();
             let erase =
                 || tokio::task::block_in_place(|| Handle::current().block_on(log.erase(&keys)));
             struck += usize::from(saboteur.during(Some((at, failure)), erase).0.is_err());

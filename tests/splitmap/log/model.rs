@@ -146,7 +146,7 @@ struct Follower {
 impl Follower {
     async fn catch_up(&mut self, log: &Log) -> bool {
         let rows = self.rows.clone();
-        let keep = move |new: &[EventRow], _: &[_]| rows.lock().unwrap().extend(new);
+        let keep = move |new: Vec<EventRow>, _| rows.lock().unwrap().extend(new);
         let state = log.state().await.unwrap();
         let (feed, from) = (
             Feed::whole("buy".parse().unwrap()),
@@ -199,7 +199,9 @@ fn two_nodes_read_what_was_acknowledged_whatever_is_folded_or_erased(backend: Ba
                 6 => {
                     let old = events.choose(&mut random).unwrap().row.person;
                     let new = PersonKey(random.random());
-                    log.erase(&[(old, new)]).await.unwrap();
+                    log.erase(&[(old, new)].into_iter().collect())
+                        .await
+                        .unwrap();
                     try_join_all(nodes.iter().map(Log::refresh)).await.unwrap();
                     for event in events.iter_mut().filter(|event| event.row.person == old) {
                         event.row.person = new;
@@ -312,7 +314,9 @@ fn a_state_outlives_a_fold_but_not_an_erasure() {
 
         let version = log.state().await.unwrap().links_version();
         let ada = log.secret().await.unwrap().key(&"ada".parse().unwrap());
-        log.erase(&[(ada, PersonKey(1))]).await.unwrap();
+        log.erase(&[(ada, PersonKey(1))].into_iter().collect())
+            .await
+            .unwrap();
         assert_ne!(log.state().await.unwrap().links_version(), version);
         assert_eq!(
             node(&store)

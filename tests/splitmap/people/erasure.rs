@@ -12,6 +12,7 @@ use crate::support::{Backend, Server};
 on_every_store!(
     erasing_one_id_erases_the_whole_person_and_keeps_the_totals,
     erasure_reaches_an_archived_experiment,
+    reports_keep_their_totals_while_people_are_erased,
 );
 
 /// Whether any value in the store holds the text. The log's blocks are deflated.
@@ -137,4 +138,59 @@ fn an_id_that_is_erased_while_the_log_is_empty_is_nobodys_afterwards() {
     track(&server, "ada", "buy", "&value=2");
     let totals = [(1, 0, 0.0), (0, 0, 0.0)];
     assert_eq!(figures(&server.report("x", ""), "buy"), totals);
+}
+
+/// Person `number` is exposed on a phone, and orders for 1 under that id and for 2 as a user.
+fn shoppers(server: &Server, count: u64) {
+    create(server, "x", json!({"buy": {}}));
+    for number in 0..count {
+        let (phone, user) = (format!("phone-{number}"), format!("user-{number}"));
+        server.enrol("x", &phone, "a", &format!("&attr.town=Lund{}", on(1)));
+        track(server, &phone, "buy", &format!("&value=1{}", on(2)));
+        let order = format!("&anonymous_id={phone}&value=2{}", on(3));
+        track(server, &user, "buy", &order);
+    }
+}
+
+fn reports_keep_their_totals_while_people_are_erased(backend: Backend) {
+    let server = Server::start(backend);
+    shoppers(&server, 8);
+    std::thread::scope(|scope| {
+        let erasing = scope.spawn(|| {
+            for number in 0..8 {
+                client(&server, "DELETE", &format!("user-{number}"));
+            }
+        });
+        let mut is_done = false;
+        while !is_done {
+            is_done = erasing.is_finished();
+            assert_eq!(figures(&server.report("x", ""), "buy")[0], (8, 8, 24.0));
+        }
+    });
+}
+
+#[test]
+fn an_archive_made_while_an_erasure_is_half_done_keeps_the_persons_events() {
+    let server = Server::start(Backend::Redis);
+    shoppers(&server, 2);
+    server.wait_for_fold();
+    let (_, key, mut redis) = (server.store.redis_keys().into_iter())
+        .find(|(key, ..)| key.starts_with("f:x:") && key.contains(":p:"))
+        .unwrap();
+    let mut rename = |from: &str, to: &str| {
+        let mut command = ::redis::cmd("RENAME");
+        command.arg(from).arg(to).exec(&mut redis).unwrap()
+    };
+    // The erasure fails in the experiment, and goes on to the log.
+    rename(&key, "aside");
+    let failed = server.api("DELETE", "/client?id=user-0", &Value::Null);
+    assert_eq!(failed.status, 500);
+    rename("aside", &key);
+
+    let totals = || figures(&server.report("x", ""), "buy")[0];
+    assert_eq!(totals(), (2, 2, 6.0));
+    edit(&server, json!({"status": "archived"}));
+    client(&server, "DELETE", "user-0");
+    assert_eq!(totals(), (2, 2, 6.0));
+    assert_verified(&server);
 }
