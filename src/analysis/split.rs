@@ -3,6 +3,7 @@
 use super::ledger::Participant;
 use super::population::Population;
 use crate::model::experiment::{Experiment, Origin};
+use crate::model::fact::Arm;
 use crate::stats::chi_squared::{self, SplitCheck};
 
 /// Every list is by alternative.
@@ -59,19 +60,27 @@ impl Split {
 }
 
 fn counts_by_epoch(experiment: &Experiment, population: &Population) -> Vec<Vec<u64>> {
-    let has_units = population.selection.units.is_some();
-    if experiment.stops.is_empty() && !has_units {
+    let units = population.selection.units;
+    if experiment.stops.is_empty() && units.is_none() {
         return vec![population.sizes_before_merging()];
     }
+    let place = |id, Participant { arm, exposure }| (experiment.epoch_of(id, arm, exposure), arm);
     let mut epochs = vec![vec![0; population.sizes.len()]; experiment.stops.len() + 1];
-    let mut count = |id, Participant { arm, exposure }| {
-        epochs[experiment.epoch_of(id, arm, exposure)][arm.index()] += 1;
-    };
-    population.each_randomised(&mut count);
-    if !has_units {
-        population
-            .absorbed()
-            .for_each(|(id, participant)| count(id, participant));
+    let mut count = |(epoch, arm): (usize, Arm)| epochs[epoch][arm.index()] += 1;
+    if let Some(units) = units {
+        // A unit's earliest exposure may be backfilled after a stop, so each of its members is asked.
+        let mut places = vec![None; units.count()];
+        population.participants(|id, participant| {
+            let own = place(id, participant);
+            let earliest = places[units.of(id)].get_or_insert(own);
+            *earliest = own.min(*earliest);
+        });
+        places.into_iter().flatten().for_each(count);
+    } else {
+        population.participants(|id, participant| count(place(id, participant)));
+        for (id, participant) in population.absorbed() {
+            count(place(id, participant));
+        }
     }
     epochs
 }

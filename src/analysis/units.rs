@@ -8,6 +8,7 @@ use roaring::RoaringBitmap;
 use super::ledger::{Ledger, Participant};
 use super::population::{Daily, Population};
 use crate::facts::journal::Event;
+use crate::model::experiment::Observed;
 use crate::model::fact::AttributeId;
 use crate::model::name::AttributeValue;
 
@@ -16,6 +17,16 @@ use crate::model::name::AttributeValue;
 pub struct UnitValues {
     numbers: HashMap<AttributeValue, u32>,
     by_id: Vec<Option<u32>>,
+    /// See [`Observed::unit_mates`].
+    mates: HashMap<u32, u32>,
+}
+
+/// What a unit's members have in common.
+#[derive(PartialEq, Eq, Hash)]
+enum Bond {
+    Value(u32),
+    /// The internal id of one of them, where none has a value.
+    Member(u32),
 }
 
 /// Which unit each participant belongs to. Units are numbered from 0.
@@ -27,6 +38,13 @@ pub struct Units {
 }
 
 impl UnitValues {
+    pub fn new(observed: &Observed) -> Self {
+        Self {
+            mates: observed.unit_mates.iter().copied().collect(),
+            ..Self::default()
+        }
+    }
+
     pub fn add(&mut self, value: AttributeValue, ids: &RoaringBitmap) {
         let next = self.numbers.len() as u32;
         let number = *self.numbers.entry(value).or_insert(next);
@@ -51,17 +69,24 @@ impl UnitValues {
         }
     }
 
-    /// A value that was forced into two alternatives is a unit in each. A participant without one, as after an
-    /// erasure, is a unit alone.
+    fn bond(&self, id: u32) -> Bond {
+        let value = |id: u32| self.by_id.get(id as usize).copied().flatten();
+        let mate = || self.mates.get(&id).copied().unwrap_or(id);
+        match value(id).or_else(|| value(mate())) {
+            Some(value) => Bond::Value(value),
+            None => Bond::Member(mate()),
+        }
+    }
+
+    /// A value that was forced into two alternatives is a unit in each. A participant who has neither a value
+    /// nor a mate is a unit alone.
     pub fn finish(self, ledger: &Ledger) -> Units {
         let mut units = Units::default();
         let mut known = HashMap::default();
         for (id, participant) in ledger.participants() {
             let next = units.firsts.len() as u32;
-            let unit = match self.by_id.get(id as usize).copied().flatten() {
-                Some(value) => *known.entry((value, participant.arm)).or_insert(next),
-                None => next,
-            };
+            let bond = (self.bond(id), participant.arm);
+            let unit = *known.entry(bond).or_insert(next);
             match units.firsts.get_mut(unit as usize) {
                 Some(first) if participant.exposure < first.1.exposure => {
                     *first = (id, participant)

@@ -26,9 +26,13 @@ pub fn last_closed(
         last = last.min(as_of.epoch());
     }
     // Time goes on after a file or an archived experiment has ended, but nothing more is recorded.
-    if (experiment.origin == Origin::Import || definition.status == Status::Archived)
-        && let Some(end) = end_of_data(everyone, kpi, &definition.timezone)
-    {
+    let by_the_data = || end_of_data(everyone, kpi, &definition.timezone);
+    let end = match (experiment.origin, definition.status) {
+        (Origin::Import, _) => by_the_data(),
+        (Origin::Live, Status::Archived) => experiment.observed.archived_at.or_else(by_the_data),
+        (Origin::Live, _) => None,
+    };
+    if let Some(end) = end {
         last = last.min(end.epoch());
     }
     closed_through(Timestamp::from_epoch(last), kpi, &definition.timezone)

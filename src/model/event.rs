@@ -1,12 +1,13 @@
 //! Tracked events: what a person did, told once for every experiment.
 
+use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
 use super::experiment::Experiment;
 use super::fact::EventHash;
 use super::name::{AttributeName, AttributeValue, ClientId, EventId, KpiName};
 use super::person::{Login, PersonKey, PersonSecret};
-use super::time::{InvalidTime, Timestamp, WrittenTime, Zone};
+use super::time::{InvalidTime, Moment, Timestamp, WrittenTime, Zone};
 
 /// What an event says of itself, such as the plan that was bought. Each name comes once.
 pub type Properties = Vec<(AttributeName, AttributeValue)>;
@@ -40,12 +41,12 @@ impl TrackedEvent {
     }
 
     /// The link that it makes, and when.
-    pub fn login(&self) -> Option<(Login, Timestamp)> {
+    pub fn login(&self) -> Option<(Login, EventTime)> {
         let login = Login {
             anonymous: self.anonymous.clone()?,
             user: self.client.clone(),
         };
-        Some((login, self.time.timestamp()))
+        Some((login, self.time))
     }
 }
 
@@ -79,8 +80,8 @@ pub struct Claim {
     pub meets: bool,
 }
 
-/// When an event happened. The log has no time zone, so each experiment finds the day for itself.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// When an event or a login happened. The log has no time zone, so each experiment finds the day for itself.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum EventTime {
     /// The server's own clock, as the event arrived.
     Clocked(Timestamp),
@@ -120,6 +121,48 @@ impl EventTime {
     pub fn timestamp(self) -> Timestamp {
         let (Self::Clocked(time) | Self::Given(time) | Self::Local(time) | Self::Date(time)) = self;
         time
+    }
+
+    pub fn locate(self, zone: &Zone) -> Option<Moment> {
+        match self {
+            Self::Clocked(at) | Self::Given(at) => zone.locate(WrittenTime::Instant(at)).ok(),
+            Self::Local(clock) => zone.locate(WrittenTime::Local(clock.epoch())).ok(),
+            Self::Date(midnight) => midnight.utc_day().map(Moment::on),
+        }
+    }
+
+    /// Its variant's number, as the log stores it.
+    pub fn kind(self) -> u8 {
+        match self {
+            Self::Clocked(_) => 0,
+            Self::Given(_) => 1,
+            Self::Local(_) => 2,
+            Self::Date(_) => 3,
+        }
+    }
+
+    /// Takes back what [`Self::kind`] and [`Self::timestamp`] gave.
+    pub fn from_parts(kind: u8, time: Timestamp) -> Option<Self> {
+        match kind {
+            0 => Some(Self::Clocked(time)),
+            1 => Some(Self::Given(time)),
+            2 => Some(Self::Local(time)),
+            3 => Some(Self::Date(time)),
+            _ => None,
+        }
+    }
+}
+
+/// As they are held, which is the same order for every experiment.
+impl Ord for EventTime {
+    fn cmp(&self, other: &Self) -> Ordering {
+        (self.timestamp(), self.kind()).cmp(&(other.timestamp(), other.kind()))
+    }
+}
+
+impl PartialOrd for EventTime {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 

@@ -1,5 +1,7 @@
 //! An experiment: its definition, what traffic has taught it, and where it stands.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::definition::{Definition, Status};
@@ -31,8 +33,8 @@ pub struct Experiment {
     pub started_at: Option<Timestamp>,
     /// Its clients may have had the same alternatives in an earlier run, which then shaped what they did before this one.
     pub repeats_draw: bool,
-    /// Another experiment has named it as its holdout, and perhaps still does.
-    pub was_named_holdout: bool,
+    /// The experiments that have named it as their holdout, and perhaps still do.
+    pub named_by: BTreeSet<ExperimentName>,
     pub origin: Origin,
     pub created_by_public: bool,
     pub phase: Phase,
@@ -117,7 +119,7 @@ impl Experiment {
             layer_ranges: Ranges::default(),
             started_at: None,
             repeats_draw: false,
-            was_named_holdout: false,
+            named_by: BTreeSet::new(),
             origin,
             created_by_public: false,
             phase: Phase::Ready,

@@ -53,6 +53,12 @@ pub struct Observed {
     /// The experiment is archived, but keeps its client ids until it has copied its share of the event log.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub archiving: bool,
+    /// When it was archived, unless that was in format 1 or in Sixpack.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub archived_at: Option<Timestamp>,
+    /// From an erased participant, who no longer has their unit's name, to another member of that unit.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unit_mates: Vec<(u32, u32)>,
     #[serde(flatten)]
     pub unknown: UnknownFields,
 }
@@ -89,6 +95,15 @@ impl ObservedKpi {
 }
 
 impl Observed {
+    /// Keeps a participant who is being erased, and those who were kept with them, in `mate`'s unit.
+    pub fn keep_with(&mut self, id: u32, mate: u32) {
+        self.unit_mates.retain(|&(own, _)| own != id);
+        for (_, earlier) in self.unit_mates.iter_mut().filter(|(_, own)| *own == id) {
+            *earlier = mate;
+        }
+        self.unit_mates.push((id, mate));
+    }
+
     /// Whether a request's traffic fraction differs from the stored one, and may replace it now.
     pub fn takes_fraction(&self, fraction: f64, now: Timestamp) -> bool {
         fraction != self.traffic_fraction.unwrap_or(1.0)

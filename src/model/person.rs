@@ -6,8 +6,8 @@ use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::event::EventTime;
 use super::name::ClientId;
-use super::time::Timestamp;
 
 /// 64 bits that stand for a client id: its hash, keyed by a secret of the store.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -62,7 +62,7 @@ impl FromIterator<(PersonKey, PersonKey)> for NewKeys {
 pub struct Link {
     pub anonymous: PersonKey,
     pub user: PersonKey,
-    pub at: Timestamp,
+    pub at: EventTime,
 }
 
 /// The two ids of a link, as the caller gave them.
@@ -73,7 +73,7 @@ pub struct Login {
 }
 
 impl Login {
-    pub fn link(&self, secret: &PersonSecret, at: Timestamp) -> Link {
+    pub fn link(&self, secret: &PersonSecret, at: EventTime) -> Link {
         Link {
             anonymous: secret.key(&self.anonymous),
             user: secret.key(&self.user),

@@ -58,7 +58,7 @@ pub enum StepAction {
     Convert { event: Option<EventHash> },
     /// Records only the aliases of a pair.
     Link,
-    /// Records nothing.
+    /// Records nothing. An unknown client looks excluded if their anonymous id was.
     Look,
 }
 

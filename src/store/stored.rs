@@ -2,7 +2,7 @@
 //!
 //! A field that a format lacks has a default here, and one that this release does not know is kept.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Not;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -57,8 +57,8 @@ struct StoredExperiment {
     started_at: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Not::not")]
     repeats_draw: bool,
-    #[serde(default, skip_serializing_if = "Not::not")]
-    was_named_holdout: bool,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    named_by: BTreeSet<ExperimentName>,
     origin: Origin,
     #[serde(default)]
     created_by_public: bool,
@@ -136,7 +136,7 @@ impl From<Experiment> for StoredExperiment {
             layer_ranges: experiment.layer_ranges,
             started_at: experiment.started_at,
             repeats_draw: experiment.repeats_draw,
-            was_named_holdout: experiment.was_named_holdout,
+            named_by: experiment.named_by,
             origin: experiment.origin,
             created_by_public: experiment.created_by_public,
             phase: experiment.phase,
@@ -167,7 +167,7 @@ impl From<StoredExperiment> for Experiment {
             layer_ranges: stored.layer_ranges,
             started_at: stored.started_at,
             repeats_draw: stored.repeats_draw,
-            was_named_holdout: stored.was_named_holdout,
+            named_by: stored.named_by,
             origin: stored.origin,
             created_by_public: stored.created_by_public,
             phase: stored.phase,

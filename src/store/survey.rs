@@ -49,6 +49,10 @@ impl Remembered {
         let arm = (self.own.arm())
             .or(alias.map(|alias| alias.arm))
             .or(unclaimed.and_then(|anonymous| anonymous.own.arm()));
-        arm.map_or(self.own, Sticky::In)
+        match (arm, self.own, unclaimed) {
+            (Some(arm), ..) => Sticky::In(arm),
+            (None, Sticky::Unknown, Some(anonymous)) => anonymous.own,
+            (None, own, _) => own,
+        }
     }
 }

@@ -165,21 +165,13 @@ impl Rules {
     /// When an event happened, by the days of the experiment's zone. Events come in runs that are close in
     /// time, so `last_quarter` keeps the day of the one before.
     fn moment(&self, time: EventTime, last_quarter: &mut Option<(i64, Day)>) -> Option<Moment> {
-        let instant = match time {
-            EventTime::Clocked(at) | EventTime::Given(at) => at,
-            EventTime::Local(clock) => {
-                return self.zone.locate(WrittenTime::Local(clock.epoch())).ok();
-            }
-            EventTime::Date(midnight) => return midnight.utc_day().map(Moment::on),
+        let (EventTime::Clocked(instant) | EventTime::Given(instant)) = time else {
+            return time.locate(&self.zone);
         };
         let quarter = instant.epoch() / QUARTER_SECONDS;
         let day = match *last_quarter {
             Some((last, day)) if last == quarter => day,
-            _ => self
-                .zone
-                .locate(WrittenTime::Instant(instant))
-                .ok()?
-                .day()?,
+            _ => time.locate(&self.zone)?.day()?,
         };
         *last_quarter = Some((quarter, day));
         Some(Moment::from_parts(

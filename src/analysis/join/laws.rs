@@ -176,7 +176,8 @@ impl World {
                 .extend(later.iter().map(|&(_, later)| (later, id)));
             let exposed = self.keys[id as usize];
             let is_later = |link: &Link| {
-                moment(link.at) > exposure || (moment(link.at) == exposure && exposed != user)
+                let at = moment(link.at.timestamp());
+                at > exposure || (at == exposure && exposed != user)
             };
             if links.iter().any(|link| link.user == user && is_later(link)) {
                 outcome.linked_later.insert(id);
@@ -289,7 +290,7 @@ fn a_join_that_follows_each_change_equals_one_that_starts_over() {
                 world.links.push(Link {
                     anonymous: key(random),
                     user: PersonKey(random.random_range(1..=KEYS / 4)),
-                    at: time(random),
+                    at: EventTime::Given(time(random)),
                 });
             }
             if random.random_bool(0.8) {
@@ -311,7 +312,7 @@ fn links_hold_alike_in_any_order_and_each_change_is_told() {
             .map(|number| Link {
                 anonymous: PersonKey(random.random_range(1..=300)),
                 user: PersonKey(random.random_range(1..=if number < 580 { 2 } else { 300 })),
-                at: time(random),
+                at: EventTime::Given(time(random)),
             })
             .collect();
         all.shuffle(random);

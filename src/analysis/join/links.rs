@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
 
+use crate::model::event::EventTime;
 use crate::model::limits;
 use crate::model::person::{Link, PersonKey};
 use crate::model::time::Timestamp;
@@ -21,9 +22,9 @@ const KEPT_CHANGES: usize = 500_000;
 #[derive(Debug, Clone, Default)]
 pub struct Links {
     /// The time and user of each anonymous id's earliest link.
-    earliest: HashMap<PersonKey, (Timestamp, PersonKey)>,
+    earliest: HashMap<PersonKey, (EventTime, PersonKey)>,
     /// The same links, as user, time and anonymous id.
-    by_user: BTreeSet<(PersonKey, Timestamp, PersonKey)>,
+    by_user: BTreeSet<(PersonKey, EventTime, PersonKey)>,
     /// The anonymous ids among them that are past their user's limit.
     crowded_out: HashSet<PersonKey>,
     users: HashSet<PersonKey>,
@@ -88,7 +89,8 @@ impl Links {
 
     /// Earliest first, and past the limit too.
     fn claimed_by(&self, user: PersonKey) -> impl Iterator<Item = Link> {
-        let first = (user, Timestamp::from_epoch(i64::MIN), PersonKey(0));
+        let earliest = EventTime::Clocked(Timestamp::from_epoch(i64::MIN));
+        let first = (user, earliest, PersonKey(0));
         let links = self.by_user.range(first..);
         links
             .take_while(move |link| link.0 == user)

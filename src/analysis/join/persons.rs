@@ -10,7 +10,7 @@ use super::Links;
 use super::index::KeyIndex;
 use crate::analysis::ledger::{Ledger, SeatPages};
 use crate::model::person::{Link, PersonKey};
-use crate::model::time::{Moment, WrittenTime, Zone};
+use crate::model::time::{Moment, Zone};
 
 /// Fewer keys are looked up on the caller's thread, where they wait for no other report.
 const KEYS_A_THREAD: usize = 20_000;
@@ -191,11 +191,14 @@ impl Persons {
 }
 
 /// Whether the link came before the exposure of the id `exposed`, so that no treatment can have caused
-/// it. In the exposure's own second, that is sure only of someone who was exposed as the user.
+/// it. In the exposure's own second, that is sure only of someone who was exposed as the user. On its day,
+/// with only a date for either, it is sure of nobody.
 fn was_known(link: &Link, exposed: PersonKey, exposure: Moment, zone: &Zone) -> bool {
-    let at = zone.locate(WrittenTime::Instant(link.at)).ok();
-    match at.and_then(|at| at.since(exposure)) {
-        Some(0) => exposed == link.user && exposure.second().is_some(),
+    let Some(at) = link.at.locate(zone) else {
+        return false;
+    };
+    match at.since(exposure) {
+        Some(0) => exposed == link.user && at.second().and(exposure.second()).is_some(),
         Some(seconds) => seconds < 0,
         None => false,
     }

@@ -25,7 +25,7 @@ fn link(anonymous: u64, user: u64, at: Timestamp) -> Link {
     Link {
         anonymous: PersonKey(anonymous),
         user: PersonKey(user),
-        at,
+        at: EventTime::Given(at),
     }
 }
 
@@ -137,7 +137,7 @@ fn history_is_the_28_days_before_the_exposure_by_the_links_known_then() {
     assert_eq!((sum(&matches.history), sum(&matches.rows)), (14.0, 32.0));
 
     // A login in the exposure's own second may have followed it.
-    world.links[0].at = day(0);
+    world.links[0].at = EventTime::Given(day(0));
     assert_eq!(sum(&world.matches().feeds[0].history), 2.0);
 }
 

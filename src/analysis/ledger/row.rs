@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use crate::facts::manifest::Rank;
 use crate::facts::summary::LeftOutRows;
-use crate::model::event::EventRow;
+use crate::model::event::{EventRow, EventTime};
 use crate::model::fact::{Conversion, EventHash, KpiId};
 use crate::model::time::Moment;
 
@@ -15,6 +15,7 @@ pub struct Row {
     pub id: u32,
     pub moment: Moment,
     pub rank: Rank,
+    /// Its time is only that of its arrival.
     clocked: bool,
     sender: Sender,
     /// It comes from the event log.
@@ -38,7 +39,7 @@ enum Sender {
 
 impl Row {
     /// How many bits [`Self::flags`] take.
-    pub(super) const FLAG_BITS: u16 = 3;
+    pub(super) const FLAG_BITS: u16 = 4;
 
     pub fn new(conversion: &Conversion, rank: Rank) -> Self {
         let Conversion {
@@ -75,8 +76,7 @@ impl Row {
             id,
             moment,
             rank: Rank::LIVE,
-            // It knew of no exposure, so it may well be earlier.
-            clocked: false,
+            clocked: matches!(event.time, EventTime::Clocked(_)),
             sender: if event.public {
                 Sender::Public
             } else {
@@ -110,7 +110,9 @@ impl Row {
 
     /// What a tracked row has beside its id, time, value and event id.
     pub(super) fn flags(&self) -> u16 {
-        self.sender as u16 | (u16::from(self.through_later_link) << 2)
+        self.sender as u16
+            | (u16::from(self.through_later_link) << 2)
+            | (u16::from(self.clocked) << 3)
     }
 
     /// A tracked row, from the low bits of `flags`. `value` is NaN for none.
@@ -126,7 +128,7 @@ impl Row {
             id,
             moment,
             rank: Rank::LIVE,
-            clocked: false,
+            clocked: flags & 0b1000 != 0,
             sender: match flags & 0b11 {
                 0 => Sender::Trusted,
                 1 => Sender::Repeating,
@@ -176,13 +178,10 @@ impl Row {
         let is_same = self.event.is_some() && (self.id, self.event) == (other.id, other.event);
         if is_same {
             self.through_later_link &= other.through_later_link;
-            if self.is_repeat() && other.is_public() {
+            let stands_in = self.is_repeat()
+                || (self.sender == Sender::Trusted && (self.tracked || other.tracked));
+            if stands_in && other.is_public() {
                 self.inherit_from(other);
-            } else if self.sender == Sender::Trusted
-                && other.is_public()
-                && (self.tracked || other.tracked)
-            {
-                self.inherit_value_from(other);
             }
         }
         is_same
@@ -230,17 +229,12 @@ impl Row {
         }
     }
 
-    /// Gives a trusted repeat what only the public row that it replaces knows: when the conversion
-    /// happened, which may be long before the repeat, and perhaps its value.
-    fn inherit_from(&mut self, first: &Self) {
+    /// Gives a trusted row what only the public one that it replaces knows. A webhook that confirms an
+    /// order may come long after it, and without the value that the page gave it.
+    fn inherit_from(&mut self, public: &Self) {
         if self.clocked {
-            self.moment = self.moment.min(first.moment);
+            self.moment = self.moment.min(public.moment);
         }
-        self.inherit_value_from(first);
-    }
-
-    /// A webhook that only confirms an order must not take away the value that the page gave it.
-    fn inherit_value_from(&mut self, public: &Self) {
         if self.value().is_none() && public.value().is_some() {
             self.value = public.value;
             self.sender = Sender::RepeatingWithPublicValue;
@@ -271,10 +265,11 @@ impl Row {
         }
     }
 
-    /// Seconds after the exposure, or `None` when either is undated.
+    /// Seconds after the exposure, or `None` when either is undated. A conversion on a server's clock came
+    /// after its exposure, while a tracked event knew of none.
     pub fn delay(&self, exposure: Moment) -> Option<i64> {
         self.moment.since(exposure).map(|seconds| {
-            if self.clocked {
+            if self.clocked && !self.tracked {
                 seconds.max(0)
             } else {
                 seconds

@@ -4,6 +4,8 @@
 //! happened anyway, and no data can tell those from a real effect. A login also shows that a participant
 //! is someone who came before, and so takes them out of their alternative.
 
+use roaring::RoaringBitmap;
+
 use super::{Alternatives, Concern, Count, Warning};
 use crate::analysis::Study;
 use crate::analysis::kpi::Part;
@@ -27,11 +29,48 @@ pub fn uneven(study: &Study, alternatives: &Alternatives) -> Vec<Warning> {
     concerns.into_iter().map(warning).collect()
 }
 
+/// The test of whether two shares differ, where a unit's members may log in together.
+#[derive(Clone, Copy)]
+struct ShareTest {
+    design_effect: f64,
+}
+
+impl ShareTest {
+    /// It goes by the alternative in which the participants `ids` are most clustered.
+    fn for_those(study: &Study, ids: &RoaringBitmap) -> Self {
+        let everyone = &study.whole;
+        let mut design_effect = 1.0;
+        if let Some(units) = everyone.selection.units.filter(|_| !ids.is_empty()) {
+            let mut by_unit = vec![Tally::default(); units.count()];
+            everyone.participants(|id, _| {
+                let unit = &mut by_unit[units.of(id)];
+                unit.participants += 1;
+                unit.converters += u64::from(ids.contains(id));
+            });
+            let mut by_arm = vec![Vec::new(); everyone.sizes.len()];
+            for (unit, tally) in by_unit.into_iter().enumerate() {
+                by_arm[units.first(unit).1.arm.index()].push(tally);
+            }
+            let count: u64 = everyone.sizes_among(ids).iter().sum();
+            let share = count as f64 / everyone.size() as f64;
+            for clusters in by_arm {
+                design_effect = balance::design_effect(&clusters, share).max(design_effect);
+            }
+        }
+        Self { design_effect }
+    }
+
+    fn p_value(self, a: Tally, b: Tally) -> f64 {
+        balance::of_clustered_shares(a, b, self.design_effect)
+    }
+}
+
 fn revealed_events(study: &Study, alternatives: &Alternatives) -> Vec<Concern> {
     let everyone = &study.whole;
     let linked = everyone.sizes_among(everyone.ledger.linked_later());
     let tally = |arm: usize| alternatives.tally(arm, linked[arm]);
-    let is_uneven = |&arm: &usize| arm > 0 && balance::of_shares(tally(0), tally(arm)) < CHANCE;
+    let test = ShareTest::for_those(study, everyone.ledger.linked_later());
+    let is_uneven = |&arm: &usize| arm > 0 && test.p_value(tally(0), tally(arm)) < CHANCE;
     let uneven: Vec<usize> = alternatives.in_use().filter(is_uneven).collect();
     if uneven.is_empty() {
         return Vec::new();
@@ -45,12 +84,14 @@ fn revealed_events(study: &Study, alternatives: &Alternatives) -> Vec<Concern> {
             if comes_through_links(study, event) {
                 swayed.push(reliance(Basis::Known));
             }
-            if !kpi.tracking_checked && converts_with_logins(study, event, &linked) {
+            if !kpi.tracking_checked && converts_with_logins(study, event, &linked, test) {
                 swayed.push(reliance(Basis::Presumed));
             }
         }
         for &arm in uneven.iter().filter(|_| !swayed.is_empty()) {
-            let lifts = swayed.iter().filter_map(|event| event.false_lifts(arm));
+            let lifts = swayed
+                .iter()
+                .filter_map(|event| event.false_lifts(arm, test));
             concerns.push(Concern::UnevenLinking {
                 kpi: kpi.name.clone(),
                 own: alternatives.count(arm, linked[arm]),
@@ -145,7 +186,7 @@ impl Reliance {
     }
 
     /// The lifts that the treatment could show by logins alone, or `None` if the data speak against any.
-    fn false_lifts(&self, arm: usize) -> Option<Interval> {
+    fn false_lifts(&self, arm: usize, test: ShareTest) -> Option<Interval> {
         let (control, treatment) = (self.arms[0], self.arms[arm]);
         let wins_logins = treatment.login_rate() > control.login_rate();
         let (more, fewer) = if wins_logins {
@@ -155,13 +196,13 @@ impl Reliance {
         };
         // Where people log in to buy, more buyers make more logins, and the others log in as often as before.
         let (many, few) = (more.logins_without_event(), fewer.logins_without_event());
-        if many.rate() <= few.rate() || balance::of_shares(many, few) >= FURTHER_CHANCE {
+        if many.rate() <= few.rate() || test.p_value(many, few) >= FURTHER_CHANCE {
             return None;
         }
         // If only a user's id were sent, the converters without a login would be those who came logged in.
         // No treatment changes how many those are.
         let (own, other) = (more.direct_converters(), fewer.direct_converters());
-        if self.basis == Basis::Presumed && balance::of_shares(own, other) < CHANCE {
+        if self.basis == Basis::Presumed && test.p_value(own, other) < CHANCE {
             return None;
         }
 
@@ -241,7 +282,7 @@ fn comes_through_links(study: &Study, event: &Kpi) -> bool {
 /// The conversions of `/convert` are taken to come through logins if those who logged in have them more
 /// often than the others.
 /// `linked` is how many those are, by alternative.
-fn converts_with_logins(study: &Study, event: &Kpi, linked: &[u64]) -> bool {
+fn converts_with_logins(study: &Study, event: &Kpi, linked: &[u64], test: ShareTest) -> bool {
     let everyone = &study.whole;
     let mut logged_in = Tally {
         participants: linked.iter().sum(),
@@ -259,7 +300,7 @@ fn converts_with_logins(study: &Study, event: &Kpi, linked: &[u64]) -> bool {
         };
         group.converters += u64::from(rows.iter().any(is_from_convert));
     });
-    logged_in.rate() > others.rate() && balance::of_shares(others, logged_in) < CHANCE
+    logged_in.rate() > others.rate() && test.p_value(others, logged_in) < CHANCE
 }
 
 /// The treatments that lose another share of their participants to earlier visits than control does.
@@ -275,13 +316,16 @@ fn merged_participants(study: &Study, alternatives: &Alternatives) -> Vec<Concer
         converters: merged.count,
     };
     let remaining = |arm: usize| study.whole.sizes[arm] as f64 / before[arm] as f64;
+    let absorbed = study.whole.absorbed();
+    let firsts = absorbed.map(|(id, _)| study.whole.ledger.first_id(id));
+    let test = ShareTest::for_those(study, &firsts.collect());
     let mut concerns = Vec::new();
     for arm in alternatives.in_use().filter(|&arm| arm > 0) {
         let (own, other) = (merged(arm), merged(0));
         let shift = remaining(0) / remaining(arm) - 1.0;
         if shift.is_finite()
             && shift.abs() >= LEAST_SHARE
-            && balance::of_shares(tally(&other), tally(&own)) < CHANCE
+            && test.p_value(tally(&other), tally(&own)) < CHANCE
         {
             concerns.push(Concern::UnevenMerging { own, other, shift });
         }

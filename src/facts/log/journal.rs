@@ -67,7 +67,7 @@ impl Sorted {
                 let name = reader.text()?;
                 let start = reader.0;
                 let outline = if name == Collection::Links.as_str().as_bytes() {
-                    Outline::of_link(reader.link()?.at)
+                    Outline::of_link(reader.link()?.at.timestamp())
                 } else {
                     let event = reader.event()?;
                     let seen = Seen::from_public(event.row.public);

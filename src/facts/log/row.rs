@@ -19,17 +19,12 @@ const TIME_SHIFT: u8 = 4;
 pub fn write_link(bytes: &mut Vec<u8>, link: &Link) {
     bytes.extend(link.anonymous.0.to_le_bytes());
     bytes.extend(link.user.0.to_le_bytes());
-    write_second(bytes, link.at);
+    write_second(bytes, link.at.timestamp());
+    bytes.push(link.at.kind());
 }
 
 pub fn write_event(bytes: &mut Vec<u8>, row: &EventRow, properties: &Properties) {
     let flag = |bit, set| if set { bit } else { 0 };
-    let time_kind = match row.time {
-        EventTime::Clocked(_) => 0,
-        EventTime::Given(_) => 1,
-        EventTime::Local(_) => 2,
-        EventTime::Date(_) => 3,
-    };
     bytes.extend(row.person.0.to_le_bytes());
     write_second(bytes, row.time.timestamp());
     bytes.push(
@@ -37,7 +32,7 @@ pub fn write_event(bytes: &mut Vec<u8>, row: &EventRow, properties: &Properties)
             | flag(HAS_EVENT, row.event.is_some())
             | flag(PUBLIC, row.public)
             | flag(EVERYWHERE, row.everywhere)
-            | (time_kind << TIME_SHIFT),
+            | (row.time.kind() << TIME_SHIFT),
     );
     if let Some(value) = row.value {
         bytes.extend(value.to_le_bytes());
@@ -112,10 +107,14 @@ impl<'a> RowReader<'a> {
     }
 
     pub fn link(&mut self) -> Result<Link, Malformed> {
+        let anonymous = self.person()?;
+        let user = self.person()?;
+        let second = self.second()?;
+        let [kind] = self.array()?;
         Ok(Link {
-            anonymous: self.person()?,
-            user: self.person()?,
-            at: self.second()?,
+            anonymous,
+            user,
+            at: EventTime::from_parts(kind, second).ok_or(Malformed)?,
         })
     }
 
@@ -123,13 +122,7 @@ impl<'a> RowReader<'a> {
         let person = self.person()?;
         let second = self.second()?;
         let [flags] = self.array()?;
-        let time = match flags >> TIME_SHIFT {
-            0 => EventTime::Clocked(second),
-            1 => EventTime::Given(second),
-            2 => EventTime::Local(second),
-            3 => EventTime::Date(second),
-            _ => return Err(Malformed),
-        };
+        let time = EventTime::from_parts(flags >> TIME_SHIFT, second).ok_or(Malformed)?;
         let value = (flags & HAS_VALUE != 0).then(|| self.value()).transpose()?;
         let event = (flags & HAS_EVENT != 0).then(|| self.hash()).transpose()?;
         let [count] = self.array()?;

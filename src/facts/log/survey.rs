@@ -21,7 +21,7 @@ impl Survey {
         let mut properties = HashSet::default();
         while !reader.is_done() {
             let outline = match &partition.collection {
-                Collection::Links => Outline::of_link(reader.link()?.at),
+                Collection::Links => Outline::of_link(reader.link()?.at.timestamp()),
                 Collection::Events(name) => {
                     let event = reader.event()?;
                     let seen = Seen::from_public(event.row.public);

@@ -83,7 +83,10 @@ impl Edit<'_> {
         }
         experiment.decision.follow(next.winner.is_some(), now);
         experiment.decision.reopened &= launched;
-        experiment.observed.archiving |= self.lease.is_some();
+        if self.lease.is_some() {
+            experiment.observed.archiving = true;
+            experiment.observed.archived_at = Some(now);
+        }
         experiment.layer_ranges = self.layer_ranges.clone();
         let report = self.report.clone();
         let entry = redefine(

@@ -72,7 +72,7 @@ impl Experiments {
         }
         if let Some(name) = next.holdout.as_ref().filter(|&name| Some(name) != named) {
             let marked = self.catalog.revise(name, |holdout, _| {
-                holdout.was_named_holdout = true;
+                holdout.named_by.insert(next.name.clone());
                 Ok(Vec::new())
             });
             marked.await?;

@@ -35,10 +35,9 @@ use self::writer::{Shared, Writer};
 use super::error::Result;
 use super::journals::Journals;
 use crate::facts::log::manifest::Seen;
-use crate::model::event::TrackedEvent;
+use crate::model::event::{EventTime, TrackedEvent};
 use crate::model::name::KpiName;
 use crate::model::person::{Login, PersonSecret};
-use crate::model::time::Timestamp;
 use crate::store::{Store, Stream};
 
 #[derive(Clone)]
@@ -93,7 +92,7 @@ impl Log {
     }
 
     /// Queues the link at once, unless this node has lately stored it with a time no later.
-    pub fn link(&self, login: Login, at: Timestamp) -> impl Future<Output = Result<()>> + use<> {
+    pub fn link(&self, login: Login, at: EventTime) -> impl Future<Output = Result<()>> + use<> {
         self.writer.enqueue(Some((login, at)), None)
     }
 

@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use lru::LruCache;
 use parking_lot::Mutex;
 
+use crate::model::event::EventTime;
 use crate::model::id::DocumentVersion;
 use crate::model::person::Login;
-use crate::model::time::Timestamp;
 
 const MOST_LINKS: NonZeroUsize = NonZeroUsize::new(100_000).unwrap();
 /// Short, since a failover can lose a link that was stored.
@@ -20,7 +20,7 @@ const LIFE: Duration = Duration::from_secs(600);
 type Era = Option<DocumentVersion>;
 
 struct Stored {
-    at: Timestamp,
+    at: EventTime,
     era: Era,
     since: Instant,
 }
@@ -42,14 +42,14 @@ impl Default for RecentLinks {
 
 impl RecentLinks {
     /// The time that the link was stored with.
-    pub fn time_of(&self, login: &Login, era: Era) -> Option<Timestamp> {
+    pub fn time_of(&self, login: &Login, era: Era) -> Option<EventTime> {
         let hash = self.hasher.hash_one(login);
         let mut links = self.links.lock();
         let stored = links.get(&hash)?;
         (stored.era == era && stored.since.elapsed() < LIFE).then_some(stored.at)
     }
 
-    pub fn note(&self, login: &Login, at: Timestamp, era: Era) {
+    pub fn note(&self, login: &Login, at: EventTime, era: Era) {
         let hash = self.hasher.hash_one(login);
         let since = Instant::now();
         self.links.lock().put(hash, Stored { at, era, since });

@@ -14,10 +14,9 @@ use super::secret::Secret;
 use crate::facts::log::journal::{push_event, push_link};
 use crate::facts::log::manifest::Seen;
 use crate::metrics::METRICS;
-use crate::model::event::TrackedEvent;
+use crate::model::event::{EventTime, TrackedEvent};
 use crate::model::id::WriterId;
 use crate::model::person::{Login, PersonSecret};
-use crate::model::time::Timestamp;
 use crate::service::error::{Error, Result};
 use crate::service::journals::{AppendError, Journals};
 use crate::store::{Batch, Store, StoreError, Stream, StreamBatch};
@@ -35,7 +34,7 @@ type Listener = Box<dyn Fn(&Login) + Send + Sync>;
 
 /// An event, a link or both, and who waits for them.
 struct Pending {
-    link: Option<(Login, Timestamp)>,
+    link: Option<(Login, EventTime)>,
     event: Option<TrackedEvent>,
     reply: oneshot::Sender<Result<()>>,
 }
@@ -110,7 +109,7 @@ impl Writer {
 
     pub fn enqueue(
         self: &Arc<Self>,
-        link: Option<(Login, Timestamp)>,
+        link: Option<(Login, EventTime)>,
         event: Option<TrackedEvent>,
     ) -> impl Future<Output = Result<()>> + use<> {
         let (reply, answer) = oneshot::channel();
@@ -186,7 +185,7 @@ impl Shared {
         assert!(self.listener.set(listener).is_ok(), "links have a listener");
     }
 
-    fn is_news(&self, login: &Login, at: Timestamp) -> bool {
+    fn is_news(&self, login: &Login, at: EventTime) -> bool {
         let stored = self.recent.time_of(login, self.names.known().version);
         login.anonymous != login.user && stored.is_none_or(|stored| at < stored)
     }
@@ -288,8 +287,8 @@ impl Queue {
     }
 }
 
-fn earliest_links(batch: &[Pending]) -> HashMap<&Login, Timestamp> {
-    let mut links = HashMap::<_, Timestamp>::default();
+fn earliest_links(batch: &[Pending]) -> HashMap<&Login, EventTime> {
+    let mut links = HashMap::<_, EventTime>::default();
     for (login, at) in batch.iter().filter_map(|pending| pending.link.as_ref()) {
         let earliest = links.entry(login).or_insert(*at);
         *earliest = (*at).min(*earliest);
@@ -297,7 +296,7 @@ fn earliest_links(batch: &[Pending]) -> HashMap<&Login, Timestamp> {
     links
 }
 
-fn encode(secret: &PersonSecret, links: &HashMap<&Login, Timestamp>, batch: &[Pending]) -> Vec<u8> {
+fn encode(secret: &PersonSecret, links: &HashMap<&Login, EventTime>, batch: &[Pending]) -> Vec<u8> {
     let mut entry = Vec::with_capacity(64 * batch.len());
     for (login, &at) in links {
         push_link(&mut entry, &login.link(secret, at));

@@ -19,6 +19,7 @@ use crate::facts::manifest::Collection;
 use crate::model::fact::Fact;
 use crate::model::name::{ClientId, ExperimentName};
 use crate::model::time::Timestamp;
+use crate::rollup::fold::{Group, Needs};
 use crate::service::audit::AuditAction;
 use crate::service::documents::Stored;
 use crate::service::erasures::Plan;
@@ -202,6 +203,7 @@ impl People {
             return Ok(());
         }
         self.keep_excluded(lease, id).await?;
+        self.keep_in_unit(lease, id).await?;
         self.correct_in(
             lease,
             id,
@@ -213,6 +215,34 @@ impl People {
         lease
             .blank_client(stored, id, &collections, move |fact| blanked(fact, id))
             .await
+    }
+
+    /// Ties a participant to another member of their unit, before its name is taken from them. Members who
+    /// counted as units of their own would make one account look like much evidence.
+    async fn keep_in_unit(&self, lease: &mut Lease, id: u32) -> Result<()> {
+        let stored = lease.fold().await?;
+        let Some(unit) = &stored.experiment.definition.unit else {
+            return Ok(());
+        };
+        let attributes = lease.attributes(&stored, id).await?;
+        let value = attributes.and_then(|mut values| values.remove(unit));
+        let Some((attribute, value)) = stored.experiment.observed.attribute_id(unit).zip(value)
+        else {
+            return Ok(());
+        };
+        let needs = Needs {
+            groups: [Group::Segment(attribute, value)].into(),
+            ..Needs::default()
+        };
+        let groups = self.reader.rollups(&stored, needs).await?.groups;
+        let Some(mate) = groups.values().flatten().find(|&member| member != id) else {
+            return Ok(());
+        };
+        let kept = lease.revise(|experiment| {
+            experiment.observed.keep_with(id, mate);
+            Ok(Vec::new())
+        });
+        kept.await.map(drop)
     }
 }
 

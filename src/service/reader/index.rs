@@ -134,7 +134,7 @@ impl Reader {
         let Some(unit) = &experiment.definition.unit else {
             return Ok(None);
         };
-        let mut values = UnitValues::default();
+        let mut values = UnitValues::new(&experiment.observed);
         let Some(attribute) = experiment.observed.attribute_id(unit) else {
             return Ok(Some(values));
         };

@@ -11,6 +11,7 @@ use crate::model::definition::{Definition, Status};
 use crate::model::event::EventTime;
 use crate::model::experiment::{Experiment, Origin};
 use crate::model::fact::{Arm, Conversion, EventHash};
+use crate::model::name::ClientId;
 use crate::model::room::NoRoom;
 use crate::model::time::{Moment, Timestamp, WrittenTime};
 use crate::store::{Step, StepAction};
@@ -227,7 +228,12 @@ fn enter(
         }
         Some(arm)
     });
-    let reply = forced.map_or(Reply::Stored(arm.unwrap_or(Arm::CONTROL)), Reply::Forced);
+    let readmits = readmits(experiment, request, arrival);
+    let stored = Reply::Stored {
+        otherwise: arm.unwrap_or(Arm::CONTROL),
+        readmits,
+    };
+    let reply = forced.map_or(stored, Reply::Forced);
     if arrival.prefetch {
         return look(request, reply);
     }
@@ -243,7 +249,7 @@ fn enter(
         request.step(action, arrival_record(moment, &traits))
     };
     let step = match (arm, &subject) {
-        (Some(arm), _) => arrive(Sticky::In(arm), definition.readmit || forced.is_some()),
+        (Some(arm), _) => arrive(Sticky::In(arm), readmits || forced.is_some()),
         (None, Ok(_)) => arrive(Sticky::Excluded, false),
         (None, Err(_)) => request.step(StepAction::Link, Vec::new()),
     };
@@ -263,10 +269,25 @@ fn offer(
     arrival: &Arrival,
     subject: &str,
 ) -> Option<Arm> {
+    let drawn = || draw(experiment, subject, fraction(experiment, request, arrival));
+    forced_arm(&experiment.definition, arrival).or_else(drawn)
+}
+
+fn fraction(experiment: &Experiment, request: &Request, arrival: &Arrival) -> f64 {
+    let asked = asked_fraction(&experiment.definition, arrival, request.trusted);
+    asked.unwrap_or(experiment.traffic_fraction())
+}
+
+/// Whether a client whom the fraction left out may enter now. After a login it must take their anonymous id
+/// too, or the user's id would be a second draw.
+fn readmits(experiment: &Experiment, request: &Request, arrival: &Arrival) -> bool {
     let definition = &experiment.definition;
-    let asked = asked_fraction(definition, arrival, request.trusted);
-    let fraction = asked.unwrap_or(experiment.traffic_fraction());
-    forced_arm(definition, arrival).or_else(|| draw(experiment, subject, fraction))
+    let is_taken = |id: &ClientId| {
+        let fraction = fraction(experiment, request, arrival);
+        in_traffic(experiment.name(), experiment.salt, id, fraction)
+    };
+    definition.readmit
+        && (definition.unit.is_some() || request.anonymous.as_ref().is_none_or(is_taken))
 }
 
 /// A new client's alternative. They get none if the fraction leaves them out, or their unit's is stopped.

@@ -2,9 +2,8 @@
 
 use super::{Refusal, Tracker};
 use crate::metrics::METRICS;
-use crate::model::event::TrackedEvent;
+use crate::model::event::{EventTime, TrackedEvent};
 use crate::model::person::Login;
-use crate::model::time::Timestamp;
 use crate::service::error::Error;
 
 impl Tracker {
@@ -21,7 +20,7 @@ impl Tracker {
     pub fn identify(
         &self,
         login: Login,
-        at: Timestamp,
+        at: EventTime,
     ) -> impl Future<Output = Result<(), Refusal>> + use<> {
         let log = &self.writer.service.log;
         self.until_stored(self.policy().enabled.then(|| log.link(login, at)))

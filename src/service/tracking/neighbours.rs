@@ -20,8 +20,8 @@ use crate::store::StoreError;
 /// One participation.
 pub type Visit<'a> = (&'a Request, &'a Arrival);
 
-/// Gives one answer for each visit. It takes two reads and then a write for the holdout, and meanwhile one
-/// read for each other experiment of the layer.
+/// Gives one answer for each visit. It takes a read of the holdout and of each of its tests, and then a write
+/// for the holdout; and meanwhile one read for each other experiment of the layer.
 pub async fn consult(
     writer: &Arc<Writer>,
     experiment: &Experiment,
@@ -55,14 +55,14 @@ async fn held_out(
     else {
         return Ok(held);
     };
-    let (known, joined) = try_join(
+    let (known, in_test) = try_join(
         arms(writer, name, visits),
-        arms(writer, experiment.name(), visits),
+        in_tests(writer, &holdout, experiment, visits),
     )
     .await?;
     let mut entering = Vec::new();
     for (place, &visit) in visits.iter().enumerate() {
-        match is_held_out(&holdout, experiment, visit, known[place], joined[place]) {
+        match is_held_out(&holdout, visit, known[place], in_test[place]) {
             Some(is_held) => held[place] = is_held,
             None => entering.push((place, writer.enqueue(entry(name, visit.0, visit.1)))),
         }
@@ -79,19 +79,42 @@ async fn held_out(
     Ok(held)
 }
 
-/// `known` is the client's alternative in the holdout, and `joined` that in the experiment. Gives `None` if
-/// only a participation in the holdout can tell.
+/// Whether each is a participant in one of the holdout's tests.
+async fn in_tests(
+    writer: &Writer,
+    holdout: &Experiment,
+    member: &Experiment,
+    visits: &[Visit<'_>],
+) -> Result<Vec<bool>, Refusal> {
+    // This node's copy of the holdout may be from before the member named it.
+    let others = holdout
+        .named_by
+        .iter()
+        .filter(|&name| name != member.name());
+    let names = others.chain([member.name()]);
+    let is_test = |other: &Experiment| is_test_of(holdout, other);
+    in_any(writer, names, is_test, visits).await
+}
+
+/// Whether the experiment names the holdout, and its participants still see their own alternatives.
+pub fn is_test_of(holdout: &Experiment, experiment: &Experiment) -> bool {
+    let definition = &experiment.definition;
+    definition.holdout.as_ref() == Some(holdout.name())
+        && definition.winner.is_none()
+        && definition.status != Status::Archived
+}
+
+/// `known` is the client's alternative in the holdout, and `in_test` whether they are in one of its tests.
+/// Gives `None` if only a participation in the holdout can tell.
 pub fn is_held_out(
     holdout: &Experiment,
-    experiment: &Experiment,
     (request, arrival): Visit,
     known: Option<Arm>,
-    joined: Option<Arm>,
+    in_test: bool,
 ) -> Option<bool> {
-    // Whoever joined the experiment before the holdout could take them keeps their alternative, so they
-    // would be counted as held out while they see a treatment.
-    let came_earlier =
-        experiment.definition.winner.is_none() && joined.is_some() && known.is_none();
+    // Whoever joined a test before the holdout could take them keeps their alternative, so they would be
+    // counted as held out while they see a treatment.
+    let came_earlier = in_test && known.is_none();
     if holdout.definition.status != Status::Running || came_earlier {
         return Some(known == Some(Arm::CONTROL));
     }
@@ -143,34 +166,38 @@ async fn in_layer(
     experiment: &Experiment,
     visits: &[Visit<'_>],
 ) -> Result<Vec<bool>, Refusal> {
-    let mut found = vec![false; visits.len()];
     let Some(layer) = layer_of(experiment) else {
-        return Ok(found);
+        return Ok(vec![false; visits.len()]);
     };
     let members = writer.service.layers.members(layer).await?;
     let others = members.iter().filter(|&name| name != experiment.name());
-    let lookups = others.map(|name| arms_in_layer(writer, layer, name, visits));
+    let is_member = |other: &Experiment| other.definition.layer.as_ref() == Some(layer);
+    in_any(writer, others, is_member, visits).await
+}
+
+/// Whether each is a participant in any of the named experiments that still `counts`.
+async fn in_any(
+    writer: &Writer,
+    names: impl Iterator<Item = &ExperimentName>,
+    counts: impl Fn(&Experiment) -> bool,
+    visits: &[Visit<'_>],
+) -> Result<Vec<bool>, Refusal> {
+    let mut lookups = Vec::new();
+    for name in names {
+        lookups.push(async {
+            match neighbour(writer, name).await? {
+                Some(other) if counts(&other) => arms(writer, name, visits).await,
+                _ => Ok(Vec::new()),
+            }
+        });
+    }
+    let mut found = vec![false; visits.len()];
     for arms in try_join_all(lookups).await? {
         for (found, arm) in found.iter_mut().zip(arms) {
             *found |= arm.is_some();
         }
     }
     Ok(found)
-}
-
-/// Gives none if the experiment has left the layer.
-async fn arms_in_layer(
-    writer: &Writer,
-    layer: &LayerName,
-    name: &ExperimentName,
-    visits: &[Visit<'_>],
-) -> Result<Vec<Option<Arm>>, Refusal> {
-    match neighbour(writer, name).await? {
-        Some(other) if other.definition.layer.as_ref() == Some(layer) => {
-            arms(writer, name, visits).await
-        }
-        _ => Ok(Vec::new()),
-    }
 }
 
 /// Damage to one experiment does not stop the others.

@@ -11,8 +11,12 @@ use crate::store::{Step, StepAction, StepOutcome};
 /// How to answer, once the store has said what it knows of the client.
 #[derive(Debug, Clone, Copy)]
 pub enum Reply {
-    /// With the client's own alternative; with this one if they have none, and control if excluded.
-    Stored(Arm),
+    /// With the client's own alternative, if they have one. One who was excluded gets control, unless the
+    /// request readmits them.
+    Stored {
+        otherwise: Arm,
+        readmits: bool,
+    },
     Forced(Arm),
     /// With this winner for a participant, and with control for anyone else.
     WinnerForParticipants(Arm),
@@ -41,8 +45,10 @@ impl Reply {
             .arm()
             .filter(|arm| arm.index() < definition.alternatives.len());
         let served = match self {
-            Self::Stored(_) if sticky == Sticky::Excluded && !definition.readmit => Arm::CONTROL,
-            Self::Stored(otherwise) => match own {
+            Self::Stored {
+                readmits: false, ..
+            } if sticky == Sticky::Excluded => Arm::CONTROL,
+            Self::Stored { otherwise, .. } => match own {
                 Some(own) if definition.is_stopped(own) => Arm::CONTROL,
                 own => own.unwrap_or(otherwise),
             },
@@ -72,7 +78,7 @@ impl Reply {
         match (self, outcome.sticky) {
             (Self::Removed, Sticky::In(_)) => Some("removed_kpi"),
             (Self::Conversion, Sticky::In(_)) if !outcome.recorded => Some("repeated_event_id"),
-            (Self::Stored(_), Sticky::Excluded) => Some("traffic_fraction"),
+            (Self::Stored { .. }, Sticky::Excluded) => Some("traffic_fraction"),
             _ => None,
         }
     }

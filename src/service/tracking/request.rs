@@ -86,7 +86,7 @@ impl Request {
     }
 
     /// The link that it makes, and when. A request that only looks, or that may not be made, has none.
-    pub(super) fn login(&self, zone: &Zone) -> Option<(Login, Timestamp)> {
+    pub(super) fn login(&self, zone: &Zone) -> Option<(Login, EventTime)> {
         let login = Login {
             anonymous: self.anonymous.clone()?,
             user: self.client.clone(),
@@ -101,7 +101,7 @@ impl Request {
             Some(written) => EventTime::written(written, zone).ok()?,
             None => EventTime::aged(Timestamp::now(), age),
         };
-        Some((login, time.timestamp()))
+        Some((login, time))
     }
 
     pub(super) fn step(&self, action: StepAction, record: Vec<u8>) -> Step {

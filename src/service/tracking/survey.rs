@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::decide::{Decision, Elsewhere, decide};
-use super::neighbours::{Visit, holds_out, is_held_out, layer_of};
+use super::neighbours::{Visit, holds_out, is_held_out, is_test_of, layer_of};
 use super::{Answer, Intent, Policy, Refusal, Request};
 use crate::model::experiment::{Experiment, Phase};
 use crate::model::fact::Arm;
@@ -111,9 +111,12 @@ impl Survey {
         let Some(holdout) = holdout.filter(|holdout| holds_out(&holdout.experiment)) else {
             return false;
         };
-        let known = self.arm(holdout);
-        let joined = self.arm(found);
-        is_held_out(&holdout.experiment, &found.experiment, visit, known, joined) == Some(true)
+        let members = holdout.experiment.named_by.iter();
+        let in_test = members
+            .filter_map(|name| self.found(name))
+            .filter(|member| is_test_of(&holdout.experiment, &member.experiment))
+            .any(|test| self.arm(test).is_some());
+        is_held_out(&holdout.experiment, visit, self.arm(holdout), in_test) == Some(true)
     }
 
     /// Whether the client is a participant in another experiment of the layer.

@@ -207,7 +207,7 @@ impl Round<'_> {
 }
 
 impl Known {
-    /// The experiments that are `client_side`, with their holdouts and the others of their layers.
+    /// The experiments that are `client_side`, with their holdouts and the others of those and of their layers.
     fn for_the_public(&self) -> Vec<&ExperimentName> {
         let all = || {
             self.experiments
@@ -224,6 +224,7 @@ impl Known {
         let needed = all().filter(|definition| {
             definition.client_side
                 || holdouts.contains(&definition.name)
+                || (definition.holdout.as_ref()).is_some_and(|name| holdouts.contains(name))
                 || (definition.layer.as_ref()).is_some_and(|layer| layers.contains(layer))
         });
         needed.map(|definition| &definition.name).collect()

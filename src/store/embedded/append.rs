@@ -140,10 +140,11 @@ impl<'a> PendingBatch<'a> {
                 self.link(&step.client, &found, row);
             }
         }
-        Ok(StepOutcome {
-            sticky: row.map_or(Sticky::Unknown, |client| client.sticky),
-            recorded,
-        })
+        let sticky = match (row.map_or(Sticky::Unknown, |row| row.sticky), step.action) {
+            (Sticky::Unknown, StepAction::Look) if found.anonymous_is_excluded => Sticky::Excluded,
+            (sticky, _) => sticky,
+        };
+        Ok(StepOutcome { sticky, recorded })
     }
 
     /// `key` is that of the client's own row.

@@ -70,6 +70,8 @@ local function append(first_key, before, count, has_pairs)
           id, sticky = other_id, other
         elseif other == EXCLUDED and kind == ARRIVE then
           offered = EXCLUDED
+        elseif other == EXCLUDED and kind == LOOK and sticky == 0 then
+          sticky = EXCLUDED
         end
       end
     end

@@ -57,7 +57,7 @@ impl Admission {
         }
         let mut members = Vec::new();
         // Finding them reads every experiment.
-        if experiment.was_named_holdout {
+        if !experiment.named_by.is_empty() {
             members = experiments.holdout_members(&definition.name).await?;
         }
         Ok(Self {

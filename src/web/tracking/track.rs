@@ -95,12 +95,12 @@ fn event(
     })
 }
 
-fn link(query: &Query, policy: &Policy, trusted: bool) -> Result<(Login, Timestamp), Failure> {
+fn link(query: &Query, policy: &Policy, trusted: bool) -> Result<(Login, EventTime), Failure> {
     let login = Login {
         user: params::client(query)?,
         anonymous: params::anonymous_id(query)?.ok_or_else(|| Failure::missing("anonymous_id"))?,
     };
-    Ok((login, event_time(query, policy, trusted)?.timestamp()))
+    Ok((login, event_time(query, policy, trusted)?))
 }
 
 /// From `datetime`, `age_seconds` or the server's clock.

@@ -13,6 +13,7 @@ on_every_store!(
     an_audience_turns_others_away_and_counts_them,
     a_layers_shares_are_held_until_an_experiment_lets_go,
     those_who_are_held_out_get_control_also_after_a_winner,
+    a_login_is_no_second_draw_on_the_fraction,
 );
 
 const IN_B: &str = "&force=b&record_force=true";
@@ -269,6 +270,49 @@ fn a_holdout_does_not_count_those_who_were_in_a_test_before_it_could_take_them()
     let after = crowd(&server, "x", 300);
     assert_share(count(&after[..200], &shown("a")), 200, 0.5);
     assert_eq!(in_holdout(), 300);
+}
+
+#[test]
+fn nor_does_another_of_its_experiments_enter_them() {
+    let server = Server::start(Backend::Embedded);
+    let everyone = json!([{"name": "held", "weight": 1}, {"name": "rest", "weight": 0}]);
+    let treatment = json!([{"name": "a", "weight": 0}, {"name": "b", "weight": 1}]);
+    create(&server, "q1", json!({"alternatives": everyone}));
+    create(&server, "early", json!({}));
+    crowd(&server, "early", 100);
+    edit(&server, "early", json!({"holdout": "q1"})).ok();
+    let late = json!({"alternatives": treatment, "holdout": "q1", "client_side": true});
+    create(&server, "late", late);
+
+    for (client, expected) in [("99", "b"), ("100", "a")] {
+        let body = json!({"context": {"targetingKey": client}}).to_string();
+        let public = [("x-forwarded-for", "203.0.113.9")];
+        let path = "/ofrep/v1/evaluate/flags";
+        let flags = server.tracking.send("POST", path, &public, body.as_bytes());
+        assert_eq!(flags.ok()["flags"][0]["value"], expected);
+    }
+    let answers = crowd(&server, "late", 150);
+    assert_eq!(count(&answers[..100], &counted("b")), 100);
+    assert_eq!(count(&answers[100..], &shown("a")), 50);
+    assert_eq!(server.report("q1", "")["participants"], 50);
+}
+
+fn a_login_is_no_second_draw_on_the_fraction(backend: Backend) {
+    let server = Server::start(backend);
+    create(&server, "x", json!({"traffic_fraction": 0.3}));
+    let log_in = |prefetch: bool| {
+        crowd_with(&server, "x", 500, |number| {
+            let (user, device) = (format!("user{number}"), number.to_string());
+            json!({"client_id": user, "anonymous_id": device, "prefetch": prefetch})
+        })
+    };
+    let before = crowd(&server, "x", 500);
+    assert_share(500 - count(&before, &shown("a")), 500, 0.3);
+    assert_eq!(log_in(true), before);
+    assert_eq!(log_in(false), before);
+
+    edit(&server, "x", json!({"traffic_fraction": 1})).ok();
+    assert_eq!(count(&log_in(false), &shown("a")), 0);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ::redis::Commands;
 use serde_json::{Value, json};
-use splitmap::event_log::{Cursor, Login, PersonKey};
+use splitmap::event_log::{Cursor, EventTime, Login, PersonKey};
 use splitmap::storage::Timestamp;
 use tokio::runtime::Handle;
 
@@ -192,9 +192,12 @@ fn an_erasure_that_fails_at_any_commit_leaves_a_sound_log_and_is_completed_by_an
                     anonymous: format!("device{day}").parse().unwrap(),
                     user: "ada".parse().unwrap(),
                 };
-                log.link(login, Timestamp::from_epoch(1_767_225_600 + day * 86_400))
-                    .await
-                    .unwrap();
+                log.link(
+                    login,
+                    EventTime::Given(Timestamp::from_epoch(1_767_225_600 + day * 86_400)),
+                )
+                .await
+                .unwrap();
             }
             let ada = log.secret().await.unwrap().key(&"ada".parse().unwrap());
             let keys = [(ada, PersonKey(1))].into_iter().collect();

@@ -91,7 +91,7 @@ fn sorted<T: std::fmt::Debug>(items: impl Iterator<Item = T>) -> Vec<String> {
 }
 
 /// Each pair's earliest time, which is all that a link means.
-fn earliest<'a>(links: impl Iterator<Item = &'a Link>) -> Vec<(PersonKey, PersonKey, Timestamp)> {
+fn earliest<'a>(links: impl Iterator<Item = &'a Link>) -> Vec<(PersonKey, PersonKey, EventTime)> {
     let mut links: Vec<_> = links
         .map(|link| (link.anonymous, link.user, link.at))
         .collect();
@@ -242,7 +242,7 @@ fn a_batch_that_is_sent_again_is_stored_once(backend: Backend) {
         };
         let mut existing = BTreeSet::new();
         node(&store)
-            .link(login("device", "ada"), Timestamp::now())
+            .link(login("device", "ada"), EventTime::Clocked(Timestamp::now()))
             .await
             .unwrap();
         for stream in Stream::all() {
@@ -272,7 +272,7 @@ fn a_link_is_stored_again_only_with_an_earlier_time_and_told_of_once() {
         let listener = told.clone();
         log.on_new_link(move |login| listener.lock().unwrap().push(login.clone()));
         for second in [5, 5, 9, 2, 3] {
-            let at = Timestamp::from_epoch(START + second);
+            let at = EventTime::Given(Timestamp::from_epoch(START + second));
             log.link(login("device", "ada"), at).await.unwrap();
             log.link(login("ada", "ada"), at).await.unwrap();
         }
@@ -281,7 +281,7 @@ fn a_link_is_stored_again_only_with_an_earlier_time_and_told_of_once() {
             .await
             .unwrap();
         assert_eq!(
-            sorted(links.iter().map(|link| link.at.epoch() - START)),
+            sorted(links.iter().map(|link| link.at.timestamp().epoch() - START)),
             ["2", "5"]
         );
         assert_eq!(*told.lock().unwrap(), [login("device", "ada")]);
@@ -293,9 +293,12 @@ fn a_state_outlives_a_fold_but_not_an_erasure() {
     with_store(&support::Store::new(Backend::Embedded), async |store| {
         let log = node(&store);
         let link_and_fold = async |device| {
-            log.link(login(device, "ada"), Timestamp::from_epoch(START))
-                .await
-                .unwrap();
+            log.link(
+                login(device, "ada"),
+                EventTime::Given(Timestamp::from_epoch(START)),
+            )
+            .await
+            .unwrap();
             try_join_all(Stream::all().map(|stream| log.fold(stream)))
                 .await
                 .unwrap();
@@ -332,8 +335,8 @@ fn a_state_outlives_a_fold_but_not_an_erasure() {
 fn compaction_joins_the_blocks_of_past_days_and_keeps_their_rows(backend: Backend) {
     with_store(&support::Store::new(backend), async |store| {
         let log = node(&store);
-        let first_day = Timestamp::from_epoch(START);
-        let second_day = Timestamp::from_epoch(START + DAY);
+        let first_day = EventTime::Given(Timestamp::from_epoch(START));
+        let second_day = EventTime::Given(Timestamp::from_epoch(START + DAY));
         let add = async |number| {
             let first = log.link(login(&format!("phone{number}"), "ada"), first_day);
             let second = log.link(login(&format!("laptop{number}"), "ada"), second_day);
@@ -360,7 +363,9 @@ fn compaction_joins_the_blocks_of_past_days_and_keeps_their_rows(backend: Backen
         }
         let before = sorted(links().await.iter());
 
-        log.compact(second_day.utc_day().unwrap()).await.unwrap();
+        log.compact(second_day.timestamp().utc_day().unwrap())
+            .await
+            .unwrap();
         assert_eq!(
             (blocks("2026-01-01").await, blocks("2026-01-02").await),
             (1, 20)

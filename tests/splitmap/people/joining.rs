@@ -286,3 +286,24 @@ fn an_order_that_comes_twice_falls_on_one_side_of_a_condition() {
     assert_eq!(figures(&report, "pro")[0].2, 5.0);
     assert_eq!(figures(&report, "others")[0].2, 10.0);
 }
+
+#[test]
+fn a_late_webhook_does_not_move_an_order_out_of_its_window() {
+    let server = Server::start(Backend::Embedded);
+    create(&server, "x", json!({"buy": {"window_hours": 24}}));
+    let days_ago = |days: u32| format!("&age_seconds={}", days * 86_400);
+    server.enrol("x", "ada", "a", &days_ago(3));
+    order_twice(&server, 1, &days_ago(3), "&value=1");
+    // This order came before the exposure, and the next has a time of its own.
+    order_twice(&server, 2, &days_ago(4), "&value=2");
+    order_twice(
+        &server,
+        3,
+        &days_ago(3),
+        &format!("&value=4{}", days_ago(1)),
+    );
+    for patch in [json!({}), json!({"status": "archived"})] {
+        edit(&server, patch);
+        assert_eq!(figures(&server.report("x", ""), "buy")[0], (1, 1, 1.0));
+    }
+}

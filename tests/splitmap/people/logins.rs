@@ -310,3 +310,69 @@ fn a_gain_that_logins_cannot_explain_is_shipped() {
     ];
     assert_eq!(action("convert", buy(), [control, treatment]), "ship");
 }
+
+/// Orders are known by user id, and `b` only wins logins. Everyone comes at noon, without an offset.
+#[test]
+fn a_logins_time_is_read_in_the_experiments_zone() {
+    for logged_in_at in ["2025-03-10T12:10:00", "2025-03-10"] {
+        let server = Server::start(Backend::Embedded);
+        let definition = json!({
+            "name": "x", "alternatives": [{"name": "a"}, {"name": "b"}], "kpis": {"buy": {}},
+            "timezone": "America/Los_Angeles",
+        });
+        server.api("POST", "/experiments", &definition).ok();
+        let dated = |mut call: Value, time: &str| {
+            call["datetime"] = time.into();
+            call
+        };
+        let mut calls = Vec::new();
+        for number in 0..2000 {
+            let arm = number % 2;
+            let (user, device) = (format!("user-{number}"), format!("device-{number}"));
+            calls.push(dated(exposure(&device, arm, 10), "2025-03-10T12:00:00"));
+            if number / 2 % 10 < [3, 6][arm] {
+                calls.push(dated(login(&user, &device, 10), logged_in_at));
+            }
+            if number / 20 % 2 == 0 {
+                calls.push(
+                    json!({"type": "track", "event": "buy", "client_id": user, "datetime": at(11)}),
+                );
+            }
+        }
+        send(&server, &calls, &[]);
+        let held = json!(["fix_setup", ["uneven_linking"]]);
+        assert_eq!(action_and_warnings(&server), held, "{logged_in_at}");
+    }
+}
+
+/// 200 accounts of 10, of which so many in each alternative log in as a whole. Half of all users order.
+fn accounts_that_log_in(of_100: [usize; 2]) -> Value {
+    let server = Server::start(Backend::Embedded);
+    create(&server, "x", json!({"buy": {}}));
+    edit(&server, json!({"unit": "account"}));
+    let mut calls = Vec::new();
+    for number in 0..2000 {
+        let (account, member) = (number / 10, number % 10);
+        let (user, device) = (format!("user-{number}"), format!("device-{number}"));
+        let mut visit = exposure(&device, account % 2, 10);
+        visit["attr"] = json!({"account": account});
+        calls.push(visit);
+        if account / 2 < of_100[account % 2] {
+            calls.push(login(&user, &device, 11));
+        }
+        if member < 5 {
+            calls.push(
+                json!({"type": "track", "event": "buy", "client_id": user, "datetime": at(12)}),
+            );
+        }
+    }
+    send(&server, &calls, &[]);
+    action_and_warnings(&server)[1].take()
+}
+
+/// By Fisher's test, 60 against 70 of 100 has p = 0.18, and 600 against 700 of 1,000 has p = 0.000003.
+#[test]
+fn an_account_whose_members_log_in_together_counts_once() {
+    assert_eq!(accounts_that_log_in([60, 70]), json!([]));
+    assert_eq!(accounts_that_log_in([40, 80]), json!(["uneven_linking"]));
+}

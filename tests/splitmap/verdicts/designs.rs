@@ -8,6 +8,7 @@ use crate::support::{Backend, Server, assert_close, eventually};
 
 on_every_store!(
     accounts_are_analysed_as_they_were_randomised,
+    an_erased_accounts_members_stay_one_unit,
     experiments_that_interact_say_so_and_those_that_only_overlap_do_not
 );
 
@@ -52,6 +53,64 @@ fn accounts_are_analysed_as_they_were_randomised(backend: Backend) {
         "not_significant"
     );
     assert!(page(&server, "x").contains("Each “account” was assigned as a whole"));
+}
+
+fn an_erased_accounts_members_stay_one_unit(backend: Backend) {
+    let server = Server::start(backend);
+    let alternatives = json!([{"name": "a"}, {"name": "b"}]);
+    let definition = json!({"name": "x", "alternatives": alternatives, "unit": "account"});
+    server.api("POST", "/experiments", &definition).ok();
+    let members = ["ada", "bo", "cy", "di"];
+    for member in members {
+        server.enrol("x", member, "b", "&attr.account=large");
+    }
+    server.enrol("x", "ed", "b", "&attr.account=small");
+    for erased in ["bo", "ada", "di", "cy", "ed"] {
+        let path = format!("/client?id={erased}");
+        server.api("DELETE", &path, &Value::Null).ok();
+        let treatment = &server.report("x", "")["alternatives"][1];
+        assert_eq!([&treatment["participants"], &treatment["units"]], [5, 2]);
+    }
+    let large = server.report("x", "segment=account:large");
+    assert_eq!(large["participants"], 0);
+}
+
+#[test]
+fn members_who_are_backfilled_after_a_stop_do_not_upset_the_split() {
+    let server = Server::start(Backend::Embedded);
+    let alternatives = json!([{"name": "a"}, {"name": "b"}, {"name": "c"}]);
+    let definition = json!({"name": "x", "alternatives": alternatives, "unit": "account"});
+    server.api("POST", "/experiments", &definition).ok();
+    let members = |day: u32| {
+        (0..600).map(move |account| {
+            json!({
+                "type": "participate", "experiment": "x", "client_id": format!("{account}-{day}"),
+                "attr": {"account": account}, "datetime": format!("2025-03-0{day}"),
+            })
+        })
+    };
+    track(&server, members(5));
+    let stop = json!([{"name": "a"}, {"name": "b"}, {"name": "c", "stopped": true}]);
+    edit(&server, "x", json!({"alternatives": stop}));
+    let before = server.report("x", "");
+    track(&server, members(1).take(300));
+
+    let after = server.report("x", "");
+    assert!(after["participants"].as_u64() > before["participants"].as_u64());
+    assert_eq!(after["sample_ratio"], before["sample_ratio"]);
+}
+
+#[test]
+fn archiving_keeps_the_windows_that_closed_after_the_last_event() {
+    let server = Server::start(Backend::Embedded);
+    let kpis = json!({"renew": {"after_hours": 600, "window_hours": 1080}});
+    create(&server, "x", &["a", "b"], kpis);
+    server.enrol("x", "ada", "a", "&datetime=2025-03-01");
+    server.convert("x", "ada", "&kpi=renew&datetime=2025-03-29");
+    edit(&server, "x", json!({"status": "archived"}));
+    let report = server.report("x", "");
+    let control = &arms(&report)[0];
+    assert_eq!([&control["participants"], &control["converters"]], [1, 1]);
 }
 
 #[test]
