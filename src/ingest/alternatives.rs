@@ -97,15 +97,27 @@ pub fn sounds_like_control(name: &str) -> bool {
 /// The label of a spreadsheet's last row, when the alternatives are in its first column.
 pub fn sounds_like_total(name: &str) -> bool {
     let name = name.trim_end_matches(':');
-    ["total", "totals", "grandtotal", "sum"]
-        .into_iter()
-        .any(|word| alike(name, word))
+    [
+        "total",
+        "totals",
+        "grandtotal",
+        "subtotal",
+        "sum",
+        "gesamt",
+        "gesamtergebnis",
+        "summe",
+    ]
+    .into_iter()
+    .any(|word| alike(name, word))
 }
 
 /// The label of a row under a table, in a column that does not name alternatives.
 pub fn sounds_like_summary(name: &str) -> bool {
     let words = ["average", "avg", "mean", "median", "count", "overall"];
-    sounds_like_total(name) || words.contains(&folded(name.trim_end_matches(':')).as_str())
+    sounds_like_total(name)
+        || words
+            .iter()
+            .any(|word| alike(name.trim_end_matches(':'), word))
 }
 
 /// The label that a spreadsheet gives the subtotal of `group`, such as `blue Total`.
@@ -116,7 +128,7 @@ pub fn is_subtotal_of(name: &str, group: &str) -> bool {
     word.or_else(|| name.strip_suffix(group)?.strip_suffix(' '))
         .is_some_and(|word| {
             sounds_like_total(word)
-                || ["subtotal", "result", "average", "count"].contains(&folded(word).as_str())
+                || ["result", "average", "count"].contains(&folded(word).as_str())
         })
 }
 

@@ -28,6 +28,7 @@ pub enum Flaw {
     NotUtf8,
     List,
     UnsavedFormula,
+    MergedAmount,
     UnknownType,
 }
 
@@ -42,6 +43,11 @@ impl Flaw {
             Self::List => "the cell holds a list".into(),
             Self::UnsavedFormula => {
                 "the cell's formula has no saved result; open the workbook in a spreadsheet and save it"
+                    .into()
+            }
+            Self::MergedAmount => {
+                "the cell is merged with the one above, so its value may be each row's or theirs together; \
+                 unmerge the cells, and give each row its own"
                     .into()
             }
             Self::UnknownType => "the column's type is no text, number, yes/no or date".into(),

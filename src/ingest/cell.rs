@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::text;
-use crate::model::time::{Day, Timestamp, WrittenTime};
+use crate::model::time::{DateOrder, Day, Timestamp, WrittenTime};
 
 /// A delimited file has only text. The other formats keep their numbers and times as they are.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -62,6 +62,19 @@ impl<'a> Cell<'a> {
                 time.trim_end_matches('Z').replace('T', " ")
             }
         }
+    }
+
+    /// A date or a time as seconds since 1970, on whichever clock it was written by.
+    pub fn seconds(self, order: DateOrder) -> Option<i64> {
+        let time = match self {
+            Self::Time(time) => time,
+            cell => WrittenTime::parse(&cell.text(), order).ok()?,
+        };
+        Some(match time {
+            WrittenTime::Date(day) => i64::from(day.number()) * 86_400,
+            WrittenTime::Local(clock) | WrittenTime::Abbreviated(clock, _) => clock,
+            WrittenTime::Instant(time) => time.epoch(),
+        })
     }
 
     /// Whether it is empty, or holds what programs write for a missing number or time.

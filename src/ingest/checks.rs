@@ -4,7 +4,6 @@ use roaring::RoaringBitmap;
 
 use super::alternatives::{is_subtotal_of, lookalikes, sounds_like_total};
 use super::message::unreadable;
-use super::reading::Span;
 use super::sheet::Sheet;
 use crate::model::Invalid;
 use crate::model::name::AlternativeName;
@@ -13,14 +12,12 @@ use crate::model::time::{Day, Moment, Timestamp};
 /// Refuses rows that add up others. `arms` has each row's place in `alternatives`.
 pub fn refuse_sums(alternatives: &[AlternativeName], arms: &[Option<u8>]) -> Result<(), Invalid> {
     refuse_subtotals(alternatives, arms)?;
-    let Some((&Some(arm), above)) = arms.split_last() else {
-        return Ok(());
-    };
-    let name = &alternatives[usize::from(arm)];
-    if sounds_like_total(name) && !above.contains(&Some(arm)) {
-        return Err(unreadable(format!(
-            "the last row, \"{name}\", adds up the others; remove it"
-        )));
+    for (name, arm) in alternatives.iter().zip((0..=u8::MAX).map(Some)) {
+        if sounds_like_total(name) && arms.iter().filter(|&&own| own == arm).count() == 1 {
+            return Err(unreadable(format!(
+                "the row \"{name}\" adds up the others; remove it"
+            )));
+        }
     }
     Ok(())
 }
@@ -41,33 +38,6 @@ fn refuse_subtotals(alternatives: &[AlternativeName], arms: &[Option<u8>]) -> Re
             return Err(unreadable(format!(
                 "the row \"{name}\" sums up those of \"{group}\"; remove the subtotals"
             )));
-        }
-    }
-    Ok(())
-}
-
-/// Refuses a last row whose amount is the sum of those above it. Even without an alternative, it would make
-/// a column of ones and zeros one of amounts.
-pub fn refuse_unlabelled_sums(sheet: &Sheet, spans: &[Span]) -> Result<(), Invalid> {
-    /// Fewer amounts may add up to the next by chance.
-    const TELLING: usize = 10;
-    for span in spans.iter().filter(|span| !span.rows.is_empty()) {
-        let last_row = span.rows.end - 1;
-        for kpi in &sheet.kpis {
-            let place = |row: usize| kpi.rows.partition_point(|&own| (own as usize) < row);
-            let above = &kpi.values[place(span.rows.start)..place(last_row)];
-            let [last] = kpi.values[place(last_row)..place(span.rows.end)] else {
-                continue;
-            };
-            if above.len() >= TELLING
-                && above.iter().all(|value| value.abs() < last)
-                && (above.iter().sum::<f64>() - last).abs() <= 1e-6 * last
-            {
-                return Err(span.part.table.titled(unreadable(format!(
-                    "the last row adds up the others' \"{}\"; remove it",
-                    kpi.name
-                ))));
-            }
         }
     }
     Ok(())

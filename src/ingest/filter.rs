@@ -1,11 +1,9 @@
 //! Which rows are read at all: `--where` and `--duplicates drop`.
 
-use foldhash::HashSet;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
-
 use super::alternatives::look_alike;
 use super::batch::Row;
 use super::columns::{Columns, Duplicates};
+use super::fingerprints::SeenRows;
 use super::layout::Layout;
 use super::message::listed;
 use super::parts::Part;
@@ -97,8 +95,8 @@ struct Met {
 pub struct Selector<'a> {
     layout: &'a Layout,
     met: Vec<Met>,
-    /// The fingerprints so far, if copies are dropped.
-    seen: Option<HashSet<u64>>,
+    /// The rows so far, if copies are dropped.
+    seen: Option<SeenRows>,
     filtered: u64,
     copies: u64,
 }
@@ -112,9 +110,16 @@ impl<'a> Selector<'a> {
         Self {
             layout,
             met: met.collect(),
-            seen: (columns.duplicates == Some(Duplicates::Drop)).then(HashSet::default),
+            seen: (columns.duplicates == Some(Duplicates::Drop)).then(SeenRows::default),
             filtered: 0,
             copies: 0,
+        }
+    }
+
+    /// Comes before each table's rows.
+    pub fn start(&mut self, part: &mut Part, columns: &Columns) {
+        if let Some(seen) = &mut self.seen {
+            seen.start(part, columns);
         }
     }
 
@@ -131,8 +136,7 @@ impl<'a> Selector<'a> {
         let Some(seen) = &mut self.seen else {
             return true;
         };
-        let alternative = part.alternative.as_deref().unwrap_or_default();
-        let is_new = seen.insert(xxh3_64_with_seed(alternative.as_bytes(), row.fingerprint()));
+        let is_new = seen.insert(part, row);
         self.copies += u64::from(!is_new);
         is_new
     }

@@ -21,5 +21,7 @@ pub const WORKBOOK_BYTES: u64 = 1 << 30;
 pub const WORKBOOK_TEXT_BYTES: u64 = 128 << 20;
 /// Of an xls or ods workbook, which is held whole: each sheet's rows times its columns.
 pub const WORKBOOK_CELLS: usize = 5_000_000;
+/// Ranges of merged cells, in all its sheets.
+pub const WORKBOOK_MERGES: usize = 2_000_000;
 /// One page of one Parquet column, once unpacked.
 pub const PAGE_BYTES: u64 = 256 << 20;

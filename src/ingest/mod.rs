@@ -12,6 +12,7 @@ mod checks;
 mod columns;
 mod dictionary;
 mod filter;
+mod fingerprints;
 mod formats;
 mod header;
 mod join;
@@ -33,6 +34,7 @@ mod suggestion;
 mod tests;
 pub mod text;
 mod totals;
+mod worksheets;
 
 pub use alternatives::look_alike;
 pub use columns::Columns;

@@ -74,7 +74,7 @@ impl WorkbookDates {
 }
 
 /// The only mark under which `text` is a number.
-fn mark_shown(text: &str) -> Option<DecimalMark> {
+pub fn mark_shown(text: &str) -> Option<DecimalMark> {
     match (
         number::parse(text, DecimalMark::Point),
         number::parse(text, DecimalMark::Comma),
@@ -85,7 +85,8 @@ fn mark_shown(text: &str) -> Option<DecimalMark> {
     }
 }
 
-fn order_shown(text: &str) -> Option<DateOrder> {
+/// The only order under which `text` is a date.
+pub fn order_shown(text: &str) -> Option<DateOrder> {
     match DateOrder::clue(text) {
         OrderClue::Only(order) => Some(order),
         OrderClue::Indifferent | OrderClue::Ambiguous => None,

@@ -1,11 +1,13 @@
 //! The tables that are read together, and which of the wanted columns each one has.
 
 use super::columns::Columns;
+use super::fingerprints::kind_of;
 use super::formats::{self, InputFile, Scan, Table};
 use super::header::{self, Wanted};
 use super::layout::{Alternatives, Layout};
 use super::limits::FILES;
 use super::message::{listed, unreadable};
+use super::worksheets::{check_sheet_names, choose_sheets};
 use crate::model::definition::at_most;
 use crate::model::{Invalid, require};
 
@@ -20,6 +22,10 @@ pub struct Part {
     pub alternative: Option<String>,
     /// Its rows name alternatives.
     pub exposes: bool,
+    /// Equal for tables whose rows can be copies of each other's.
+    pub kind: u64,
+    /// Another table is of its kind.
+    pub shares_kind: bool,
     /// The size of the files before its own.
     pub bytes_before: u64,
 }
@@ -83,13 +89,19 @@ pub fn tables(
     Ok(all)
 }
 
-pub fn open(files: &[InputFile], columns: &Columns, layout: &Layout) -> Result<Vec<Part>, Invalid> {
+/// The tables to read, and notes on those that are passed over.
+pub fn open(
+    files: &[InputFile],
+    columns: &Columns,
+    layout: &Layout,
+) -> Result<(Vec<Part>, Vec<String>), Invalid> {
     let tables = tables(files, columns.encoding.as_deref(), &layout.wanted)?;
     check_sheet_names(&tables, &columns.sheet)?;
     let mut parts = Vec::new();
+    let mut notes = Vec::new();
     let mut bytes_before = 0;
     for (file, tables) in files.iter().zip(tables) {
-        for table in choose_sheets(tables, &columns.sheet, layout)? {
+        for table in choose_sheets(tables, &columns.sheet, layout, &mut notes)? {
             parts.push(part(table, file, layout, bytes_before)?);
         }
         bytes_before += file.bytes;
@@ -103,7 +115,11 @@ pub fn open(files: &[InputFile], columns: &Columns, layout: &Layout) -> Result<V
     for part in &parts {
         check_part(part, layout)?;
     }
-    Ok(parts)
+    let kinds: Vec<_> = parts.iter().map(|part| part.kind).collect();
+    for part in &mut parts {
+        part.shares_kind = kinds.iter().filter(|&&kind| kind == part.kind).count() > 1;
+    }
+    Ok((parts, notes))
 }
 
 fn part(
@@ -116,7 +132,7 @@ fn part(
         |wanted| header::locate(table.names(), wanted).map_err(|error| table.titled(error));
     let places: Vec<_> = layout.wanted.iter().map(locate).collect::<Result<_, _>>()?;
     let unnamed = |detail| table.titled(Invalid::new("alternative", detail));
-    let (alternative, exposes) = match layout.alternative {
+    let (alternative, exposes): (Option<String>, _) = match layout.alternative {
         None => (None, false),
         Some(Alternatives::Column(column)) => (None, places[column].is_some()),
         Some(Alternatives::File) if file.stem().is_empty() => {
@@ -129,6 +145,8 @@ fn part(
         },
     };
     Ok(Part {
+        kind: kind_of(&table, alternative.as_deref()),
+        shares_kind: false,
         table,
         places,
         time: None,
@@ -149,76 +167,6 @@ fn lacking<'a>(
         *option,
         format!("there is no column {name:?}{reason}; {}", lists.join("; ")),
     )
-}
-
-fn is_named(table: &Table, name: &str) -> bool {
-    let sheet = table.sheet.as_deref();
-    sheet.is_some_and(|sheet| sheet.trim().to_lowercase() == name.trim().to_lowercase())
-}
-
-fn check_sheet_names(tables: &[Vec<Table>], named: &[String]) -> Result<(), Invalid> {
-    let tables = || tables.iter().flatten();
-    let is_unknown = |name: &&String| !tables().any(|table| is_named(table, name));
-    let Some(name) = named.iter().find(is_unknown) else {
-        return Ok(());
-    };
-    let sheets: Vec<_> = tables().filter_map(|table| table.sheet.clone()).collect();
-    let known = if sheets.is_empty() {
-        "only a workbook has sheets".into()
-    } else {
-        format!("those with cells are {}", listed(&sheets))
-    };
-    Err(Invalid::new(
-        "sheet",
-        format!("there is no sheet {name:?}; {known}"),
-    ))
-}
-
-/// The sheets that were named, or else those that the named columns leave no doubt about.
-fn choose_sheets(
-    mut tables: Vec<Table>,
-    named: &[String],
-    layout: &Layout,
-) -> Result<Vec<Table>, Invalid> {
-    let was_named = |table: &Table| named.iter().any(|name| is_named(table, name));
-    if tables.iter().any(was_named) {
-        tables.retain(was_named);
-        return Ok(tables);
-    }
-    let has = |table: &Table, column: usize| {
-        !header::candidates(table.names(), &layout.wanted[column].name).is_empty()
-    };
-    // Sheets that are joined all have the client, and may all have a time or a column to filter by.
-    let is_shared = |&column: &usize| {
-        Some(column) == layout.client || ["time", "where"].contains(&layout.wanted[column].option)
-    };
-    let own = || (0..layout.wanted.len()).filter(|column| !is_shared(column));
-    let by_sheet = layout.alternative == Some(Alternatives::Sheet);
-    let is_candidate = |table: &Table| match layout.client {
-        _ if by_sheet => (0..layout.wanted.len()).any(|column| has(table, column)),
-        Some(client) => has(table, client) && own().any(|column| has(table, column)),
-        None => own().all(|column| has(table, column)),
-    };
-    if !tables.iter().any(is_candidate) {
-        // A refusal follows, which lists the columns of each.
-        return Ok(tables);
-    }
-    tables.retain(is_candidate);
-    let holders = |column| tables.iter().filter(|table| has(table, column)).count();
-    if by_sheet || own().all(|column| holders(column) <= 1) {
-        return Ok(tables);
-    }
-    let sheets: Vec<_> = tables
-        .iter()
-        .filter_map(|table| table.sheet.clone())
-        .collect();
-    Err(Invalid::new(
-        "sheet",
-        format!(
-            "the sheets {} all have named columns; name each one that is to be read",
-            listed(&sheets)
-        ),
-    ))
 }
 
 /// Of two time columns in one table, the one that it alone has is the one that was named for it.

@@ -4,14 +4,14 @@ use std::ops::Range;
 
 use roaring::RoaringBitmap;
 
-use super::alternatives::{arm_of_table, sounds_like_summary};
+use super::alternatives::arm_of_table;
 use super::batch::Row;
 use super::columns::{Columns, Duplicates};
 use super::filter::Selector;
 use super::formats::InputFile;
 use super::layout::Layout;
 use super::message::{BadCell, excerpt, unreadable};
-use super::misreads::{self, IdWatch};
+use super::misreads::{self, IdWatch, Summaries};
 use super::notation::{Currencies, Notation};
 use super::parts::{self, Part};
 use super::rows::RowReader;
@@ -27,6 +27,7 @@ pub struct Span {
     pub rows: Range<usize>,
     /// Those of the table's own rows, counted from 0, that were not taken.
     pub skipped: RoaringBitmap,
+    pub summaries: Summaries,
 }
 
 /// What is known of the experiment that the files are for.
@@ -57,7 +58,8 @@ pub fn read(
         currencies: Currencies::default(),
     };
     let mut spans = Vec::new();
-    for part in parts::open(files, columns, &layout)? {
+    let (parts, notes) = parts::open(files, columns, &layout)?;
+    for part in parts {
         spans.push(pass.read(part, &progress)?);
     }
 
@@ -70,13 +72,15 @@ pub fn read(
     let plain_exposures = std::mem::take(&mut reader.plain_exposures);
     let unassigned = std::mem::take(&mut reader.unassigned);
     let mut sheet = reader.finish();
-    sheet.notes = selector.finish(sheet.rows)?;
+    sheet.notes = notes;
+    sheet.notes.extend(selector.finish(sheet.rows)?);
     if sheet.rows == 0 {
         return Err(unreadable("the file has a header, but no rows"));
     }
     checks::refuse_sums(&sheet.alternatives, &sheet.arms)?;
-    checks::refuse_unlabelled_sums(&sheet, &spans)?;
+    misreads::refuse_total_rows(&sheet, &spans)?;
     spellings::unite_spellings(&mut sheet, &layout, &spans);
+    misreads::check_filters(&mut sheet, &layout, &spans)?;
     if columns.client.is_none() {
         misreads::refuse_daily_totals(&sheet, &layout, &spans)?;
         misreads::refuse_counts(&spans)?;
@@ -87,7 +91,7 @@ pub fn read(
         columns.metric_of(kpi).ok().flatten().or_else(chosen)
     };
     if columns.duplicates.is_none() {
-        misreads::refuse_copies(&sheet, &spans, &metric_of)?;
+        misreads::refuse_copies(&sheet, &spans, columns, &metric_of)?;
     }
     misreads::find_codes(&mut sheet, &metric_of);
     if sheet.has_alternatives() {
@@ -125,14 +129,23 @@ impl Pass<'_> {
         if columns.duplicates == Some(Duplicates::Drop) && layout.client.is_none() {
             misreads::require_ids(&part)?;
         }
-        // Without a column of alternatives, nothing else tells a last row of totals from a participant.
-        let label = part.alternative.is_some().then(|| part.also_scan(0));
+        self.selector.start(&mut part, columns);
+        // Without a column of alternatives, nothing else tells a row of totals from a participant.
+        let mut labels = Vec::new();
+        if part.alternative.is_some() {
+            labels.push(part.also_scan(0));
+            labels.extend(
+                layout
+                    .client
+                    .filter(|&client| part.place(client) != Some(0)),
+            );
+        }
         arm_of_table(&mut self.reader.sheet.alternatives, &part)?;
 
         let first_row = self.reader.sheet.rows;
         let mut skipped = RoaringBitmap::new();
         let mut scanned = 0;
-        let mut ends_in_total = false;
+        let mut summaries = Summaries::default();
         let mut notation = Notation::new(&part, layout, columns, self.zone, &mut self.currencies);
         let scan = part.scan(self.selector.needs_fingerprints());
         part.table.read(scan, |batch| {
@@ -143,6 +156,9 @@ impl Pass<'_> {
                     skipped.insert(scanned - 1);
                     continue;
                 }
+                for &label in &labels {
+                    summaries.take(self.reader.sheet.rows, row.cell(label));
+                }
                 self.reader
                     .take(&part, &mut notation, row)
                     .map_err(|bad| refusal(&part, layout, row, bad))?;
@@ -150,20 +166,14 @@ impl Pass<'_> {
                     self.ids.take(&watched, row, arm);
                 }
             }
-            if let Some((label, last)) = label.zip(batch.rows().last()) {
-                ends_in_total = sounds_like_summary(&last.cell(label).text());
-            }
             self.reader.check_size()
         })?;
         notation.finish()?;
-        if ends_in_total {
-            let fault = unreadable("the last row adds up the others; remove it");
-            return Err(part.table.titled(fault));
-        }
         Ok(Span {
             part,
             rows: first_row..self.reader.sheet.rows,
             skipped,
+            summaries,
         })
     }
 }

@@ -5,6 +5,8 @@ use std::num::NonZeroU64;
 use roaring::RoaringBitmap;
 
 use super::{MetricOf, reread};
+use crate::ingest::columns::Columns;
+use crate::ingest::fingerprints::Meanings;
 use crate::ingest::formats::Scan;
 use crate::ingest::reading::Span;
 use crate::ingest::sheet::{Kpi, Sheet};
@@ -12,14 +14,16 @@ use crate::model::Invalid;
 use crate::model::definition::Metric;
 
 /// Where clients really come back, some of their rows differ. Tables with the same columns are taken together.
-pub fn refuse_copies(sheet: &Sheet, spans: &[Span], metric_of: &MetricOf) -> Result<(), Invalid> {
+pub fn refuse_copies(
+    sheet: &Sheet,
+    spans: &[Span],
+    columns: &Columns,
+    metric_of: &MetricOf,
+) -> Result<(), Invalid> {
     if sheet.client_count() == sheet.rows {
         return Ok(());
     }
-    let alike = |one: &Span, other: &Span| {
-        one.part.table.names() == other.part.table.names()
-            && one.part.alternative == other.part.alternative
-    };
+    let alike = |one: &Span, other: &Span| one.part.kind == other.part.kind;
     for (at, first) in spans.iter().enumerate() {
         if spans[..at].iter().any(|earlier| alike(earlier, first)) {
             continue;
@@ -28,7 +32,7 @@ pub fn refuse_copies(sheet: &Sheet, spans: &[Span], metric_of: &MetricOf) -> Res
         let repeats = repeats(sheet, &group);
         let is_changed = |kpi: &&Kpi| adds_up(sheet, kpi, metric_of) && counts_any(kpi, &repeats);
         if let Some(kpi) = sheet.kpis.iter().find(is_changed)
-            && are_all_copies(sheet, &group)
+            && are_all_copies(sheet, &group, &repeats, columns)
         {
             return Err(first.part.table.titled(Invalid::new(
                 "duplicates",
@@ -71,17 +75,45 @@ fn counts_any(kpi: &Kpi, rows: &RoaringBitmap) -> bool {
 }
 
 /// It stops at the first repeat that differs, which in a log comes soon.
-fn are_all_copies(sheet: &Sheet, group: &[&Span]) -> bool {
-    let mut firsts = vec![None; sheet.client_count()];
-    let scan = Scan {
-        columns: &[],
-        fingerprints: true,
+fn are_all_copies(
+    sheet: &Sheet,
+    group: &[&Span],
+    repeats: &RoaringBitmap,
+    columns: &Columns,
+) -> bool {
+    let returning: RoaringBitmap = repeats
+        .iter()
+        .map(|row| sheet.client(row as usize))
+        .collect();
+    let has_several = group.len() > 1;
+    let mut first_meanings = vec![None; if has_several { sheet.client_count() } else { 0 }];
+    let agrees = |first: &mut Option<NonZeroU64>, fingerprint: u64| {
+        let own = NonZeroU64::MIN | fingerprint;
+        *first.get_or_insert(own) == own
     };
     group.iter().all(|span| {
+        let table = &span.part.table;
+        let width = if has_several { table.names().len() } else { 0 };
+        let places: Vec<_> = (0..width).map(Some).collect();
+        let scan = Scan {
+            columns: &places,
+            fingerprints: true,
+        };
+        let meanings = Meanings::new(&span.part, columns, 0);
+        let mut firsts = vec![None; sheet.client_count()];
         let difference = reread(span, scan, |number, row| {
-            let own = NonZeroU64::MIN | row.fingerprint();
-            let first = *firsts[sheet.client(number) as usize].get_or_insert(own);
-            (first != own).then_some(())
+            let client = sheet.client(number);
+            if !returning.contains(client) {
+                return None;
+            }
+            let client = client as usize;
+            let is_copy = agrees(&mut firsts[client], row.fingerprint())
+                && (!has_several
+                    || agrees(
+                        &mut first_meanings[client],
+                        meanings.fingerprint(table, row),
+                    ));
+            (!is_copy).then_some(())
         });
         // Rows that cannot be compared are not known to be copies.
         matches!(difference, Ok(None))

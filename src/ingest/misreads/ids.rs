@@ -13,7 +13,7 @@ use crate::ingest::parts::Part;
 use crate::ingest::sheet::Sheet;
 use crate::model::Invalid;
 
-const PEOPLE: [&str; 16] = [
+const PEOPLE: [&str; 31] = [
     "user",
     "client",
     "customer",
@@ -30,6 +30,44 @@ const PEOPLE: [&str; 16] = [
     "distinct",
     "userpseudo",
     "fullvisitor",
+    "cust",
+    "usr",
+    "buyer",
+    "shopper",
+    "subscriber",
+    "recipient",
+    "respondent",
+    "patient",
+    "student",
+    "employee",
+    "donor",
+    "phonenumber",
+    "mobilenumber",
+    "kunde",
+    "kunden",
+];
+/// What may follow the word for a person or a thing, in the name of its id.
+const ENDINGS: [&str; 5] = ["id", "key", "name", "hash", ""];
+/// What else tells people apart. The number of a session or an order may only count someone's own.
+const PERSONAL_ENDINGS: [&str; 18] = [
+    "number",
+    "no",
+    "nr",
+    "num",
+    "nummer",
+    "#",
+    "code",
+    "ref",
+    "reference",
+    "uuid",
+    "guid",
+    "identifier",
+    "token",
+    "login",
+    "address",
+    "email",
+    "emailaddress",
+    "phonenumber",
 ];
 const THINGS: [&str; 5] = ["session", "device", "unit", "order", "browser"];
 const ID_WORDS: [&str; 5] = ["id", "uid", "uuid", "guid", "identifier"];
@@ -45,14 +83,16 @@ pub enum IdKind {
     Other,
 }
 
-/// Knows `user`, `User ID`, `userid` and `orderId`, but not `paid`.
+/// Knows `user`, `User ID`, `userid`, `customer_no` and `orderId`, but not `paid`.
 pub fn id_kind(name: &str) -> Option<IdKind> {
     let name = name.trim();
     let folded = header::folded(name).replace('.', "");
-    let stem = ["id", "key", "name", "hash", ""]
-        .into_iter()
-        .find_map(|ending| folded.strip_suffix(ending))?;
-    if PEOPLE.contains(&stem) || folded == "uid" {
+    let folded = folded.strip_prefix("hashed").unwrap_or(&folded);
+    let is_one_of = |stems: &[&str], endings: &[&str]| {
+        let mut rests = stems.iter().filter_map(|stem| folded.strip_prefix(stem));
+        rests.any(|rest| endings.contains(&rest))
+    };
+    if is_one_of(&PEOPLE, &ENDINGS) || is_one_of(&PEOPLE, &PERSONAL_ENDINGS) || folded == "uid" {
         return Some(IdKind::Person);
     }
     let mut words = name.split(|c: char| !c.is_alphanumeric());
@@ -63,7 +103,7 @@ pub fn id_kind(name: &str) -> Option<IdKind> {
         .or(name.strip_suffix("ID"))
         .is_some_and(|stem| stem.ends_with(char::is_lowercase));
     let is_id =
-        is_camel_case || THINGS.contains(&stem) || ends.into_iter().flatten().any(is_id_word);
+        is_camel_case || is_one_of(&THINGS, &ENDINGS) || ends.into_iter().flatten().any(is_id_word);
     is_id.then_some(IdKind::Other)
 }
 

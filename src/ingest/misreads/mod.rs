@@ -3,12 +3,16 @@
 
 mod codes;
 mod copies;
+mod filters;
 mod ids;
+mod sums;
 mod totals;
 
 pub use self::codes::find_codes;
 pub use self::copies::refuse_copies;
+pub use self::filters::check_filters;
 pub use self::ids::{IdKind, IdWatch, id_kind, require_ids};
+pub use self::sums::{Summaries, refuse_total_rows};
 pub use self::totals::{
     COUNT_NAMES, DAY_NAMES, day_of, is_label, refuse_counts, refuse_daily_totals,
 };

@@ -4,8 +4,7 @@ mod columns;
 mod overlaps;
 mod running;
 mod steps;
-
-use foldhash::HashSet;
+mod sums;
 
 use self::columns::{KpiColumns, check_options, count, kpi_columns};
 pub use self::columns::{TotalsColumns, counts_no_people};
@@ -17,6 +16,7 @@ use super::batch::Row;
 use super::checks::{note_on_names, notes_on_times, refuse_sums};
 use super::columns::Columns;
 use super::filter::Selector;
+use super::fingerprints::SeenRows;
 use super::formats::InputFile;
 use super::layout::{Alternatives, Layout};
 use super::limits::TOTALS_ROWS;
@@ -48,6 +48,8 @@ pub struct FileTotals {
 
 /// One row that has an alternative and participants.
 struct Line {
+    /// How many came before it.
+    number: usize,
     arm: u8,
     moment: Moment,
     participants: u64,
@@ -81,9 +83,14 @@ pub fn read_totals(
     let mut selector = Selector::new(&layout, columns);
     let mut currencies = Currencies::default();
     let looks_for_copies = columns.duplicates.is_none() && own.cumulative != Some(true);
-    let mut seen = HashSet::default();
+    let mut seen = SeenRows::default();
     let mut breakdowns = Breakdowns::default();
-    for mut part in parts::open(files, columns, &layout)? {
+    let (parts, mut notes) = parts::open(files, columns, &layout)?;
+    for mut part in parts {
+        selector.start(&mut part, columns);
+        if looks_for_copies {
+            seen.start(&mut part, columns);
+        }
         let label = part.also_scan(0);
         let watched = breakdowns.watch(&mut part, &layout);
         let own_arm = arm_of_table(&mut reader.alternatives, &part)?;
@@ -97,7 +104,7 @@ pub fn read_totals(
                 if sounds_like_total(&row.cell(label).text()) {
                     return fault("this row adds up others; remove it");
                 }
-                if looks_for_copies && !seen.insert((own_arm, row.fingerprint())) {
+                if looks_for_copies && !seen.insert(&part, row) {
                     return fault(
                         "this row is an exact copy of an earlier one; add --duplicates drop or --duplicates keep",
                     );
@@ -107,7 +114,7 @@ pub fn read_totals(
                     .take(&part, own_arm, &mut notation, row)
                     .map_err(|bad| refusal(&part, &layout, row, bad))?;
                 if let Some(line) = reader.lines.get(taken) {
-                    breakdowns.take(&watched, row, line.participants);
+                    breakdowns.take(&watched, row, taken, line.participants);
                     if layout.times.is_empty() {
                         reader.steps.take(&watched, row, taken);
                     }
@@ -120,8 +127,8 @@ pub fn read_totals(
         })?;
         notation.finish()?;
     }
-    let notes = selector.finish(reader.arms.len())?;
-    reader.finish(&breakdowns, own.cumulative, notes)
+    notes.extend(selector.finish(reader.arms.len())?);
+    reader.finish(breakdowns, own.cumulative, notes)
 }
 
 struct TotalsReader<'a> {
@@ -176,6 +183,7 @@ impl TotalsReader<'_> {
         let kpis = self.kpis.iter().map(read).collect::<Result<_, _>>()?;
         if participants > 0 {
             self.lines.push(Line {
+                number: self.lines.len(),
                 arm,
                 moment,
                 participants,
@@ -187,7 +195,7 @@ impl TotalsReader<'_> {
 
     fn finish(
         self,
-        breakdowns: &Breakdowns,
+        breakdowns: Breakdowns,
         cumulative: Option<bool>,
         mut notes: Vec<String>,
     ) -> Result<FileTotals, Invalid> {
@@ -197,12 +205,22 @@ impl TotalsReader<'_> {
         refuse_sums(&self.alternatives, &self.arms)?;
         breakdowns.refuse_overlaps(&self.lines)?;
         let has_segments = breakdowns.has_segments();
+        let mut labels = breakdowns.into_labels(self.lines.len());
         let chronology = match self.steps.finish(&self.lines) {
             Some(steps) => Chronology::Steps(steps),
             None if self.layout.times.is_empty() && !has_segments => Chronology::Unknown,
             None => Chronology::AsRead,
         };
+        if cumulative.is_none() {
+            let figures = self.layout.numeric.iter();
+            let names = figures.map(|&column| self.layout.wanted[column].name.as_str());
+            running::refuse_names(names, &self.lines, &chronology)?;
+        }
         let lines = running::settle(self.lines, &chronology, cumulative)?;
+        for (_, column) in &mut labels {
+            column.codes = lines.iter().map(|line| column.codes[line.number]).collect();
+        }
+        sums::refuse_by_figures(&lines, &self.alternatives, &labels)?;
         if self.unassigned > 0 {
             notes.push(format!(
                 "Participants left out for having no alternative: {}.",

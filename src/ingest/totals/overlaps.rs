@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::Line;
+use super::sums::{Labels, sums_are_labelled};
 use crate::ingest::alternatives::sounds_like_total;
 use crate::ingest::batch::Row;
 use crate::ingest::cell::Cell;
+use crate::ingest::dictionary::Dictionary;
 use crate::ingest::header::folded;
 use crate::ingest::layout::{Alternatives, Layout};
-use crate::ingest::message::{listed, unreadable};
+use crate::ingest::message::listed;
 use crate::ingest::misreads::{DAY_NAMES, is_label};
 use crate::ingest::parts::Part;
 use crate::model::Invalid;
@@ -26,6 +28,8 @@ const MEASURES: [&str; 10] = [
     "experiment",
     "test",
 ];
+/// Beside another column of labels, one of such a name says what those are: devices here, and countries there.
+const DIMENSIONS: [&str; 3] = ["dimension", "breakdown", "groupedby"];
 /// How many of a column's values a message shows.
 const SHOWN: usize = 6;
 
@@ -37,6 +41,11 @@ pub struct Breakdowns(BTreeMap<String, Breakdown>);
 struct Breakdown {
     name: String,
     role: Role,
+    /// How many columns were met before it.
+    place: usize,
+    /// Each line's, for so many lines.
+    values: Dictionary,
+    lines: usize,
     /// The first few that are words.
     labels: Vec<String>,
     /// The first value that sounds like everyone.
@@ -63,12 +72,15 @@ struct Share {
 
 fn sounds_like_everyone(text: &str) -> bool {
     let text = text.to_lowercase();
-    let mut words = text.split(|c: char| !c.is_alphanumeric());
-    let first = words.find(|word| !word.is_empty()).unwrap_or_default();
+    let mut words = text
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty());
+    let first = words.next().unwrap_or_default();
     [
         "all", "overall", "everyone", "combined", "subtotal", "total",
     ]
     .contains(&first)
+        || matches!(words.next_back(), Some("total" | "subtotal"))
         || sounds_like_total(&text)
 }
 
@@ -90,9 +102,11 @@ impl Breakdowns {
                 _ if part.time.is_some_and(is_here) => Role::Time,
                 _ => Role::Other,
             };
+            let known = self.0.len();
             self.0.entry(key.clone()).or_insert_with(|| Breakdown {
                 name: name.trim().into(),
                 role,
+                place: known,
                 ..Breakdown::default()
             });
             watched.push((key, part.also_scan(place)));
@@ -100,12 +114,25 @@ impl Breakdowns {
         watched
     }
 
-    pub fn take(&mut self, watched: &[(String, usize)], row: Row, participants: u64) {
+    /// `line` is how many rows came before this one.
+    pub fn take(&mut self, watched: &[(String, usize)], row: Row, line: usize, participants: u64) {
         for (key, place) in watched {
             if let Some(column) = self.0.get_mut(key) {
+                column.fill_up_to(line);
                 column.take(row.cell(*place), participants);
             }
         }
+    }
+
+    /// The columns in the file's order, each with a value for every one of so many lines.
+    pub fn into_labels(self, lines: usize) -> Vec<Labels> {
+        let mut columns: Vec<_> = self.0.into_values().collect();
+        columns.sort_by_key(|column| column.place);
+        let labels = |mut column: Breakdown| {
+            column.fill_up_to(lines);
+            (column.name, column.values.finish())
+        };
+        columns.into_iter().map(labels).collect()
     }
 
     /// Whether a column has several words that name no times.
@@ -125,9 +152,11 @@ impl Breakdowns {
             .0
             .iter()
             .filter(|(_, column)| column.role == Role::Other && column.labels.len() > 1);
+        let has_two = varied.clone().count() > 1;
         let is_measure = |key: &str| {
             let stem = key.strip_suffix("name").or(key.strip_suffix("type"));
-            MEASURES.contains(&stem.unwrap_or(key))
+            let stem = stem.unwrap_or(key);
+            MEASURES.contains(&stem) || (has_two && DIMENSIONS.contains(&stem))
         };
         // A column with a value for each alternative only describes them.
         let has_several_rows = groups(lines).iter().any(|group| group.len() > 1);
@@ -148,8 +177,18 @@ impl Breakdowns {
 }
 
 impl Breakdown {
+    /// The lines of a table that lacks the column are empty in it.
+    fn fill_up_to(&mut self, lines: usize) {
+        while self.lines < lines {
+            self.values.push("");
+            self.lines += 1;
+        }
+    }
+
     fn take(&mut self, cell: Cell, participants: u64) {
         let text = cell.text();
+        self.values.push(&text);
+        self.lines += 1;
         let is_label = is_label(cell);
         if is_label && self.labels.len() < SHOWN && self.labels.iter().all(|known| *known != text) {
             self.labels.push(text.to_string());
@@ -184,10 +223,7 @@ impl Breakdown {
             _ if is_sum(&self.blanks) => "",
             _ => return Ok(()),
         };
-        Err(unreadable(format!(
-            "the rows with {value:?} in the column {name:?} add up the others; remove them, or leave them \
-             out with --where '{name}!={value}'"
-        )))
+        Err(sums_are_labelled(name, value))
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Line;
+use crate::ingest::header::folded;
 use crate::model::Invalid;
 
 /// A count that rises this many times in a row...
@@ -11,6 +12,13 @@ const RISES: usize = 3;
 const GROWTH: u64 = 3;
 /// So is one that rises this many times and never falls, as in the last week of a long test.
 const STEADY_RISES: usize = 5;
+/// A running total dips when robots or erased clients are taken out. Its dips together are at most this
+/// share of its last count, or else one participant...
+const DIPS_OF_COUNT: f64 = 0.02;
+/// ...and at most this share of what it has gained.
+const DIPS_OF_GAIN: f64 = 0.05;
+const ADVICE: &str = "add --cumulative yes if each row includes the earlier ones, or --cumulative no if each \
+    has only new participants";
 
 /// Each alternative's participants, time after time. Without times, the order of the rows stands in.
 fn courses(lines: &[Line]) -> Vec<Vec<u64>> {
@@ -25,13 +33,24 @@ fn courses(lines: &[Line]) -> Vec<Vec<u64>> {
     arms.map(course).collect()
 }
 
+/// Whether the course never falls, but for small corrections.
+fn hardly_falls(course: &[u64]) -> bool {
+    let falls = course
+        .windows(2)
+        .map(|pair| pair[0].saturating_sub(pair[1]));
+    let dips = falls.sum::<u64>() as f64;
+    let last = course[course.len() - 1] as f64;
+    let gain = last - course[0] as f64;
+    dips <= (DIPS_OF_COUNT * last).max(1.0) && dips <= DIPS_OF_GAIN * gain
+}
+
 /// Whether every alternative has such a course.
 fn all_run(courses: &[Vec<u64>]) -> bool {
     // Once nobody new comes, a running total stays level.
     let runs = |course: &Vec<u64>| {
         let rises = course.windows(2).filter(|pair| pair[0] < pair[1]).count();
         let has_grown = rises >= RISES && course[course.len() - 1] >= GROWTH * course[0];
-        course.is_sorted() && (has_grown || rises >= STEADY_RISES)
+        hardly_falls(course) && (has_grown || rises >= STEADY_RISES)
     };
     !courses.is_empty() && courses.iter().all(runs)
 }
@@ -65,6 +84,44 @@ pub(super) enum Chronology {
     Unknown,
 }
 
+/// Refuses rows at several times, however few, if one of the columns that are read is named like a running total.
+pub(super) fn refuse_names<'a>(
+    mut names: impl Iterator<Item = &'a str>,
+    lines: &[Line],
+    chronology: &Chronology,
+) -> Result<(), Invalid> {
+    let Some(name) = names.find(|name| sounds_cumulative(name)) else {
+        return Ok(());
+    };
+    let are_segments = matches!(chronology, Chronology::AsRead)
+        && lines.iter().all(|line| line.moment.day().is_none());
+    if are_segments || courses(lines).iter().all(|course| course.len() == 1) {
+        return Ok(());
+    }
+    let detail = format!("the column {name:?} is named like a running total; {ADVICE}");
+    Err(Invalid::new("cumulative", detail))
+}
+
+fn sounds_cumulative(name: &str) -> bool {
+    const PARTS: [&str; 8] = [
+        "cumul",
+        "runningvisitors",
+        "runningusers",
+        "kumul",
+        "cumsum",
+        "runningtotal",
+        "runningsum",
+        "sofar",
+    ];
+    const WORDS: [&str; 3] = ["cum", "ytd", "mtd"];
+    let whole = folded(name);
+    let name = name.to_lowercase();
+    let mut words = name.split(|c: char| !c.is_alphanumeric());
+    PARTS.iter().any(|part| whole.contains(part))
+        || (whole.ends_with("todate") && !whole.ends_with("uptodate"))
+        || words.any(|word| WORDS.contains(&word))
+}
+
 /// The rows that count. `cumulative` is the option of that name.
 pub(super) fn settle(
     mut lines: Vec<Line>,
@@ -82,7 +139,10 @@ pub(super) fn settle(
             are_in_order(&lines, steps, i64::ge)
         }
         Chronology::Unknown => {
-            let never_rises = |course: &Vec<u64>| course.iter().rev().is_sorted();
+            let never_rises = |course: &Vec<u64>| {
+                let backwards: Vec<u64> = course.iter().rev().copied().collect();
+                hardly_falls(&backwards)
+            };
             let falls = |course: &Vec<u64>| course[0] > course[course.len() - 1];
             let courses = courses(&lines);
             courses.iter().all(never_rises) && courses.iter().any(falls)
@@ -104,16 +164,13 @@ pub(super) fn settle(
     };
     Err(Invalid::new(
         "cumulative",
-        format!(
-            "the participants only ever grow {direction}, in every alternative; add --cumulative yes if each \
-             row includes the earlier ones, or --cumulative no if each has only new participants"
-        ),
+        format!("the participants keep growing {direction}, in every alternative; {ADVICE}"),
     ))
 }
 
 /// Keeps each alternative's latest rows.
 fn keep_last(mut lines: Vec<Line>) -> Result<Vec<Line>, Invalid> {
-    if !courses(&lines).iter().all(|course| course.is_sorted()) {
+    if !courses(&lines).iter().all(|course| hardly_falls(course)) {
         return Err(Invalid::new(
             "cumulative",
             "an alternative's participants fall from one row to a later one, which a running total cannot; \

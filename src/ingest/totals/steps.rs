@@ -6,7 +6,7 @@ use super::Line;
 use crate::ingest::batch::Row;
 use crate::ingest::cell::Cell;
 use crate::ingest::misreads::DAY_NAMES;
-use crate::model::time::{DateOrder, WrittenTime};
+use crate::model::time::DateOrder;
 
 /// For each column by its folded name, the rows' places in time under each way to read it: as dates with
 /// the month first, with the day first, and as numbered days. A reading ends at the first row that it fails on.
@@ -19,8 +19,8 @@ impl Steps {
         for (key, place) in watched {
             let cell = row.cell(*place);
             let readers: [&dyn Fn() -> Option<i64>; 3] = [
-                &|| seconds(cell, DateOrder::MonthFirst),
-                &|| seconds(cell, DateOrder::DayFirst),
+                &|| cell.seconds(DateOrder::MonthFirst),
+                &|| cell.seconds(DateOrder::DayFirst),
                 &|| day_number(key, cell),
             ];
             let readings = self.0.entry(key.clone()).or_default();
@@ -44,18 +44,6 @@ impl Steps {
         let mut columns = self.0.into_values();
         columns.find_map(|readings| readings.into_iter().filter(is_telling).min_by_key(span))
     }
-}
-
-fn seconds(cell: Cell, order: DateOrder) -> Option<i64> {
-    let time = match cell {
-        Cell::Time(time) => time,
-        cell => WrittenTime::parse(&cell.text(), order).ok()?,
-    };
-    Some(match time {
-        WrittenTime::Date(day) => i64::from(day.number()) * 86_400,
-        WrittenTime::Local(clock) | WrittenTime::Abbreviated(clock, _) => clock,
-        WrittenTime::Instant(time) => time.epoch(),
-    })
 }
 
 /// The 3 of `Week 3`, or of `3` or `W3` in a column such as `week`.

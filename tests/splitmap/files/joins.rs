@@ -129,3 +129,50 @@ fn an_order_finds_its_participant_however_a_program_has_spelled_the_id() {
     .report(words);
     assert_eq!(counts(&report), [(0, 1), (1, 1)]);
 }
+
+#[test]
+fn a_filter_that_cannot_remove_the_participants_whom_it_describes_is_refused() {
+    let files = folder(&[
+        ("users.csv", USERS),
+        (
+            "lands.csv",
+            "user,land,current\n1,SE,1\n2,DK,1\n3,SE,1\n3,NO,0\n",
+        ),
+        (
+            "orders.csv",
+            "user,status,amount\n1,paid,5\n2,void,5\n3,paid,7\n",
+        ),
+        ("wide.csv", "user,land,amount\n1,SE,0\n2,DK,5\n3,SE,7\n"),
+        (
+            "landed.csv",
+            "user,arm,land\n1,control,SE\n2,new,DK\n3,new,SE\n",
+        ),
+        ("labelled.csv", "user,arm,amount\n2,new,5\n3,new,7\n"),
+    ]);
+    let options = "--alternative arm --client user --kpi amount --attribute land";
+    for tables in [
+        "users.csv lands.csv orders.csv",
+        "users.csv wide.csv",
+        "landed.csv labelled.csv",
+    ] {
+        let words = format!("{tables} {options}");
+        files.assert_refused(
+            &format!("{words} --where land=SE"),
+            &["leaves \"2\" out", "--segment land:VALUE"],
+        );
+        assert_eq!(
+            counts(&files.report(&format!("{words} --segment land:SE")))[1].1,
+            1
+        );
+    }
+    let report = files.report(&format!(
+        "landed.csv lands.csv orders.csv {options} --where land=SE"
+    ));
+    assert_eq!(counts(&report), [(1, 1), (1, 1)]);
+
+    let words =
+        format!("users.csv lands.csv orders.csv {options} --where status=paid --where current=1");
+    let report = files.report(&words);
+    assert_eq!(counts(&report), [(1, 1), (1, 2)]);
+    assert_notes(&report, "All participants of users.csv stay");
+}

@@ -238,3 +238,70 @@ fn orders_of_one_or_two_items_are_amounts() {
     let zeros = files.report("zeros.csv --alternative arm --kpi items");
     assert_estimates(&zeros, [0.3; 2], 1e-12);
 }
+
+#[test]
+fn nor_is_one_on_top_in_the_middle_or_above_a_footer() {
+    let rows = |range: std::ops::Range<usize>| {
+        let lines = range.map(|at| format!("u{at},{}\n", at + 1));
+        lines.collect::<String>()
+    };
+    let files = |top: &str, middle: &str, end: &str| {
+        let new = format!(
+            "user,spend\n{top}{}{middle}{}{end}",
+            rows(0..10),
+            rows(10..20)
+        );
+        folder(&[
+            ("control.csv", format!("user,spend\n{}", rows(0..20))),
+            ("new.csv", new),
+        ])
+    };
+    let words = "control.csv new.csv --alternative _file --kpi spend";
+    for (top, middle, end, expected) in [
+        ("Total,210\n", "", "", "\"Total\" adds up"),
+        ("Average,10.5\n", "", "", "\"Average\" adds up"),
+        ("Yhteensä,210\n", "", "", "the row with 210 adds up"),
+        ("", "Total,210\n", "", "\"Total\" adds up"),
+        (
+            "",
+            "Subtotal,55\n",
+            "Subtotal,155\n",
+            "\"Subtotal\" adds up",
+        ),
+        ("", "", "Total,210\nExported today,\n", "\"Total\" adds up"),
+        ("", "", "Applied filters: none,\n", "is a remark"),
+    ] {
+        files(top, middle, end).assert_refused(words, &["new.csv", expected]);
+    }
+    let named = files("", "total,3\n", "average,4\n").report(words);
+    assert_eq!(counts(&named), [(20, 20), (22, 22)]);
+    folder(&[("a.csv", "arm,paid\nTotal,2\ncontrol,1\nnew,1\n")])
+        .assert_refused("a.csv --alternative arm --kpi paid", &["\"Total\" adds up"]);
+}
+
+#[test]
+fn a_persons_id_has_many_names() {
+    for name in [
+        "customer_number",
+        "user_no",
+        "email_address",
+        "User Email",
+        "Member #",
+        "hashed_email",
+    ] {
+        let file = |people: usize| {
+            table(&format!("{name},arm,paid"), 40, |at| {
+                format!("p{},{},{}", at % people, arm(at), at % 3)
+            })
+        };
+        let files = folder(&[("twice.csv", file(20)), ("once.csv", file(40))]);
+        files.assert_refused(
+            "twice.csv --alternative arm --kpi paid",
+            &[name, "--client"],
+        );
+        assert_eq!(
+            files.report("once.csv --alternative arm --kpi paid")["participants"],
+            40
+        );
+    }
+}

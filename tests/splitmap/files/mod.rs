@@ -1,13 +1,16 @@
 //! Files as analysts have them. The expected figures come from pandas and SciPy.
 
+mod copies;
 mod damage;
 mod delivering;
 mod joins;
 mod kinds;
 mod misreads;
 mod spellings;
+mod subtotals;
 mod totals;
 mod typed;
+mod workbooks;
 
 use std::path::PathBuf;
 use std::process::Command;

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{counts, folder, samples};
+use super::{assert_estimates, counts, folder, samples};
 
 #[test]
 fn a_workbook_and_parquet_give_their_results() {
@@ -86,4 +86,21 @@ fn what_a_workbook_has_lost_is_refused() {
         "swapped_dates.xlsx --alternative arm --time day",
         &["exchanged their day and month"],
     );
+}
+
+#[test]
+fn a_decimal_keeps_its_digits_at_any_scale() {
+    let parquet = std::fs::read(samples().path.join("decimals.parquet")).unwrap();
+    for id in ["scale_9", "scale_18", "scale_38"] {
+        let users =
+            format!("{id},arm\n100003,control\n7919079890007,new\n-12345678901234567891,new\n");
+        let files = folder(&[("users", users.into_bytes()), ("orders", parquet.clone())]);
+        let words =
+            format!("users orders --alternative arm --client {id} --kpi amount={id}_amount");
+        let report = files.report(&words);
+        assert_eq!(counts(&report), [(1, 1), (2, 2)], "{id}");
+        let exact = files.report(&format!("{words} --where {id}_amount=1234.57"));
+        assert_eq!(counts(&exact), [(1, 1), (0, 2)], "{id}");
+        assert_estimates(&report, [1234.57, (19.99 - 0.07) / 2.0], 1e-12);
+    }
 }

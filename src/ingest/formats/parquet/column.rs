@@ -120,8 +120,19 @@ impl Column {
     }
 
     /// Visits the cells that are not null, each with its row.
-    pub fn cells(&self, mut visit: impl FnMut(usize, Cell)) {
-        let meaning = self.meaning;
+    fn cells(&self, visit: impl FnMut(usize, Cell)) {
+        self.cells_as(self.meaning, visit);
+    }
+
+    /// The same, but a time is its ticks, so that two within one second differ.
+    pub fn exact_cells(&self, visit: impl FnMut(usize, Cell)) {
+        match self.meaning {
+            Meaning::Time { .. } => self.cells_as(Meaning::Plain, visit),
+            meaning => self.cells_as(meaning, visit),
+        }
+    }
+
+    fn cells_as(&self, meaning: Meaning, mut visit: impl FnMut(usize, Cell)) {
         // Parquet stores an unsigned integer in the bits of a signed one.
         let widened = |value: i128, bits: u32| match meaning {
             Meaning::Unsigned if value < 0 => value + (1 << bits),

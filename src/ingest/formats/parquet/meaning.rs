@@ -7,6 +7,9 @@ use crate::ingest::batch::Flaw;
 use crate::ingest::cell::Cell;
 use crate::model::time::{Timestamp, WrittenTime};
 
+/// That of a decimal of 76 digits, the widest that any program writes.
+const DECIMAL_BYTES: usize = 32;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Meaning {
     /// What the stored type says: a number, yes or no, or text.
@@ -65,9 +68,7 @@ impl Meaning {
     #[inline]
     pub fn of_integer(self, value: i128, spare: &mut String) -> Cell<'_> {
         match (self, i64::try_from(value)) {
-            (Self::Decimal { scale }, _) if scale != 0 => {
-                Cell::number(value as f64 / 10f64.powi(scale))
-            }
+            (Self::Decimal { scale }, _) if scale != 0 => decimal(value, scale, spare),
             (Self::Date, Ok(days)) => Cell::date(days),
             (
                 Self::Time {
@@ -95,6 +96,12 @@ impl Meaning {
     /// Bytes that are no text are read as their hexadecimal digits, which serve as an id.
     pub fn of_bytes<'a>(self, bytes: &'a [u8], spare: &'a mut String) -> Cell<'a> {
         match self {
+            Self::Decimal { .. } if bytes.len() > DECIMAL_BYTES => {
+                return Cell::Number(f64::INFINITY);
+            }
+            Self::Decimal { scale } if bytes.len() > size_of::<i128>() => {
+                return written_decimal(digits(bytes), scale, spare);
+            }
             Self::Decimal { .. } => {
                 let is_negative = bytes.first().is_some_and(|byte| byte & 0x80 != 0);
                 let push = |value: i128, &byte: &u8| value << 8 | i128::from(byte);
@@ -111,4 +118,62 @@ impl Meaning {
         }
         Cell::Text(spare)
     }
+}
+
+/// A whole one is an integer, since it may be an id. Any other is the nearest floating-point number.
+fn decimal(value: i128, scale: i32, spare: &mut String) -> Cell<'_> {
+    let unit = u32::try_from(scale)
+        .ok()
+        .and_then(|scale| 10_i128.checked_pow(scale));
+    match unit {
+        Some(unit) if value % unit == 0 => Meaning::Plain.of_integer(value / unit, spare),
+        // Both are exact, so the division rounds only once.
+        Some(unit) if value.unsigned_abs() < 1 << 53 && scale <= 22 => {
+            Cell::Number(value as f64 / unit as f64)
+        }
+        _ => written_decimal(value.to_string(), scale, spare),
+    }
+}
+
+/// The same from digits, which may have a sign.
+fn written_decimal(mut digits: String, scale: i32, spare: &mut String) -> Cell<'_> {
+    let zeros = digits.len() - digits.trim_end_matches('0').len();
+    match usize::try_from(scale) {
+        _ if zeros == digits.len() => Cell::Integer(0),
+        Ok(scale) if scale <= zeros => {
+            digits.truncate(digits.len() - scale);
+            *spare = digits;
+            spare.parse().map_or(Cell::Text(spare), Cell::Integer)
+        }
+        _ => {
+            let number = format!("{digits}e{}", -i64::from(scale)).parse();
+            number.map_or(Cell::EMPTY, Cell::Number)
+        }
+    }
+}
+
+/// A big-endian integer in two's complement, in decimal digits.
+fn digits(bytes: &[u8]) -> String {
+    let is_negative = bytes[0] & 0x80 != 0;
+    // The lowest first. A negative number is its inverted bits and one more.
+    let mut digits: Vec<u8> = vec![0];
+    for (at, &byte) in bytes.iter().enumerate() {
+        let mut carry = u32::from(if is_negative { !byte } else { byte });
+        carry += u32::from(is_negative && at + 1 == bytes.len());
+        for digit in &mut digits {
+            carry += u32::from(*digit) * 256;
+            *digit = (carry % 10) as u8;
+            carry /= 10;
+        }
+        while carry > 0 {
+            digits.push((carry % 10) as u8);
+            carry /= 10;
+        }
+    }
+    let sign = is_negative.then_some('-');
+    let digits = digits
+        .into_iter()
+        .rev()
+        .map(|digit| char::from(b'0' + digit));
+    sign.into_iter().chain(digits).collect()
 }

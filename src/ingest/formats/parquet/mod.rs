@@ -136,7 +136,7 @@ impl Format for Parquet {
 fn fingerprints(readers: &[(Column, Vec<usize>)], rows: usize) -> Vec<u64> {
     let mut fingerprints = vec![0; rows];
     for (place, (column, _)) in (0..).zip(readers) {
-        column.cells(|row, cell| {
+        column.exact_cells(|row, cell| {
             fingerprints[row] = batch::fingerprint(fingerprints[row] ^ place, cell);
         });
     }

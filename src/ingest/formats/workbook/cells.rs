@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use calamine::{Data, DataRef, ExcelDateTime, ExcelDateTimeType};
 
-use crate::ingest::batch::Flaw;
+use crate::ingest::batch::{self, Flaw};
 use crate::ingest::cell::Cell;
 use crate::ingest::formats::shortened;
 use crate::model::time::WrittenTime;
@@ -48,9 +48,13 @@ impl<'a> Cells<'a> {
         }
     }
 
-    pub fn get(&self, column: usize) -> Result<Cell<'_>, Flaw> {
+    pub fn content(&self, column: usize) -> Option<&Content<'a>> {
         let found = self.0.binary_search_by_key(&column, |&(place, _)| place);
-        found.map_or(Ok(Cell::EMPTY), |at| self.0[at].1.cell())
+        found.ok().map(|at| &self.0[at].1)
+    }
+
+    pub fn get(&self, column: usize) -> Result<Cell<'_>, Flaw> {
+        self.content(column).map_or(Ok(Cell::EMPTY), Content::cell)
     }
 
     pub fn all(&self) -> impl Iterator<Item = (usize, Result<Cell<'_>, Flaw>)> {
@@ -87,7 +91,15 @@ impl<'a> Content<'a> {
         }
     }
 
-    fn cell(&self) -> Result<Cell<'_>, Flaw> {
+    pub fn owned(&self) -> Content<'static> {
+        match self {
+            Self::Text(text) => Content::Text(shortened(text).to_owned().into()),
+            Self::Typed(cell) => Content::Typed(*cell),
+            Self::UnsavedFormula => Content::UnsavedFormula,
+        }
+    }
+
+    pub fn cell(&self) -> Result<Cell<'_>, Flaw> {
         match self {
             Self::Text(text) => Ok(Cell::Text(shortened(text))),
             Self::Typed(cell) => Ok(*cell),
@@ -113,6 +125,11 @@ impl<'a> From<&'a Data> for Content<'a> {
     }
 }
 
+/// What a cell adds to its row's fingerprint.
+pub fn fingerprint(column: usize, cell: Result<Cell, Flaw>) -> u64 {
+    batch::fingerprint(column as u64, cell.unwrap_or(Cell::EMPTY))
+}
+
 /// A date, a time on the workbook's own clock, or a duration in seconds.
 fn time_of(time: ExcelDateTime) -> Cell<'static> {
     const SERIAL_OF_1970: f64 = 25_569.0;
@@ -129,7 +146,8 @@ fn time_of(time: ExcelDateTime) -> Cell<'static> {
         0.0
     };
     let days = serial + shift - SERIAL_OF_1970;
-    let clock = (days * DAY_SECONDS).round() as i64;
+    // A spreadsheet keeps milliseconds, which are cut off as in any other format.
+    let clock = ((days * DAY_SECONDS * 1000.0).round() as i64).div_euclid(1000);
     if days.fract() == 0.0 {
         Cell::date(days as i64)
     } else {

@@ -4,8 +4,11 @@
 //! cell by cell, and the other two only once their size is known.
 
 mod cells;
+mod formulas;
+mod merged;
 mod size;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::BufReader;
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -13,16 +16,20 @@ use std::sync::Arc;
 use calamine::{Data, Ods, Range, Reader, SheetType, Xls, XlsError, XlsOptions, Xlsx};
 use parking_lot::Mutex;
 
-use self::cells::{Cells, Content};
+use self::cells::{Cells, Content, fingerprint};
+use self::merged::{Inherited, Merge};
 use self::size::Kind;
 use super::file::Pass;
 use super::{Dialect, Format, InputFile, Table};
-use crate::ingest::batch::{self, Batches, Stored};
+use crate::ingest::batch::{Batches, Flaw, Stored};
 use crate::ingest::cell::Cell;
 use crate::ingest::header::{self, Wanted};
-use crate::ingest::limits::{HEADER_ROWS, WORKBOOK_CELLS, WORKBOOK_TEXT_BYTES};
+use crate::ingest::limits::{HEADER_ROWS, WORKBOOK_CELLS, WORKBOOK_MERGES, WORKBOOK_TEXT_BYTES};
 use crate::ingest::message::unreadable;
 use crate::model::Invalid;
+
+/// The options whose columns add up over rows.
+const ADDED_UP: [&str; 4] = ["kpi", "ratio", "value", "participants"];
 
 type Streamed = Xlsx<BufReader<Pass>>;
 
@@ -32,6 +39,8 @@ enum Rows {
         /// Open workbooks that nobody is reading. A look ahead needs one of its own.
         idle: Arc<Mutex<Vec<Streamed>>>,
         sheet: String,
+        /// The columns whose formulas have no real results.
+        placeholders: BTreeSet<u32>,
     },
     Held(Range<Data>),
 }
@@ -42,6 +51,10 @@ struct Worksheet {
     names: Vec<String>,
     /// The columns by which a repeat of the header is known.
     landmarks: Vec<usize>,
+    /// In order.
+    merges: Vec<Merge>,
+    /// The columns that add up over rows.
+    amounts: Vec<usize>,
 }
 
 fn damaged(error: impl std::fmt::Display) -> Invalid {
@@ -66,25 +79,51 @@ fn buffered(file: &InputFile) -> BufReader<Pass> {
 }
 
 pub fn open_zipped(file: &InputFile, wanted: &[Wanted]) -> Result<Vec<Table>, Invalid> {
-    if size::check(buffered(file), file.bytes)? == Kind::Ods {
-        let mut book = Ods::new(buffered(file)).map_err(damaged)?;
-        return held(book.worksheets(), wanted);
-    }
-    let book = Xlsx::new(buffered(file)).map_err(damaged)?;
-    let sheets = book.sheets_metadata().to_vec();
-    let idle = Arc::new(Mutex::new(vec![book]));
-    let worksheets = sheets
-        .into_iter()
-        .filter(|sheet| sheet.typ == SheetType::WorkSheet);
-    let streamed = worksheets.map(|sheet| {
+    let (may_have_merges, may_have_placeholders) = match size::check(buffered(file), file.bytes)? {
+        Kind::Xlsx {
+            may_have_merges,
+            may_have_placeholders,
+        } => (may_have_merges, may_have_placeholders),
+        Kind::Ods(merges) => {
+            let mut book = Ods::new(buffered(file)).map_err(damaged)?;
+            let mut merges: BTreeMap<_, _> = book.sheet_names().into_iter().zip(merges).collect();
+            let merges_of = |sheet: &str| merges.remove(sheet).unwrap_or_default();
+            return held(book.worksheets(), merges_of, wanted);
+        }
+    };
+    let mut book = Xlsx::new(buffered(file)).map_err(damaged)?;
+    let idle = Arc::new(Mutex::new(Vec::new()));
+    let mut sheets = Vec::new();
+    let mut merges_left = WORKBOOK_MERGES;
+    for sheet in book.sheets_metadata().to_vec() {
+        if sheet.typ != SheetType::WorkSheet {
+            continue;
+        }
+        let mut merges = Vec::new();
+        if may_have_merges {
+            merges = merged::merges(
+                book.merge_cells_by_sheet_name(&sheet.name)
+                    .map_err(damaged)?,
+            );
+            // Many sheets may be one part of the archive.
+            merges_left = merges_left
+                .checked_sub(merges.len())
+                .ok_or_else(size::too_many_merges)?;
+        }
+        let mut placeholders = BTreeSet::new();
+        if may_have_placeholders {
+            placeholders = formulas::placeholder_columns(&mut book, &sheet.name)?;
+        }
         let rows = Rows::Streamed {
             file: file.clone(),
             idle: idle.clone(),
             sheet: sheet.name.clone(),
+            placeholders,
         };
-        (sheet.name, rows)
-    });
-    tables(streamed, wanted)
+        sheets.push((sheet.name, rows, merges));
+    }
+    idle.lock().push(book);
+    tables(sheets.into_iter(), wanted)
 }
 
 pub fn open_xls(file: &InputFile, wanted: &[Wanted]) -> Result<Vec<Table>, Invalid> {
@@ -95,7 +134,11 @@ pub fn open_xls(file: &InputFile, wanted: &[Wanted]) -> Result<Vec<Table>, Inval
     let mut options = XlsOptions::default();
     options.max_cells = WORKBOOK_CELLS;
     match Xls::new_with_options(buffered(file), options) {
-        Ok(mut book) => held(book.worksheets(), wanted),
+        Ok(mut book) => {
+            let sheets = book.worksheets();
+            let ranges = |sheet: &str| book.merge_cells_by_sheet_name(sheet).unwrap_or_default();
+            held(sheets, |sheet| merged::merges(ranges(sheet)), wanted)
+        }
         Err(XlsError::CellLimitExceeded { .. }) => Err(too_many_cells()),
         // An xlsx file with a password has this format around it.
         Err(error) => Err(unreadable(format!(
@@ -104,22 +147,26 @@ pub fn open_xls(file: &InputFile, wanted: &[Wanted]) -> Result<Vec<Table>, Inval
     }
 }
 
-fn held(sheets: Vec<(String, Range<Data>)>, wanted: &[Wanted]) -> Result<Vec<Table>, Invalid> {
-    let sheets = sheets.into_iter();
-    tables(
-        sheets.map(|(name, range)| (name, Rows::Held(range))),
-        wanted,
-    )
+fn held(
+    sheets: Vec<(String, Range<Data>)>,
+    mut merges_of: impl FnMut(&str) -> Vec<Merge>,
+    wanted: &[Wanted],
+) -> Result<Vec<Table>, Invalid> {
+    let sheets = sheets.into_iter().map(|(name, range)| {
+        let merges = merges_of(&name);
+        (name, Rows::Held(range), merges)
+    });
+    tables(sheets, wanted)
 }
 
 /// The sheets that are not empty.
 fn tables(
-    sheets: impl Iterator<Item = (String, Rows)>,
+    sheets: impl Iterator<Item = (String, Rows, Vec<Merge>)>,
     wanted: &[Wanted],
 ) -> Result<Vec<Table>, Invalid> {
     let mut tables = Vec::new();
-    for (name, rows) in sheets {
-        if let Some(sheet) = Worksheet::open(rows, wanted)? {
+    for (name, rows, merges) in sheets {
+        if let Some(sheet) = Worksheet::open(rows, merges, wanted)? {
             tables.push(Table::new(Box::new(sheet), Some(name)));
         }
     }
@@ -136,12 +183,17 @@ impl Rows {
     /// Visits the rows that are not blank.
     fn visit(&self, visit: &mut Visit) -> Result<(), Invalid> {
         match self {
-            Self::Streamed { file, idle, sheet } => {
+            Self::Streamed {
+                file,
+                idle,
+                sheet,
+                placeholders,
+            } => {
                 let open = idle.lock().pop();
                 let mut book = open
                     .map_or_else(|| Xlsx::new(buffered(file)), Ok)
                     .map_err(damaged)?;
-                stream(&mut book, sheet, visit)?;
+                stream(&mut book, sheet, placeholders, visit)?;
                 idle.lock().push(book);
             }
             Self::Held(range) => {
@@ -162,7 +214,12 @@ impl Rows {
     }
 }
 
-fn stream(book: &mut Streamed, sheet: &str, visit: &mut Visit) -> Result<(), Invalid> {
+fn stream(
+    book: &mut Streamed,
+    sheet: &str,
+    placeholders: &BTreeSet<u32>,
+    visit: &mut Visit,
+) -> Result<(), Invalid> {
     let mut reader = book.worksheet_cells_reader(sheet).map_err(damaged)?;
     let mut cells = Cells::default();
     let mut current = 0;
@@ -180,12 +237,21 @@ fn stream(book: &mut Streamed, sheet: &str, visit: &mut Visit) -> Result<(), Inv
             return Err(damaged(format!("row {} is out of order", row + 1)));
         }
         current = row;
-        cells.push(column, Content::of(cell.value, cell.formula.is_some()));
+        let is_formula = cell.formula.is_some();
+        if is_formula && placeholders.contains(&column) {
+            cells.push(column, Content::UnsavedFormula);
+        } else {
+            cells.push(column, Content::of(cell.value, is_formula));
+        }
     }
 }
 
 impl Worksheet {
-    fn open(rows: Rows, wanted: &[Wanted]) -> Result<Option<Self>, Invalid> {
+    fn open(
+        rows: Rows,
+        mut merges: Vec<Merge>,
+        wanted: &[Wanted],
+    ) -> Result<Option<Self>, Invalid> {
         let mut top = Vec::new();
         rows.visit(&mut |row, cells| {
             top.push((row as usize, cells.as_names()));
@@ -199,12 +265,35 @@ impl Worksheet {
             return Ok(None);
         };
         let (row, names) = top.swap_remove(chosen);
+        merges.retain(|merge| (merge.column as usize) < names.len());
+        merges.sort_unstable();
+        let added_up = wanted
+            .iter()
+            .filter(|column| ADDED_UP.contains(&column.option));
+        let amounts = added_up.flat_map(|column| header::candidates(&names, &column.name));
         Ok(Some(Self {
+            merges,
+            amounts: amounts.collect(),
             rows,
             header_row: row as u32,
             landmarks: header::landmarks(&names, wanted),
             names,
         }))
+    }
+
+    /// A merged label, id or date is each row's. An amount may also be that of all its rows together.
+    fn cell<'a>(
+        &self,
+        place: usize,
+        cells: &'a Cells,
+        inherited: &'a Inherited,
+    ) -> Result<Cell<'a>, Flaw> {
+        match (cells.content(place), inherited.get(place)) {
+            (Some(own), _) => own.cell(),
+            (None, Some(_)) if self.amounts.contains(&place) => Err(Flaw::MergedAmount),
+            (None, Some(above)) => above.cell(),
+            (None, None) => Ok(Cell::EMPTY),
+        }
     }
 
     fn repeats_header(&self, cells: &Cells) -> bool {
@@ -224,21 +313,25 @@ impl Format for Worksheet {
     }
 
     fn scan(&self, columns: &[Option<usize>], out: &mut Batches) -> Result<(), Invalid> {
+        let mut inherited = Inherited::new(&self.merges);
         self.rows.visit(&mut |row, cells| {
             // A remark beside the table makes no row of it.
             let is_beside = cells.all().all(|(place, _)| place >= self.names.len());
             if row <= self.header_row || is_beside || self.repeats_header(cells) {
                 return ControlFlow::Continue(());
             }
+            inherited.move_to(row);
             for column in columns {
-                let cell = column.map_or(Stored::EMPTY, |place| out.store(cells.get(place)));
+                let cell = column.map(|place| self.cell(place, cells, &inherited));
+                let cell = cell.map_or(Stored::EMPTY, |cell| out.store(cell));
                 out.push(cell);
             }
-            out.end_row(row.into(), || {
-                cells.all().fold(0, |so_far, (place, cell)| {
-                    batch::fingerprint(so_far ^ place as u64, cell.unwrap_or(Cell::EMPTY))
-                })
-            })
+            let flow = out.end_row(row.into(), || {
+                let own = cells.all().map(|(place, cell)| fingerprint(place, cell));
+                own.fold(inherited.fingerprint, u64::wrapping_add)
+            });
+            inherited.add(row, cells);
+            flow
         })
     }
 

@@ -5,8 +5,12 @@ use std::io::{BufRead, BufReader, Read, Seek};
 use quick_xml::events::{BytesStart, Event};
 use zip::ZipArchive;
 
+use super::formulas::awaits_calculation;
+use super::merged::Merge;
 use super::{damaged, too_large, too_many_cells};
-use crate::ingest::limits::{ROW_BYTES, WORKBOOK_BYTES, WORKBOOK_CELLS, WORKBOOK_TEXT_BYTES};
+use crate::ingest::limits::{
+    ROW_BYTES, WORKBOOK_BYTES, WORKBOOK_CELLS, WORKBOOK_MERGES, WORKBOOK_TEXT_BYTES,
+};
 use crate::ingest::message::unreadable;
 use crate::model::Invalid;
 
@@ -16,10 +20,45 @@ const MOST_GROWTH: u64 = 300;
 const HARMLESS_BYTES: u64 = 16 << 20;
 const ODS_CONTENT: &str = "content.xml";
 
-#[derive(PartialEq)]
+/// What the measuring has shown.
 pub enum Kind {
-    Xlsx,
-    Ods,
+    /// Either takes a pass over each sheet to look up, which most workbooks are spared.
+    Xlsx {
+        may_have_merges: bool,
+        may_have_placeholders: bool,
+    },
+    /// The merged cells of each sheet, which calamine does not read.
+    Ods(Vec<Vec<Merge>>),
+}
+
+/// Counts a text in bytes that come piece by piece. Its first letter must not come again in it.
+struct Occurrences {
+    text: &'static [u8],
+    matched: usize,
+    count: usize,
+}
+
+impl Occurrences {
+    fn of(text: &'static str) -> Self {
+        Self {
+            text: text.as_bytes(),
+            matched: 0,
+            count: 0,
+        }
+    }
+
+    fn take(&mut self, piece: &[u8]) {
+        for &byte in piece {
+            if byte != self.text[self.matched] {
+                self.matched = usize::from(byte == self.text[0]);
+            } else if self.matched + 1 < self.text.len() {
+                self.matched += 1;
+            } else {
+                self.matched = 0;
+                self.count += 1;
+            }
+        }
+    }
 }
 
 /// It also finds damage, as every part's checksum is compared.
@@ -32,10 +71,10 @@ pub fn check(file: impl Read + Seek, file_bytes: u64) -> Result<Kind, Invalid> {
         parts.push((name, part.size()));
     }
     let has = |ending: &str| parts.iter().any(|(name, _)| name.ends_with(ending));
-    let kind = if has(ODS_CONTENT) {
-        Kind::Ods
+    let is_ods = if has(ODS_CONTENT) {
+        true
     } else if has("workbook.xml") {
-        Kind::Xlsx
+        false
     } else if has("workbook.bin") {
         return Err(unreadable("this is an xlsb workbook; save it as xlsx"));
     } else {
@@ -63,15 +102,38 @@ pub fn check(file: impl Read + Seek, file_bytes: u64) -> Result<Kind, Invalid> {
     if held > WORKBOOK_TEXT_BYTES {
         return Err(too_much_text());
     }
+    let mut merges = Occurrences::of("mergeCell");
+    let mut formulas = Occurrences::of("</f>");
+    let mut is_uncalculated = false;
     for (index, (name, bytes)) in parts.iter().enumerate() {
         let part = archive.by_index(index).map_err(damaged)?;
-        check_part(BufReader::new(part), *bytes, name)?;
+        check_part(BufReader::new(part), *bytes, name, |piece| {
+            merges.take(piece);
+            formulas.take(piece);
+        })?;
+        if name.ends_with("workbook.xml") {
+            let part = archive.by_index(index).map_err(damaged)?;
+            is_uncalculated |= awaits_calculation(BufReader::new(part))?;
+        }
     }
-    if kind == Kind::Ods {
+    if is_ods {
         let content = archive.by_name(ODS_CONTENT).map_err(damaged)?;
-        check_repeats(BufReader::new(content))?;
+        return check_repeats(BufReader::new(content)).map(Kind::Ods);
     }
-    Ok(kind)
+    if merges.count > WORKBOOK_MERGES {
+        return Err(too_many_merges());
+    }
+    Ok(Kind::Xlsx {
+        may_have_merges: merges.count > 0,
+        may_have_placeholders: is_uncalculated && formulas.count > 0,
+    })
+}
+
+pub fn too_many_merges() -> Invalid {
+    too_large(&format!(
+        "it may have at most {} million ranges of merged cells",
+        WORKBOOK_MERGES / 1_000_000
+    ))
 }
 
 fn too_much_text() -> Invalid {
@@ -94,7 +156,12 @@ fn most_tags(name: &str) -> usize {
 }
 
 /// A part must be as long as it says, and hold no endless text, which a parser would gather whole.
-fn check_part(mut part: impl BufRead, declared: u64, name: &str) -> Result<(), Invalid> {
+fn check_part(
+    mut part: impl BufRead,
+    declared: u64,
+    name: &str,
+    mut visit: impl FnMut(&[u8]),
+) -> Result<(), Invalid> {
     let is_xml = name.ends_with(".xml") || name.ends_with(".rels");
     let mut tags_left = most_tags(name);
     let mut bytes = 0;
@@ -118,6 +185,7 @@ fn check_part(mut part: impl BufRead, declared: u64, name: &str) -> Result<(), I
             let limit = ROW_BYTES >> 20;
             return Err(too_large(&format!("a cell may hold at most {limit} MiB")));
         }
+        visit(piece);
         part.consume(length);
     }
 }
@@ -137,6 +205,8 @@ struct Extent {
     height: usize,
     width: usize,
     text_bytes: usize,
+    /// How many sheets have begun.
+    sheets: usize,
 }
 
 impl Extent {
@@ -150,7 +220,8 @@ impl Extent {
         self.text_bytes = self.text_bytes.saturating_add(copies.saturating_mul(bytes));
     }
 
-    fn start(&mut self, tag: &BytesStart) {
+    /// It answers the range that begins here, if the tag is a cell that spans rows.
+    fn start(&mut self, tag: &BytesStart) -> Option<Merge> {
         let attribute = |name| tag.try_get_attribute(name).ok().flatten();
         let count = |name| attribute(name).map_or(1, |count| count.value.parse().unwrap_or(1));
         match tag.name().as_ref() {
@@ -158,6 +229,7 @@ impl Extent {
                 *self = Self {
                     earlier_cells: self.cells(),
                     text_bytes: self.text_bytes,
+                    sheets: self.sheets + 1,
                     ..Self::default()
                 };
             }
@@ -177,24 +249,48 @@ impl Extent {
                         self.add_text(attribute.value.len());
                     }
                 }
+                let rows: usize = count("table:number-rows-spanned");
+                if rows > 1 {
+                    let top = u32::try_from(self.row.checked_sub(1)?).ok()?;
+                    return Some(Merge {
+                        top,
+                        column: u32::try_from(self.column - self.cell_repeats).ok()?,
+                        bottom: top.saturating_add(u32::try_from(rows - 1).unwrap_or(u32::MAX)),
+                    });
+                }
             }
             "text:s" => self.add_text(count("text:c")),
             _ => {}
         }
+        None
     }
 }
 
 /// In ods a few bytes can repeat a cell a billion times, and calamine makes every copy.
-fn check_repeats(content: impl BufRead) -> Result<(), Invalid> {
+/// It answers each sheet's merged cells.
+fn check_repeats(content: impl BufRead) -> Result<Vec<Vec<Merge>>, Invalid> {
     let mut xml = quick_xml::Reader::from_reader(content);
     let mut buffer = Vec::new();
     let mut extent = Extent::default();
+    let mut sheets: Vec<Vec<Merge>> = Vec::new();
+    let mut merges = 0;
     loop {
         buffer.clear();
         match xml.read_event_into(&mut buffer).map_err(damaged)? {
-            Event::Start(tag) | Event::Empty(tag) => extent.start(&tag),
+            Event::Start(tag) | Event::Empty(tag) => {
+                let merge = extent.start(&tag);
+                merges += usize::from(merge.is_some());
+                // A sheet takes room here too.
+                if merges + extent.sheets > WORKBOOK_MERGES {
+                    return Err(too_many_merges());
+                }
+                sheets.resize_with(extent.sheets, Vec::new);
+                if let Some(own) = sheets.last_mut() {
+                    own.extend(merge);
+                }
+            }
             Event::Text(text) => extent.add_text(text.trim_ascii().len()),
-            Event::Eof => return Ok(()),
+            Event::Eof => return Ok(sheets),
             _ => {}
         }
         if extent.cells() > WORKBOOK_CELLS {

@@ -1,0 +1,54 @@
+//! Formulas whose saved result is a placeholder. A library that cannot work them out saves a 0, and asks the
+//! spreadsheet to calculate when it opens the file.
+
+use std::collections::BTreeSet;
+use std::io::BufRead;
+
+use calamine::DataRef;
+use quick_xml::events::Event;
+
+use super::{Streamed, damaged};
+use crate::model::Invalid;
+
+/// Whether the part `workbook.xml` says that the saved results are not to be trusted.
+pub fn awaits_calculation(part: impl BufRead) -> Result<bool, Invalid> {
+    let mut xml = quick_xml::Reader::from_reader(part);
+    let mut buffer = Vec::new();
+    loop {
+        buffer.clear();
+        match xml.read_event_into(&mut buffer).map_err(damaged)? {
+            Event::Start(tag) | Event::Empty(tag) if tag.local_name().as_ref() == "calcPr" => {
+                let is = |name: &str, values: [&str; 2]| {
+                    let found = tag.try_get_attribute(name).ok().flatten();
+                    found.is_some_and(|found| values.contains(&&*found.value))
+                };
+                return Ok(is("fullCalcOnLoad", ["1", "true"]) || is("calcOnSave", ["0", "false"]));
+            }
+            Event::Eof => return Ok(false),
+            _ => {}
+        }
+    }
+}
+
+/// The columns whose formulas all have 0 or nothing. A library may also be given the results, zeros among them.
+pub fn placeholder_columns(book: &mut Streamed, sheet: &str) -> Result<BTreeSet<u32>, Invalid> {
+    let mut reader = book.worksheet_cells_reader(sheet).map_err(damaged)?;
+    let mut with_formulas = BTreeSet::new();
+    let mut with_results = BTreeSet::new();
+    while let Some(cell) = reader.next_cell_with_formula_metadata().map_err(damaged)? {
+        if cell.formula.is_none() {
+            continue;
+        }
+        let is_placeholder = match cell.value {
+            DataRef::Empty | DataRef::Int(0) => true,
+            DataRef::Float(number) => number == 0.0,
+            DataRef::DateTime(time) => time.as_f64() == 0.0,
+            _ => false,
+        };
+        with_formulas.insert(cell.pos.1);
+        if !is_placeholder {
+            with_results.insert(cell.pos.1);
+        }
+    }
+    Ok(&with_formulas - &with_results)
+}
