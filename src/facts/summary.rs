@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::model::definition::Metric;
-use crate::model::name::KpiName;
+use crate::model::name::{AttributeName, KpiName};
 
 /// A file's rows as they counted when it was imported, beside the chunks then active.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -23,6 +23,22 @@ pub struct Summary {
     /// The KPIs on which the file has conversions.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub kpis: Vec<DeliveredKpi>,
+    /// Absent if the file names no alternatives, and in storage format 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub participants: Option<DeliveredParticipants>,
+}
+
+/// How a file gives its participants, which decides whether it fits beside other chunks.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct DeliveredParticipants {
+    /// Only tables that have KPIs name alternatives, and no event was named as the exposure.
+    pub labels_only: bool,
+    pub attributes: Vec<AttributeName>,
+    /// The KPIs whose earlier values it has.
+    pub covariates: Vec<KpiName>,
+    /// A client id may have a plainer spelling, as `00123` and `Ada@example.com` have.
+    pub unusual_ids: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -38,6 +54,9 @@ pub struct DeliveredKpi {
     /// It has zeros that are no conversions.
     #[serde(default)]
     pub skips_zeros: bool,
+    /// The sign or code on its amounts, if they have one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub currency: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]

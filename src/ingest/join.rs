@@ -1,7 +1,10 @@
 //! What one client's rows mean together, within a log and across tables.
 
+mod corrections;
+
 use roaring::RoaringBitmap;
 
+pub use self::corrections::apply_corrections;
 use super::layout::Layout;
 use super::message::listed;
 use super::reading::Span;
@@ -34,6 +37,8 @@ pub fn choose_exposures(
         ));
     }
     let exposing = || spans.iter().filter(|span| span.part.exposes);
+    sheet.has_plain_exposures =
+        name.is_some() || exposing().any(|span| !span.part.converts(layout));
     if exposing().any(|span| span.part.converts(layout)) {
         for span in exposing().filter(|span| !span.part.converts(layout)) {
             plain.insert_range(span.rows.start as u32..span.rows.end as u32);

@@ -101,6 +101,7 @@ pub fn read(
     checks::note_unassigned(&mut sheet, &unassigned);
     join::choose_exposures(&mut sheet, &layout, &spans, exposure, plain_exposures)?;
     join::share_traits(&mut sheet, &layout, &spans);
+    join::apply_corrections(&mut sheet, &spans)?;
     join::note_overlaps(&mut sheet, &layout, &spans);
     checks::note_oddities(&mut sheet);
     Ok(sheet)

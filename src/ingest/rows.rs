@@ -1,5 +1,7 @@
 //! What the cells of a row mean.
 
+mod event_ids;
+
 use std::borrow::Cow;
 
 use roaring::RoaringBitmap;
@@ -15,7 +17,7 @@ use super::message::{BadCell, new_name, too_many_rows};
 use super::notation::{Notation, Quantity};
 use super::parts::Part;
 use super::sheet::{Contents, Kpi, Sheet};
-use super::{limits, text};
+use super::{limits, number, text};
 use crate::model::Invalid;
 use crate::model::definition::Metric;
 use crate::model::fact::EventHash;
@@ -25,6 +27,8 @@ use crate::model::time::Moment;
 
 /// From here on, a floating-point number that a spreadsheet kept may have lost digits.
 const EXACT_IDS: f64 = 1e15;
+/// From here on, any floating-point number may have.
+const EXACT_DOUBLES: f64 = (1_u64 << 53) as f64;
 
 /// Builds a [`Sheet`] from rows of cells.
 pub struct RowReader<'a> {
@@ -181,6 +185,13 @@ impl<'a> RowReader<'a> {
         if value.is_some() {
             kpis[kpi].metric = Some(Metric::Value);
         }
+        if let Some(column) = self
+            .layout
+            .value
+            .filter(|_| value.is_some_and(|value| value != 0.0))
+        {
+            note_currency(&mut kpis[kpi].contents, row.cell(column));
+        }
         self.convert(row, kpi, value.unwrap_or(f64::NAN))
     }
 
@@ -207,6 +218,9 @@ impl<'a> RowReader<'a> {
         } else {
             kpi.contents.words |= matches!(quantity, Quantity::Answer(_));
             kpi.contents.amounts |= value != 1.0;
+            if !kpi.contents.words {
+                note_currency(&mut kpi.contents, row.cell(column));
+            }
         }
         if kpi.contents.words && kpi.contents.amounts {
             return Err(BadCell(
@@ -218,10 +232,11 @@ impl<'a> RowReader<'a> {
     }
 
     fn convert(&mut self, row: Row, kpi: usize, value: f64) -> Result<(), BadCell> {
-        let kpi = &mut self.sheet.kpis[kpi];
         if let Some(column) = self.layout.event_id {
-            kpi.events.push(event(row, column, kpi)?);
+            let event = self.event(row, column, kpi)?;
+            self.sheet.kpis[kpi].events.push(event);
         }
+        let kpi = &mut self.sheet.kpis[kpi];
         kpi.rows.push(self.sheet.rows as u32);
         kpi.values.push(value);
         self.conversions += 1;
@@ -231,14 +246,43 @@ impl<'a> RowReader<'a> {
     /// A 0 is no conversion. With an event id, it says that the conversion of that id does not count either.
     #[inline]
     fn cancel(&mut self, row: Row, kpi: usize) -> Result<(), BadCell> {
-        let kpi = &mut self.sheet.kpis[kpi];
         if let Some(column) = self.layout.event_id
-            && let Some(event) = event(row, column, kpi)?
+            && let Some(event) = self.event(row, column, kpi)?
         {
-            kpi.cancelled.push((self.sheet.rows as u32, event));
-            self.conversions += 1;
+            self.add_cancellation(kpi, event);
         }
         Ok(())
+    }
+
+    fn add_cancellation(&mut self, kpi: usize, event: EventHash) {
+        let row = self.sheet.rows as u32;
+        self.sheet.kpis[kpi].cancelled.push((row, event));
+        self.conversions += 1;
+    }
+
+    /// The row's event. If its id is a whole number in another spelling, that spelling is cancelled.
+    fn event(&mut self, row: Row, column: usize, kpi: usize) -> Result<Option<EventHash>, BadCell> {
+        let Some(written) = id(row, column)? else {
+            return Ok(None);
+        };
+        let hash = |id: &str| {
+            let id = id.parse::<EventId>().ok()?;
+            Some(EventHash::new(&self.sheet.kpis[kpi].name, &id))
+        };
+        let as_written = hash(&written);
+        let Some(number) = event_ids::whole_number(&written) else {
+            return Ok(as_written);
+        };
+        // A column of decimals has more zeros, and is exact at any size.
+        let size = number.parse::<f64>().unwrap_or_default().abs();
+        if size >= EXACT_DOUBLES && !written.ends_with("00") {
+            return Err(rounded_id(column));
+        }
+        let event = hash(&number);
+        if let Some(as_written) = as_written {
+            self.add_cancellation(kpi, as_written);
+        }
+        Ok(event)
     }
 
     /// Settles what only the last row can.
@@ -259,6 +303,7 @@ impl<'a> RowReader<'a> {
             if kpi.keeps_zeros && !amounts && blanks == 0 && !column.has_own_empty {
                 kpi.drop_zeros();
             }
+            kpi.contents.has_blank_zeros = blanks > 0 && column.empty == Some(Empty::Zero);
             kpi.ones = !amounts && !kpi.keeps_zeros;
             let metric = if kpi.ones {
                 Metric::Rate
@@ -271,9 +316,25 @@ impl<'a> RowReader<'a> {
     }
 }
 
-fn event(row: Row, column: usize, kpi: &Kpi) -> Result<Option<EventHash>, BadCell> {
-    let id = id(row, column)?.and_then(|text| text.parse::<EventId>().ok());
-    Ok(id.map(|id| EventHash::new(&kpi.name, &id)))
+/// Keeps the first sign. [`Notation`] has refused any other.
+#[inline]
+fn note_currency(contents: &mut Contents, amount: Cell) {
+    if let Cell::Text(text) = amount
+        && contents.currency.is_none()
+        && !matches!(
+            text.trim_start_matches('-').as_bytes(),
+            [b'0'..=b'9'] | [b'0'..=b'9', .., b'0'..=b'9']
+        )
+    {
+        contents.currency = number::currency(text);
+    }
+}
+
+fn rounded_id(column: usize) -> BadCell {
+    BadCell(
+        column,
+        "is an id that was rounded like a number; save the column as text".into(),
+    )
 }
 
 fn short_text(row: Row<'_>, column: usize) -> Result<Option<Cow<'_, str>>, BadCell> {
@@ -298,10 +359,7 @@ fn id(row: Row<'_>, column: usize) -> Result<Option<Cow<'_, str>>, BadCell> {
         _ => false,
     };
     if is_rounded {
-        return Err(BadCell(
-            column,
-            "is an id that was rounded like a number; save the column as text".into(),
-        ));
+        return Err(rounded_id(column));
     }
     Ok(Some(id))
 }

@@ -35,6 +35,8 @@ pub struct Sheet {
     pub(super) attributes: Vec<(AttributeName, TextColumn)>,
     /// Each row's earlier value of a KPI, or NaN where it has none.
     pub(super) covariates: Vec<(KpiName, Vec<f64>)>,
+    /// Some exposures are the named event, or the rows of a table that has alternatives and no KPI.
+    pub has_plain_exposures: bool,
     /// What was read without fault, but may not be what the file's author meant.
     pub notes: Vec<String>,
 }
@@ -71,6 +73,9 @@ pub struct Contents {
     pub amounts: bool,
     pub zeros: usize,
     pub blanks: usize,
+    /// The user has said that the blanks stand for 0, and there are some.
+    pub has_blank_zeros: bool,
+    pub currency: Option<&'static str>,
 }
 
 /// What one experiment's facts call a sheet's alternatives, KPIs and attributes.
@@ -206,7 +211,9 @@ impl Sheet {
                     metric,
                     ones_as_rate: !valued,
                     counts_zeros: kpi.keeps_zeros,
-                    skips_zeros: !kpi.keeps_zeros && kpi.contents.zeros > 0,
+                    skips_zeros: !kpi.keeps_zeros
+                        && (kpi.contents.zeros > 0 || kpi.contents.has_blank_zeros),
+                    currency: kpi.contents.currency.map(String::from),
                 });
             }
         }

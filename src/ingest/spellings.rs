@@ -1,5 +1,7 @@
 //! One client id that two programs write in two ways, so that an order would miss its participant.
 
+mod assigned;
+
 use std::borrow::Cow;
 
 use compact_str::CompactString;
@@ -74,6 +76,7 @@ pub struct SpellingSearch {
 }
 
 /// What a [`SpellingSearch`] found.
+#[derive(Default)]
 pub struct Respellings {
     /// Each stranger who is a participant, with that participant, in the strangers' order.
     pub pairs: Vec<(u32, u32)>,
@@ -133,10 +136,7 @@ impl SpellingSearch {
         }
         let mut notes = Vec::new();
         if let Some((_, _, written, known)) = sure.first() {
-            notes.push(format!(
-                "Client ids taken for a participant's in another spelling, as {written:?} for {known:?}: {}.",
-                sure.len()
-            ));
+            notes.push(united_note(written, known, sure.len()));
         }
         if let Some((_, _, written, known)) = by_case.first() {
             notes.push(format!(
@@ -166,43 +166,59 @@ impl SpellingSearch {
     }
 }
 
+fn united_note(written: &str, known: &str, count: usize) -> String {
+    format!(
+        "Client ids taken for a participant's in another spelling, as {written:?} for {known:?}: {count}."
+    )
+}
+
 /// Gives the rows of a client who was never assigned to the one participant whose id differs only in spelling.
-/// Two participants are never made one.
+/// Two participants are made one only where [`assigned`] shows that they are.
 pub fn unite_spellings(sheet: &mut Sheet, layout: &Layout, spans: &[Span]) {
-    let Some(clients) = sheet.clients.as_mut().filter(|_| !sheet.arms.is_empty()) else {
+    let Some(clients) = sheet.clients.as_ref().filter(|_| !sheet.arms.is_empty()) else {
         return;
     };
     // Beside a table of assignments, an order that names an alternative assigns nobody.
     let only_assigns = |span: &Span| span.part.exposes && !span.part.converts(layout);
     let has_assignments = spans.iter().any(only_assigns);
+    let assigns = |span: &&Span| span.part.exposes && (only_assigns(span) || !has_assignments);
+    let assigning: Vec<&Span> = spans.iter().filter(assigns).collect();
     let mut is_assigned = vec![false; clients.distinct.len()];
-    for span in spans {
-        if only_assigns(span) || !has_assignments {
-            for row in span.rows.clone() {
-                is_assigned[clients.codes[row] as usize] |= sheet.arms[row].is_some();
-            }
-        }
+    for row in assigning.iter().flat_map(|span| span.rows.clone()) {
+        is_assigned[clients.codes[row] as usize] |= sheet.arms[row].is_some();
     }
     let ids = |assigned: bool| {
         let (is_assigned, distinct) = (&is_assigned, &clients.distinct);
         let all = (0_u32..).zip(distinct.iter());
         all.filter(move |&(code, _)| is_assigned[code as usize] == assigned)
     };
-    if ids(false).next().is_none() || clients.distinct.iter().all(|id| folded(id) == id) {
+    let has_strangers = ids(false).next().is_some();
+    // Tables that are an alternative each can never agree on one.
+    let may_overlap = assigning.len() > 1 && assigning[0].part.alternative.is_none();
+    if !(has_strangers || may_overlap) || !sheet.has_unusual_ids() {
         return;
     }
 
-    let mut search = SpellingSearch::new(ids(false));
-    for (code, id) in ids(true) {
-        search.offer(code, id);
+    let mut united = HashMap::<u32, u32>::default();
+    let mut notes = Vec::new();
+    if may_overlap {
+        let found = assigned::same_people(clients, &sheet.arms, &assigning);
+        united.extend(found.pairs);
+        notes.extend(found.notes);
     }
-    let Respellings { pairs, notes } = search.finish(ids(false));
+    if has_strangers {
+        let mut search = SpellingSearch::new(ids(false));
+        for (code, id) in ids(true) {
+            search.offer(united.get(&code).copied().unwrap_or(code), id);
+        }
+        let found = search.finish(ids(false));
+        united.extend(found.pairs);
+        notes.extend(found.notes);
+    }
     sheet.notes.extend(notes);
-    if pairs.is_empty() {
-        return;
-    }
-    let united: HashMap<u32, u32> = pairs.into_iter().collect();
-    for code in &mut clients.codes {
-        *code = united.get(code).copied().unwrap_or(*code);
+    if let Some(clients) = sheet.clients.as_mut().filter(|_| !united.is_empty()) {
+        for code in &mut clients.codes {
+            *code = united.get(code).copied().unwrap_or(*code);
+        }
     }
 }

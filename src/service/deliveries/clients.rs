@@ -2,10 +2,12 @@
 
 use roaring::RoaringBitmap;
 
+use super::namesakes::{Assigned, Others};
 use super::spellings;
 use crate::facts::journal::Sticky;
-use crate::ingest::Sheet;
+use crate::ingest::{Numbering, Sheet};
 use crate::model::experiment::Origin;
+use crate::model::fact::Fact;
 use crate::model::name::{ChunkKey, ClientId};
 use crate::model::{Invalid, limits};
 use crate::service::error::{Error, Result};
@@ -24,6 +26,8 @@ pub struct InternalIds {
     pub next: u32,
     /// On the ids that were found only in another spelling.
     pub notes: Vec<String>,
+    /// Whether a participant's id, in the file or as it is stored, may have a plainer spelling.
+    pub has_unusual_ids: bool,
 }
 
 fn client_id(text: &str) -> Result<ClientId> {
@@ -40,12 +44,14 @@ impl InternalIds {
         lease: &mut Lease,
         snapshot: &Snapshot,
         sheet: &Sheet,
+        numbering: &Numbering,
         chunk: &ChunkKey,
     ) -> Result<Self> {
         let mut found = Self {
             ids: Vec::new(),
             next: snapshot.next_id,
             notes: Vec::new(),
+            has_unusual_ids: sheet.has_alternatives() && sheet.has_unusual_ids(),
         };
         let Some(clients) = sheet.clients() else {
             found.ids = (0..sheet.rows())
@@ -72,6 +78,9 @@ impl InternalIds {
                     };
                 }
             }
+            let (experiment, manifest) = (&snapshot.experiment, &snapshot.manifest);
+            let others = Others::new(store, lease.reader(), experiment, manifest, chunk);
+            found.unite(&others, sheet, numbering).await?;
             found.respell(store, lease, snapshot, sheet, chunk).await?;
         }
         if live {
@@ -95,6 +104,41 @@ impl InternalIds {
                 .await?;
         }
         Ok(found)
+    }
+
+    /// Gives a participant the id that they have from another chunk, which spells theirs otherwise.
+    async fn unite(
+        &mut self,
+        others: &Others<'_>,
+        sheet: &Sheet,
+        numbering: &Numbering,
+    ) -> Result<()> {
+        let may_overlap =
+            sheet.has_alternatives() && others.may_have_namesakes(self.has_unusual_ids);
+        let Some(clients) = sheet.clients().filter(|_| may_overlap) else {
+            return Ok(());
+        };
+        let mut seen = RoaringBitmap::new();
+        let mut assigned = Vec::new();
+        sheet.facts(numbering, Some, |fact| {
+            if let Fact::Exposure(exposure) = fact
+                && seen.insert(exposure.id)
+            {
+                assigned.push(Assigned {
+                    number: exposure.id,
+                    client: clients.get(exposure.id as usize),
+                    id: self.of(exposure.id),
+                    arm: exposure.arm,
+                });
+            }
+        });
+        let found = others.find_namesakes(&assigned).await?;
+        self.has_unusual_ids |= !found.pairs.is_empty();
+        for (number, id) in found.pairs {
+            self.ids[number as usize] = id;
+        }
+        self.notes.extend(found.notes);
+        Ok(())
     }
 
     /// Gives a converter who is no participant the id of the participant whose own differs only in spelling.
@@ -133,7 +177,7 @@ impl InternalIds {
         for (number, id) in found.pairs {
             self.ids[number as usize] = id;
         }
-        self.notes = found.notes;
+        self.notes.extend(found.notes);
         Ok(())
     }
 

@@ -1,18 +1,20 @@
 //! A new version between reading its file and publishing it.
 
+use foldhash::HashSet;
+
 use super::accounting::Accounting;
 use super::clients::InternalIds;
 use super::listing::VersionListing;
 use super::spellings::{self, Arrival};
 use super::versions::{history, with_active};
-use super::{Import, Imported, fit, metrics};
+use super::{Import, Imported, event_ids, exposures, fit, metrics};
 use crate::facts::block::Packer;
 use crate::facts::manifest::{Collection, Manifest, Partitions, Source, Version};
-use crate::facts::summary::Summary;
+use crate::facts::summary::{DeliveredParticipants, Summary};
 use crate::ingest::{Settings, Sheet};
 use crate::model::edit::HistoryAction;
 use crate::model::experiment::{Experiment, Origin, Phase};
-use crate::model::fact::KpiId;
+use crate::model::fact::{EventMark, KpiId};
 use crate::model::id::{DeliveryVersion, RollupVersion};
 use crate::model::name::ChunkKey;
 use crate::model::room::NoRoom;
@@ -79,11 +81,20 @@ impl Draft {
             }
         }
         let numbering = sheet.number(&experiment.definition, &mut experiment.observed)?;
-        let mut ids = InternalIds::find(store, lease, &snapshot, &sheet, &request.chunk).await?;
+        let delivered = sheet.delivered_kpis(&numbering);
+        let chunk = &request.chunk;
+        for kpi in &delivered {
+            if !request.stage && !fit::names_metric(request, &kpi.name) {
+                metrics::check_zeros(&experiment.definition, &snapshot.manifest, chunk, kpi)?;
+            }
+        }
+        let mut ids = InternalIds::find(store, lease, &snapshot, &sheet, &numbering, chunk).await?;
         sheet.notes.append(&mut ids.notes);
         sheet.forget_clients();
         // Everyone who was found is now a participant in the facts, and not just in the journal.
         let manifest = lease.fold().await?.manifest;
+        let written = written_events(&sheet, &ids);
+        event_ids::refuse_doubles(lease.reader(), &experiment, &manifest, chunk, written).await?;
 
         let kpis = numbering
             .kpis()
@@ -94,7 +105,8 @@ impl Draft {
             file: file_names,
             rows: sheet.rows() as u64,
             collections: Vec::new(),
-            kpis: sheet.delivered_kpis(&numbering),
+            kpis: delivered,
+            participants: participants(&sheet, &ids),
             notes: std::mem::take(&mut sheet.notes),
         };
         let next_id = ids.next;
@@ -120,7 +132,7 @@ impl Draft {
             partitions,
             unknown: UnknownFields::new(),
         };
-        let draft = Self {
+        let mut draft = Self {
             experiment,
             manifest,
             version,
@@ -129,7 +141,6 @@ impl Draft {
             settings,
         };
         if !request.stage {
-            let chunk = &request.chunk;
             let manifest = with_active(draft.listed_under(chunk), chunk, Some(id))?;
             let (experiment, arrival) = (&draft.experiment, Arrival::Imported(id));
             spellings::refuse_stranded_conversions(
@@ -140,6 +151,8 @@ impl Draft {
                 arrival,
             )
             .await?;
+            let notes = exposures::check(lease, experiment, &manifest, id).await?;
+            draft.version.summary.notes.extend(notes);
         }
         Ok(draft)
     }
@@ -234,6 +247,22 @@ impl Draft {
             version: VersionListing::new(&self.version, !stage),
         })
     }
+}
+
+fn participants(sheet: &Sheet, ids: &InternalIds) -> Option<DeliveredParticipants> {
+    sheet.has_alternatives().then(|| DeliveredParticipants {
+        labels_only: !sheet.has_plain_exposures,
+        attributes: sheet.attribute_names().cloned().collect(),
+        covariates: sheet.adjusted_kpis().cloned().collect(),
+        unusual_ids: ids.has_unusual_ids,
+    })
+}
+
+fn written_events(sheet: &Sheet, ids: &InternalIds) -> HashSet<EventMark> {
+    let written = sheet.written_event_ids().into_iter();
+    written
+        .filter_map(|(client, event)| Some(event.mark(ids.of(client)?)))
+        .collect()
 }
 
 /// Brings the file's KPIs and attributes into the document, which edits and traffic may have changed

@@ -105,6 +105,12 @@ pub fn new_settings(experiment: &Experiment, sheet: &Sheet, request: &Import) ->
     }
 }
 
+/// Whether the import says itself what the KPI is judged on.
+pub fn names_metric(request: &Import, kpi: &KpiName) -> bool {
+    let mut given = (request.columns.metric.iter()).filter_map(|text| text.rsplit_once('='));
+    given.any(|(name, _)| name.trim() == &**kpi)
+}
+
 /// Gives the experiment those settings, and answers the entry for its history.
 pub fn apply(
     experiment: &mut Experiment,

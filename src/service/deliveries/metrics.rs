@@ -1,5 +1,7 @@
 //! A delivered KPI's metric follows the active versions, so that a replaced or staged file has no say.
 
+use std::collections::BTreeMap;
+
 use crate::facts::manifest::{Collection, Manifest, Source};
 use crate::facts::summary::DeliveredKpi;
 use crate::model::definition::{Definition, Metric};
@@ -71,6 +73,7 @@ pub fn check_agreement(definition: &Definition, manifest: &Manifest) -> Result<(
             )));
         }
     }
+    check_currencies(manifest)?;
     for (amounts, DeliveredKpi { name, metric, .. }) in delivered(manifest) {
         if *metric == Metric::Rate || chosen(name) == Some(Metric::Rate) {
             continue;
@@ -85,4 +88,52 @@ pub fn check_agreement(definition: &Definition, manifest: &Manifest) -> Result<(
         }
     }
     Ok(())
+}
+
+/// Amounts without a sign are taken to be in the others' currency, as they are within a file.
+fn check_currencies(manifest: &Manifest) -> Result<()> {
+    let mut firsts = BTreeMap::new();
+    for (chunk, DeliveredKpi { name, currency, .. }) in delivered(manifest) {
+        let Some(currency) = currency else { continue };
+        let (first_chunk, first) = *firsts.entry(name).or_insert((chunk, currency));
+        if first != currency {
+            return Err(Error::Refused(format!(
+                "\"{name}\" is in {first} in the chunk {first_chunk}, and in {currency} in the chunk {chunk}; \
+                 convert them to one currency, and write it with one sign or none"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// `--empty missing` has made the KPI a mean over its conversions, of which the zeros were some. That setting
+/// outlasts its version, so one without its zeros would give the mean of the other cells.
+///
+/// `manifest` is as it was before `arriving`. Where such a version is active already, the team wants that mean.
+pub fn check_zeros(
+    definition: &Definition,
+    manifest: &Manifest,
+    chunk: &ChunkKey,
+    arriving: &DeliveredKpi,
+) -> Result<()> {
+    let name = &arriving.name;
+    let chosen = definition.kpis.get(name).and_then(|own| own.metric);
+    if !arriving.skips_zeros || chosen != Some(Metric::ValuePerConversion) {
+        return Ok(());
+    }
+    let versions = manifest.chunks.values().flat_map(|chunk| &chunk.versions);
+    let mut listed = versions.flat_map(|version| &version.summary.kpis);
+    let had_zeros = listed.any(|kpi| kpi.name == *name && kpi.counts_zeros);
+    let active = || delivered(manifest).filter(|(_, kpi)| kpi.name == *name);
+    let is_wanted = active().any(|(_, kpi)| kpi.skips_zeros);
+    // Then no setting helps, and `check_agreement` names that chunk.
+    let another_counts_zeros = active().any(|(key, kpi)| key != chunk && kpi.counts_zeros);
+    if !had_zeros || is_wanted || another_counts_zeros {
+        return Ok(());
+    }
+    Err(Error::Refused(format!(
+        "\"{name}\" is the mean of its filled cells since it was imported with --empty missing, but this \
+         version leaves out its zeros; import it with --empty {name}=missing, or first set the KPI's metric to \
+         value or rate in the experiment's settings"
+    )))
 }

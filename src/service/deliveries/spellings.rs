@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use futures_util::TryStreamExt;
 use roaring::RoaringBitmap;
 
+use super::versions::chunk_of;
 use crate::analysis::ledger::Ledger;
 use crate::facts::block::Attributes;
 use crate::facts::manifest::{Collection, Manifest, Source};
@@ -56,7 +57,7 @@ fn exposed_in<'a>(
 }
 
 /// Visits the client id of each of these internal ids that still has one.
-async fn each_client(
+pub async fn each_client(
     store: &dyn Store,
     name: &ExperimentName,
     ids: &RoaringBitmap,
@@ -228,9 +229,7 @@ pub async fn refuse_stranded_conversions(
     .await?;
     let [written, known] =
         [stranger, participant].map(|id| spelled.get(&id).map_or("", |id| &**id));
-    let mut chunks = manifest.chunks.iter();
-    let chunk = chunks.find(|(_, chunk)| chunk.active.map(Source::Delivery) == Some(source));
-    let chunk = chunk.map_or("", |(key, _)| &**key);
+    let chunk = chunk_of(manifest, source).map_or("", |key| &**key);
     let remedy = match arrival {
         _ if source == own => "import its file again",
         Arrival::Imported(_) => {

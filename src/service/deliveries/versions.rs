@@ -2,9 +2,10 @@
 
 use serde_json::json;
 
+use super::namesakes::Others;
 use super::spellings::{Arrival, refuse_stranded_conversions};
-use super::{Deliveries, metrics};
-use crate::facts::manifest::{Chunk, Manifest};
+use super::{Deliveries, exposures, metrics};
+use crate::facts::manifest::{Chunk, Manifest, Source};
 use crate::model::definition::Status;
 use crate::model::edit::{Change, HistoryAction};
 use crate::model::experiment::Experiment;
@@ -29,12 +30,19 @@ impl Deliveries {
         check_open(&snapshot.experiment)?;
         let active = find(&mut snapshot.manifest, key, version)?.active;
         if active != version {
-            let manifest = with_active(snapshot.manifest, key, version)?;
+            let manifest = with_active(snapshot.manifest.clone(), key, version)?;
             metrics::check_agreement(&snapshot.experiment.definition, &manifest)?;
-            if let Some(arrival) = version.map(Arrival::Activated) {
+            if let Some(arriving) = manifest.chunks[key].active_version() {
                 let (store, experiment) = (&*self.store, &snapshot.experiment);
+                for kpi in &arriving.summary.kpis {
+                    metrics::check_zeros(&experiment.definition, &snapshot.manifest, key, kpi)?;
+                }
+                let arrival = Arrival::Activated(arriving.id);
                 refuse_stranded_conversions(store, &self.reader, experiment, &manifest, arrival)
                     .await?;
+                let others = Others::new(store, &self.reader, experiment, &manifest, key);
+                others.refuse_namesakes(arriving).await?;
+                exposures::check(&lease, experiment, &manifest, arriving.id).await?;
             }
             let writes = lease.switch(&snapshot.experiment, manifest.clone()).await?;
             let publish = |experiment: &mut Experiment| {
@@ -124,6 +132,13 @@ fn find<'a>(
         )),
         _ => Ok(chunk),
     }
+}
+
+/// The chunk whose active version the source is.
+pub(super) fn chunk_of(manifest: &Manifest, source: Source) -> Option<&ChunkKey> {
+    let mut chunks = manifest.chunks.iter();
+    let found = chunks.find(|(_, chunk)| chunk.active.map(Source::Delivery) == Some(source));
+    found.map(|(key, _)| key)
 }
 
 pub(super) fn with_active(

@@ -1,5 +1,7 @@
 //! The same files through `import`, the API and the upload page.
 
+mod chunks;
+
 use serde_json::{Value, json};
 
 use super::{assert_estimates, assert_notes, counts, samples};

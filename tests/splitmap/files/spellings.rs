@@ -1,5 +1,7 @@
 //! Separate imports into one experiment that write its client ids, or its answers, in their own ways.
 
+mod assigned;
+
 use serde_json::{Value, json};
 
 use super::{arm, assert_notes, counts, folder, table};
