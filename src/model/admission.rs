@@ -2,9 +2,10 @@
 //! whatever this says later.
 
 use super::assignment::layer_bucket;
-use super::definition::Definition;
+use super::definition::{Definition, Status};
 use super::experiment::Experiment;
 use super::name::{AttributeName, AttributeValue, ClientId, is_placeholder};
+use super::time::Timestamp;
 
 /// What keeps a client out.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,6 +26,11 @@ fn value_of<'a>(attributes: &'a Attributes, name: &AttributeName) -> Option<&'a 
 }
 
 impl Definition {
+    /// Whether it assigns new clients.
+    pub fn is_open(&self) -> bool {
+        self.status == Status::Running && self.winner.is_none()
+    }
+
     pub fn check_audience(&self, attributes: &Attributes) -> Result<(), Barrier> {
         for (name, requirement) in self.audience.iter().flat_map(|audience| &audience.0) {
             if !requirement.holds(value_of(attributes, name)) {
@@ -36,6 +42,11 @@ impl Definition {
 }
 
 impl Experiment {
+    /// Whether the time is before its last launch, reset or resumption.
+    pub fn has_opened_since(&self, time: Timestamp) -> bool {
+        Some(time) < self.started_at.max(self.observed.resumed_at)
+    }
+
     /// Gives the **subject**, whose hashes decide for the client: their unit, or else their id.
     pub fn admit<'a>(
         &self,

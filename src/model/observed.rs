@@ -53,6 +53,9 @@ pub struct Observed {
     /// The experiment is archived, but keeps its client ids until it has copied its share of the event log.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub archiving: bool,
+    /// When it last took clients again, after a pause or a winner.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resumed_at: Option<Timestamp>,
     /// When it was archived, unless that was in format 1 or in Sixpack.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub archived_at: Option<Timestamp>,

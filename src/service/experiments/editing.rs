@@ -80,6 +80,8 @@ impl Edit<'_> {
         }
         if experiment.definition.status == Status::Draft && next.status != Status::Draft {
             experiment.started_at = Some(now);
+        } else if !experiment.definition.is_open() && next.is_open() {
+            experiment.observed.resumed_at = Some(now);
         }
         experiment.decision.follow(next.winner.is_some(), now);
         experiment.decision.reopened &= launched;

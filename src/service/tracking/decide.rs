@@ -136,12 +136,9 @@ fn participate(
         return serve(winner.unwrap_or(Arm::CONTROL));
     }
     check_alternatives(definition, arrival)?;
-    // A call that waited through a launch or a reset does not date the run any earlier.
     let sent = EventTime::aged(now, arrival.age_seconds).timestamp();
-    let clock = sent.max(experiment.started_at.unwrap_or(sent).min(now));
-    let moment = locate(definition, arrival.time, clock)?;
-    let open =
-        policy.enabled && definition.winner.is_none() && definition.status == Status::Running;
+    let moment = locate(definition, arrival.time, sent)?;
+    let open = policy.enabled && definition.is_open();
     if let Some(forced) = forced_arm(definition, arrival)
         && (!open || !arrival.record_force || definition.is_stopped(forced))
     {
@@ -155,6 +152,16 @@ fn participate(
             ));
         }
         _ => return serve(Arm::CONTROL),
+    }
+
+    // Its visitor saw nothing of this run, and may never come back.
+    if arrival.age_seconds > 0 && experiment.has_opened_since(sent) {
+        let own = Reply::Stored {
+            otherwise: Arm::CONTROL,
+            readmits: false,
+        };
+        let forced = forced_arm(definition, arrival);
+        return Ok(look(request, forced.map_or(own, Reply::Forced)));
     }
 
     let mut subject = experiment.admit(&request.client, &arrival.attributes);

@@ -1,9 +1,8 @@
 //! Drafts, the check before launch, and copies.
 
-use chrono::DateTime;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::calls::{assert_refused, count, counted, create, crowd, edit, get, shown, visit};
+use super::calls::{assert_refused, count, counted, create, crowd, edit, get, reset, shown, visit};
 use crate::support::{Backend, Server};
 
 on_every_store!(a_draft_serves_control_and_records_nothing_until_it_is_launched);
@@ -29,17 +28,33 @@ fn a_draft_serves_control_and_records_nothing_until_it_is_launched(backend: Back
 
     let weighted = json!([{"name": "a", "weight": 1}, {"name": "b", "weight": 9}]);
     let launch = json!({"alternatives": weighted, "status": "running"});
-    let launched = edit(&server, "x", launch).ok();
+    edit(&server, "x", launch).ok();
     let kept = format!("{forced}&age_seconds=3600");
-    assert_eq!(visit(&server, "x", "ada", &kept), counted("b"));
-    let time = |time: &Value| DateTime::parse_from_rfc3339(time.as_str().unwrap()).unwrap();
-    let ada = &get(&server, "/client?id=ada")["experiments"][0];
-    assert!(time(&ada["exposed_at"]) >= time(&launched["created_at"]));
+    assert_eq!(visit(&server, "x", "ada", &kept), shown("b"));
+    assert_eq!(server.report("x", "")["participants"], 0);
+    assert_eq!(visit(&server, "x", "ada", forced), counted("b"));
     assert_refused(
         edit(&server, "x", json!({"status": "draft"})),
         409,
         "pause it",
     );
+}
+
+#[test]
+fn a_call_that_waited_through_a_pause_or_a_reset_enters_nobody() {
+    let server = Server::start(Backend::Embedded);
+    let only_b = json!([{"name": "a", "weight": 0}, {"name": "b", "weight": 1}]);
+    create(&server, "x", json!({"alternatives": only_b}));
+    let waited = |client| visit(&server, "x", client, "&age_seconds=3600");
+    assert_eq!(waited("ada"), counted("b"));
+
+    for status in ["paused", "running"] {
+        edit(&server, "x", json!({"status": status})).ok();
+    }
+    assert_eq!([waited("ada"), waited("bo")], [counted("b"), shown("a")]);
+    reset(&server, "x", "").ok();
+    assert_eq!(waited("ada"), shown("a"));
+    assert_eq!(server.report("x", "")["participants"], 0);
 }
 
 #[test]
