@@ -1,4 +1,5 @@
-//! Remembers a form's submission for a moment, so that a copy of it does not do its work again.
+//! Remembers a form's submission for a moment, so that a copy of it does not do its work again, and what an
+//! edit form has saved for as long as Back can bring its page back.
 
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ use crate::store::DocumentKind;
 /// How long after its end a submission still has copies. Later, the same fields are meant anew. It is
 /// also how long work may go without a sign of life.
 const REMEMBERED_SECONDS: u64 = 10;
+const SAVED_SECONDS: u64 = 3600;
 const RENEWAL: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(50);
 /// Each submission clears away up to this many old ones.
@@ -49,16 +51,27 @@ struct Record {
     at: Timestamp,
     /// `None` while the work goes on.
     landing: Option<Landing>,
+    /// Only in the record of a page, which is named by its token.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    saved: Option<String>,
 }
 
 impl Record {
     fn now(landing: Option<Landing>) -> Self {
         let at = Timestamp::now();
-        Self { at, landing }
+        Self {
+            at,
+            landing,
+            saved: None,
+        }
     }
 
     fn is_fresh(&self) -> bool {
-        Timestamp::now().epoch().abs_diff(self.at.epoch()) <= REMEMBERED_SECONDS
+        let life = match self.saved {
+            Some(_) => SAVED_SECONDS,
+            None => REMEMBERED_SECONDS,
+        };
+        Timestamp::now().epoch().abs_diff(self.at.epoch()) <= life
     }
 }
 
@@ -91,8 +104,24 @@ impl Submissions {
         }
     }
 
-    async fn overwrite(&self, key: &DocumentName, landing: Option<Landing>) -> Result<()> {
-        let record = Record::now(landing);
+    /// What was last saved from the page with this token.
+    pub async fn saved_from(&self, token: &DocumentName) -> Result<Option<String>> {
+        let found = self.records.get(token).await?;
+        Ok(found.and_then(|found| found.value.saved))
+    }
+
+    /// The save stands even if this fails.
+    pub async fn note_saved(&self, token: &DocumentName, saved: String) {
+        let record = Record {
+            saved: Some(saved),
+            ..Record::now(None)
+        };
+        if let Err(error) = self.overwrite(token, record).await {
+            tracing::warn!(%error, "could not record what a form has saved");
+        }
+    }
+
+    async fn overwrite(&self, key: &DocumentName, record: Record) -> Result<()> {
         loop {
             let version = self.records.get(key).await?.map(|found| found.version);
             if self.records.put(key, &record, version).await?.is_some() {
@@ -103,7 +132,7 @@ impl Submissions {
 
     async fn end(&self, key: &DocumentName, landing: Option<Landing>) -> Result<()> {
         if landing.is_some() {
-            self.overwrite(key, landing).await?;
+            self.overwrite(key, Record::now(landing)).await?;
         } else if let Some(found) = self.records.get(key).await? {
             self.records.delete(key, found.version).await?;
         }
@@ -128,7 +157,7 @@ impl Claim {
             loop {
                 tokio::time::sleep(RENEWAL).await;
                 // The work meets the same outage, and tells of it.
-                submissions.overwrite(&key, None).await.ok();
+                submissions.overwrite(&key, Record::now(None)).await.ok();
             }
         };
         let answer = tokio::select! {

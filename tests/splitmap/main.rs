@@ -19,6 +19,7 @@ mod faults;
 mod files;
 mod forecasts;
 mod formats;
+mod forms;
 mod health;
 mod keyspace;
 mod library;

@@ -262,8 +262,9 @@ fn a_stale_form_keeps_what_was_typed_and_the_other_edit() {
         "/experiments/x/edit",
         server.dashboard.get("/experiments/x/edit"),
     );
+    let also_opened = server.dashboard.get(path);
     server.convert("x", "ada", "&kpi=buy");
-    let theirs = filled(&opened, &[("owner", "bo"), ("traffic", "7")]);
+    let theirs = filled(&also_opened, &[("owner", "bo"), ("traffic", "7")]);
     assert_eq!(
         server.dashboard.post_form(path, &theirs).status,
         303,

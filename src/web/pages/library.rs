@@ -11,6 +11,7 @@ use super::confirm::Confirm;
 use super::failure::{Failure, PageResult};
 use super::fields::field;
 use super::form::kpi_row::KpiRow;
+use super::form::resent::{Merged, Page};
 use super::form::{began, json_text};
 use super::frame::{Frame, show};
 use super::offers::Offers;
@@ -42,7 +43,7 @@ struct List {
 }
 
 /// A KPI of the library as the text of a form.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Draft {
     row: KpiRow,
     /// What the library says about it.
@@ -77,6 +78,17 @@ fn summary(entry: &LibraryEntry) -> Vec<String> {
 }
 
 impl Draft {
+    /// What was typed into a form that `began` so, on top of the KPI as it is `now`.
+    fn merge(&self, began: &Self, now: &Self) -> (Self, Vec<Clash>) {
+        let mut clashes = Vec::new();
+        let mut merged = self.clone();
+        let before = [&began.about, &now.about];
+        merged.about = self.about.merge(LIBRARY, before, "", &mut clashes);
+        let before = [&began.row.entries, &now.row.entries];
+        merged.row.entries = self.row.entries.merge(KPI, before, "", &mut clashes);
+        (merged, clashes)
+    }
+
     fn of(name: &str, kpi: &LibraryKpi) -> Self {
         let about = json!({ "description": kpi.description, "default": kpi.default });
         Self {
@@ -128,8 +140,8 @@ impl Form {
         show(status, &self)
     }
 
-    /// Adds the KPI, or merges what was typed into it. It stores nothing if that leaves `clashes`.
-    async fn store(&mut self, allowed: &Allowed<Write>) -> Result<()> {
+    /// Adds the KPI, or merges what was typed into it. It stores nothing if that leaves a question.
+    async fn store(&mut self, allowed: &Allowed<Write>, page: Page) -> Result<()> {
         let library = allowed.library();
         let mut typed = self.draft.clone();
         typed.row.entries.trim();
@@ -143,26 +155,29 @@ impl Form {
                 added => added.map(drop),
             };
         };
+        let last_saved: Option<Draft> = page.last_saved().await;
         loop {
             let current = library.get(&name).await?;
             let now = Draft::of(&name, &current.kpi);
-            let mut merged = typed.clone();
-            let before = [&began.about, &now.about];
-            merged.about = typed.about.merge(LIBRARY, before, "", &mut self.clashes);
-            let before = [&began.row.entries, &now.row.entries];
-            merged.row.entries = typed.row.entries.merge(KPI, before, "", &mut self.clashes);
-            if !self.clashes.is_empty() {
+            let merge_from = |began: &Draft| typed.merge(began, &now);
+            let merged = Merged::new(&began, last_saved.as_ref(), merge_from);
+            if !merged.can_be_saved() {
                 self.began = Some(now);
-                self.draft = merged;
+                self.draft = merged.draft;
+                self.clashes = merged.clashes;
+                self.refusal = merged.question;
                 return Ok(());
             }
-            let kpi = merged.apply(&now, &current.kpi)?;
+            let kpi = merged.draft.apply(&now, &current.kpi)?;
             let version = Some(current.version);
             match library.put(allowed.actor(), &name, kpi, version).await {
                 Err(Error::StaleEtag) => {}
-                saved => return saved.map(drop),
+                Err(error) => return Err(error),
+                Ok(_) => break,
             }
         }
+        page.note_saved(&typed).await;
+        Ok(())
     }
 }
 
@@ -213,8 +228,9 @@ async fn save(allowed: Allowed<Write>, request: HttpRequest, body: Bytes) -> Pag
         entries.change_rows(KPI, Some(0), list, remove);
         return form.show(&allowed, StatusCode::OK).await;
     }
-    let status = match form.store(&allowed).await {
-        Ok(()) if form.clashes.is_empty() => {
+    let page = Page::of(&request, &fields);
+    let status = match form.store(&allowed, page).await {
+        Ok(()) if form.clashes.is_empty() && form.refusal.is_none() => {
             return Ok(form.frame.done(home(&form.frame), "The KPI was saved."));
         }
         Ok(()) => StatusCode::PRECONDITION_FAILED,

@@ -12,7 +12,7 @@ use super::fields::{field, parse, spelling, word};
 use super::form::draft::Draft;
 use super::frame::{Frame, Named, show};
 use super::offers::Offers;
-use super::settings::entries::{Entries, Entry, lines};
+use super::settings::entries::{Entries, Entry, agreed, lines};
 use super::settings::field::Field;
 use super::settings::{EXPERIMENT, LEARNED, TRAFFIC};
 use crate::model::Invalid;
@@ -87,6 +87,12 @@ impl Command {
         )
     }
 
+    /// Nobody's other edit should hold up a pause, and a second click on one changes nothing. So it is done
+    /// each time that it is sent.
+    fn is_repeatable(self) -> bool {
+        matches!(self, Self::Pause | Self::Resume)
+    }
+
     /// Whether to offer it.
     pub fn suits(self, experiment: &Experiment) -> bool {
         let Definition { status, winner, .. } = &experiment.definition;
@@ -117,10 +123,10 @@ impl Command {
         name: &ExperimentName,
         fields: &Query,
     ) -> Result<()> {
-        // Nobody's other edit should hold up a pause, and a second click on one changes nothing.
-        let etag = match self {
-            Self::Pause | Self::Resume => None,
-            _ => Some(fields.required("etag")?),
+        let etag = if self.is_repeatable() {
+            None
+        } else {
+            Some(fields.required("etag")?)
         };
         match self {
             Self::Remove => {
@@ -251,11 +257,7 @@ impl Question {
             members.extend(definitions.into_iter().map(|member| member.name));
         }
         let mut entries = Entries::default();
-        let learned = fields.texts(LEARNED.field).next();
-        entries.set(
-            LEARNED.key,
-            learned.unwrap_or(&experiment.definition.learned),
-        );
+        entries.set(LEARNED.key, notes(&experiment.definition, fields));
         Ok(Self {
             members,
             checks,
@@ -287,6 +289,18 @@ impl Question {
             .chain(offers)
             .collect()
     }
+}
+
+/// What was learned, for a page that may be shown again. Nobody's words are dropped: where a colleague has
+/// written meanwhile too, it has both.
+fn notes(definition: &Definition, fields: &Query) -> String {
+    let now = lines(&definition.learned);
+    let Some(typed) = fields.texts(LEARNED.field).next().map(lines) else {
+        return now;
+    };
+    let began = lines(field(fields, "began"));
+    let merged = agreed(&typed, &began, &now).cloned();
+    merged.unwrap_or_else(|| format!("{now}\n\n{typed}"))
 }
 
 pub async fn ask(

@@ -127,6 +127,18 @@ impl Draft {
         draft
     }
 
+    /// With only what every experiment needs: its name, time zone and alternatives.
+    pub fn bare(&self) -> Self {
+        let mut entries = Entries::default();
+        entries.set_alternatives(self.entries.alternatives().into());
+        Self {
+            name: self.name.clone(),
+            timezone: self.timezone.clone(),
+            entries,
+            ..Self::default()
+        }
+    }
+
     /// What was typed into a form that `began` so, on top of the settings as they are `now`, and the
     /// settings that both sides changed. For those, it has what was typed.
     pub fn merge(&self, began: &Self, now: &Self) -> (Self, Vec<Clash>) {

@@ -7,9 +7,11 @@ pub mod draft;
 pub mod kpi_row;
 mod measuring;
 mod planner;
+pub mod resent;
 
 use std::collections::BTreeSet;
 
+use actix_web::HttpRequest;
 use actix_web::http::StatusCode;
 use actix_web::web::Bytes;
 use askama::Template;
@@ -17,6 +19,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use self::draft::Draft;
 use self::kpi_row::KpiRow;
+use self::resent::{Merged, Page};
 use super::failure::{Failure, PageResult};
 use super::fields::field;
 use super::frame::{Frame, Named, show};
@@ -272,17 +275,22 @@ pub async fn create(frame: Frame, allowed: Allowed<Write>, body: Bytes) -> PageR
 async fn start(allowed: &Allowed<Write>, form: &Form) -> Result<Experiment> {
     let draft = form.draft.trimmed();
     draft.check_kpi_names()?;
-    let mut definition = draft.create(&form.frame.site.timezone)?;
+    let timezone = &form.frame.site.timezone;
+    let mut definition;
     if let Some(source) = &form.copy {
-        // Whatever was not touched is copied exactly, also where the form cannot spell it.
+        // Whatever was not touched is copied exactly, also where the form would not take it.
+        let named = draft.bare().create(timezone)?;
         let source = allowed.experiments().get(source).await?.definition;
         let copy = Definition {
-            timezone: definition.timezone,
-            ..source.copied_as(definition.name)
+            timezone: named.timezone,
+            ..source.copied_as(named.name)
         };
         definition = draft.apply(&Draft::new(&copy, Vec::new()), &copy)?;
-    } else if form.intent.0 == "draft" {
-        definition.status = Status::Draft;
+    } else {
+        definition = draft.create(timezone)?;
+        if form.intent.0 == "draft" {
+            definition.status = Status::Draft;
+        }
     }
     allowed
         .experiments()
@@ -301,6 +309,7 @@ pub async fn save(
     frame: Frame,
     allowed: Allowed<Write>,
     Named(name): Named,
+    request: HttpRequest,
     body: Bytes,
 ) -> PageResult {
     check_length("form", &body)?;
@@ -314,23 +323,30 @@ pub async fn save(
         Err(error) => return form.refuse(&allowed, error).await,
     }
     let typed = form.draft.trimmed();
+    let page = Page::of(&request, &fields);
+    let last_saved: Option<Draft> = page.last_saved().await;
     // The service calls this again if the experiment changes meanwhile, so no edit slips past the merge.
     let merge = |definition: &mut Definition| {
         typed.check_kpi_names()?;
         let now = Draft::new(definition, began.seen.clone());
-        let (merged, clashes) = typed.merge(&began, &now);
-        if clashes.is_empty() {
-            *definition = merged.apply(&now, definition)?;
+        let merge_from = |began: &Draft| typed.merge(began, &now);
+        let merged = Merged::new(&began, last_saved.as_ref(), merge_from);
+        if merged.can_be_saved() {
+            *definition = merged.draft.apply(&now, definition)?;
             return Ok(());
         }
         form.began = Some(now);
-        form.draft = merged;
-        form.clashes = clashes;
+        form.draft = merged.draft;
+        form.clashes = merged.clashes;
+        form.refusal = merged.question;
         Err(Error::StaleEtag)
     };
     let experiments = allowed.experiments();
     match experiments.edit(allowed.actor(), &name, None, merge).await {
-        Ok(_) => Ok(form.frame.done(form.back, "Your changes were saved.")),
+        Ok(_) => {
+            page.note_saved(&typed).await;
+            Ok(form.frame.done(form.back, "Your changes were saved."))
+        }
         Err(Error::StaleEtag) => form.show(&allowed, StatusCode::PRECONDITION_FAILED).await,
         Err(error) => form.refuse(&allowed, error).await,
     }

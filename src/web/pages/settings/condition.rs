@@ -77,8 +77,8 @@ pub fn typed(fields: &Query, list: &str) -> Vec<ConditionRow> {
 pub fn words(rows: &[ConditionRow]) -> String {
     let words = |row: &ConditionRow| {
         let comparison = match row.comparison.as_str() {
-            "" if !row.values.contains(',') => "is".into(),
-            "not" if !row.values.contains(',') => "is not".into(),
+            "" if items(&row.values).len() < 2 => "is".into(),
+            "not" if items(&row.values).len() < 2 => "is not".into(),
             chosen => {
                 let found = COMPARISONS.iter().find(|(value, _)| *value == chosen);
                 found.map_or(String::new(), |(_, label)| label.to_lowercase())
@@ -89,8 +89,8 @@ pub fn words(rows: &[ConditionRow]) -> String {
     rows.iter().map(words).collect::<Vec<_>>().join(" and ")
 }
 
-/// The rows as JSON. A list that still reads as in `current` stays as it is, commas in its values too.
-pub fn read(label: &str, rows: &[ConditionRow], current: &Value) -> Result<Value, Invalid> {
+/// The rows as JSON.
+pub fn read(label: &str, rows: &[ConditionRow]) -> Result<Value, Invalid> {
     let mut condition = json!({});
     for row in rows {
         let label = &format!("{label} by “{}”", row.attribute);
@@ -105,15 +105,13 @@ pub fn read(label: &str, rows: &[ConditionRow], current: &Value) -> Result<Value
                 && !comparison.is_empty()
                 && requirement.get(comparison).is_none();
         require(is_free, label, "is listed twice; put its values in one row")?;
-        require(items(&row.values).count() > 0, label, "needs a value")?;
+        let listed = items(&row.values);
+        require(!listed.is_empty(), label, "needs a value")?;
 
-        let listed = part(&current[&*attribute], comparison);
         let values = if matches!(comparison, "gte" | "lte") {
             json!(number(label, &row.values)?)
-        } else if plain(listed) == row.values {
-            listed.clone()
         } else {
-            let values = items(&row.values).map(|value| query::parse(label, value));
+            let values = listed.iter().map(|value| query::parse(label, value));
             json!(values.collect::<Result<Vec<AttributeValue>, _>>()?)
         };
         if comparison.is_empty() {

@@ -224,19 +224,48 @@ pub fn change_rows<T: Default>(rows: &mut Vec<T>, remove: Option<usize>) {
     }
 }
 
-pub fn items(list: &str) -> impl Iterator<Item = &str> {
-    list.split(',')
-        .map(str::trim)
-        .filter(|item| !item.is_empty())
+/// The items of a list that is separated by commas. One in quotes is spelled as in JSON, and may have commas.
+pub fn items(mut list: &str) -> Vec<String> {
+    let mut items = Vec::new();
+    while !list.is_empty() {
+        let item;
+        (item, list) = quoted_item(list).unwrap_or_else(|| {
+            let (item, rest) = list.split_once(',').unwrap_or((list, ""));
+            (item.trim().into(), rest)
+        });
+        if !item.is_empty() {
+            items.push(item);
+        }
+    }
+    items
+}
+
+/// The list's first item and the rest, if that item is in quotes.
+fn quoted_item(list: &str) -> Option<(String, &str)> {
+    let mut strings = serde_json::Deserializer::from_str(list).into_iter::<String>();
+    let item = strings.next()?.ok()?;
+    match list[strings.byte_offset()..].trim_start() {
+        "" => Some((item, "")),
+        rest => Some((item, rest.strip_prefix(',')?)),
+    }
+}
+
+/// An item as a list must spell it.
+fn listed(item: &str) -> String {
+    if !item.starts_with('"') && items(item) == [item] {
+        item.into()
+    } else {
+        json!(item).to_string()
+    }
 }
 
 /// Each side's additions and removals.
 fn merge_lists(typed: &str, began: &str, now: &str) -> String {
-    let [in_typed, in_began, in_now] =
-        [typed, began, now].map(|list| items(list).collect::<BTreeSet<_>>());
-    let kept = items(now).filter(|item| in_typed.contains(item) || !in_began.contains(item));
-    let added = items(typed).filter(|item| !in_began.contains(item) && !in_now.contains(item));
-    kept.chain(added).collect::<Vec<_>>().join(", ")
+    let [typed, began, now] = [typed, began, now].map(items);
+    let [in_typed, in_began, in_now] = [&typed, &began, &now].map(BTreeSet::from_iter);
+    let kept = (now.iter()).filter(|item| in_typed.contains(item) || !in_began.contains(item));
+    let added = (typed.iter()).filter(|item| !in_began.contains(item) && !in_now.contains(item));
+    plain(&kept.chain(added).cloned().collect())
 }
 
 /// A browser sends every line break as CRLF.
@@ -251,7 +280,10 @@ pub fn plain(value: &Value) -> String {
         Value::String(text) => text.trim().into(),
         Value::Number(number) => number.to_string().trim_end_matches(".0").into(),
         Value::Bool(set) => set.to_string(),
-        Value::Array(items) => items.iter().map(plain).collect::<Vec<_>>().join(", "),
+        Value::Array(items) => {
+            let spelled = |item: &Value| item.as_str().map_or_else(|| plain(item), listed);
+            items.iter().map(spelled).collect::<Vec<_>>().join(", ")
+        }
         Value::Object(fields) => fields.values().map(plain).collect::<Vec<_>>().join(" "),
     }
 }
@@ -328,11 +360,11 @@ impl Setting {
         let label = &format!("{}{of}", self.label);
         let text = match entry {
             Entry::Text(text) => text,
-            Entry::Condition(rows) => return condition::read(label, rows, current),
+            Entry::Condition(rows) => return condition::read(label, rows),
             Entry::Alternatives(rows) => return read_alternatives(rows, current),
         };
         Ok(match self.kind {
-            Kind::List => items(text).collect(),
+            Kind::List => items(text).into(),
             Kind::Whole => {
                 let refusal = |_| Invalid::new(label, "must be a whole number, such as 20000");
                 json!(parse::<u64>(label, text).map_err(refusal)?)
