@@ -123,6 +123,12 @@ impl Meanings {
         sum
     }
 
+    /// Whether any of the row's cells is a date or a time.
+    pub fn is_dated(&self, table: &Table, row: Row) -> bool {
+        let mut cells = (self.first..self.first + self.names.len()).map(|place| row.cell(place));
+        cells.any(|cell| self.number(table, cell).is_none() && self.seconds(table, cell).is_some())
+    }
+
     fn hash(&self, table: &Table, cell: Cell, name: u64) -> u64 {
         if let Some(number) = self.number(table, cell) {
             // Formats keep different numbers of digits. Adding 0 makes -0 a 0.

@@ -136,9 +136,14 @@ impl Table {
         invalid
     }
 
+    /// A row's place as its file's user would find it, such as `line 5`.
+    pub fn position(&self, row: Row) -> String {
+        self.format.position(row.place())
+    }
+
     /// A fault in one cell.
     pub fn fault(&self, row: Row, column: &str, detail: impl std::fmt::Display) -> Invalid {
-        let position = self.format.position(row.place());
+        let position = self.position(row);
         self.titled(unreadable(format!(
             "{position}, column {column:?}: {detail}"
         )))

@@ -2,16 +2,28 @@
 
 use std::num::NonZeroU64;
 
+use foldhash::{HashMap, HashSet};
 use roaring::RoaringBitmap;
 
-use super::{MetricOf, reread};
+use super::{MetricOf, conversions, reread};
 use crate::ingest::columns::Columns;
 use crate::ingest::fingerprints::Meanings;
 use crate::ingest::formats::Scan;
+use crate::ingest::header::folded;
 use crate::ingest::reading::Span;
 use crate::ingest::sheet::{Kpi, Sheet};
 use crate::model::Invalid;
 use crate::model::definition::Metric;
+
+/// Columns that tell one conversion from another, as a date does.
+const ORDER_IDS: [&str; 6] = [
+    "orderid",
+    "ordernumber",
+    "orderno",
+    "transactionid",
+    "invoiceid",
+    "eventid",
+];
 
 /// Where clients really come back, some of their rows differ. Tables with the same columns are taken together.
 pub fn refuse_copies(
@@ -44,8 +56,91 @@ pub fn refuse_copies(
                 ),
             )));
         }
+        if group.len() > 1 {
+            let kpis: Vec<_> = sheet.kpis.iter().filter(is_changed).collect();
+            refuse_overlap(sheet, &group, &kpis, columns)?;
+        }
     }
     Ok(())
+}
+
+/// Exports whose periods overlap share some rows, among clients who also really come back. Without a date or an
+/// order's id, equal rows in two tables may as well be two purchases at one price.
+fn refuse_overlap(
+    sheet: &Sheet,
+    group: &[&Span],
+    kpis: &[&Kpi],
+    columns: &Columns,
+) -> Result<(), Invalid> {
+    let suspects = alike_across_tables(sheet, group, kpis);
+    if suspects.is_empty() {
+        return Ok(());
+    }
+    let mut first_tables = HashMap::default();
+    for (at, span) in group.iter().enumerate() {
+        let table = &span.part.table;
+        let places: Vec<_> = (0..table.names().len()).map(Some).collect();
+        let scan = Scan {
+            columns: &places,
+            fingerprints: true,
+        };
+        let mut names = table.names().iter();
+        let has_ids = names.any(|name| ORDER_IDS.contains(&folded(name).as_str()));
+        let meanings = Meanings::new(&span.part, columns, 0);
+        let found = reread(span, scan, |number, row| {
+            if !suspects.contains(number as u32) {
+                return None;
+            }
+            let first = *first_tables
+                .entry(meanings.fingerprint(table, row))
+                .or_insert(at);
+            if first == at || !(has_ids || meanings.is_dated(table, row)) {
+                return None;
+            }
+            Some(table.titled(Invalid::new(
+                "duplicates",
+                format!(
+                    "{} is an exact copy of a row of {}, so the two seem to overlap; add --duplicates drop \
+                     if copies are a mistake, or --duplicates keep if each is a real event",
+                    table.position(row),
+                    group[first].part.table.title
+                ),
+            )))
+        });
+        // Rows that cannot be compared are not known to be copies.
+        if let Ok(Some(refusal)) = found {
+            return Err(refusal);
+        }
+    }
+    Ok(())
+}
+
+/// The rows of conversions whose client, time and value another of the tables has too. Only those need a second
+/// look, and mostly there are none.
+fn alike_across_tables(sheet: &Sheet, group: &[&Span], kpis: &[&Kpi]) -> RoaringBitmap {
+    let mut suspects = RoaringBitmap::new();
+    for kpi in kpis {
+        let key = |(row, value): (u32, f64)| {
+            let row = row as usize;
+            (
+                sheet.client(row),
+                sheet.moments.get(row).copied(),
+                (value as f32).to_bits(),
+            )
+        };
+        let mut earlier = HashSet::default();
+        let mut shared = HashSet::default();
+        for span in group {
+            let keys = || conversions(kpi, span).map(key);
+            shared.extend(keys().filter(|own| earlier.contains(own)));
+            earlier.extend(keys());
+        }
+        let all = group.iter().flat_map(|span| conversions(kpi, span));
+        for conversion in all.filter(|&own| shared.contains(&key(own))) {
+            suspects.insert(conversion.0);
+        }
+    }
+    suspects
 }
 
 /// The rows whose client has an earlier one in these tables.

@@ -20,7 +20,7 @@ use super::batch::Row;
 use super::formats::Scan;
 use super::layout::Layout;
 use super::reading::Span;
-use super::sheet::{Contents, Sheet};
+use super::sheet::{Contents, Kpi, Sheet};
 use crate::model::Invalid;
 use crate::model::definition::Metric;
 use crate::model::name::KpiName;
@@ -46,6 +46,13 @@ fn reread<T>(
         }
         visit(numbers.next()?, row)
     })
+}
+
+/// The KPI's rows in this table, with their values.
+fn conversions<'a>(kpi: &'a Kpi, span: &Span) -> impl Iterator<Item = (u32, f64)> + use<'a> {
+    let place = |row: usize| kpi.rows.partition_point(|&own| (own as usize) < row);
+    let places = place(span.rows.start)..place(span.rows.end);
+    places.map(move |at| (kpi.rows[at], kpi.values[at]))
 }
 
 /// Revenue is blank for most, who bought nothing. A measurement, such as a load time, is blank for a few

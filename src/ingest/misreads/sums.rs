@@ -2,6 +2,7 @@
 
 use roaring::RoaringBitmap;
 
+use super::conversions;
 use crate::ingest::alternatives::sounds_like_summary;
 use crate::ingest::cell::Cell;
 use crate::ingest::message::{excerpt, unreadable};
@@ -126,13 +127,6 @@ fn unlabelled(kpi: &Kpi, span: &Span) -> Option<String> {
         "{which} adds up the others' \"{}\"; remove it",
         kpi.name
     ))
-}
-
-/// The KPI's rows in this table, with their values.
-fn conversions<'a>(kpi: &'a Kpi, span: &Span) -> impl Iterator<Item = (u32, f64)> + use<'a> {
-    let place = |row: usize| kpi.rows.partition_point(|&own| (own as usize) < row);
-    let places = place(span.rows.start)..place(span.rows.end);
-    places.map(move |at| (kpi.rows[at], kpi.values[at]))
 }
 
 fn is_same(total: f64, sum: f64) -> bool {

@@ -89,3 +89,37 @@ fn rows_that_differ_in_a_columns_name_or_in_any_value_are_no_copies() {
     let report = files.report(&format!("users first second {options} --kpi amount"));
     assert_estimates(&report, [15.0, 1.5], 0.0);
 }
+
+#[test]
+fn exports_that_overlap_are_refused_though_their_clients_also_come_back() {
+    let files = folder(&[
+        ("users", USERS),
+        ("jan", "user,day,amount\n1,2026-01-02,5\n1,2026-01-31,5\n"),
+        ("late", "amount,user,day\n5,1,2026-01-31\n9,1,2026-02-03\n"),
+        ("feb", "user,day,amount\n1,2026-02-01,5\n1,2026-02-03,9\n"),
+        ("undated", "user,amount\n1,5\n1,9\n"),
+    ]);
+    for time in ["", " --time day"] {
+        let options = format!("--alternative arm --client user --kpi amount{time}");
+        let words = format!("users jan late {options}");
+        files.assert_refused(
+            &words,
+            &[
+                "late: line 2 is an exact copy of a row of jan",
+                "--duplicates",
+            ],
+        );
+        assert_estimates(
+            &files.report(&format!("{words} --duplicates drop")),
+            [19.0, 0.0],
+            0.0,
+        );
+        assert_estimates(
+            &files.report(&format!("users jan feb {options}")),
+            [24.0, 0.0],
+            0.0,
+        );
+    }
+    let report = files.report("users undated undated --alternative arm --client user --kpi amount");
+    assert_estimates(&report, [28.0, 0.0], 0.0);
+}
