@@ -78,10 +78,12 @@ fn a_typed_id_joins_the_same_id_in_text() {
 
 #[test]
 fn what_a_workbook_has_lost_is_refused() {
-    samples().assert_refused(
-        "formulas.xlsx --alternative arm --kpi spend",
-        &["sheet \"Data\": row 2, column \"spend\"", "no saved result"],
-    );
+    for file in ["formulas.xlsx", "formulas.xls", "formulas.ods"] {
+        samples().assert_refused(
+            &format!("{file} --alternative arm --kpi spend"),
+            &["sheet \"Data\": row 2, column \"spend\"", "no saved result"],
+        );
+    }
     samples().assert_refused(
         "swapped_dates.xlsx --alternative arm --time day",
         &["exchanged their day and month"],

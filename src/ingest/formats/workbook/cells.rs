@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use calamine::{Data, DataRef, ExcelDateTime, ExcelDateTimeType};
+use calamine::{CellErrorType, Data, DataRef, ExcelDateTime, ExcelDateTimeType};
 
 use crate::ingest::batch::{self, Flaw};
 use crate::ingest::cell::Cell;
@@ -87,6 +87,7 @@ impl<'a> Content<'a> {
             DataRef::Float(number) => Self::Typed(Cell::number(number)),
             DataRef::Bool(answer) => Self::Typed(Cell::Bool(answer)),
             DataRef::DateTime(time) => Self::Typed(time_of(time)),
+            DataRef::Error(CellErrorType::GettingData) => Self::UnsavedFormula,
             DataRef::Error(error) => Self::Text(error.to_string().into()),
         }
     }

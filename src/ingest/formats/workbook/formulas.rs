@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::io::BufRead;
 
-use calamine::DataRef;
+use calamine::{CellErrorType, Data, DataRef, Range};
 use quick_xml::events::Event;
 
 use super::{Streamed, damaged};
@@ -51,4 +51,28 @@ pub fn placeholder_columns(book: &mut Streamed, sheet: &str) -> Result<BTreeSet<
         }
     }
     Ok(&with_formulas - &with_results)
+}
+
+/// In xls and ods, a library saves no result or an empty text. Where all of a column's formulas have that, they
+/// are marked as cells whose result has yet to come.
+pub fn mark_unsaved(values: &mut Range<Data>, formulas: &Range<String>) {
+    let (top, left) = formulas.start().unwrap_or_default();
+    let places = || {
+        let cells = formulas.used_cells();
+        cells.map(|(row, column, _)| (top + row as u32, left + column as u32))
+    };
+    let has_result = |&place: &(u32, u32)| match values.get_value(place) {
+        None | Some(Data::Empty) => false,
+        Some(Data::String(text)) => !text.is_empty(),
+        Some(_) => true,
+    };
+    let with_results: BTreeSet<u32> = places()
+        .filter(has_result)
+        .map(|(_, column)| column)
+        .collect();
+    for place in places().filter(|(_, column)| !with_results.contains(column)) {
+        if values.get_value(place).is_some() {
+            values.set_value(place, Data::Error(CellErrorType::GettingData));
+        }
+    }
 }

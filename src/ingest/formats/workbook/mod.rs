@@ -88,7 +88,7 @@ pub fn open_zipped(file: &InputFile, wanted: &[Wanted]) -> Result<Vec<Table>, In
             let mut book = Ods::new(buffered(file)).map_err(damaged)?;
             let mut merges: BTreeMap<_, _> = book.sheet_names().into_iter().zip(merges).collect();
             let merges_of = |sheet: &str| merges.remove(sheet).unwrap_or_default();
-            return held(book.worksheets(), merges_of, wanted);
+            return held(sheets_of(&mut book), merges_of, wanted);
         }
     };
     let mut book = Xlsx::new(buffered(file)).map_err(damaged)?;
@@ -135,7 +135,7 @@ pub fn open_xls(file: &InputFile, wanted: &[Wanted]) -> Result<Vec<Table>, Inval
     options.max_cells = WORKBOOK_CELLS;
     match Xls::new_with_options(buffered(file), options) {
         Ok(mut book) => {
-            let sheets = book.worksheets();
+            let sheets = sheets_of(&mut book);
             let ranges = |sheet: &str| book.merge_cells_by_sheet_name(sheet).unwrap_or_default();
             held(sheets, |sheet| merged::merges(ranges(sheet)), wanted)
         }
@@ -145,6 +145,16 @@ pub fn open_xls(file: &InputFile, wanted: &[Wanted]) -> Result<Vec<Table>, Inval
             "the workbook has a password, or is damaged ({error})"
         ))),
     }
+}
+
+fn sheets_of(book: &mut impl Reader<BufReader<Pass>>) -> Vec<(String, Range<Data>)> {
+    let mut sheets = book.worksheets();
+    for (name, values) in &mut sheets {
+        if let Ok(formulas) = book.worksheet_formula(name) {
+            formulas::mark_unsaved(values, &formulas);
+        }
+    }
+    sheets
 }
 
 fn held(
