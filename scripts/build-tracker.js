@@ -19,7 +19,7 @@ async function bundle(entry, format) {
   const options = { entryPoints, format, bundle: true, minify: true, mangleProps: PRIVATE };
   const { outputFiles } = await build({ ...options, write: false });
   // Terser takes a further twentieth off.
-  const compress = { passes: 3, hoist_funs: true, unsafe_arrows: true };
+  const compress = { passes: 3, hoist_funs: true, unsafe_arrows: true, lhs_constants: false };
   const { code } = await minify(outputFiles[0].text, { ecma: 2020, module: format === "esm", compress });
   return String(code);
 }

@@ -13,7 +13,7 @@ let channel;
 export const tellOtherTabs = (consent) => channel.postMessage(consent);
 
 /**
- * Keeps the settings in step with the choices made in other tabs, and calls `changed` after each.
+ * Keeps the settings in step with the choices made in other tabs, and calls `changed` after each that is news.
  * @param {string} endpoint
  * @param {Splitmap.Settings} settings
  * @param {() => void} changed
@@ -23,10 +23,10 @@ export function followOtherTabs(endpoint, settings, changed) {
   let hadConsent;
   channel = new BroadcastChannel(endpoint);
   // Some consent tools say no on every page, and then yes. That yes undoes their no, but starts no tab that waits.
-  channel.onmessage = ({ data }) => {
+  channel.onmessage = (event) => {
     hadConsent ||= settings.consent;
-    if (!hadConsent) return;
-    settings.consent = data;
+    if (!hadConsent || settings.consent === event.data) return;
+    settings.consent = event.data;
     changed();
   };
 }

@@ -47,7 +47,7 @@ function domains() {
 /** That of the settings, or else the widest that the browser allows. Empty on a host such as `localhost`. */
 export function cookieDomain() {
   const wanted = settings.cookieDomain?.replace(/^\./, "");
-  return (chosen ??= [wanted || [], domains()].flat().find(isAllowed) ?? "");
+  return (chosen ??= [wanted, ...domains()].find((domain) => domain && isAllowed(domain)) ?? "");
 }
 
 /** @param {string} name */
@@ -65,8 +65,8 @@ export function setCookie(name, value) {
 
 /** Makes a cookie of this host alone the whole site's. One that already is stays untouched. @param {string} name */
 export function widenCookie(name) {
-  const value = read(name);
-  if (!value || !cookieDomain()) return;
+  const value = /** @type {string} */ (read(name));
+  if (!cookieDomain()) return;
   write(name, "", "");
   if (read(name) !== value) setCookie(name, value);
 }

@@ -17,8 +17,8 @@ export function watchScriptedForms(sent) {
   let current;
 
   /** @param {Event} event */
-  function attempted({ target }) {
-    const form = closest(target, MARKED_FORM);
+  function attempted(event) {
+    const form = closest(event.target, MARKED_FORM);
     if (!form) return;
     current = { form, time: performance.now() };
     attempts = [...attempts.slice(-9), current];
@@ -49,8 +49,8 @@ export function watchScriptedForms(sent) {
   }).observe({ type: "resource" });
 
   // A page that moves on as soon as its request is answered may be gone before the request is listed.
-  window.navigation?.addEventListener("navigate", ({ userInitiated, destination }) => {
-    if (current && !userInitiated && !destination.sameDocument) succeeded(current);
+  window.navigation?.addEventListener("navigate", (event) => {
+    if (current && !event.userInitiated && !event.destination.sameDocument) succeeded(current);
   });
 
   // `form.submit()` fires no submit event.

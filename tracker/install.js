@@ -9,8 +9,10 @@ import { refreshMarkup, render, watchMarkup } from "./markup.js";
 import { createMethods } from "./methods.js";
 import { clearOutbox, enqueue, flushSoon } from "./outbox.js";
 import { endpoint, setEndpoint, settings } from "./page.js";
-import { load, remove, storedKeys } from "./storage.js";
+import { load, remove, storedKeys, timeOf } from "./storage.js";
 import { attempt, whenOpened } from "./support.js";
+
+/** @typedef {import("./calls.js").Run} Run */
 
 const PREVIEW = "sixpack-force-";
 
@@ -36,16 +38,23 @@ function record(event, time) {
   enqueue(event, time);
 }
 
-/** Runs the calls of pages that never got the script, and sends what waits. */
-function resume() {
+/** Acts on the settings as they are, and on what other pages did until a time. @param {Run} run @param {number} [time] */
+const catchUp = (run, time) => run({ method: "configure", args: [], time });
+
+/** @param {Run} run @param {import("./calls.js").KeptCall} call */
+function runKept(run, call) {
+  catchUp(run, call.time);
+  const answer = run(call);
+  call.resolve?.(answer);
+}
+
+/** Runs the calls of pages that never got the script, up to a time, and sends what waits. @param {number} [until] */
+function resume(until) {
   for (const key of storedKeys(endpoint + CALLS).sort()) {
+    if (until && timeOf(key) > until) break;
     const call = load(key);
     remove(key);
-    attempt(() => {
-      const replay = createMethods({ record: enqueue, preview: () => undefined }, call.settings);
-      replay({ method: "configure", args: [], time: call.time });
-      replay(call);
-    });
+    attempt(() => runKept(createMethods({ record: enqueue, preview: () => undefined }, call.settings), call));
   }
   flushSoon();
 }
@@ -58,15 +67,14 @@ function begin({ settings: initial, calls = [], time } = {}) {
   followOtherTabs(endpoint, settings, () => {
     // The cookies are the other tab's to remove, since it may have brought them back already.
     if (!settings.consent) clearOutbox();
-    run({ method: "configure", args: [] });
+    catchUp(run);
   });
   watchMarkup(run);
-  for (const { key } of calls) if (key) remove(key);
-  run({ method: "configure", args: [], time });
-  for (const call of calls) {
-    const answer = run(call);
-    call.resolve?.(answer);
-  }
+  for (const call of calls) if (call.key) remove(call.key);
+  // Other pages' calls may lie before this one's, between them and after them.
+  catchUp(run, time);
+  for (const call of calls) runKept(run, call);
+  catchUp(run);
   render(time);
 
   watchScriptedForms(watchInteractions(run));
@@ -76,13 +84,12 @@ function begin({ settings: initial, calls = [], time } = {}) {
 
 /** Defines `splitmap`, unless the page has it. @param {URL} events Splitmap's route. @param {Splitmap.Options} [options] */
 export function install(events, options) {
-  /** @type {import("./calls.js").Global | undefined} */
-  const existing = Object.hasOwn(window, "splitmap") ? window.splitmap : undefined;
-  if (existing && !existing.handOver) return;
+  const handOver = /** @type {import("./calls.js").Global | undefined} */ (window.splitmap)?.handOver;
+  if (Object.hasOwn(window, "splitmap") && !handOver) return;
 
   setEndpoint(events.href);
   Object.assign(settings, options);
   hideBoxes();
   window.splitmap = publicMethods(run);
-  whenOpened(() => attempt(() => begin(existing?.handOver?.(run))));
+  whenOpened(() => attempt(() => begin(handOver?.(run))));
 }

@@ -24,10 +24,10 @@ export function watchInteractions(run) {
   const report = (element) => run({ method: "interact", args: [{ ...element.dataset }] });
 
   /** @param {MouseEvent} event */
-  function clicked({ target, detail }) {
-    const element = closest(target, `${MARKED}:not(form)`);
+  function clicked(event) {
+    const element = closest(event.target, `${MARKED}:not(form)`);
     const data = JSON.stringify(element?.dataset);
-    if (!element || (data === lastClicked && (justClicked || detail > 1))) return;
+    if (!element || (data === lastClicked && (justClicked || event.detail > 1))) return;
     lastClicked = data;
     justClicked = true;
     setTimeout(() => (justClicked = false));

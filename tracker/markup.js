@@ -16,7 +16,7 @@ let run;
 function show(box, shown) {
   const parts = partsOf(box);
   const own = parts.filter((part) => part.dataset.splitmapAlternative === shown);
-  const wrong = parts.filter((part) => !own.includes(part) && !part.hidden);
+  const wrong = parts.filter((part) => part.dataset.splitmapAlternative !== shown && !part.hidden);
   const changed = box.dataset.splitmapShown !== shown;
   for (const part of wrong) part.hidden = true;
   for (const part of own) {

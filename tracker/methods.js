@@ -9,30 +9,28 @@ import * as visitor from "./visitor.js";
 
 /**
  * @typedef {import("./calls.js").Call} Call
+ * @typedef {import("./calls.js").Settings} Settings
  * @typedef {object} Page What differs between this page's calls and those kept from an earlier one.
  * @property {(event: Splitmap.Event, time?: number) => unknown} record Takes a conversion or a tracked event.
  * @property {(name: string) => string | undefined} preview The alternative that the page's URL asks for.
- * @property {() => void} [resume] Is told that there is consent, before anything is done with it.
+ * @property {(until?: number) => void} [resume] Catches up with what other pages did before a call.
  * @property {() => void} [refresh] Is told that the answers may have changed.
  */
 
 /**
  * @param {Page} page
- * @param {Splitmap.Settings} settings Which `configure` changes.
+ * @param {Settings} settings Which `configure` changes.
  * @returns {import("./calls.js").Run}
  */
 export function createMethods({ record, preview, resume, refresh }, settings) {
   /** @type {Map<string, Promise<string | undefined> | string>} */
   const answers = new Map();
-  /** Whether later pages should know the user even if nobody was here anonymously. */
-  let identified = false;
   /** @type {(() => void)[]} Events of a returning visitor, which wait in memory for this page's word on consent. */
   const pending = [];
 
-  const user = () => idOf(settings.clientId);
-
   /** @param {Splitmap.Event["type"]} type @param {object} [fields] @returns {Splitmap.Event} */
-  const newEvent = (type, fields) => plainCopy({ type, ...visitor.ids(user()), user_agent: navigator.userAgent, ...fields });
+  const newEvent = (type, fields) =>
+    plainCopy({ type, ...visitor.ids(idOf(settings.clientId)), user_agent: navigator.userAgent, ...fields });
 
   /**
    * Records an exposure, whatever becomes of its answer. Without one in time, the visitor gets what this tab last
@@ -40,16 +38,15 @@ export function createMethods({ record, preview, resume, refresh }, settings) {
    * @param {Splitmap.Event} event @param {number} time @param {number} timeout
    */
   async function ask(event, time, timeout) {
-    const key = `${endpoint} ${event.experiment}`;
+    /** @param {unknown} client */
+    const key = (client) => `${endpoint} ${event.experiment} ${client}`;
     const answered = enqueue(event, time);
-    answered.then((result) => result && attempt(() => {
-      if (!result.participating) sessionStorage.removeItem(key);
-      else sessionStorage[key] = JSON.stringify([event.client_id, result.alternative?.name]);
-    }));
+    answered.then((result) => {
+      if (result) attempt(() => (sessionStorage[key(event.client_id)] = result.participating ? result.alternative?.name : ""));
+    });
     const result = await Promise.race([answered, sleep(time + timeout - Date.now())]);
     if (result) return result.alternative?.name;
-    const [client, name] = attempt(() => JSON.parse(sessionStorage[key] || "[]")) ?? [];
-    return [event.client_id, event.anonymous_id].includes(client) ? name : undefined;
+    return attempt(() => sessionStorage[key(event.client_id)] ?? sessionStorage[key(event.anonymous_id)]);
   }
 
   /**
@@ -66,11 +63,21 @@ export function createMethods({ record, preview, resume, refresh }, settings) {
     }
   }
 
-  function withdraw() {
+  /** Makes the page's user the browser's, once. @param {number} [time] */
+  function linkUser(time) {
+    const named = idOf(settings.clientId);
+    const isNews = named && !settings.linked && visitor.link(named, settings.identified);
+    settings.linked = true;
+    // From here on the cookies tell who it is, so the page follows a login or logout in another.
+    if (visitor.linkedUser()) settings.clientId = undefined;
+    if (isNews) enqueue(newEvent("identify"), time);
+  }
+
+  /** Comes before the cookies are removed, which a call of an earlier page must not undo. @param {Call} call */
+  function leave(call) {
+    resume?.(call.time);
     answers.clear();
     pending.splice(0);
-    clearOutbox();
-    visitor.withdraw();
   }
 
   const methods = {
@@ -80,14 +87,18 @@ export function createMethods({ record, preview, resume, refresh }, settings) {
       const known = (answer) => alternatives.find((alternative) => `${alternative}` === answer);
       if (!Array.isArray(alternatives)) return warn("alternatives: must be an array");
       if (preview(name) !== undefined || !settings.consent) return known(preview(name));
-      const { attributes, pre, weights, trafficFraction, timeout } = options ?? {};
-      const attr = { ...settings.attributes, ...attributes };
-      const fields = { experiment: name, alternatives, attr, pre, weights, traffic_fraction: trafficFraction };
-      const event = newEvent("participate", fields);
+      const event = newEvent("participate", {
+        experiment: name,
+        alternatives,
+        attr: { ...settings.attributes, ...options?.attributes },
+        pre: options?.pre,
+        weights: options?.weights,
+        traffic_fraction: options?.trafficFraction,
+      });
       const question = JSON.stringify([name, [...alternatives].sort(), event.client_id, event.attr]);
       if (!answers.has(question)) {
-        const asked = ask(event, call.time ?? Date.now(), timeoutOf(timeout, settings.timeout));
-        answers.set(question, call.answer ?? asked);
+        const asked = call.taken || ask(event, call.time ?? Date.now(), timeoutOf(options?.timeout, settings.timeout));
+        answers.set(question, call.answer ?? /** @type {Promise<string | undefined>} */ (asked));
       }
       return Promise.resolve(answers.get(question)).then(known);
     },
@@ -114,34 +125,36 @@ export function createMethods({ record, preview, resume, refresh }, settings) {
     /** @param {Call} call @param {string} clientId */
     identify(call, clientId) {
       if (!idOf(clientId)) return warn(`identify: ${clientId} is not a user's id`);
-      identified = true;
-      methods.configure(call, { clientId });
+      methods.configure(call, { clientId, identified: true });
     },
 
-    reset() {
-      identified = false;
-      settings.clientId = undefined;
-      answers.clear();
-      pending.splice(0);
+    /** @param {Call} call */
+    reset(call) {
+      leave(call);
+      settings.clientId = settings.identified = undefined;
       visitor.forget();
     },
 
-    /** @param {Call} call @param {Splitmap.Settings} [changes] */
+    /** @param {Call} call @param {Settings} [changes] */
     configure(call, changes) {
       Object.assign(settings, changes);
       settings.consent = isYes(settings.consent);
+      if (changes?.clientId) settings.linked = false;
       refresh?.();
-      if (settings.consent) visitor.restore();
       if (isChoice(changes)) {
-        if (!settings.consent) withdraw();
+        if (settings.consent) {
+          visitor.restore();
+        } else {
+          leave(call);
+          clearOutbox();
+          visitor.withdraw();
+        }
         // They must find the cookies as they now are.
         tellOtherTabs(settings.consent);
       }
       if (!settings.consent) return;
-      resume?.();
-      const named = user();
-      if (named && identified) visitor.anonymousId();
-      if (named && visitor.link(named)) enqueue(newEvent("identify"), call.time);
+      resume?.(call.time);
+      linkUser(call.time);
       for (const send of pending.splice(0)) send();
     },
   };

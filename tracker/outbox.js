@@ -24,7 +24,7 @@ let delay = FIRST_DELAY;
 let retry;
 
 /** Other events count only after it, and a page waits for its answer. @param {Entry} entry */
-const isExposure = ({ event }) => event.type === "participate";
+const isExposure = (entry) => entry.event.type === "participate";
 
 /**
  * Takes an optional field that the server refused out of an event, and says whether there was one.
@@ -58,8 +58,8 @@ function drop(key) {
   remove(key);
 }
 
-/** @param {Entry} entry */
-function keep({ key, event }) {
+/** @param {string} key @param {Splitmap.Event} event */
+function keep(key, event) {
   drop(key);
   if (!store(`${endpoint} `, key, [event]) && unstored.size < MOST_EVENTS) unstored.set(key, [event]);
 }
@@ -93,7 +93,7 @@ function settle(batch, results) {
     if (refused) warn(`${result.parameter}: ${result.detail}`);
     if (repair(entry.event, result)) {
       repaired = true;
-      return keep(entry);
+      return keep(entry.key, entry.event);
     }
     // It may have been refused for want of an earlier event.
     if (!result || (refused && (failed || repaired))) failed = true;
@@ -103,7 +103,7 @@ function settle(batch, results) {
   for (const entry of done) if (!isExposure(entry)) drop(entry.key);
   // A slow request dates an exposure late. Sent again with what followed it, it gets its true time.
   const newest = waiting().filter((entry) => !isExposure(entry)).pop()?.key ?? "";
-  for (const { key } of done) if (key > newest) drop(key);
+  for (const entry of done) if (entry.key > newest) drop(entry.key);
 
   if (failed || repaired || batch.length === MOST_EVENTS) {
     clearTimeout(retry);
@@ -117,10 +117,10 @@ async function flush() {
   if (!settings.consent) return;
   // A request may overtake another, so each repeats the exposures that are still unanswered.
   const batch = waiting().filter((entry) => isExposure(entry) || !underWay.has(entry.key)).slice(0, MOST_EVENTS);
-  if (batch.every(({ key }) => underWay.has(key))) return;
-  for (const { key } of batch) underWay.add(key);
+  if (batch.every((entry) => underWay.has(entry.key))) return;
+  for (const entry of batch) underWay.add(entry.key);
   const results = await post(batch).catch(warn);
-  for (const { key } of batch) underWay.delete(key);
+  for (const entry of batch) underWay.delete(entry.key);
   if (settings.consent) settle(batch, results ?? []);
 }
 
@@ -134,7 +134,7 @@ export const flushSoon = () => queueMicrotask(flush);
  */
 export function enqueue(event, time = Date.now()) {
   const key = newKey(endpoint, time);
-  keep({ key, event });
+  keep(key, event);
   flushSoon();
   return new Promise((resolve) => listeners.set(key, resolve));
 }

@@ -3,11 +3,12 @@
 // tag, so that its text and hash are the same on every site.
 
 import { alternativesOf, hideBoxes, visibleBoxes } from "./boxes.js";
-import { CALLS, publicMethods } from "./calls.js";
+import { publicMethods } from "./calls.js";
 import { followOtherTabs, isChoice, isYes, tellOtherTabs } from "./consent.js";
 import { watchInteractions } from "./interactions.js";
-import { clearStorage, newKey, store } from "./storage.js";
-import { randomId, sleep, timeoutOf, whenOpened } from "./support.js";
+import { createKeeper } from "./keeper.js";
+import { sleep, timeoutOf, whenOpened } from "./support.js";
+import { idOf } from "./values.js";
 
 const LONGEST_DELAY = 30000;
 
@@ -15,10 +16,9 @@ const LONGEST_DELAY = 30000;
 function standIn(tag) {
   const source = new URL(tag.dataset.src ?? "", document.baseURI);
   const endpoint = new URL("events", source).href;
-  /** @type {Splitmap.Settings} */
+  /** @type {import("./calls.js").Settings} */
   const settings = { ...tag.dataset, consent: isYes(tag.dataset.consent ?? true) };
-  /** @type {import("./calls.js").Handover} */
-  const handover = { settings: { ...settings }, calls: [] };
+  const { handover, keep, withdraw } = createKeeper(endpoint, settings);
   /** @type {Set<unknown>} The experiments of the markup in which the visitor has seen control. */
   const seen = new Set();
   const hiding = hideBoxes();
@@ -31,19 +31,6 @@ function standIn(tag) {
 
   /** @param {unknown} [timeout] */
   const giveUp = (timeout) => Promise.race([failure, sleep(timeoutOf(timeout, settings.timeout))]);
-
-  /** @param {import("./calls.js").Call} call */
-  function keep(call) {
-    const time = call.time ?? Date.now();
-    /** @type {import("./calls.js").KeptCall} */
-    const kept = { ...call, time, eventId: randomId(), settings };
-    handover.calls.push(kept);
-    if (settings.consent && !location.search.includes("sixpack-force-")) {
-      kept.key = newKey(endpoint + CALLS, time);
-      store(endpoint, kept.key, kept);
-    }
-    return kept;
-  }
 
   /** @param {number} [time] */
   function keepExposures(time) {
@@ -62,12 +49,14 @@ function standIn(tag) {
     if (tracker) return tracker(call);
     const { method, args: [first, alternatives, options] } = call;
     keepExposures();
-    if (method === "identify" || method === "reset") settings.clientId = first;
+    if (method === "identify" && idOf(first)) Object.assign(settings, { clientId: first, identified: true, linked: false });
+    if (method === "reset") settings.clientId = settings.identified = undefined;
     if (method === "configure") {
       Object.assign(settings, first);
       settings.consent = isYes(settings.consent);
+      if (first?.clientId) settings.linked = false;
       if (isChoice(first)) tellOtherTabs(settings.consent);
-      if (isChoice(first) && !settings.consent) clearStorage(endpoint);
+      if (isChoice(first) && !settings.consent) withdraw();
       seen.clear();
     }
     const kept = keep(call);
@@ -105,6 +94,8 @@ function standIn(tag) {
   whenOpened(async () => {
     // The page's first exposures date from before any of its calls.
     handover.time = Date.now() - 1;
+    // The tag's user logs in now, and not whenever the script comes.
+    if (idOf(settings.clientId)) keep({ method: "configure", args: [] });
     await giveUp();
     hiding?.deleteRule(0);
     revealed = true;

@@ -27,6 +27,6 @@ export const remove = (key) => attempt(() => localStorage.removeItem(key));
 
 /** Removes all that is stored for a server. @param {string} endpoint */
 export function clearStorage(endpoint) {
-  storedKeys(endpoint).forEach(remove);
+  for (const key of storedKeys(endpoint)) remove(key);
   for (const key of storedKeys(endpoint, "sessionStorage")) sessionStorage.removeItem(key);
 }

@@ -11,7 +11,7 @@ const USER = "splitmap_user";
 
 /** @type {AbortController | undefined} Set once this page has renewed the cookie. */
 let renewal;
-/** @type {[string, string | undefined][]} The cookies as they were when consent was withdrawn. */
+/** @type {(string | undefined)[]} The two cookies as they were when consent was withdrawn. */
 let withdrawn = [];
 
 export const storedId = () => idOf(getCookie(ID));
@@ -44,21 +44,28 @@ export function anonymousId() {
 }
 
 /** @returns {string | undefined} */
-function linkedUser() {
-  const link = attempt(() => JSON.parse(getCookie(USER) || "[]"));
-  return link?.[0] === storedId() ? link?.[1] : undefined;
+export function linkedUser() {
+  return attempt(() => {
+    const [anonymous, user] = JSON.parse(getCookie(USER) || "[]");
+    if (anonymous === storedId()) return user;
+  });
 }
 
-/** The ids that an event carries. @param {string} [user] The one whom this page has named. */
-export function ids(user = linkedUser()) {
-  const anonymous = !user || user === linkedUser() ? anonymousId() : user;
-  return user && user !== anonymous ? { client_id: user, anonymous_id: anonymous } : { client_id: anonymous };
+/** The ids that an event carries. @param {string} [named] A user whom only the page knows. */
+export function ids(named) {
+  if (named) return { client_id: named };
+  const anonymous = anonymousId();
+  const user = linkedUser() ?? anonymous;
+  return { client_id: user, anonymous_id: user === anonymous ? undefined : anonymous };
 }
 
-/** Ties the anonymous id, if there is one, to a user. Says whether that is news. @param {string} user */
-export function link(user) {
+/**
+ * Ties the anonymous id to a user, and says whether that is news.
+ * @param {string} user @param {boolean} [create] Whether to make an id if there is none.
+ */
+export function link(user, create) {
   const earlier = linkedUser();
-  if (!storedId() || earlier === user) return false;
+  if (!(create || storedId()) || earlier === user) return false;
   // What another user did here is not this one's.
   if (earlier) forget();
   setCookie(USER, JSON.stringify([anonymousId(), user]));
@@ -66,13 +73,16 @@ export function link(user) {
 }
 
 export function withdraw() {
-  /** @type {typeof withdrawn} */
-  const cookies = storedId() ? [ID, USER].map((name) => [name, getCookie(name)]) : withdrawn;
+  const cookies = storedId() ? [getCookie(ID), getCookie(USER)] : withdrawn;
   forget();
   withdrawn = cookies;
 }
 
 /** Some consent tools say no on every page, and then yes. Their visitor must not be new each time. */
 export function restore() {
-  for (const [name, value] of withdrawn.splice(0)) if (value) setCookie(name, value);
+  const [anonymous, link] = withdrawn.splice(0);
+  // Someone has logged in since, in another tab.
+  if (linkedUser()) return;
+  if (anonymous) setCookie(ID, anonymous);
+  if (link) setCookie(USER, link);
 }

@@ -25,7 +25,9 @@ async function twoNodes(t) {
 test("two editors on two nodes keep each other's changes, and are asked where they clash", async (t) => {
   const nodes = await twoNodes(t);
   await create(nodes[0], { tags: ["old", "kept"], kpis: { refund: {} } });
-  const [ada, bo] = await Promise.all(nodes.map((node) => openDashboard(t, node, { expected: /status of 412/ })));
+  const expected = /status of 412/;
+  const ada = await openDashboard(t, nodes[0], { expected, backLoadsAnew: true });
+  const bo = await openDashboard(t, nodes[1], { expected });
   const edit = () => Promise.all([ada, bo].map((page, node) => page.goto(`${nodes[node].dashboard}/experiments/x/edit`)));
   const saved = () => nodes[0].api("GET", "/experiments/x");
 

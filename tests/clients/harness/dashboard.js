@@ -11,7 +11,7 @@ import { openPage } from "./browser.js";
  * Opens a page that fails the test if it logs an error or asks for anything outside the dashboard.
  * @param {import("node:test").TestContext} t
  * @param {Server} server
- * @param {{ expected?: RegExp } & import("playwright-core").BrowserContextOptions} [options]
+ * @param {{ expected?: RegExp, backLoadsAnew?: boolean } & import("playwright-core").BrowserContextOptions} [options]
  *   `expected` matches the errors that the test provokes.
  */
 export async function openDashboard(t, server, { expected, ...options } = {}) {
