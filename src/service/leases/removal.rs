@@ -8,6 +8,7 @@ use super::Lease;
 use crate::facts::block::{Attributes, Packer};
 use crate::facts::manifest::{Collection, Manifest, Rank, Source};
 use crate::facts::run::Run;
+use crate::facts::summary::Summary;
 use crate::model::edit::HistoryAction;
 use crate::model::experiment::Experiment;
 use crate::model::fact::{AttributeId, EventMark, Fact, KpiId};
@@ -226,8 +227,7 @@ fn drop_conversions(
         let dropped = partitions.0.keys().filter(|at| places.holds(at.collection));
         deletions.extend(dropped.map(|&at| Write::Delete(Key::facts(experiment, source, at))));
     }
-    let names = &experiment.observed.removing.kpis;
-    let quoted: Vec<_> = names.iter().map(|name| format!("\"{name}\"")).collect();
+    let names = &experiment.observed.removing;
     manifest.live.0.retain(|at, _| !places.holds(at.collection));
     if let Some(facts) = &mut manifest.projection {
         facts
@@ -236,7 +236,7 @@ fn drop_conversions(
             .retain(|at, _| !places.holds(at.collection));
     }
     for feed in &mut manifest.archived_feeds {
-        feed.for_all &= !names.contains(&feed.event);
+        feed.for_all &= !names.kpis.contains(&feed.event);
     }
     for version in manifest
         .chunks
@@ -247,18 +247,19 @@ fn drop_conversions(
             .partitions
             .0
             .retain(|at, _| !places.holds(at.collection));
-        version
-            .summary
-            .notes
-            .retain(|note| !quoted.iter().any(|name| note.contains(name)));
-        version
-            .summary
-            .kpis
-            .retain(|kpi| !names.contains(&kpi.name));
-        version
-            .summary
-            .collections
-            .retain(|own| own.kpi.as_ref().is_none_or(|name| !names.contains(name)));
+        forget_names(&mut version.summary, names);
     }
     deletions
+}
+
+fn forget_names(summary: &mut Summary, Names { kpis, attributes }: &Names) {
+    let mut quoted: Vec<_> = kpis.iter().map(|kpi| format!("\"{kpi}\"")).collect();
+    quoted.extend(attributes.iter().map(|name| format!("\"{name}\"")));
+    (summary.notes).retain(|note| !quoted.iter().any(|name| note.contains(name)));
+    summary.kpis.retain(|kpi| !kpis.contains(&kpi.name));
+    (summary.collections).retain(|own| own.kpi.as_ref().is_none_or(|kpi| !kpis.contains(kpi)));
+    if let Some(participants) = &mut summary.participants {
+        (participants.attributes).retain(|name| !attributes.contains(name));
+        participants.covariates.retain(|kpi| !kpis.contains(kpi));
+    }
 }

@@ -11,12 +11,8 @@ use crate::store::{Step, StepAction, StepOutcome};
 /// How to answer, once the store has said what it knows of the client.
 #[derive(Debug, Clone, Copy)]
 pub enum Reply {
-    /// With the client's own alternative, if they have one. One who was excluded gets control, unless the
-    /// request readmits them.
-    Stored {
-        otherwise: Arm,
-        readmits: bool,
-    },
+    /// With the client's own alternative; with this one if they have none, and control if excluded.
+    Stored(Arm),
     Forced(Arm),
     /// With this winner for a participant, and with control for anyone else.
     WinnerForParticipants(Arm),
@@ -45,10 +41,8 @@ impl Reply {
             .arm()
             .filter(|arm| arm.index() < definition.alternatives.len());
         let served = match self {
-            Self::Stored {
-                readmits: false, ..
-            } if sticky == Sticky::Excluded => Arm::CONTROL,
-            Self::Stored { otherwise, .. } => match own {
+            Self::Stored(_) if sticky == Sticky::Excluded && !definition.readmit => Arm::CONTROL,
+            Self::Stored(otherwise) => match own {
                 Some(own) if definition.is_stopped(own) => Arm::CONTROL,
                 own => own.unwrap_or(otherwise),
             },
@@ -78,7 +72,7 @@ impl Reply {
         match (self, outcome.sticky) {
             (Self::Removed, Sticky::In(_)) => Some("removed_kpi"),
             (Self::Conversion, Sticky::In(_)) if !outcome.recorded => Some("repeated_event_id"),
-            (Self::Stored { .. }, Sticky::Excluded) => Some("traffic_fraction"),
+            (Self::Stored(_), Sticky::Excluded) => Some("traffic_fraction"),
             _ => None,
         }
     }

@@ -305,7 +305,7 @@ fn the_form_edits_a_condition_as_rows_and_keeps_what_was_not_touched() {
     };
 
     let rows = [
-        ["city", "", "Paris, TX"],
+        ["city", "", r#""Paris, TX""#],
         ["age", "gte", "18"],
         ["age", "not", "20, 21"],
         ["", "", ""],
