@@ -232,8 +232,10 @@ impl Row {
     /// Gives a trusted row what only the public one that it replaces knows. A webhook that confirms an
     /// order may come long after it, and without the value that the page gave it.
     fn inherit_from(&mut self, public: &Self) {
-        if self.clocked {
-            self.moment = self.moment.min(public.moment);
+        if self.clocked && public.moment < self.moment {
+            self.moment = public.moment;
+            // A tracked event's time holds even if it is before the exposure.
+            self.clocked = self.tracked || !public.tracked;
         }
         if self.value().is_none() && public.value().is_some() {
             self.value = public.value;

@@ -55,6 +55,7 @@ impl Experiments {
             }
             self.refuse_if_named(&next.name, "have a holdout of its own")
                 .await?;
+            self.refuse_mixed_groups(next, name).await?;
         }
         if next.holdout.as_ref() != named
             || current.is_some_and(|current| current.unit != next.unit)
@@ -78,6 +79,27 @@ impl Experiments {
             marked.await?;
         }
         Ok(())
+    }
+
+    /// A test's participants keep their alternatives. Tracking keeps them out of a holdout that has yet to take
+    /// them, but cannot take them out of it, nor know their unit by a new member.
+    async fn refuse_mixed_groups(&self, member: &Definition, name: &ExperimentName) -> Result<()> {
+        if member.winner.is_some() || !self.has_clients(&member.name).await? {
+            return Ok(());
+        }
+        if member.unit.is_none() && !self.has_clients(name).await? {
+            return Ok(());
+        }
+        Err(Error::Refused(format!(
+            "{} has participants, whom {name} could count as held out while they see a treatment; give it the \
+             holdout once it has a winner, or reset it first",
+            member.name
+        )))
+    }
+
+    async fn has_clients(&self, name: &ExperimentName) -> Result<bool> {
+        let snapshot = self.store.snapshot(name, 0).await?;
+        Ok(snapshot.is_some_and(|snapshot| snapshot.next_id > 0))
     }
 
     /// A holdout that took some of an account's clients would split it, and they would share in the treatment.

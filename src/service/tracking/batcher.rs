@@ -177,7 +177,7 @@ impl<'a> Batcher<'a> {
         decide(experiment, &pending.request, pending.elsewhere, policy, now)
     }
 
-    /// Asks the holdout and the layer about each request of the next batch that needs it.
+    /// Asks the store about each request of the next batch that needs it.
     async fn consult(&mut self, experiment: Option<&Experiment>, now: Timestamp) {
         let Some(found) = experiment else { return };
         let mut places = Vec::new();

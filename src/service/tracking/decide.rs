@@ -1,5 +1,6 @@
 //! What to do with one request, given its experiment. No I/O.
 
+use super::fraction::{Draws, new_fraction};
 use super::reply::{Again, Reply};
 use super::traits::{self, Placed};
 use super::{Answer, Arrival, Goal, Intent, Policy, Refusal, Request};
@@ -11,7 +12,6 @@ use crate::model::definition::{Definition, Status};
 use crate::model::event::EventTime;
 use crate::model::experiment::{Experiment, Origin};
 use crate::model::fact::{Arm, Conversion, EventHash};
-use crate::model::name::ClientId;
 use crate::model::room::NoRoom;
 use crate::model::time::{Moment, Timestamp, WrittenTime};
 use crate::store::{Step, StepAction};
@@ -32,17 +32,19 @@ pub enum Decision {
     Learn,
     /// Decide again once it exists.
     Create(Box<Experiment>),
-    /// Ask the holdout and the layer's other experiments, and decide again.
+    /// Find out what [`Elsewhere`] holds, and decide again.
     Consult,
 }
 
-/// What other experiments say of a client.
+/// What the store knows of a client beside their own row.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Elsewhere {
     /// They are in the holdout's first alternative.
     pub held_out: bool,
     /// They are a participant in another experiment of the layer.
     pub in_layer: bool,
+    /// The fraction left their anonymous id out of this experiment.
+    pub device_left_out: bool,
 }
 
 pub fn decide(
@@ -156,27 +158,32 @@ fn participate(
 
     // Its visitor saw nothing of this run, and may never come back.
     if arrival.age_seconds > 0 && experiment.has_opened_since(sent) {
-        let own = Reply::Stored {
-            otherwise: Arm::CONTROL,
-            readmits: false,
-        };
+        let own = Reply::Stored(Arm::CONTROL);
         let forced = forced_arm(definition, arrival);
         return Ok(look(request, forced.map_or(own, Reply::Forced)));
     }
 
     let mut subject = experiment.admit(&request.client, &arrival.attributes);
-    if definition.holdout.is_some() || (definition.layer.is_some() && subject.is_ok()) {
-        match elsewhere {
-            None => return Ok(Decision::Consult),
-            Some(Elsewhere { held_out: true, .. }) => subject = subject.and(Err(Barrier::Holdout)),
-            Some(Elsewhere { in_layer: true, .. }) => subject = subject.and(Err(Barrier::Layer)),
-            Some(_) => {}
-        }
+    let draws = subject.as_ref().ok();
+    let draws = draws.map(|subject| Draws::of(experiment, request, arrival, subject));
+    let must_consult = definition.holdout.is_some()
+        || draws.is_some_and(|draws| definition.layer.is_some() || draws.differ());
+    let elsewhere = match elsewhere {
+        None if must_consult => return Ok(Decision::Consult),
+        known => known.filter(|_| must_consult).unwrap_or_default(),
+    };
+    if elsewhere.held_out {
+        subject = subject.and(Err(Barrier::Holdout));
+    } else if elsewhere.in_layer {
+        subject = subject.and(Err(Barrier::Layer));
     }
     if subject.is_ok() && new_fraction(experiment, request, arrival, now).is_some() {
         return Ok(Decision::Learn);
     }
-    Ok(enter(experiment, request, arrival, subject, moment))
+    let is_taken = draws.is_some_and(|draws| draws.takes(elsewhere.device_left_out));
+    Ok(enter(
+        experiment, request, arrival, subject, is_taken, moment,
+    ))
 }
 
 fn uncounted(definition: &Definition, arm: Arm) -> Decision {
@@ -217,30 +224,26 @@ fn look(request: &Request, reply: Reply) -> Decision {
 }
 
 /// The step for a running experiment. A client who is kept out is still looked up, since a participant stays
-/// one.
+/// one. `is_taken` is what the fraction says.
 fn enter(
     experiment: &Experiment,
     request: &Request,
     arrival: &Arrival,
     subject: Result<&str, Barrier>,
+    is_taken: bool,
     moment: Moment,
 ) -> Decision {
     let definition = &experiment.definition;
     let forced = forced_arm(definition, arrival);
     let is_dated = arrival.time.is_some() || arrival.age_seconds > 0;
     let arm = subject.as_ref().ok().and_then(|subject| {
-        let arm = offer(experiment, request, arrival, subject)?;
+        let arm = offer(experiment, arrival, subject, is_taken)?;
         if is_dated && forced.is_none() && !experiment.stops.is_empty() {
             return experiment.choose_at(subject, moment);
         }
         Some(arm)
     });
-    let readmits = readmits(experiment, request, arrival);
-    let stored = Reply::Stored {
-        otherwise: arm.unwrap_or(Arm::CONTROL),
-        readmits,
-    };
-    let reply = forced.map_or(stored, Reply::Forced);
+    let reply = forced.map_or(Reply::Stored(arm.unwrap_or(Arm::CONTROL)), Reply::Forced);
     if arrival.prefetch {
         return look(request, reply);
     }
@@ -256,7 +259,7 @@ fn enter(
         request.step(action, arrival_record(moment, &traits))
     };
     let step = match (arm, &subject) {
-        (Some(arm), _) => arrive(Sticky::In(arm), readmits || forced.is_some()),
+        (Some(arm), _) => arrive(Sticky::In(arm), definition.readmit || forced.is_some()),
         (None, Ok(_)) => arrive(Sticky::Excluded, false),
         (None, Err(_)) => request.step(StepAction::Link, Vec::new()),
     };
@@ -270,31 +273,12 @@ fn enter(
 }
 
 /// The alternative that this request offers a new client.
-fn offer(
-    experiment: &Experiment,
-    request: &Request,
-    arrival: &Arrival,
-    subject: &str,
-) -> Option<Arm> {
-    let drawn = || draw(experiment, subject, fraction(experiment, request, arrival));
-    forced_arm(&experiment.definition, arrival).or_else(drawn)
-}
-
-fn fraction(experiment: &Experiment, request: &Request, arrival: &Arrival) -> f64 {
-    let asked = asked_fraction(&experiment.definition, arrival, request.trusted);
-    asked.unwrap_or(experiment.traffic_fraction())
-}
-
-/// Whether a client whom the fraction left out may enter now. After a login it must take their anonymous id
-/// too, or the user's id would be a second draw.
-fn readmits(experiment: &Experiment, request: &Request, arrival: &Arrival) -> bool {
+fn offer(experiment: &Experiment, arrival: &Arrival, subject: &str, is_taken: bool) -> Option<Arm> {
     let definition = &experiment.definition;
-    let is_taken = |id: &ClientId| {
-        let fraction = fraction(experiment, request, arrival);
-        in_traffic(experiment.name(), experiment.salt, id, fraction)
-    };
-    definition.readmit
-        && (definition.unit.is_some() || request.anonymous.as_ref().is_none_or(is_taken))
+    match forced_arm(definition, arrival) {
+        None if is_taken => choose(definition, experiment.salt, subject),
+        forced => forced,
+    }
 }
 
 /// A new client's alternative. They get none if the fraction leaves them out, or their unit's is stopped.
@@ -426,7 +410,11 @@ pub fn learn(
                 experiment.observed.change_fraction(fraction, now);
             }
             let subject = experiment.admit(&request.client, &arrival.attributes);
-            if subject.is_ok_and(|subject| offer(experiment, request, arrival, subject).is_some()) {
+            let may_enter = |subject| {
+                let draws = Draws::of(experiment, request, arrival, subject);
+                offer(experiment, arrival, subject, draws.may_take()).is_some()
+            };
+            if subject.is_ok_and(may_enter) {
                 traits::learn(experiment, arrival, request.trusted);
             }
         }
@@ -440,24 +428,6 @@ pub fn learn(
         }
     }
     Ok(())
-}
-
-/// The request's traffic fraction, unless the team has set one.
-fn asked_fraction(definition: &Definition, arrival: &Arrival, trusted: bool) -> Option<f64> {
-    arrival
-        .traffic_fraction
-        .filter(|_| trusted && definition.traffic_fraction.is_none())
-}
-
-/// The fraction to store for later requests that give none. This request goes by its own in any case.
-fn new_fraction(
-    experiment: &Experiment,
-    request: &Request,
-    arrival: &Arrival,
-    now: Timestamp,
-) -> Option<f64> {
-    let asked = asked_fraction(&experiment.definition, arrival, request.trusted)?;
-    (!arrival.prefetch && experiment.observed.takes_fraction(asked, now)).then_some(asked)
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ pub(super) mod aliasing;
 mod batcher;
 mod calls;
 mod decide;
+mod fraction;
 mod logged;
 mod neighbours;
 mod policy;

@@ -1,15 +1,17 @@
-//! What an experiment's holdout, and the others of its layer, say of the clients in a batch.
+//! What an experiment's holdout, the others of its layer and its own rows say of the clients in a batch.
 //!
 //! Hashes alone would do while each person has one id. After a login, the user's id hashes otherwise than
 //! the anonymous one by which they were held out, or joined another experiment of the layer.
 
 use std::sync::Arc;
 
-use futures_util::future::{try_join, try_join_all};
+use futures_util::future::{try_join, try_join_all, try_join3};
 
 use super::decide::{Elsewhere, draw};
+use super::fraction::Draws;
 use super::writer::Writer;
 use super::{Arrival, Intent, Refusal, Request};
+use crate::facts::journal::Sticky;
 use crate::model::definition::Status;
 use crate::model::experiment::Experiment;
 use crate::model::fact::Arm;
@@ -27,16 +29,46 @@ pub async fn consult(
     experiment: &Experiment,
     visits: &[Visit<'_>],
 ) -> Result<Vec<Elsewhere>, Refusal> {
-    let answers = try_join(
+    let answers = try_join3(
         held_out(writer, experiment, visits),
         in_layer(writer, experiment, visits),
+        devices_left_out(writer, experiment, visits),
     );
     let answers = tokio::time::timeout(writer.policy.timeout, answers).await;
-    let (held_out, in_layer) = answers.map_err(|_| Refusal::late())??;
-    let both = held_out.into_iter().zip(in_layer);
-    Ok(both
-        .map(|(held_out, in_layer)| Elsewhere { held_out, in_layer })
-        .collect())
+    let (held_out, in_layer, left_out) = answers.map_err(|_| Refusal::late())??;
+    let elsewhere = |place: usize| Elsewhere {
+        held_out: held_out[place],
+        in_layer: in_layer[place],
+        device_left_out: left_out[place],
+    };
+    Ok((0..visits.len()).map(elsewhere).collect())
+}
+
+/// It reads only the anonymous ids on which that depends.
+async fn devices_left_out(
+    writer: &Writer,
+    experiment: &Experiment,
+    visits: &[Visit<'_>],
+) -> Result<Vec<bool>, Refusal> {
+    let mut left_out = vec![false; visits.len()];
+    let mut places = Vec::new();
+    let mut devices = Vec::new();
+    for (place, (request, arrival)) in visits.iter().enumerate() {
+        if let Some(device) = &request.anonymous
+            && Draws::of(experiment, request, arrival, &request.client).differ()
+        {
+            places.push(place);
+            devices.push(device.clone());
+        }
+    }
+    if !devices.is_empty() {
+        let store = &writer.service.store;
+        let known = store.clients(experiment.name(), &devices).await?;
+        for (place, device) in places.into_iter().zip(known) {
+            left_out[place] = device.is_some_and(|device| device.sticky == Sticky::Excluded);
+        }
+    }
+    Ok(left_out)
 }
 
 /// A holdout that is gone, has ended or has not begun holds nobody out. A paused one takes nobody new.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::decide::{Decision, Elsewhere, decide};
 use super::neighbours::{Visit, holds_out, is_held_out, is_test_of, layer_of};
 use super::{Answer, Intent, Policy, Refusal, Request};
+use crate::facts::journal::Sticky;
 use crate::model::experiment::{Experiment, Phase};
 use crate::model::fact::Arm;
 use crate::model::name::{ExperimentName, LayerName};
@@ -87,6 +88,8 @@ impl Survey {
             let elsewhere = Elsewhere {
                 held_out: self.is_held_out(found, (request, arrival)),
                 in_layer: self.is_in_layer(experiment),
+                device_left_out: (self.remembered(found).nth(1))
+                    .is_some_and(|device| device.sticky(None) == Sticky::Excluded),
             };
             decision = decide(Some(experiment), request, Some(elsewhere), policy, now);
         }

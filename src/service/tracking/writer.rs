@@ -24,7 +24,7 @@ const MOST_WAITING: usize = 50_000;
 pub struct Pending {
     /// Boxed, since it is large and goes from queue to queue.
     pub request: Box<Request>,
-    /// What the holdout and the layer say of the client, once they have been asked.
+    /// What else the store knows of the client, once it has been asked.
     pub elsewhere: Option<Elsewhere>,
     pub reply: oneshot::Sender<Result<Answer, Refusal>>,
 }

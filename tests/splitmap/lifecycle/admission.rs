@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::calls::{
-    assert_refused, assert_share, count, counted, create, crowd, crowd_with, edit, get, reset,
-    shown, try_create, visit,
+    Served, assert_refused, assert_share, count, counted, create, crowd, crowd_with, edit, get,
+    reset, shown, try_create, visit,
 };
 use crate::backup::Saved;
 use crate::support::{Backend, Server};
@@ -297,6 +297,26 @@ fn nor_does_another_of_its_experiments_enter_them() {
     assert_eq!(server.report("q1", "")["participants"], 50);
 }
 
+#[test]
+fn a_test_under_way_cannot_take_a_holdout_that_would_count_its_participants() {
+    let server = Server::start(Backend::Embedded);
+    create(&server, "q1", json!({}));
+    create(&server, "x", json!({}));
+    crowd(&server, "q1", 10);
+    crowd(&server, "x", 10);
+    let named = edit(&server, "x", json!({"holdout": "q1"}));
+    assert_refused(named, 409, "once it has a winner");
+    edit(&server, "x", json!({"holdout": "q1", "winner": "b"})).ok();
+
+    create(&server, "q2", json!({"unit": "account"}));
+    create(&server, "y", json!({"unit": "account"}));
+    visit(&server, "y", "ada", "&attr.account=acme");
+    let named = edit(&server, "y", json!({"holdout": "q2"}));
+    assert_refused(named, 409, "once it has a winner");
+    reset(&server, "y", "").ok();
+    edit(&server, "y", json!({"holdout": "q2"})).ok();
+}
+
 fn a_login_is_no_second_draw_on_the_fraction(backend: Backend) {
     let server = Server::start(backend);
     create(&server, "x", json!({"traffic_fraction": 0.3}));
@@ -311,8 +331,23 @@ fn a_login_is_no_second_draw_on_the_fraction(backend: Backend) {
     assert_eq!(log_in(true), before);
     assert_eq!(log_in(false), before);
 
-    edit(&server, "x", json!({"traffic_fraction": 1})).ok();
-    assert_eq!(count(&log_in(false), &shown("a")), 0);
+    // Neither does it hold anyone back when the fraction is raised, whether or not their device came first.
+    let newcomers = || {
+        crowd_with(
+            &server,
+            "x",
+            500,
+            |number| json!({"client_id": format!("new{number}"), "anonymous_id": format!("phone{number}")}),
+        )
+    };
+    assert_share(500 - count(&newcomers(), &shown("a")), 500, 0.3);
+    edit(&server, "x", json!({"traffic_fraction": 0.6})).ok();
+    let devices = crowd_with(&server, "x", 500, |_| json!({"prefetch": true}));
+    let people = log_in(false);
+    assert_share(500 - count(&people, &shown("a")), 500, 0.6);
+    let is_left_out = |(device, person): &(&Served, &Served)| device.0 == "b" && !person.1;
+    assert_eq!(devices.iter().zip(&people).find(is_left_out), None);
+    assert_share(500 - count(&newcomers(), &shown("a")), 500, 0.6);
 }
 
 #[test]

@@ -302,6 +302,10 @@ fn a_late_webhook_does_not_move_an_order_out_of_its_window() {
         &days_ago(3),
         &format!("&value=4{}", days_ago(1)),
     );
+    let path = format!("/track?client_id=ada&event=buy&event_id=4{}", days_ago(4));
+    let forwarded = [("x-forwarded-for", "203.0.113.9")];
+    server.tracking.send("GET", &path, &forwarded, &[]).ok();
+    server.convert("x", "ada", "&kpi=buy&event_id=4&value=8");
     for patch in [json!({}), json!({"status": "archived"})] {
         edit(&server, patch);
         assert_eq!(figures(&server.report("x", ""), "buy")[0], (1, 1, 1.0));
