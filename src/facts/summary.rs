@@ -32,7 +32,9 @@ pub struct Summary {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct DeliveredParticipants {
-    /// Only tables that have KPIs name alternatives, and no event was named as the exposure.
+    /// A table has alternatives and no KPI, or an event was named as the exposure.
+    pub plain_exposures: bool,
+    /// Only tables of conversions name alternatives. One that lists participants with their results is neither.
     pub labels_only: bool,
     pub attributes: Vec<AttributeName>,
     /// The KPIs whose earlier values it has.

@@ -47,7 +47,7 @@ impl Flaw {
             }
             Self::MergedAmount => {
                 "the cell is merged with the one above, so its value may be each row's or theirs together; \
-                 unmerge the cells, and give each row its own"
+                 unmerge the cells and give each row its own, or add --empty zero to count a --kpi's value once"
                     .into()
             }
             Self::UnknownType => "the column's type is no text, number, yes/no or date".into(),

@@ -14,6 +14,8 @@ pub const ENCODING_ADVICE: &str =
 pub struct Wanted {
     pub option: &'static str,
     pub name: String,
+    /// `--empty zero` applies to it.
+    pub has_blank_zeros: bool,
 }
 
 /// A name without its case and separators: equal for `Order Value`, `order_value` and ` ORDER-VALUE`.
@@ -104,7 +106,7 @@ pub fn landmarks(names: &[String], wanted: &[Wanted]) -> Vec<usize> {
 /// The place of the wanted column among `names`, if it is there.
 pub fn locate(
     names: &[String],
-    Wanted { option, name }: &Wanted,
+    Wanted { option, name, .. }: &Wanted,
 ) -> Result<Option<usize>, Invalid> {
     match candidates(names, name)[..] {
         [] => Ok(None),

@@ -7,12 +7,15 @@ use roaring::RoaringBitmap;
 pub use self::corrections::apply_corrections;
 use super::layout::Layout;
 use super::message::listed;
+use super::misreads::conversions;
 use super::reading::Span;
 use super::sheet::Sheet;
 use crate::model::Invalid;
+use crate::model::time::Moment;
 
 /// Makes a client's plain exposure their exposure, where they have one. It is the event called `name`, which
-/// the rows in `plain` are, or a row of a table that has alternatives and no conversions.
+/// the rows in `plain` are, or a row of a table that has alternatives and no conversions. Beside such a table,
+/// so is a row of one that lists participants with their results.
 ///
 /// Any row that names an alternative shows that its client was in it. But an earlier purchase that was
 /// labelled after the fact must not move their exposure back.
@@ -39,8 +42,13 @@ pub fn choose_exposures(
     let exposing = || spans.iter().filter(|span| span.part.exposes);
     sheet.has_plain_exposures =
         name.is_some() || exposing().any(|span| !span.part.converts(layout));
-    if exposing().any(|span| span.part.converts(layout)) {
-        for span in exposing().filter(|span| !span.part.converts(layout)) {
+    let is_list = |span: &&Span| lists_participants(sheet, layout, span);
+    let converting = || exposing().filter(|span| span.part.converts(layout));
+    let lists: Vec<&Span> = converting().filter(is_list).collect();
+    sheet.has_labels_only = !sheet.has_plain_exposures && lists.is_empty();
+    let assignments = || exposing().filter(|span| !span.part.converts(layout));
+    if converting().next().is_some() && assignments().next().is_some() {
+        for span in assignments().chain(lists) {
             plain.insert_range(span.rows.start as u32..span.rows.end as u32);
         }
     }
@@ -75,6 +83,29 @@ pub fn choose_exposures(
         ));
     }
     Ok(())
+}
+
+/// Whether a table with KPIs has one row for each client, and dates a fifth or more who convert in none. Its times
+/// are then those of exposures, and not of orders.
+fn lists_participants(sheet: &Sheet, layout: &Layout, span: &Span) -> bool {
+    let has = |column: Option<usize>| column.is_some_and(|column| span.part.has(column));
+    if span.part.time.is_none() || has(layout.event) || has(layout.event_id) {
+        return false;
+    }
+    let mut is_seen = vec![false; sheet.client_count()];
+    for row in span.rows.clone() {
+        if std::mem::replace(&mut is_seen[sheet.client(row) as usize], true) {
+            return false;
+        }
+    }
+    let moments = &sheet.moments[span.rows.clone()];
+    let mut is_bare: Vec<bool> = moments.iter().map(|&at| at != Moment::UNDATED).collect();
+    for kpi in &sheet.kpis {
+        for (row, value) in conversions(kpi, span) {
+            is_bare[row as usize - span.rows.start] &= value == 0.0;
+        }
+    }
+    5 * is_bare.iter().filter(|&&is_bare| is_bare).count() >= span.rows.len()
 }
 
 /// Gives the exposures of a table that lacks an attribute or a covariate their client's first value in

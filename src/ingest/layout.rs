@@ -119,6 +119,7 @@ impl Layout {
         self.wanted.push(Wanted {
             option,
             name: name.trim().into(),
+            has_blank_zeros: false,
         });
         self.wanted.len() - 1
     }
@@ -192,6 +193,7 @@ impl Layout {
             }
         }
         for kpi in &self.kpis {
+            self.wanted[kpi.column].has_blank_zeros = kpi.empty == Some(Empty::Zero);
             let counts_everyone = matches!(
                 columns.metric_of(&kpi.name)?,
                 Some(Metric::Rate | Metric::Value | Metric::Count)

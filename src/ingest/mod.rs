@@ -40,6 +40,7 @@ pub use alternatives::look_alike;
 pub use columns::Columns;
 pub use formats::InputFile;
 pub use message::listed;
+pub use number::common_currency;
 pub use preview::{ColumnPreview, TablePreview, preview};
 pub use reading::{Destination, read};
 pub use settings::{FileKpis, Settings};

@@ -18,7 +18,7 @@ use crate::model::Invalid;
 use crate::model::fact::magnitude;
 use crate::model::time::{DateOrder, Day, Moment, OrderClue, WrittenTime, Zone};
 
-/// For each wanted column, the first currency sign that it had in any table.
+/// For each wanted column, the most exact currency sign that it had in any table.
 pub type Currencies = BTreeMap<usize, &'static str>;
 
 pub struct Notation<'a> {
@@ -172,12 +172,13 @@ impl<'a> Notation<'a> {
     /// The error completes a sentence that starts with the cell.
     fn written_number(&mut self, column: usize, text: &str) -> Result<f64, String> {
         if let Some(sign) = number::currency(text) {
-            let first = *self.currencies.entry(column).or_insert(sign);
-            if first != sign {
+            let known = self.currencies.entry(column).or_insert(sign);
+            let Some(common) = number::common_currency(known, sign) else {
                 return Err(format!(
-                    "is in another currency than the {first} above it; convert them to one"
+                    "is in another currency than the {known} above it; convert them to one"
                 ));
-            }
+            };
+            *known = common;
         }
         if self.mark.is_none() {
             self.mark = self.settle_mark(column, text)?;

@@ -36,6 +36,25 @@ pub fn currency(text: &str) -> Option<&'static str> {
     })
 }
 
+/// The more exact of two signs or codes, if they can stand for one currency.
+pub fn common_currency<'a>(one: &'a str, other: &'a str) -> Option<&'a str> {
+    let stands_for = |sign: &str, code: &str| {
+        matches!(
+            (sign, code),
+            ("$", "US$" | "USD")
+                | ("US$", "USD")
+                | ("€", "EUR")
+                | ("£", "GBP")
+                | ("kr", "SEK" | "NOK" | "DKK")
+        )
+    };
+    if one == other || stands_for(one, other) {
+        Some(other)
+    } else {
+        stands_for(other, one).then_some(one)
+    }
+}
+
 /// `-1234.5`, and nothing else: the common case, which needs no second look.
 pub fn plain(text: &str) -> Option<f64> {
     text.bytes()

@@ -157,7 +157,7 @@ fn part(
 }
 
 fn lacking<'a>(
-    Wanted { option, name }: &Wanted,
+    Wanted { option, name, .. }: &Wanted,
     parts: impl IntoIterator<Item = &'a Part>,
     reason: &str,
 ) -> Invalid {

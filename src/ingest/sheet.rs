@@ -37,6 +37,8 @@ pub struct Sheet {
     pub(super) covariates: Vec<(KpiName, Vec<f64>)>,
     /// Some exposures are the named event, or the rows of a table that has alternatives and no KPI.
     pub has_plain_exposures: bool,
+    /// Every exposure is the row of a conversion that names an alternative too.
+    pub has_labels_only: bool,
     /// What was read without fault, but may not be what the file's author meant.
     pub notes: Vec<String>,
 }

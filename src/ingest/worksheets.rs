@@ -1,6 +1,8 @@
 //! Which of a workbook's sheets are read.
 
-use super::formats::Table;
+use std::collections::BTreeSet;
+
+use super::formats::{Scan, Table};
 use super::header;
 use super::layout::{Alternatives, Layout};
 use super::message::listed;
@@ -60,7 +62,9 @@ pub fn choose_sheets(
     }
     let (tables, others): (Vec<_>, Vec<_>) = tables.into_iter().partition(is_candidate);
     for other in &others {
-        refuse_renamed(other, &tables, layout)?;
+        if !describes_alternatives(other, layout)? {
+            refuse_renamed(other, &tables, layout)?;
+        }
         if (0..layout.wanted.len()).any(|column| has(other, column)) {
             let available = header::available("It", other.names());
             notes.push(format!(
@@ -88,6 +92,26 @@ pub fn choose_sheets(
 
 fn has(table: &Table, layout: &Layout, column: usize) -> bool {
     !header::candidates(table.names(), &layout.wanted[column].name).is_empty()
+}
+
+/// Whether the sheet has one row for each of several alternatives, as a summary or a legend has.
+fn describes_alternatives(table: &Table, layout: &Layout) -> Result<bool, Invalid> {
+    let Some(Alternatives::Column(column)) = layout.alternative else {
+        return Ok(false);
+    };
+    let [place] = header::candidates(table.names(), &layout.wanted[column].name)[..] else {
+        return Ok(false);
+    };
+    let scan = Scan {
+        columns: &[Some(place)],
+        fingerprints: false,
+    };
+    let mut names = BTreeSet::new();
+    let repeat = table.find(scan, |row| {
+        let name = row.cell(0).filled()?;
+        (!names.insert(name.into_owned())).then_some(())
+    })?;
+    Ok(repeat.is_none() && names.len() > 1)
 }
 
 /// Refuses a sheet that would be read, but for one column that it calls otherwise. A summary or a legend has

@@ -26,14 +26,14 @@ struct Tables<'a> {
 
 /// Removes the conversions that a later table cancels, or gives another value or time.
 pub fn apply_corrections(sheet: &mut Sheet, spans: &[Span]) -> Result<(), Invalid> {
+    spare_ledger_entries(sheet, spans);
+    let tables = Tables { sheet, spans };
+    let standing = sheet.kpis.iter().map(|kpi| tables.standing(kpi));
+    let standing: Vec<_> = standing.collect::<Result<_, _>>()?;
     let mut corrected = 0;
-    for place in 0..sheet.kpis.len() {
-        let tables = Tables { sheet, spans };
-        let Some(stays) = tables.standing(&sheet.kpis[place])? else {
-            continue;
-        };
+    for (kpi, stays) in sheet.kpis.iter_mut().zip(standing) {
+        let Some(stays) = stays else { continue };
         corrected += stays.iter().filter(|&&stays| !stays).count();
-        let kpi = &mut sheet.kpis[place];
         retain(&mut kpi.rows, &stays);
         retain(&mut kpi.values, &stays);
         retain(&mut kpi.events, &stays);
@@ -44,6 +44,37 @@ pub fn apply_corrections(sheet: &mut Sheet, spans: &[Span]) -> Result<(), Invali
         ));
     }
     Ok(())
+}
+
+/// A ledger has a row for a sale and another for its return, each with a 0 in the other's column. That 0 cancels
+/// nothing. One beside a figure of another sort, as an amount of 0 beside `refunded`, restates the order.
+fn spare_ledger_entries(sheet: &mut Sheet, spans: &[Span]) {
+    let is_yes_or_no = |kpi: &Kpi| kpi.ones && !kpi.rows.is_empty();
+    let mut spared = 0;
+    for place in 0..sheet.kpis.len() {
+        let mut cancelled = std::mem::take(&mut sheet.kpis[place].cancelled);
+        let own = &sheet.kpis[place];
+        let is_entry = |row: u32| {
+            let mut kpis = sheet.kpis.iter();
+            kpis.any(|other| is_yes_or_no(other) == is_yes_or_no(own) && converts(other, row))
+        };
+        let before = cancelled.len();
+        // A conversion's own row is here too if it cancels another spelling of its event id.
+        cancelled.retain(|&(row, _)| own.rows.binary_search(&row).is_ok() || !is_entry(row));
+        spared += before - cancelled.len();
+        sheet.kpis[place].cancelled = cancelled;
+    }
+    if spared > 0 && (spans.len() > 1 || !sheet.has_alternatives()) {
+        sheet.notes.push(format!(
+            "Zeros that cancel no earlier conversion, as their row converts in another KPI: {spared}. \
+             If they should, give each KPI a file or an import of its own."
+        ));
+    }
+}
+
+fn converts(kpi: &Kpi, row: u32) -> bool {
+    let place = kpi.rows.binary_search(&row);
+    place.is_ok_and(|place| kpi.values[place] != 0.0)
 }
 
 fn retain<T>(column: &mut Vec<T>, stays: &[bool]) {
@@ -119,19 +150,28 @@ impl Tables<'_> {
     }
 
     /// A 0 before its conversion is an order that was not paid yet, or a cancellation in a file that was named
-    /// too early. Only their times can tell.
+    /// too early. Only their times can tell, or a row that converts in another KPI and so is no cancellation.
     fn check_revival(&self, kpi: &Kpi, zero_row: u32, later: Statement) -> Result<(), Invalid> {
         let delay = self.time(later.row).since(self.time(zero_row));
-        if delay.is_some_and(|seconds| seconds > 0) {
+        let kpis = &self.sheet.kpis;
+        if delay.is_some_and(|seconds| seconds > 0)
+            || kpis.iter().any(|kpi| converts(kpi, zero_row))
+        {
             return Ok(());
         }
         let title = |table: usize| &self.spans[table].part.table.title;
         let zeros = title(self.table_of(zero_row));
+        // A filter would also take the rows' other KPIs, and their participants.
+        let remedy = if kpis.len() > 1 || self.spans[self.table_of(zero_row)].part.exposes {
+            "empty those cells"
+        } else {
+            "leave its zeros out, as with --where COL!=0"
+        };
         Err(Invalid::new(
             "event_id",
             format!(
                 "{zeros} has a 0 in \"{}\" for an event id that converts in {}; name {zeros} last if its zeros \
-                 cancel those conversions, and otherwise leave its zeros out, as with --where COL!=0",
+                 cancel those conversions, and otherwise {remedy}",
                 kpi.name,
                 title(later.table)
             ),

@@ -43,12 +43,14 @@ pub fn check_filters(sheet: &mut Sheet, layout: &Layout, spans: &[Span]) -> Resu
     Ok(())
 }
 
-/// Whether the table has lost rows, and the column says something of a client there, and not of a conversion.
+/// Whether the table has lost rows, and the column is an attribute or stands in a table of assignments. In a table
+/// of covariates or other attributes it may choose a month, or the current record.
 fn describes_clients(span: &Span, layout: &Layout, column: usize) -> bool {
     let part = &span.part;
     let mut attributes = layout.attributes.iter();
     let is_attribute = attributes.any(|&(_, own)| part.place(own) == part.place(column));
-    part.has(column) && !span.skipped.is_empty() && (is_attribute || !part.converts(layout))
+    let assigns = part.exposes && !part.converts(layout);
+    part.has(column) && !span.skipped.is_empty() && (is_attribute || assigns)
 }
 
 /// A participant who is in the table, though no row of theirs was taken from any that has the column.

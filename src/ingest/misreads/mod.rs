@@ -49,7 +49,7 @@ fn reread<T>(
 }
 
 /// The KPI's rows in this table, with their values.
-fn conversions<'a>(kpi: &'a Kpi, span: &Span) -> impl Iterator<Item = (u32, f64)> + use<'a> {
+pub fn conversions<'a>(kpi: &'a Kpi, span: &Span) -> impl Iterator<Item = (u32, f64)> + use<'a> {
     let place = |row: usize| kpi.rows.partition_point(|&own| (own as usize) < row);
     let places = place(span.rows.start)..place(span.rows.end);
     places.map(move |at| (kpi.rows[at], kpi.values[at]))

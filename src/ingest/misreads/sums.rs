@@ -49,7 +49,7 @@ pub fn refuse_total_rows(sheet: &Sheet, spans: &[Span]) -> Result<(), Invalid> {
     for span in spans {
         let fault = labelled(sheet, span).or_else(|| {
             let mut kpis = sheet.kpis.iter();
-            kpis.find_map(|kpi| unlabelled(kpi, span))
+            kpis.find_map(|kpi| unlabelled(sheet, kpi, span))
         });
         if let Some(detail) = fault {
             return Err(span.part.table.titled(unreadable(detail)));
@@ -62,10 +62,6 @@ pub fn refuse_total_rows(sheet: &Sheet, spans: &[Span]) -> Result<(), Invalid> {
 fn labelled(sheet: &Sheet, span: &Span) -> Option<String> {
     let Summaries { rows, first_label } = &span.summaries;
     let first = rows.min()? as usize;
-    let is_at_edge = |row: u32| {
-        let row = row as usize;
-        row < span.rows.start + TOP_ROWS || row + END_ROWS >= span.rows.end
-    };
     let adds_up = |kpi: &Kpi| {
         let mut own = 0.0;
         let mut others = Vec::new();
@@ -82,7 +78,7 @@ fn labelled(sheet: &Sheet, span: &Span) -> Option<String> {
             && 2 * rows.len() <= others.len() as u64
             && (is_same(own, sum) || is_same(own, 2.0 * sum))
     };
-    if !rows.iter().all(is_at_edge) && !sheet.kpis.iter().any(adds_up) {
+    if !rows.iter().all(|row| is_at_edge(span, row)) && !sheet.kpis.iter().any(adds_up) {
         return None;
     }
     let label = excerpt(first_label);
@@ -95,8 +91,8 @@ fn labelled(sheet: &Sheet, span: &Span) -> Option<String> {
     })
 }
 
-/// A row whose amount is the sum of all the others.
-fn unlabelled(kpi: &Kpi, span: &Span) -> Option<String> {
+/// A row whose amount is the sum of all the others, unless it stands among them like any participant's.
+fn unlabelled(sheet: &Sheet, kpi: &Kpi, span: &Span) -> Option<String> {
     let mut count = 0;
     let mut sum = 0.0;
     let mut largest = (0, 0.0_f64);
@@ -118,15 +114,28 @@ fn unlabelled(kpi: &Kpi, span: &Span) -> Option<String> {
     if sizes().filter(|&size| size >= amount.abs()).count() > 1 || (cancel_out && !is_last) {
         return None;
     }
+    let shares_alternative = || {
+        let own = sheet.arms[row as usize];
+        own.is_some() && sheet.arms.iter().filter(|&&arm| arm == own).count() > 1
+    };
+    if !is_at_edge(span, row) && (!span.part.exposes || shares_alternative()) {
+        return None;
+    }
     let which = if is_last {
         "the last row".into()
     } else {
         format!("the row with {amount}")
     };
     Some(format!(
-        "{which} adds up the others' \"{}\"; remove it",
+        "{which} adds up the others' \"{}\"; remove it, or move it to the middle of the table if it is a \
+         participant's",
         kpi.name
     ))
+}
+
+fn is_at_edge(span: &Span, row: u32) -> bool {
+    let row = row as usize;
+    row < span.rows.start + TOP_ROWS || row + END_ROWS >= span.rows.end
 }
 
 fn is_same(total: f64, sum: f64) -> bool {

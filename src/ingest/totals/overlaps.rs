@@ -8,7 +8,7 @@ use crate::ingest::alternatives::sounds_like_total;
 use crate::ingest::batch::Row;
 use crate::ingest::cell::Cell;
 use crate::ingest::dictionary::Dictionary;
-use crate::ingest::header::folded;
+use crate::ingest::header::{alike, folded};
 use crate::ingest::layout::{Alternatives, Layout};
 use crate::ingest::message::listed;
 use crate::ingest::misreads::{DAY_NAMES, is_label};
@@ -54,6 +54,9 @@ struct Breakdown {
     wholes: Share,
     blanks: Share,
     parts: Share,
+    /// The first value that ends in `total`, and the rows with any such. It may be a name, as `Colgate Total` is.
+    suffixed: Option<String>,
+    suffixed_rows: Share,
 }
 
 #[derive(Default, Clone, Copy, PartialEq)]
@@ -64,10 +67,24 @@ enum Role {
     Other,
 }
 
-#[derive(Default)]
+#[derive(Default, Clone, Copy)]
 struct Share {
     rows: u64,
     participants: u64,
+}
+
+impl Share {
+    fn add(&mut self, other: Self) {
+        self.rows += other.rows;
+        self.participants += other.participants;
+    }
+}
+
+/// The `blue` of `blue Total`.
+fn before_total(text: &str) -> Option<&str> {
+    let is_gap = |c: char| !c.is_alphanumeric();
+    let (rest, last) = text.trim_end_matches(is_gap).rsplit_once(is_gap)?;
+    (alike(last, "total") || alike(last, "subtotal")).then_some(rest)
 }
 
 fn sounds_like_everyone(text: &str) -> bool {
@@ -80,7 +97,6 @@ fn sounds_like_everyone(text: &str) -> bool {
         "all", "overall", "everyone", "combined", "subtotal", "total",
     ]
     .contains(&first)
-        || matches!(words.next_back(), Some("total" | "subtotal"))
         || sounds_like_total(&text)
 }
 
@@ -145,8 +161,11 @@ impl Breakdowns {
     }
 
     pub(super) fn refuse_overlaps(&self, lines: &[Line]) -> Result<(), Invalid> {
+        let labels = || self.0.values().flat_map(|column| &column.labels);
         for column in self.0.values() {
-            column.refuse_sums(lines)?;
+            let group = column.suffixed.as_deref().and_then(before_total);
+            let names_group = group.is_some_and(|group| labels().any(|label| alike(label, group)));
+            column.refuse_sums(lines, names_group)?;
         }
         let mut varied = self
             .0
@@ -198,32 +217,53 @@ impl Breakdown {
         } else if matches!(cell, Cell::Text(_)) && sounds_like_everyone(&text) {
             self.whole.get_or_insert_with(|| text.to_string());
             &mut self.wholes
+        } else if before_total(&text).is_some() {
+            self.suffixed.get_or_insert_with(|| text.to_string());
+            &mut self.suffixed_rows
         } else {
             &mut self.parts
         };
-        share.rows += 1;
-        share.participants += participants;
+        share.add(Share {
+            rows: 1,
+            participants,
+        });
     }
 
-    fn refuse_sums(&self, lines: &[Line]) -> Result<(), Invalid> {
-        let Self { name, parts, .. } = self;
+    /// `names_group` says that the value which ends in `total` starts with another label of the table.
+    fn refuse_sums(&self, lines: &[Line], names_group: bool) -> Result<(), Invalid> {
+        let name = &self.name;
+        let mut whole = self.whole.as_ref();
+        let mut wholes = self.wholes;
+        let mut parts = self.parts;
+        if names_group || self.suffixed_rows.participants == parts.participants {
+            whole = whole.or(self.suffixed.as_ref());
+            wholes.add(self.suffixed_rows);
+        } else {
+            parts.add(self.suffixed_rows);
+        }
         let is_sum = |own: &Share| own.participants == parts.participants && own.rows < parts.rows;
         let has_wholes = match self.role {
             // An alternative may be called `all`, and be as large as two others by design.
-            Role::Alternative => is_sum(&self.wholes),
+            Role::Alternative => is_sum(&wholes),
             // Segments may overlap, so that everyone is fewer than their sum.
             Role::Time | Role::Other => {
                 parts.rows > 0
-                    && 2 * self.wholes.participants >= parts.participants
+                    && 2 * wholes.participants >= parts.participants
                     && groups(lines).iter().any(|group| group.len() > 1)
             }
         };
-        let value = match &self.whole {
+        let value = match whole {
             Some(whole) if has_wholes => whole,
             _ if is_sum(&self.blanks) => "",
             _ => return Ok(()),
         };
-        Err(sums_are_labelled(name, value))
+        let mut refusal = sums_are_labelled(name, value);
+        if self.role == Role::Other && !is_sum(&wholes) && !value.is_empty() {
+            refusal.detail += &format!(
+                "; if they are a segment like the others, give --where {name}=VALUE for each value"
+            );
+        }
+        Err(refusal)
     }
 }
 

@@ -16,6 +16,8 @@ use crate::model::name::AlternativeName;
 const MOST_TIMES: u64 = 16;
 /// A match must be at least this unlikely to be chance. Small counts and round ones often add up.
 const TELLING_ODDS: f64 = 1000.0;
+/// Means that are rounded to three significant digits may be off by this share.
+const MEAN_SLACK: f64 = 0.005;
 
 /// A column's name, and its value in each line.
 pub type Labels = (String, TextColumn);
@@ -176,6 +178,10 @@ impl Figures<'_> {
             if !(2..=MOST_TIMES).contains(&times) || *common.get_or_insert(times) != times {
                 return None;
             }
+            let mut kpis = 0..self.lines[rows[0]].kpis.len();
+            if kpis.any(|kpi| self.means_differ(rows, &chosen, kpi) == Some(true)) {
+                return None;
+            }
             // Rows of the same sizes may have been dealt out so.
             let smallest = |rows: &[usize]| rows.iter().map(|&row| self.figure(row, 0)).min();
             let is_telling = smallest(&chosen) != smallest(&rest);
@@ -197,6 +203,25 @@ impl Figures<'_> {
         common.filter(|_| odds >= TELLING_ODDS)
     }
 
+    /// Whether the chosen rows have another mean than all, by more than rounding explains. `None` if a row has none.
+    fn means_differ(&self, rows: &[usize], chosen: &[usize], kpi: usize) -> Option<bool> {
+        let mean_in = |row: usize| self.lines[row].kpis[kpi]?.value.map(|value| value.mean);
+        let mean_of = |rows: &[usize]| {
+            let mut sum = 0.0;
+            for &row in rows {
+                sum += mean_in(row)? * self.lines[row].participants as f64;
+            }
+            Some(sum / self.sum(rows, 0) as f64)
+        };
+        let all = mean_of(rows)?;
+        let steps = rows
+            .iter()
+            .filter_map(|&row| mean_in(row))
+            .map(last_decimal);
+        let rounding = steps.fold(1.0, f64::min) + MEAN_SLACK * all.abs();
+        Some((all - mean_of(chosen)?).abs() > rounding)
+    }
+
     /// Figure 0 is the participants, and the next ones are each KPI's converters.
     fn figure(&self, row: usize, figure: usize) -> u64 {
         let line = &self.lines[row];
@@ -212,6 +237,13 @@ impl Figures<'_> {
     fn sum(&self, rows: &[usize], figure: usize) -> u64 {
         rows.iter().map(|&row| self.figure(row, figure)).sum()
     }
+}
+
+/// What a number's last decimal is worth: 0.01 for 4.25.
+fn last_decimal(number: f64) -> f64 {
+    let text = number.to_string();
+    let decimals = text.split_once('.').map_or(0, |(_, digits)| digits.len());
+    0.1_f64.powi(decimals as i32)
 }
 
 fn gcd(one: u64, other: u64) -> u64 {

@@ -251,7 +251,8 @@ impl Draft {
 
 fn participants(sheet: &Sheet, ids: &InternalIds) -> Option<DeliveredParticipants> {
     sheet.has_alternatives().then(|| DeliveredParticipants {
-        labels_only: !sheet.has_plain_exposures,
+        plain_exposures: sheet.has_plain_exposures,
+        labels_only: sheet.has_labels_only,
         attributes: sheet.attribute_names().cloned().collect(),
         covariates: sheet.adjusted_kpis().cloned().collect(),
         unusual_ids: ids.has_unusual_ids,

@@ -29,7 +29,8 @@ enum Kind {
     Plain,
     /// Rows of conversions that name an alternative too.
     Labels,
-    Unknown,
+    /// Rows of participants with their results, or any rows beside KPIs in storage format 1.
+    Mixed,
 }
 
 /// An active version that has participations.
@@ -63,6 +64,8 @@ struct Overlap {
     experiment: Experiment,
     exposers: BTreeMap<Source, Exposer>,
     arriving: Source,
+    /// The traits of all versions of the arriving one's chunk.
+    former_traits: BTreeSet<String>,
     /// By rank.
     runs: Vec<Run>,
 }
@@ -90,7 +93,8 @@ impl Exposer {
         let summary = &version.summary;
         let kind = match &summary.participants {
             Some(recorded) if recorded.labels_only => Kind::Labels,
-            None if summary.collections.iter().any(|own| own.kpi.is_some()) => Kind::Unknown,
+            Some(recorded) if !recorded.plain_exposures => Kind::Mixed,
+            None if summary.collections.iter().any(|own| own.kpi.is_some()) => Kind::Mixed,
             _ => Kind::Plain,
         };
         let traits = summary.participants.as_ref().map(|recorded| {
@@ -132,6 +136,11 @@ pub async fn check(
         return Ok(Vec::new());
     }
 
+    let versions = manifest.chunks[&own.chunk].versions.iter();
+    let former_traits = versions
+        .filter_map(|version| Exposer::new(&own.chunk, version)?.traits)
+        .flatten()
+        .collect();
     let spans = Span::active(manifest).filter(assigns).collect();
     let mut runs = lease.facts_beside(experiment, spans, arriving).await?;
     runs.retain(|run| !run.blocks.is_empty() && exposers.contains_key(&run.source));
@@ -144,6 +153,7 @@ pub async fn check(
         experiment: experiment.clone(),
         exposers,
         arriving,
+        former_traits,
         runs,
     };
     blocking(move || {
@@ -261,11 +271,13 @@ impl Overlap {
         Err(Error::Refused(format!(
             "the conversions in the chunk \"{labels}\" name alternatives, so they would become the exposures of \
              participants whom the chunk \"{plain}\" assigns, at an earlier time or at none ({count} in all); \
-             import the file of \"{labels}\" without --alternative, or the files of both in one call, as one chunk"
+             import the file of \"{labels}\" without --alternative, or, if its rows are exposures too, together with \
+             a file that has only their clients, alternatives and times"
         )))
     }
 
-    /// A few who come back after a column was added keep what was known when they first came, with a note.
+    /// Those who come back after a column was added keep what was known when they first came, with a note. So do
+    /// those whose rows may be of one visit, if they are at most a fifth of the chunk that has the column.
     fn refuse_lost_traits(&self, seats: &HashMap<u32, Seat>) -> Result<Vec<String>> {
         let mut displaced = BTreeMap::<(Source, Source), Displaced>::new();
         self.each_exposure(|source, exposure| {
@@ -283,15 +295,19 @@ impl Overlap {
         })?;
         let mut without = BTreeMap::<&String, RoaringBitmap>::new();
         for ((holder, describer), displaced) in displaced {
+            let holder_arrives = holder == self.arriving;
             let [holder, describer] = [holder, describer].map(|source| &self.exposers[&source]);
             let Some((held, given)) = holder.traits.as_ref().zip(describer.traits.as_ref()) else {
                 continue;
             };
-            let describes_them = displaced.has_same_visit
-                || 2 * displaced.rows > describer.rows
-                || (holder.kind, describer.kind) == (Kind::Plain, Kind::Labels);
+            let may_describe_them = displaced.has_same_visit
+                || (holder.kind == Kind::Plain && describer.kind != Kind::Plain);
+            let describes_them = may_describe_them && 5 * displaced.rows > describer.rows;
             for lost in given.difference(held) {
-                if describes_them {
+                // Chunks get a column's new name one at a time.
+                let is_renamed =
+                    holder_arrives && self.former_traits.contains(lost) && !held.is_subset(given);
+                if describes_them && !is_renamed {
                     return Err(lost_trait(lost, holder, describer, &displaced));
                 }
                 *without.entry(lost).or_default() |= &displaced.clients;
@@ -299,7 +315,7 @@ impl Overlap {
         }
         let note = |(lost, clients): (&String, RoaringBitmap)| {
             format!(
-                "Participants who stay without {lost}, since only a chunk with a later visit of theirs has that \
+                "Participants who stay without {lost}, since only a chunk without their exposure has that \
                  column: {}.",
                 clients.len()
             )
@@ -312,8 +328,8 @@ fn lost_trait(lost: &str, holder: &Exposer, describer: &Exposer, displaced: &Dis
     let (holder, describer) = (&holder.chunk, &describer.chunk);
     Error::Refused(format!(
         "{lost} in the chunk \"{describer}\" would be lost for participants whose exposure is in the chunk \
-         \"{holder}\", which has no such column ({} in all); import the files of both in one call, as one chunk, \
-         or that of \"{holder}\" with the column",
+         \"{holder}\", which has no such column ({} in all); import the file of \"{holder}\" with the column \
+         first, or the files of both in one call, as one chunk in place of the two",
         displaced.clients.len()
     ))
 }

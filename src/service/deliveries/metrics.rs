@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::facts::manifest::{Collection, Manifest, Source};
 use crate::facts::summary::DeliveredKpi;
+use crate::ingest::common_currency;
 use crate::model::definition::{Definition, Metric};
 use crate::model::experiment::Observed;
 use crate::model::name::{ChunkKey, KpiName};
@@ -96,11 +97,14 @@ fn check_currencies(manifest: &Manifest) -> Result<()> {
     for (chunk, DeliveredKpi { name, currency, .. }) in delivered(manifest) {
         let Some(currency) = currency else { continue };
         let (first_chunk, first) = *firsts.entry(name).or_insert((chunk, currency));
-        if first != currency {
+        let Some(common) = common_currency(first, currency) else {
             return Err(Error::Refused(format!(
                 "\"{name}\" is in {first} in the chunk {first_chunk}, and in {currency} in the chunk {chunk}; \
                  convert them to one currency, and write it with one sign or none"
             )));
+        };
+        if common != first {
+            firsts.insert(name, (chunk, currency));
         }
     }
     Ok(())

@@ -176,3 +176,32 @@ fn a_filter_that_cannot_remove_the_participants_whom_it_describes_is_refused() {
     assert_eq!(counts(&report), [(1, 1), (1, 2)]);
     assert_notes(&report, "All participants of users.csv stay");
 }
+
+#[test]
+fn a_filter_may_choose_among_the_records_that_give_covariates_or_attributes() {
+    let files = folder(&[
+        ("test.csv", "user,arm,buy\n1,control,5\n2,new,0\n3,new,7\n"),
+        (
+            "history.csv",
+            "user,month,spend\n1,feb,4\n2,jan,9\n3,feb,6\n",
+        ),
+        ("february.csv", "user,spend\n1,4\n3,6\n"),
+        (
+            "plans.csv",
+            "user,plan,current\n1,pro,1\n2,pro,0\n3,pro,1\n",
+        ),
+    ]);
+    let report = |more: &str| {
+        files.report(&format!(
+            "test.csv {more} --alternative arm --client user --kpi buy"
+        ))
+    };
+    let filtered = report("history.csv --pre buy=spend --where month=feb");
+    assert_eq!(
+        filtered["kpis"],
+        report("february.csv --pre buy=spend")["kpis"]
+    );
+    assert_notes(&filtered, "All participants of test.csv stay");
+    let current = report("plans.csv --attribute plan --where current=1 --segment plan:pro");
+    assert_eq!(counts(&current), [(1, 1), (1, 1)]);
+}

@@ -305,3 +305,19 @@ fn a_persons_id_has_many_names() {
         );
     }
 }
+
+#[test]
+fn a_participant_among_the_others_may_spend_as_much_as_they_all_do() {
+    let plans = |place: usize, alternative: &str| {
+        let file = table("user,arm,spend", 40, |at| match at {
+            _ if at == place => format!("u{at},{alternative},120"),
+            0..12 => format!("u{at},{},10", arm(at)),
+            _ => format!("u{at},{},0", arm(at)),
+        });
+        folder(&[("a.csv", file)])
+    };
+    let words = "a.csv --alternative arm --client user --kpi spend";
+    assert_estimates(&plans(21, "new").report(words), [3.0, 9.0], 1e-12);
+    plans(21, "").assert_refused(words, &["the row with 120 adds up"]);
+    plans(39, "new").assert_refused(words, &["the last row adds up", "move it"]);
+}

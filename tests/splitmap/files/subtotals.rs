@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{arm, counts, folder, table};
+use crate::analyze::outcome;
 
 const ORDERS: &str = "--alternative arm --participants visitors --kpi orders";
 const PEOPLE: u64 = 4000;
@@ -211,4 +212,46 @@ fn a_column_named_like_a_running_total_needs_a_decision_from_its_second_day() {
             [(10, 700); 2]
         );
     }
+}
+
+#[test]
+fn a_wave_of_half_the_participants_is_no_subtotal_unless_it_has_the_others_mean() {
+    let waves = |control: f64, new: f64| {
+        let rows = format!(
+            "arm,wave,n,mean,sd\ncontrol,pilot,1234,4.1,9\ncontrol,second,4937,4.3,9.2\n\
+             control,rest,6171,{control},8.8\nnew,pilot,1234,4.4,9\nnew,second,4937,4.5,9.4\nnew,rest,6171,{new},9.1\n"
+        );
+        folder(&[("a.csv", rows)])
+    };
+    let words = "a.csv --alternative arm --participants n --mean spend=mean --stddev spend=sd";
+    assert_eq!(waves(4.0, 4.2).report(words)["participants"], 24_684);
+    for (control, new) in [(4.3, 4.5), (4.26, 4.48)] {
+        waves(control, new).assert_refused(words, &["\"rest\"", "add up the others"]);
+    }
+}
+
+#[test]
+fn a_name_may_end_in_total() {
+    let products = |name: &str| {
+        let rows = "arm,product,visitors,orders\ncontrol,Colgate Total,5234,212\ncontrol,#,3211,300\n\
+            control,Crest,1211,100\nnew,Colgate Total,5311,261\nnew,#,3190,311\nnew,Crest,1190,111\n";
+        folder(&[("a.csv", rows.replace('#', name))])
+    };
+    let words = format!("a.csv {ORDERS}");
+    let report = products("Sensodyne").report(&words);
+    assert_eq!(counts(&report), [(612, 9656), (683, 9691)]);
+    products("Colgate").assert_refused(&words, &["Colgate Total", "--where product=VALUE"]);
+    let each = "--where product=Colgate --where product=Crest --where";
+    let files = products("Colgate");
+    let mut command = files.command(&format!("analyze {words} --format json {each}"));
+    let (chosen, _) = outcome(command.arg("product=Colgate Total")).unwrap();
+    assert_eq!(
+        counts(&serde_json::from_str(&chosen).unwrap()),
+        counts(&report)
+    );
+
+    // These counts are too round for the figures alone to tell.
+    let round = "arm,device,visitors,orders\ncontrol,pc,300,30\ncontrol,tv,200,20\ncontrol,Site total,500,50\n\
+        new,pc,300,30\nnew,tv,200,20\nnew,Site total,500,50\n";
+    folder(&[("a.csv", round)]).assert_refused(&words, &["Site total"]);
 }

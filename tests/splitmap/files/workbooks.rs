@@ -104,8 +104,10 @@ fn a_merged_header_is_no_label_and_a_merged_amount_is_refused() {
     );
     files.assert_refused(
         &format!("amount.xlsx {words}"),
-        &["row 4, column \"spend\"", "unmerge"],
+        &["row 4, column \"spend\"", "unmerge", "--empty zero"],
     );
+    let once = files.report(&format!("amount.xlsx {words} --empty zero"));
+    assert_estimates(&once, [2.5, 7.0], 0.0);
 }
 
 #[test]
@@ -123,8 +125,11 @@ fn a_range_as_large_as_a_sheet_costs_nothing() {
 #[test]
 fn a_placeholder_is_no_result_of_a_formula() {
     let rows = "arm,placeholder,given\ncontrol,=0,=0\ncontrol,=0,=4\nnew,=0,=6\n";
-    let sheets: [Sheet; 1] = [("Data", rows, &[])];
+    let given: [Sheet; 1] = [("Data", rows, &[])];
+    let zeros = rows.replace("=4", "=0").replace("=6", "=0");
+    let sheets: [Sheet; 1] = [("Data", &zeros, &[])];
     let files = folder(&[
+        ("given.xlsx", xlsx_with(&given, r#"fullCalcOnLoad="1""#)),
         ("library.xlsx", xlsx_with(&sheets, r#"fullCalcOnLoad="1""#)),
         (
             "manual.xlsx",
@@ -138,10 +143,13 @@ fn a_placeholder_is_no_result_of_a_formula() {
             &format!("{words} placeholder"),
             &["row 2", "no saved result"],
         );
-        assert_estimates(&files.report(&format!("{words} given")), [2.0, 6.0], 0.0);
     }
-    let saved = files.report("saved.xlsx --alternative arm --kpi placeholder");
-    assert_eq!(counts(&saved), [(0, 2), (0, 1)]);
+    let report = files.report("given.xlsx --alternative arm --kpi given");
+    assert_estimates(&report, [2.0, 6.0], 0.0);
+    for file in ["saved.xlsx", "given.xlsx"] {
+        let report = files.report(&format!("{file} --alternative arm --kpi placeholder"));
+        assert_eq!(counts(&report), [(0, 2), (0, 1)]);
+    }
 }
 
 #[test]
@@ -181,4 +189,19 @@ fn a_sheet_that_calls_one_column_otherwise_is_not_passed_over() {
             "Not read, for lack of named columns: sheet \"feb\"",
         );
     }
+}
+
+#[test]
+fn a_summary_or_a_legend_is_no_renamed_sheet_of_participants() {
+    let data = "arm,user_id,paid\ncontrol,1,1\ncontrol,2,0\nnew,3,1\n";
+    let book = |other| folder(&[("a.xlsx", xlsx(&[("Data", data, &[]), ("More", other, &[])]))]);
+    let words = "a.xlsx --alternative arm --client user_id --kpi paid";
+    for other in [
+        "arm,users,paid\ncontrol,2,1\nnew,1,1\n",
+        "arm,owner,email\ncontrol,a,a@x.org\nnew,b,b@x.org\n",
+    ] {
+        assert_eq!(counts(&book(other).report(words)), [(1, 2), (1, 1)]);
+    }
+    book("arm,email,paid\ncontrol,a@x.org,1\nnew,b@x.org,0\nnew,c@x.org,1\n")
+        .assert_refused(words, &["email", "--sheet"]);
 }

@@ -30,11 +30,9 @@ pub fn awaits_calculation(part: impl BufRead) -> Result<bool, Invalid> {
     }
 }
 
-/// The columns whose formulas all have 0 or nothing. A library may also be given the results, zeros among them.
-pub fn placeholder_columns(book: &mut Streamed, sheet: &str) -> Result<BTreeSet<u32>, Invalid> {
+/// Whether the sheet's formulas all have 0 or nothing. A library may also be given the results, zeros among them.
+pub fn has_only_placeholders(book: &mut Streamed, sheet: &str) -> Result<bool, Invalid> {
     let mut reader = book.worksheet_cells_reader(sheet).map_err(damaged)?;
-    let mut with_formulas = BTreeSet::new();
-    let mut with_results = BTreeSet::new();
     while let Some(cell) = reader.next_cell_with_formula_metadata().map_err(damaged)? {
         if cell.formula.is_none() {
             continue;
@@ -45,12 +43,11 @@ pub fn placeholder_columns(book: &mut Streamed, sheet: &str) -> Result<BTreeSet<
             DataRef::DateTime(time) => time.as_f64() == 0.0,
             _ => false,
         };
-        with_formulas.insert(cell.pos.1);
         if !is_placeholder {
-            with_results.insert(cell.pos.1);
+            return Ok(false);
         }
     }
-    Ok(&with_formulas - &with_results)
+    Ok(true)
 }
 
 /// In xls and ods, a library saves no result or an empty text. Where all of a column's formulas have that, they

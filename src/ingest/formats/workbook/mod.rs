@@ -8,7 +8,7 @@ mod formulas;
 mod merged;
 mod size;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::io::BufReader;
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -39,8 +39,8 @@ enum Rows {
         /// Open workbooks that nobody is reading. A look ahead needs one of its own.
         idle: Arc<Mutex<Vec<Streamed>>>,
         sheet: String,
-        /// The columns whose formulas have no real results.
-        placeholders: BTreeSet<u32>,
+        /// Its formulas have no real results.
+        placeholders: bool,
     },
     Held(Range<Data>),
 }
@@ -53,8 +53,8 @@ struct Worksheet {
     landmarks: Vec<usize>,
     /// In order.
     merges: Vec<Merge>,
-    /// The columns that add up over rows.
-    amounts: Vec<usize>,
+    /// The columns that add up over rows, and whether a merged cell counts once there.
+    amounts: BTreeMap<usize, bool>,
 }
 
 fn damaged(error: impl std::fmt::Display) -> Invalid {
@@ -110,10 +110,8 @@ pub fn open_zipped(file: &InputFile, wanted: &[Wanted]) -> Result<Vec<Table>, In
                 .checked_sub(merges.len())
                 .ok_or_else(size::too_many_merges)?;
         }
-        let mut placeholders = BTreeSet::new();
-        if may_have_placeholders {
-            placeholders = formulas::placeholder_columns(&mut book, &sheet.name)?;
-        }
+        let placeholders =
+            may_have_placeholders && formulas::has_only_placeholders(&mut book, &sheet.name)?;
         let rows = Rows::Streamed {
             file: file.clone(),
             idle: idle.clone(),
@@ -203,7 +201,7 @@ impl Rows {
                 let mut book = open
                     .map_or_else(|| Xlsx::new(buffered(file)), Ok)
                     .map_err(damaged)?;
-                stream(&mut book, sheet, placeholders, visit)?;
+                stream(&mut book, sheet, *placeholders, visit)?;
                 idle.lock().push(book);
             }
             Self::Held(range) => {
@@ -227,7 +225,7 @@ impl Rows {
 fn stream(
     book: &mut Streamed,
     sheet: &str,
-    placeholders: &BTreeSet<u32>,
+    placeholders: bool,
     visit: &mut Visit,
 ) -> Result<(), Invalid> {
     let mut reader = book.worksheet_cells_reader(sheet).map_err(damaged)?;
@@ -248,7 +246,7 @@ fn stream(
         }
         current = row;
         let is_formula = cell.formula.is_some();
-        if is_formula && placeholders.contains(&column) {
+        if is_formula && placeholders {
             cells.push(column, Content::UnsavedFormula);
         } else {
             cells.push(column, Content::of(cell.value, is_formula));
@@ -280,10 +278,15 @@ impl Worksheet {
         let added_up = wanted
             .iter()
             .filter(|column| ADDED_UP.contains(&column.option));
-        let amounts = added_up.flat_map(|column| header::candidates(&names, &column.name));
+        let mut amounts = BTreeMap::new();
+        for column in added_up {
+            for place in header::candidates(&names, &column.name) {
+                *amounts.entry(place).or_insert(true) &= column.has_blank_zeros;
+            }
+        }
         Ok(Some(Self {
             merges,
-            amounts: amounts.collect(),
+            amounts,
             rows,
             header_row: row as u32,
             landmarks: header::landmarks(&names, wanted),
@@ -300,8 +303,11 @@ impl Worksheet {
     ) -> Result<Cell<'a>, Flaw> {
         match (cells.content(place), inherited.get(place)) {
             (Some(own), _) => own.cell(),
-            (None, Some(_)) if self.amounts.contains(&place) => Err(Flaw::MergedAmount),
-            (None, Some(above)) => above.cell(),
+            (None, Some(above)) => match self.amounts.get(&place) {
+                None => above.cell(),
+                Some(true) => Ok(Cell::EMPTY),
+                Some(false) => Err(Flaw::MergedAmount),
+            },
             (None, None) => Ok(Cell::EMPTY),
         }
     }

@@ -269,3 +269,141 @@ fn a_chunk_of_format_1_shows_by_its_facts_that_it_has_no_attributes() {
     deliver("gil,new,SE").ok();
     assert_eq!(server.report("email", "segment=land:SE")["participants"], 1);
 }
+
+/// Each KPI's sum and converters, which one call and two chunks must agree on.
+fn in_two_parts(kpis: [&str; 2], first: &str, second: &str) -> [(f64, u64); 2] {
+    let [one, other] = kpis;
+    let [first, second] = [first, second].map(|rows| format!("user,order,{one},{other}\n{rows}\n"));
+    let files = folder(&[("users.csv", USERS), ("1.csv", &first), ("2.csv", &second)]);
+    let report = files.report(&format!("users.csv 1.csv 2.csv {JOINED} --kpi {other}"));
+    let server = Server::start(Backend::Embedded);
+    upload(&server, "users", ASSIGNED, USERS).ok();
+    for (chunk, file) in [("1", &first), ("2", &second)] {
+        upload(&server, chunk, &format!("{ORDERS}&kpi={other}"), file).ok();
+    }
+    let figures = |report: &Value| {
+        kpis.map(|kpi| {
+            let own = totals(report, kpi);
+            (own.sum, own.converters)
+        })
+    };
+    assert_eq!(figures(&server.report("x", "")), figures(&report));
+    figures(&report)
+}
+
+#[test]
+fn a_return_in_a_ledger_does_not_cancel_its_sale() {
+    let sales = "ada,1,10,0\nbo,2,20,0";
+    for (later, bought) in [
+        ("ada,1,0,10", (30.0, 2)),
+        ("ada,1.0,0,10\nbo,3,40,0", (70.0, 2)),
+        ("ada,1,0,10\nbo,2,0,0", (10.0, 1)),
+    ] {
+        assert_eq!(
+            in_two_parts(["buy", "returns"], sales, later),
+            [bought, (10.0, 1)]
+        );
+    }
+}
+
+#[test]
+fn a_later_export_may_say_that_an_order_was_refunded() {
+    let kpis = ["buy", "refunded"];
+    for (later, bought) in [("ada,1,10,1", 30.0), ("ada,1,0,1", 20.0)] {
+        let [buy, refunded] = in_two_parts(kpis, "ada,1,10,0\nbo,2,20,0", later);
+        assert_eq!((buy.0, refunded.1), (bought, 1));
+    }
+    let files = |unpaid: &str| {
+        let [first, second] =
+            [unpaid, "5,1"].map(|cells| format!("user,order,buy,refunded\nbo,1,{cells}\n"));
+        folder(&[("users.csv", USERS), ("1.csv", &first), ("2.csv", &second)])
+    };
+    let words = format!("users.csv 1.csv 2.csv {JOINED} --kpi refunded");
+    files("0,0").assert_refused(&words, &["name 1.csv last", "otherwise empty those cells"]);
+    assert_eq!(totals(&files(",").report(&words), "buy").sum, 5.0);
+}
+
+/// One row for each of the users, of whom every third buys for 5.
+fn month(number: usize, users: std::ops::Range<usize>) -> String {
+    table("user,arm,day,buy,land", users.len(), |at| {
+        let user = users.start + at;
+        let spent = if user.is_multiple_of(3) { 5 } else { 0 };
+        format!("{user},{},2026-0{number}-05,{spent},SE", arm(user))
+    })
+}
+
+#[test]
+fn a_list_of_participants_with_their_results_keeps_its_exposures_beside_later_assignments() {
+    let january = month(1, 0..12);
+    let february = table("user,arm,day", 12, |at| {
+        format!("{},{},2026-02-05", at + 6, arm(at))
+    });
+    let server = Server::start(Backend::Embedded);
+    let dated = format!("{ASSIGNED}&time=day");
+    upload(&server, "1", &format!("{dated}&kpi=buy"), &january).ok();
+    upload(&server, "2", &dated, &february).ok();
+    let report = folder(&[("1.csv", january), ("2.csv", february)])
+        .report("1.csv 2.csv --client user --alternative arm --time day --kpi buy");
+    for report in [report, server.report("x", "")] {
+        assert_eq!(counts(&report), [(2, 9); 2]);
+    }
+}
+
+#[test]
+fn a_later_month_may_add_an_attribute_and_each_may_rename_it() {
+    for (time, later, returning) in [("&time=day", 2..14, 10), ("", 10..30, 2)] {
+        let server = Server::start(Backend::Embedded);
+        let options = format!("{ASSIGNED}&kpi=buy{time}");
+        upload(&server, "1", &options, &month(1, 0..12)).ok();
+        let added = upload(
+            &server,
+            "2",
+            &format!("{options}&attribute=land"),
+            &month(2, later.clone()),
+        );
+        assert_notes(&added.ok(), &format!("has that column: {returning}."));
+        assert_eq!(server.report("x", "")["participants"], later.end);
+    }
+    for time in ["&time=day", ""] {
+        let server = Server::start(Backend::Embedded);
+        for attribute in ["land", "market=land"] {
+            let options = format!("{ASSIGNED}&kpi=buy{time}&attribute={attribute}");
+            upload(&server, "1", &options, &month(1, 0..12)).ok();
+            upload(&server, "2", &options, &month(2, 2..14)).ok();
+        }
+        assert_eq!(server.report("x", "segment=market:SE")["participants"], 14);
+    }
+}
+
+#[test]
+fn a_sign_fits_the_codes_that_it_can_stand_for() {
+    for (amounts, other) in [
+        (["$3", "2 USD", "US$4"], "R$8"),
+        (["EUR 3", "€2", "4 EUR"], "£8"),
+        (["3 kr", "2 SEK", "4 kr"], "8 NOK"),
+    ] {
+        let server = Server::start(Backend::Embedded);
+        upload(&server, "users", ASSIGNED, USERS).ok();
+        let order = |chunk, amount| {
+            upload(
+                &server,
+                chunk,
+                "client=user&kpi=buy",
+                &format!("user,buy\nbo,{amount}\n"),
+            )
+        };
+        for (chunk, amount) in ["1", "2", "3"].into_iter().zip(amounts) {
+            order(chunk, amount).ok();
+        }
+        assert_says(&order("4", other), 409, "one currency");
+        assert_eq!(bought(&server), 9.0);
+
+        let file = format!("arm,buy\ncontrol,0\nnew,{}\n", amounts.join("\nnew,"));
+        let files = folder(&[("a.csv", &file), ("b.csv", &format!("{file}new,{other}\n"))]);
+        assert_eq!(
+            totals(&files.report("a.csv --alternative arm --kpi buy"), "buy").sum,
+            9.0
+        );
+        files.assert_refused("b.csv --alternative arm --kpi buy", &["another currency"]);
+    }
+}
