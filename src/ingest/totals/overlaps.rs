@@ -236,7 +236,7 @@ impl Breakdown {
         let mut wholes = self.wholes;
         let mut parts = self.parts;
         if names_group || self.suffixed_rows.participants == parts.participants {
-            whole = whole.or(self.suffixed.as_ref());
+            whole = self.suffixed.as_ref().or(whole);
             wholes.add(self.suffixed_rows);
         } else {
             parts.add(self.suffixed_rows);
@@ -248,7 +248,7 @@ impl Breakdown {
             // Segments may overlap, so that everyone is fewer than their sum.
             Role::Time | Role::Other => {
                 parts.rows > 0
-                    && 2 * wholes.participants >= parts.participants
+                    && (names_group || 2 * wholes.participants >= parts.participants)
                     && groups(lines).iter().any(|group| group.len() > 1)
             }
         };

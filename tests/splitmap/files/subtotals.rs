@@ -255,3 +255,10 @@ fn a_name_may_end_in_total() {
         new,pc,300,30\nnew,tv,200,20\nnew,Site total,500,50\n";
     folder(&[("a.csv", round)]).assert_refused(&words, &["Site total"]);
 }
+
+#[test]
+fn the_subtotal_of_one_alternative_alone_is_refused() {
+    let rows = "arm,device,visitors,orders\ncontrol,pc,310,30\ncontrol,tv,205,20\n\
+        new,pc,301,33\nnew,tv,198,21\nnew,new Total,499,54\n";
+    folder(&[("a.csv", rows)]).assert_refused(&format!("a.csv {ORDERS}"), &["device!=new Total"]);
+}
