@@ -140,8 +140,10 @@ impl SpellingSearch {
         }
         if let Some((_, _, written, known)) = by_case.first() {
             notes.push(format!(
-                "Client ids that differ from a participant's only in letter case, as {written:?} from {known:?}: \
+                "Client ids that differ from a participant's only in letter case, as {:?} from {:?}: \
                  {}. That may be chance, so they count as other clients.",
+                shape(written),
+                shape(known),
                 by_case.len()
             ));
         }
@@ -166,7 +168,24 @@ impl SpellingSearch {
     }
 }
 
+/// How an id is spelled, without the id: `00###` for `00123`. Notes are stored, out of an erasure's reach, and
+/// read-only users see them.
+fn shape(id: &str) -> String {
+    let padding = id.len() - id.trim_start_matches('0').len();
+    let zeros = id.trim_end_matches('0').strip_suffix('.');
+    let end = zeros.map_or(id.len(), str::len);
+    let masked = |(at, character): (usize, char)| match character {
+        _ if at < padding || at >= end => character,
+        _ if character.is_numeric() => '#',
+        _ if character.is_uppercase() => 'X',
+        _ if character.is_alphabetic() => 'x',
+        _ => character,
+    };
+    id.char_indices().map(masked).collect()
+}
+
 fn united_note(written: &str, known: &str, count: usize) -> String {
+    let [written, known] = [written, known].map(shape);
     format!(
         "Client ids taken for a participant's in another spelling, as {written:?} for {known:?}: {count}."
     )

@@ -5,7 +5,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Respellings, SpellingSearch, folded, folded_hash, united_note};
+use super::{Respellings, SpellingSearch, folded, folded_hash, shape, united_note};
 use crate::ingest::dictionary::TextColumn;
 use crate::ingest::reading::Span;
 use crate::ingest::sheet::Sheet;
@@ -60,8 +60,8 @@ fn respellings(united: &[Pair], apart: &[Pair]) -> Respellings {
         notes.push(format!(
             "Participants whose id differs only in spelling from one in another file, as {:?} from {:?}: {}. \
              Their alternatives do not show that they are the same people, so they count as others.",
-            ids.0,
-            ids.1,
+            shape(ids.0),
+            shape(ids.1),
             apart.len()
         ));
     }

@@ -89,7 +89,7 @@ fn a_delivery_finds_a_participant_whose_id_it_spells_in_another_way(backend: Bac
     let version = server
         .upload("x", "chunk=all&client=user&kpi=buy", orders)
         .ok();
-    assert_notes(&version, "as \"12.0\" for \"12\": 2");
+    assert_notes(&version, "as \"##.0\" for \"##\": 2");
     let bought = totals(&server.report("x", ""), "buy");
     assert_eq!((bought.converters, bought.sum), (3, 20.0));
 }

@@ -54,15 +54,30 @@ fn assert_refused(answer: &Answer, expected: &str) {
     );
 }
 
+#[test]
+fn the_note_on_spellings_keeps_no_client_id() {
+    let server = Server::start(Backend::Embedded);
+    server.upload("x", USERS, &users("ada#@example.com")).ok();
+    server.upload("x", ORDERS, &orders("Ada#@example.com")).ok();
+    let listing = server.api("GET", "/experiments/x/deliveries", &Value::Null);
+    let listing = listing.text();
+    assert!(listing.contains("Xxx###@xxxxxxx.xxx"), "{listing}");
+    assert!(!listing.contains("example"), "{listing}");
+}
+
 fn orders_find_participants_of_another_import_in_any_spelling(backend: Backend) {
     let server = Server::start(backend);
-    for (at, (assigned, ordered)) in [
-        ("00#", "#"),
-        ("00#", "#.0"),
-        ("#.0", "0#"),
-        ("Ada#@Example.com", "ada#@example.com"),
-        ("U#", "u#"),
-        ("user#", "USER#"),
+    for (at, (assigned, ordered, shapes)) in [
+        ("00#", "#", ["###", "00###"]),
+        ("00#", "#.0", ["###.0", "00###"]),
+        ("#.0", "0#", ["0###", "###.0"]),
+        (
+            "Ada#@Example.com",
+            "ada#@example.com",
+            ["xxx###@xxxxxxx.xxx", "Xxx###@Xxxxxxx.xxx"],
+        ),
+        ("U#", "u#", ["x###", "X###"]),
+        ("user#", "USER#", ["XXXX###", "xxxx###"]),
     ]
     .into_iter()
     .enumerate()
@@ -72,7 +87,7 @@ fn orders_find_participants_of_another_import_in_any_spelling(backend: Backend) 
         // The second takes the place of the first.
         for _ in 0..2 {
             let version = server.upload(&name, ORDERS, &orders(ordered)).ok();
-            let [written, known] = [ordered, assigned].map(|pattern| id(pattern, 0));
+            let [written, known] = shapes;
             assert_notes(&version, &format!("as {written:?} for {known:?}: 20."));
             assert_eq!(counts(&server.report(&name, "")), ALL_FOUND, "{ordered}");
         }
@@ -152,7 +167,7 @@ fn letter_case_tells_clients_apart_where_participants_show_that_it_does() {
     let version = server.upload("x", ORDERS, &strangers).ok();
     assert_notes(
         &version,
-        "only in letter case, as \"A40\" from \"a40\": 20.",
+        "only in letter case, as \"X##\" from \"x##\": 20.",
     );
     assert_eq!(counts(&server.report("x", "")), [(1, 50), (0, 50)]);
 

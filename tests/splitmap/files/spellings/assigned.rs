@@ -77,7 +77,7 @@ fn an_order_in_a_third_spelling_finds_the_united_participant() {
         ("orders.csv", "user,buy\n101.0,5\n102,2\n".into()),
     ]);
     let report = files.report("1.csv 2.csv orders.csv --client user --alternative arm --kpi buy");
-    assert_notes(&report, "as \"100\" for \"00100\": 20.");
+    assert_notes(&report, "as \"###\" for \"00###\": 20.");
     let bought = totals(&report, "buy");
     assert_eq!((bought.participants, bought.sum), (20, 7.0));
 }
@@ -95,7 +95,7 @@ fn a_version_that_was_imported_alone_may_not_double_participants(backend: Backen
     assert_refused(&refusal, "would count twice");
 
     let again = upload("1", users("00#", 0..100, arm));
-    assert_notes(&again, "as \"00150\" for \"150\": 50.");
+    assert_notes(&again, "as \"00###\" for \"###\": 50.");
     activate(&server, "1", &Value::Null).ok();
     activate(&server, "1", &again["id"]).ok();
     assert_eq!(server.report("x", "")["participants"], 150);
