@@ -133,15 +133,15 @@ test("a form that is sent twice, to two nodes at once, succeeds twice and is don
   const titles = (await page.locator(".history h2").allInnerTexts()).map((title) => title.replace(/ by .*/, ""));
   assert.deepEqual(titles, ["Reset", "Paused", "Changed the settings", "Created"]);
 
-  await sendTraffic(nodes[0], "x", "green", { size: 2, buyers: 1 });
-  await page.goto(`${nodes[0].dashboard}/client?id=1+green`);
+  await fetch(`${nodes[0].tracking}/participate?experiment=x&client_id=private+visitor&attr.country=SE`);
+  await page.goto(`${nodes[0].dashboard}/client?id=private+visitor`);
   await type(page, "country", "NO");
   await succeed("Correct", "The attributes were corrected.");
   await follow(page, "Erase…");
   await succeed("Erase", "The client was erased.");
   const remembered = execFileSync("redis-cli", ["-u", nodes[0].location, "hvals", "sxp:d:submission"], { encoding: "utf8" });
   assert.match(remembered, /was erased/);
-  assert.doesNotMatch(remembered, /green/);
+  assert.doesNotMatch(remembered, /private|visitor/);
 
   await page.goto(`${nodes[0].dashboard}/experiments/x/`);
   await ask("Delete");
