@@ -56,11 +56,11 @@ fn a_stopped_alternative_takes_nobody_and_the_others_keep_their_ratio(backend: B
         400,
         "last treatment",
     );
-    assert_eq!(
-        reset(&server, "x", "").ok()["alternatives"][2]["stopped"],
-        false
-    );
-    assert_share(count(&crowd(&server, "x", 500), &counted("c")), 500, 0.5);
+    // A new draw would be random, and upset the sample ratio now and then.
+    let restarted = reset(&server, "x", "reshuffle=false").ok();
+    assert_eq!(restarted["alternatives"][2]["stopped"], false);
+    assert_eq!(crowd(&server, "x", 500), before);
+    assert_share(count(&before, &counted("c")), 500, 0.5);
     assert_eq!(server.report("x", "")["sample_ratio"]["mismatch"], false);
 }
 
